@@ -1,0 +1,71 @@
+"""Dense linear algebra on NVIDIA GPUs. Importing it loads no driver, no library and no SciPy."""
+
+from gpulinalg import blas, lapack, raw
+from gpulinalg._array.array import Array
+from gpulinalg._array.creation import asarray, empty, eye, full, ones, zeros
+from gpulinalg._linalg import gemm, trtri
+from gpulinalg._runtime import (
+    Device,
+    Stream,
+    current_device,
+    current_stream,
+    device,
+    devices,
+    free_unused_memory,
+    memory_info,
+    set_memory_limit,
+    stream,
+    synchronize,
+)
+from gpulinalg.errors import (
+    ArgumentError,
+    ConvergenceError,
+    DeviceError,
+    DTypeError,
+    Error,
+    LibraryError,
+    LinAlgError,
+    NotPositiveDefiniteError,
+    OutOfMemoryError,
+    SingularMatrixError,
+    StaleDataError,
+)
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "ArgumentError",
+    "Array",
+    "ConvergenceError",
+    "DTypeError",
+    "Device",
+    "DeviceError",
+    "Error",
+    "LibraryError",
+    "LinAlgError",
+    "NotPositiveDefiniteError",
+    "OutOfMemoryError",
+    "SingularMatrixError",
+    "StaleDataError",
+    "Stream",
+    "asarray",
+    "blas",
+    "current_device",
+    "current_stream",
+    "device",
+    "devices",
+    "empty",
+    "eye",
+    "free_unused_memory",
+    "full",
+    "gemm",
+    "lapack",
+    "memory_info",
+    "ones",
+    "raw",
+    "set_memory_limit",
+    "stream",
+    "synchronize",
+    "trtri",
+    "zeros",
+]

@@ -1,0 +1,1 @@
+"""The Array class, and the functions that make arrays."""

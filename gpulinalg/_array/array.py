@@ -1,0 +1,303 @@
+"""The Array class."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Iterator
+from typing import Any, NoReturn
+
+import numpy as np
+
+from gpulinalg import _indexing
+from gpulinalg._array import exporting
+from gpulinalg._backends import selection
+from gpulinalg._backends.view import View
+from gpulinalg._dtypes import DType, HostArray, check_conversion, native, requested_type
+from gpulinalg._ops import arguments, copies, products, transfers, views
+from gpulinalg._ops.operands import Operand, as_operand, as_output, check_out
+from gpulinalg._runtime import Device, device_of
+from gpulinalg.errors import DTypeError
+
+_PICKLE_VERSION = 1
+_MOST_VALUES_SHOWN = 200
+
+
+def _comparison(compare: Callable[[Any, Any], Any]) -> Callable[[Array, object], Any]:
+    def method(self: Array, other: object) -> Any:
+        value = other._value("A comparison") if isinstance(other, Array) else other
+        return compare(self._value("A comparison"), value)
+
+    return method
+
+
+class Array:
+    """A strided array on a device. Make one with `gl.asarray`, `gl.zeros` and their kin.
+
+    Slices, transposes and conjugates are views. Values reach the host only through `.get()`.
+    """
+
+    __slots__ = ("__weakref__", "_view")
+    # Pickles name the class by this path, so it must never move.
+    __module__ = "gpulinalg"
+    _view: View
+
+    def __init__(self, *args: object, **kwargs: object) -> None:
+        raise TypeError("An Array is made by gl.asarray, gl.empty, gl.zeros and their kin.")
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._view.shape
+
+    @property
+    def ndim(self) -> int:
+        return len(self._view.shape)
+
+    @property
+    def size(self) -> int:
+        return self._view.size
+
+    @property
+    def nbytes(self) -> int:
+        return self._view.size * self._view.dtype.itemsize
+
+    @property
+    def dtype(self) -> DType:
+        return self._view.dtype
+
+    @property
+    def strides(self) -> tuple[int, ...]:
+        """In bytes."""
+        return self._view.strides
+
+    @property
+    def device(self) -> Device:
+        return device_of(self._view.backend)
+
+    @property
+    def ptr(self) -> int:
+        """The address of the first element. A conjugated view's memory is not conjugated."""
+        return self._view.ptr
+
+    @property
+    def T(self) -> Array:
+        """A view with all axes reversed."""
+        view = self._view
+        return wrap(view.window(view.shape[::-1], view.strides[::-1]))
+
+    @property
+    def mT(self) -> Array:
+        """A view with the last two axes swapped."""
+        return wrap(self._matrices("mT").transposed())
+
+    @property
+    def H(self) -> Array:
+        """A conjugated view with the last two axes swapped. A vector is only conjugated."""
+        view = self._view
+        return wrap((view.transposed() if len(view.shape) > 1 else view).conjugated())
+
+    def conj(self) -> Array:
+        """A conjugated view."""
+        return wrap(self._view.conjugated())
+
+    @property
+    def real(self) -> Array:
+        """A view of the real parts."""
+        return wrap(self._view.stored_part(0) if self.dtype.kind == "c" else self._view)
+
+    @property
+    def imag(self) -> Array:
+        """A view of the imaginary parts; a read-only copy for real or conjugated arrays."""
+        return wrap(views.imaginary_part(self._view))
+
+    def diagonal(self, offset: int = 0) -> Array:
+        """A writable view of the diagonal of the last two axes, or of one `offset` above it."""
+        offset = arguments.integer("diagonal", "offset", offset)
+        return wrap(self._matrices("diagonal").diagonal(offset))
+
+    def _matrices(self, routine: str) -> View:
+        if self.ndim < 2:
+            problem = f"the array has shape {self.shape}"
+            raise arguments.refusal(
+                routine, "self", self.shape, problem, "It needs two axes or more"
+            )
+        return self._view
+
+    def reshape(self, *shape: Any) -> Array:
+        """As NumPy's, in C order: a view if the strides allow it, and otherwise a copy."""
+        return wrap(views.reshaped(self._view, shape[0] if len(shape) == 1 else shape))
+
+    def copy(self, order: str = "K") -> Array:
+        """A packed copy in "C" or "F" order, or in the nearer of the two ("K")."""
+        order = arguments.choice("copy", "order", order, ("C", "F", "K"))
+        chosen = None if order == "K" else arguments.memory_order("copy", order)
+        return wrap(copies.duplicate(self._view, order=chosen))
+
+    def astype(self, dtype: Any) -> Array:
+        """A copy of another type. Complex to real is refused: use `.real`."""
+        target = requested_type("astype", dtype)
+        check_conversion("astype", self.dtype, target, explicit=True)
+        return wrap(copies.duplicate(self._view, target))
+
+    def get(self, out: HostArray | None = None) -> HostArray:
+        """Download to a new NumPy array, or into `out`, which has the same shape and type."""
+        if out is None:
+            return transfers.to_host(self._view)
+        if not isinstance(out, np.ndarray):
+            problem = f"out is of type {type(out).__name__}"
+            raise arguments.refusal("get", "out", out, problem, "Pass a NumPy array")
+        target = as_output("get", "out", out)
+        check_out("get", target, self.shape, native(self.dtype))
+        transfers.assign(target, self._view)
+        return out
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("A 0-d Array has no length.")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[Array]:
+        return (self[row] for row in range(len(self)))
+
+    def __getitem__(self, key: object) -> Array:
+        view = self._view
+        offset, shape, strides = _indexing.select(view.shape, view.strides, key)
+        return wrap(view.window(shape, strides, offset))
+
+    def __setitem__(self, key: object, value: Any) -> None:
+        views.store("assignment", self[key]._view, unwrap("assignment", "value", value))
+
+    def __matmul__(self, other: Any) -> Array:
+        return _product(self._view, unwrap("gemm", "b", other))
+
+    def __rmatmul__(self, other: Any) -> Array:
+        return _product(unwrap("gemm", "a", other), self._view)
+
+    def __imatmul__(self, other: Any) -> Array:
+        products.gemm(self._view, unwrap("gemm", "b", other), 1.0, 0.0, self._view, "auto")
+        return self
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        if ufunc is np.matmul and method == "__call__" and not options:
+            return _product(unwrap("gemm", "a", inputs[0]), unwrap("gemm", "b", inputs[1]))
+        if ufunc.__name__ in _COMPARISONS and not options:
+            values = (x._value("A comparison") if isinstance(x, Array) else x for x in inputs)
+            return getattr(ufunc, method)(*values)
+        _refuse_download(f"numpy.{ufunc.__name__}" + (" in place" if "out" in options else ""))
+
+    def __array__(self, dtype: object = None, copy: object = None) -> NoReturn:
+        _refuse_download("Conversion to NumPy")
+
+    def _value(self, purpose: str) -> Any:
+        if self.shape:
+            _refuse_download(f"{purpose}, for an Array of shape {self.shape},")
+        return self.get().item()
+
+    def __float__(self) -> float:
+        if self.dtype.kind == "c":
+            raise DTypeError("float() would drop the imaginary part. Use complex(x) or x.real.")
+        return float(self._value("float()"))
+
+    def __complex__(self) -> complex:
+        return complex(self._value("complex()"))
+
+    def __int__(self) -> int:
+        return int(self._value("int()"))
+
+    def __bool__(self) -> bool:
+        return bool(self._value("bool()"))
+
+    __eq__ = _comparison(operator.eq)
+    __ne__ = _comparison(operator.ne)
+    __lt__ = _comparison(operator.lt)
+    __le__ = _comparison(operator.le)
+    __gt__ = _comparison(operator.gt)
+    __ge__ = _comparison(operator.ge)
+    __hash__ = None  # type: ignore[assignment]
+
+    def __format__(self, spec: str) -> str:
+        return format(self._value(f"The format {spec!r}"), spec) if spec else str(self)
+
+    def __str__(self) -> str:
+        return repr(self) if self.shape else str(self.get())
+
+    def __repr__(self) -> str:
+        facts = f"dtype={self.dtype}, device='{self.device}'"
+        if not 0 < self.size <= _MOST_VALUES_SHOWN:
+            return f"Array(shape={self.shape}, {facts})"
+        values = np.array2string(self.get(), separator=", ", prefix="Array(")
+        return f"Array({values}, shape={self.shape}, {facts})"
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return self._view.backend.dlpack_device
+
+    def __dlpack__(
+        self,
+        *,
+        stream: int | None = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> Any:
+        return exporting.dlpack(self._view, stream, max_version, dl_device, copy)
+
+    @property
+    def __cuda_array_interface__(self) -> dict[str, Any]:
+        return exporting.cuda_interface(self._view)
+
+    def __copy__(self) -> Array:
+        return self.copy()
+
+    def __deepcopy__(self, memo: object) -> Array:
+        return self.copy()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"version": _PICKLE_VERSION, "values": self.get()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Loads onto the current device, so a pickle made on a GPU opens anywhere."""
+        if state["version"] > _PICKLE_VERSION:
+            problem = f"the Array was saved in format {state['version']}, by a newer gpulinalg"
+            raise arguments.refusal("pickle", "version", state["version"], problem, "Upgrade")
+        values = state["values"]
+        self._view = transfers.to_device(selection.current(), values, native(values.dtype))
+
+
+_COMPARISONS = ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal")
+
+
+def _refuse_download(purpose: str) -> NoReturn:
+    raise DTypeError(f"{purpose} needs the values on the host. Call .get() to download them.")
+
+
+def _product(a: Operand, b: Operand) -> Array:
+    result = products.gemm(a, b, 1.0, 0.0, None, "auto")
+    assert isinstance(result, View)
+    return wrap(result)
+
+
+def wrap(view: View) -> Array:
+    array = object.__new__(Array)
+    array._view = view
+    return array
+
+
+def unwrap(routine: str, name: str, value: Any) -> Operand:
+    return value._view if isinstance(value, Array) else as_operand(routine, name, value)
+
+
+def unwrap_output(routine: str, name: str, value: Any) -> Operand:
+    return value._view if isinstance(value, Array) else as_output(routine, name, value)
+
+
+def unwrap_scalar(routine: str, name: str, value: Any) -> complex:
+    """A number, or a 0-d array of any library, which is downloaded."""
+    if type(value) not in (int, float) and getattr(value, "ndim", None) == 0:
+        operand = unwrap(routine, name, value)
+        value = transfers.to_host(operand) if isinstance(operand, View) else operand
+    return arguments.scalar(routine, name, value)
+
+
+def wrap_result(result: Operand, out: Any) -> Any:
+    if out is not None:
+        return out
+    return wrap(result) if isinstance(result, View) else result

@@ -1,0 +1,105 @@
+"""The functions that make arrays."""
+
+from typing import Any
+
+from gpulinalg._array.array import Array, unwrap, wrap
+from gpulinalg._backends.view import View
+from gpulinalg._dtypes import check_conversion, requested_type, storage_type
+from gpulinalg._ops import arguments, copies, transfers, views
+from gpulinalg._runtime import Device, backend_for
+
+
+def asarray(
+    a: Any, dtype: Any = None, *, device: str | Device | None = None, copy: bool | None = None
+) -> Array:
+    """Put `a` on a device.
+
+    Of a host array this is a snapshot, which keeps C or F order. Of an Array, or a CuPy, PyTorch
+    or JAX array on a GPU, it is a view, unless `dtype` or `device` differs. `copy=True` always
+    copies, and `copy=False` raises rather than copy.
+    """
+    copy = None if copy is None else arguments.switch("asarray", "copy", copy)
+    source = unwrap("asarray", "a", a)
+    if dtype is None:
+        target = storage_type("asarray: a", source.dtype)
+    else:
+        target = requested_type("asarray", dtype)
+        # A float type that we cannot compute in can still be converted on the host.
+        if isinstance(source, View) or source.dtype.kind not in "fc":
+            storage_type("asarray: a", source.dtype)
+        check_conversion("asarray", source.dtype, target, explicit=True)
+    home = source.backend if isinstance(source, View) else None
+    backend = home if home and device is None else backend_for(device)
+
+    if isinstance(source, View) and backend is home and source.dtype == target and not copy:
+        return a if isinstance(a, Array) else wrap(source)
+    if copy is False:
+        where = home.name if home else "the host"
+        problem = (
+            f"copy=False, but {source.dtype} on {where} must become {target} on {backend.name}"
+        )
+        raise arguments.refusal("asarray", "copy", copy, problem, "Leave copy out")
+    if isinstance(source, View):
+        if backend is home:
+            return wrap(copies.duplicate(source, target))
+        source = transfers.to_host(source)
+    return wrap(transfers.to_device(backend, source, target))
+
+
+def _new(routine: str, shape: Any, dtype: Any, order: str, device: str | Device | None) -> View:
+    checked = arguments.shape(routine, shape), requested_type(routine, dtype)
+    chosen = arguments.memory_order(routine, order)
+    return copies.empty(backend_for(device), *checked, chosen)
+
+
+def empty(
+    shape: Any, dtype: Any = float, *, order: str = "C", device: str | Device | None = None
+) -> Array:
+    """A new array whose values are not set."""
+    return wrap(_new("empty", shape, dtype, order, device))
+
+
+def zeros(
+    shape: Any, dtype: Any = float, *, order: str = "C", device: str | Device | None = None
+) -> Array:
+    """A new array of zeros."""
+    view = _new("zeros", shape, dtype, order, device)
+    copies.fill(view, 0)
+    return wrap(view)
+
+
+def ones(
+    shape: Any, dtype: Any = float, *, order: str = "C", device: str | Device | None = None
+) -> Array:
+    """A new array of ones."""
+    view = _new("ones", shape, dtype, order, device)
+    copies.fill(view, 1)
+    return wrap(view)
+
+
+def full(
+    shape: Any,
+    value: Any,
+    dtype: Any = None,
+    *,
+    order: str = "C",
+    device: str | Device | None = None,
+) -> Array:
+    """A new array filled with `value`: float64, or complex128 if that is complex, by default."""
+    source = unwrap("full", "value", value)
+    if dtype is None:
+        dtype = complex if source.dtype.kind == "c" else float
+    view = _new("full", shape, dtype, order, device)
+    views.store("full", view, source)
+    return wrap(view)
+
+
+def eye(
+    n: int, dtype: Any = float, *, order: str = "C", device: str | Device | None = None
+) -> Array:
+    """The n x n identity."""
+    n = arguments.integer("eye", "n", n)
+    view = _new("eye", (n, n), dtype, order, device)
+    copies.fill(view, 0)
+    copies.fill(view.diagonal(), 1)
+    return wrap(view)

@@ -1,0 +1,63 @@
+"""What an Array may hand to another library, and when that needs a copy."""
+
+from typing import Any
+
+from gpulinalg._backends.view import View
+from gpulinalg._layout import contiguous_strides, is_contiguous
+from gpulinalg._ops import arguments, copies, transfers
+
+_DLPACK_CPU = (1, 0)
+_CONJUGATED = "is conjugated, and its memory holds the values before conjugation"
+
+
+def dlpack(
+    view: View,
+    stream: Any,
+    max_version: tuple[int, int] | None,
+    dl_device: tuple[int, int] | None,
+    copy: bool | None,
+) -> Any:
+    if stream is not None and arguments.integer("__dlpack__", "stream", stream) < -1:
+        problem, fix = f"stream={stream} is not a stream", "Pass a stream's handle, None or -1"
+        raise arguments.refusal("__dlpack__", "stream", stream, problem, fix)
+    backend = view.backend
+    if dl_device is not None and tuple(dl_device) != backend.dlpack_device:
+        if tuple(dl_device) != _DLPACK_CPU or not copy:
+            raise BufferError(
+                f"The array is on {backend.name}, not on DLPack device {tuple(dl_device)}. "
+                "Call .get() to download it, or gl.asarray(x, device=...) to move it."
+            )
+        return transfers.to_host(view).__dlpack__(max_version=max_version)
+    if copy:
+        view = copies.duplicate(view)
+    elif obstacle := _obstacle(view):
+        raise BufferError(f"This view {obstacle}. Export x.copy(), or pass copy=True.")
+    return backend.export_dlpack(_tidy(view), stream, max_version)
+
+
+def cuda_interface(view: View) -> dict[str, Any]:
+    # Asked first, so that a device with no such interface answers hasattr with False.
+    interface = view.backend.export_cuda_interface(_tidy(view))
+    if view.conj:
+        raise BufferError(f"This view {_CONJUGATED}. Export x.copy().")
+    return interface
+
+
+def _obstacle(view: View) -> str:
+    if view.conj:
+        return _CONJUGATED
+    if min(_tidy(view).strides, default=0) < 0:
+        return "has a negative stride, which can crash DLPack consumers"
+    return "" if copies.is_plain(view) else "is misaligned, or not in native byte order"
+
+
+def _tidy(view: View) -> View:
+    """Strides that are never used may be anything here, but some consumers check them."""
+    packed = contiguous_strides(view.shape, view.dtype.itemsize, "C")
+    for order in ("C", "F"):
+        if is_contiguous(view.shape, view.strides, view.dtype.itemsize, order):
+            return view.window(
+                view.shape, contiguous_strides(view.shape, view.dtype.itemsize, order)
+            )
+    axes = zip(view.shape, view.strides, packed, strict=True)
+    return view.window(view.shape, tuple(stride if n > 1 else usual for n, stride, usual in axes))

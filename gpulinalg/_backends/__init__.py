@@ -1,0 +1,1 @@
+"""The seam: one small protocol, which the CUDA and CPU devices implement."""

@@ -1,0 +1,141 @@
+"""The CPU device: NumPy for element-wise jobs, and a real BLAS for the rest."""
+
+import ctypes
+import os
+import sys
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from gpulinalg._backends.cpu.fortran import integer, routine, scalar
+from gpulinalg._backends.protocol import Backend, Gemm, Op, Queue, Rows, Triangle
+from gpulinalg._backends.view import Memory, View
+from gpulinalg._dtypes import HostArray
+
+_ALIGNMENT = 256
+
+
+class _HostMemory(Memory):
+    def __init__(self, backend: Backend, block: HostArray, nbytes: int) -> None:
+        self.backend = backend
+        self.ptr = block.ctypes.data + -block.ctypes.data % _ALIGNMENT
+        self._block = block
+        self._nbytes = nbytes
+
+    def __del__(self) -> None:
+        self.backend.released(self._nbytes)
+
+
+def _stored(view: View) -> HostArray:
+    """The view's memory as a NumPy array, which keeps it alive."""
+    interface = {
+        "version": 3,
+        "data": (view.ptr, view.readonly),
+        "shape": view.shape,
+        "strides": view.strides,
+        "typestr": view.dtype.str,
+    }
+    return np.asarray(SimpleNamespace(__array_interface__=interface, owner=view.memory))
+
+
+def _system_bytes(pages: str) -> int:
+    try:
+        return os.sysconf(pages) * os.sysconf("SC_PAGE_SIZE")
+    except (AttributeError, ValueError, OSError):
+        return 0
+
+
+def _copy_rows(target: int, target_pitch: int, source: int, source_pitch: int, rows: Rows) -> None:
+    # By the descriptor, as a GPU does, so that a wrong pitch is also wrong here.
+    for row in range(rows.number):
+        ctypes.memmove(target + row * target_pitch, source + row * source_pitch, rows.nbytes)
+
+
+def _flags(triangle: Triangle) -> tuple[bytes, bytes]:
+    return b"L" if triangle.lower else b"U", b"U" if triangle.unit else b"N"
+
+
+class CpuBackend(Backend):
+    name = "cpu"
+    description = "CPU, on SciPy's BLAS and LAPACK"
+    dlpack_device = (1, 0)
+
+    def __init__(self) -> None:
+        super().__init__(Queue())
+        self.total_bytes = _system_bytes("SC_PHYS_PAGES") or sys.maxsize // 2
+
+    def _allocate(self, nbytes: int) -> Memory:
+        return _HostMemory(self, np.empty(nbytes + _ALIGNMENT, np.uint8), nbytes)
+
+    def free_bytes(self) -> int:
+        return _system_bytes("SC_AVPHYS_PAGES") or self.total_bytes - self.used_bytes
+
+    def cached_bytes(self) -> int:
+        return 0
+
+    def free_cache(self) -> None:
+        """Freed memory goes straight back to the system."""
+
+    def new_queue(self) -> Queue:
+        return Queue()
+
+    def synchronize(self) -> None:
+        """Work is finished when its call returns."""
+
+    def upload(self, target: View, source: HostArray, rows: Rows) -> None:
+        _copy_rows(target.ptr, rows.device_pitch, source.ctypes.data, rows.host_pitch, rows)
+
+    def download(self, target: HostArray, source: View, rows: Rows) -> None:
+        _copy_rows(target.ctypes.data, rows.host_pitch, source.ptr, rows.device_pitch, rows)
+
+    def copy(self, target: View, source: View) -> None:
+        values = _stored(target)
+        with np.errstate(all="ignore"):
+            np.copyto(values, _stored(source), casting="unsafe")
+        if target.conj != source.conj:
+            np.conjugate(values, out=values)
+
+    def fill(self, target: View, value: HostArray) -> None:
+        _stored(target)[...] = value
+
+    def scale(self, target: View, factor: complex) -> None:
+        with np.errstate(all="ignore"):
+            _stored(target)[...] *= factor
+
+    def keep_triangle(self, target: View, lower: bool, unit: bool) -> None:
+        kept = np.tri(target.shape[-1], dtype=bool)
+        np.copyto(_stored(target), 0, where=~(kept if lower else kept.T))
+        if unit:
+            _stored(target.diagonal())[...] = 1
+
+    def gemm(
+        self, call: Gemm, alpha: complex, a: View, b: View, beta: complex, c: View, tuned: bool
+    ) -> None:
+        dtype, size = call.dtype, call.dtype.itemsize
+        m, n, k, lda, ldb, ldc = (
+            integer(name, getattr(call, name)) for name in ("m", "n", "k", "lda", "ldb", "ldc")
+        )
+        alpha_ref, beta_ref = scalar(alpha, dtype), scalar(beta, dtype)
+        for at in range(call.batch):
+            routine("gemm", dtype)(
+                call.op_a.encode(), call.op_b.encode(), m, n, k, alpha_ref,
+                a.ptr + at * call.stride_a * size, lda, b.ptr + at * call.stride_b * size, ldb,
+                beta_ref, c.ptr + at * call.stride_c * size, ldc,
+            )  # fmt: skip
+
+    def trsm(self, triangle: Triangle, op: Op, a: View, columns: int, b: View, ldb: int) -> None:
+        uplo, diag = _flags(triangle)
+        routine("trsm", a.dtype)(
+            b"L", uplo, op.encode(), diag, integer("m", triangle.n), integer("n", columns),
+            scalar(1, a.dtype), a.ptr, integer("lda", triangle.ld), b.ptr, integer("ldb", ldb),
+        )  # fmt: skip
+
+    def trtri(self, triangle: Triangle, a: View) -> int:
+        info = ctypes.c_int()
+        n, lda = integer("n", triangle.n), integer("lda", triangle.ld)
+        routine("trtri", a.dtype)(*_flags(triangle), n, a.ptr, lda, ctypes.byref(info))
+        return info.value
+
+    def export_dlpack(self, view: View, stream: Any, max_version: tuple[int, int] | None) -> Any:
+        return _stored(view).__dlpack__(max_version=max_version)

@@ -1,0 +1,49 @@
+"""SciPy's BLAS and LAPACK, called on raw addresses through its exported function pointers."""
+
+import ctypes
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from gpulinalg._dtypes import BLAS_TYPES, DType
+from gpulinalg.errors import ArgumentError
+
+_LARGEST_INTEGER = 2**31 - 1
+
+_capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(
+    ("PyCapsule_GetName", ctypes.pythonapi)
+)
+_capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
+
+
+@cache
+def routine(family: str, dtype: DType) -> Callable[..., None]:
+    """A routine such as dgemm. Every argument is a pointer."""
+    from scipy.linalg import cython_blas, cython_lapack
+
+    name = BLAS_TYPES[dtype].letter + family
+    capsule = cython_blas.__pyx_capi__.get(name) or cython_lapack.__pyx_capi__[name]
+    signature = _capsule_name(capsule)
+    prototype = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * (signature.count(b",") + 1))
+    return prototype(_capsule_pointer(capsule, signature))
+
+
+def integer(name: str, value: int) -> Any:
+    """SciPy's integers are 32-bit, and ctypes would wrap a larger one silently."""
+    if value > _LARGEST_INTEGER:
+        raise ArgumentError(
+            f"The BLAS size {name}={value} is past the CPU device's limit of 2^31 - 1. "
+            "Work in blocks, or use a GPU.",
+            argument=name,
+            value=value,
+            expected="at most 2^31 - 1",
+        )
+    return ctypes.byref(ctypes.c_int(value))
+
+
+def scalar(value: complex, dtype: DType) -> Any:
+    return np.array(value, dtype).ctypes

@@ -1,0 +1,1 @@
+"""The CUDA device. cuda-python is used here and nowhere above."""

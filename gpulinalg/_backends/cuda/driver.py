@@ -1,0 +1,141 @@
+"""The CUDA driver: its errors in words, and the life of a context."""
+
+import os
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from cuda.bindings import driver as cu
+
+from gpulinalg.errors import DeviceError, LibraryError
+
+__all__ = ["Context", "Finalized", "check", "count_gpus", "cu", "fault_among"]
+
+# These last until the process ends, and surface at whichever call comes next.
+_FAULTS = frozenset({214, 700, 702, 710, 714, 715, 716, 717, 718, 719})
+_NO_GPU = frozenset({34, 100})  # a stub driver library; no device
+
+
+class _Process:
+    started_cuda = False
+    inherited_cuda = False
+
+
+def _note_fork() -> None:
+    _Process.inherited_cuda = _Process.started_cuda
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_note_fork)
+
+
+def _refuse_forked_child() -> None:
+    if _Process.inherited_cuda:
+        raise DeviceError(
+            "This process was forked after CUDA had started, and a child cannot use it.",
+            "Start workers with multiprocessing's 'spawn' method.",
+        )
+
+
+def fault_among(status: Any) -> DeviceError | None:
+    if status not in _FAULTS:
+        return None
+    return DeviceError(
+        f"The GPU reports {status.name}. The fault came from earlier work, ours or another "
+        "library's, and not necessarily from this call.",
+        "The process must restart. Run it under compute-sanitizer to find the faulty kernel.",
+    )
+
+
+def check(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Call the driver and return its result, if it has one."""
+    status, *results = function(*arguments)
+    if status:
+        raise fault_among(status) or LibraryError(
+            f"{function.__name__} returned {status.name} (CUDA driver status {int(status)}).",
+            library="CUDA driver",
+            routine=function.__name__,
+            status=int(status),
+            status_name=status.name,
+        )
+    return results[0] if len(results) == 1 else results
+
+
+def count_gpus() -> tuple[int, str]:
+    """How many GPUs the driver shows, and the reason if there are none."""
+    _refuse_forked_child()
+    try:
+        (status,) = cu.cuInit(0)
+    except RuntimeError:
+        return 0, "no NVIDIA driver was found"
+    if status and status not in _NO_GPU:
+        raise DeviceError(
+            f"The NVIDIA driver did not start ({status.name}).",
+            "Check nvidia-smi: a driver update needs a reboot. "
+            "To run on the CPU instead, set GPULINALG_DEVICE=cpu.",
+        )
+    count = 0 if status else check(cu.cuDeviceGetCount)
+    _Process.started_cuda = count > 0
+    return count, "" if count else "the NVIDIA driver shows no GPU"
+
+
+class Context:
+    """A GPU's primary context, which CuPy and PyTorch share, so it is never reset.
+
+    `with context:` makes it current, and gives the caller's own context back afterwards.
+    """
+
+    def __init__(self, ordinal: int) -> None:
+        self.ordinal = ordinal
+        self._device = check(cu.cuDeviceGet, ordinal)
+        self.gpu_name: str = check(cu.cuDeviceGetName, 256, self._device).split(b"\0")[0].decode()
+        self.total_bytes: int = check(cu.cuDeviceTotalMem, self._device)
+        self.driver_version: int = check(cu.cuDriverGetVersion)
+        major, minor = (self.attribute(f"COMPUTE_CAPABILITY_{part}") for part in ("MAJOR", "MINOR"))
+        self.architecture = 10 * major + minor
+        status, self.handle = cu.cuDevicePrimaryCtxRetain(self._device)
+        if status:
+            raise self._unusable(status)
+
+    def attribute(self, name: str) -> int:
+        key = getattr(cu.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
+        return int(check(cu.cuDeviceGetAttribute, key, self._device))
+
+    def _unusable(self, status: Any) -> DeviceError:
+        mode = self.attribute("COMPUTE_MODE")
+        if mode == int(cu.CUcomputemode.CU_COMPUTEMODE_PROHIBITED):
+            state, cure = "is in prohibited compute mode", "Ask its administrator to allow compute."
+        elif mode == int(cu.CUcomputemode.CU_COMPUTEMODE_EXCLUSIVE_PROCESS):
+            state, cure = "is exclusive and held by another process", "Wait for that process."
+        else:
+            state, cure = "did not start", "See nvidia-smi for its free memory and its health."
+        return DeviceError(f"{self.gpu_name} {state} ({status.name}).", cure)
+
+    def __enter__(self) -> None:
+        if _Process.inherited_cuda or cu.cuCtxPushCurrent(self.handle)[0]:
+            # Only a failure pays for the calls that explain it.
+            _refuse_forked_child()
+            check(cu.cuCtxPushCurrent, self.handle)
+
+    def __exit__(self, *exception: object) -> None:
+        cu.cuCtxPopCurrent()
+
+
+class Finalized:
+    """Owns a driver resource, and gives it back when dropped."""
+
+    # Set last by a constructor, once there is something to give back.
+    context: Context | None = None
+
+    def release(self) -> None:
+        raise NotImplementedError
+
+    def __del__(self, is_finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
+        # At exit the driver reclaims everything, and a forked child owns nothing.
+        if is_finalizing() or self.context is None or _Process.inherited_cuda:
+            return
+        try:
+            with self.context:
+                self.release()
+        except (DeviceError, LibraryError):
+            pass  # The context is lost, which the next call reports.

@@ -1,0 +1,34 @@
+"""Handing our memory to other libraries with no copy."""
+
+from types import SimpleNamespace
+from typing import Any
+
+from gpulinalg._backends.cuda.streams import CudaQueue
+from gpulinalg._backends.view import View
+
+
+def _hand_over(view: View, consumer: CudaQueue | None) -> dict[str, Any]:
+    memory: Any = view.memory
+    memory.exported = True
+    if consumer is not None:
+        # The consumer may write, so it waits for our readers too.
+        consumer.follow(memory.usage.uses)
+    return {
+        "version": 3,
+        "data": (view.ptr if view.size else 0, view.readonly),
+        "shape": view.shape,
+        "strides": view.strides,
+        "typestr": view.dtype.str,
+    }
+
+
+def cuda_interface(view: View, queue: CudaQueue) -> dict[str, Any]:
+    return {**_hand_over(view, queue), "stream": queue.protocol_handle}
+
+
+def dlpack(view: View, consumer: CudaQueue | None, max_version: tuple[int, int] | None) -> Any:
+    from cuda.core.utils import StridedMemoryView
+
+    holder = SimpleNamespace(__cuda_array_interface__=_hand_over(view, consumer), view=view)
+    exporter = StridedMemoryView.from_cuda_array_interface(holder, -1)
+    return exporter.__dlpack__(max_version=max_version)

@@ -1,0 +1,101 @@
+"""cuBLAS and cuSOLVER handles. ctypes releases the GIL, so no two threads ever share one."""
+
+import ctypes
+import struct
+import threading
+from typing import Any
+
+from gpulinalg._backends.cuda.driver import Context, Finalized
+from gpulinalg._backends.cuda.memory import Pool, Workspace
+from gpulinalg._backends.cuda.streams import CudaQueue
+from gpulinalg._bindings import cublas, cusolver
+from gpulinalg._dtypes import COMPLEX64, COMPLEX128, FLOAT32, FLOAT64, DType
+
+# What cuBLAS asks for on Hopper and newer. Our kernels use it between cuBLAS calls.
+WORKSPACE_BYTES = 32 << 20
+
+_SCALAR_PAIRS = {
+    FLOAT32: struct.Struct("ff8xff"),
+    COMPLEX64: struct.Struct("ff8xff"),
+    FLOAT64: struct.Struct("dddd"),
+    COMPLEX128: struct.Struct("dddd"),
+}
+
+
+class Handle(Finalized):
+    """A handle of `binding`, which is the cublas or the cusolver module."""
+
+    def __init__(self, binding: Any, context: Context) -> None:
+        created = ctypes.c_void_p()
+        binding.create(ctypes.byref(created))
+        self.value: int = created.value or 0
+        self.binding = binding
+        self.queue: CudaQueue | None = None
+        self.context = context
+
+    def set_queue(self, queue: CudaQueue) -> None:
+        self.binding.set_stream(self.value, queue.handle)
+        self.queue = queue
+
+    def release(self) -> None:
+        self.binding.destroy(self.value)
+
+
+class ThreadResources(threading.local):
+    """One thread's handles and workspace on one device. They go when the thread ends."""
+
+    def __init__(self, pool: Pool) -> None:
+        self._pool = pool
+        self._workspace: Workspace | None = None
+        self._cublas_has_workspace = False
+        self._handles: dict[tuple[object, bool], Handle] = {}
+        self._scalars = ctypes.create_string_buffer(48)
+        # cuDoubleComplex needs 16-byte alignment on the host too, and ctypes promises 8.
+        self._scalar_offset = -ctypes.addressof(self._scalars) % 16
+
+    def _handle(self, binding: Any, queue: CudaQueue, for_user: bool = False) -> Handle:
+        handle = self._handles.get((binding, for_user))
+        if handle is None:
+            handle = self._handles[binding, for_user] = Handle(binding, queue.context)
+        return handle
+
+    def workspace(self, queue: CudaQueue) -> Workspace:
+        """Each stream gets its own: the last one goes back to the pool behind its stream's work."""
+        if self._workspace is None or self._workspace.queue is not queue:
+            self._workspace = None
+            self._cublas_has_workspace = False
+            self._workspace = Workspace(self._pool, WORKSPACE_BYTES, queue)
+        return self._workspace
+
+    def cublas(self, queue: CudaQueue) -> int:
+        workspace = self.workspace(queue)
+        handle = self._handle(cublas, queue)
+        if not self._cublas_has_workspace:
+            # In this order, because setting the stream drops the workspace.
+            handle.set_queue(queue)
+            cublas.set_workspace(handle.value, workspace.ptr, workspace.nbytes)
+            self._cublas_has_workspace = True
+        return handle.value
+
+    def cusolver(self, queue: CudaQueue) -> int:
+        handle = self._handle(cusolver, queue)
+        if handle.queue is not queue:
+            handle.set_queue(queue)
+        return handle.value
+
+    def users_handle(self, binding: Any, queue: CudaQueue) -> int:
+        """For gl.raw. Its stream is set only if it differs, to keep the user's workspace."""
+        handle = self._handle(binding, queue, for_user=True)
+        stream = ctypes.c_void_p()
+        binding.get_stream(handle.value, ctypes.byref(stream))
+        if (stream.value or 0) != queue.handle:
+            handle.set_queue(queue)
+        return handle.value
+
+    def scalars(self, dtype: DType, alpha: complex, beta: complex) -> tuple[int, int]:
+        """Host addresses of alpha and beta, good until this thread's next call."""
+        _SCALAR_PAIRS[dtype].pack_into(
+            self._scalars, self._scalar_offset, alpha.real, alpha.imag, beta.real, beta.imag
+        )
+        address = ctypes.addressof(self._scalars) + self._scalar_offset
+        return address, address + 16

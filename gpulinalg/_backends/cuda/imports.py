@@ -1,0 +1,67 @@
+"""Taking other libraries' device arrays and streams with no copy."""
+
+from collections.abc import Callable
+from types import SimpleNamespace
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from gpulinalg._backends.cuda.driver import check, cu
+from gpulinalg._backends.cuda.memory import ForeignMemory
+from gpulinalg._backends.view import View
+from gpulinalg._layout import contiguous_strides
+
+# Gives the CUDA backend with an ordinal.
+Opener: TypeAlias = Callable[[int], Any]
+
+
+def from_cuda_interface(owner: Any, open_gpu: Opener, ordinal_if_empty: int) -> View:
+    """Ordered after the stream that the interface names."""
+    interface = owner.__cuda_array_interface__
+    if interface.get("mask") is not None:
+        raise BufferError("it has a mask")
+    ptr, readonly = interface["data"]
+    ordinal = ordinal_if_empty
+    if ptr:
+        attribute = cu.CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
+        status, ordinal = cu.cuPointerGetAttribute(attribute, ptr)
+        if status:
+            raise BufferError(f"its address is not GPU memory ({status.name})")
+    backend = open_gpu(ordinal)
+    shape, dtype = tuple(map(int, interface["shape"])), np.dtype(interface["typestr"])
+    strides = interface.get("strides") or contiguous_strides(shape, dtype.itemsize, "C")
+    queue, producer = backend.queue, interface.get("stream")
+    if producer is not None and producer != queue.protocol_handle:
+        with backend.context:
+            queue.wait_for(cu.CUstream(producer))
+    memory = ForeignMemory(backend, ptr, owner, queue, backend.returns)
+    return View(memory, ptr, shape, tuple(map(int, strides)), dtype, readonly=bool(readonly))
+
+
+def from_dlpack(owner: Any, backend: Any) -> View:
+    """The producer orders its work before our stream."""
+    from cuda.core.utils import StridedMemoryView
+
+    # Given a tensor itself, cuda.core would bypass PyTorch's own checks and ordering.
+    protocol = SimpleNamespace(
+        __dlpack__=owner.__dlpack__, __dlpack_device__=owner.__dlpack_device__
+    )
+    queue = backend.queue
+    with backend.context:
+        tensor = StridedMemoryView.from_dlpack(protocol, queue.protocol_handle)
+    shape, dtype = tuple(tensor.shape), tensor.dtype
+    if tensor.strides is None:
+        strides = contiguous_strides(shape, dtype.itemsize, "C")
+    else:
+        strides = tuple(stride * dtype.itemsize for stride in tensor.strides)
+    memory = ForeignMemory(backend, tensor.ptr, tensor, queue, backend.returns)
+    return View(memory, tensor.ptr, shape, strides, dtype, readonly=bool(tensor.readonly))
+
+
+def stream_ordinal(handle: int) -> int:
+    """The GPU that a stream, other than a default one, belongs to."""
+    check(cu.cuCtxPushCurrent, check(cu.cuStreamGetCtx, cu.CUstream(handle)))
+    try:
+        return int(check(cu.cuCtxGetDevice))
+    finally:
+        cu.cuCtxPopCurrent()

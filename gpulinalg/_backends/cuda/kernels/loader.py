@@ -1,0 +1,67 @@
+"""Loading compiled kernels into a context, and launching them."""
+
+import ctypes
+import struct
+import threading
+from typing import Any
+
+from gpulinalg._backends.cuda.driver import Context, check, cu
+from gpulinalg._backends.cuda.kernels.compiler import Program, cubin
+from gpulinalg._backends.cuda.streams import CudaQueue
+
+
+class _Parameters(threading.local):
+    """Every kernel takes one struct, which the driver copies from here at launch."""
+
+    def __init__(self) -> None:
+        self.buffer = ctypes.create_string_buffer(512)
+        self._table = ctypes.c_void_p(ctypes.addressof(self.buffer))
+        self.address = ctypes.addressof(self._table)
+
+
+_parameters = _Parameters()
+
+
+def pack(layout: struct.Struct, *fields: Any) -> int:
+    """Kernel parameters for `Kernel.launch`, good until this thread packs again."""
+    layout.pack_into(_parameters.buffer, 0, *fields)
+    return _parameters.address
+
+
+class Kernel:
+    def __init__(self, function: Any, threads: int, shared_bytes: int) -> None:
+        self._function = function
+        self._threads = threads
+        self._shared_bytes = shared_bytes
+        if shared_bytes:
+            limit = cu.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+            check(cu.cuFuncSetAttribute, function, limit, shared_bytes)
+
+    def blocks_per_multiprocessor(self) -> int:
+        query = cu.cuOccupancyMaxActiveBlocksPerMultiprocessor
+        return int(check(query, self._function, self._threads, self._shared_bytes))
+
+    def launch(self, queue: CudaQueue, blocks: int, parameters: int) -> None:
+        check(
+            cu.cuLaunchKernel, self._function, blocks, 1, 1, self._threads, 1, 1,
+            self._shared_bytes, queue.stream, parameters, 0,
+        )  # fmt: skip
+
+
+class Loader:
+    """The kernels of one context. They stay loaded for the life of the process."""
+
+    def __init__(self, context: Context) -> None:
+        self.context = context
+        self._modules: dict[Program, Any] = {}
+        self._kernels: dict[tuple[Program, str], Kernel] = {}
+
+    def kernel(self, program: Program, name: str, threads: int, shared_bytes: int = 0) -> Kernel:
+        kernel = self._kernels.get((program, name))
+        if kernel is None:
+            if program not in self._modules:
+                code = cubin(program, self.context.architecture)
+                self._modules.setdefault(program, check(cu.cuModuleLoadData, code))
+            function = check(cu.cuModuleGetFunction, self._modules[program], name.encode())
+            kernel = self._kernels[program, name] = Kernel(function, threads, shared_bytes)
+        return kernel

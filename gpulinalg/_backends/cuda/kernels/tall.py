@@ -1,0 +1,94 @@
+"""Launchers for tall_inner.cu and tall_apply.cu."""
+
+import struct
+import warnings
+from functools import lru_cache
+
+from gpulinalg._backends.cuda.handles import WORKSPACE_BYTES
+from gpulinalg._backends.cuda.kernels.loader import Loader, pack
+from gpulinalg._backends.cuda.kernels.tall_plan import (
+    FINISH_REALS,
+    FINISH_THREADS,
+    TallPlan,
+    parts_of,
+    plan_tall,
+    tall_form,
+)
+from gpulinalg._backends.cuda.streams import CudaQueue
+from gpulinalg._backends.protocol import Gemm
+from gpulinalg._dtypes import DType
+from gpulinalg.errors import DeviceError
+
+_INNER_JOB = struct.Struct("QqQqqQQqddddiiq")
+_APPLY_JOB = struct.Struct("QqQqqQqqddddii")
+
+
+class TallKernel:
+    """A plan, loaded and ready to launch."""
+
+    def __init__(self, loader: Loader, plan: TallPlan, dtype: DType) -> None:
+        self._plan = plan
+        form, tuning = plan.form, plan.tuning
+        name = "partial_sums" if form.kind == "inner" else "apply"
+        self._kernel = loader.kernel(plan.program, name, tuning.threads, plan.shared_bytes)
+        multiprocessors = loader.context.attribute("MULTIPROCESSOR_COUNT")
+        resident = multiprocessors * self._kernel.blocks_per_multiprocessor()
+        self._blocks = min(resident * tuning.waves, -(-form.x.rows // plan.tile_rows))
+        self._finish = None
+        if form.kind == "inner":
+            reals = form.x.columns * form.y.columns * parts_of(dtype)
+            self._blocks = min(self._blocks, WORKSPACE_BYTES // (8 * reals))
+            self._finish = loader.kernel(plan.program, "finish", FINISH_THREADS)
+            self._finish_blocks = -(-reals // FINISH_REALS)
+
+    def run(
+        self, queue: CudaQueue, alpha: complex, a: int, b: int, beta: complex, c: int, scratch: int
+    ) -> None:
+        plan = self._plan
+        _, x, y, small = plan.form
+        scalars = alpha.real, alpha.imag, beta.real, beta.imag
+        if self._finish:
+            job = pack(
+                _INNER_JOB, a, plan.x.ld, b, plan.y.ld, x.rows, scratch, c, small.across,
+                *scalars, x.conj, y.conj, self._blocks,
+            )  # fmt: skip
+            self._kernel.launch(queue, self._blocks, job)
+            self._finish.launch(queue, self._finish_blocks, job)
+        else:
+            x_ptr, s_ptr = (a, b) if x.name == "a" else (b, a)
+            job = pack(
+                _APPLY_JOB, x_ptr, plan.x.ld, c, plan.y.ld, x.rows, s_ptr, small.down, small.across,
+                *scalars, x.conj, small.conj,
+            )  # fmt: skip
+            self._kernel.launch(queue, self._blocks, job)
+
+
+class TallProducts:
+    """Finds the kernel for a call, if one of ours should take it on this GPU."""
+
+    def __init__(self, loader: Loader) -> None:
+        self._loader = loader
+        context = loader.context
+        # The kernels lean on FP64 tensor cores, which are slow where FP64 is.
+        fast_doubles = context.attribute("SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO") <= 4
+        self.available = context.architecture >= 80 and fast_doubles
+        self._shared_limit = context.attribute("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN")
+        self._cached = lru_cache(maxsize=1024)(self._load)
+
+    def kernel_for(self, call: Gemm, a: int, b: int, c: int, reads_c: bool) -> TallKernel | None:
+        return self._cached(call, a % 16, b % 16, c % 16, reads_c) if self.available else None
+
+    def _load(self, call: Gemm, a: int, b: int, c: int, reads_c: bool) -> TallKernel | None:
+        form = tall_form(call)
+        if form is None:
+            return None
+        plan = plan_tall(form, call.dtype, {"a": a, "b": b, "c": c}, reads_c)
+        if plan.shared_bytes > self._shared_limit:
+            return None
+        try:
+            return TallKernel(self._loader, plan, call.dtype)
+        except DeviceError as error:
+            self.available = False
+            message = f"Tall-skinny products will take cuBLAS's slower path. {error}"
+            warnings.warn(message, RuntimeWarning, stacklevel=1)
+            return None

@@ -1,0 +1,117 @@
+"""Streams, and the bookkeeping that orders work on one block of memory across them."""
+
+import itertools
+import threading
+import weakref
+from typing import Any
+
+from gpulinalg._backends.cuda.driver import Context, Finalized, check, cu
+from gpulinalg._backends.protocol import Queue
+
+LEGACY_STREAM = 1
+
+# Orders the moments at which work was queued and waits were placed.
+_clock = itertools.count(1)
+_history_lock = threading.RLock()
+_MANY_STREAMS = 8
+
+
+class Event(Finalized):
+    def __init__(self, context: Context) -> None:
+        self.handle = check(cu.cuEventCreate, int(cu.CUevent_flags.CU_EVENT_DISABLE_TIMING))
+        self.context = context
+
+    def record(self, stream: Any) -> "Event":
+        check(cu.cuEventRecord, self.handle, stream)
+        return self
+
+    def is_pending(self) -> bool:
+        return bool(cu.cuEventQuery(self.handle)[0] == cu.CUresult.CUDA_ERROR_NOT_READY)
+
+    def release(self) -> None:
+        check(cu.cuEventDestroy, self.handle)
+
+
+class OwnStream(Finalized):
+    def __init__(self, context: Context) -> None:
+        flags = int(cu.CUstream_flags.CU_STREAM_NON_BLOCKING)
+        self.stream = check(cu.cuStreamCreate, flags)
+        self.context = context
+
+    def release(self) -> None:
+        check(cu.cuStreamDestroy, self.stream)
+
+
+class CudaQueue(Queue):
+    """A stream, kept alive through `owner`. Only `synchronize` makes the context current itself."""
+
+    def __init__(self, context: Context, handle: int, owner: object = None) -> None:
+        self.context = context
+        self.handle = handle
+        self.stream = cu.CUstream(handle)
+        self.owner = owner
+        self._followed: weakref.WeakKeyDictionary[CudaQueue, int] = weakref.WeakKeyDictionary()
+
+    @property
+    def protocol_handle(self) -> int:
+        """DLPack and the CUDA array interface forbid 0, and call the default stream 1."""
+        return self.handle or LEGACY_STREAM
+
+    def synchronize(self) -> None:
+        with self.context:
+            check(cu.cuStreamSynchronize, self.stream)
+
+    def is_busy(self) -> bool:
+        return bool(cu.cuStreamQuery(self.stream)[0] == cu.CUresult.CUDA_ERROR_NOT_READY)
+
+    def wait_for(self, stream: Any) -> None:
+        """Later work here starts after all that is now queued on `stream`."""
+        event = Event(self.context).record(stream)
+        check(cu.cuStreamWaitEvent, self.stream, event.handle, 0)
+
+    def wait_for_device(self) -> None:
+        """Later work here starts after all that is now queued on any stream."""
+        if self.context.driver_version < 12050:
+            check(cu.cuCtxSynchronize)
+            return
+        event = Event(self.context)
+        check(cu.cuCtxRecordEvent, self.context.handle, event.handle)
+        check(cu.cuStreamWaitEvent, self.stream, event.handle, 0)
+
+    def follow(self, history: dict["CudaQueue", int]) -> None:
+        """Wait for the work in `history` that this stream has not yet waited for."""
+        if len(history) == 1 and self in history:
+            return
+        for other, moment in history.copy().items():
+            if other is not self and self._followed.get(other, 0) < moment:
+                now = next(_clock)
+                self.wait_for(other.stream)
+                self._followed[other] = now
+
+
+class Usage:
+    """When each stream last used, and last wrote, a block of memory.
+
+    A use is noted after its work is queued, so a wait placed later always covers it. Readers on
+    different streams do not wait for one another.
+    """
+
+    __slots__ = ("uses", "writes")
+
+    def __init__(self, creator: CudaQueue) -> None:
+        self.uses = {creator: next(_clock)}
+        self.writes = self.uses.copy()
+
+    def note(self, queue: CudaQueue, *, wrote: bool) -> None:
+        with _history_lock:
+            if len(self.uses) >= _MANY_STREAMS and queue not in self.uses:
+                self._forget_idle_streams()
+            self.uses[queue] = moment = next(_clock)
+            if wrote:
+                self.writes[queue] = moment
+
+    def _forget_idle_streams(self) -> None:
+        """A long-lived array must not keep every stream that ever touched it."""
+        for queue in [queue for queue in self.uses if not queue.is_busy()]:
+            del self.uses[queue]
+            self.writes.pop(queue, None)

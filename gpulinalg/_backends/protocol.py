@@ -1,0 +1,177 @@
+"""What a device must offer. Everything above this seam is the same code on every device."""
+
+import threading
+from abc import ABC, abstractmethod
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+from gpulinalg._backends.view import Memory, View
+from gpulinalg._dtypes import DType, HostArray
+from gpulinalg.errors import OutOfMemoryError
+
+Op: TypeAlias = Literal["N", "T", "C"]
+
+
+class Gemm(NamedTuple):
+    """The column-major call C = alpha op(A) op(B) + beta C. Strides count elements."""
+
+    dtype: DType
+    op_a: Op
+    op_b: Op
+    m: int
+    n: int
+    k: int
+    lda: int
+    ldb: int
+    ldc: int
+    batch: int = 1
+    stride_a: int = 0
+    stride_b: int = 0
+    stride_c: int = 0
+
+
+class Triangle(NamedTuple):
+    """A column-major triangular matrix; `lower` describes it as stored."""
+
+    n: int
+    ld: int
+    lower: bool
+    unit: bool
+
+
+class Rows(NamedTuple):
+    """A pitched transfer of `number` runs of `nbytes`."""
+
+    number: int
+    nbytes: int
+    device_pitch: int
+    host_pitch: int
+
+
+class Queue:
+    """A stream. This base is the CPU's, where work is finished when its call returns."""
+
+    handle = 0
+
+    def synchronize(self) -> None:
+        pass
+
+
+class _ThreadQueue(threading.local):
+    def __init__(self, default: Queue) -> None:
+        self.queue = default
+
+
+class Backend(ABC):
+    """A device. Its work goes to the calling thread's queue, `self.thread.queue`.
+
+    Callers have already settled empty shapes, alpha=0, alignment, byte order and overlap.
+    """
+
+    name: str
+    description: str
+    dlpack_device: tuple[int, int]
+    total_bytes: int
+
+    def __init__(self, default_queue: Queue) -> None:
+        self.thread = _ThreadQueue(default_queue)
+        self.used_bytes = 0
+        self.limit_bytes: int | None = None
+        # Re-entrant, because a garbage collection may release memory at any point.
+        self._accounts = threading.RLock()
+
+    def allocate(self, nbytes: int) -> Memory:
+        """Memory aligned to 256 bytes, counted against the limit until it is dropped."""
+        with self._accounts:
+            limit = self.limit_bytes
+            over_limit = limit is not None and nbytes > max(limit - self.used_bytes, 0)
+            if over_limit or nbytes > self.total_bytes:
+                raise self.out_of_memory(nbytes)
+            self.used_bytes += nbytes
+        try:
+            return self._allocate(nbytes)
+        except BaseException as error:
+            self.released(nbytes)
+            if isinstance(error, MemoryError):
+                raise self.out_of_memory(nbytes) from None
+            raise
+
+    def released(self, nbytes: int) -> None:
+        with self._accounts:
+            self.used_bytes -= nbytes
+
+    def out_of_memory(self, requested: int) -> OutOfMemoryError:
+        used, free = self.used_bytes, self.free_bytes()
+        limit = ""
+        if self.limit_bytes is not None:
+            free = min(free, max(self.limit_bytes - used, 0))
+            limit = f" under the limit of {self.limit_bytes:,} from gl.set_memory_limit"
+        return OutOfMemoryError(
+            f"Out of memory on {self.name}: asked for {requested:,} bytes, with {used:,} in use "
+            f"and {free:,} free{limit}. Drop arrays that are no longer needed, or work in blocks.",
+            requested=requested,
+            used=used,
+            free=free,
+        )
+
+    @abstractmethod
+    def _allocate(self, nbytes: int) -> Memory:
+        """Raises MemoryError. The memory calls `released` when it goes."""
+
+    @abstractmethod
+    def free_bytes(self) -> int: ...
+
+    @abstractmethod
+    def cached_bytes(self) -> int: ...
+
+    @abstractmethod
+    def free_cache(self) -> None: ...
+
+    @abstractmethod
+    def new_queue(self) -> Queue: ...
+
+    @abstractmethod
+    def synchronize(self) -> None: ...
+
+    @abstractmethod
+    def upload(self, target: View, source: HostArray, rows: Rows) -> None:
+        """The source may be changed as soon as this returns."""
+
+    @abstractmethod
+    def download(self, target: HostArray, source: View, rows: Rows) -> None: ...
+
+    @abstractmethod
+    def copy(self, target: View, source: View) -> None:
+        """Equal shapes, any strides and types. The two are disjoint or element-wise the same."""
+
+    @abstractmethod
+    def fill(self, target: View, value: HostArray) -> None:
+        """Write the bytes of a 0-d array of the target's type to every element."""
+
+    @abstractmethod
+    def scale(self, target: View, factor: complex) -> None:
+        """Multiply the stored values."""
+
+    @abstractmethod
+    def keep_triangle(self, target: View, lower: bool, unit: bool) -> None:
+        """Zero the other triangle of the last two axes, and write ones on a unit diagonal."""
+
+    @abstractmethod
+    def gemm(
+        self, call: Gemm, alpha: complex, a: View, b: View, beta: complex, c: View, tuned: bool
+    ) -> None:
+        """`tuned` allows a kernel of ours in place of the vendor's routine."""
+
+    @abstractmethod
+    def trsm(self, triangle: Triangle, op: Op, a: View, columns: int, b: View, ldb: int) -> None:
+        """Overwrite B with the solution of op(A) X = B."""
+
+    @abstractmethod
+    def trtri(self, triangle: Triangle, a: View) -> int:
+        """The vendor's inverse, in place. Returns LAPACK's info."""
+
+    @abstractmethod
+    def export_dlpack(self, view: View, stream: Any, max_version: tuple[int, int] | None) -> Any:
+        """A capsule, ordered for the consumer's stream."""
+
+    def export_cuda_interface(self, view: View) -> dict[str, Any]:
+        raise AttributeError(f"An array on {self.name} has no CUDA array interface.")

@@ -1,0 +1,153 @@
+"""Which devices exist, which is the default, and which is current in this thread."""
+
+import os
+import re
+import threading
+import warnings
+from pathlib import Path
+
+from gpulinalg._backends.protocol import Backend
+from gpulinalg.errors import ArgumentError, DeviceError
+
+_NAME = re.compile(r"cpu|cuda(?::([0-9]{1,6}))?")
+_NAMES = "'cpu', 'cuda' or 'cuda:N'"
+_PACKAGE = str(Path(__file__).parent.parent) + os.sep
+
+
+class _Scope(threading.local):
+    def __init__(self) -> None:
+        self.backend: Backend | None = None
+        self._outer: list[Backend | None] = []
+
+    def enter(self, backend: Backend) -> None:
+        self._outer.append(self.backend)
+        self.backend = backend
+
+    def leave(self) -> None:
+        self.backend = self._outer.pop()
+
+
+scope = _Scope()
+opened: dict[str, Backend] = {}
+_default: Backend | None = None
+_opening = threading.RLock()
+
+
+def _renew_lock() -> None:
+    global _opening
+    _opening = threading.RLock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_renew_lock)
+
+
+def current() -> Backend:
+    return scope.backend or _default or _choose_default()
+
+
+def named(name: object) -> Backend:
+    """Open a device. Plain "cuda" is the current GPU, or else the first usable one."""
+    match = _NAME.fullmatch(name.strip().lower()) if isinstance(name, str) else None
+    if match is None:
+        raise ArgumentError(
+            f"device={name!r} does not name a device. Use {_NAMES}.",
+            argument="device",
+            value=name,
+            expected=_NAMES,
+        )
+    if match[0] == "cuda":
+        active = scope.backend or _default
+        return active if active and active.name != "cpu" else _first_usable_gpu()
+    return _open(None if match[0] == "cpu" else int(match[1]))
+
+
+def gpu_census() -> tuple[int, str]:
+    """How many GPUs the driver shows, and the reason if there are none."""
+    try:
+        from gpulinalg._backends.cuda.driver import count_gpus
+    except ImportError as error:
+        return 0, f"cuda-python did not import ({error})"
+    return count_gpus()
+
+
+def _open(ordinal: int | None) -> Backend:
+    name = "cpu" if ordinal is None else f"cuda:{ordinal}"
+    if name not in opened:
+        with _opening:
+            if name not in opened:
+                opened[name] = _open_cpu() if ordinal is None else _open_gpu(ordinal)
+    return opened[name]
+
+
+def _open_cpu() -> Backend:
+    from gpulinalg._backends.cpu.backend import CpuBackend
+
+    return CpuBackend()
+
+
+def _open_gpu(ordinal: int) -> Backend:
+    count = _require_gpus()
+    if ordinal >= count:
+        raise DeviceError(
+            f"There is no cuda:{ordinal}: the driver shows {count} GPU(s), numbered from 0.",
+            "Choose one of gl.devices(), or check CUDA_VISIBLE_DEVICES.",
+        )
+    from gpulinalg._backends.cuda.backend import CudaBackend
+
+    return CudaBackend(ordinal)
+
+
+def _require_gpus() -> int:
+    count, reason = gpu_census()
+    if not count:
+        raise DeviceError(
+            f"A GPU was asked for, but {reason}.",
+            "Check that nvidia-smi shows one, or use the CPU with GPULINALG_DEVICE=cpu.",
+        )
+    return count
+
+
+def _first_usable_gpu() -> Backend:
+    problems = []
+    for ordinal in range(_require_gpus()):
+        try:
+            return _open(ordinal)
+        except DeviceError as error:
+            problems.append(f"  cuda:{ordinal}: {error}\n")
+    raise DeviceError(
+        "No GPU is usable:\n" + "".join(problems),
+        "To run on the CPU instead, set GPULINALG_DEVICE=cpu.",
+    )
+
+
+def _choose_default() -> Backend:
+    global _default
+    with _opening:
+        if _default is not None:
+            return _default
+        setting = os.environ.get("GPULINALG_DEVICE", "").strip()
+        if setting and not _NAME.fullmatch(setting.lower()):
+            raise DeviceError(
+                f"GPULINALG_DEVICE={setting!r} does not name a device.", f"Set it to {_NAMES}."
+            )
+        count, reason = (0, "") if setting else gpu_census()
+        _default = named(setting or ("cuda" if count else "cpu"))
+    if reason:
+        warnings.warn(
+            f"gpulinalg is running on the CPU, because {reason}. "
+            "Set GPULINALG_DEVICE=cpu to choose that and silence this warning.",
+            RuntimeWarning,
+            stacklevel=_user_stack_level(),
+        )
+    return _default
+
+
+def _user_stack_level() -> int:
+    """The `stacklevel` at which a warning from the caller points to the user's own line."""
+    import inspect
+
+    level, frame = 0, inspect.currentframe()
+    while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
+        level, frame = level + 1, frame.f_back
+    return level

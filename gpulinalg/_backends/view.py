@@ -1,0 +1,102 @@
+"""A strided window on device memory: what every layer above the bindings passes around."""
+
+from __future__ import annotations
+
+from math import prod
+from typing import TYPE_CHECKING
+
+from gpulinalg._dtypes import BLAS_TYPES, DType
+from gpulinalg._layout import Shape, Strides
+from gpulinalg._overlap import Region
+
+if TYPE_CHECKING:
+    from gpulinalg._backends.protocol import Backend
+
+
+class Memory:
+    """Keeps a block of device memory alive until the device is done with it."""
+
+    backend: Backend
+    ptr: int
+    # Another library's memory may alias any other; two allocations of ours never do.
+    foreign = False
+
+
+class View:
+    """Never changed once made. `conj` means that the values are the conjugates of the memory."""
+
+    __slots__ = ("conj", "dtype", "memory", "ptr", "readonly", "shape", "strides")
+
+    def __init__(
+        self,
+        memory: Memory,
+        ptr: int,
+        shape: Shape,
+        strides: Strides,
+        dtype: DType,
+        conj: bool = False,
+        readonly: bool = False,
+    ) -> None:
+        self.memory = memory
+        self.ptr = ptr
+        self.shape = shape
+        self.strides = strides
+        self.dtype = dtype
+        self.conj = conj
+        self.readonly = readonly
+
+    @property
+    def backend(self) -> Backend:
+        return self.memory.backend
+
+    @property
+    def size(self) -> int:
+        return prod(self.shape)
+
+    @property
+    def region(self) -> Region:
+        return Region(self.ptr, self.shape, self.strides, self.dtype.itemsize)
+
+    def window(self, shape: Shape, strides: Strides, offset: int = 0) -> View:
+        ptr = self.ptr + offset
+        return View(self.memory, ptr, shape, strides, self.dtype, self.conj, self.readonly)
+
+    def retyped(self, dtype: DType, shape: Shape, strides: Strides, offset: int = 0) -> View:
+        """A window that reads the same bytes as another type, without conjugation."""
+        return View(self.memory, self.ptr + offset, shape, strides, dtype, False, self.readonly)
+
+    def transposed(self) -> View:
+        """With the last two axes swapped."""
+        shape, strides = self.shape, self.strides
+        return self.window(
+            (*shape[:-2], shape[-1], shape[-2]), (*strides[:-2], strides[-1], strides[-2])
+        )
+
+    def conjugated(self) -> View:
+        if self.dtype.kind != "c":
+            return self
+        return View(
+            self.memory,
+            self.ptr,
+            self.shape,
+            self.strides,
+            self.dtype,
+            not self.conj,
+            self.readonly,
+        )
+
+    def frozen(self) -> View:
+        return View(self.memory, self.ptr, self.shape, self.strides, self.dtype, self.conj, True)
+
+    def diagonal(self, offset: int = 0) -> View:
+        """Of the last two axes; a positive `offset` is above the main diagonal."""
+        row, column = max(-offset, 0), max(offset, 0)
+        length = max(min(self.shape[-2] - row, self.shape[-1] - column), 0)
+        down, across = self.strides[-2:]
+        start = row * down + column * across if length else 0
+        return self.window((*self.shape[:-2], length), (*self.strides[:-2], down + across), start)
+
+    def stored_part(self, part: int) -> View:
+        """The real (0) or imaginary (1) parts of a complex view, as they lie in memory."""
+        real = BLAS_TYPES[self.dtype].real
+        return self.retyped(real, self.shape, self.strides, part * real.itemsize)

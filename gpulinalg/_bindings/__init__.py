@@ -1,0 +1,1 @@
+"""Hand-written ctypes prototypes. Importing them loads nothing."""

@@ -1,0 +1,112 @@
+"""Loading a library, binding its routines at first use, and checking their status."""
+
+import ctypes
+from collections.abc import Callable
+from enum import IntEnum
+from functools import cached_property
+from typing import Any
+
+from gpulinalg._bindings.c_types import SHARED_ENUMS, CType, libraryPropertyType
+from gpulinalg.errors import DeviceError, LibraryError
+
+INSTALL_CURE = (
+    "Install NVIDIA's libraries with pip install 'gpulinalg[cu13]' "
+    "(or 'gpulinalg[cu12]' for a driver older than 580), or install the CUDA toolkit."
+)
+
+# The libraries give these different numbers, so they are keyed by name.
+_MEANINGS = {
+    "NOT_INITIALIZED": "The handle is not valid, or the GPU could not be started: it may be out "
+    "of memory, prohibited, or held by another process.",
+    "ALLOC_FAILED": "The library could not get memory. gl.free_unused_memory() may make room.",
+    "INVALID_VALUE": "An argument was rejected: check the flags, sizes and leading dimensions.",
+    "ARCH_MISMATCH": "This GPU lacks a feature that the routine needs.",
+    "MAPPING_ERROR": "GPU memory could not be accessed, often because of an earlier fault.",
+    "EXECUTION_FAILED": "A kernel did not run, often because of an earlier fault.",
+    "INTERNAL_ERROR": "The library failed inside, often because of an earlier fault. "
+    "A status is not LAPACK's info, and names no pivot.",
+    "NOT_SUPPORTED": "This version of the library does not support these arguments.",
+}
+
+
+class Library:
+    """One shared library: its prototypes, enums and status table."""
+
+    def __init__(self, title: str, statuses: type[IntEnum], *enums: type[IntEnum]) -> None:
+        self.title = title
+        self.name = title.lower()
+        self.statuses = statuses
+        self.enums = (statuses, *enums, *SHARED_ENUMS)
+        self.routines: dict[str, Routine] = {}
+
+    def declare(self, symbol: str, /, **parameters: CType) -> "Routine":
+        """Add a prototype. It is named as C code calls it, which is without the `_v2`."""
+        routine = Routine(self, symbol, parameters)
+        self.routines[routine.name] = routine
+        return routine
+
+    @cached_property
+    def path(self) -> str:
+        try:
+            from cuda.pathfinder import load_nvidia_dynamic_lib
+
+            return str(load_nvidia_dynamic_lib(self.name).abs_path)
+        except (ImportError, OSError, RuntimeError) as error:
+            reason = str(error).partition("\n")[0]
+            raise DeviceError(f"{self.title} did not load ({reason}).", INSTALL_CURE) from error
+
+    @cached_property
+    def dll(self) -> ctypes.CDLL:
+        return ctypes.CDLL(self.path)
+
+    @cached_property
+    def version(self) -> tuple[int, ...]:
+        """Major, minor and patch of the library itself, which differ from the toolkit's."""
+        parts = [ctypes.c_int() for _ in libraryPropertyType]
+        for kind, part in zip(libraryPropertyType, parts, strict=True):
+            self.routines[f"{self.name}GetProperty"](kind, ctypes.byref(part))
+        return tuple(part.value for part in parts)
+
+    def error(self, routine: str, status: int) -> LibraryError:
+        names = {member.value: member.name for member in self.statuses}
+        name = names.get(status, "an unknown status")
+        meaning = _MEANINGS.get(name.partition("_STATUS_")[2], "")
+        return LibraryError(
+            f"{routine} returned {name} ({self.title} status {status}). {meaning}".strip(),
+            library=self.title,
+            routine=routine,
+            status=status,
+            status_name=name,
+        )
+
+
+class Routine:
+    """A C function that returns a status. Every call to a vendor's library passes through here."""
+
+    def __init__(self, library: Library, symbol: str, parameters: dict[str, CType]) -> None:
+        self.library = library
+        self.symbol = symbol
+        self.name = symbol.replace("_v2", "")
+        self.parameters = parameters
+        # Mends the outputs of a successful call, for library versions known to get them wrong.
+        self.correction: Callable[..., None] | None = None
+
+    @cached_property
+    def function(self) -> Callable[..., int]:
+        try:
+            function = self.library.dll[self.symbol]
+        except AttributeError:
+            raise DeviceError(
+                f"{self.library.path} has no {self.symbol}: this {self.library.title} is too old.",
+                INSTALL_CURE,
+            ) from None
+        function.argtypes = [parameter.ctype for parameter in self.parameters.values()]
+        function.restype = ctypes.c_int
+        return function
+
+    def __call__(self, *arguments: Any) -> None:
+        status = self.function(*arguments)
+        if status:
+            raise self.library.error(self.name, status)
+        if self.correction:
+            self.correction(*arguments)

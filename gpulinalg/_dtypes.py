@@ -1,0 +1,82 @@
+"""The element types, and the rules that promote and convert them."""
+
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from gpulinalg.errors import DTypeError
+
+DType: TypeAlias = np.dtype[Any]
+HostArray: TypeAlias = np.ndarray[Any, np.dtype[Any]]
+
+
+class BlasType(NamedTuple):
+    letter: str
+    c_name: str
+    cuda_name: str
+    real: DType
+
+
+FLOAT32, FLOAT64 = np.dtype("float32"), np.dtype("float64")
+COMPLEX64, COMPLEX128 = np.dtype("complex64"), np.dtype("complex128")
+
+BLAS_TYPES: dict[DType, BlasType] = {
+    FLOAT32: BlasType("s", "float", "CUDA_R_32F", FLOAT32),
+    FLOAT64: BlasType("d", "double", "CUDA_R_64F", FLOAT64),
+    COMPLEX64: BlasType("c", "cuComplex", "CUDA_C_32F", FLOAT32),
+    COMPLEX128: BlasType("z", "cuDoubleComplex", "CUDA_C_64F", FLOAT64),
+}
+STORAGE_TYPES = frozenset([*BLAS_TYPES, np.dtype("uint8"), np.dtype("int32"), np.dtype("int64")])
+
+_FOUR_TYPES = "float32, float64, complex64 or complex128"
+
+
+def native(dtype: DType) -> DType:
+    return dtype if dtype.isnative else dtype.newbyteorder("=")
+
+
+def compute_type(label: str, dtype: DType) -> DType:
+    """The type in which an operand takes part in arithmetic."""
+    if dtype.kind in "biu":
+        return FLOAT64
+    if dtype.kind in "fc" and native(dtype) in BLAS_TYPES:
+        return native(dtype)
+    raise DTypeError(
+        f"{label} has type {dtype}, which is not supported. Convert it to {_FOUR_TYPES}."
+    )
+
+
+def storage_type(label: str, dtype: DType) -> DType:
+    """The type in which an Array holds values of `dtype`."""
+    if dtype.kind in "iu" and native(dtype) in STORAGE_TYPES:
+        return native(dtype)
+    return compute_type(label, dtype)
+
+
+def requested_type(routine: str, dtype: Any) -> DType:
+    """Check a user's `dtype=` argument."""
+    try:
+        parsed: DType = native(np.dtype(dtype))
+        if parsed in STORAGE_TYPES:
+            return parsed
+        shown = str(parsed)
+    except (TypeError, ValueError):
+        shown = repr(dtype)
+    raise DTypeError(
+        f"{routine}: dtype={shown} is not supported. Use {_FOUR_TYPES}, "
+        "or uint8, int32 or int64 for plain storage."
+    )
+
+
+def check_conversion(routine: str, source: DType, target: DType, *, explicit: bool) -> None:
+    """Refuse to drop imaginary parts, and to drop fractions unless the user named the type."""
+    if source.kind == "c" and target.kind != "c":
+        raise DTypeError(
+            f"{routine}: converting {source} to {target} would drop the imaginary parts. "
+            "Take .real first if that is meant."
+        )
+    if source.kind == "f" and target.kind in "iu" and not explicit:
+        raise DTypeError(
+            f"{routine}: storing {source} as {target} would drop the fractions. "
+            "Convert with .astype() first if that is meant."
+        )

@@ -1,0 +1,110 @@
+"""Pure functions of shapes and byte strides."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from math import prod
+from typing import Literal, TypeAlias
+
+Shape: TypeAlias = tuple[int, ...]
+Strides: TypeAlias = tuple[int, ...]
+Order: TypeAlias = Literal["C", "F"]
+# A length, then that axis's stride in each of several arrays.
+Axis: TypeAlias = tuple[int, ...]
+
+
+@lru_cache(maxsize=1024)
+def contiguous_strides(shape: Shape, itemsize: int, order: Order) -> Strides:
+    lengths = shape if order == "F" else shape[::-1]
+    strides = []
+    for length in lengths:
+        strides.append(itemsize)
+        itemsize *= max(length, 1)
+    return tuple(strides if order == "F" else strides[::-1])
+
+
+def is_contiguous(shape: Shape, strides: Strides, itemsize: int, order: Order) -> bool:
+    wanted = contiguous_strides(shape, itemsize, order)
+    return 0 in shape or all(
+        n == 1 or have == want for n, have, want in zip(shape, strides, wanted, strict=True)
+    )
+
+
+def nearest_order(shape: Shape, strides: Strides) -> Order:
+    """The order whose packed copy reads the source most nearly front to back."""
+    steps = [abs(stride) for n, stride in zip(shape, strides, strict=True) if n > 1 and stride]
+    return "F" if len(steps) > 1 and steps == sorted(set(steps)) else "C"
+
+
+def extent(shape: Shape, strides: Strides, itemsize: int) -> tuple[int, int]:
+    """The byte range [low, high) of a non-empty array, relative to its first element."""
+    spans = [(n - 1) * stride for n, stride in zip(shape, strides, strict=True)]
+    return sum(min(span, 0) for span in spans), sum(max(span, 0) for span in spans) + itemsize
+
+
+def alignment(ptr: int, shape: Shape, strides: Strides, most: int) -> int:
+    """The largest power of two, up to `most`, that divides every element's address."""
+    bits = ptr | most
+    for n, stride in zip(shape, strides, strict=True):
+        if n > 1:
+            bits |= stride
+    return bits & -bits
+
+
+def leading_dimension(shape: Shape, strides: Strides, itemsize: int, order: Order) -> int | None:
+    """The ld with which BLAS can address the last two axes as stored in `order`, if any.
+
+    An axis of length 1 has an arbitrary stride, which must not be trusted.
+    """
+    inner, outer = (-2, -1) if order == "F" else (-1, -2)
+    if shape[inner] > 1 and strides[inner] != itemsize:
+        return None
+    if shape[outer] == 1:
+        return shape[inner]
+    ld, remainder = divmod(strides[outer], itemsize)
+    return ld if ld >= shape[inner] and not remainder else None
+
+
+def broadcast_strides(shape: Shape, strides: Strides, target: Shape) -> Strides | None:
+    """The strides that repeat an array to `target`, or None if it does not broadcast."""
+    added = len(target) - len(shape)
+    if added < 0 or any(n not in (1, want) for n, want in zip(shape, target[added:], strict=True)):
+        return None
+    return (0,) * added + tuple(0 if n == 1 else s for n, s in zip(shape, strides, strict=True))
+
+
+def _fuse(axes: Sequence[Axis]) -> list[Axis]:
+    """Drop axes of length 1, and join neighbours that every array walks as one."""
+    fused: list[Axis] = []
+    for length, *steps in axes:
+        if length == 1:
+            continue
+        if fused and fused[-1][1:] == tuple(length * step for step in steps):
+            length *= fused.pop()[0]
+        fused.append((length, *steps))
+    return fused
+
+
+@lru_cache(maxsize=1024)
+def merged_axes(shape: Shape, *strides: Strides) -> tuple[Axis, ...]:
+    """The fewest axes that walk several arrays together, outermost first in the first array."""
+    axes = sorted(zip(shape, *strides, strict=True), key=lambda axis: -abs(axis[1]))
+    return tuple(_fuse(axes))
+
+
+def reshaped_strides(
+    shape: Shape, strides: Strides, itemsize: int, target: Shape
+) -> Strides | None:
+    """The strides of a C-order reshape to `target`, or None if that needs a copy."""
+    if prod(shape) <= 1:
+        return contiguous_strides(target, itemsize, "C")
+    runs = _fuse(list(zip(shape, strides, strict=True)))
+    left, step = runs.pop()
+    result = []
+    for length in reversed(target):
+        if left == 1 and runs:
+            left, step = runs.pop()
+        if left % length:
+            return None
+        result.append(step)
+        left, step = left // length, step * length
+    return tuple(reversed(result))

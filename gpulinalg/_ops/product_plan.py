@@ -1,0 +1,187 @@
+"""From shapes and strides to a BLAS call, and the copies that it needs. Pure and cached."""
+
+from functools import lru_cache
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+
+from gpulinalg._backends.protocol import Gemm, Op
+from gpulinalg._dtypes import COMPLEX64, DType, compute_type
+from gpulinalg._layout import (
+    Axis,
+    Order,
+    Shape,
+    Strides,
+    contiguous_strides,
+    leading_dimension,
+    merged_axes,
+    nearest_order,
+)
+from gpulinalg._ops.arguments import refusal
+
+
+class Layout(NamedTuple):
+    shape: Shape
+    strides: Strides
+    conj: bool = False
+
+    def transposed(self) -> "Layout":
+        shape, strides = self.shape, self.strides
+        return Layout(
+            (*shape[:-2], shape[-1], shape[-2]),
+            (*strides[:-2], strides[-1], strides[-2]),
+            self.conj,
+        )
+
+
+class ProductPlan(NamedTuple):
+    """BLAS writes a column-major C, so a row-major one is computed as C^T = B^T A^T (`swap`).
+
+    It cannot conjugate without transposing, but conj(C) = conj(A) conj(B) (`conjugate`) can move
+    the conjugate to where it can.
+    """
+
+    call: Gemm
+    swap: bool
+    conjugate: bool
+    copy_a: bool
+    copy_b: bool
+    new_order: Order | None  # of the new array that the product goes to; None for `out` itself
+    loops: tuple[Axis, ...]  # batch axes left to the host, with byte strides in out, a and b
+
+
+@lru_cache(maxsize=1024)
+def result_type(a: DType, b: DType, complex_scalar: bool) -> DType:
+    types = [compute_type("gemm: a", a), compute_type("gemm: b", b)]
+    return np.result_type(*types, *[COMPLEX64] * complex_scalar)
+
+
+@lru_cache(maxsize=1024)
+def result_shape(a: Shape, b: Shape) -> Shape:
+    for name, shape in (("a", a), ("b", b)):
+        if not shape:
+            problem = f"{name} is a scalar"
+            raise refusal(
+                "gemm", name, shape, problem, "Pass a vector or matrix, and scale by alpha"
+            )
+    inner = b[-2] if len(b) > 1 else b[0]
+    if a[-1] != inner:
+        fix = f"b must have {a[-1]} {'rows' if len(b) > 1 else 'elements'}"
+        if len(a) > 1 and a[-2] == inner:
+            fix += ", or a may be meant transposed"
+        elif len(b) > 1 and b[-1] == a[-1]:
+            fix += ", or may be meant transposed"
+        problem = (
+            f"a has shape {a} and b has shape {b}, so the inner sizes {a[-1]} and {inner} differ"
+        )
+        raise refusal("gemm", "b", b, problem, fix)
+    try:
+        batch = np.broadcast_shapes(a[:-2], b[:-2])
+    except ValueError:
+        problem = f"the batch shapes {a[:-2]} of a and {b[:-2]} of b do not broadcast"
+        raise refusal("gemm", "b", b, problem, "Matching batch axes must be equal, or 1") from None
+    return batch + a[-2:-1] + (b[-1:] if len(b) > 1 else ())
+
+
+def _with_unit_axis(layout: Layout, position: int) -> Layout:
+    """Insert an axis of length 1, so that it becomes axis -1 or -2."""
+    shape, strides, at = layout.shape, layout.strides, len(layout.shape) + position + 1
+    return Layout((*shape[:at], 1, *shape[at:]), (*strides[:at], 0, *strides[at:]), layout.conj)
+
+
+def _addressing(layout: Layout, itemsize: int, flip: bool) -> tuple[Op, int] | None:
+    """The flag and leading dimension that present the matrix, conjugated if `flip`, to BLAS."""
+    conj = layout.conj != flip
+    if not conj and (ld := leading_dimension(layout.shape, layout.strides, itemsize, "F")):
+        return "N", ld
+    if ld := leading_dimension(layout.shape, layout.strides, itemsize, "C"):
+        return "C" if conj else "T", ld
+    return None
+
+
+def _stored_size(layout: Layout) -> int:
+    batch = zip(layout.shape[:-2], layout.strides[:-2], strict=True)
+    return prod(n for n, stride in batch if stride) * prod(layout.shape[-2:])
+
+
+def _batch_strides(layout: Layout, batch: Shape) -> Strides:
+    own = zip(layout.shape[:-2], layout.strides[:-2], strict=True)
+    return (0,) * (len(batch) + 2 - len(layout.shape)) + tuple(s * (n > 1) for n, s in own)
+
+
+def _natural_order(a: Layout, b: Layout) -> Order:
+    """A tall result is laid out as the tall operand is."""
+    m, n = a.shape[-2], b.shape[-1]
+    leading = [a] if m > n else [b] if n > m else [a, b]
+    return "F" if all(nearest_order(x.shape, x.strides) == "F" for x in leading) else "C"
+
+
+@lru_cache(maxsize=1024)
+def plan_product(
+    dtype: DType,
+    a_layout: tuple[Shape, Strides, bool],
+    b_layout: tuple[Shape, Strides, bool],
+    out_layout: tuple[Shape, Strides, bool] | None,
+    wanted_order: Order | None,
+) -> ProductPlan:
+    """The plan that copies the fewest elements. Shapes are valid and not empty.
+
+    `out_layout` is None if the product cannot go straight to `out`. A plan that asks for a copy of
+    an operand has no call yet, and is made again for the copy.
+    """
+    size = dtype.itemsize
+    a, b = Layout(*a_layout), Layout(*b_layout)
+    shape = result_shape(a.shape, b.shape)
+    row_vector, column_vector = len(a.shape) == 1, len(b.shape) == 1
+    a = _with_unit_axis(a, -2) if row_vector else a
+    b = _with_unit_axis(b, -1) if column_vector else b
+
+    # Where the product could go, best first, each with the elements copied on its way to the user.
+    targets: list[tuple[Order | None, Layout, int]] = []
+    if out_layout:
+        targets.append((None, Layout(*out_layout), 0))
+    first = wanted_order or _natural_order(a, b)
+    orders: tuple[Order, ...] = ("C",) if len(a.shape) > 2 or len(b.shape) > 2 else ("C", "F")
+    for conj in (False, True) if dtype.kind == "c" else (False,):
+        for order in sorted(orders, key=lambda order: order != first):
+            moved = conj or out_layout is not None or wanted_order not in (None, order)
+            new = Layout(shape, contiguous_strides(shape, size, order), conj)
+            targets.append((order, new, prod(shape) * moved))
+
+    candidates = []
+    for new_order, c, cost in targets:
+        c = _with_unit_axis(c, -1) if column_vector else c
+        c = _with_unit_axis(c, -2) if row_vector else c
+        for swap in (False, True):
+            plan = _plan_for(dtype, a, b, c, swap, new_order)
+            if plan:
+                copied = _stored_size(a) * plan.copy_a + _stored_size(b) * plan.copy_b
+                # On a tie, an operand that BLAS can address is not the one to copy.
+                candidates.append(((cost + copied, copied), plan))
+    return min(candidates, key=lambda candidate: candidate[0])[1]
+
+
+def _plan_for(
+    dtype: DType, a: Layout, b: Layout, c: Layout, swap: bool, new_order: Order | None
+) -> ProductPlan | None:
+    size, batch = dtype.itemsize, c.shape[:-2]
+    axes = list(merged_axes(batch, *(_batch_strides(x, batch) for x in (c, a, b))))
+    # The library takes the longest batch axis that runs forwards.
+    forwards = [axis for axis in axes if min(axis) >= 0]
+    count, *strides = max(forwards, default=(1, 0, 0, 0))
+    if forwards:
+        axes.remove(max(forwards))
+    stride_c, stride_a, stride_b = (stride // size for stride in strides)
+    if swap:
+        a, b, c = b.transposed(), a.transposed(), c.transposed()
+        stride_a, stride_b = stride_b, stride_a
+    ldc = leading_dimension(c.shape, c.strides, size, "F")
+    if ldc is None:
+        return None
+    left, right = _addressing(a, size, c.conj), _addressing(b, size, c.conj)
+    (op_a, lda), (op_b, ldb) = left or ("N", 0), right or ("N", 0)
+    (m, n), k = c.shape[-2:], a.shape[-1]
+    call = Gemm(dtype, op_a, op_b, m, n, k, lda, ldb, ldc, count, stride_a, stride_b, stride_c)
+    copy_a, copy_b = (not right, not left) if swap else (not left, not right)
+    return ProductPlan(call, swap, c.conj, copy_a, copy_b, new_order, tuple(axes))

@@ -1,0 +1,153 @@
+"""The matrix product."""
+
+import itertools
+from collections.abc import Iterator
+
+import numpy as np
+
+from gpulinalg._backends.protocol import Backend
+from gpulinalg._backends.view import View
+from gpulinalg._dtypes import DType
+from gpulinalg._layout import Order, Shape, nearest_order
+from gpulinalg._ops import arguments, copies, transfers
+from gpulinalg._ops.operands import Operand, check_out, common_backend, views_overlap
+from gpulinalg._ops.product_plan import ProductPlan, plan_product, result_shape, result_type
+
+_METHODS = ("auto", "vendor")
+_OPT_IN_METHODS = ("3m", "emulated")
+
+
+def gemm(
+    a: Operand, b: Operand, alpha: complex, beta: complex, out: Operand | None, method: object
+) -> Operand:
+    """Check everything, then compute. `alpha` and `beta` are each a float or a complex."""
+    if isinstance(method, str) and method in _OPT_IN_METHODS:
+        problem = f"method={method!r} is not available in this version"
+        raise arguments.refusal("gemm", "method", method, problem, "Use 'auto' or 'vendor'")
+    tuned = arguments.choice("gemm", "method", method, _METHODS) == "auto"
+    dtype = result_type(a.dtype, b.dtype, type(alpha) is complex or type(beta) is complex)
+    shape = result_shape(a.shape, b.shape)
+    if out is not None:
+        check_out("gemm", out, shape, dtype)
+    elif beta != 0:
+        problem = f"beta={beta} scales out, but there is no out"
+        raise arguments.refusal("gemm", "beta", beta, problem, "Pass out=, or leave beta at 0")
+    alpha = arguments.rounded("gemm", "alpha", alpha, dtype)
+    beta = arguments.rounded("gemm", "beta", beta, dtype)
+    backend = common_backend("gemm", a=a, b=b, out=out)
+
+    if alpha == 0 or a.shape[-1] == 0 or 0 in shape:
+        if out is None:
+            on_device = isinstance(a, View) or isinstance(b, View)
+            out = copies.empty(backend, shape, dtype) if on_device else np.empty(shape, dtype)
+        scale(out, beta)
+        return out
+    placed_a, placed_b = transfers.place(backend, a, dtype), transfers.place(backend, b, dtype)
+    result = multiply(backend, placed_a, placed_b, alpha, beta, out, shape, tuned)
+    if (
+        isinstance(result, View)
+        and out is None
+        and not (isinstance(a, View) or isinstance(b, View))
+    ):
+        return transfers.to_host(result)
+    return result
+
+
+def scale(out: Operand, beta: complex) -> None:
+    """All that is left of a product with no terms. beta=0 does not read `out`."""
+    if isinstance(out, View):
+        copies.scale(out, beta)
+    elif beta == 0:
+        out[...] = 0
+    elif beta != 1:
+        with np.errstate(all="ignore"):
+            out *= beta
+
+
+def multiply(
+    backend: Backend,
+    a: View,
+    b: View,
+    alpha: complex,
+    beta: complex,
+    out: Operand | None,
+    shape: Shape,
+    tuned: bool,
+) -> Operand:
+    """The product of plain views of one type. Nothing is empty, and everything is checked."""
+    dtype = a.dtype
+    direct = None
+    wanted: Order | None = None
+    if isinstance(out, View) and _can_write_directly(out, a, b):
+        direct = (out.shape, out.strides, out.conj)
+    elif out is not None:
+        wanted = nearest_order(out.shape, out.strides)
+    while True:
+        plan = plan_product(
+            dtype, (a.shape, a.strides, a.conj), (b.shape, b.strides, b.conj), direct, wanted
+        )
+        if not (plan.copy_a or plan.copy_b):
+            break
+        a = _repacked(a, plan.conjugate) if plan.copy_a else a
+        b = _repacked(b, plan.conjugate) if plan.copy_b else b
+
+    if plan.new_order is None:
+        assert isinstance(out, View)
+        _run(backend, plan, alpha, a, b, beta, out, tuned)
+        return out
+    work = _new_result(backend, shape, dtype, plan)
+    if out is not None and beta != 0:
+        transfers.assign(work, out)
+    _run(backend, plan, alpha, a, b, beta, work, tuned)
+    if out is not None:
+        transfers.assign(out, work)
+        return out
+    if work.conj:
+        copies.copy(work.conjugated(), work)
+        return work.conjugated()
+    return work
+
+
+def _can_write_directly(out: View, a: View, b: View) -> bool:
+    return copies.is_plain(out) and not views_overlap(out, a) and not views_overlap(out, b)
+
+
+def _new_result(backend: Backend, shape: Shape, dtype: DType, plan: ProductPlan) -> View:
+    result = copies.empty(backend, shape, dtype, plan.new_order or "C")
+    return result.conjugated() if plan.conjugate else result
+
+
+def _repacked(operand: View, conjugate: bool) -> View:
+    """A copy that BLAS can address either way round, under a plan with that `conjugate`."""
+    source = copies.without_repeats(operand.conjugated() if conjugate else operand, kept_axes=2)
+    packed = copies.duplicate(source, order="C" if len(source.shape) > 2 else None)
+    return copies.repeated(packed.conjugated() if conjugate else packed, operand.shape)
+
+
+def _run(
+    backend: Backend,
+    plan: ProductPlan,
+    alpha: complex,
+    a: View,
+    b: View,
+    beta: complex,
+    c: View,
+    tuned: bool,
+) -> None:
+    if plan.conjugate:
+        alpha, beta = alpha.conjugate(), beta.conjugate()
+    for c_part, a_part, b_part in _batches(plan, c, a, b) if plan.loops else [(c, a, b)]:
+        left, right = (b_part, a_part) if plan.swap else (a_part, b_part)
+        backend.gemm(plan.call, alpha, left, right, beta, c_part, tuned)
+
+
+def _batches(plan: ProductPlan, *views: View) -> Iterator[tuple[View, ...]]:
+    for index in itertools.product(*(range(axis[0]) for axis in plan.loops)):
+        yield tuple(
+            view.window(
+                view.shape,
+                view.strides,
+                sum(at * axis[which] for at, axis in zip(index, plan.loops, strict=True)),
+            )
+            for which, view in enumerate(views, start=1)
+        )

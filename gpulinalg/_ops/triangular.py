@@ -1,0 +1,118 @@
+"""The triangular inverse."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from gpulinalg._backends.protocol import Triangle
+from gpulinalg._backends.view import View
+from gpulinalg._dtypes import compute_type
+from gpulinalg._layout import Order, leading_dimension, nearest_order
+from gpulinalg._ops import arguments, copies, transfers
+from gpulinalg._ops.operands import Operand, check_out, common_backend, views_overlap
+from gpulinalg.errors import LibraryError, SingularMatrixError
+
+
+def trtri(a: Operand, lower: object, unit: object, out: Operand | None, method: object) -> Operand:
+    vendor = arguments.choice("trtri", "method", method, ("auto", "vendor")) == "vendor"
+    lower = arguments.switch("trtri", "lower", lower)
+    unit = arguments.switch("trtri", "unit_diagonal", unit)
+    dtype = compute_type("trtri: a", a.dtype)
+    if len(a.shape) < 2 or a.shape[-1] != a.shape[-2]:
+        problem = f"a has shape {a.shape}, which is not square"
+        raise arguments.refusal(
+            "trtri", "a", a.shape, problem, "Pass an array of shape (..., n, n)"
+        )
+    if out is not None:
+        check_out("trtri", out, a.shape, dtype)
+    backend = common_backend("trtri", a=a, out=out)
+    if not unit:
+        _refuse_zero_diagonal(a)
+
+    source = transfers.place(backend, a, dtype)
+    order: Order = "C" if len(a.shape) > 2 else nearest_order(source.shape, source.strides)
+    if not isinstance(out, View) or not copies.is_plain(out) or not _stored_order(out):
+        work = copies.empty(backend, a.shape, dtype, order)
+    else:
+        work = out
+    if work.size:
+        (_invert_by_vendor if vendor else _invert_by_substitution)(work, source, lower, unit)
+        # Also after a solve, whose zeros an Inf or a NaN in the triangle would have spoilt.
+        backend.keep_triangle(work, lower, unit)
+    if out is None:
+        return work if isinstance(a, View) else transfers.to_host(work)
+    transfers.assign(out, work)
+    return out
+
+
+def singular(routine: str, index: int, batch: tuple[int, ...] = ()) -> SingularMatrixError:
+    entry = ", ".join(map(str, (*batch, index, index)))
+    return SingularMatrixError(
+        f"{routine}: the matrix is singular, because its diagonal entry a[{entry}] is zero.",
+        index=index,
+        batch_index=batch or None,
+    )
+
+
+def _refuse_zero_diagonal(a: Operand) -> None:
+    """Before anything is written, so that a failure loses nothing even when `out` is `a`."""
+    diagonal = transfers.to_host(a.diagonal()) if isinstance(a, View) else a.diagonal(0, -2, -1)
+    if not diagonal.all():
+        *batch, index = np.argwhere(diagonal == 0)[0].tolist()
+        raise singular("trtri", index, tuple(batch))
+
+
+def _stored_order(view: View) -> tuple[Order, int] | None:
+    """The order and leading dimension with which BLAS can address the matrices."""
+    orders: tuple[Order, Order] = ("F", "C")
+    for order in orders:
+        if ld := leading_dimension(view.shape, view.strides, view.dtype.itemsize, order):
+            return order, ld
+    return None
+
+
+def _as_stored(view: View, lower: bool, unit: bool) -> tuple[Order, Triangle]:
+    """BLAS sees a row-major matrix as its transpose, which has the other triangle."""
+    stored = _stored_order(view)
+    assert stored is not None
+    order, ld = stored
+    return order, Triangle(view.shape[-1], ld, lower == (order == "F"), unit)
+
+
+def _matrices(view: View) -> Iterator[View]:
+    for index in np.ndindex(view.shape[:-2]):
+        offset = sum(at * stride for at, stride in zip(index, view.strides, strict=False))
+        yield view.window(view.shape[-2:], view.strides[-2:], offset)
+
+
+def invert_in_place(routine: str, matrix: View, lower: bool, unit: bool) -> None:
+    """The vendor's routine on one matrix that BLAS can address."""
+    info = matrix.backend.trtri(_as_stored(matrix, lower, unit)[1], matrix)
+    if info > 0:
+        raise singular(routine, info - 1)
+    if info < 0:
+        raise LibraryError(
+            f"{routine}: the library rejected its argument {-info}, which had passed our checks.",
+            routine=routine,
+        )
+
+
+def _invert_by_vendor(work: View, source: View, lower: bool, unit: bool) -> None:
+    copies.copy(work, source)
+    for matrix in _matrices(work):
+        invert_in_place("trtri", matrix, lower, unit)
+
+
+def _invert_by_substitution(work: View, source: View, lower: bool, unit: bool) -> None:
+    """Solve A X = I. That is stable on ill-conditioned triangles, where Xtrtri loses digits."""
+    if not _stored_order(source) or views_overlap(work, source):
+        source = copies.duplicate(source, order="C" if len(source.shape) > 2 else None)
+    order, triangle = _as_stored(source, lower, unit)
+    work_order, result = _as_stored(work, lower, unit)
+    copies.fill(work, 0)
+    copies.fill(work.diagonal(), 1)
+    for a, x in zip(_matrices(source), _matrices(work), strict=True):
+        work.backend.trsm(triangle, "N" if order == work_order else "T", a, result.n, x, result.ld)
+    # The solve ignored conjugation, which commutes with the inverse.
+    if source.conj != work.conj:
+        copies.copy(work, work.conjugated())

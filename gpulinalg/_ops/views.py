@@ -1,0 +1,78 @@
+"""Views and assignments that need more than arithmetic on strides."""
+
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from gpulinalg._backends.view import View
+from gpulinalg._dtypes import DType, HostArray, check_conversion, native, storage_type
+from gpulinalg._layout import Shape, broadcast_strides, contiguous_strides, reshaped_strides
+from gpulinalg._ops import arguments, copies, transfers
+from gpulinalg._ops.operands import Operand, check_writable, common_backend
+
+
+def reshaped(view: View, requested: Any) -> View:
+    """In C order. A view where the strides allow it, and otherwise a copy."""
+    given = arguments.lengths("reshape", requested)
+    known = prod(n for n in given if n != -1)
+    fillable = given.count(-1) == 1 and known > 0
+    shape = tuple(view.size // known if n == -1 and fillable else n for n in given)
+    if min(shape, default=0) < 0 or prod(shape) != view.size:
+        problem = f"an array of shape {view.shape} cannot take the shape {given}"
+        fix = f"Use lengths whose product is {view.size}, of which one may be -1"
+        raise arguments.refusal("reshape", "shape", given, problem, fix)
+    itemsize = view.dtype.itemsize
+    strides = reshaped_strides(view.shape, view.strides, itemsize, shape)
+    if strides is None:
+        view, strides = copies.duplicate(view, order="C"), contiguous_strides(shape, itemsize, "C")
+    return view.window(shape, strides)
+
+
+def imaginary_part(view: View) -> View:
+    """Read-only where no view exists, so that a write cannot be lost in a copy."""
+    if view.dtype.kind != "c":
+        zeros = copies.empty(view.backend, view.shape, view.dtype)
+        copies.fill(zeros, 0)
+        return zeros.frozen()
+    return copies.duplicate(view).stored_part(1).frozen() if view.conj else view.stored_part(1)
+
+
+def element(routine: str, value: HostArray, dtype: DType) -> HostArray:
+    """A 0-d value as `dtype`. An integer type must hold it exactly."""
+    with np.errstate(all="ignore"):
+        converted = value.astype(native(dtype))
+    if dtype.kind in "iu" and converted.item() != value.item():
+        problem = f"the value {value.item()} does not fit {dtype}"
+        limits = np.iinfo(dtype)
+        fix = f"Use an integer from {limits.min} to {limits.max}"
+        raise arguments.refusal(routine, "value", value.item(), problem, fix)
+    return converted
+
+
+def store(routine: str, target: View, value: Operand) -> None:
+    """target[...] = value, with broadcasting."""
+    check_writable(routine, "the array", target)
+    storage_type(f"{routine}: the value", value.dtype)
+    is_scalar = isinstance(value, np.ndarray) and value.ndim == 0
+    check_conversion(routine, value.dtype, target.dtype, explicit=is_scalar)
+    backend = common_backend(routine, array=target, value=value)
+    # As in NumPy, the value may have extra leading axes of length 1.
+    extra = max(len(value.shape) - len(target.shape), 0)
+    shape: Shape = value.shape[extra:] if prod(value.shape[:extra]) == 1 else value.shape
+    if broadcast_strides(shape, shape, target.shape) is None:
+        problem = f"a value of shape {value.shape} cannot fill an array of shape {target.shape}"
+        fix = f"Pass a value that broadcasts to {target.shape}"
+        raise arguments.refusal(routine, "value", value.shape, problem, fix)
+
+    if isinstance(value, np.ndarray):
+        if is_scalar:
+            copies.fill(target, element(routine, value, target.dtype))
+            return
+        if value.shape == target.shape:
+            transfers.upload(target, value)
+            return
+        value = transfers.place(backend, value, native(target.dtype))
+    strides = broadcast_strides(shape, value.strides[extra:], target.shape)
+    assert strides is not None
+    copies.copy(target, value.window(target.shape, strides))

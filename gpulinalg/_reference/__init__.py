@@ -1,0 +1,1 @@
+"""What gl.blas and gl.lapack are made of."""

@@ -1,0 +1,179 @@
+"""Devices, streams and memory, as users see them."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+from gpulinalg._backends import foreign, selection
+from gpulinalg._backends.protocol import Backend, Queue
+from gpulinalg._ops import arguments
+
+
+class Device:
+    """A GPU or the CPU. `with device:` makes it current in this thread.
+
+    It compares equal to its name, "cuda:0" or "cpu".
+    """
+
+    __slots__ = ("_name",)
+
+    def __init__(self, name: "str | Device") -> None:
+        self._name = backend_for(name).name
+
+    @classmethod
+    def _unopened(cls, name: str) -> "Device":
+        device = object.__new__(cls)
+        device._name = name
+        return device
+
+    @property
+    def description(self) -> str:
+        """The hardware's name, such as "NVIDIA H200"."""
+        return backend_for(self).description
+
+    def __enter__(self) -> "Device":
+        selection.scope.enter(backend_for(self))
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        selection.scope.leave()
+
+    def __str__(self) -> str:
+        return self._name
+
+    def __repr__(self) -> str:
+        return f"Device({self._name!r})"
+
+    def __eq__(self, other: object) -> bool:
+        return self._name == str(other) if isinstance(other, (Device, str)) else NotImplemented
+
+    def __hash__(self) -> int:
+        return hash(self._name)
+
+
+def backend_for(device: "str | Device | None") -> Backend:
+    if device is None:
+        return selection.current()
+    return selection.named(str(device) if isinstance(device, Device) else device)
+
+
+def device_of(backend: Backend) -> Device:
+    return Device._unopened(backend.name)
+
+
+def device(name: str | Device) -> Device:
+    """The device "cpu", "cuda" or "cuda:N". Use it in a `with` block to make it current."""
+    return Device(name)
+
+
+def devices() -> list[Device]:
+    """Every GPU that the driver shows, then the CPU. Listing a GPU does not start it."""
+    names = [f"cuda:{ordinal}" for ordinal in range(selection.gpu_census()[0])]
+    return [Device._unopened(name) for name in (*names, "cpu")]
+
+
+def current_device() -> Device:
+    """Where new arrays go, and where calls with only host operands run."""
+    return device_of(selection.current())
+
+
+class Stream:
+    """A new non-blocking stream on the current device."""
+
+    __slots__ = ("__weakref__", "_backend", "_queue")
+
+    def __init__(self) -> None:
+        self._backend = selection.current()
+        self._queue = self._backend.new_queue()
+
+    @classmethod
+    def _of(cls, backend: Backend, queue: Queue) -> "Stream":
+        wrapper = object.__new__(cls)
+        wrapper._backend, wrapper._queue = backend, queue
+        return wrapper
+
+    @property
+    def handle(self) -> int:
+        """The cudaStream_t. It is 0 for the default stream, and on the CPU."""
+        return self._queue.handle
+
+    @property
+    def device(self) -> Device:
+        return device_of(self._backend)
+
+    def synchronize(self) -> None:
+        """Wait for all work on this stream."""
+        self._queue.synchronize()
+
+    def __cuda_stream__(self) -> tuple[int, int]:
+        return 0, self.handle
+
+    def __eq__(self, other: object) -> bool:
+        return self._queue is other._queue if isinstance(other, Stream) else NotImplemented
+
+    def __hash__(self) -> int:
+        return hash(self._queue)
+
+    def __repr__(self) -> str:
+        return f"<Stream {self.handle:#x} on {self._backend.name}>"
+
+
+def current_stream() -> Stream:
+    """This thread's stream on the current device: the legacy default, outside `gl.stream`."""
+    backend = selection.current()
+    return Stream._of(backend, backend.thread.queue)
+
+
+@contextmanager
+def stream(s: Any) -> Iterator[Stream]:
+    """Make a stream, and its device, current in this thread.
+
+    `s` is a stream of gpulinalg, cuda.core, CuPy or PyTorch.
+    """
+    chosen = s if isinstance(s, Stream) else Stream._of(*foreign.adopt_stream(s))
+    thread = chosen._backend.thread
+    previous, thread.queue = thread.queue, chosen._queue
+    try:
+        with chosen.device:
+            yield chosen
+    finally:
+        thread.queue = previous
+
+
+def synchronize() -> None:
+    """Wait for all work on every device that gpulinalg has used."""
+    selection.current()
+    for backend in list(selection.opened.values()):
+        backend.synchronize()
+
+
+class MemoryInfo(NamedTuple):
+    """Bytes: `used` by our arrays, `cached` in our pool, and `free` and `total` on the device."""
+
+    used: int
+    cached: int
+    free: int
+    total: int
+
+
+def memory_info() -> MemoryInfo:
+    """The current device's memory."""
+    backend = selection.current()
+    return MemoryInfo(
+        backend.used_bytes, backend.cached_bytes(), backend.free_bytes(), backend.total_bytes
+    )
+
+
+def free_unused_memory() -> None:
+    """Wait for the current device, and give its cached memory back for others to use."""
+    selection.current().free_cache()
+
+
+def set_memory_limit(nbytes: int | None) -> None:
+    """Cap `memory_info().used` on the current device, or lift the cap with None."""
+    if nbytes is not None:
+        nbytes = arguments.integer("set_memory_limit", "nbytes", nbytes)
+        if nbytes < 0:
+            problem, fix = f"nbytes={nbytes} is negative", "Use 0 or more, or None"
+            raise arguments.refusal("set_memory_limit", "nbytes", nbytes, problem, fix)
+    selection.current().limit_bytes = nbytes

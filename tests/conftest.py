@@ -1,0 +1,83 @@
+"""The suite runs on the default device. With GPULINALG_DEVICE=cuda, a missing GPU is a failure."""
+
+import os
+import tempfile
+import warnings
+
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, settings
+
+import gpulinalg as gl
+
+pytest.register_assert_rewrite("judging", "storage")
+
+for _name, _examples in (("quick", 150), ("thorough", 3000)):
+    settings.register_profile(
+        _name,
+        max_examples=_examples,
+        derandomize=True,
+        database=None,
+        deadline=None,
+        suppress_health_check=list(HealthCheck),
+    )
+settings.load_profile("quick")
+
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+if "GPULINALG_CACHE_DIR" not in os.environ:
+    _kernel_cache = tempfile.TemporaryDirectory()
+    os.environ["GPULINALG_CACHE_DIR"] = _kernel_cache.name
+
+
+@pytest.fixture(scope="session", autouse=True)
+def device():
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "gpulinalg is running on the CPU")
+        return gl.current_device()
+
+
+@pytest.fixture(autouse=True)
+def _skip_without_gpu(request, device):
+    if request.node.get_closest_marker("gpu") and device == "cpu":
+        pytest.skip("needs an NVIDIA GPU, and the current device is the CPU")
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+@pytest.fixture(params=["host", "device"])
+def put(request):
+    """Leaves an array on the host, or puts it on the device."""
+    return np.asarray if request.param == "host" else gl.asarray
+
+
+@pytest.fixture
+def vendor_calls(monkeypatch):
+    """The gemm calls that reach the seam, as (descriptor, A's address, B's, C's)."""
+    backend = gl.empty(0)._view.backend
+    calls, gemm = [], backend.gemm
+
+    def spy(call, alpha, a, b, beta, c, tuned):
+        calls.append((call, a.ptr, b.ptr, c.ptr))
+        gemm(call, alpha, a, b, beta, c, tuned)
+
+    monkeypatch.setattr(backend, "gemm", spy)
+    return calls
+
+
+@pytest.fixture
+def stall():
+    """Queues tens of milliseconds of work on the current stream."""
+    a, out = gl.ones((4096, 4096)), gl.empty((4096, 4096))
+
+    def queue_slow_work():
+        for _ in range(15):
+            gl.gemm(a, a, out=out)
+
+    # Loading a kernel or creating a handle waits for the device, which would hide a fault.
+    queue_slow_work()
+    gl.ones((64, 64)) @ gl.ones((64, 64))
+    gl.synchronize()
+    return queue_slow_work

@@ -1,0 +1,220 @@
+"""Arrays and streams shared with other libraries."""
+
+import gc
+
+import numpy as np
+import pytest
+from storage import DTYPES, Interface, random
+
+import gpulinalg as gl
+
+gpu = pytest.mark.gpu
+
+
+@pytest.fixture
+def cupy():
+    return pytest.importorskip("cupy")
+
+
+@pytest.fixture
+def torch():
+    return pytest.importorskip("torch")
+
+
+@pytest.fixture
+def jnp():
+    pytest.importorskip("jax").config.update("jax_enable_x64", True)
+    return pytest.importorskip("jax.numpy")
+
+
+def test_numpy_takes_a_cpu_array_with_no_copy():
+    x = gl.ones((3, 4), device="cpu")
+    shared = np.from_dlpack(x[:, 1::2])
+    x[0, 1] = 5
+    del x
+    assert shared[0, 0] == 5
+    assert not hasattr(gl.ones(1, device="cpu"), "__cuda_array_interface__")
+
+
+@pytest.mark.parametrize("view", [lambda x: x.H, lambda x: x[::-1]])
+def test_conjugated_and_reversed_views_need_a_copy(view):
+    x = view(gl.asarray([[1j, 2], [3, 4]]))
+    with pytest.raises(BufferError, match="copy=True"):
+        x.__dlpack__()
+    assert np.array_equal(np.from_dlpack(x, device="cpu", copy=True), x.get())
+
+
+@gpu
+def test_the_interface_never_hides_a_conjugate():
+    with pytest.raises(BufferError, match="conjugated"):
+        gl.ones(2, complex).conj().__cuda_array_interface__  # noqa: B018
+    assert gl.empty((0, 3)).__cuda_array_interface__["data"] == (0, False)
+
+
+@gpu
+@pytest.mark.parametrize(("offset", "typestr"), [(8, "<c16"), (3, "<f8"), (0, ">c8"), (1, ">f8")])
+def test_any_alignment_and_byte_order(rng, offset, typestr):
+    values = random(rng, (4, 4), typestr, True)
+    room = gl.asarray(np.frombuffer(bytes(offset) + values.tobytes(), np.uint8))
+    odd = Interface(room, offset, typestr=typestr, shape=(4, 4), strides=None)
+    gl.gemm(odd, odd, beta=2, out=odd)
+    assert np.array_equal(
+        np.frombuffer(room.get()[offset:], typestr), (values @ values + 2 * values).flat
+    )
+    gl.gemm(odd, odd, alpha=0, out=odd)
+    assert not room.get().any()
+
+
+@gpu
+def test_a_read_only_interface_is_not_written():
+    x = gl.ones((2, 2))
+    with pytest.raises(gl.ArgumentError, match="read-only"):
+        gl.gemm(x, x, out=Interface(x, data=(x.ptr, True)))
+
+
+@gpu
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+def test_cupy_both_ways(cupy, rng, dtype):
+    values = random(rng, (6, 8), dtype, True)
+    theirs = cupy.asarray(values)[::-1, 1:7]
+    ours = gl.asarray(theirs)
+    assert (ours.ptr, ours.strides) == (theirs.data.ptr, theirs.strides)
+    product = gl.gemm(theirs, theirs)
+    for back in (cupy.asarray(product.T), cupy.from_dlpack(product.T)):
+        assert back.data.ptr == product.ptr
+        assert np.array_equal(back.get().T, values[::-1, 1:7] @ values[::-1, 1:7])
+    assert gl.gemm(product, cupy.eye(6, dtype=dtype), out=theirs) is theirs
+    assert np.array_equal(theirs.get(), product.get())
+
+
+@gpu
+@pytest.mark.parametrize("dtype", ["bool", "int8", "uint16", "int64"])
+def test_foreign_integers_become_float64(cupy, dtype):
+    result = gl.gemm(cupy.ones((2, 3), dtype), cupy.broadcast_to(cupy.ones(1, dtype), (3, 2)))
+    assert result.dtype == np.float64
+    assert np.all(result.get() == 3)
+
+
+@gpu
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+def test_torch_both_ways(torch, rng, dtype):
+    values = random(rng, (6, 8), dtype, True)
+    theirs = torch.from_numpy(values).cuda()[1:, 2:]
+    assert gl.asarray(theirs).ptr == theirs.data_ptr()
+    product = gl.gemm(theirs.mH, theirs)
+    for back in (torch.from_dlpack(product), torch.as_tensor(product, device="cuda")):
+        assert back.data_ptr() == product.ptr
+        assert np.array_equal(back.cpu().numpy(), values[1:, 2:].conj().T @ values[1:, 2:])
+    out = torch.zeros_like(back)
+    gl.gemm(theirs.mH, theirs, out=out.conj())
+    assert torch.equal(out.conj(), back)
+
+
+@gpu
+def test_torchs_lazy_negation_and_unsupported_tensors(torch):
+    negated = torch.tensor([1 + 2j], device="cuda").conj().imag
+    assert gl.asarray(negated).get() == -2
+    with pytest.raises(gl.ArgumentError, match="detach"):
+        gl.asarray(torch.ones(2, device="cuda", requires_grad=True))
+    for dtype in (torch.float16, torch.bfloat16):
+        with pytest.raises(gl.DTypeError):
+            gl.asarray(torch.ones(2, device="cuda", dtype=dtype))
+
+
+@gpu
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+def test_jax_both_ways(jnp, rng, dtype):
+    values = random(rng, (6, 6), dtype, True)
+    theirs = jnp.asarray(values)
+    ours = gl.asarray(theirs)
+    assert ours.ptr == theirs.unsafe_buffer_pointer()
+    product = ours @ theirs
+    back = jnp.from_dlpack(product)
+    assert back.unsafe_buffer_pointer() == product.ptr
+    assert np.array_equal(back, values @ values)
+    for out, words in ((theirs, "JAX"), (ours, "read-only")):
+        with pytest.raises(gl.ArgumentError, match=words):
+            gl.gemm(product, product, out=out)
+
+
+@gpu
+def test_empty_arrays_both_ways(cupy, torch):
+    for library, theirs in (
+        (cupy, cupy.empty((0, 3))),
+        (torch, torch.empty((0, 3), device="cuda")),
+    ):
+        assert tuple(library.from_dlpack(gl.asarray(theirs)).shape) == (0, 3)
+
+
+@gpu
+def test_an_export_keeps_the_memory(cupy):
+    gc.collect()
+    before = gl.memory_info().used
+    theirs = cupy.from_dlpack(gl.full(1000, 3.0))
+    gl.zeros(1000)
+    assert theirs.sum() == 3000
+    del theirs
+    assert gl.memory_info().used == before
+
+
+@gpu
+def test_cupys_current_stream_is_waited_for(cupy, stall):
+    x = cupy.zeros((64, 64))
+    x.fill(1)
+    with cupy.cuda.Stream(non_blocking=True) as stream:
+        gl.synchronize()
+        with gl.stream(stream):
+            assert gl.current_stream().handle == stream.ptr
+            stall()
+        x.fill(2)
+        assert np.all(gl.gemm(x, x).get() == 256)
+
+
+@gpu
+def test_torchs_current_stream_is_waited_for(torch, stall):
+    x = torch.ones((64, 64), device="cuda", dtype=torch.float64)
+    gl.asarray(x)
+    stream = torch.cuda.Stream()
+    with torch.cuda.stream(stream):
+        gl.synchronize()
+        with gl.stream(stream):
+            assert gl.current_stream().handle == stream.cuda_stream
+            stall()
+        x.fill_(2)
+        assert np.all(gl.gemm(x, x).get() == 256)
+
+
+@gpu
+def test_an_export_is_ordered_for_the_consumer(cupy, stall):
+    x = gl.zeros(1000)
+    cupy.from_dlpack(x)
+    with gl.stream(gl.Stream()):
+        stall()
+        x[...] = 5
+    with cupy.cuda.Stream(non_blocking=True):
+        assert np.all(cupy.from_dlpack(x).get() == 5)
+
+
+@gpu
+def test_a_dropped_foreign_input_outlives_its_product(cupy, stall):
+    x = cupy.ones((64, 64))
+    cupy.full((64, 64), np.nan)
+    with gl.stream(gl.Stream()):
+        stall()
+        product = gl.gemm(x, x)
+    del x
+    spoilers = [cupy.full((64, 64), np.nan) for _ in range(8)]
+    assert np.all(product.get() == 64)
+    del spoilers
+
+
+@gpu
+def test_a_cuda_core_stream():
+    from cuda.core import Device
+
+    owner = Device(int(str(gl.current_device())[5:]))
+    owner.set_current()
+    stream = owner.create_stream()
+    with gl.stream(stream):
+        assert gl.current_stream().handle == int(stream.handle)
+        assert float(gl.ones(3) @ gl.ones(3)) == 3

@@ -1,0 +1,190 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from judging import assert_product
+from storage import DTYPES, Stored, dtypes, host, lengths, random, rngs, scalars, storages
+
+import gpulinalg as gl
+
+methods = st.sampled_from(["auto", "vendor"])
+
+
+@st.composite
+def product_shapes(draw):
+    m, n, k = draw(lengths), draw(lengths), draw(lengths)
+    batch = draw(st.one_of(st.just([]), st.lists(st.integers(0, 3), max_size=3)))
+
+    def operand(matrix):
+        if draw(st.integers(0, 7)) == 7:
+            return (k,)
+        kept = batch[draw(st.integers(0, len(batch))) :]
+        return (*(draw(st.sampled_from([length, length, 1])) for length in kept), *matrix)
+
+    return operand((m, k)), operand((k, n))
+
+
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+@pytest.mark.parametrize("with_out", [False, True])
+@given(data=st.data(), shapes=product_shapes(), rng=rngs, exact=st.booleans(), method=methods)
+def test_any_layout_matches_numpy(dtype, with_out, data, shapes, rng, exact, method):
+    a, b = (random(rng, shape, dtype, exact) for shape in shapes)
+    stored = [Stored(x, data.draw(storages(x.ndim))) for x in (a, b)]
+    alpha, beta, before, out = data.draw(scalars(dtype.kind == "c")), 0, None, None
+    if with_out:
+        beta = data.draw(scalars(dtype.kind == "c"))
+        before = random(rng, np.shape(a @ b), dtype, exact)
+        out = Stored(
+            before if beta else np.full_like(before, np.nan), data.draw(storages(before.ndim))
+        )
+
+    views = [x.view for x in stored]
+    result = gl.gemm(*views, alpha=alpha, beta=beta, out=out and out.view, method=method)
+
+    assert_product(result, a, b, alpha, beta, before)
+    if exact:
+        assert np.array_equal(host(result), alpha * (a @ b) + (beta * before if beta else 0))
+    for operand in stored:
+        operand.assert_untouched()
+    if out:
+        assert result is out.view
+        out.assert_padding_untouched()
+    else:
+        on_device = any(isinstance(view, gl.Array) for view in views)
+        assert type(result) is (gl.Array if on_device else np.ndarray)
+        assert result.dtype == dtype
+        packed = [np.empty(result.shape, dtype, order).strides for order in "CF"]
+        assert result.strides in packed or not result.size
+
+
+@given(data=st.data(), rng=rngs, alpha=scalars(True))
+def test_promotion(data, rng, alpha):
+    kinds = st.one_of(dtypes, st.sampled_from(["int32", "int64", "uint8"]).map(np.dtype))
+    a, b = (random(rng, (3, 3), data.draw(kinds), True) for _ in range(2))
+    floats = [x.dtype if x.dtype.kind in "fc" else np.float64 for x in (a, b)]
+    result = gl.gemm(*(Stored(x, data.draw(storages(2))).view for x in (a, b)), alpha=alpha)
+    assert result.dtype == np.result_type(*floats, alpha)
+    assert np.array_equal(host(result), alpha * (a.astype(complex) @ b))
+
+
+@given(data=st.data(), dtype=dtypes, rng=rngs, on_device=st.booleans(), beta=scalars(False))
+def test_out_may_overlap_the_operands(data, dtype, rng, on_device, beta):
+    values = random(rng, (9, 9), dtype, True)
+    parent = gl.asarray(values) if on_device else values.copy()
+    blocks = []
+    for _ in range(3):
+        row, column, flip = data.draw(st.tuples(*[st.integers(0, 5)] * 2, st.booleans()))
+        key = np.s_[row : row + 4, column : column + 4]
+        blocks.append([x[key].T if flip else x[key] for x in (parent, values)])
+    (a, host_a), (b, host_b), (c, host_c) = blocks
+    gl.gemm(a, b, beta=beta, out=c)
+    host_c[...] = host_a @ host_b + beta * host_c
+    assert np.array_equal(host(parent), values)
+
+
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+@pytest.mark.parametrize("a_view", ["conj", "T", "H"])
+@pytest.mark.parametrize("orders", ["CC", "CF", "FC", "FF"])
+def test_blocks_reach_blas_without_a_copy(vendor_calls, dtype, a_view, orders):
+    a, b = (gl.ones((20, 20), dtype, order=order)[2:9, 3:10] for order in orders)
+    a = a.conj() if a_view == "conj" else getattr(a, a_view)
+    result = gl.gemm(a, b)
+    ((_, *addresses),) = vendor_calls
+    assert sorted(addresses) == sorted([a.ptr, b.ptr, result.ptr])
+    assert np.array_equal(result.get(), np.full((7, 7), 7))
+
+
+def test_flags_and_leading_dimensions_come_from_strides(vendor_calls):
+    a, b, out = (gl.ones(shape, order="F") for shape in [(4, 8), (4, 6), (10, 6)])
+    gl.gemm(a.T, b, out=out[:8])
+    ((call, *addresses),) = vendor_calls
+    assert call[1:9] == ("T", "N", 8, 6, 4, 4, 4, 10)
+    assert addresses == [a.ptr, b.ptr, out.ptr]
+
+
+def test_a_small_out_is_staged_rather_than_a_tall_operand_copied(vendor_calls):
+    x = gl.full((500, 3), 1j)
+    out = gl.empty((3, 3), complex, order="F")
+    gl.gemm(x.H, x, out=out)
+    assert vendor_calls[0][1:3] == (x.ptr, x.ptr)
+    assert np.array_equal(out.get(), np.full((3, 3), 500))
+
+
+def test_a_broadcast_batch_is_one_call(vendor_calls):
+    gl.gemm(gl.ones((5, 4, 2, 3)), gl.ones((3, 6)))
+    assert [call.batch for call, *_ in vendor_calls] == [20]
+
+
+def test_an_axis_of_length_one_has_an_arbitrary_stride(put):
+    a, b = put(np.ones((1, 2, 1), complex)), put(np.ones((1, 3, 1), complex))
+    assert np.array_equal(host(gl.gemm(a, b.conj().mT)), np.ones((1, 2, 3)))
+
+
+@pytest.mark.parametrize(("filling", "beta", "expected"), [(7.0, 2, 14), (np.nan, 0, 0)])
+def test_an_empty_sum_only_scales_out(put, filling, beta, expected):
+    out = put(np.full((3, 3), filling))
+    gl.gemm(put(np.ones((3, 0))), put(np.ones((0, 3))), beta=beta, out=out)
+    assert np.array_equal(host(out), np.full((3, 3), expected))
+
+
+def test_broadcast_operand(put):
+    b = np.broadcast_to([[3.0], [4.0]], (2, 2))
+    assert np.array_equal(host(gl.gemm(put([[1, 2]]), b)), [[11, 11]])
+
+
+def test_steps_in_both_axes(put):
+    a = put(np.arange(16.0).reshape(4, 4))[::2, ::2]
+    assert np.array_equal(host(gl.gemm(a, np.eye(2))), [[0, 2], [8, 10]])
+
+
+def test_large_batch_in_place(put):
+    a = put(np.ones((2, 999, 999)))
+    gl.gemm(a, a, out=a)
+    assert np.all(host(a) == 999)
+
+
+def test_alpha_zero_reads_neither_operand(put):
+    a, out = put(np.full((3, 3), np.nan)), put(np.ones((3, 3)))
+    gl.gemm(a, a, alpha=0, beta=2, out=out)
+    assert np.all(host(out) == 2)
+
+
+def test_single_precision_is_not_reduced(put):
+    a = np.full((128, 128), 1 + 2**-12, np.float32)
+    assert np.array_equal(host(gl.gemm(put(a), np.eye(128, dtype=np.float32))), a)
+
+
+def test_lists_booleans_and_array_scalars():
+    assert np.array_equal(gl.gemm([[True, False]], [[2], [3]], alpha=np.float32(2)), [[4]])
+    assert gl.gemm([1, 2], [3, 4], alpha=gl.asarray(2.0)) == 22
+
+
+def test_numpy_scalars_do_not_change_the_precision():
+    a = np.ones((2, 2), np.float32)
+    assert gl.gemm(a, a, alpha=np.float64(2)).dtype == np.float32
+    assert gl.gemm(a, a, alpha=np.complex128(2)).dtype == np.complex64
+
+
+def test_same_input_same_bits(rng):
+    x, y = (gl.asarray(rng.standard_normal((100_003, width))) for width in (8, 7))
+    assert len({(x.T @ y).get().tobytes() for _ in range(5)}) == 1
+
+
+def test_operators(rng):
+    a, b = rng.integers(-3, 4, (2, 4, 4)).astype(float)
+    x = gl.asarray(a)
+    for product in (x @ b, a @ gl.asarray(b), np.matmul(x, b), a.tolist() @ gl.asarray(b)):
+        assert np.array_equal(product.get(), a @ b)
+    same = x
+    x @= b
+    assert x is same
+    assert np.array_equal(x.get(), a @ b)
+    with pytest.raises(TypeError, match=r"\.get\(\)"):
+        a @= x
+
+
+@pytest.mark.gpu
+def test_result_past_two_to_the_31_elements():
+    result = gl.gemm(gl.ones((65536, 1), "float32"), gl.ones((1, 32769), "float32"))
+    assert np.all(result[-1].get() == 1)
+    assert np.all((result @ gl.ones(32769, "float32")).get() == 32769)

@@ -1,0 +1,96 @@
+"""Every kernel compiles with NVRTC, and the disk cache holds. No GPU is needed."""
+
+import itertools
+import stat
+
+import numpy as np
+import pytest
+from storage import DTYPES
+from wheels import require
+
+import gpulinalg as gl
+from gpulinalg._backends.cuda.kernels import compiler, tall_plan
+from gpulinalg._backends.protocol import Gemm
+
+ELF = b"\x7fELF"
+
+
+@pytest.fixture(autouse=True)
+def _nvrtc():
+    require(compiler._nvrtc, "NVRTC")
+
+
+@pytest.fixture
+def elementwise():
+    return pytest.importorskip("gpulinalg._backends.cuda.kernels.elementwise")
+
+
+def test_elementwise_compiles_for_every_type(elementwise):
+    pairs = [(dtype, dtype) for dtype in DTYPES] + [
+        ("complex64", "complex128"),
+        ("uint8", "float32"),
+    ]
+    pairs += [("complex128", name) for name in elementwise.C_TYPES]
+    for target, source in pairs:
+        program = elementwise.program(np.dtype(target), np.dtype(source))
+        assert compiler.cubin(program, 75).startswith(ELF)
+
+
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+@pytest.mark.parametrize("long_axis", "mnk")
+def test_tall_kernels_compile(dtype, long_axis):
+    widest = tall_plan.MAX_REAL_WIDTH // tall_plan.parts_of(dtype)
+    cases = [((1, 2), "NT", 0, 80), ((7, 8), "TN", 1, 90), ((widest, widest - 1), "NN", 0, 100)]
+    for widths, ops, misaligned, architecture in cases:
+        sizes = list(widths)
+        sizes.insert("mnk".index(long_axis), 1_000_000)
+        m, n, k = sizes
+        call = Gemm(dtype, *ops, m, n, k, m if ops[0] == "N" else k, k if ops[1] == "N" else n, m)
+        addresses = dict.fromkeys("abc", misaligned * dtype.itemsize % 16)
+        plan = tall_plan.plan_tall(tall_plan.tall_form(call), dtype, addresses, bool(misaligned))
+        assert compiler.cubin(plan.program, architecture).startswith(ELF)
+
+
+def test_every_plan_fits_the_shared_memory_of_an_a100():
+    for dtype, p, q, op in itertools.product(DTYPES, range(1, 33), range(1, 33), "NT"):
+        for m, n, k in [(p, q, 10**6), (10**6, q, p), (q, 10**6, p)]:
+            if form := tall_plan.tall_form(Gemm(dtype, op, op, m, n, k, *[10**6] * 3)):
+                plan = tall_plan.plan_tall(form, dtype, dict.fromkeys("abc", 0), True)
+                assert plan.shared_bytes <= 163 * 1024
+
+
+@pytest.fixture
+def compilations(monkeypatch, tmp_path):
+    monkeypatch.setenv("GPULINALG_CACHE_DIR", str(tmp_path))
+    done, compile_file = [], compiler._compile
+    monkeypatch.setattr(compiler, "_compile", lambda *job: done.append(job) or compile_file(*job))
+    return done
+
+
+@pytest.fixture
+def program(elementwise):
+    return elementwise.program(DTYPES[0], DTYPES[0])
+
+
+def test_the_cache_is_private_and_keyed_on_the_architecture(compilations, program, tmp_path):
+    assert compiler.cubin(program, 80) == compiler.cubin(program, 80) != compiler.cubin(program, 90)
+    assert len(compilations) == 2
+    assert stat.S_IMODE((tmp_path / "kernels").stat().st_mode) == 0o700
+
+
+def test_a_truncated_entry_is_compiled_again(compilations, program, tmp_path):
+    code = compiler.cubin(program, 80)
+    (entry,) = (path for path in tmp_path.rglob("*") if path.is_file())
+    entry.write_bytes(entry.read_bytes()[:500])
+    assert compiler.cubin(program, 80) == compiler.cubin(program, 80) == code
+    assert len(compilations) == 2
+
+
+def test_an_unusable_cache_is_no_error(compilations, program, tmp_path):
+    (tmp_path / "kernels").write_text("a file in the way")
+    assert compiler.cubin(program, 80).startswith(ELF)
+
+
+def test_a_failed_compilation_gives_the_log(program):
+    with pytest.raises(gl.DeviceError, match="gpu-architecture"):
+        compiler.cubin(program, 11)

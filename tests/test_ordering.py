@@ -1,0 +1,100 @@
+"""Ordering and lifetime on a GPU. Slow work goes in front, so that a missing wait shows."""
+
+import gc
+import weakref
+
+import numpy as np
+import pytest
+from processes import run_script
+
+import gpulinalg as gl
+
+pytestmark = pytest.mark.gpu
+
+
+def test_a_read_waits_for_a_write_on_another_stream(stall):
+    x = gl.zeros(1000)
+    with gl.stream(gl.Stream()):
+        stall()
+        x[...] = 5
+    assert np.all(x.get() == 5)
+
+
+def test_a_write_waits_for_a_read_on_another_stream(stall):
+    x = gl.ones((64, 64))
+    with gl.stream(gl.Stream()):
+        stall()
+        product = x @ x
+    x[...] = 0
+    assert np.all(product.get() == 64)
+
+
+def test_dropped_inputs_outlive_their_product(stall):
+    a = gl.ones((64, 64))
+    with gl.stream(gl.Stream()):
+        stall()
+        product = a @ a
+    del a
+    with gl.stream(gl.Stream()):
+        spoilers = [gl.full((64, 64), np.nan) for _ in range(8)]
+    spoilers += [gl.full((64, 64), np.nan) for _ in range(8)]
+    assert np.all(product.get() == 64)
+
+
+def test_an_array_does_not_keep_every_stream_that_used_it():
+    x, queues = gl.ones(4), []
+    for _ in range(50):
+        with gl.stream(gl.Stream()) as stream:
+            x.get()
+            queues.append(weakref.ref(stream._queue))
+    gc.collect()
+    assert sum(queue() is not None for queue in queues) <= 10
+
+
+def test_the_pool_keeps_memory_until_asked():
+    gl.empty(1 << 27, "uint8")
+    gl.synchronize()
+    cached = gl.memory_info().cached
+    gl.free_unused_memory()
+    assert gl.memory_info().cached <= cached - (1 << 26)
+
+
+def test_a_full_device_recovers():
+    held = gl.empty(1 << 28, "uint8")
+    with pytest.raises(gl.OutOfMemoryError) as caught:
+        gl.empty(gl.memory_info().total - 1000, "uint8")
+    assert caught.value.used >= held.nbytes
+    assert float(gl.ones(3) @ gl.ones(3)) == 3
+
+
+def test_a_forked_child_is_told_to_spawn():
+    result = run_script("""
+        import os, gpulinalg as gl
+        x = gl.ones(3)
+        if os.fork() == 0:
+            try:
+                x.get()
+            except gl.DeviceError as error:
+                del x
+                print(error, flush=True)
+            os._exit(0)
+        os.wait()
+        print(float(x @ x))
+    """)
+    assert result.stdout.endswith("'spawn' method.\n3.0\n")
+
+
+def test_an_earlier_fault_is_reported_as_one():
+    result = run_script("""
+        import gpulinalg as gl
+        x = gl.ones((64, 64))
+        handle, wild = gl.raw.cublas_handle(), 256
+        gl.raw.cublas.cublasDgemm(handle, 0, 0, 64, 64, 64, 1, wild, 64, x, 64, 0, x, 64)
+        try:
+            (x @ x).get()
+        except gl.DeviceError as error:
+            print(error)
+    """)
+    assert "earlier work" in result.stdout
+    assert "must restart" in result.stdout
+    assert (result.returncode, result.stderr) == (0, "")

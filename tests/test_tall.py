@@ -1,0 +1,96 @@
+"""Tall-skinny products. On a GPU with fast FP64 these run our own kernels."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from judging import assert_product
+from storage import DTYPES, Storage, Stored, random, rngs, scalars
+
+import gpulinalg as gl
+from gpulinalg._backends.cuda.kernels.tall_plan import MAX_REAL_WIDTH, MIN_ROWS, parts_of
+
+# Each example compiles a kernel.
+fewer = settings(max_examples=settings().max_examples // 6)
+heights = st.sampled_from([-1, 0, 1, 63, 64, 1000, 4097]).map(lambda extra: MIN_ROWS + extra)
+
+
+def widths(dtype):
+    widest = MAX_REAL_WIDTH // parts_of(dtype)
+    return st.integers(1, 9) | st.integers(1, widest + 1) | st.just(widest)
+
+
+tall_storages = st.builds(
+    Storage,
+    order=st.sampled_from("CF"),
+    margins=st.sampled_from([(0, 0), (0, 0), (1, 0), (0, 1), (0, 4), (2, 3)]),
+    conjugated=st.booleans(),
+)
+
+
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+@pytest.mark.parametrize("form", ["X.H @ Y", "X @ S"])
+@fewer
+@given(data=st.data(), rows=heights, rng=rngs, exact=st.booleans())
+def test_any_width_and_layout(dtype, form, data, rows, rng, exact):
+    draw = data.draw
+    p, q = draw(widths(dtype)), draw(widths(dtype))
+    inner = form == "X.H @ Y"
+    shapes = [(rows, p), (rows, q), (p, q)] if inner else [(rows, p), (p, q), (rows, q)]
+    x, b, before = (random(rng, shape, dtype, exact) for shape in shapes)
+    alpha = draw(scalars(dtype.kind == "c").filter(bool))
+    beta = draw(st.just(0) | scalars(dtype.kind == "c"))
+    old = before if beta else np.full_like(before, np.nan)
+    left, right, out = (Stored(values, draw(tall_storages)) for values in (x, b, old))
+
+    gl.gemm(left.view.H if inner else left.view, right.view, alpha=alpha, beta=beta, out=out.view)
+
+    a = x.conj().T if inner else x
+    assert_product(out.view, a, b, alpha, beta, before)
+    if exact:
+        assert np.array_equal(out.view.get(), alpha * (a @ b) + beta * before)
+    left.assert_untouched()
+    right.assert_untouched()
+    out.assert_padding_untouched()
+
+
+@pytest.mark.parametrize(
+    ("dtype", "p", "q"), [("f8", 8, 7), ("f8", 1, 1), ("f4", 3, 2), ("c16", 5, 9)]
+)
+@pytest.mark.parametrize("order", "CF")
+def test_long_sums_are_exact(rng, dtype, p, q, order):
+    """Long enough that every block runs its pipeline round several times."""
+    rows = 12_000_001 // (p + q) if dtype != "f4" else 1_500_001
+    x, y = (np.asarray(random(rng, (rows, n), dtype, True), order=order) for n in (p, q))
+    s = random(rng, (p, q), dtype, True)
+    ours_x, ours_y = gl.asarray(x), gl.asarray(y)
+    assert np.array_equal((ours_x.H @ ours_y).get(), x.conj().T @ y)
+    assert np.array_equal((ours_x @ s).get(), x @ s)
+    assert np.array_equal(gl.gemm(ours_x, s, alpha=-1, beta=1, out=ours_y).get(), y - x @ s)
+
+
+@pytest.mark.parametrize("width", [1, 3, 7])
+def test_nan_stays_in_its_own_row_and_column(width):
+    x = np.ones((MIN_ROWS + 5, width))
+    x[100, -1], x[-1, 0] = np.nan, np.inf
+    s = np.ones((width, width))
+    ours = gl.asarray(x)
+    with np.errstate(invalid="ignore"):
+        np.testing.assert_array_equal((ours @ s).get(), x @ s)
+        np.testing.assert_array_equal((ours.T @ ours).get(), x.T @ x.copy())
+
+
+@pytest.mark.gpu
+def test_auto_takes_our_kernel_and_vendor_does_not(monkeypatch):
+    from gpulinalg._backends.cuda.kernels.tall import TallKernel
+
+    x = gl.ones((1_000_000, 8))
+    if not x._view.backend._tall.available:
+        pytest.skip("this GPU has slow FP64, and takes the vendor's path")
+    kinds = []
+    monkeypatch.setattr(TallKernel, "run", lambda self, *_: kinds.append(self._plan.form.kind))
+    for method in ("auto", "vendor"):
+        gl.gemm(x.T, x[:, :7], method=method)
+        gl.gemm(x, gl.eye(8), method=method)
+        gl.gemm(gl.eye(8), x.T, method=method)
+    assert kinds == ["inner", "apply", "apply"]

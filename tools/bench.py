@@ -1,0 +1,47 @@
+"""Measure gpulinalg beside CuPy, PyTorch, JAX and the vendor's routines, in one run.
+
+Exit status: 0 if every target holds, 1 if one does not, 2 if there is no GPU.
+"""
+
+import argparse
+import json
+import sys
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
+
+from benchmark import machine, report, rows, tall_sweep
+
+import gpulinalg as gl
+
+TARGETS = {
+    "T1": rows.tall_inner,
+    "T2": rows.tall_apply,
+    "T3": tall_sweep.sweep,
+    "T4": rows.large_products,
+    "T17": rows.import_time,
+}
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rows", nargs="+", choices=TARGETS, default=list(TARGETS))
+    parser.add_argument("--json", type=Path, metavar="FILE", help="also write every figure here")
+    options = parser.parse_args()
+    try:
+        device = gl.device("cuda")
+    except gl.DeviceError as error:
+        print(error, file=sys.stderr)
+        return 2
+    with device:
+        setting = machine.describe()
+        results = [row for name in options.rows for row in TARGETS[name](setting)]
+    if options.json:
+        figures = {"machine": setting._asdict(), "rows": [row.as_json() for row in results]}
+        options.json.write_text(json.dumps(figures, indent=1))
+    report.show(setting, results)
+    return 0 if all(row.holds for row in results) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,60 @@
+"""How everything is timed, and what a measured row holds."""
+
+import statistics
+import time
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+import gpulinalg as gl
+
+OURS = "gpulinalg"
+Call = Callable[[], Any]
+
+
+@dataclass
+class Row:
+    target: str
+    job: str
+    ms: dict[str, float]
+    goal: str
+    holds: bool = False
+    group: str = ""  # Rows of one group are summarised together in the table.
+    copy_fraction: float | None = None
+    extra_mib: float | None = None
+    best_peer: str = field(init=False)
+    speedup: float = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.best_peer = min((name for name in self.ms if name != OURS), key=self.ms.__getitem__)
+        self.speedup = self.ms[self.best_peer] / self.ms[OURS]
+
+    def as_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+def _ms_a_call(call: Call, count: int) -> float:
+    gl.synchronize()
+    start = time.perf_counter()
+    for _ in range(count - 1):
+        call()
+    last = call()
+    if hasattr(last, "block_until_ready"):  # JAX may not have reached the GPU yet.
+        last.block_until_ready()
+    gl.synchronize()
+    return (time.perf_counter() - start) / count * 1e3
+
+
+def median_ms(calls: dict[str, Call], rounds: int = 9, short_run: int = 50) -> dict[str, float]:
+    """Warmed up and interleaved. Work under 1 ms runs `short_run` times back to back."""
+    counts = {}
+    for name, call in calls.items():
+        _ms_a_call(call, 1)
+        counts[name] = short_run if _ms_a_call(call, 2) < 1 else 3
+    times: dict[str, list[float]] = {name: [] for name in calls}
+    names = list(calls)
+    for turn in range(rounds):
+        # The order rotates, so that nobody always meets a GPU that another has heated.
+        for name in names[turn % len(names) :] + names[: turn % len(names)]:
+            times[name].append(_ms_a_call(calls[name], counts[name]))
+    return {name: statistics.median(values) for name, values in times.items()}
