@@ -291,7 +291,9 @@ def unwrap_output(routine: str, name: str, value: Any) -> Operand:
 
 def unwrap_scalar(routine: str, name: str, value: Any) -> complex:
     """A number, or a 0-d array of any library, which is downloaded."""
-    if type(value) not in (int, float) and getattr(value, "ndim", None) == 0:
+    if type(value) is float or (type(value) is int and -(2**53) < value < 2**53):
+        return float(value)
+    if getattr(value, "ndim", None) == 0:
         operand = unwrap(routine, name, value)
         value = transfers.to_host(operand) if isinstance(operand, View) else operand
     return arguments.scalar(routine, name, value)

@@ -58,7 +58,7 @@ class Queue:
 
 class _ThreadQueue(threading.local):
     def __init__(self, default: Queue) -> None:
-        self.queue = default
+        self.queue: Any = default  # of the backend's own kind
 
 
 class Backend(ABC):
@@ -91,6 +91,7 @@ class Backend(ABC):
             return self._allocate(nbytes)
         except BaseException as error:
             self.released(nbytes)
+            # Made here, so that its figures leave this request out.
             if isinstance(error, MemoryError):
                 raise self.out_of_memory(nbytes) from None
             raise

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from math import prod
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeAlias
 
 from gpulinalg._dtypes import BLAS_TYPES, DType
 from gpulinalg._layout import Shape, Strides
@@ -11,6 +11,9 @@ from gpulinalg._overlap import Region
 
 if TYPE_CHECKING:
     from gpulinalg._backends.protocol import Backend
+
+# All that a plan can depend on: shape, strides, conj, dtype, the address modulo 16, and readonly.
+Form: TypeAlias = tuple[Shape, Strides, bool, DType, int, bool]
 
 
 class Memory:
@@ -52,6 +55,10 @@ class View:
     @property
     def size(self) -> int:
         return prod(self.shape)
+
+    @property
+    def form(self) -> Form:
+        return self.shape, self.strides, self.conj, self.dtype, self.ptr & 15, self.readonly
 
     @property
     def region(self) -> Region:

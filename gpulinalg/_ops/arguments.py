@@ -86,8 +86,6 @@ def shape(routine: str, value: Any) -> Shape:
 
 def scalar(routine: str, name: str, value: Any) -> float | complex:
     """A float, or a complex if the value's type is complex."""
-    if type(value) is float:
-        return value
     if isinstance(value, np.ndarray) and value.ndim == 0:
         value = value[()]
     if not isinstance(value, (int, numbers.Number, np.bool_)):

@@ -7,18 +7,21 @@ from typing import NamedTuple
 import numpy as np
 
 from gpulinalg._backends.protocol import Gemm, Op
-from gpulinalg._dtypes import COMPLEX64, DType, compute_type
+from gpulinalg._backends.view import Form
+from gpulinalg._dtypes import BLAS_TYPES, COMPLEX64, DType, compute_type
 from gpulinalg._layout import (
     Axis,
     Order,
     Shape,
     Strides,
+    alignment,
     contiguous_strides,
     leading_dimension,
     merged_axes,
     nearest_order,
 )
 from gpulinalg._ops.arguments import refusal
+from gpulinalg._overlap import overlaps_itself
 
 
 class Layout(NamedTuple):
@@ -160,6 +163,26 @@ def plan_product(
                 # On a tie, an operand that BLAS can address is not the one to copy.
                 candidates.append(((cost + copied, copied), plan))
     return min(candidates, key=lambda candidate: candidate[0])[1]
+
+
+@lru_cache(maxsize=1024)
+def plan_without_copies(
+    a: Form, b: Form, out: Form | None
+) -> tuple[ProductPlan, Shape, Strides] | None:
+    """The plan and the result's layout, if the call is valid and its views serve as they are."""
+    dtype, size = a[3], a[3].itemsize
+    for shape, strides, _, own_type, address, _ in (a, b, out or a):
+        if own_type != dtype or 0 in shape or alignment(address, shape, strides, size) < size:
+            return None
+    if dtype not in BLAS_TYPES:
+        return None
+    shape = result_shape(a[0], b[0])
+    if out and (out[0] != shape or out[5] or overlaps_itself(shape, out[1], size)):
+        return None
+    plan = plan_product(dtype, a[:3], b[:3], out and out[:3], None)
+    if plan.copy_a or plan.copy_b or (plan.new_order if out else plan.conjugate):
+        return None
+    return plan, shape, contiguous_strides(shape, size, plan.new_order or "C")
 
 
 def _plan_for(

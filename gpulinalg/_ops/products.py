@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterator
+from math import prod
 
 import numpy as np
 
@@ -11,9 +12,15 @@ from gpulinalg._dtypes import DType
 from gpulinalg._layout import Order, Shape, nearest_order
 from gpulinalg._ops import arguments, copies, transfers
 from gpulinalg._ops.operands import Operand, check_out, common_backend, views_overlap
-from gpulinalg._ops.product_plan import ProductPlan, plan_product, result_shape, result_type
+from gpulinalg._ops.product_plan import (
+    ProductPlan,
+    plan_product,
+    plan_without_copies,
+    result_shape,
+    result_type,
+)
 
-_METHODS = ("auto", "vendor")
+_TUNED = {"auto": True, "vendor": False}
 _OPT_IN_METHODS = ("3m", "emulated")
 
 
@@ -21,10 +28,13 @@ def gemm(
     a: Operand, b: Operand, alpha: complex, beta: complex, out: Operand | None, method: object
 ) -> Operand:
     """Check everything, then compute. `alpha` and `beta` are each a float or a complex."""
-    if isinstance(method, str) and method in _OPT_IN_METHODS:
-        problem = f"method={method!r} is not available in this version"
-        raise arguments.refusal("gemm", "method", method, problem, "Use 'auto' or 'vendor'")
-    tuned = arguments.choice("gemm", "method", method, _METHODS) == "auto"
+    tuned = _TUNED.get(method) if isinstance(method, str) else None
+    if tuned is None:
+        raise _bad_method(method)
+    if type(a) is View and type(b) is View:
+        done = _multiply_as_they_are(a, b, alpha, beta, out, tuned)
+        if done is not None:
+            return done
     dtype = result_type(a.dtype, b.dtype, type(alpha) is complex or type(beta) is complex)
     shape = result_shape(a.shape, b.shape)
     if out is not None:
@@ -51,6 +61,43 @@ def gemm(
     ):
         return transfers.to_host(result)
     return result
+
+
+def _bad_method(method: object) -> Exception:
+    planned = isinstance(method, str) and method in _OPT_IN_METHODS
+    state = "not available in this version" if planned else "not valid"
+    problem = f"method={arguments.shown(method)} is {state}"
+    return arguments.refusal("gemm", "method", method, problem, "Use 'auto' or 'vendor'")
+
+
+def _multiply_as_they_are(
+    a: View, b: View, alpha: complex, beta: complex, out: Operand | None, tuned: bool
+) -> View | None:
+    """The usual call, with its checks on layouts cached. None sends a call the long way round.
+
+    The long way takes more host time than a mid-sized product takes on a GPU.
+    """
+    backend, dtype = a.memory.backend, a.dtype
+    if out is None:
+        planned = plan_without_copies(a.form, b.form, None) if beta == 0 else None
+    elif type(out) is View and out.memory.backend is backend:
+        planned = plan_without_copies(a.form, b.form, out.form)
+    else:
+        return None
+    complex_scalar = type(alpha) is complex or type(beta) is complex
+    if not planned or b.memory.backend is not backend or (complex_scalar and dtype.kind != "c"):
+        return None
+    plan, shape, strides = planned
+    if alpha != 1 or beta != 0:
+        alpha = arguments.rounded("gemm", "alpha", alpha, dtype)
+        beta = arguments.rounded("gemm", "beta", beta, dtype)
+    if alpha == 0 or (out is not None and (views_overlap(out, a) or views_overlap(out, b))):
+        return None
+    if out is None:
+        memory = backend.allocate(prod(shape) * dtype.itemsize)
+        out = View(memory, memory.ptr, shape, strides, dtype)
+    _run(backend, plan, alpha, a, b, beta, out, tuned)
+    return out
 
 
 def scale(out: Operand, beta: complex) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from gpulinalg._backends.cuda import exports
-from gpulinalg._backends.cuda.driver import Context, check, cu, fault_among
+from gpulinalg._backends.cuda.driver import Context, check, cu
 from gpulinalg._backends.cuda.handles import ThreadResources
 from gpulinalg._backends.cuda.kernels.elementwise import Elementwise
 from gpulinalg._backends.cuda.kernels.loader import Loader
@@ -15,10 +15,9 @@ from gpulinalg._backends.cuda.kernels.tall import TallProducts
 from gpulinalg._backends.cuda.memory import (
     Pool,
     PooledMemory,
-    PoolExhaustedError,
-    Returns,
     Workspace,
 )
+from gpulinalg._backends.cuda.ordering import Job, sweep_returns
 from gpulinalg._backends.cuda.streams import LEGACY_STREAM, CudaQueue, OwnStream
 from gpulinalg._backends.cuda.transfers import transfer
 from gpulinalg._backends.protocol import Backend, Gemm, Op, Rows, Triangle
@@ -26,7 +25,7 @@ from gpulinalg._backends.view import Memory, View
 from gpulinalg._bindings import c_types, cublas, cusolver
 from gpulinalg._bindings.library import INSTALL_CURE
 from gpulinalg._dtypes import HostArray
-from gpulinalg.errors import DeviceError, LibraryError
+from gpulinalg.errors import DeviceError
 
 _OPS = {op: int(c_types.cublasOperation_t[f"CUBLAS_OP_{op}"]) for op in "NTC"}
 _LEFT = c_types.cublasSideMode_t.CUBLAS_SIDE_LEFT
@@ -39,48 +38,6 @@ def _flags(triangle: Triangle) -> tuple[int, int]:
         fill.CUBLAS_FILL_MODE_LOWER if triangle.lower else fill.CUBLAS_FILL_MODE_UPPER,
         diag.CUBLAS_DIAG_UNIT if triangle.unit else diag.CUBLAS_DIAG_NON_UNIT,
     )
-
-
-class _Job:
-    """The one way onto a stream: `with _Job(backend, written, *read) as queue:`."""
-
-    __slots__ = ("_backend", "_queue", "_read", "_written")
-
-    def __init__(self, backend: "CudaBackend", written: Any, *read: Any) -> None:
-        self._backend = backend
-        self._queue = backend.queue
-        self._written = written
-        self._read = read
-
-    def __enter__(self) -> CudaQueue:
-        queue = self._queue
-        queue.context.__enter__()
-        try:
-            if self._backend.returns.waiting:
-                self._backend.returns.sweep()
-            if self._written is not None:
-                queue.follow(self._written.usage.uses)
-            for memory in self._read:
-                queue.follow(memory.usage.writes)
-        except BaseException:
-            queue.context.__exit__()
-            raise
-        return queue
-
-    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        queue = self._queue
-        try:
-            if self._written is not None:
-                self._written.usage.note(queue, wrote=True)
-            for memory in self._read:
-                memory.usage.note(queue, wrote=False)
-            # A library reports an earlier kernel's fault under a status of its own.
-            if isinstance(error, LibraryError) and (fault := fault_among(*cu.cuCtxSynchronize())):
-                raise fault from error
-            if isinstance(error, PoolExhaustedError):
-                raise self._backend.out_of_memory(*error.args) from None
-        finally:
-            queue.context.__exit__()
 
 
 class CudaBackend(Backend):
@@ -99,32 +56,26 @@ class CudaBackend(Backend):
         self._default_queue = CudaQueue(context, 0)
         super().__init__(self._default_queue)
         with context:
-            self.pool = Pool(context)
-        self.returns = Returns()
+            self.pool = Pool(context, self.out_of_memory)
         self._queues: weakref.WeakValueDictionary[int, CudaQueue] = weakref.WeakValueDictionary()
         self._resources = ThreadResources(self.pool)
         loader = Loader(context)
         self._elementwise = Elementwise(loader)
         self._tall = TallProducts(loader)
 
-    @property
-    def queue(self) -> CudaQueue:
-        return self.thread.queue  # type: ignore[return-value]
-
     def _allocate(self, nbytes: int) -> Memory:
         with self.context:
-            return PooledMemory(self, self.pool, nbytes, self.queue)
+            return PooledMemory(self, self.pool, nbytes, self.thread.queue)
 
     def free_bytes(self) -> int:
         with self.context:
-            return int(check(cu.cuMemGetInfo)[0])
+            return int(check(cu.cuMemGetInfo))
 
     def cached_bytes(self) -> int:
         with self.context:
             return self.pool.figure("RESERVED_MEM_CURRENT") - self.pool.figure("USED_MEM_CURRENT")
 
     def free_cache(self) -> None:
-        self.synchronize()
         with self.context:
             self.pool.trim()
 
@@ -144,44 +95,44 @@ class CudaBackend(Backend):
     def synchronize(self) -> None:
         with self.context:
             check(cu.cuCtxSynchronize)
-            self.returns.sweep()
+            sweep_returns()
 
     def users_handle(self, binding: Any) -> int:
-        with _Job(self, None) as queue:
+        with Job(self.thread.queue, None) as queue:
             handle = self._resources.users_handle(binding, queue)
         # Raw calls do not pass through us, so the handle's context must stay current.
         check(cu.cuCtxSetCurrent, self.context.handle)
         return handle
 
     def upload(self, target: View, source: HostArray, rows: Rows) -> None:
-        with _Job(self, target.memory) as queue:
+        with Job(self.thread.queue, target.memory) as queue:
             transfer(queue, target.ptr, source.ctypes.data, rows, to_device=True)
 
     def download(self, target: HostArray, source: View, rows: Rows) -> None:
-        with _Job(self, None, source.memory) as queue:
+        with Job(self.thread.queue, None, source.memory) as queue:
             transfer(queue, source.ptr, target.ctypes.data, rows, to_device=False)
 
     def copy(self, target: View, source: View) -> None:
-        with _Job(self, target.memory, source.memory) as queue:
+        with Job(self.thread.queue, target.memory, source.memory) as queue:
             self._elementwise.copy(queue, target, source)
 
     def fill(self, target: View, value: HostArray) -> None:
-        with _Job(self, target.memory) as queue:
+        with Job(self.thread.queue, target.memory) as queue:
             self._elementwise.fill(queue, target, value)
 
     def scale(self, target: View, factor: complex) -> None:
-        with _Job(self, target.memory) as queue:
+        with Job(self.thread.queue, target.memory) as queue:
             self._elementwise.scale(queue, target, factor)
 
     def keep_triangle(self, target: View, lower: bool, unit: bool) -> None:
-        with _Job(self, target.memory) as queue:
+        with Job(self.thread.queue, target.memory) as queue:
             self._elementwise.keep_triangle(queue, target, lower, unit)
 
     def gemm(
         self, call: Gemm, alpha: complex, a: View, b: View, beta: complex, c: View, tuned: bool
     ) -> None:
         resources = self._resources
-        with _Job(self, c.memory, a.memory, b.memory) as queue:
+        with Job(self.thread.queue, c.memory, a.memory, b.memory) as queue:
             kernel = self._tall.kernel_for(call, a.ptr, b.ptr, c.ptr, beta != 0) if tuned else None
             if kernel:
                 kernel.run(queue, alpha, a.ptr, b.ptr, beta, c.ptr, resources.workspace(queue).ptr)
@@ -203,7 +154,7 @@ class CudaBackend(Backend):
 
     def trsm(self, triangle: Triangle, op: Op, a: View, columns: int, b: View, ldb: int) -> None:
         uplo, diag = _flags(triangle)
-        with _Job(self, b.memory, a.memory) as queue:
+        with Job(self.thread.queue, b.memory, a.memory) as queue:
             handle = self._resources.cublas(queue)
             one, _ = self._resources.scalars(a.dtype, 1, 0)
             cublas.TRSM[a.dtype](
@@ -212,7 +163,7 @@ class CudaBackend(Backend):
             )  # fmt: skip
 
     def trtri(self, triangle: Triangle, a: View) -> int:
-        with _Job(self, a.memory) as queue:
+        with Job(self.thread.queue, a.memory) as queue:
             handle, data_type = self._resources.cusolver(queue), cusolver.DATA_TYPES[a.dtype]
             matrix = (handle, *_flags(triangle), triangle.n, data_type, a.ptr, triangle.ld)
             on_device, on_host = ctypes.c_size_t(), ctypes.c_size_t()
@@ -236,4 +187,4 @@ class CudaBackend(Backend):
 
     def export_cuda_interface(self, view: View) -> dict[str, Any]:
         with self.context:
-            return exports.cuda_interface(view, self.queue)
+            return exports.cuda_interface(view, self.thread.queue)

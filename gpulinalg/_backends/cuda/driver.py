@@ -48,9 +48,9 @@ def fault_among(status: Any) -> DeviceError | None:
 
 
 def check(function: Callable[..., Any], *arguments: Any) -> Any:
-    """Call the driver and return its result, if it has one."""
-    status, *results = function(*arguments)
-    if status:
+    """Call the driver and return its first result, if it has one."""
+    results = function(*arguments)
+    if status := results[0]:
         raise fault_among(status) or LibraryError(
             f"{function.__name__} returned {status.name} (CUDA driver status {int(status)}).",
             library="CUDA driver",
@@ -58,7 +58,7 @@ def check(function: Callable[..., Any], *arguments: Any) -> Any:
             status=int(status),
             status_name=status.name,
         )
-    return results[0] if len(results) == 1 else results
+    return results[1] if len(results) > 1 else None
 
 
 def count_gpus() -> tuple[int, str]:

@@ -47,11 +47,14 @@ class ThreadResources(threading.local):
     def __init__(self, pool: Pool) -> None:
         self._pool = pool
         self._workspace: Workspace | None = None
-        self._cublas_has_workspace = False
+        self._cublas = 0
+        self._cublas_queue: CudaQueue | None = None  # set while the handle has the workspace
         self._handles: dict[tuple[object, bool], Handle] = {}
         self._scalars = ctypes.create_string_buffer(48)
         # cuDoubleComplex needs 16-byte alignment on the host too, and ctypes promises 8.
         self._scalar_offset = -ctypes.addressof(self._scalars) % 16
+        first = ctypes.addressof(self._scalars) + self._scalar_offset
+        self._scalar_addresses = first, first + 16
 
     def _handle(self, binding: Any, queue: CudaQueue, for_user: bool = False) -> Handle:
         handle = self._handles.get((binding, for_user))
@@ -62,20 +65,18 @@ class ThreadResources(threading.local):
     def workspace(self, queue: CudaQueue) -> Workspace:
         """Each stream gets its own: the last one goes back to the pool behind its stream's work."""
         if self._workspace is None or self._workspace.queue is not queue:
-            self._workspace = None
-            self._cublas_has_workspace = False
+            self._workspace = self._cublas_queue = None
             self._workspace = Workspace(self._pool, WORKSPACE_BYTES, queue)
         return self._workspace
 
     def cublas(self, queue: CudaQueue) -> int:
-        workspace = self.workspace(queue)
-        handle = self._handle(cublas, queue)
-        if not self._cublas_has_workspace:
+        if self._cublas_queue is not queue:
+            workspace, handle = self.workspace(queue), self._handle(cublas, queue)
             # In this order, because setting the stream drops the workspace.
             handle.set_queue(queue)
             cublas.set_workspace(handle.value, workspace.ptr, workspace.nbytes)
-            self._cublas_has_workspace = True
-        return handle.value
+            self._cublas_queue, self._cublas = queue, handle.value
+        return self._cublas
 
     def cusolver(self, queue: CudaQueue) -> int:
         handle = self._handle(cusolver, queue)
@@ -97,5 +98,4 @@ class ThreadResources(threading.local):
         _SCALAR_PAIRS[dtype].pack_into(
             self._scalars, self._scalar_offset, alpha.real, alpha.imag, beta.real, beta.imag
         )
-        address = ctypes.addressof(self._scalars) + self._scalar_offset
-        return address, address + 16
+        return self._scalar_addresses

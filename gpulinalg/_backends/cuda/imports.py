@@ -30,11 +30,11 @@ def from_cuda_interface(owner: Any, open_gpu: Opener, ordinal_if_empty: int) -> 
     backend = open_gpu(ordinal)
     shape, dtype = tuple(map(int, interface["shape"])), np.dtype(interface["typestr"])
     strides = interface.get("strides") or contiguous_strides(shape, dtype.itemsize, "C")
-    queue, producer = backend.queue, interface.get("stream")
+    queue, producer = backend.thread.queue, interface.get("stream")
     if producer is not None and producer != queue.protocol_handle:
         with backend.context:
             queue.wait_for(cu.CUstream(producer))
-    memory = ForeignMemory(backend, ptr, owner, queue, backend.returns)
+    memory = ForeignMemory(backend, ptr, owner, queue)
     return View(memory, ptr, shape, tuple(map(int, strides)), dtype, readonly=bool(readonly))
 
 
@@ -46,7 +46,7 @@ def from_dlpack(owner: Any, backend: Any) -> View:
     protocol = SimpleNamespace(
         __dlpack__=owner.__dlpack__, __dlpack_device__=owner.__dlpack_device__
     )
-    queue = backend.queue
+    queue = backend.thread.queue
     with backend.context:
         tensor = StridedMemoryView.from_dlpack(protocol, queue.protocol_handle)
     shape, dtype = tuple(tensor.shape), tensor.dtype
@@ -54,7 +54,7 @@ def from_dlpack(owner: Any, backend: Any) -> View:
         strides = contiguous_strides(shape, dtype.itemsize, "C")
     else:
         strides = tuple(stride * dtype.itemsize for stride in tensor.strides)
-    memory = ForeignMemory(backend, tensor.ptr, tensor, queue, backend.returns)
+    memory = ForeignMemory(backend, tensor.ptr, tensor, queue)
     return View(memory, tensor.ptr, shape, strides, dtype, readonly=bool(tensor.readonly))
 
 

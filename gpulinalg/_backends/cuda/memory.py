@@ -1,22 +1,20 @@
 """Device memory: our stream-ordered pool, and memory borrowed from other libraries."""
 
-import threading
+from collections.abc import Callable
 
 from gpulinalg._backends.cuda.driver import Context, Finalized, check, cu
-from gpulinalg._backends.cuda.streams import CudaQueue, Event, Usage
+from gpulinalg._backends.cuda.ordering import Usage, returns, sweep_returns
+from gpulinalg._backends.cuda.streams import CudaQueue, Event
 from gpulinalg._backends.protocol import Backend
 from gpulinalg._backends.view import Memory
 from gpulinalg.errors import DeviceError, LibraryError
 
 
-class PoolExhaustedError(MemoryError):
-    """Holds the bytes asked for. The backend adds its figures before a user sees it."""
-
-
 class Pool:
     """A driver pool of our own, which keeps freed memory until it is trimmed."""
 
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: Context, out_of_memory: Callable[[int], Exception]) -> None:
+        self._out_of_memory = out_of_memory
         if not context.attribute("MEMORY_POOLS_SUPPORTED"):
             raise DeviceError(
                 f"{context.gpu_name} has no stream-ordered memory pools with this driver.",
@@ -39,10 +37,11 @@ class Pool:
                 if error.status != cu.CUresult.CUDA_ERROR_OUT_OF_MEMORY:
                     raise
             self.trim()
-        raise PoolExhaustedError(nbytes)
+        raise self._out_of_memory(nbytes)
 
     def trim(self) -> None:
         check(cu.cuCtxSynchronize)  # Frees that are still queued hold their memory.
+        sweep_returns()
         check(cu.cuMemPoolTrimTo, self.handle, 0)
 
     def figure(self, name: str) -> int:
@@ -70,7 +69,7 @@ class PooledMemory(CudaMemory):
         queue = next(reversed(self.usage.uses))
         if self.exported:
             queue.wait_for_device()
-        else:
+        elif len(self.usage.uses) > 1:
             queue.follow(self.usage.uses)
         check(cu.cuMemFreeAsync, self.ptr, queue.stream)
 
@@ -88,41 +87,20 @@ class Workspace(Finalized):
         check(cu.cuMemFreeAsync, self.ptr, self.queue.stream)
 
 
-class Returns:
-    """Other libraries' arrays that we have dropped, but that queued work still uses."""
-
-    def __init__(self) -> None:
-        self.waiting: list[tuple[Event, object]] = []
-        self._sweeping = threading.Lock()
-
-    def sweep(self) -> None:
-        if not self._sweeping.acquire(blocking=False):
-            return
-        try:
-            # The first unfinished one ends the sweep, so that a long queue costs nothing.
-            while self.waiting and not self.waiting[0][0].is_pending():
-                del self.waiting[0]
-        finally:
-            self._sweeping.release()
-
-
 class ForeignMemory(CudaMemory):
     """Its library would reuse it the moment `owner` is dropped, whatever we have queued."""
 
     foreign = True
 
-    def __init__(
-        self, backend: Backend, ptr: int, owner: object, queue: CudaQueue, returns: Returns
-    ) -> None:
+    def __init__(self, backend: Backend, ptr: int, owner: object, queue: CudaQueue) -> None:
         self.backend = backend
         self.ptr = ptr
         self.usage = Usage(queue)
         self._owner = owner
-        self._returns = returns
         self.context = queue.context
 
     def release(self) -> None:
         for queue in self.usage.uses:
             if queue.is_busy():
                 done = Event(queue.context).record(queue.stream)
-                self._returns.waiting.append((done, self._owner))
+                returns.append((done, self._owner))

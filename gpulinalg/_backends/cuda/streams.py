@@ -1,7 +1,6 @@
-"""Streams, and the bookkeeping that orders work on one block of memory across them."""
+"""Streams and events."""
 
 import itertools
-import threading
 import weakref
 from typing import Any
 
@@ -11,9 +10,7 @@ from gpulinalg._backends.protocol import Queue
 LEGACY_STREAM = 1
 
 # Orders the moments at which work was queued and waits were placed.
-_clock = itertools.count(1)
-_history_lock = threading.RLock()
-_MANY_STREAMS = 8
+clock = itertools.count(1)
 
 
 class Event(Finalized):
@@ -80,38 +77,8 @@ class CudaQueue(Queue):
 
     def follow(self, history: dict["CudaQueue", int]) -> None:
         """Wait for the work in `history` that this stream has not yet waited for."""
-        if len(history) == 1 and self in history:
-            return
         for other, moment in history.copy().items():
             if other is not self and self._followed.get(other, 0) < moment:
-                now = next(_clock)
+                now = next(clock)
                 self.wait_for(other.stream)
                 self._followed[other] = now
-
-
-class Usage:
-    """When each stream last used, and last wrote, a block of memory.
-
-    A use is noted after its work is queued, so a wait placed later always covers it. Readers on
-    different streams do not wait for one another.
-    """
-
-    __slots__ = ("uses", "writes")
-
-    def __init__(self, creator: CudaQueue) -> None:
-        self.uses = {creator: next(_clock)}
-        self.writes = self.uses.copy()
-
-    def note(self, queue: CudaQueue, *, wrote: bool) -> None:
-        with _history_lock:
-            if len(self.uses) >= _MANY_STREAMS and queue not in self.uses:
-                self._forget_idle_streams()
-            self.uses[queue] = moment = next(_clock)
-            if wrote:
-                self.writes[queue] = moment
-
-    def _forget_idle_streams(self) -> None:
-        """A long-lived array must not keep every stream that ever touched it."""
-        for queue in [queue for queue in self.uses if not queue.is_busy()]:
-            del self.uses[queue]
-            self.writes.pop(queue, None)

@@ -27,16 +27,18 @@ __device__ void await_copy_groups() {
 
 // A warp's D (8 x 8) += A (8 x 4) B (4 x 8) on the FP64 tensor cores. With g = lane / 4 and
 // t = lane % 4, a lane holds A[g][t], B[t][g], D[g][2t] and D[g][2t + 1].
+// Volatile, or NVRTC 13.0 copies it into both sides of a divergent branch, which hangs the warp.
 __device__ inline void mma(double (&d)[2], double a, double b) {
-    asm("mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%0, %1}, {%2}, {%3}, {%0, %1};"
-        : "+d"(d[0]), "+d"(d[1])
-        : "d"(a), "d"(b));
+    asm volatile("mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%0, %1}, {%2}, {%3}, {%0, %1};"
+                 : "+d"(d[0]), "+d"(d[1])
+                 : "d"(a), "d"(b));
 }
 
 // Two such products with one B. Hopper has one instruction for this, at twice the rate.
 __device__ inline void mma_pair(double (&d0)[2], double (&d1)[2], double a0, double a1, double b) {
 #if __CUDA_ARCH__ >= 900
-    asm("mma.sync.aligned.m16n8k4.row.col.f64.f64.f64.f64 "
+    asm volatile(
+        "mma.sync.aligned.m16n8k4.row.col.f64.f64.f64.f64 "
         "{%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"
         : "+d"(d0[0]), "+d"(d0[1]), "+d"(d1[0]), "+d"(d1[1])
         : "d"(a0), "d"(a1), "d"(b));

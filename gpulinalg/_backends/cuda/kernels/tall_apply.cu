@@ -77,10 +77,11 @@ struct TensorProduct {
             double even[Q_TILES][2] = {}, odd[Q_TILES][2] = {};
 #pragma unroll
             for (int k = 0; k < P_TILES; ++k) {
-                const int column = 4 * k + t;
-                const bool inside = 4 * k + 3 < P || column < P;
-                const double a0 = inside ? x.at(row, column) : 0;
-                const double a1 = inside ? x.at(row + 1, column) : 0;
+                // Loading first and choosing afterwards keeps the warp in step.
+                const bool inside = 4 * k + 3 < P || 4 * k + t < P;
+                const int column = inside ? 4 * k + t : 0;
+                const double first = x.at(row, column), second = x.at(row + 1, column);
+                const double a0 = inside ? first : 0, a1 = inside ? second : 0;
 #pragma unroll
                 for (int j = 0; j < Q_TILES; ++j) mma_pair(even[j], odd[j], a0, a1, s[k][j]);
             }
@@ -89,6 +90,7 @@ struct TensorProduct {
                 update_pair(job, y, row, 8 * j + 2 * t, even[j][0], even[j][1]);
                 update_pair(job, y, row + 1, 8 * j + 2 * t, odd[j][0], odd[j][1]);
             }
+            __syncwarp();
         }
     }
 };
