@@ -128,7 +128,11 @@ def trtri_routine(letter: str) -> Callable[..., None]:
         else:
             work = copies.empty(backend, matrix.shape, check.dtype, "F")
             transfers.upload(work, matrix)
+        # cuSOLVER writes ones on a unit diagonal, where LAPACK leaves it alone.
+        diagonal = copies.duplicate(work.diagonal()) if unit else None
         triangular.invert_in_place(check.routine, work, lower, unit)
+        if diagonal is not None:
+            copies.copy(work.diagonal(), diagonal)
         transfers.assign(matrix, work)
 
     trtri, check = _publish(trtri, "lapack", letter)

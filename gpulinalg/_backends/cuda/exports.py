@@ -29,6 +29,10 @@ def cuda_interface(view: View, queue: CudaQueue) -> dict[str, Any]:
 def dlpack(view: View, consumer: CudaQueue | None, max_version: tuple[int, int] | None) -> Any:
     from cuda.core.utils import StridedMemoryView
 
-    holder = SimpleNamespace(__cuda_array_interface__=_hand_over(view, consumer), view=view)
+    interface, owner = _hand_over(view, consumer), view.memory
+    if not view.size:  # cuda.core finds the device from the address, so there must be one.
+        owner = view.backend.allocate(1)
+        interface["data"] = owner.ptr, view.readonly
+    holder = SimpleNamespace(__cuda_array_interface__=interface, owner=owner)
     exporter = StridedMemoryView.from_cuda_array_interface(holder, -1)
     return exporter.__dlpack__(max_version=max_version)

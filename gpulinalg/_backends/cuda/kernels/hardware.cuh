@@ -1,7 +1,7 @@
-// The few instructions that need inline PTX. All of them exist from sm_80.
+// The few instructions that need inline PTX. The kernels that use them need sm_80.
 #pragma once
 
-extern __shared__ __align__(16) unsigned char dynamic_shared[];
+extern __shared__ __align__(128) unsigned char dynamic_shared[];
 
 // Starts a copy from global to shared memory that passes through no register.
 template <int BYTES>
@@ -23,6 +23,20 @@ __device__ inline void close_copy_group() { asm volatile("cp.async.commit_group;
 template <int PENDING>
 __device__ void await_copy_groups() {
     asm volatile("cp.async.wait_group %0;" ::"n"(PENDING) : "memory");
+}
+
+// On Hopper, a kernel from `launch_early` may be scheduled while the one before it still runs.
+__device__ inline void let_next_kernel_start() {
+#if __CUDA_ARCH__ >= 900
+    asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
+
+// Such a kernel must call this before it touches memory.
+__device__ inline void await_previous_kernel() {
+#if __CUDA_ARCH__ >= 900
+    asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
 }
 
 // A warp's D (8 x 8) += A (8 x 4) B (4 x 8) on the FP64 tensor cores. With g = lane / 4 and

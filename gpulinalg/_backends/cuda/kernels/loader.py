@@ -3,6 +3,7 @@
 import ctypes
 import struct
 import threading
+from functools import cached_property
 from typing import Any
 
 from gpulinalg._backends.cuda.driver import Context, check, cu
@@ -17,6 +18,16 @@ class _Parameters(threading.local):
         self.buffer = ctypes.create_string_buffer(512)
         self._table = ctypes.c_void_p(ctypes.addressof(self.buffer))
         self.address = ctypes.addressof(self._table)
+
+    @cached_property
+    def early_launch(self) -> Any:
+        attribute = cu.CUlaunchAttribute()
+        attribute.id = cu.CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION
+        attribute.value.programmaticStreamSerializationAllowed = 1
+        config = cu.CUlaunchConfig()
+        config.gridDimY = config.gridDimZ = config.blockDimY = config.blockDimZ = 1
+        config.attrs, config.numAttrs = [attribute], 1
+        return config
 
 
 _parameters = _Parameters()
@@ -37,6 +48,11 @@ class Kernel:
             limit = cu.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
             check(cu.cuFuncSetAttribute, function, limit, shared_bytes)
 
+    def limit_shared_memory(self, percent: int) -> None:
+        """What shared memory does not take of a multiprocessor's storage is its L1 cache."""
+        carveout = cu.CUfunction_attribute.CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT
+        check(cu.cuFuncSetAttribute, self._function, carveout, percent)
+
     def blocks_per_multiprocessor(self) -> int:
         query = cu.cuOccupancyMaxActiveBlocksPerMultiprocessor
         return int(check(query, self._function, self._threads, self._shared_bytes))
@@ -46,6 +62,13 @@ class Kernel:
             cu.cuLaunchKernel, self._function, blocks, 1, 1, self._threads, 1, 1,
             self._shared_bytes, queue.stream, parameters, 0,
         )  # fmt: skip
+
+    def launch_early(self, queue: CudaQueue, blocks: int, parameters: int) -> None:
+        """Hides the launch behind the previous kernel. Needs sm_90: see hardware.cuh."""
+        config = _parameters.early_launch
+        config.gridDimX, config.blockDimX = blocks, self._threads
+        config.sharedMemBytes, config.hStream = self._shared_bytes, queue.stream
+        check(cu.cuLaunchKernelEx, config, self._function, parameters, 0)
 
 
 class Loader:

@@ -31,14 +31,18 @@ class TallKernel:
         form, tuning = plan.form, plan.tuning
         name = "partial_sums" if form.kind == "inner" else "apply"
         self._kernel = loader.kernel(plan.program, name, tuning.threads, plan.shared_bytes)
+        self._kernel.limit_shared_memory(tuning.shared_percent)
         multiprocessors = loader.context.attribute("MULTIPROCESSOR_COUNT")
         resident = multiprocessors * self._kernel.blocks_per_multiprocessor()
-        self._blocks = min(resident * tuning.waves, -(-form.x.rows // plan.tile_rows))
+        tiles = -(-form.x.rows // plan.tile_rows)
+        self._blocks = max(min(tiles, resident), -(-tiles // (tuning.tiles_per_block or tiles)))
         self._finish = None
         if form.kind == "inner":
             reals = form.x.columns * form.y.columns * parts_of(dtype)
             self._blocks = min(self._blocks, WORKSPACE_BYTES // (8 * reals))
-            self._finish = loader.kernel(plan.program, "finish", FINISH_THREADS)
+            finish = loader.kernel(plan.program, "finish", FINISH_THREADS)
+            early = loader.context.architecture >= 90
+            self._finish = finish.launch_early if early else finish.launch
             self._finish_blocks = -(-reals // FINISH_REALS)
 
     def run(
@@ -53,7 +57,7 @@ class TallKernel:
                 *scalars, x.conj, y.conj, self._blocks,
             )  # fmt: skip
             self._kernel.launch(queue, self._blocks, job)
-            self._finish.launch(queue, self._finish_blocks, job)
+            self._finish(queue, self._finish_blocks, job)
         else:
             x_ptr, s_ptr = (a, b) if x.name == "a" else (b, a)
             job = pack(

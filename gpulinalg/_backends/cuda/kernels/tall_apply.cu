@@ -5,8 +5,8 @@
 
 #include "tall_tile.cuh"
 
-using XTile = Tile<X_WIDTH, X_LAYOUT, X_PITCH, X_VECTOR>;
-using YTile = Tile<Y_WIDTH, Y_LAYOUT, Y_PITCH, Y_VECTOR>;
+using XTile = Tile<X_WIDTH, X_LAYOUT, X_VECTOR>;
+using YTile = Tile<Y_WIDTH, Y_LAYOUT, Y_VECTOR>;
 
 constexpr int P = XTile::REAL_WIDTH, Q = YTile::REAL_WIDTH;
 
@@ -72,7 +72,7 @@ struct TensorProduct {
     __device__ void apply(const Job& job, XTile& x, YTile& y) const {
 #pragma unroll 2
         for (int step = 0; step < TILE_ROWS / (16 * WARPS); ++step) {
-            // Taking every second row keeps bank conflicts low for odd and even pitches alike.
+            // Taking every second row keeps bank conflicts low for odd and even widths alike.
             const int row = (step * WARPS + threadIdx.x / 32) * 16 + 2 * g;
             double even[Q_TILES][2] = {}, odd[Q_TILES][2] = {};
 #pragma unroll
@@ -125,17 +125,15 @@ struct RowProduct {
 
 extern "C" __global__ void __launch_bounds__(THREADS) apply(const Job job) {
     Shared& shared = *reinterpret_cast<Shared*>(dynamic_shared);
+    Pipeline tiles(job.rows, [&](int stage, long long row) {
+        shared.x[stage].load(job.x, row, job.rows);
+        if (READS_Y) shared.y[stage].load(job.y, row, job.rows);
+    });
     const PRODUCT product(job);
-    stream_tiles(
-        job.rows,
-        [&](int stage, long long row) {
-            shared.x[stage].load(job.x, row, job.rows);
-            if (READS_Y) shared.y[stage].load(job.y, row, job.rows);
-        },
-        [&](int stage, long long row) {
-            YTile& y = shared.y[READS_Y ? stage : 0];
-            product.apply(job, shared.x[stage], y);
-            __syncthreads();
-            y.store(job.y, row, job.rows);
-        });
+    tiles.drain([&](int stage, long long row) {
+        YTile& y = shared.y[READS_Y ? stage : 0];
+        product.apply(job, shared.x[stage], y);
+        __syncthreads();
+        y.store(job.y, row, job.rows);
+    });
 }

@@ -7,8 +7,8 @@
 
 #include "tall_tile.cuh"
 
-using XTile = Tile<X_WIDTH, X_LAYOUT, X_PITCH, X_VECTOR>;
-using YTile = Tile<Y_WIDTH, Y_LAYOUT, Y_PITCH, Y_VECTOR>;
+using XTile = Tile<X_WIDTH, X_LAYOUT, X_VECTOR>;
+using YTile = Tile<Y_WIDTH, Y_LAYOUT, Y_VECTOR>;
 
 constexpr int P = XTile::REAL_WIDTH, Q = YTile::REAL_WIDTH;
 constexpr int P_TILES = divide_up(P, 8), Q_TILES = divide_up(Q, 8);
@@ -48,7 +48,7 @@ __device__ void accumulate(XTile& x, YTile& y, Sums& sums) {
     const int warp = threadIdx.x / 32, g = threadIdx.x % 32 / 4, t = threadIdx.x % 4;
 #pragma unroll 4
     for (int step = 0; step < 2 * TILE_ROWS / (WARPS * WARP_ROWS); ++step) {
-        // Taking every second row keeps bank conflicts low for odd and even pitches alike.
+        // Taking every second row keeps bank conflicts low for odd and even widths alike.
         const int row = (step / 2 * WARPS + warp) * WARP_ROWS + g / SLOT * 8 + 2 * t + step % 2;
         // A lane past the last column repeats it, and feeds only sums that nobody reads.
         double a[P_TILES], b[Q_TILES];
@@ -93,16 +93,15 @@ __device__ double real_product(const Shared& shared, int i, int j) {
 
 extern "C" __global__ void __launch_bounds__(THREADS) partial_sums(const Job job) {
     Shared& shared = *reinterpret_cast<Shared*>(dynamic_shared);
+    Pipeline tiles(job.rows, [&](int stage, long long row) {
+        shared.stages[stage].x.load(job.x, row, job.rows);
+        shared.stages[stage].y.load(job.y, row, job.rows);
+    });
+    let_next_kernel_start();
     Sums sums = {};
-    stream_tiles(
-        job.rows,
-        [&](int stage, long long row) {
-            shared.stages[stage].x.load(job.x, row, job.rows);
-            shared.stages[stage].y.load(job.y, row, job.rows);
-        },
-        [&](int stage, long long) {
-            accumulate(shared.stages[stage].x, shared.stages[stage].y, sums);
-        });
+    tiles.drain([&](int stage, long long) {
+        accumulate(shared.stages[stage].x, shared.stages[stage].y, sums);
+    });
     add_warps_in_turn(sums, shared);
 
     const double sign_x = job.conjugate_x ? -1 : 1, sign_y = job.conjugate_y ? -1 : 1;
@@ -127,6 +126,7 @@ extern "C" __global__ void __launch_bounds__(FINISH_THREADS) finish(const Job jo
 
     const int mine = threadIdx.x % FINISH_REALS, real = blockIdx.x * FINISH_REALS + mine;
     double sum = 0;
+    await_previous_kernel();
     if (real < RESULT_REALS) {
 #pragma unroll 8
         for (int block = threadIdx.x / FINISH_REALS; block < job.blocks; block += SLICES) {

@@ -42,7 +42,8 @@ class Tuning(NamedTuple):
     threads: int
     stage_bytes: int
     stages: int
-    waves: int  # The grid, in units of the blocks that the GPU holds at once.
+    tiles_per_block: int | None  # None: only as many blocks as the GPU holds at once
+    shared_percent: int  # of a multiprocessor's storage; the rest is L1 cache
 
 
 class Tile(NamedTuple):
@@ -50,10 +51,8 @@ class Tile(NamedTuple):
 
     width: int
     layout: str
-    pitch: int
     vector: int
     ld: int
-    nbytes: int
 
 
 class TallPlan(NamedTuple):
@@ -95,24 +94,19 @@ def _tile(matrix: Matrix, dtype: DType, tile_rows: int, address: int) -> Tile:
     real_width, widest = matrix.columns * parts, 16 // real_bytes
     by_rows = matrix.across == 1 or matrix.columns == 1
     ld = (matrix.down if by_rows else matrix.across) * parts
-    # Rows of a multiple of 32 bytes would all start in the same few banks, so they are padded.
-    row_padding = 0 if real_width * real_bytes % 32 else widest
     if not by_rows:
-        layout, runs, length = "COLUMNS", matrix.columns, tile_rows * parts
-        pitch = length + (4 if parts == 1 else widest)
-    elif ld == real_width and not row_padding:
-        layout, runs, length = "FLAT", 1, tile_rows * real_width
-        pitch = length
+        layout, runs = "COLUMNS", matrix.columns
     else:
-        layout, runs, length = "ROWS", tile_rows, real_width
-        pitch = length + row_padding
-    multiples = widest | address // real_bytes | length | (ld if runs > 1 else 0)
-    nbytes = runs * pitch * real_bytes
-    return Tile(matrix.columns, layout, pitch, multiples & -multiples, ld, nbytes)
+        layout, runs = ("FLAT", 1) if ld == real_width else ("ROWS", tile_rows)
+    run_length = tile_rows * real_width // runs
+    multiples = widest | address // real_bytes | run_length | (ld if runs > 1 else 0)
+    return Tile(matrix.columns, layout, multiples & -multiples, ld)
 
 
 def choose_tuning(form: Form, dtype: DType, reads_c: bool) -> Tuning:
-    return Tuning(threads=128, stage_bytes=16384, stages=2, waves=1)
+    return Tuning(
+        threads=128, stage_bytes=16384, stages=2, tiles_per_block=None, shared_percent=100
+    )
 
 
 def plan_tall(form: Form, dtype: DType, addresses: dict[str, int], reads_c: bool) -> TallPlan:
@@ -125,11 +119,14 @@ def plan_tall(form: Form, dtype: DType, addresses: dict[str, int], reads_c: bool
     row_bytes = (form.x.columns + form.y.columns) * dtype.itemsize
     tile_rows = max(round(tuning.stage_bytes / (row_bytes * step)), 1) * step
     x, y = (_tile(tall, dtype, tile_rows, addresses[tall.name]) for tall in (form.x, form.y))
-    shared_bytes = tuning.stages * x.nbytes + (tuning.stages if inner or reads_c else 1) * y.nbytes
+    columns = tuning.stages * x.width + (tuning.stages if inner or reads_c else 1) * y.width
+    shared_bytes = columns * tile_rows * dtype.itemsize
+    if inner:  # The tiles' memory ends up holding the block's sums.
+        shared_bytes = max(shared_bytes, 9 * 1024)
 
     macros: dict[str, object] = {}
     for prefix, tile in (("X", x), ("Y", y)):
-        for field in ("width", "layout", "pitch", "vector"):
+        for field in ("width", "layout", "vector"):
             macros[f"{prefix}_{field.upper()}"] = getattr(tile, field)
     if inner:
         macros.update(FINISH_THREADS=FINISH_THREADS, FINISH_REALS=FINISH_REALS)

@@ -33,23 +33,23 @@ __device__ inline Scalar multiply(Scalar a, Scalar b) {
     return {a.re * b.re - a.im * b.im, a.re * b.im + a.im * b.re};
 }
 
-// WIDTH counts elements. PITCH (from run to run here) and VECTOR (in one access) count reals.
-template <int WIDTH, Layout LAYOUT, int PITCH, int VECTOR>
-struct alignas(16) Tile {
+// WIDTH counts elements, and VECTOR the reals in one access.
+template <int WIDTH, Layout LAYOUT, int VECTOR>
+struct alignas(128) Tile {
     static constexpr int REAL_WIDTH = WIDTH * PARTS;
     static constexpr int RUNS = LAYOUT == FLAT ? 1 : LAYOUT == ROWS ? TILE_ROWS : WIDTH;
     static constexpr int RUN_LENGTH = TILE_ROWS * REAL_WIDTH / RUNS;
-    static_assert(RUN_LENGTH % VECTOR == 0 && PITCH % VECTOR == 0 && PITCH >= RUN_LENGTH);
+    static_assert(RUN_LENGTH % VECTOR == 0);
 
     struct alignas(VECTOR * sizeof(Real)) Vector {
         Real values[VECTOR];
     };
 
-    Real values[RUNS * PITCH];
+    Real values[TILE_ROWS * REAL_WIDTH];
 
-    __device__ Real& at(int row, int column) {
-        if (LAYOUT == COLUMNS) return values[column / PARTS * PITCH + row * PARTS + column % PARTS];
-        return values[row * (LAYOUT == FLAT ? REAL_WIDTH : PITCH) + column];
+    __device__ Real& at(unsigned row, unsigned column) {
+        if (LAYOUT != COLUMNS) return *swizzled(row * REAL_WIDTH + column, row / 2);
+        return *swizzled((column / PARTS * TILE_ROWS + row) * PARTS + column % PARTS, column / PARTS);
     }
 
     // Rows past the matrix's end become zeros.
@@ -78,6 +78,19 @@ struct alignas(16) Tile {
     }
 
    private:
+    // A warp reads several columns, or several pairs of rows, at once: call each a group.
+    static constexpr unsigned GROUP = LAYOUT == COLUMNS ? RUN_LENGTH : 2 * REAL_WIDTH;
+    static constexpr unsigned SECTOR = 32 / sizeof(Real);
+
+    // Groups of whole 128-byte lines would all start in one bank, so each permutes the sectors of
+    // its lines differently. Padding would also do, but slows asynchronous copies by a tenth.
+    __device__ Real* swizzled(unsigned index, unsigned group) {
+        if (GROUP % (4 * SECTOR)) return values + index;
+        return values + (index ^ (group % 2 * 2 + group / 2 % 2) * SECTOR);
+    }
+
+    __device__ Real* in_run_order(unsigned index) { return swizzled(index, index / GROUP); }
+
     static __device__ Real* corner(Tall matrix, long long row) {
         return matrix.data + row * (LAYOUT == COLUMNS ? PARTS : matrix.ld);
     }
@@ -92,7 +105,7 @@ struct alignas(16) Tile {
             if (first + THREADS > COUNT && index >= COUNT) break;
             const unsigned run = RUNS == 1 ? 0 : index / PER_RUN;
             const unsigned offset = (index - run * PER_RUN) * VECTOR;
-            action(values + run * PITCH + offset, global + run * matrix.ld + offset);
+            action(in_run_order(index * VECTOR), global + run * matrix.ld + offset);
         }
     }
 
@@ -103,29 +116,45 @@ struct alignas(16) Tile {
         for (unsigned index = threadIdx.x; index < RUNS * RUN_LENGTH; index += THREADS) {
             const unsigned run = index / RUN_LENGTH, offset = index % RUN_LENGTH;
             const unsigned row = LAYOUT == COLUMNS ? offset / PARTS : index / REAL_WIDTH;
-            action(values + run * PITCH + offset, global + run * matrix.ld + offset,
-                   first_row + row < rows);
+            action(in_run_order(index), global + run * matrix.ld + offset, first_row + row < rows);
         }
     }
 };
 
-// Calls use(stage, first_row) for each of this block's tiles, while the load(stage, first_row) of
-// the next STAGES - 1 is in flight. The order is fixed, so sums repeat bit for bit.
-template <typename Load, typename Use>
-__device__ void stream_tiles(long long rows, Load load, Use use) {
-    const long long step = (long long)gridDim.x * TILE_ROWS;
-    const long long first = (long long)blockIdx.x * TILE_ROWS;
-    int stage = 0;
+// Streams this block's tiles through STAGES buffers, in a fixed order, so sums repeat bit for bit.
+// load(stage, first_row) starts the copies of one tile. The first ones start on construction.
+template <typename Load>
+struct Pipeline {
+    const long long rows;
+    const Load load;
+    long long next_row = (long long)blockIdx.x * TILE_ROWS;
+
+    __device__ Pipeline(long long rows, Load load) : rows(rows), load(load) {
 #pragma unroll 1
-    for (long long row = first - (STAGES - 1) * step; row < rows; row += step) {
-        const long long ahead = row + (STAGES - 1) * step;
-        if (ahead < rows) load(stage, ahead);
-        close_copy_group();
-        stage = stage + 1 == STAGES ? 0 : stage + 1;
-        if (row < first) continue;
-        await_copy_groups<STAGES - 1>();
-        __syncthreads();
-        use(stage, row);
-        __syncthreads();
+        for (int stage = 0; stage < STAGES; ++stage) refill(stage);
     }
-}
+
+    // Calls use(stage, first_row) on each tile once it has arrived.
+    template <typename Use>
+    __device__ void drain(Use use) {
+        int stage = 0;
+#pragma unroll 1
+        for (long long row = (long long)blockIdx.x * TILE_ROWS; row < rows; row += step()) {
+            await_copy_groups<STAGES - 1>();
+            __syncthreads();
+            use(stage, row);
+            __syncthreads();
+            refill(stage);
+            stage = stage + 1 == STAGES ? 0 : stage + 1;
+        }
+    }
+
+   private:
+    static __device__ long long step() { return (long long)gridDim.x * TILE_ROWS; }
+
+    __device__ void refill(int stage) {
+        if (next_row < rows) load(stage, next_row);
+        close_copy_group();
+        next_row += step();
+    }
+};
