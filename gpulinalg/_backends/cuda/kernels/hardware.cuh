@@ -4,10 +4,10 @@
 extern __shared__ __align__(128) unsigned char dynamic_shared[];
 
 // Starts a copy from global to shared memory that passes through no register.
-template <int BYTES>
+template <int BYTES, bool THROUGH_L1>
 __device__ void copy_async(void* shared, const void* global) {
     const unsigned target = __cvta_generic_to_shared(shared);
-    if constexpr (BYTES == 16) {
+    if constexpr (BYTES == 16 && !THROUGH_L1) {
         asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(target), "l"(global)
                      : "memory");
     } else {
@@ -15,6 +15,12 @@ __device__ void copy_async(void* shared, const void* global) {
                      "n"(BYTES)
                      : "memory");
     }
+}
+
+// Hides a value from the optimiser, so that what is computed from it stays inside its loop.
+__device__ inline long long opaque(long long value) {
+    asm volatile("" : "+l"(value));
+    return value;
 }
 
 __device__ inline void close_copy_group() { asm volatile("cp.async.commit_group;" ::: "memory"); }
@@ -25,17 +31,12 @@ __device__ void await_copy_groups() {
     asm volatile("cp.async.wait_group %0;" ::"n"(PENDING) : "memory");
 }
 
-// On Hopper, a kernel from `launch_early` may be scheduled while the one before it still runs.
-__device__ inline void let_next_kernel_start() {
-#if __CUDA_ARCH__ >= 900
-    asm volatile("griddepcontrol.launch_dependents;");
-#endif
-}
-
-// Such a kernel must call this before it touches memory.
+// On Hopper, a kernel from `launch_early` is scheduled while the one before it still runs, and must
+// call this before it touches memory. It then lets the next such kernel be scheduled in turn.
 __device__ inline void await_previous_kernel() {
 #if __CUDA_ARCH__ >= 900
     asm volatile("griddepcontrol.wait;" ::: "memory");
+    asm volatile("griddepcontrol.launch_dependents;");
 #endif
 }
 

@@ -9,6 +9,8 @@ from gpulinalg._backends.cuda.kernels.loader import Loader, pack
 from gpulinalg._backends.cuda.kernels.tall_plan import (
     FINISH_REALS,
     FINISH_THREADS,
+    MIN_ROWS,
+    SECTOR_BYTES,
     TallPlan,
     parts_of,
     plan_tall,
@@ -30,18 +32,17 @@ class TallKernel:
         self._plan = plan
         form, tuning = plan.form, plan.tuning
         name = "partial_sums" if form.kind == "inner" else "apply"
-        self._kernel = loader.kernel(plan.program, name, tuning.threads, plan.shared_bytes)
-        self._kernel.limit_shared_memory(tuning.shared_percent)
-        multiprocessors = loader.context.attribute("MULTIPROCESSOR_COUNT")
-        resident = multiprocessors * self._kernel.blocks_per_multiprocessor()
-        tiles = -(-form.x.rows // plan.tile_rows)
-        self._blocks = max(min(tiles, resident), -(-tiles // (tuning.tiles_per_block or tiles)))
-        self._finish = None
+        kernel = loader.kernel(plan.program, name, tuning.threads, plan.shared_bytes)
+        kernel.limit_shared_memory(tuning.shared_percent)
+        early = loader.context.architecture >= 90
+        self._launch = kernel.launch_early if early else kernel.launch
+        self._blocks, self._finish = plan.tiles, None
         if form.kind == "inner":
+            multiprocessors = loader.context.attribute("MULTIPROCESSOR_COUNT")
+            resident = multiprocessors * kernel.blocks_per_multiprocessor()
             reals = form.x.columns * form.y.columns * parts_of(dtype)
-            self._blocks = min(self._blocks, WORKSPACE_BYTES // (8 * reals))
+            self._blocks = min(plan.tiles, resident, WORKSPACE_BYTES // (8 * reals))
             finish = loader.kernel(plan.program, "finish", FINISH_THREADS)
-            early = loader.context.architecture >= 90
             self._finish = finish.launch_early if early else finish.launch
             self._finish_blocks = -(-reals // FINISH_REALS)
 
@@ -56,7 +57,7 @@ class TallKernel:
                 _INNER_JOB, a, plan.x.ld, b, plan.y.ld, x.rows, scratch, c, small.across,
                 *scalars, x.conj, y.conj, self._blocks,
             )  # fmt: skip
-            self._kernel.launch(queue, self._blocks, job)
+            self._launch(queue, self._blocks, job)
             self._finish(queue, self._finish_blocks, job)
         else:
             x_ptr, s_ptr = (a, b) if x.name == "a" else (b, a)
@@ -64,7 +65,7 @@ class TallKernel:
                 _APPLY_JOB, x_ptr, plan.x.ld, c, plan.y.ld, x.rows, s_ptr, small.down, small.across,
                 *scalars, x.conj, small.conj,
             )  # fmt: skip
-            self._kernel.launch(queue, self._blocks, job)
+            self._launch(queue, self._blocks, job)
 
 
 class TallProducts:
@@ -80,7 +81,9 @@ class TallProducts:
         self._cached = lru_cache(maxsize=1024)(self._load)
 
     def kernel_for(self, call: Gemm, a: int, b: int, c: int, reads_c: bool) -> TallKernel | None:
-        return self._cached(call, a % 16, b % 16, c % 16, reads_c) if self.available else None
+        if not self.available or max(call.m, call.n, call.k) < MIN_ROWS:
+            return None
+        return self._cached(call, a % SECTOR_BYTES, b % SECTOR_BYTES, c % SECTOR_BYTES, reads_c)
 
     def _load(self, call: Gemm, a: int, b: int, c: int, reads_c: bool) -> TallKernel | None:
         form = tall_form(call)

@@ -1,12 +1,19 @@
 // Y = alpha X S + beta Y for tall X and Y and a small S. X and S may be conjugated.
 //
-// Macros: the Tile parameters of X and Y, READS_Y (beta is not 0), PRODUCT (one of the two
-// structs below), and tall_tile.cuh's.
+// A block takes one tile. Many short blocks keep the memory system busier than a few long ones.
+//
+// Macros: the Tile parameters of X and Y, READS_Y (beta is not 0), PRODUCT (one of the two structs
+// below), COLUMN_WARPS, OVERLAP_ROWS (with the next tile), MIN_BLOCKS, SHARED_BYTES, and those of
+// tall_tile.cuh.
 
 #include "tall_tile.cuh"
 
-using XTile = Tile<X_WIDTH, X_LAYOUT, X_VECTOR>;
-using YTile = Tile<Y_WIDTH, Y_LAYOUT, Y_VECTOR>;
+// How far apart the rows are that a warp takes at once, for the fewest bank conflicts.
+constexpr int COLUMN_MAJOR = (X_LAYOUT == COLUMNS) + (Y_LAYOUT == COLUMNS);
+constexpr int SPACING = 4 >> COLUMN_MAJOR;
+
+using XTile = Tile<X_WIDTH, X_LAYOUT, X_VECTOR, X_RAGGED, SPACING>;
+using YTile = Tile<Y_WIDTH, Y_LAYOUT, Y_VECTOR, Y_RAGGED, SPACING>;
 
 constexpr int P = XTile::REAL_WIDTH, Q = YTile::REAL_WIDTH;
 
@@ -20,75 +27,87 @@ struct Job {
 };
 
 struct Shared {
-    XTile x[STAGES];
-    YTile y[READS_Y ? STAGES : 1];
+    XTile x;
+    YTile y;
 };
 static_assert(sizeof(Shared) <= SHARED_BYTES);
 
 // S as the real P x Q matrix that acts on X's real columns, and 0 outside it.
 __device__ double real_s(const Job& job, int row, int column) {
-    if (row >= P || column >= Q) return 0;
-    const Real* const s = job.s + (row / PARTS * job.s_down + column / PARTS * job.s_across) * PARTS;
-    if (PARTS == 1) return s[0];
-    const double re = s[0], im = job.conjugate_s ? -s[1] : s[1];
-    if (row % 2 == 0) return column % 2 ? im : re;
-    return (job.conjugate_x ? -1 : 1) * (column % 2 ? re : -im);
+    // Free of branches, so that a thread's loads are all in flight together.
+    const int i = min(row, P - 1) / PARTS, j = min(column, Q - 1) / PARTS;
+    const bool imaginary = PARTS == 2 && row % 2 != column % 2;
+    const double value = job.s[(i * job.s_down + j * job.s_across) * PARTS + imaginary];
+    // An imaginary row of X meets -Im S for the real part, and Re S for the imaginary part.
+    const bool imaginary_row = PARTS == 2 && row % 2;
+    const bool negate = (imaginary && job.conjugate_s) != (imaginary_row && imaginary != bool(job.conjugate_x));
+    return row >= P || column >= Q ? 0 : negate ? -value : value;
 }
 
-// Puts alpha (first, second) + beta Y into real columns `column` and `column + 1` of Y.
-__device__ void update_pair(const Job& job, YTile& y, int row, int column, double first,
-                            double second) {
+// Puts alpha `product` + beta Y into the element of Y that starts at real column `column`.
+__device__ void update(const Job& job, YTile& y, int row, int column, Scalar product) {
     if (column >= Q) return;
-    const bool both = Q % 2 == 0 || column + 1 < Q;
-    const auto times = [](Scalar factor, double first, double second) -> Scalar {
-        if (PARTS == 2) return multiply(factor, {first, second});
-        return {factor.re * first, factor.re * second};
-    };
-    Scalar result = times(job.alpha, first, second);
+    Vector<PARTS>& place = reinterpret_cast<Vector<PARTS>&>(y.at(row, column));
+    Scalar result = multiply(job.alpha, product);
+    Vector<PARTS> element;
     if (READS_Y) {
-        const Scalar old = times(job.beta, y.at(row, column), both ? y.at(row, column + 1) : 0);
+        element = place;
+        const Scalar old = multiply(job.beta, {element.values[0], element.values[PARTS - 1]});
         result = {result.re + old.re, result.im + old.im};
     }
-    y.at(row, column) = result.re;
-    if (both) y.at(row, column + 1) = result.im;
+    element.values[PARTS - 1] = result.im;
+    element.values[0] = result.re;
+    place = element;
 }
 
-// A warp takes 16 rows at a time, with S spread over its registers.
+// A warp takes 16 rows at a time, with its columns of S spread over its registers. A wide S is
+// split among COLUMN_WARPS warps, which leaves registers for more blocks and starts them sooner.
 struct TensorProduct {
-    static constexpr int P_TILES = divide_up(P, 4), Q_TILES = divide_up(Q, 8);
-    static_assert(TILE_ROWS % (16 * WARPS) == 0);
+    static constexpr int P_TILES = divide_up(P, 4), Q_TILES = divide_up(Q, 8 * COLUMN_WARPS);
+    static constexpr int ROW_WARPS = WARPS / COLUMN_WARPS;
+    static_assert(TILE_ROWS % (16 * ROW_WARPS) == 0);
 
-    const int g = threadIdx.x % 32 / 4, t = threadIdx.x % 4;
+    const unsigned warp = threadIdx.x / 32, g = threadIdx.x % 32 / 4, t = threadIdx.x % 4;
+    const unsigned first_column = warp % COLUMN_WARPS * 8 * Q_TILES;
     double s[P_TILES][Q_TILES];
+
+    // A lane gets results 2t and 2t + 1 of 8. They are one complex number, or else S is permuted
+    // to make them columns t and t + 4, so that stores meet the banks as loads do.
+    __device__ unsigned column_of(unsigned tile, unsigned result) const {
+        return first_column + 8 * tile + (PARTS == 2 ? result : result / 2 + result % 2 * 4);
+    }
 
     __device__ explicit TensorProduct(const Job& job) {
 #pragma unroll
         for (int k = 0; k < P_TILES; ++k) {
 #pragma unroll
-            for (int j = 0; j < Q_TILES; ++j) s[k][j] = real_s(job, 4 * k + t, 8 * j + g);
+            for (int j = 0; j < Q_TILES; ++j) s[k][j] = real_s(job, 4 * k + t, column_of(j, g));
         }
     }
 
     __device__ void apply(const Job& job, XTile& x, YTile& y) const {
-#pragma unroll 2
-        for (int step = 0; step < TILE_ROWS / (16 * WARPS); ++step) {
-            // Taking every second row keeps bank conflicts low for odd and even widths alike.
-            const int row = (step * WARPS + threadIdx.x / 32) * 16 + 2 * g;
-            double even[Q_TILES][2] = {}, odd[Q_TILES][2] = {};
+        const unsigned own_row = SPACING == 4 ? g % 4 * 4 + g / 4 * 2 : g * SPACING;
+#pragma unroll 1
+        for (int step = 0; step < TILE_ROWS / (16 * ROW_WARPS); ++step) {
+            const unsigned row = (step * ROW_WARPS + warp / COLUMN_WARPS) * 16 + own_row;
+            const unsigned rows[2] = {row, row + (SPACING == 1 ? 8 : 1)};
+            double sums[2][Q_TILES][2] = {};
 #pragma unroll
             for (int k = 0; k < P_TILES; ++k) {
                 // Loading first and choosing afterwards keeps the warp in step.
                 const bool inside = 4 * k + 3 < P || 4 * k + t < P;
-                const int column = inside ? 4 * k + t : 0;
-                const double first = x.at(row, column), second = x.at(row + 1, column);
+                const unsigned column = inside ? 4 * k + t : 4 * k;
+                const double first = x.at(rows[0], column), second = x.at(rows[1], column);
                 const double a0 = inside ? first : 0, a1 = inside ? second : 0;
 #pragma unroll
-                for (int j = 0; j < Q_TILES; ++j) mma_pair(even[j], odd[j], a0, a1, s[k][j]);
+                for (int j = 0; j < Q_TILES; ++j) mma_pair(sums[0][j], sums[1][j], a0, a1, s[k][j]);
             }
 #pragma unroll
-            for (int j = 0; j < Q_TILES; ++j) {
-                update_pair(job, y, row, 8 * j + 2 * t, even[j][0], even[j][1]);
-                update_pair(job, y, row + 1, 8 * j + 2 * t, odd[j][0], odd[j][1]);
+            for (int index = 0; index < 2 * Q_TILES; ++index) {
+                const int half = index % 2, j = index / 2;
+                const double(&pair)[2] = sums[half][j];
+                update(job, y, rows[half], column_of(j, 2 * t), {pair[0], pair[1]});
+                if (PARTS == 1) update(job, y, rows[half], column_of(j, 2 * t + 1), {pair[1], 0});
             }
             __syncwarp();
         }
@@ -97,20 +116,20 @@ struct TensorProduct {
 
 // A thread takes a row. For a tiny S, the tensor cores would mostly multiply padding.
 struct RowProduct {
-    double s[P][Q + 1];
+    double s[P][Q];
 
     __device__ explicit RowProduct(const Job& job) {
 #pragma unroll
         for (int k = 0; k < P; ++k) {
 #pragma unroll
-            for (int j = 0; j <= Q; ++j) s[k][j] = real_s(job, k, j);
+            for (int j = 0; j < Q; ++j) s[k][j] = real_s(job, k, j);
         }
     }
 
     __device__ void apply(const Job& job, XTile& x, YTile& y) const {
 #pragma unroll 2
         for (int row = threadIdx.x; row < TILE_ROWS; row += THREADS) {
-            double sums[Q + 1] = {};
+            double sums[Q] = {};
 #pragma unroll
             for (int k = 0; k < P; ++k) {
                 const double value = x.at(row, k);
@@ -118,22 +137,27 @@ struct RowProduct {
                 for (int j = 0; j < Q; ++j) sums[j] += value * s[k][j];
             }
 #pragma unroll
-            for (int j = 0; j < Q; j += 2) update_pair(job, y, row, j, sums[j], sums[j + 1]);
+            for (int j = 0; j < Q; j += PARTS) update(job, y, row, j, {sums[j], sums[j + PARTS - 1]});
         }
     }
 };
 
-extern "C" __global__ void __launch_bounds__(THREADS) apply(const Job job) {
+extern "C" __global__ void __launch_bounds__(THREADS, MIN_BLOCKS) apply(const Job job) {
     Shared& shared = *reinterpret_cast<Shared*>(dynamic_shared);
-    Pipeline tiles(job.rows, [&](int stage, long long row) {
-        shared.x[stage].load(job.x, row, job.rows);
-        if (READS_Y) shared.y[stage].load(job.y, row, job.rows);
-    });
+    const long long row = (long long)blockIdx.x * (TILE_ROWS - OVERLAP_ROWS);
+    await_previous_kernel();
+    shared.x.load(job.x, row, job.rows);
+    // Overlapping rows may already hold a neighbour's results, but those are never stored here.
+    if (READS_Y) shared.y.load(job.y, row, job.rows);
+    close_copy_group();
     const PRODUCT product(job);
-    tiles.drain([&](int stage, long long row) {
-        YTile& y = shared.y[READS_Y ? stage : 0];
-        product.apply(job, shared.x[stage], y);
-        __syncthreads();
-        y.store(job.y, row, job.rows);
-    });
+    await_copy_groups<0>();
+    __syncthreads();
+    product.apply(job, shared.x, shared.y);
+    __syncthreads();
+    if constexpr (OVERLAP_ROWS > 0) {
+        shared.y.store_whole_sectors(job.y, row, job.rows);
+    } else {
+        shared.y.store(job.y, row, job.rows);
+    }
 }

@@ -3,12 +3,14 @@
 // `partial_sums` reads every byte once and leaves one small matrix for each block. `finish` adds
 // those in a fixed order. All sums are in double precision.
 //
-// Macros: the Tile parameters of X and Y, FINISH_THREADS, FINISH_REALS, and tall_tile.cuh's.
+// Macros: the Tile parameters of X and Y, STAGES, SHARED_BYTES, FINISH_THREADS, FINISH_REALS, and
+// those of tall_tile.cuh.
 
 #include "tall_tile.cuh"
 
-using XTile = Tile<X_WIDTH, X_LAYOUT, X_VECTOR>;
-using YTile = Tile<Y_WIDTH, Y_LAYOUT, Y_VECTOR>;
+// A warp reads every second row at once, which meets at most two lanes in a bank at any width.
+using XTile = Tile<X_WIDTH, X_LAYOUT, X_VECTOR, X_RAGGED, 2>;
+using YTile = Tile<Y_WIDTH, Y_LAYOUT, Y_VECTOR, Y_RAGGED, 2>;
 
 constexpr int P = XTile::REAL_WIDTH, Q = YTile::REAL_WIDTH;
 constexpr int P_TILES = divide_up(P, 8), Q_TILES = divide_up(Q, 8);
@@ -48,7 +50,6 @@ __device__ void accumulate(XTile& x, YTile& y, Sums& sums) {
     const int warp = threadIdx.x / 32, g = threadIdx.x % 32 / 4, t = threadIdx.x % 4;
 #pragma unroll 4
     for (int step = 0; step < 2 * TILE_ROWS / (WARPS * WARP_ROWS); ++step) {
-        // Taking every second row keeps bank conflicts low for odd and even widths alike.
         const int row = (step / 2 * WARPS + warp) * WARP_ROWS + g / SLOT * 8 + 2 * t + step % 2;
         // A lane past the last column repeats it, and feeds only sums that nobody reads.
         double a[P_TILES], b[Q_TILES];
@@ -64,6 +65,31 @@ __device__ void accumulate(XTile& x, YTile& y, Sums& sums) {
             }
             if (P_TILES % 2) mma(sums[P_TILES - 1][j], a[P_TILES - 1], b[j]);
         }
+    }
+}
+
+// Streams this block's tiles through STAGES buffers, in a fixed order, so sums repeat bit for bit.
+__device__ void sum_own_tiles(const Job& job, Shared& shared, Sums& sums) {
+    const long long first = (long long)blockIdx.x * TILE_ROWS;
+    const long long step = (long long)gridDim.x * TILE_ROWS;
+    const auto refill = [&](int stage, long long row) {
+        if (row < job.rows) {
+            shared.stages[stage].x.load(job.x, row, job.rows);
+            shared.stages[stage].y.load(job.y, row, job.rows);
+        }
+        close_copy_group();
+    };
+#pragma unroll 1
+    for (int stage = 0; stage < STAGES; ++stage) refill(stage, first + stage * step);
+    int stage = 0;
+#pragma unroll 1
+    for (long long row = first; row < job.rows; row += step) {
+        await_copy_groups<STAGES - 1>();
+        __syncthreads();
+        accumulate(shared.stages[stage].x, shared.stages[stage].y, sums);
+        __syncthreads();
+        refill(stage, row + STAGES * step);
+        stage = (stage + 1) % STAGES;
     }
 }
 
@@ -93,15 +119,9 @@ __device__ double real_product(const Shared& shared, int i, int j) {
 
 extern "C" __global__ void __launch_bounds__(THREADS) partial_sums(const Job job) {
     Shared& shared = *reinterpret_cast<Shared*>(dynamic_shared);
-    Pipeline tiles(job.rows, [&](int stage, long long row) {
-        shared.stages[stage].x.load(job.x, row, job.rows);
-        shared.stages[stage].y.load(job.y, row, job.rows);
-    });
-    let_next_kernel_start();
+    await_previous_kernel();
     Sums sums = {};
-    tiles.drain([&](int stage, long long) {
-        accumulate(shared.stages[stage].x, shared.stages[stage].y, sums);
-    });
+    sum_own_tiles(job, shared, sums);
     add_warps_in_turn(sums, shared);
 
     const double sign_x = job.conjugate_x ? -1 : 1, sign_y = job.conjugate_y ? -1 : 1;

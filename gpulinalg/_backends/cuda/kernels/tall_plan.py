@@ -12,7 +12,8 @@ from gpulinalg._dtypes import BLAS_TYPES, DType
 MIN_ROWS = 16384
 MAX_REAL_WIDTH = 32  # A complex column counts as two.
 FINISH_THREADS, FINISH_REALS = 256, 4
-_ROW_PRODUCT_REALS = 16  # Up to this size of S, a thread takes a row.
+SECTOR_BYTES = 32
+_INNER_STAGES = 2
 
 
 class Matrix(NamedTuple):
@@ -38,21 +39,22 @@ class Form(NamedTuple):
     small: Matrix
 
 
-class Tuning(NamedTuple):
-    threads: int
-    stage_bytes: int
-    stages: int
-    tiles_per_block: int | None  # None: only as many blocks as the GPU holds at once
-    shared_percent: int  # of a multiprocessor's storage; the rest is L1 cache
-
-
 class Tile(NamedTuple):
-    """The parameters of tall_tile.cuh's Tile, and the matrix's ld. All but `width` count reals."""
+    """The parameters of tall_tile.cuh's Tile, and the matrix's ld in reals."""
 
     width: int
     layout: str
     vector: int
+    ragged: int
     ld: int
+
+
+class Tuning(NamedTuple):
+    threads: int
+    tile_rows: int
+    # Of a multiprocessor's storage. The rest is L1 cache, which ragged copies pass through.
+    shared_percent: int
+    macros: dict[str, object]
 
 
 class TallPlan(NamedTuple):
@@ -61,7 +63,7 @@ class TallPlan(NamedTuple):
     y: Tile
     program: Program
     tuning: Tuning
-    tile_rows: int
+    tiles: int
     shared_bytes: int
 
 
@@ -91,56 +93,69 @@ def tall_form(call: Gemm) -> Form | None:
 
 def _tile(matrix: Matrix, dtype: DType, tile_rows: int, address: int) -> Tile:
     parts, real_bytes = parts_of(dtype), BLAS_TYPES[dtype].real.itemsize
-    real_width, widest = matrix.columns * parts, 16 // real_bytes
+    real_width = matrix.columns * parts
     by_rows = matrix.across == 1 or matrix.columns == 1
     ld = (matrix.down if by_rows else matrix.across) * parts
     if not by_rows:
         layout, runs = "COLUMNS", matrix.columns
     else:
         layout, runs = ("FLAT", 1) if ld == real_width else ("ROWS", tile_rows)
-    run_length = tile_rows * real_width // runs
-    multiples = widest | address // real_bytes | run_length | (ld if runs > 1 else 0)
-    return Tile(matrix.columns, layout, multiples & -multiples, ld)
+    starts = address | (ld * real_bytes if runs > 1 else 0)
+    multiples = 16 | starts | tile_rows * real_width // runs * real_bytes
+    vector = (multiples & -multiples) // real_bytes
+    return Tile(matrix.columns, layout, vector, int(starts % SECTOR_BYTES != 0), ld)
 
 
-def choose_tuning(form: Form, dtype: DType, reads_c: bool) -> Tuning:
-    return Tuning(
-        threads=128, stage_bytes=16384, stages=2, tiles_per_block=None, shared_percent=100
-    )
+def _tile_rows(form: Form, dtype: DType, target_bytes: int, step: int) -> int:
+    """The multiple of `step` at which the tiles of X and Y together are nearest the target."""
+    row_bytes = (form.x.columns + form.y.columns) * dtype.itemsize
+    return max(round(target_bytes / (row_bytes * step)), 1) * step
+
+
+def _tune_inner(form: Form, dtype: DType) -> Tuning:
+    threads, widest = 256, max(form.x.columns, form.y.columns) * parts_of(dtype)
+    # A warp takes 8 rows a step, times its fold. Under 128 rows, columns are too short runs.
+    step = threads // 32 * 8 * {1: 8, 2: 4}.get(widest, 2)
+    macros: dict[str, object] = {
+        "STAGES": _INNER_STAGES,
+        "FINISH_THREADS": FINISH_THREADS,
+        "FINISH_REALS": FINISH_REALS,
+    }
+    return Tuning(threads, _tile_rows(form, dtype, 32768, step), 44, macros)
+
+
+def _tune_apply(form: Form, dtype: DType) -> Tuning:
+    s_reals = form.x.columns * form.y.columns * parts_of(dtype) ** 2
+    macros: dict[str, object] = {
+        "PRODUCT": "RowProduct" if s_reals <= 16 else "TensorProduct",
+        "COLUMN_WARPS": 1 if s_reals <= 256 else 2,
+        "MIN_BLOCKS": 6,
+    }
+    return Tuning(128, _tile_rows(form, dtype, 16384, 64), 70, macros)
 
 
 def plan_tall(form: Form, dtype: DType, addresses: dict[str, int], reads_c: bool) -> TallPlan:
-    """`addresses` holds each matrix's address modulo 16, which decides the width of an access."""
-    tuning = choose_tuning(form, dtype, reads_c)
-    parts, inner = parts_of(dtype), form.kind == "inner"
-    p, q = form.x.columns * parts, form.y.columns * parts
-    # The most rows that a block's warps take in one step.
-    step = tuning.threads * (2 if max(p, q) == 1 else 1) // (2 if max(p, q) > 2 else 1)
-    row_bytes = (form.x.columns + form.y.columns) * dtype.itemsize
-    tile_rows = max(round(tuning.stage_bytes / (row_bytes * step)), 1) * step
-    x, y = (_tile(tall, dtype, tile_rows, addresses[tall.name]) for tall in (form.x, form.y))
-    columns = tuning.stages * x.width + (tuning.stages if inner or reads_c else 1) * y.width
-    shared_bytes = columns * tile_rows * dtype.itemsize
-    if inner:  # The tiles' memory ends up holding the block's sums.
-        shared_bytes = max(shared_bytes, 9 * 1024)
-
-    macros: dict[str, object] = {}
+    """`addresses` holds each matrix's address modulo a sector, which decides how it is accessed."""
+    tuning = (_tune_inner if form.kind == "inner" else _tune_apply)(form, dtype)
+    rows, macros = tuning.tile_rows, dict(tuning.macros)
+    x, y = (_tile(tall, dtype, rows, addresses[tall.name]) for tall in (form.x, form.y))
     for prefix, tile in (("X", x), ("Y", y)):
-        for field in ("width", "layout", "vector"):
+        for field in ("width", "layout", "vector", "ragged"):
             macros[f"{prefix}_{field.upper()}"] = getattr(tile, field)
-    if inner:
-        macros.update(FINISH_THREADS=FINISH_THREADS, FINISH_REALS=FINISH_REALS)
+    shared_bytes, overlap = (x.width + y.width) * rows * dtype.itemsize, 0
+    if form.kind == "inner":
+        shared_bytes *= _INNER_STAGES
     else:
-        product = "RowProduct" if p * q <= _ROW_PRODUCT_REALS else "TensorProduct"
-        macros.update(READS_Y=int(reads_c), PRODUCT=product)
+        overlap = SECTOR_BYTES // dtype.itemsize if y.layout == "COLUMNS" and y.ragged else 0
+        overlap *= macros.pop("HALO", 1)
+        macros.update(READS_Y=int(reads_c), OVERLAP_ROWS=overlap)
     program = Program.of(
         f"tall_{form.kind}.cu",
         REAL=BLAS_TYPES[BLAS_TYPES[dtype].real].c_name,
-        PARTS=parts,
-        TILE_ROWS=tile_rows,
-        STAGES=tuning.stages,
+        PARTS=parts_of(dtype),
+        TILE_ROWS=rows,
         THREADS=tuning.threads,
         SHARED_BYTES=shared_bytes,
         **macros,
     )
-    return TallPlan(form, x, y, program, tuning, tile_rows, shared_bytes)
+    return TallPlan(form, x, y, program, tuning, -(-form.x.rows // (rows - overlap)), shared_bytes)
