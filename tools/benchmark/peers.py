@@ -9,6 +9,7 @@ import numpy as np
 
 import gpulinalg as gl
 from benchmark.timing import Call
+from gpulinalg._bindings.cublas import GEMM
 from gpulinalg.raw import cublas
 
 
@@ -38,11 +39,16 @@ def products(a: gl.Array, b: gl.Array, transpose_a: bool) -> dict[str, Call]:
     m, k = a.shape[::-1] if transpose_a else a.shape
     n = b.shape[1]
     out = gl.empty((m, n), a.dtype)
-    routine = cublas.cublasZgemm if a.dtype.kind == "c" else cublas.cublasDgemm
+    # The bare prototype, so that the vendor does not pay for gl.raw's checks.
+    routine = GEMM[a.dtype]
+    scalars = np.array([1, 0], complex)
+    one, zero = scalars[:1].ctypes, scalars[1:].ctypes
     handle, flag = gl.raw.cublas_handle(), cublas.CUBLAS_OP_T if transpose_a else cublas.CUBLAS_OP_N
 
+    operands = (one, b.ptr, n, a.ptr, a.shape[1], zero, out.ptr, n)
+
     def vendor() -> gl.Array:
-        routine(handle, cublas.CUBLAS_OP_N, flag, n, m, k, 1.0, b, n, a, a.shape[1], 0.0, out, n)
+        routine(handle, cublas.CUBLAS_OP_N, flag, n, m, k, *operands)
         return out
 
     calls: dict[str, Call] = {"cuBLAS": vendor}

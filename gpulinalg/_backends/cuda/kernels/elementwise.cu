@@ -26,7 +26,8 @@ struct Number<Complex<Real>> {
     }
 
     static __device__ Complex<Real> times(Complex<Real> value, double re, double im) {
-        return {value.re * Real(re) - value.im * Real(im), value.re * Real(im) + value.im * Real(re)};
+        return {value.re * Real(re) - value.im * Real(im),
+                value.re * Real(im) + value.im * Real(re)};
     }
 };
 

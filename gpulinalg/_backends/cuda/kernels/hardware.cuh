@@ -31,12 +31,17 @@ __device__ void await_copy_groups() {
     asm volatile("cp.async.wait_group %0;" ::"n"(PENDING) : "memory");
 }
 
-// On Hopper, a kernel from `launch_early` is scheduled while the one before it still runs, and must
-// call this before it touches memory. It then lets the next such kernel be scheduled in turn.
+// On Hopper, a kernel from `launch_early` is scheduled once the one before it has called this.
+__device__ inline void let_next_kernel_start() {
+#if __CUDA_ARCH__ >= 900
+    asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
+
+// Such a kernel must call this before it touches memory.
 __device__ inline void await_previous_kernel() {
 #if __CUDA_ARCH__ >= 900
     asm volatile("griddepcontrol.wait;" ::: "memory");
-    asm volatile("griddepcontrol.launch_dependents;");
 #endif
 }
 

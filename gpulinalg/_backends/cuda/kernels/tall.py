@@ -15,6 +15,7 @@ from gpulinalg._backends.cuda.kernels.tall_plan import (
     parts_of,
     plan_tall,
     tall_form,
+    vendor_is_as_fast,
 )
 from gpulinalg._backends.cuda.streams import CudaQueue
 from gpulinalg._backends.protocol import Gemm
@@ -35,7 +36,8 @@ class TallKernel:
         kernel = loader.kernel(plan.program, name, tuning.threads, plan.shared_bytes)
         kernel.limit_shared_memory(tuning.shared_percent)
         early = loader.context.architecture >= 90
-        self._launch = kernel.launch_early if early else kernel.launch
+        # The blocks of partial_sums must spread evenly, so they wait for an empty GPU.
+        self._launch = kernel.launch_early if early and form.kind == "apply" else kernel.launch
         self._blocks, self._finish = plan.tiles, None
         if form.kind == "inner":
             multiprocessors = loader.context.attribute("MULTIPROCESSOR_COUNT")
@@ -87,7 +89,7 @@ class TallProducts:
 
     def _load(self, call: Gemm, a: int, b: int, c: int, reads_c: bool) -> TallKernel | None:
         form = tall_form(call)
-        if form is None:
+        if form is None or vendor_is_as_fast(form, call.dtype):
             return None
         plan = plan_tall(form, call.dtype, {"a": a, "b": b, "c": c}, reads_c)
         if plan.shared_bytes > self._shared_limit:

@@ -3,8 +3,7 @@
 // A block takes one tile. Many short blocks keep the memory system busier than a few long ones.
 //
 // Macros: the Tile parameters of X and Y, READS_Y (beta is not 0), PRODUCT (one of the two structs
-// below), COLUMN_WARPS, OVERLAP_ROWS (with the next tile), MIN_BLOCKS, SHARED_BYTES, and those of
-// tall_tile.cuh.
+// below), COLUMN_WARPS, MIN_BLOCKS, SHARED_BYTES, and those of tall_tile.cuh.
 
 #include "tall_tile.cuh"
 
@@ -40,14 +39,15 @@ __device__ double real_s(const Job& job, int row, int column) {
     const double value = job.s[(i * job.s_down + j * job.s_across) * PARTS + imaginary];
     // An imaginary row of X meets -Im S for the real part, and Re S for the imaginary part.
     const bool imaginary_row = PARTS == 2 && row % 2;
-    const bool negate = (imaginary && job.conjugate_s) != (imaginary_row && imaginary != bool(job.conjugate_x));
+    const bool flipped_by_x = imaginary_row && imaginary != bool(job.conjugate_x);
+    const bool negate = flipped_by_x != (imaginary && job.conjugate_s);
     return row >= P || column >= Q ? 0 : negate ? -value : value;
 }
 
-// Puts alpha `product` + beta Y into the element of Y that starts at real column `column`.
-__device__ void update(const Job& job, YTile& y, int row, int column, Scalar product) {
-    if (column >= Q) return;
-    Vector<PARTS>& place = reinterpret_cast<Vector<PARTS>&>(y.at(row, column));
+// Puts alpha `product` + beta Y into the element of Y that starts at real column `column + known`.
+__device__ void update(const Job& job, YTile& y, int row, int column, int known, Scalar product) {
+    if (column + known >= Q) return;
+    Vector<PARTS>& place = reinterpret_cast<Vector<PARTS>&>(y.at(row, column, known));
     Scalar result = multiply(job.alpha, product);
     Vector<PARTS> element;
     if (READS_Y) {
@@ -73,15 +73,15 @@ struct TensorProduct {
 
     // A lane gets results 2t and 2t + 1 of 8. They are one complex number, or else S is permuted
     // to make them columns t and t + 4, so that stores meet the banks as loads do.
-    __device__ unsigned column_of(unsigned tile, unsigned result) const {
-        return first_column + 8 * tile + (PARTS == 2 ? result : result / 2 + result % 2 * 4);
+    __device__ unsigned column_of(unsigned result) const {
+        return first_column + (PARTS == 2 ? result : result / 2 + result % 2 * 4);
     }
 
     __device__ explicit TensorProduct(const Job& job) {
 #pragma unroll
         for (int k = 0; k < P_TILES; ++k) {
 #pragma unroll
-            for (int j = 0; j < Q_TILES; ++j) s[k][j] = real_s(job, 4 * k + t, column_of(j, g));
+            for (int j = 0; j < Q_TILES; ++j) s[k][j] = real_s(job, 4 * k + t, column_of(g) + 8 * j);
         }
     }
 
@@ -96,8 +96,8 @@ struct TensorProduct {
             for (int k = 0; k < P_TILES; ++k) {
                 // Loading first and choosing afterwards keeps the warp in step.
                 const bool inside = 4 * k + 3 < P || 4 * k + t < P;
-                const unsigned column = inside ? 4 * k + t : 4 * k;
-                const double first = x.at(rows[0], column), second = x.at(rows[1], column);
+                const double first = x.at(rows[0], inside ? t : 0, 4 * k);
+                const double second = x.at(rows[1], inside ? t : 0, 4 * k);
                 const double a0 = inside ? first : 0, a1 = inside ? second : 0;
 #pragma unroll
                 for (int j = 0; j < Q_TILES; ++j) mma_pair(sums[0][j], sums[1][j], a0, a1, s[k][j]);
@@ -106,8 +106,8 @@ struct TensorProduct {
             for (int index = 0; index < 2 * Q_TILES; ++index) {
                 const int half = index % 2, j = index / 2;
                 const double(&pair)[2] = sums[half][j];
-                update(job, y, rows[half], column_of(j, 2 * t), {pair[0], pair[1]});
-                if (PARTS == 1) update(job, y, rows[half], column_of(j, 2 * t + 1), {pair[1], 0});
+                update(job, y, rows[half], column_of(2 * t), 8 * j, {pair[0], pair[1]});
+                if (PARTS == 1) update(job, y, rows[half], column_of(2 * t), 8 * j + 4, {pair[1], 0});
             }
             __syncwarp();
         }
@@ -137,27 +137,24 @@ struct RowProduct {
                 for (int j = 0; j < Q; ++j) sums[j] += value * s[k][j];
             }
 #pragma unroll
-            for (int j = 0; j < Q; j += PARTS) update(job, y, row, j, {sums[j], sums[j + PARTS - 1]});
+            for (int j = 0; j < Q; j += PARTS) update(job, y, row, 0, j, {sums[j], sums[j + PARTS - 1]});
         }
     }
 };
 
 extern "C" __global__ void __launch_bounds__(THREADS, MIN_BLOCKS) apply(const Job job) {
     Shared& shared = *reinterpret_cast<Shared*>(dynamic_shared);
-    const long long row = (long long)blockIdx.x * (TILE_ROWS - OVERLAP_ROWS);
+    const long long row = (long long)blockIdx.x * TILE_ROWS;
     await_previous_kernel();
+    let_next_kernel_start();
     shared.x.load(job.x, row, job.rows);
-    // Overlapping rows may already hold a neighbour's results, but those are never stored here.
     if (READS_Y) shared.y.load(job.y, row, job.rows);
     close_copy_group();
     const PRODUCT product(job);
+    __syncthreads();  // Keeps the loads of S ahead of the wait, so that the two overlap.
     await_copy_groups<0>();
     __syncthreads();
     product.apply(job, shared.x, shared.y);
     __syncthreads();
-    if constexpr (OVERLAP_ROWS > 0) {
-        shared.y.store_whole_sectors(job.y, row, job.rows);
-    } else {
-        shared.y.store(job.y, row, job.rows);
-    }
+    shared.y.store(job.y, row, job.rows);
 }

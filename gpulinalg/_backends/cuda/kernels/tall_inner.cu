@@ -54,9 +54,9 @@ __device__ void accumulate(XTile& x, YTile& y, Sums& sums) {
         // A lane past the last column repeats it, and feeds only sums that nobody reads.
         double a[P_TILES], b[Q_TILES];
 #pragma unroll
-        for (int i = 0; i < P_TILES; ++i) a[i] = x.at(row, min(8 * i + g % SLOT, P - 1));
+        for (int i = 0; i < P_TILES; ++i) a[i] = x.at(row, min(g % SLOT, P - 1 - 8 * i), 8 * i);
 #pragma unroll
-        for (int j = 0; j < Q_TILES; ++j) b[j] = y.at(row, min(8 * j + g % SLOT, Q - 1));
+        for (int j = 0; j < Q_TILES; ++j) b[j] = y.at(row, min(g % SLOT, Q - 1 - 8 * j), 8 * j);
 #pragma unroll
         for (int j = 0; j < Q_TILES; ++j) {
 #pragma unroll
@@ -113,13 +113,13 @@ __device__ void add_warps_in_turn(const Sums& sums, Shared& shared) {
 __device__ double real_product(const Shared& shared, int i, int j) {
     double sum = 0;
 #pragma unroll
-    for (int group = 0; group < FOLD; ++group) sum += shared.sums[group * SLOT + i][group * SLOT + j];
+    for (int first = 0; first < 8; first += SLOT) sum += shared.sums[first + i][first + j];
     return sum;
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS) partial_sums(const Job job) {
     Shared& shared = *reinterpret_cast<Shared*>(dynamic_shared);
-    await_previous_kernel();
+    let_next_kernel_start();
     Sums sums = {};
     sum_own_tiles(job, shared, sums);
     add_warps_in_turn(sums, shared);

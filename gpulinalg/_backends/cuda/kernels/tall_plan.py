@@ -7,13 +7,15 @@ from typing import Literal, NamedTuple
 
 from gpulinalg._backends.cuda.kernels.compiler import Program
 from gpulinalg._backends.protocol import Gemm, Op
-from gpulinalg._dtypes import BLAS_TYPES, DType
+from gpulinalg._dtypes import BLAS_TYPES, FLOAT32, DType
 
 MIN_ROWS = 16384
 MAX_REAL_WIDTH = 32  # A complex column counts as two.
 FINISH_THREADS, FINISH_REALS = 256, 4
 SECTOR_BYTES = 32
 _INNER_STAGES = 2
+# Sizes of S, in reals, up to which X @ S is tuned alike.
+_TINY_S, _SMALL_S, _MEDIUM_S = 4 * 4, 16 * 16, 24 * 24
 
 
 class Matrix(NamedTuple):
@@ -25,6 +27,10 @@ class Matrix(NamedTuple):
     down: int
     across: int
     conj: bool
+
+    @property
+    def by_rows(self) -> bool:
+        return self.across == 1 or self.columns == 1
 
     def transposed(self) -> "Matrix":
         return Matrix(self.name, self.columns, self.rows, self.across, self.down, self.conj)
@@ -94,9 +100,8 @@ def tall_form(call: Gemm) -> Form | None:
 def _tile(matrix: Matrix, dtype: DType, tile_rows: int, address: int) -> Tile:
     parts, real_bytes = parts_of(dtype), BLAS_TYPES[dtype].real.itemsize
     real_width = matrix.columns * parts
-    by_rows = matrix.across == 1 or matrix.columns == 1
-    ld = (matrix.down if by_rows else matrix.across) * parts
-    if not by_rows:
+    ld = (matrix.down if matrix.by_rows else matrix.across) * parts
+    if not matrix.by_rows:
         layout, runs = "COLUMNS", matrix.columns
     else:
         layout, runs = ("FLAT", 1) if ld == real_width else ("ROWS", tile_rows)
@@ -113,42 +118,56 @@ def _tile_rows(form: Form, dtype: DType, target_bytes: int, step: int) -> int:
 
 
 def _tune_inner(form: Form, dtype: DType) -> Tuning:
-    threads, widest = 256, max(form.x.columns, form.y.columns) * parts_of(dtype)
-    # A warp takes 8 rows a step, times its fold. Under 128 rows, columns are too short runs.
-    step = threads // 32 * 8 * {1: 8, 2: 4}.get(widest, 2)
+    widest = max(form.x.columns, form.y.columns) * parts_of(dtype)
+    # Eight warps take 8 rows each a step, times the fold. Under 128 rows, columns are short runs.
+    step = {1: 512, 2: 256}.get(widest, 128)
     macros: dict[str, object] = {
         "STAGES": _INNER_STAGES,
         "FINISH_THREADS": FINISH_THREADS,
         "FINISH_REALS": FINISH_REALS,
     }
-    return Tuning(threads, _tile_rows(form, dtype, 32768, step), 44, macros)
+    return Tuning(256, _tile_rows(form, dtype, 32768, step), 44, macros)
 
 
-def _tune_apply(form: Form, dtype: DType) -> Tuning:
-    s_reals = form.x.columns * form.y.columns * parts_of(dtype) ** 2
+def _tune_apply(form: Form, dtype: DType, reads_c: bool) -> Tuning:
+    s_reals = _reals_in_s(form, dtype)
+    # A warp's widest access must not be longer than a column of the tile.
+    rows = max(64, 512 // dtype.itemsize)
+    if s_reals <= _SMALL_S:
+        rows = _tile_rows(form, dtype, *((8192, rows) if form.y.by_rows else (16384, 128)))
+    if s_reals <= _MEDIUM_S:
+        threads, column_warps, min_blocks = 128, 1, 4
+    else:
+        threads, column_warps, min_blocks = (256, 2, 3) if reads_c else (128, 2, 5)
     macros: dict[str, object] = {
-        "PRODUCT": "RowProduct" if s_reals <= 16 else "TensorProduct",
-        "COLUMN_WARPS": 1 if s_reals <= 256 else 2,
-        "MIN_BLOCKS": 6,
+        "READS_Y": int(reads_c),
+        "PRODUCT": "RowProduct" if s_reals <= _TINY_S else "TensorProduct",
+        "COLUMN_WARPS": column_warps,
+        "MIN_BLOCKS": min_blocks,
     }
-    return Tuning(128, _tile_rows(form, dtype, 16384, 64), 70, macros)
+    return Tuning(threads, rows, 70, macros)
+
+
+def _reals_in_s(form: Form, dtype: DType) -> int:
+    return form.x.columns * form.y.columns * parts_of(dtype) ** 2
+
+
+def vendor_is_as_fast(form: Form, dtype: DType) -> bool:
+    """Converting a wide single-precision block for the FP64 tensor cores costs all that we gain."""
+    wide = form.kind == "apply" and _reals_in_s(form, dtype) > _MEDIUM_S
+    return wide and dtype == FLOAT32 and not (form.x.by_rows and form.y.by_rows)
 
 
 def plan_tall(form: Form, dtype: DType, addresses: dict[str, int], reads_c: bool) -> TallPlan:
     """`addresses` holds each matrix's address modulo a sector, which decides how it is accessed."""
-    tuning = (_tune_inner if form.kind == "inner" else _tune_apply)(form, dtype)
+    inner = form.kind == "inner"
+    tuning = _tune_inner(form, dtype) if inner else _tune_apply(form, dtype, reads_c)
     rows, macros = tuning.tile_rows, dict(tuning.macros)
     x, y = (_tile(tall, dtype, rows, addresses[tall.name]) for tall in (form.x, form.y))
     for prefix, tile in (("X", x), ("Y", y)):
         for field in ("width", "layout", "vector", "ragged"):
             macros[f"{prefix}_{field.upper()}"] = getattr(tile, field)
-    shared_bytes, overlap = (x.width + y.width) * rows * dtype.itemsize, 0
-    if form.kind == "inner":
-        shared_bytes *= _INNER_STAGES
-    else:
-        overlap = SECTOR_BYTES // dtype.itemsize if y.layout == "COLUMNS" and y.ragged else 0
-        overlap *= macros.pop("HALO", 1)
-        macros.update(READS_Y=int(reads_c), OVERLAP_ROWS=overlap)
+    shared_bytes = (x.width + y.width) * rows * dtype.itemsize * (_INNER_STAGES if inner else 1)
     program = Program.of(
         f"tall_{form.kind}.cu",
         REAL=BLAS_TYPES[BLAS_TYPES[dtype].real].c_name,
@@ -158,4 +177,4 @@ def plan_tall(form: Form, dtype: DType, addresses: dict[str, int], reads_c: bool
         SHARED_BYTES=shared_bytes,
         **macros,
     )
-    return TallPlan(form, x, y, program, tuning, -(-form.x.rows // (rows - overlap)), shared_bytes)
+    return TallPlan(form, x, y, program, tuning, -(-form.x.rows // rows), shared_bytes)

@@ -11,7 +11,6 @@
 using Real = REAL;
 constexpr int WARPS = THREADS / 32;
 constexpr unsigned SECTOR = 32 / sizeof(Real);  // the reals in memory's smallest unit
-constexpr unsigned WIDEST_ACCESS = 16 / sizeof(Real);
 
 __device__ constexpr int divide_up(int a, int b) { return (a + b - 1) / b; }
 
@@ -48,65 +47,41 @@ class alignas(128) Tile {
    public:
     static constexpr int REAL_WIDTH = WIDTH * PARTS;
 
-    __device__ Real& at(unsigned row, unsigned column) {
-        if (LAYOUT == COLUMNS) return *in_run(column / PARTS, row * PARTS + column % PARTS);
-        return values[(row * REAL_WIDTH + column) ^ swizzle(row / SPACING)];
+    // The column is `column + known`. The part that is known at compile time costs no arithmetic.
+    __device__ Real& at(unsigned row, unsigned column, unsigned known = 0) {
+        if (LAYOUT != COLUMNS) {
+            return values[(row * REAL_WIDTH + column + known) ^ swizzle(row / SPACING)];
+        }
+        const unsigned near = column + known % (4 * PARTS);  // The swizzle repeats every 4 runs.
+        const unsigned far = known - known % (4 * PARTS);
+        return in_run(near / PARTS, row * PARTS + near % PARTS)[far * TILE_ROWS];
     }
 
     // Starts the copies. Rows past the matrix's end become zeros.
     __device__ void load(Tall matrix, long long first_row, long long rows) {
-        if (first_row + TILE_ROWS > rows) {
-            for_each_real(matrix, first_row, rows, [&](Place place, bool inside) {
-                *in_run(place) = inside ? *place.global : Real(0);
+        if (first_row + TILE_ROWS <= rows) {
+            // Ragged runs go through L1, or the two halves of a sector would each fetch it.
+            for_each_vector(matrix, first_row, [](Real* shared, Real* global) {
+                copy_async<VECTOR * sizeof(Real), RAGGED>(shared, global);
             });
-            return;
+        } else {
+            for_each_real(matrix, first_row, rows, [](Real* shared, Real* global, bool inside) {
+                *shared = inside ? *global : Real(0);
+            });
         }
-        // Ragged runs go through L1, or the two halves of a sector would each fetch it.
-        for_each_vector<VECTOR>(matrix, first_row, [&](Place place) {
-            copy_async<VECTOR * sizeof(Real), RAGGED>(in_run(place), place.global);
-        });
     }
 
     __device__ void store(Tall matrix, long long first_row, long long rows) {
-        if (first_row + TILE_ROWS > rows) {
-            for_each_real(matrix, first_row, rows, [&](Place place, bool inside) {
-                if (inside) *place.global = *in_run(place);
+        if (first_row + TILE_ROWS <= rows) {
+            for_each_vector(matrix, first_row, [](Real* shared, Real* global) {
+                using Access = Vector<VECTOR>;
+                *reinterpret_cast<Access*>(global) = *reinterpret_cast<Access*>(shared);
             });
-            return;
-        }
-        for_each_vector<VECTOR>(matrix, first_row, [&](Place place) {
-            *reinterpret_cast<Vector<VECTOR>*>(place.global) =
-                *reinterpret_cast<Vector<VECTOR>*>(in_run(place));
-        });
-    }
-
-    // For ragged columns, where sectors that two blocks each half write are slow. Tiles overlap by
-    // a sector's rows, and each column is stored from its own first sector boundary.
-    __device__ void store_whole_sectors(Tall matrix, long long first_row, long long rows) {
-        constexpr unsigned STORED = RUN_LENGTH - SECTOR;
-        const auto lead = [](Place place) {
-            const auto start = reinterpret_cast<unsigned long long>(place.global - place.offset);
-            return unsigned(0 - start) % 32 / unsigned(sizeof(Real));
-        };
-        if (first_row == 0 || first_row + TILE_ROWS > rows) {
-            for_each_real(matrix, first_row, rows, [&](Place place, bool inside) {
-                const bool mine = place.offset < lead(place) ? first_row == 0
-                                                             : place.offset - lead(place) < STORED;
-                if (inside && mine) *place.global = *in_run(place);
+        } else {
+            for_each_real(matrix, first_row, rows, [](Real* shared, Real* global, bool inside) {
+                if (inside) *global = *shared;
             });
-            return;
         }
-        for_each_vector<WIDEST_ACCESS>(matrix, first_row, [&](Place place) {
-            if (place.offset >= STORED) return;
-            const unsigned shift = lead(place);
-            Vector<WIDEST_ACCESS> vector;
-#pragma unroll
-            for (unsigned i = 0; i < WIDEST_ACCESS; i += VECTOR) {
-                reinterpret_cast<Vector<VECTOR>&>(vector.values[i]) =
-                    *reinterpret_cast<Vector<VECTOR>*>(in_run(place.run, place.offset + shift + i));
-            }
-            *reinterpret_cast<Vector<WIDEST_ACCESS>*>(place.global + shift) = vector;
-        });
     }
 
    private:
@@ -116,11 +91,6 @@ class alignas(128) Tile {
     static_assert(RUN_LENGTH % VECTOR == 0);
 
     Real values[TILE_ROWS * REAL_WIDTH];
-
-    struct Place {
-        unsigned run, offset;
-        Real* global;
-    };
 
     // A group is a column, or SPACING rows. Groups of whole or half 128-byte lines would meet in
     // the same banks, so each permutes the sectors of its lines. Padding would also do, but slows
@@ -136,42 +106,51 @@ class alignas(128) Tile {
         return values + (index ^ swizzle(index / GROUP));
     }
 
-    __device__ Real* in_run(Place place) { return in_run(place.run, place.offset); }
-
     static __device__ Real* corner(Tall matrix, long long row) {
         return matrix.data + row * (LAYOUT == COLUMNS ? PARTS : matrix.ld);
     }
 
-    template <int REALS, typename Action>
-    static __device__ void for_each_vector(Tall matrix, long long first_row, Action action) {
-        constexpr unsigned PER_RUN = RUN_LENGTH / REALS, COUNT = RUNS * PER_RUN;
-        // If one divides the other, a thread's place splits into its own part and a constant.
-        constexpr bool SPLITS = RUNS == 1 || THREADS % PER_RUN == 0 || PER_RUN % THREADS == 0;
+    template <typename Action>
+    __device__ void for_each_vector(Tall matrix, long long first_row, Action action) {
+        constexpr unsigned PER_RUN = RUN_LENGTH / VECTOR;
         Real* const global = corner(matrix, first_row);
         // Dozens of addresses kept from tile to tile would cost more registers than they save time.
         const long long ld = opaque(matrix.ld);
+        if constexpr (LAYOUT == COLUMNS) {
+            // A warp takes whole columns with one swizzle, so each address is one addition.
+            static_assert(WARPS % 4 == 0 && PER_RUN % 32 == 0);
+            const unsigned run = threadIdx.x / 32, offset = threadIdx.x % 32 * VECTOR;
+            Real* const shared = in_run(run, offset);
+            Real* column = global + run * ld + offset;
 #pragma unroll
-        for (unsigned first = 0; first < COUNT; first += THREADS) {
-            if (first + THREADS > COUNT && first + threadIdx.x >= COUNT) break;
-            const unsigned fixed = SPLITS ? first : 0, own = threadIdx.x + first - fixed;
-            const unsigned own_run = RUNS == 1 ? 0 : own / PER_RUN;
-            const unsigned own_offset = (own - own_run * PER_RUN) * REALS;
-            const unsigned run = fixed / PER_RUN, offset = fixed % PER_RUN * REALS;
-            action({own_run + run, own_offset + offset,
-                    global + (own_run * ld + own_offset) + (run * ld + offset)});
+            for (unsigned first = 0; first < RUNS; first += WARPS, column += WARPS * ld) {
+                if (first + WARPS > RUNS && first + run >= RUNS) break;
+#pragma unroll
+                for (unsigned down = 0; down < RUN_LENGTH; down += 32 * VECTOR) {
+                    action(shared + first * RUN_LENGTH + down, column + down);
+                }
+            }
+        } else {
+#pragma unroll
+            for (unsigned first = 0; first < RUNS * PER_RUN; first += THREADS) {
+                const unsigned index = first + threadIdx.x;
+                if (first + THREADS > RUNS * PER_RUN && index >= RUNS * PER_RUN) break;
+                const unsigned run = RUNS == 1 ? 0 : index / PER_RUN;
+                const unsigned offset = (index - run * PER_RUN) * VECTOR;
+                action(in_run(run, offset), global + run * ld + offset);
+            }
         }
     }
 
-    // The slow way, for a tile at an end. `action` also learns whether the row is in the matrix.
+    // The slow way, for the last tile. `action` also learns whether the row is in the matrix.
     template <typename Action>
-    static __device__ void for_each_real(Tall matrix, long long first_row, long long rows,
-                                         Action action) {
+    __device__ void for_each_real(Tall matrix, long long first_row, long long rows, Action action) {
         Real* const global = corner(matrix, first_row);
 #pragma unroll 4
         for (unsigned index = threadIdx.x; index < RUNS * RUN_LENGTH; index += THREADS) {
             const unsigned run = index / RUN_LENGTH, offset = index % RUN_LENGTH;
             const unsigned row = LAYOUT == COLUMNS ? offset / PARTS : index / REAL_WIDTH;
-            action({run, offset, global + run * matrix.ld + offset}, first_row + row < rows);
+            action(in_run(run, offset), global + run * matrix.ld + offset, first_row + row < rows);
         }
     }
 };
