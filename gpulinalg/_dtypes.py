@@ -69,14 +69,14 @@ def requested_type(routine: str, dtype: Any) -> DType:
 
 
 def check_conversion(routine: str, source: DType, target: DType, *, explicit: bool) -> None:
-    """Refuse to drop imaginary parts, and to drop fractions unless the user named the type."""
+    """Refuse to drop imaginary parts, and to narrow to integers unless the user asked for it."""
     if source.kind == "c" and target.kind != "c":
         raise DTypeError(
             f"{routine}: converting {source} to {target} would drop the imaginary parts. "
             "Take .real first if that is meant."
         )
-    if source.kind == "f" and target.kind in "iu" and not explicit:
+    if target.kind in "iu" and not explicit and not np.can_cast(source, target):
         raise DTypeError(
-            f"{routine}: storing {source} as {target} would drop the fractions. "
+            f"{routine}: storing {source} as {target} could change the values. "
             "Convert with .astype() first if that is meant."
         )

@@ -16,6 +16,7 @@ class Device:
     """
 
     __slots__ = ("_name",)
+    __module__ = "gpulinalg"
 
     def __init__(self, name: "str | Device") -> None:
         self._name = backend_for(name).name
@@ -81,6 +82,7 @@ class Stream:
     """A new non-blocking stream on the current device."""
 
     __slots__ = ("__weakref__", "_backend", "_queue")
+    __module__ = "gpulinalg"
 
     def __init__(self) -> None:
         self._backend = selection.current()

@@ -196,7 +196,16 @@ def test_refusals(action, error, words):
 
 @pytest.mark.parametrize(
     "action",
-    [np.asarray, np.sin, bool, float, lambda x: x == 1, lambda x: np.ones(2) < x, "{:.1f}".format],
+    [
+        np.asarray,
+        np.sin,
+        lambda x: np.array_equal(x, x),
+        bool,
+        float,
+        lambda x: x == 1,
+        lambda x: np.ones(2) < x,
+        "{:.1f}".format,
+    ],
 )
 def test_no_hidden_download(action):
     with pytest.raises(TypeError, match=r"\.get\(\)"):
@@ -240,3 +249,24 @@ def test_pickle_format_1_still_opens():
 def test_a_newer_pickle_is_refused_by_name():
     with pytest.raises(gl.ArgumentError, match="newer gpulinalg"):
         gl.ones(1).__setstate__({"version": 99})
+
+
+def test_numpy_may_ask_for_the_shape():
+    x = gl.ones((2, 3))
+    assert (np.shape(x), np.ndim(x), np.size(x)) == ((2, 3), 2, 6)
+
+
+def test_a_single_precision_value_compares_as_numpys_does():
+    assert (gl.asarray(np.float32(0.1)) == 0.1) is True
+
+
+def test_integers_never_wrap():
+    x = gl.zeros(2, "int32")
+    for value in (np.array([2**40, 1]), [1.5, 2], np.nan, gl.zeros(2, "int64")):
+        with pytest.raises(gl.Error, match="int32"):
+            x[...] = value
+    with pytest.raises(gl.ArgumentError, match="0 to 255"):
+        gl.asarray([300, 1], "uint8")
+    x[...] = [3.0, -4.0]
+    assert x.get().tolist() == [3, -4]
+    assert gl.full((), 10**20) == 1e20

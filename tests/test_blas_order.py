@@ -111,9 +111,9 @@ def test_disjoint_blocks_of_one_matrix(put, rng):
 
 def test_the_users_flags_reach_the_vendor(vendor_calls):
     a, b, c = (gl.ones(100, complex) for _ in range(3))
-    gl.blas.zgemm("C", "T", 3, 4, 5, 1, a, 6, b, 7, 0, c, 8)
+    gl.blas.zgemm("C", "T", 1, 4, 5, 1, a, 6, b, 7, 0, c, 8)
     assert vendor_calls == [
-        ((complex, "C", "T", 3, 4, 5, 6, 7, 8, 1, 0, 0, 0), a.ptr, b.ptr, c.ptr)
+        ((complex, "C", "T", 1, 4, 5, 6, 7, 8, 1, 0, 0, 0), a.ptr, b.ptr, c.ptr)
     ]
 
 
@@ -228,3 +228,16 @@ def test_a_misaligned_device_buffer():
 def test_routines_are_ordinary_functions():
     assert pickle.loads(pickle.dumps(gl.blas.zgemm)) is gl.blas.zgemm
     assert "complex64" in gl.lapack.ctrtri.__doc__
+
+
+def test_a_host_trtri_writes_only_its_triangle(monkeypatch):
+    a, backend = np.full(4, 2.0), gl.empty(0)._view.backend
+    trtri = backend.trtri
+
+    def while_another_thread_writes(*arguments):
+        a[[0, 2, 3]] = 9
+        return trtri(*arguments)
+
+    monkeypatch.setattr(backend, "trtri", while_another_thread_writes)
+    gl.lapack.dtrtri("L", "U", 2, a, 2)
+    assert a.tolist() == [9, -2, 9, 9]

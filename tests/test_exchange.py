@@ -218,3 +218,34 @@ def test_a_cuda_core_stream():
     with gl.stream(stream):
         assert gl.current_stream().handle == int(stream.handle)
         assert float(gl.ones(3) @ gl.ones(3)) == 3
+
+
+def test_a_host_tensors_lazy_conjugate(torch):
+    tensor = torch.tensor([[1j]], dtype=torch.complex128).conj()
+    assert gl.gemm(tensor, [[1.0]]) == -1j
+    with pytest.raises(gl.ArgumentError, match="cannot be written in place"):
+        gl.gemm([[1j]], [[1.0]], out=tensor)
+
+
+@gpu
+def test_a_loops_foreign_temporaries_are_not_hoarded(torch, stall):
+    weights, out = gl.ones((8, 8)), gl.empty((1 << 20, 8))
+    before, most = torch.cuda.memory_allocated(), 0
+    gl.gemm(out, weights)
+    stall()
+    for _ in range(30):
+        gl.gemm(torch.ones(out.shape, dtype=torch.float64, device="cuda"), weights, out=out)
+        most = max(most, torch.cuda.memory_allocated() - before)
+    assert most <= 6 * out.nbytes
+    gl.current_stream().synchronize()
+    assert torch.cuda.memory_allocated() <= before
+
+
+@gpu
+def test_each_wrapper_of_a_stream_is_the_same_stream(torch):
+    with (
+        torch.cuda.stream(torch.cuda.Stream()),
+        gl.stream(torch.cuda.current_stream()) as first,
+        gl.stream(torch.cuda.current_stream()) as second,
+    ):
+        assert first == second

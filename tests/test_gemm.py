@@ -188,3 +188,9 @@ def test_result_past_two_to_the_31_elements():
     result = gl.gemm(gl.ones((65536, 1), "float32"), gl.ones((1, 32769), "float32"))
     assert np.all(result[-1].get() == 1)
     assert np.all((result @ gl.ones(32769, "float32")).get() == 32769)
+
+
+def test_a_host_operand_used_twice_is_uploaded_once(vendor_calls, rng):
+    x = random(rng, (50, 3), float, True)
+    assert np.array_equal(gl.gemm(x.T, x), x.T @ x)
+    assert vendor_calls[0][1] == vendor_calls[0][2]

@@ -18,6 +18,8 @@ BAD_OPERANDS = [
     ([[1, 2], [3]], gl.ArgumentError, "cannot be read"),
     (np.ma.array(SQUARE, mask=np.eye(3)), gl.ArgumentError, "masked"),
     (scipy.sparse.eye_array(3), gl.ArgumentError, "sparse"),
+    ([np.ma.array([1, 2, 3], mask=True)] * 3, gl.ArgumentError, "masked"),
+    (np.ones((1,) * 40), gl.ArgumentError, "40 axes"),
     (2.0, gl.ArgumentError, r"scalar|shape \(\)"),
     (np.ones((3, 4)), gl.ArgumentError, r"\(3, 4\)"),
 ]

@@ -154,3 +154,23 @@ def test_exit_with_live_arrays(device):
 def test_the_cpu_device_names_its_size_limit():
     with pytest.raises(gl.ArgumentError, match=r"k=2147483648 .* 2\^31 - 1"):
         fortran.integer("k", 2**31)
+
+
+def test_threads_may_accumulate_into_one_array():
+    ones, total = gl.ones((64, 64)), gl.zeros((64, 64))
+
+    def work(_):
+        with gl.stream(gl.Stream()):
+            for _ in range(100):
+                gl.gemm(ones, ones, beta=1, out=total)
+
+    with ThreadPoolExecutor(4) as threads:
+        list(threads.map(work, range(4)))
+    assert np.all(total.get() == 400 * 64)
+
+
+def test_plain_cuda_follows_the_environment(monkeypatch):
+    monkeypatch.setenv("GPULINALG_DEVICE", "cuda:1")
+    monkeypatch.setattr(selection, "_default", None)
+    monkeypatch.setattr(selection, "_open", lambda ordinal: ordinal)
+    assert selection.named("cuda") == 1

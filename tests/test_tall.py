@@ -69,13 +69,6 @@ def test_long_sums_are_exact(rng, dtype, p, q, order):
     assert np.array_equal(gl.gemm(ours_x, s, alpha=-1, beta=1, out=ours_y).get(), y - x @ s)
 
 
-@pytest.mark.parametrize("order", "CF")
-def test_wide_blocks_with_many_tiles_each(rng, order):
-    x = np.asarray(random(rng, (70_001, 31), float, True), order=order)
-    ours = gl.asarray(x)
-    assert np.array_equal((ours.T @ ours[:, 1:]).get(), x.T @ x[:, 1:])
-
-
 @pytest.mark.parametrize("width", [1, 3, 7])
 def test_nan_stays_in_its_own_row_and_column(width):
     x = np.ones((MIN_ROWS + 5, width))

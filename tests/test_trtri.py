@@ -100,3 +100,12 @@ def test_integers_and_a_broadcast_batch(put):
     assert np.array_equal(host(gl.trtri(put([[2, 9], [4, 1]]), lower=True)), [[0.5, 0], [-2, 1]])
     batch = np.broadcast_to(2.0, (3, 2, 2))
     assert_inverse(gl.trtri(batch, lower=True), batch, True)
+
+
+@pytest.mark.parametrize("order", "CF")
+def test_the_left_residual_is_small_in_either_order(order):
+    """X S X^T, the usual use of an inverse factor, needs X A near I."""
+    factor = np.asarray(gaussian_kernel_factor(496), order=order)
+    inverse = gl.trtri(factor, lower=True)
+    bound = 496 * np.finfo(float).eps * (abs(inverse) @ abs(factor)).max()
+    assert abs(inverse @ factor - np.eye(496)).max() < bound

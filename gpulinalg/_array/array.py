@@ -13,8 +13,10 @@ from gpulinalg._array import exporting
 from gpulinalg._backends import selection
 from gpulinalg._backends.view import View
 from gpulinalg._dtypes import DType, HostArray, check_conversion, native, requested_type
+from gpulinalg._layout import Order
 from gpulinalg._ops import arguments, copies, products, transfers, views
 from gpulinalg._ops.operands import Operand, as_operand, as_output, check_out
+from gpulinalg._ops.product_plan import result_shape
 from gpulinalg._runtime import Device, device_of
 from gpulinalg.errors import DTypeError
 
@@ -25,7 +27,8 @@ _MOST_VALUES_SHOWN = 200
 def _comparison(compare: Callable[[Any, Any], Any]) -> Callable[[Array, object], Any]:
     def method(self: Array, other: object) -> Any:
         value = other._value("A comparison") if isinstance(other, Array) else other
-        return compare(self._value("A comparison"), value)
+        result = compare(self._value("A comparison"), value)
+        return bool(result) if np.ndim(result) == 0 else result
 
     return method
 
@@ -128,8 +131,8 @@ class Array:
 
     def copy(self, order: str = "K") -> Array:
         """A packed copy in "C" or "F" order, or in the nearer of the two ("K")."""
-        order = arguments.choice("copy", "order", order, ("C", "F", "K"))
-        chosen = None if order == "K" else arguments.memory_order("copy", order)
+        orders: dict[str, Order | None] = {"C": "C", "F": "F", "K": None}
+        chosen = orders[arguments.choice("copy", "order", order, list(orders))]
         return wrap(copies.duplicate(self._view, order=chosen))
 
     def astype(self, dtype: Any) -> Array:
@@ -173,16 +176,28 @@ class Array:
         return _product(unwrap("gemm", "a", other), self._view)
 
     def __imatmul__(self, other: Any) -> Array:
-        products.gemm(self._view, unwrap("gemm", "b", other), 1.0, 0.0, self._view, "auto")
+        b = unwrap("gemm", "b", other)
+        if (shape := result_shape(self.shape, b.shape)) != self.shape:
+            problem = f"the product has shape {shape}, but x has shape {self.shape}"
+            raise arguments.refusal("x @= b", "b", b.shape, problem, "Write x = x @ b")
+        products.gemm(self._view, b, 1.0, 0.0, self._view, "auto")
         return self
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         if ufunc is np.matmul and method == "__call__" and not options:
             return _product(unwrap("gemm", "a", inputs[0]), unwrap("gemm", "b", inputs[1]))
+        if ufunc is np.matmul:
+            raise DTypeError("numpy.matmul takes no options with an Array. Use gl.gemm or .get().")
         if ufunc.__name__ in _COMPARISONS and not options:
             values = (x._value("A comparison") if isinstance(x, Array) else x for x in inputs)
             return getattr(ufunc, method)(*values)
         _refuse_download(f"numpy.{ufunc.__name__}" + (" in place" if "out" in options else ""))
+
+    def __array_function__(self, function: Any, types: Any, inputs: Any, options: Any) -> Any:
+        # Without this, numpy.array_equal would swallow the error of __array__ and answer False.
+        if function in (np.shape, np.ndim, np.size):
+            return function(np.broadcast_to(0, self.shape), *inputs[1:], **options)
+        _refuse_download(f"numpy.{function.__name__}")
 
     def __array__(self, dtype: object = None, copy: object = None) -> NoReturn:
         _refuse_download("Conversion to NumPy")
@@ -190,18 +205,21 @@ class Array:
     def _value(self, purpose: str) -> Any:
         if self.shape:
             _refuse_download(f"{purpose}, for an Array of shape {self.shape},")
-        return self.get().item()
+        return self.get()[()]
+
+    def _real_value(self, purpose: str) -> Any:
+        if self.dtype.kind == "c":
+            raise DTypeError(f"{purpose} would drop the imaginary part. Use complex(x) or x.real.")
+        return self._value(purpose)
 
     def __float__(self) -> float:
-        if self.dtype.kind == "c":
-            raise DTypeError("float() would drop the imaginary part. Use complex(x) or x.real.")
-        return float(self._value("float()"))
+        return float(self._real_value("float()"))
 
     def __complex__(self) -> complex:
         return complex(self._value("complex()"))
 
     def __int__(self) -> int:
-        return int(self._value("int()"))
+        return int(self._real_value("int()"))
 
     def __bool__(self) -> bool:
         return bool(self._value("bool()"))

@@ -28,6 +28,8 @@ def asarray(
         if isinstance(source, View) or source.dtype.kind not in "fc":
             storage_type("asarray: a", source.dtype)
         check_conversion("asarray", source.dtype, target, explicit=True)
+        if not isinstance(source, View):
+            views.check_range("asarray", source, target)
     home = source.backend if isinstance(source, View) else None
     backend = home if home and device is None else backend_for(device)
 

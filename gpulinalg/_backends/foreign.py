@@ -21,14 +21,16 @@ def is_immutable(value: object) -> bool:
     return not library_of(value).isdisjoint(("jax", "jaxlib"))
 
 
-def _gpu(ordinal: int) -> Any:
-    return selection.named(f"cuda:{ordinal}")
+def _gpu(ordinal: int | None) -> Any:
+    return selection.named("cuda" if ordinal is None else f"cuda:{ordinal}")
 
 
 def device_view(value: Any) -> View | None:
     """A view of a GPU array, ordered before our current stream; None for anything else."""
     libraries = library_of(value)
-    kind, ordinal = value.__dlpack_device__() if hasattr(value, "__dlpack_device__") else (None, -1)
+    kind, ordinal = (
+        value.__dlpack_device__() if hasattr(value, "__dlpack_device__") else (None, None)
+    )
     if kind not in (_DLPACK_CUDA, _DLPACK_CUDA_MANAGED) and (
         kind is not None or not hasattr(value, "__cuda_array_interface__")
     ):
@@ -37,8 +39,7 @@ def device_view(value: Any) -> View | None:
 
     # CuPy's interface names its current stream, and keeps strides that DLPack cannot express.
     if kind is None or "cupy" in libraries:
-        fallback = selection.named("cuda").dlpack_device[1] if kind is None else ordinal
-        return imports.from_cuda_interface(value, _gpu, fallback)
+        return imports.from_cuda_interface(value, _gpu, ordinal)
     if "torch" in libraries and value.is_neg():
         return imports.from_dlpack(value.resolve_conj().resolve_neg(), _gpu(ordinal)).frozen()
     if "torch" in libraries and value.is_conj():
@@ -71,7 +72,7 @@ def adopt_stream(stream: Any) -> tuple[Backend, Queue]:
             expected="a created stream, or the legacy default stream",
         )
     if handle in _DEFAULT_STREAMS:
-        backend: Any = selection.named("cuda")
+        backend = _gpu(getattr(stream, "device_index", None))  # PyTorch has one for each GPU.
     else:
         from gpulinalg._backends.cuda import imports
 

@@ -9,6 +9,7 @@ from gpulinalg._dtypes import DType, HostArray
 from gpulinalg.errors import OutOfMemoryError
 
 Op: TypeAlias = Literal["N", "T", "C"]
+Side: TypeAlias = Literal["L", "R"]
 
 
 class Gemm(NamedTuple):
@@ -163,8 +164,8 @@ class Backend(ABC):
         """`tuned` allows a kernel of ours in place of the vendor's routine."""
 
     @abstractmethod
-    def trsm(self, triangle: Triangle, op: Op, a: View, columns: int, b: View, ldb: int) -> None:
-        """Overwrite B with the solution of op(A) X = B."""
+    def trsm(self, side: Side, triangle: Triangle, op: Op, a: View, b: View, ldb: int) -> None:
+        """Overwrite a square B with the solution of op(A) X = B ("L") or X op(A) = B ("R")."""
 
     @abstractmethod
     def trtri(self, triangle: Triangle, a: View) -> int:

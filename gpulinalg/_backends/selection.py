@@ -47,7 +47,7 @@ def current() -> Backend:
 
 
 def named(name: object) -> Backend:
-    """Open a device. Plain "cuda" is the current GPU, or else the first usable one."""
+    """Open a device. Plain "cuda" is the current or default GPU, or the first usable one."""
     match = _NAME.fullmatch(name.strip().lower()) if isinstance(name, str) else None
     if match is None:
         raise ArgumentError(
@@ -58,8 +58,15 @@ def named(name: object) -> Backend:
         )
     if match[0] == "cuda":
         active = scope.backend or _default
-        return active if active and active.name != "cpu" else _first_usable_gpu()
+        if active and active.name != "cpu":
+            return active
+        setting = _NAME.fullmatch(_setting().lower())
+        return _open(int(setting[1])) if setting and setting[1] else _first_usable_gpu()
     return _open(None if match[0] == "cpu" else int(match[1]))
+
+
+def _setting() -> str:
+    return os.environ.get("GPULINALG_DEVICE", "").strip()
 
 
 def gpu_census() -> tuple[int, str]:
@@ -126,7 +133,7 @@ def _choose_default() -> Backend:
     with _opening:
         if _default is not None:
             return _default
-        setting = os.environ.get("GPULINALG_DEVICE", "").strip()
+        setting = _setting()
         if setting and not _NAME.fullmatch(setting.lower()):
             raise DeviceError(
                 f"GPULINALG_DEVICE={setting!r} does not name a device.", f"Set it to {_NAMES}."

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from math import prod
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from gpulinalg._dtypes import BLAS_TYPES, DType
 from gpulinalg._layout import Shape, Strides
@@ -23,6 +23,7 @@ class Memory:
     ptr: int
     # Another library's memory may alias any other; two allocations of ours never do.
     foreign = False
+    usage: Any = None  # the backend's own record of the work queued on it
 
 
 class View:

@@ -3,7 +3,7 @@
 import numbers
 import operator
 from collections.abc import Sequence
-from math import isinf
+from math import isinf, prod
 from typing import Any, TypeVar
 
 import numpy as np
@@ -37,8 +37,12 @@ def shown(value: object) -> str:
 def choice(routine: str, name: str, value: Any, choices: Sequence[_Choice]) -> _Choice:
     if isinstance(value, str) and value in choices:
         return choices[choices.index(value)]
-    listed = ", ".join(map(repr, choices[:-1])) + f" or {choices[-1]!r}"
-    raise refusal(routine, name, value, f"{name}={shown(value)} is not valid", f"Use {listed}")
+    problem = f"{name}={shown(value)} is not valid"
+    raise refusal(routine, name, value, problem, f"Use {either(choices)}")
+
+
+def either(choices: Sequence[object]) -> str:
+    return ", ".join(map(repr, choices[:-1])) + f" or {choices[-1]!r}"
 
 
 def memory_order(routine: str, value: object) -> Order:
@@ -77,10 +81,13 @@ def lengths(routine: str, value: Any) -> Shape:
 
 def shape(routine: str, value: Any) -> Shape:
     result = lengths(routine, value)
-    for length in result:
-        if not 0 <= length < 2**63:
-            problem = f"the shape has the length {shown(length)}"
-            raise refusal(routine, "shape", result, problem, "Use lengths from 0 to 2^63 - 1")
+    if min(result, default=0) < 0:
+        problem = f"the shape has the length {shown(min(result))}"
+        raise refusal(routine, "shape", result, problem, "Use lengths of 0 or more")
+    # An empty array takes no memory, so nothing else would refuse it.
+    if 0 in result and prod(filter(None, result)) >= 2**59:
+        problem = "the shape's strides would not fit 64 bits"
+        raise refusal(routine, "shape", result, problem, "Use shorter axes")
     return result
 
 

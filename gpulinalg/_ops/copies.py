@@ -79,7 +79,8 @@ def fill(target: View, value: complex | HostArray) -> None:
         fill(single, value)
         copy(target, single.window(target.shape, (0,) * len(target.shape)))
         return
-    element = np.array(value, target.dtype)
+    with np.errstate(all="ignore"):
+        element = np.array(value, target.dtype)
     target.backend.fill(target, np.asarray(element.conj()) if target.conj else element)
 
 

@@ -10,22 +10,34 @@ from gpulinalg._backends.protocol import Backend
 from gpulinalg._backends.view import View
 from gpulinalg._dtypes import DType, HostArray, native
 from gpulinalg._layout import Shape
-from gpulinalg._ops.arguments import refusal
+from gpulinalg._ops.arguments import MAX_AXES, refusal, scalar
 from gpulinalg._overlap import Region, may_overlap, overlaps_itself
-from gpulinalg.errors import DTypeError, Error
+from gpulinalg.errors import ArgumentError, DeviceError, DTypeError, LibraryError
 
 Operand: TypeAlias = View | HostArray
 
 
 def as_operand(routine: str, name: str, value: Any) -> Operand:
     """Anything but our own Array. Nothing is copied that is an array already."""
-    if type(value) is np.ndarray:
-        return value
+    operand = value if type(value) is np.ndarray else _convert(routine, name, value)
+    if len(operand.shape) > MAX_AXES:
+        problem = f"{name} has {len(operand.shape)} axes"
+        raise refusal(routine, name, len(operand.shape), problem, f"Use at most {MAX_AXES}")
+    return operand
+
+
+def _convert(routine: str, name: str, value: Any) -> Operand:
     _refuse_lookalikes(routine, name, value)
+    if type(value) is int and value.bit_length() > 63:
+        value = scalar(routine, name, value)
     try:
         view = foreign.device_view(value)
-        return np.asarray(value) if view is None else view
-    except Error:
+        if view is not None:
+            return view
+        if hasattr(value, "resolve_conj"):  # NumPy cannot read PyTorch's lazy signs.
+            value = value.resolve_conj().resolve_neg()
+        return np.asarray(value)
+    except (ArgumentError, DeviceError, LibraryError):
         raise
     except (TypeError, NotImplementedError) as error:
         raise DTypeError(f"{routine}: {name} cannot be read as an array: {error}") from error
@@ -44,7 +56,8 @@ def _refuse_lookalikes(routine: str, name: str, value: Any) -> None:
         problem = f"{name} requires gradients, which gpulinalg does not record"
         raise refusal(routine, name, value, problem, f"Pass {name}.detach()")
     masked = sys.modules.get("numpy.ma")
-    if masked and isinstance(value, masked.MaskedArray) and masked.is_masked(value):
+    parts = value if isinstance(value, (list, tuple)) else [value]
+    if masked and any(isinstance(x, masked.MaskedArray) and masked.is_masked(x) for x in parts):
         problem = f"{name} is a masked array with masked entries"
         raise refusal(routine, name, value, problem, f"Pass {name}.filled(value)")
 
@@ -55,12 +68,11 @@ def as_output(routine: str, name: str, value: Any) -> Operand:
         problem = f"{name} is a JAX array, which must never change"
         raise refusal(routine, name, value, problem, "Pass a writable array")
     operand = as_operand(routine, name, value)
-    if isinstance(operand, np.ndarray) and not isinstance(value, np.ndarray):
-        # A write reaches the user's object only if converting it made no copy.
-        again = np.asarray(value)
-        if operand.flags.owndata or again.ctypes.data != operand.ctypes.data:
-            problem = f"{name} is of type {type(value).__name__}, which cannot be written in place"
-            raise refusal(routine, name, value, problem, "Pass a NumPy array or a device array")
+    converted = isinstance(operand, np.ndarray) and not isinstance(value, np.ndarray)
+    # A write reaches the user's object only if converting it twice gives the same memory.
+    if converted and region(as_operand(routine, name, value)) != region(operand):
+        problem = f"{name} is of type {type(value).__name__}, which cannot be written in place"
+        raise refusal(routine, name, value, problem, "Pass a NumPy array or a device array")
     return operand
 
 

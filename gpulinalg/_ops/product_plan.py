@@ -38,6 +38,21 @@ class Layout(NamedTuple):
         )
 
 
+class _Form(NamedTuple):
+    """`View.form` with names. That is a plain tuple because every call builds it."""
+
+    shape: Shape
+    strides: Strides
+    conj: bool
+    dtype: DType
+    address: int
+    readonly: bool
+
+    @property
+    def layout(self) -> Layout:
+        return Layout(self.shape, self.strides, self.conj)
+
+
 class ProductPlan(NamedTuple):
     """BLAS writes a column-major C, so a row-major one is computed as C^T = B^T A^T (`swap`).
 
@@ -170,17 +185,19 @@ def plan_without_copies(
     a: Form, b: Form, out: Form | None
 ) -> tuple[ProductPlan, Shape, Strides] | None:
     """The plan and the result's layout, if the call is valid and its views serve as they are."""
-    dtype, size = a[3], a[3].itemsize
-    for shape, strides, _, own_type, address, _ in (a, b, out or a):
-        if own_type != dtype or 0 in shape or alignment(address, shape, strides, size) < size:
+    left, right, target = _Form(*a), _Form(*b), _Form(*out) if out else None
+    dtype, size = left.dtype, left.dtype.itemsize
+    for view in (left, right, target or left):
+        aligned = alignment(view.address, view.shape, view.strides, size) == size
+        if view.dtype != dtype or dtype not in BLAS_TYPES or 0 in view.shape or not aligned:
             return None
-    if dtype not in BLAS_TYPES:
+    shape = result_shape(left.shape, right.shape)
+    if target and (
+        target.shape != shape or target.readonly or overlaps_itself(shape, target.strides, size)
+    ):
         return None
-    shape = result_shape(a[0], b[0])
-    if out and (out[0] != shape or out[5] or overlaps_itself(shape, out[1], size)):
-        return None
-    plan = plan_product(dtype, a[:3], b[:3], out and out[:3], None)
-    if plan.copy_a or plan.copy_b or (plan.new_order if out else plan.conjugate):
+    plan = plan_product(dtype, left.layout, right.layout, target.layout if target else None, None)
+    if plan.copy_a or plan.copy_b or (plan.new_order if target else plan.conjugate):
         return None
     return plan, shape, contiguous_strides(shape, size, plan.new_order or "C")
 

@@ -11,7 +11,7 @@ from gpulinalg._backends.view import View
 from gpulinalg._dtypes import DType
 from gpulinalg._layout import Order, Shape, nearest_order
 from gpulinalg._ops import arguments, copies, transfers
-from gpulinalg._ops.operands import Operand, check_out, common_backend, views_overlap
+from gpulinalg._ops.operands import Operand, check_out, common_backend, region, views_overlap
 from gpulinalg._ops.product_plan import (
     ProductPlan,
     plan_product,
@@ -45,22 +45,26 @@ def gemm(
     alpha = arguments.rounded("gemm", "alpha", alpha, dtype)
     beta = arguments.rounded("gemm", "beta", beta, dtype)
     backend = common_backend("gemm", a=a, b=b, out=out)
+    to_host = out is None and not isinstance(a, View) and not isinstance(b, View)
 
     if alpha == 0 or a.shape[-1] == 0 or 0 in shape:
-        if out is None:
-            on_device = isinstance(a, View) or isinstance(b, View)
-            out = copies.empty(backend, shape, dtype) if on_device else np.empty(shape, dtype)
-        scale(out, beta)
-        return out
-    placed_a, placed_b = transfers.place(backend, a, dtype), transfers.place(backend, b, dtype)
-    result = multiply(backend, placed_a, placed_b, alpha, beta, out, shape, tuned)
-    if (
-        isinstance(result, View)
-        and out is None
-        and not (isinstance(a, View) or isinstance(b, View))
-    ):
-        return transfers.to_host(result)
-    return result
+        result = copies.empty(backend, shape, dtype) if out is None else out
+        scale(result, beta)
+    else:
+        left, right = _place_both(backend, a, b, dtype)
+        result = _multiply(backend, left, right, alpha, beta, out, shape, tuned)
+    return transfers.to_host(result) if to_host and isinstance(result, View) else result
+
+
+def _place_both(backend: Backend, a: Operand, b: Operand, dtype: DType) -> tuple[View, View]:
+    """X.T @ X and X @ X upload X once."""
+    left = transfers.place(backend, a, dtype)
+    if isinstance(a, np.ndarray) and isinstance(b, np.ndarray) and a.dtype == b.dtype:
+        if region(a) == region(b):
+            return left, left
+        if a.ndim > 1 and region(a.mT) == region(b):
+            return left, left.transposed()
+    return left, transfers.place(backend, b, dtype)
 
 
 def _bad_method(method: object) -> Exception:
@@ -111,7 +115,7 @@ def scale(out: Operand, beta: complex) -> None:
             out *= beta
 
 
-def multiply(
+def _multiply(
     backend: Backend,
     a: View,
     b: View,

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from gpulinalg._backends.protocol import Triangle
+from gpulinalg._backends.protocol import Op, Side, Triangle
 from gpulinalg._backends.view import View
 from gpulinalg._dtypes import compute_type
 from gpulinalg._layout import Order, leading_dimension, nearest_order
 from gpulinalg._ops import arguments, copies, transfers
 from gpulinalg._ops.operands import Operand, check_out, common_backend, views_overlap
-from gpulinalg.errors import LibraryError, SingularMatrixError
+from gpulinalg.errors import SingularMatrixError
 
 
 def trtri(a: Operand, lower: object, unit: object, out: Operand | None, method: object) -> Operand:
@@ -91,10 +91,8 @@ def invert_in_place(routine: str, matrix: View, lower: bool, unit: bool) -> None
     if info > 0:
         raise singular(routine, info - 1)
     if info < 0:
-        raise LibraryError(
-            f"{routine}: the library rejected its argument {-info}, which had passed our checks.",
-            routine=routine,
-        )
+        problem = f"the library rejected its argument {-info}, which had passed our checks"
+        raise arguments.refusal(routine, "", None, problem, "Please report this")
 
 
 def _invert_by_vendor(work: View, source: View, lower: bool, unit: bool) -> None:
@@ -104,15 +102,20 @@ def _invert_by_vendor(work: View, source: View, lower: bool, unit: bool) -> None
 
 
 def _invert_by_substitution(work: View, source: View, lower: bool, unit: bool) -> None:
-    """Solve A X = I. That is stable on ill-conditioned triangles, where Xtrtri loses digits."""
+    """Solve X A = I. That is stable on ill-conditioned triangles, where Xtrtri loses digits.
+
+    It is X A, and not A X, that ends up near I in every memory order, as with LAPACK.
+    """
     if not _stored_order(source) or views_overlap(work, source):
         source = copies.duplicate(source, order="C" if len(source.shape) > 2 else None)
     order, triangle = _as_stored(source, lower, unit)
     work_order, result = _as_stored(work, lower, unit)
+    side: Side = "R" if work_order == "F" else "L"
+    op: Op = "N" if order == work_order else "T"
     copies.fill(work, 0)
     copies.fill(work.diagonal(), 1)
     for a, x in zip(_matrices(source), _matrices(work), strict=True):
-        work.backend.trsm(triangle, "N" if order == work_order else "T", a, result.n, x, result.ld)
+        work.backend.trsm(side, triangle, op, a, x, result.ld)
     # The solve ignored conjugation, which commutes with the inverse.
     if source.conj != work.conj:
         copies.copy(work, work.conjugated())

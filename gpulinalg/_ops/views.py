@@ -22,6 +22,7 @@ def reshaped(view: View, requested: Any) -> View:
         problem = f"an array of shape {view.shape} cannot take the shape {given}"
         fix = f"Use lengths whose product is {view.size}, of which one may be -1"
         raise arguments.refusal("reshape", "shape", given, problem, fix)
+    arguments.shape("reshape", shape)
     itemsize = view.dtype.itemsize
     strides = reshaped_strides(view.shape, view.strides, itemsize, shape)
     if strides is None:
@@ -38,24 +39,35 @@ def imaginary_part(view: View) -> View:
     return copies.duplicate(view).stored_part(1).frozen() if view.conj else view.stored_part(1)
 
 
-def element(routine: str, value: HostArray, dtype: DType) -> HostArray:
-    """A 0-d value as `dtype`. An integer type must hold it exactly."""
-    with np.errstate(all="ignore"):
-        converted = value.astype(native(dtype))
-    if dtype.kind in "iu" and converted.item() != value.item():
-        problem = f"the value {value.item()} does not fit {dtype}"
-        limits = np.iinfo(dtype)
-        fix = f"Use an integer from {limits.min} to {limits.max}"
-        raise arguments.refusal(routine, "value", value.item(), problem, fix)
-    return converted
+def check_range(routine: str, values: HostArray, dtype: DType) -> None:
+    """Integer types hold pivots and sizes, so a value that would wrap is refused."""
+    if dtype.kind not in "iu" or not values.size or np.can_cast(values.dtype, dtype):
+        return
+    limits = np.iinfo(dtype)
+    for value in (values.min().item(), values.max().item()):
+        if not limits.min <= value <= limits.max:
+            problem, fix = f"{value} does not fit {dtype}", f"Use {limits.min} to {limits.max}"
+            raise arguments.refusal(routine, "value", value, problem, fix)
+
+
+def _are_whole(values: HostArray) -> bool:
+    return bool((np.trunc(values) == values).all())
 
 
 def store(routine: str, target: View, value: Operand) -> None:
     """target[...] = value, with broadcasting."""
+    if target.readonly:
+        problem = "the array is read-only, as are views of JAX arrays and some .imag"
+        raise arguments.refusal(routine, "self", None, problem, "Assign to a .copy() of it")
     check_writable(routine, "the array", target)
     storage_type(f"{routine}: the value", value.dtype)
-    is_scalar = isinstance(value, np.ndarray) and value.ndim == 0
-    check_conversion(routine, value.dtype, target.dtype, explicit=is_scalar)
+    if isinstance(value, View):
+        check_conversion(routine, value.dtype, target.dtype, explicit=False)
+    else:
+        # Values on the host can be looked at, so those that survive conversion are let through.
+        whole = target.dtype.kind not in "iu" or value.dtype.kind != "f" or _are_whole(value)
+        check_conversion(routine, value.dtype, target.dtype, explicit=whole)
+        check_range(routine, value, target.dtype)
     backend = common_backend(routine, array=target, value=value)
     # As in NumPy, the value may have extra leading axes of length 1.
     extra = max(len(value.shape) - len(target.shape), 0)
@@ -66,8 +78,8 @@ def store(routine: str, target: View, value: Operand) -> None:
         raise arguments.refusal(routine, "value", value.shape, problem, fix)
 
     if isinstance(value, np.ndarray):
-        if is_scalar:
-            copies.fill(target, element(routine, value, target.dtype))
+        if value.ndim == 0:
+            copies.fill(target, value)
             return
         if value.shape == target.shape:
             transfers.upload(target, value)

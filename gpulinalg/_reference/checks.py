@@ -49,8 +49,7 @@ class Checker:
     def flag(self, name: str, value: object, letters: str) -> str:
         if isinstance(value, str) and len(value) == 1 and value.upper() in letters:
             return value.upper()
-        listed = ", ".join(map(repr, letters[:-1])) + f" or {letters[-1]!r}"
-        raise self.refusal(name, value, "is not a valid flag", f"Use {listed}")
+        raise self.refusal(name, value, "is not a valid flag", f"Use {arguments.either(letters)}")
 
     def size(self, name: str, value: object) -> int:
         size = arguments.integer(self.routine, name, value, self.label(name, value))
@@ -100,7 +99,7 @@ class Checker:
             )
         flat = "Pass a one-dimensional contiguous array"
         if len(buffer.shape) != 1:
-            fix = f"{flat}, such as {name}.T.reshape(-1) of an F-ordered matrix"
+            fix = f"{flat}. For a block, pass the whole matrix's buffer from the block's offset"
             raise self.refusal(name, ..., f"has shape {buffer.shape}", fix)
         if buffer.shape[0] > 1 and buffer.strides[0] != self.dtype.itemsize:
             problem = f"is not contiguous: its stride is {buffer.strides[0]} bytes"

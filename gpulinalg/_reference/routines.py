@@ -1,13 +1,16 @@
 """Each family of routines in reference order, made for one type letter at a time."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
+
+import numpy as np
 
 from gpulinalg._array.array import unwrap, unwrap_output, unwrap_scalar
+from gpulinalg._backends.protocol import Backend, Gemm, Op
 from gpulinalg._backends.view import View
 from gpulinalg._dtypes import BLAS_TYPES
 from gpulinalg._ops import copies, products, transfers, triangular
-from gpulinalg._ops.operands import common_backend
+from gpulinalg._ops.operands import Operand, common_backend
 from gpulinalg._reference.checks import Batch, Checker, Stored
 
 _TYPES = {kind.letter: dtype for dtype, kind in BLAS_TYPES.items()}
@@ -98,14 +101,29 @@ def _gemm(
     if alpha == 0 or k == 0 or 0 in c.shape:
         products.scale(c, beta)
         return
-    left = _apply_flag(transa, transfers.place(backend, a, dtype))
-    right = _apply_flag(transb, transfers.place(backend, b, dtype))
-    products.multiply(backend, left, right, alpha, beta, c, c.shape, tuned=False)
+    left, lda, stride_a = _place(backend, a, lds[0], batches[0])
+    right, ldb, stride_b = _place(backend, b, lds[1], batches[1])
+    result, ldc, stride_c = _place(backend, c, lds[2], batches[2], upload=beta != 0)
+    count = batches[0].size if batches[0] else 1
+    ops = cast(tuple[Op, Op], (transa, transb))
+    call = Gemm(dtype, *ops, m, n, k, lda, ldb, ldc, count, stride_a, stride_b, stride_c)
+    backend.gemm(call, alpha, left, right, beta, result, tuned=False)
+    transfers.assign(c, result)
 
 
-def _apply_flag(flag: str, matrix: View) -> View:
-    matrix = matrix if flag == "N" else matrix.transposed()
-    return matrix.conjugated() if flag == "C" else matrix
+def _place(
+    backend: Backend, matrix: Operand, ld: int, batch: Batch | None, upload: bool = True
+) -> tuple[View, int, int]:
+    """The matrices on the device, with their ld and stride: the user's own, unless uploaded."""
+    stride = batch.stride if batch else 0
+    if isinstance(matrix, View):
+        return matrix, int(ld), stride
+    distinct = matrix[:1] if batch and not stride else matrix
+    *count, rows, columns = distinct.shape
+    packed = copies.empty(backend, (*count, columns, rows), matrix.dtype).transposed()
+    if upload:
+        transfers.upload(packed, distinct)
+    return packed, rows, rows * columns if stride else 0
 
 
 def trtri_routine(letter: str) -> Callable[..., None]:
@@ -123,17 +141,16 @@ def trtri_routine(letter: str) -> Callable[..., None]:
         backend = common_backend(check.routine, a=matrix)
         if n == 0:
             return
-        if isinstance(matrix, View):
-            work = matrix
-        else:
-            work = copies.empty(backend, matrix.shape, check.dtype, "F")
-            transfers.upload(work, matrix)
+        work = _place(backend, matrix, lda, None)[0]
         # cuSOLVER writes ones on a unit diagonal, where LAPACK leaves it alone.
         diagonal = copies.duplicate(work.diagonal()) if unit else None
         triangular.invert_in_place(check.routine, work, lower, unit)
         if diagonal is not None:
             copies.copy(work.diagonal(), diagonal)
-        transfers.assign(matrix, work)
+        if not isinstance(matrix, View):
+            # The rest of the square may be another thread's, as in a packed LU factorisation.
+            triangle = np.tri(n, k=-unit, dtype=bool)
+            np.copyto(matrix, transfers.to_host(work), where=triangle if lower else triangle.T)
 
     trtri, check = _publish(trtri, "lapack", letter)
     return trtri

@@ -12,7 +12,7 @@ def _handle(binding: Any) -> int:
     if not hasattr(backend, "users_handle"):
         raise DeviceError(
             f"gl.raw needs a GPU, but the current device is {backend.name}.",
-            "gl.blas and gl.lapack take the same arguments in the same order on any device.",
+            "gl.blas and gl.lapack run the same routines on any device.",
         )
     handle: int = backend.users_handle(binding)
     return handle

@@ -119,7 +119,7 @@ def sweep(machine: Machine) -> Iterator[Row]:
         job = (
             f"{case.form}, {case.dtype}, {case.rows} x {case.p} and {case.q}, {case.orders}, {kind}"
         )
-        row = Row("T3", job, median_ms(calls, rounds=5, short_run=30), f"{VENDOR_RATIO}x")
+        row = Row("T3", job, median_ms(calls, rounds=5), f"{VENDOR_RATIO}x")
         row.group = f"{case.form}, {case.dtype}, {kind}"
         row.copy_fraction = machine.copy_fraction(case.rows * case.row_bytes, row.ms[OURS])
         row.extra_mib = extra_mib(calls[OURS])

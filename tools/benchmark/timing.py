@@ -9,6 +9,7 @@ from typing import Any
 import gpulinalg as gl
 
 OURS = "gpulinalg"
+RUN_MS = 8
 Call = Callable[[], Any]
 
 
@@ -45,12 +46,18 @@ def _ms_a_call(call: Call, count: int) -> float:
     return (time.perf_counter() - start) / count * 1e3
 
 
-def median_ms(calls: dict[str, Call], rounds: int = 9, short_run: int = 50) -> dict[str, float]:
-    """Warmed up and interleaved. Work under 1 ms runs `short_run` times back to back."""
+def _calls_in_a_run(ms: float) -> int:
+    """Enough for RUN_MS, so that starting and draining the device are lost in the total."""
+    least = 20 if ms < 1 else 3 if ms < 50 else 1
+    return min(max(round(RUN_MS / ms), least), 200)
+
+
+def median_ms(calls: dict[str, Call], rounds: int = 9) -> dict[str, float]:
+    """Warmed up and interleaved."""
     counts = {}
     for name, call in calls.items():
         _ms_a_call(call, 1)
-        counts[name] = short_run if _ms_a_call(call, 2) < 1 else 3
+        counts[name] = _calls_in_a_run(_ms_a_call(call, 4))
     times: dict[str, list[float]] = {name: [] for name in calls}
     names = list(calls)
     for turn in range(rounds):

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from gpulinalg._backends.cpu.fortran import integer, routine, scalar
-from gpulinalg._backends.protocol import Backend, Gemm, Op, Queue, Rows, Triangle
+from gpulinalg._backends.protocol import Backend, Gemm, Op, Queue, Rows, Side, Triangle
 from gpulinalg._backends.view import Memory, View
 from gpulinalg._dtypes import HostArray
 
@@ -124,10 +124,11 @@ class CpuBackend(Backend):
                 beta_ref, c.ptr + at * call.stride_c * size, ldc,
             )  # fmt: skip
 
-    def trsm(self, triangle: Triangle, op: Op, a: View, columns: int, b: View, ldb: int) -> None:
+    def trsm(self, side: Side, triangle: Triangle, op: Op, a: View, b: View, ldb: int) -> None:
         uplo, diag = _flags(triangle)
+        n = integer("n", triangle.n)
         routine("trsm", a.dtype)(
-            b"L", uplo, op.encode(), diag, integer("m", triangle.n), integer("n", columns),
+            side.encode(), uplo, op.encode(), diag, n, n,
             scalar(1, a.dtype), a.ptr, integer("lda", triangle.ld), b.ptr, integer("ldb", ldb),
         )  # fmt: skip
 

@@ -6,21 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from gpulinalg._backends.cuda import exports
+from gpulinalg._backends.cuda import borrowed, exports
 from gpulinalg._backends.cuda.driver import Context, check, cu
 from gpulinalg._backends.cuda.handles import ThreadResources
 from gpulinalg._backends.cuda.kernels.elementwise import Elementwise
 from gpulinalg._backends.cuda.kernels.loader import Loader
 from gpulinalg._backends.cuda.kernels.tall import TallProducts
-from gpulinalg._backends.cuda.memory import (
-    Pool,
-    PooledMemory,
-    Workspace,
-)
-from gpulinalg._backends.cuda.ordering import Job, sweep_returns
+from gpulinalg._backends.cuda.memory import Block, Pool, PooledMemory
+from gpulinalg._backends.cuda.ordering import Job
 from gpulinalg._backends.cuda.streams import LEGACY_STREAM, CudaQueue, OwnStream
 from gpulinalg._backends.cuda.transfers import transfer
-from gpulinalg._backends.protocol import Backend, Gemm, Op, Rows, Triangle
+from gpulinalg._backends.protocol import Backend, Gemm, Op, Rows, Side, Triangle
 from gpulinalg._backends.view import Memory, View
 from gpulinalg._bindings import c_types, cublas, cusolver
 from gpulinalg._bindings.library import INSTALL_CURE
@@ -28,7 +24,7 @@ from gpulinalg._dtypes import HostArray
 from gpulinalg.errors import DeviceError
 
 _OPS = {op: int(c_types.cublasOperation_t[f"CUBLAS_OP_{op}"]) for op in "NTC"}
-_LEFT = c_types.cublasSideMode_t.CUBLAS_SIDE_LEFT
+_SIDES = dict(zip("LR", c_types.cublasSideMode_t, strict=True))
 _INFO_BYTES = 256  # One int32, padded so that the workspace behind it stays aligned.
 
 
@@ -42,13 +38,14 @@ def _flags(triangle: Triangle) -> tuple[int, int]:
 
 class CudaBackend(Backend):
     def __init__(self, ordinal: int) -> None:
-        self.context = context = Context(ordinal)
-        if cublas.LIBRARY.version[0] > context.driver_version // 1000:
+        # First, so that a missing library leaves no context behind on any GPU.
+        needed, supported = cublas.LIBRARY.version[0], check(cu.cuDriverGetVersion) // 1000
+        if needed > supported:
             raise DeviceError(
-                f"{cublas.LIBRARY.path} needs CUDA {cublas.LIBRARY.version[0]}, but the driver "
-                f"supports CUDA {context.driver_version // 1000}.",
+                f"{cublas.LIBRARY.path} needs CUDA {needed}, but the driver supports {supported}.",
                 f"Update the driver, or match it. {INSTALL_CURE}",
             )
+        self.context = context = Context(ordinal)
         self.name = f"cuda:{ordinal}"
         self.description = context.gpu_name
         self.dlpack_device = (2, ordinal)
@@ -64,8 +61,7 @@ class CudaBackend(Backend):
         self._tall = TallProducts(loader)
 
     def _allocate(self, nbytes: int) -> Memory:
-        with self.context:
-            return PooledMemory(self, self.pool, nbytes, self.thread.queue)
+        return PooledMemory(self, self.pool, nbytes, self.thread.queue)
 
     def free_bytes(self) -> int:
         with self.context:
@@ -73,7 +69,8 @@ class CudaBackend(Backend):
 
     def cached_bytes(self) -> int:
         with self.context:
-            return self.pool.figure("RESERVED_MEM_CURRENT") - self.pool.figure("USED_MEM_CURRENT")
+            in_use = self.pool.figure("USED_MEM_CURRENT") - self.pool.spare_bytes()
+            return self.pool.figure("RESERVED_MEM_CURRENT") - in_use
 
     def free_cache(self) -> None:
         with self.context:
@@ -87,15 +84,17 @@ class CudaBackend(Backend):
     def queue_for(self, handle: int, owner: object) -> CudaQueue:
         if handle in (0, LEGACY_STREAM):
             return self._default_queue
-        queue = self._queues.get(handle)
-        if queue is None or queue.owner is not owner:
-            queue = self._queues[handle] = CudaQueue(self.context, handle, owner)
+        # Handles are reused, and PyTorch wraps a stream anew each time, but its id is for life.
+        with self.context:
+            identity = int(check(cu.cuStreamGetId, cu.CUstream(handle)))
+        queue = self._queues.setdefault(identity, CudaQueue(self.context, handle, owner))
+        queue.owner = owner
         return queue
 
     def synchronize(self) -> None:
         with self.context:
             check(cu.cuCtxSynchronize)
-            sweep_returns()
+            borrowed.give_back()
 
     def users_handle(self, binding: Any) -> int:
         with Job(self.thread.queue, None) as queue:
@@ -105,34 +104,34 @@ class CudaBackend(Backend):
         return handle
 
     def upload(self, target: View, source: HostArray, rows: Rows) -> None:
-        with Job(self.thread.queue, target.memory) as queue:
+        with Job(self.thread.queue, target.memory.usage) as queue:
             transfer(queue, target.ptr, source.ctypes.data, rows, to_device=True)
 
     def download(self, target: HostArray, source: View, rows: Rows) -> None:
-        with Job(self.thread.queue, None, source.memory) as queue:
+        with Job(self.thread.queue, None, source.memory.usage) as queue:
             transfer(queue, source.ptr, target.ctypes.data, rows, to_device=False)
 
     def copy(self, target: View, source: View) -> None:
-        with Job(self.thread.queue, target.memory, source.memory) as queue:
+        with Job(self.thread.queue, target.memory.usage, source.memory.usage) as queue:
             self._elementwise.copy(queue, target, source)
 
     def fill(self, target: View, value: HostArray) -> None:
-        with Job(self.thread.queue, target.memory) as queue:
+        with Job(self.thread.queue, target.memory.usage) as queue:
             self._elementwise.fill(queue, target, value)
 
     def scale(self, target: View, factor: complex) -> None:
-        with Job(self.thread.queue, target.memory) as queue:
+        with Job(self.thread.queue, target.memory.usage) as queue:
             self._elementwise.scale(queue, target, factor)
 
     def keep_triangle(self, target: View, lower: bool, unit: bool) -> None:
-        with Job(self.thread.queue, target.memory) as queue:
+        with Job(self.thread.queue, target.memory.usage) as queue:
             self._elementwise.keep_triangle(queue, target, lower, unit)
 
     def gemm(
         self, call: Gemm, alpha: complex, a: View, b: View, beta: complex, c: View, tuned: bool
     ) -> None:
         resources = self._resources
-        with Job(self.thread.queue, c.memory, a.memory, b.memory) as queue:
+        with Job(self.thread.queue, c.memory.usage, a.memory.usage, b.memory.usage) as queue:
             kernel = self._tall.kernel_for(call, a.ptr, b.ptr, c.ptr, beta != 0) if tuned else None
             if kernel:
                 kernel.run(queue, alpha, a.ptr, b.ptr, beta, c.ptr, resources.workspace(queue).ptr)
@@ -152,23 +151,23 @@ class CudaBackend(Backend):
                     beta_ptr, c.ptr, ldc, stride_c, batch,
                 )  # fmt: skip
 
-    def trsm(self, triangle: Triangle, op: Op, a: View, columns: int, b: View, ldb: int) -> None:
+    def trsm(self, side: Side, triangle: Triangle, op: Op, a: View, b: View, ldb: int) -> None:
         uplo, diag = _flags(triangle)
-        with Job(self.thread.queue, b.memory, a.memory) as queue:
+        with Job(self.thread.queue, b.memory.usage, a.memory.usage) as queue:
             handle = self._resources.cublas(queue)
             one, _ = self._resources.scalars(a.dtype, 1, 0)
             cublas.TRSM[a.dtype](
-                handle, _LEFT, uplo, _OPS[op], diag, triangle.n, columns,
+                handle, _SIDES[side], uplo, _OPS[op], diag, triangle.n, triangle.n,
                 one, a.ptr, triangle.ld, b.ptr, ldb,
             )  # fmt: skip
 
     def trtri(self, triangle: Triangle, a: View) -> int:
-        with Job(self.thread.queue, a.memory) as queue:
+        with Job(self.thread.queue, a.memory.usage) as queue:
             handle, data_type = self._resources.cusolver(queue), cusolver.DATA_TYPES[a.dtype]
             matrix = (handle, *_flags(triangle), triangle.n, data_type, a.ptr, triangle.ld)
             on_device, on_host = ctypes.c_size_t(), ctypes.c_size_t()
             cusolver.trtri_buffer_size(*matrix, ctypes.byref(on_device), ctypes.byref(on_host))
-            scratch = Workspace(self.pool, _INFO_BYTES + on_device.value, queue)
+            scratch = Block(self.pool, _INFO_BYTES + on_device.value, queue)
             host_scratch = np.empty(on_host.value, np.uint8)
             check(cu.cuMemsetD8Async, scratch.ptr, 0, _INFO_BYTES, queue.stream)
             cusolver.trtri(
@@ -181,7 +180,7 @@ class CudaBackend(Backend):
 
     def export_dlpack(self, view: View, stream: Any, max_version: tuple[int, int] | None) -> Any:
         # The stream -1 asks for no ordering.
-        consumer = None if stream == -1 else self.queue_for(stream or 0, None)
+        consumer = None if stream == -1 else CudaQueue(self.context, stream or 0)
         with self.context:
             return exports.dlpack(view, consumer, max_version)
 

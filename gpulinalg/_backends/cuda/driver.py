@@ -29,12 +29,16 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_note_fork)
 
 
+def _forked() -> DeviceError:
+    return DeviceError(
+        "This process was forked after CUDA had started, and a child cannot use it.",
+        "Start workers with multiprocessing's 'spawn' method.",
+    )
+
+
 def _refuse_forked_child() -> None:
     if _Process.inherited_cuda:
-        raise DeviceError(
-            "This process was forked after CUDA had started, and a child cannot use it.",
-            "Start workers with multiprocessing's 'spawn' method.",
-        )
+        raise _forked()
 
 
 def fault_among(status: Any) -> DeviceError | None:
@@ -68,6 +72,8 @@ def count_gpus() -> tuple[int, str]:
         (status,) = cu.cuInit(0)
     except RuntimeError:
         return 0, "no NVIDIA driver was found"
+    if status == cu.CUresult.CUDA_ERROR_NOT_INITIALIZED:  # Another library had started it.
+        raise _forked()
     if status and status not in _NO_GPU:
         raise DeviceError(
             f"The NVIDIA driver did not start ({status.name}).",

@@ -3,16 +3,18 @@
 from types import SimpleNamespace
 from typing import Any
 
+from gpulinalg._backends.cuda.memory import CudaMemory
 from gpulinalg._backends.cuda.streams import CudaQueue
 from gpulinalg._backends.view import View
 
 
-def _hand_over(view: View, consumer: CudaQueue | None) -> dict[str, Any]:
-    memory: Any = view.memory
-    memory.exported = True
+def _hand_over(view: View, consumer: CudaQueue | None, named: CudaQueue | None) -> dict[str, Any]:
+    memory = view.memory
+    assert isinstance(memory, CudaMemory)
+    memory.exported_on |= {named}
     if consumer is not None:
-        # The consumer may write, so it waits for our readers too.
-        consumer.follow(memory.usage.uses)
+        with memory.usage.lock:
+            memory.usage.prepare(consumer, writing=True)  # The consumer may write.
     return {
         "version": 3,
         "data": (view.ptr if view.size else 0, view.readonly),
@@ -23,13 +25,13 @@ def _hand_over(view: View, consumer: CudaQueue | None) -> dict[str, Any]:
 
 
 def cuda_interface(view: View, queue: CudaQueue) -> dict[str, Any]:
-    return {**_hand_over(view, queue), "stream": queue.protocol_handle}
+    return {**_hand_over(view, queue, queue), "stream": queue.protocol_handle}
 
 
 def dlpack(view: View, consumer: CudaQueue | None, max_version: tuple[int, int] | None) -> Any:
     from cuda.core.utils import StridedMemoryView
 
-    interface, owner = _hand_over(view, consumer), view.memory
+    interface, owner = _hand_over(view, consumer, None), view.memory
     if not view.size:  # cuda.core finds the device from the address, so there must be one.
         owner = view.backend.allocate(1)
         interface["data"] = owner.ptr, view.readonly

@@ -6,7 +6,7 @@ import threading
 from typing import Any
 
 from gpulinalg._backends.cuda.driver import Context, Finalized
-from gpulinalg._backends.cuda.memory import Pool, Workspace
+from gpulinalg._backends.cuda.memory import Block, Pool
 from gpulinalg._backends.cuda.streams import CudaQueue
 from gpulinalg._bindings import cublas, cusolver
 from gpulinalg._dtypes import COMPLEX64, COMPLEX128, FLOAT32, FLOAT64, DType
@@ -46,7 +46,7 @@ class ThreadResources(threading.local):
 
     def __init__(self, pool: Pool) -> None:
         self._pool = pool
-        self._workspace: Workspace | None = None
+        self._workspace: Block | None = None
         self._cublas = 0
         self._cublas_queue: CudaQueue | None = None  # set while the handle has the workspace
         self._handles: dict[tuple[object, bool], Handle] = {}
@@ -62,11 +62,11 @@ class ThreadResources(threading.local):
             handle = self._handles[binding, for_user] = Handle(binding, queue.context)
         return handle
 
-    def workspace(self, queue: CudaQueue) -> Workspace:
+    def workspace(self, queue: CudaQueue) -> Block:
         """Each stream gets its own: the last one goes back to the pool behind its stream's work."""
         if self._workspace is None or self._workspace.queue is not queue:
             self._workspace = self._cublas_queue = None
-            self._workspace = Workspace(self._pool, WORKSPACE_BYTES, queue)
+            self._workspace = Block(self._pool, WORKSPACE_BYTES, queue)
         return self._workspace
 
     def cublas(self, queue: CudaQueue) -> int:

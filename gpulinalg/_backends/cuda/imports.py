@@ -1,28 +1,32 @@
 """Taking other libraries' device arrays and streams with no copy."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
+from math import prod
 from types import SimpleNamespace
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from gpulinalg._backends.cuda.driver import check, cu
+from gpulinalg._backends.cuda.driver import check, count_gpus, cu
 from gpulinalg._backends.cuda.memory import ForeignMemory
 from gpulinalg._backends.view import View
 from gpulinalg._layout import contiguous_strides
 
-# Gives the CUDA backend with an ordinal.
-Opener: TypeAlias = Callable[[int], Any]
+# Gives the CUDA backend with an ordinal, or the current one for None.
+Opener: TypeAlias = Callable[[int | None], Any]
 
 
-def from_cuda_interface(owner: Any, open_gpu: Opener, ordinal_if_empty: int) -> View:
+def from_cuda_interface(owner: Any, open_gpu: Opener, ordinal: int | None) -> View:
     """Ordered after the stream that the interface names."""
-    interface = owner.__cuda_array_interface__
+    # CuPy names its stream on whichever GPU is current, so that must be the array's.
+    with nullcontext() if ordinal is None else open_gpu(ordinal).context:
+        interface = owner.__cuda_array_interface__
     if interface.get("mask") is not None:
         raise BufferError("it has a mask")
     ptr, readonly = interface["data"]
-    ordinal = ordinal_if_empty
-    if ptr:
+    if ordinal is None and ptr:
+        count_gpus()  # Starts the driver.
         attribute = cu.CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
         status, ordinal = cu.cuPointerGetAttribute(attribute, ptr)
         if status:
@@ -34,7 +38,7 @@ def from_cuda_interface(owner: Any, open_gpu: Opener, ordinal_if_empty: int) -> 
     if producer is not None and producer != queue.protocol_handle:
         with backend.context:
             queue.wait_for(cu.CUstream(producer))
-    memory = ForeignMemory(backend, ptr, owner, queue)
+    memory = ForeignMemory(backend, ptr, prod(shape) * dtype.itemsize, owner, queue)
     return View(memory, ptr, shape, tuple(map(int, strides)), dtype, readonly=bool(readonly))
 
 
@@ -54,7 +58,7 @@ def from_dlpack(owner: Any, backend: Any) -> View:
         strides = contiguous_strides(shape, dtype.itemsize, "C")
     else:
         strides = tuple(stride * dtype.itemsize for stride in tensor.strides)
-    memory = ForeignMemory(backend, tensor.ptr, tensor, queue)
+    memory = ForeignMemory(backend, tensor.ptr, prod(shape) * dtype.itemsize, tensor, queue)
     return View(memory, tensor.ptr, shape, strides, dtype, readonly=bool(tensor.readonly))
 
 

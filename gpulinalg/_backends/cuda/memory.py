@@ -1,9 +1,11 @@
 """Device memory: our stream-ordered pool, and memory borrowed from other libraries."""
 
+from collections import deque
 from collections.abc import Callable
 
+from gpulinalg._backends.cuda import borrowed
 from gpulinalg._backends.cuda.driver import Context, Finalized, check, cu
-from gpulinalg._backends.cuda.ordering import Usage, returns, sweep_returns
+from gpulinalg._backends.cuda.ordering import Usage
 from gpulinalg._backends.cuda.streams import CudaQueue, Event
 from gpulinalg._backends.protocol import Backend
 from gpulinalg._backends.view import Memory
@@ -13,8 +15,12 @@ from gpulinalg.errors import DeviceError, LibraryError
 class Pool:
     """A driver pool of our own, which keeps freed memory until it is trimmed."""
 
+    # Work on anything larger hides the driver's time.
+    _LARGEST_SPARE = 16 << 20
+
     def __init__(self, context: Context, out_of_memory: Callable[[int], Exception]) -> None:
         self._out_of_memory = out_of_memory
+        self._spare: deque[Block] = deque(maxlen=1)
         if not context.attribute("MEMORY_POOLS_SUPPORTED"):
             raise DeviceError(
                 f"{context.gpu_name} has no stream-ordered memory pools with this driver.",
@@ -28,6 +34,24 @@ class Pool:
         threshold = cu.CUmemPool_attribute.CU_MEMPOOL_ATTR_RELEASE_THRESHOLD
         check(cu.cuMemPoolSetAttribute, self.handle, threshold, cu.cuuint64_t(2**64 - 1))
 
+    def block(self, nbytes: int, queue: CudaQueue) -> "Block":
+        try:
+            spare = self._spare.pop()
+            if spare.nbytes == nbytes and spare.queue is queue:
+                return spare
+            del spare
+        except IndexError:
+            pass
+        return Block(self, nbytes, queue)
+
+    def keep_spare(self, block: "Block") -> None:
+        """A loop's next result is usually this size, and so skips two visits to the driver."""
+        if block.nbytes <= self._LARGEST_SPARE:
+            self._spare.append(block)
+
+    def spare_bytes(self) -> int:
+        return sum(block.nbytes for block in self._spare.copy())
+
     def take(self, nbytes: int, queue: CudaQueue) -> int:
         """If there is no room, frees the cache and tries once more."""
         for _ in range(2):
@@ -40,8 +64,9 @@ class Pool:
         raise self._out_of_memory(nbytes)
 
     def trim(self) -> None:
+        self._spare.clear()
         check(cu.cuCtxSynchronize)  # Frees that are still queued hold their memory.
-        sweep_returns()
+        borrowed.give_back()
         check(cu.cuMemPoolTrimTo, self.handle, 0)
 
     def figure(self, name: str) -> int:
@@ -49,53 +74,66 @@ class Pool:
         return int(check(cu.cuMemPoolGetAttribute, self.handle, key))
 
 
-class CudaMemory(Memory, Finalized):
-    usage: Usage
-    # Once exported, it may be in use on streams that we know nothing of.
-    exported = False
-
-
-class PooledMemory(CudaMemory):
-    def __init__(self, backend: Backend, pool: Pool, nbytes: int, queue: CudaQueue) -> None:
-        self.backend = backend
-        self.ptr = pool.take(nbytes, queue) if nbytes else 0
-        self.usage = Usage(queue)
-        self._nbytes = nbytes
-        if nbytes:
-            self.context = queue.context
-
-    def release(self) -> None:
-        self.backend.released(self._nbytes)
-        queue = next(reversed(self.usage.uses))
-        if self.exported:
-            queue.wait_for_device()
-        elif len(self.usage.uses) > 1:
-            queue.follow(self.usage.uses)
-        check(cu.cuMemFreeAsync, self.ptr, queue.stream)
-
-
-class Workspace(Finalized):
-    """Scratch memory that only one thread uses, on one stream."""
+class Block(Finalized):
+    """Pool memory that goes back behind the work on `queue`."""
 
     def __init__(self, pool: Pool, nbytes: int, queue: CudaQueue) -> None:
-        self.ptr = pool.take(nbytes, queue)
+        with queue.context:
+            self.ptr = pool.take(nbytes, queue)
         self.nbytes = nbytes
         self.queue = queue
         self.context = queue.context
+        # Once exported, it may be in use on streams that we know nothing of.
+        self.exported = False
+        self.other_users: dict[CudaQueue, int] = {}
 
     def release(self) -> None:
+        if self.exported:
+            self.queue.wait_for_device()
+        else:
+            self.queue.follow(self.other_users)
         check(cu.cuMemFreeAsync, self.ptr, self.queue.stream)
 
 
-class ForeignMemory(CudaMemory):
-    """Its library would reuse it the moment `owner` is dropped, whatever we have queued."""
+class CudaMemory(Memory):
+    usage: Usage
+    # For each export, the stream of ours that it names and that must outlive it, or else None.
+    exported_on: frozenset[CudaQueue | None] = frozenset()
 
+
+class PooledMemory(CudaMemory):
+    _block: Block | None = None
+
+    def __init__(self, backend: Backend, pool: Pool, nbytes: int, queue: CudaQueue) -> None:
+        self.backend = backend
+        self.usage = Usage(queue)
+        self._pool = pool
+        self._block = block = pool.block(nbytes, queue) if nbytes else None
+        self.ptr = block.ptr if block else 0
+
+    def __del__(self) -> None:
+        block = self._block
+        if block is None:
+            return
+        self.backend.released(block.nbytes)
+        uses = self.usage.uses
+        if self.exported_on or len(uses) != 1 or block.queue not in uses:
+            block.queue = next(reversed(uses), block.queue)
+            block.exported, block.other_users = bool(self.exported_on), uses
+        elif block.queue.handle == 0:  # A spare must not keep a user's stream alive.
+            self._pool.keep_spare(block)
+
+
+class ForeignMemory(CudaMemory, Finalized):
     foreign = True
 
-    def __init__(self, backend: Backend, ptr: int, owner: object, queue: CudaQueue) -> None:
+    def __init__(
+        self, backend: Backend, ptr: int, nbytes: int, owner: object, queue: CudaQueue
+    ) -> None:
         self.backend = backend
         self.ptr = ptr
         self.usage = Usage(queue)
+        self._nbytes = nbytes
         self._owner = owner
         self.context = queue.context
 
@@ -103,4 +141,4 @@ class ForeignMemory(CudaMemory):
         for queue in self.usage.uses:
             if queue.is_busy():
                 done = Event(queue.context).record(queue.stream)
-                returns.append((done, self._owner))
+                borrowed.held.append(borrowed.Held(done, self._owner, self._nbytes))

@@ -1,92 +1,81 @@
 """Ordering the work on each block of memory across streams and threads."""
 
 import threading
-from collections import deque
 from typing import Any
 
+from gpulinalg._backends.cuda import borrowed
 from gpulinalg._backends.cuda.driver import cu, fault_among
-from gpulinalg._backends.cuda.streams import CudaQueue, Event, clock
+from gpulinalg._backends.cuda.streams import CudaQueue, clock
 from gpulinalg.errors import LibraryError
 
 _MANY_STREAMS = 8
-_history_lock = threading.RLock()
-_sweeping = threading.Lock()
-
-# Other libraries' arrays that we have dropped, each held until its event has passed.
-returns: deque[tuple[Event, object]] = deque()
 
 
 class Usage:
     """When each stream last used, and last wrote, a block of memory."""
 
-    __slots__ = ("uses", "writes")
+    __slots__ = ("lock", "uses", "writes")
 
     def __init__(self, creator: CudaQueue) -> None:
         moment = next(clock)
         self.uses = {creator: moment}
         self.writes = {creator: moment}
+        self.lock = threading.RLock()
 
-    def forget_idle_streams(self) -> None:
-        """A long-lived array must not keep every stream that ever touched it."""
-        for queue in [queue for queue in self.uses if not queue.is_busy()]:
-            del self.uses[queue]
-            self.writes.pop(queue, None)
+    def prepare(self, queue: CudaQueue, *, writing: bool) -> None:
+        """Make `queue` wait for the other streams. Readers never wait for readers."""
+        # A long-lived array must not keep every stream that ever touched it.
+        if len(self.uses) >= _MANY_STREAMS and queue not in self.uses:
+            for idle in [other for other in self.uses if not other.is_busy()]:
+                del self.uses[idle]
+                self.writes.pop(idle, None)
+        queue.follow(self.uses if writing else self.writes)
 
 
 class Job:
-    """The one way onto a stream: `with Job(queue, written, *read):`, each a block of memory.
+    """The one way onto a stream: `with Job(queue, written, *read):`, each a block's Usage.
 
-    It waits for earlier work on those blocks, though readers never wait for readers. The uses are
-    noted after the work is queued, so a wait that another thread places later always covers it.
+    The blocks are locked from the waits until the work is queued and noted, so two threads cannot
+    each miss the other.
     """
 
-    __slots__ = ("_blocks", "_queue", "_written")
+    __slots__ = ("_blocks", "_locked", "_queue", "_written")
 
-    def __init__(self, queue: CudaQueue, written: Any, *read: Any) -> None:
+    def __init__(self, queue: CudaQueue, written: Usage | None, *read: Usage) -> None:
         self._queue = queue
         self._written = written
-        self._blocks = read if written is None else (written, *read)
+        # In one global order, so that threads cannot deadlock.
+        self._blocks = sorted(read if written is None else (written, *read), key=id)
+        self._locked: list[Usage] = []
 
     def __enter__(self) -> CudaQueue:
         queue = self._queue
         queue.context.__enter__()
         try:
-            for memory in self._blocks:
-                usage = memory.usage
+            for usage in self._blocks:
+                usage.lock.acquire()
+                self._locked.append(usage)
                 if len(usage.uses) > 1 or queue not in usage.uses:
-                    queue.follow(usage.uses if memory is self._written else usage.writes)
-            if returns:
-                sweep_returns()
+                    usage.prepare(queue, writing=usage is self._written)
         except BaseException:
+            for usage in self._locked:
+                usage.lock.release()
             queue.context.__exit__()
             raise
         return queue
 
-    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        queue = self._queue
+    def __exit__(self, kind: Any, error: BaseException | None, traceback: object) -> None:
+        queue, moment = self._queue, next(clock)
+        if self._written is not None:
+            self._written.writes[queue] = moment
+        for usage in self._locked:
+            usage.uses[queue] = moment
+            usage.lock.release()
         try:
-            with _history_lock:
-                moment = next(clock)
-                for memory in self._blocks:
-                    uses = memory.usage.uses
-                    if queue not in uses and len(uses) >= _MANY_STREAMS:
-                        memory.usage.forget_idle_streams()
-                    uses[queue] = moment
-                if self._written is not None:
-                    self._written.usage.writes[queue] = moment
             # A library reports an earlier kernel's fault under a status of its own.
             if kind is LibraryError and (fault := fault_among(*cu.cuCtxSynchronize())):
                 raise fault from error
+            if borrowed.held:
+                borrowed.give_back()
         finally:
             queue.context.__exit__()
-
-
-def sweep_returns() -> None:
-    if not _sweeping.acquire(blocking=False):
-        return
-    try:
-        # The first unfinished one ends the sweep, so that a long queue costs nothing.
-        while returns and not returns[0][0].is_pending():
-            returns.popleft()
-    finally:
-        _sweeping.release()

@@ -4,6 +4,7 @@ import itertools
 import weakref
 from typing import Any
 
+from gpulinalg._backends.cuda import borrowed
 from gpulinalg._backends.cuda.driver import Context, Finalized, check, cu
 from gpulinalg._backends.protocol import Queue
 
@@ -24,6 +25,9 @@ class Event(Finalized):
 
     def is_pending(self) -> bool:
         return bool(cu.cuEventQuery(self.handle)[0] == cu.CUresult.CUDA_ERROR_NOT_READY)
+
+    def synchronize(self) -> None:
+        check(cu.cuEventSynchronize, self.handle)
 
     def release(self) -> None:
         check(cu.cuEventDestroy, self.handle)
@@ -46,7 +50,8 @@ class CudaQueue(Queue):
         self.context = context
         self.handle = handle
         self.stream = cu.CUstream(handle)
-        self.owner = owner
+        # Some wrappers of a stream do not own it, so the first and the latest are both kept.
+        self._first_owner = self.owner = owner
         self._followed: weakref.WeakKeyDictionary[CudaQueue, int] = weakref.WeakKeyDictionary()
 
     @property
@@ -57,6 +62,7 @@ class CudaQueue(Queue):
     def synchronize(self) -> None:
         with self.context:
             check(cu.cuStreamSynchronize, self.stream)
+            borrowed.give_back()
 
     def is_busy(self) -> bool:
         return bool(cu.cuStreamQuery(self.stream)[0] == cu.CUresult.CUDA_ERROR_NOT_READY)

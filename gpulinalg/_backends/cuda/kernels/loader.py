@@ -76,15 +76,20 @@ class Loader:
 
     def __init__(self, context: Context) -> None:
         self.context = context
+        self._code: dict[Program, bytes] = {}
         self._modules: dict[Program, Any] = {}
         self._kernels: dict[tuple[Program, str], Kernel] = {}
+
+    def compile(self, program: Program) -> bytes:
+        if program not in self._code:
+            self._code[program] = cubin(program, self.context.architecture)
+        return self._code[program]
 
     def kernel(self, program: Program, name: str, threads: int, shared_bytes: int = 0) -> Kernel:
         kernel = self._kernels.get((program, name))
         if kernel is None:
             if program not in self._modules:
-                code = cubin(program, self.context.architecture)
-                self._modules.setdefault(program, check(cu.cuModuleLoadData, code))
+                self._modules[program] = check(cu.cuModuleLoadData, self.compile(program))
             function = check(cu.cuModuleGetFunction, self._modules[program], name.encode())
             kernel = self._kernels[program, name] = Kernel(function, threads, shared_bytes)
         return kernel

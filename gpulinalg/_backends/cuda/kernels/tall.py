@@ -95,9 +95,10 @@ class TallProducts:
         if plan.shared_bytes > self._shared_limit:
             return None
         try:
-            return TallKernel(self._loader, plan, call.dtype)
+            self._loader.compile(plan.program)
         except DeviceError as error:
             self.available = False
             message = f"Tall-skinny products will take cuBLAS's slower path. {error}"
             warnings.warn(message, RuntimeWarning, stacklevel=1)
             return None
+        return TallKernel(self._loader, plan, call.dtype)

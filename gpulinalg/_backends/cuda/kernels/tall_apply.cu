@@ -81,7 +81,9 @@ struct TensorProduct {
 #pragma unroll
         for (int k = 0; k < P_TILES; ++k) {
 #pragma unroll
-            for (int j = 0; j < Q_TILES; ++j) s[k][j] = real_s(job, 4 * k + t, column_of(g) + 8 * j);
+            for (int j = 0; j < Q_TILES; ++j) {
+                s[k][j] = real_s(job, 4 * k + t, column_of(g) + 8 * j);
+            }
         }
     }
 
@@ -104,10 +106,10 @@ struct TensorProduct {
             }
 #pragma unroll
             for (int index = 0; index < 2 * Q_TILES; ++index) {
-                const int half = index % 2, j = index / 2;
+                const int half = index % 2, j = index / 2, column = column_of(2 * t);
                 const double(&pair)[2] = sums[half][j];
-                update(job, y, rows[half], column_of(2 * t), 8 * j, {pair[0], pair[1]});
-                if (PARTS == 1) update(job, y, rows[half], column_of(2 * t), 8 * j + 4, {pair[1], 0});
+                update(job, y, rows[half], column, 8 * j, {pair[0], pair[1]});
+                if (PARTS == 1) update(job, y, rows[half], column, 8 * j + 4, {pair[1], 0});
             }
             __syncwarp();
         }
@@ -137,7 +139,9 @@ struct RowProduct {
                 for (int j = 0; j < Q; ++j) sums[j] += value * s[k][j];
             }
 #pragma unroll
-            for (int j = 0; j < Q; j += PARTS) update(job, y, row, 0, j, {sums[j], sums[j + PARTS - 1]});
+            for (int j = 0; j < Q; j += PARTS) {
+                update(job, y, row, 0, j, {sums[j], sums[j + PARTS - 1]});
+            }
         }
     }
 };

@@ -13,7 +13,6 @@ MIN_ROWS = 16384
 MAX_REAL_WIDTH = 32  # A complex column counts as two.
 FINISH_THREADS, FINISH_REALS = 256, 4
 SECTOR_BYTES = 32
-_INNER_STAGES = 2
 # Sizes of S, in reals, up to which X @ S is tuned alike.
 _TINY_S, _SMALL_S, _MEDIUM_S = 4 * 4, 16 * 16, 24 * 24
 
@@ -58,6 +57,7 @@ class Tile(NamedTuple):
 class Tuning(NamedTuple):
     threads: int
     tile_rows: int
+    stages: int
     # Of a multiprocessor's storage. The rest is L1 cache, which ragged copies pass through.
     shared_percent: int
     macros: dict[str, object]
@@ -111,22 +111,28 @@ def _tile(matrix: Matrix, dtype: DType, tile_rows: int, address: int) -> Tile:
     return Tile(matrix.columns, layout, vector, int(starts % SECTOR_BYTES != 0), ld)
 
 
+def _row_bytes(form: Form, dtype: DType) -> int:
+    return (form.x.columns + form.y.columns) * dtype.itemsize
+
+
 def _tile_rows(form: Form, dtype: DType, target_bytes: int, step: int) -> int:
     """The multiple of `step` at which the tiles of X and Y together are nearest the target."""
-    row_bytes = (form.x.columns + form.y.columns) * dtype.itemsize
-    return max(round(target_bytes / (row_bytes * step)), 1) * step
+    return max(round(target_bytes / (_row_bytes(form, dtype) * step)), 1) * step
 
 
 def _tune_inner(form: Form, dtype: DType) -> Tuning:
     widest = max(form.x.columns, form.y.columns) * parts_of(dtype)
     # Eight warps take 8 rows each a step, times the fold. Under 128 rows, columns are short runs.
     step = {1: 512, 2: 256}.get(widest, 128)
+    rows = _tile_rows(form, dtype, 32768, step)
+    # One block has a multiprocessor to itself, and keeps about 96 KiB in flight.
+    stages = min(max(round(98304 / (rows * _row_bytes(form, dtype))), 2), 4)
     macros: dict[str, object] = {
-        "STAGES": _INNER_STAGES,
+        "STAGES": stages,
         "FINISH_THREADS": FINISH_THREADS,
         "FINISH_REALS": FINISH_REALS,
     }
-    return Tuning(256, _tile_rows(form, dtype, 32768, step), 44, macros)
+    return Tuning(256, rows, stages, 44, macros)
 
 
 def _tune_apply(form: Form, dtype: DType, reads_c: bool) -> Tuning:
@@ -134,7 +140,8 @@ def _tune_apply(form: Form, dtype: DType, reads_c: bool) -> Tuning:
     # A warp's widest access must not be longer than a column of the tile.
     rows = max(64, 512 // dtype.itemsize)
     if s_reals <= _SMALL_S:
-        rows = _tile_rows(form, dtype, *((8192, rows) if form.y.by_rows else (16384, 128)))
+        short = form.y.by_rows and s_reals > _TINY_S
+        rows = _tile_rows(form, dtype, *((8192, rows) if short else (16384, 128)))
     if s_reals <= _MEDIUM_S:
         threads, column_warps, min_blocks = 128, 1, 4
     else:
@@ -145,7 +152,7 @@ def _tune_apply(form: Form, dtype: DType, reads_c: bool) -> Tuning:
         "COLUMN_WARPS": column_warps,
         "MIN_BLOCKS": min_blocks,
     }
-    return Tuning(threads, rows, 70, macros)
+    return Tuning(threads, rows, 1, 70, macros)
 
 
 def _reals_in_s(form: Form, dtype: DType) -> int:
@@ -167,7 +174,7 @@ def plan_tall(form: Form, dtype: DType, addresses: dict[str, int], reads_c: bool
     for prefix, tile in (("X", x), ("Y", y)):
         for field in ("width", "layout", "vector", "ragged"):
             macros[f"{prefix}_{field.upper()}"] = getattr(tile, field)
-    shared_bytes = (x.width + y.width) * rows * dtype.itemsize * (_INNER_STAGES if inner else 1)
+    shared_bytes = tuning.stages * rows * _row_bytes(form, dtype)
     program = Program.of(
         f"tall_{form.kind}.cu",
         REAL=BLAS_TYPES[BLAS_TYPES[dtype].real].c_name,

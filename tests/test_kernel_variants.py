@@ -1,0 +1,54 @@
+"""Each code path of our kernels once, exactly, and small enough for compute-sanitizer."""
+
+import numpy as np
+import pytest
+from storage import DTYPES, Storage, Stored, random
+
+import gpulinalg as gl
+from gpulinalg._backends.cuda.kernels.tall_plan import MIN_ROWS
+
+PACKED_C, PACKED_F = Storage(order="C"), Storage(order="F")
+SLICED_C, SLICED_F = Storage(order="C", margins=(0, 1)), Storage(order="F", margins=(1, 1))
+VARIANTS = [
+    ("float64", 1, 1, PACKED_C, Storage(margins=(1, 0)), 3),
+    ("float64", 2, 3, PACKED_F, PACKED_F, 1),
+    ("float64", 8, 7, PACKED_C, SLICED_C, 0),
+    ("float64", 18, 21, PACKED_C, PACKED_F, 2),
+    ("float64", 32, 32, PACKED_C, PACKED_C, 64),
+    ("float64", 31, 29, PACKED_F, SLICED_F, 37),
+    ("float32", 5, 12, SLICED_F, PACKED_C, 5),
+    ("float32", 32, 25, SLICED_C, PACKED_C, 0),
+    ("complex64", 3, 9, PACKED_F, PACKED_F, 7),
+    ("complex128", 1, 2, SLICED_C, PACKED_C, 1),
+    ("complex128", 16, 15, PACKED_F, PACKED_C, 9),
+]
+
+
+@pytest.mark.parametrize(("dtype", "p", "q", "x_storage", "y_storage", "extra_rows"), VARIANTS)
+def test_tall_products(rng, dtype, p, q, x_storage, y_storage, extra_rows):
+    rows = MIN_ROWS + extra_rows
+    x, y, s = (random(rng, shape, dtype, True) for shape in [(rows, p), (rows, q), (p, q)])
+    ours_x, ours_y = Stored(x, x_storage), Stored(y, y_storage)
+    assert np.array_equal((ours_x.view.H @ ours_y.view).get(), x.conj().T @ y)
+    for beta, expected in [(2, 2 * y - x @ s), (0, -x @ s)]:
+        gl.gemm(ours_x.view, s, alpha=-1, beta=beta, out=ours_y.view)
+        assert np.array_equal(ours_y.view.get(), expected)
+    ours_y.assert_padding_untouched()
+
+
+@pytest.mark.parametrize(("rows", "width", "order"), [(60_001, 31, "F"), (400_001, 7, "C")])
+def test_blocks_that_reuse_their_buffers(rng, rows, width, order):
+    x = np.asarray(random(rng, (rows, width), float, True), order=order)
+    ours = gl.asarray(x)
+    assert np.array_equal((ours.T @ ours[:, 1:]).get(), x.T @ x[:, 1:])
+
+
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+def test_element_wise_jobs(rng, dtype):
+    values = random(rng, (3, 37, 37), dtype, True)
+    x = gl.asarray(values)
+    x[:, ::2] = values[:, ::2] = 5
+    gl.gemm(x, x, alpha=0, beta=3, out=x.mT)
+    x._view.backend.keep_triangle(x._view, True, True)
+    expected = 3 * np.tril(values, -1) + np.eye(37)
+    assert np.array_equal(x.H[::-1].astype(complex).get(), expected.mT.conj()[::-1])
