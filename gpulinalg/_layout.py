@@ -22,6 +22,10 @@ def contiguous_strides(shape: Shape, itemsize: int, order: Order) -> Strides:
     return tuple(strides if order == "F" else strides[::-1])
 
 
+def swap_last_two(axes: tuple[int, ...]) -> tuple[int, ...]:
+    return (*axes[:-2], axes[-1], axes[-2])
+
+
 def is_contiguous(shape: Shape, strides: Strides, itemsize: int, order: Order) -> bool:
     wanted = contiguous_strides(shape, itemsize, order)
     return 0 in shape or all(

@@ -69,6 +69,18 @@ def test_long_sums_are_exact(rng, dtype, p, q, order):
     assert np.array_equal(gl.gemm(ours_x, s, alpha=-1, beta=1, out=ours_y).get(), y - x @ s)
 
 
+def test_each_product_of_a_chain_sees_the_last(rng):
+    """Our kernels are launched before the one in front of them has ended."""
+    values = np.asfortranarray(random(rng, (MIN_ROWS + 1, 7), float, True))
+    shift = np.roll(np.eye(7), 1, axis=0)
+    x, y, s = gl.asarray(values), gl.asarray(values), gl.asarray(shift)
+    host_x, host_y = values, values
+    for _ in range(30):
+        x, y = gl.gemm(x, s, beta=1, out=y), x
+        host_x, host_y = host_x @ shift + host_y, host_x
+    assert np.array_equal(x.get(), host_x)
+
+
 @pytest.mark.parametrize("width", [1, 3, 7])
 def test_nan_stays_in_its_own_row_and_column(width):
     x = np.ones((MIN_ROWS + 5, width))

@@ -6,7 +6,7 @@ from math import prod
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from gpulinalg._dtypes import BLAS_TYPES, DType
-from gpulinalg._layout import Shape, Strides
+from gpulinalg._layout import Shape, Strides, swap_last_two
 from gpulinalg._overlap import Region
 
 if TYPE_CHECKING:
@@ -75,10 +75,7 @@ class View:
 
     def transposed(self) -> View:
         """With the last two axes swapped."""
-        shape, strides = self.shape, self.strides
-        return self.window(
-            (*shape[:-2], shape[-1], shape[-2]), (*strides[:-2], strides[-1], strides[-2])
-        )
+        return self.window(swap_last_two(self.shape), swap_last_two(self.strides))
 
     def conjugated(self) -> View:
         if self.dtype.kind != "c":

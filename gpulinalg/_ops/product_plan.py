@@ -19,6 +19,7 @@ from gpulinalg._layout import (
     leading_dimension,
     merged_axes,
     nearest_order,
+    swap_last_two,
 )
 from gpulinalg._ops.arguments import refusal
 from gpulinalg._overlap import overlaps_itself
@@ -30,12 +31,7 @@ class Layout(NamedTuple):
     conj: bool = False
 
     def transposed(self) -> "Layout":
-        shape, strides = self.shape, self.strides
-        return Layout(
-            (*shape[:-2], shape[-1], shape[-2]),
-            (*strides[:-2], strides[-1], strides[-2]),
-            self.conj,
-        )
+        return Layout(swap_last_two(self.shape), swap_last_two(self.strides), self.conj)
 
 
 class _Form(NamedTuple):

@@ -3,18 +3,31 @@
 
 extern __shared__ __align__(128) unsigned char dynamic_shared[];
 
+enum Fetch {
+    PAST_L1,      // needs 16 bytes
+    THROUGH_L1,   // merges copies that share a sector
+    WHOLE_LINES,  // also brings the rest of each 128-byte line into L2
+};
+
 // Starts a copy from global to shared memory that passes through no register.
-template <int BYTES, bool THROUGH_L1>
+template <int BYTES, Fetch FETCH>
 __device__ void copy_async(void* shared, const void* global) {
     const unsigned target = __cvta_generic_to_shared(shared);
-    if constexpr (BYTES == 16 && !THROUGH_L1) {
-        asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(target), "l"(global)
-                     : "memory");
-    } else {
-        asm volatile("cp.async.ca.shared.global [%0], [%1], %2;" ::"r"(target), "l"(global),
-                     "n"(BYTES)
-                     : "memory");
-    }
+#define COPY_ASYNC(form) \
+    asm volatile("cp.async." form " [%0], [%1], %2;" \
+                 ::"r"(target), "l"(global), "n"(BYTES) : "memory")
+    if constexpr (FETCH == PAST_L1) COPY_ASYNC("cg.shared.global");
+    if constexpr (FETCH == THROUGH_L1) COPY_ASYNC("ca.shared.global");
+    if constexpr (FETCH == WHOLE_LINES) COPY_ASYNC("ca.shared.global.L2::128B");
+#undef COPY_ASYNC
+}
+
+// A store that L2 writes back early.
+template <typename T>
+__device__ void store_streaming(T* global, const T* value) {
+    if constexpr (sizeof(T) == 16) __stcs((double2*)global, *(const double2*)value);
+    if constexpr (sizeof(T) == 8) __stcs((double*)global, *(const double*)value);
+    if constexpr (sizeof(T) == 4) __stcs((float*)global, *(const float*)value);
 }
 
 // Hides a value from the optimiser, so that what is computed from it stays inside its loop.

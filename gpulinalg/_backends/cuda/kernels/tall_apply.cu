@@ -3,7 +3,7 @@
 // A block takes one tile. Many short blocks keep the memory system busier than a few long ones.
 //
 // Macros: the Tile parameters of X and Y, READS_Y (beta is not 0), PRODUCT (one of the two structs
-// below), COLUMN_WARPS, MIN_BLOCKS, SHARED_BYTES, and those of tall_tile.cuh.
+// below), COLUMN_WARPS, STREAMS_Y, MIN_BLOCKS, SHARED_BYTES, and those of tall_tile.cuh.
 
 #include "tall_tile.cuh"
 
@@ -160,5 +160,5 @@ extern "C" __global__ void __launch_bounds__(THREADS, MIN_BLOCKS) apply(const Jo
     __syncthreads();
     product.apply(job, shared.x, shared.y);
     __syncthreads();
-    shared.y.store(job.y, row, job.rows);
+    shared.y.store<STREAMS_Y>(job.y, row, job.rows);
 }

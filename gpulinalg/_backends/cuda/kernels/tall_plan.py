@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 from gpulinalg._backends.cuda.kernels.compiler import Program
 from gpulinalg._backends.protocol import Gemm, Op
-from gpulinalg._dtypes import BLAS_TYPES, FLOAT32, DType
+from gpulinalg._dtypes import BLAS_TYPES, FLOAT32, FLOAT64, DType
 
 MIN_ROWS = 16384
 MAX_REAL_WIDTH = 32  # A complex column counts as two.
@@ -142,17 +142,20 @@ def _tune_apply(form: Form, dtype: DType, reads_c: bool) -> Tuning:
     if s_reals <= _SMALL_S:
         short = form.y.by_rows and s_reals > _TINY_S
         rows = _tile_rows(form, dtype, *((8192, rows) if short else (16384, 128)))
-    if s_reals <= _MEDIUM_S:
-        threads, column_warps, min_blocks = 128, 1, 4
-    else:
-        threads, column_warps, min_blocks = (256, 2, 3) if reads_c else (128, 2, 5)
+    threads, column_warps, min_blocks, shared_percent = 128, 1, 4, 70
+    if s_reals > _MEDIUM_S and reads_c:
+        threads, column_warps, min_blocks = 256, 2, 3
+    elif s_reals > _MEDIUM_S:
+        column_warps, shared_percent = 2, 58
+    mostly_writes = not reads_c and form.y.columns >= 8 * form.x.columns
     macros: dict[str, object] = {
         "READS_Y": int(reads_c),
+        "STREAMS_Y": int(mostly_writes and not form.y.by_rows),
         "PRODUCT": "RowProduct" if s_reals <= _TINY_S else "TensorProduct",
         "COLUMN_WARPS": column_warps,
         "MIN_BLOCKS": min_blocks,
     }
-    return Tuning(threads, rows, 1, 70, macros)
+    return Tuning(threads, rows, 1, shared_percent, macros)
 
 
 def _reals_in_s(form: Form, dtype: DType) -> int:
@@ -160,9 +163,14 @@ def _reals_in_s(form: Form, dtype: DType) -> int:
 
 
 def vendor_is_as_fast(form: Form, dtype: DType) -> bool:
-    """Converting a wide single-precision block for the FP64 tensor cores costs all that we gain."""
-    wide = form.kind == "apply" and _reals_in_s(form, dtype) > _MEDIUM_S
-    return wide and dtype == FLOAT32 and not (form.x.by_rows and form.y.by_rows)
+    if form.x.by_rows and form.y.by_rows:
+        return False
+    if form.kind == "inner":
+        # cuBLAS's matrix-vector product is at the limit on many long columns.
+        narrow, wide = sorted((form.x.columns, form.y.columns))
+        return dtype == FLOAT64 and narrow == 1 and wide >= 24
+    # Converting a wide single-precision block for the FP64 tensor cores costs all that we gain.
+    return dtype == FLOAT32 and _reals_in_s(form, dtype) > _MEDIUM_S
 
 
 def plan_tall(form: Form, dtype: DType, addresses: dict[str, int], reads_c: bool) -> TallPlan:

@@ -60,9 +60,8 @@ class alignas(128) Tile {
     // Starts the copies. Rows past the matrix's end become zeros.
     __device__ void load(Tall matrix, long long first_row, long long rows) {
         if (first_row + TILE_ROWS <= rows) {
-            // Ragged runs go through L1, or the two halves of a sector would each fetch it.
             for_each_vector(matrix, first_row, [](Real* shared, Real* global) {
-                copy_async<VECTOR * sizeof(Real), RAGGED>(shared, global);
+                copy_async<VECTOR * sizeof(Real), FETCH>(shared, global);
             });
         } else {
             for_each_real(matrix, first_row, rows, [](Real* shared, Real* global, bool inside) {
@@ -71,11 +70,17 @@ class alignas(128) Tile {
         }
     }
 
+    template <bool STREAMING>
     __device__ void store(Tall matrix, long long first_row, long long rows) {
         if (first_row + TILE_ROWS <= rows) {
             for_each_vector(matrix, first_row, [](Real* shared, Real* global) {
-                using Access = Vector<VECTOR>;
-                *reinterpret_cast<Access*>(global) = *reinterpret_cast<Access*>(shared);
+                auto* const target = reinterpret_cast<Vector<VECTOR>*>(global);
+                const auto* const source = reinterpret_cast<Vector<VECTOR>*>(shared);
+                if constexpr (STREAMING) {
+                    store_streaming(target, source);
+                } else {
+                    *target = *source;
+                }
             });
         } else {
             for_each_real(matrix, first_row, rows, [](Real* shared, Real* global, bool inside) {
@@ -89,6 +94,11 @@ class alignas(128) Tile {
     static constexpr unsigned RUN_LENGTH = TILE_ROWS * REAL_WIDTH / RUNS;
     static constexpr unsigned GROUP = LAYOUT == COLUMNS ? RUN_LENGTH : SPACING * REAL_WIDTH;
     static_assert(RUN_LENGTH % VECTOR == 0);
+    // Past L1, the two halves of a ragged run's sector would each fetch it. The rest of a line is
+    // wanted by the next tile, unless the rows are slices of wider ones.
+    static constexpr Fetch FETCH = !RAGGED && VECTOR * sizeof(Real) == 16 ? PAST_L1
+                                   : LAYOUT == ROWS                       ? THROUGH_L1
+                                                                          : WHOLE_LINES;
 
     Real values[TILE_ROWS * REAL_WIDTH];
 
