@@ -3,8 +3,12 @@
 import ctypes
 import os
 import sys
+import threading
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import wraps
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 
@@ -14,6 +18,8 @@ from gpulinalg._backends.view import Memory, View
 from gpulinalg._dtypes import HostArray
 
 _ALIGNMENT = 256
+_Arguments = ParamSpec("_Arguments")
+_Result = TypeVar("_Result")
 
 
 class _HostMemory(Memory):
@@ -22,9 +28,24 @@ class _HostMemory(Memory):
         self.ptr = block.ctypes.data + -block.ctypes.data % _ALIGNMENT
         self._block = block
         self._nbytes = nbytes
+        self.usage = threading.RLock()
 
     def __del__(self) -> None:
         self.backend.released(self._nbytes)
+
+
+def _ordered(job: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
+    """BLAS releases the GIL, so threads take turns at each block of memory, as on a GPU."""
+
+    @wraps(job)
+    def locked(*arguments: _Arguments.args, **options: _Arguments.kwargs) -> _Result:
+        locks = [view.memory.usage for view in arguments if isinstance(view, View)]
+        with ExitStack() as held:
+            for lock in sorted(locks, key=id):
+                held.enter_context(lock)
+            return job(*arguments, **options)
+
+    return locked
 
 
 def _stored(view: View) -> HostArray:
@@ -83,12 +104,15 @@ class CpuBackend(Backend):
     def synchronize(self) -> None:
         """Work is finished when its call returns."""
 
+    @_ordered
     def upload(self, target: View, source: HostArray, rows: Rows) -> None:
         _copy_rows(target.ptr, rows.device_pitch, source.ctypes.data, rows.host_pitch, rows)
 
+    @_ordered
     def download(self, target: HostArray, source: View, rows: Rows) -> None:
         _copy_rows(target.ctypes.data, rows.host_pitch, source.ptr, rows.device_pitch, rows)
 
+    @_ordered
     def copy(self, target: View, source: View) -> None:
         values = _stored(target)
         with np.errstate(all="ignore"):
@@ -96,19 +120,23 @@ class CpuBackend(Backend):
         if target.conj != source.conj:
             np.conjugate(values, out=values)
 
+    @_ordered
     def fill(self, target: View, value: HostArray) -> None:
         _stored(target)[...] = value
 
+    @_ordered
     def scale(self, target: View, factor: complex) -> None:
         with np.errstate(all="ignore"):
             _stored(target)[...] *= factor
 
+    @_ordered
     def keep_triangle(self, target: View, lower: bool, unit: bool) -> None:
         kept = np.tri(target.shape[-1], dtype=bool)
         np.copyto(_stored(target), 0, where=~(kept if lower else kept.T))
         if unit:
             _stored(target.diagonal())[...] = 1
 
+    @_ordered
     def gemm(
         self, call: Gemm, alpha: complex, a: View, b: View, beta: complex, c: View, tuned: bool
     ) -> None:
@@ -124,6 +152,7 @@ class CpuBackend(Backend):
                 beta_ref, c.ptr + at * call.stride_c * size, ldc,
             )  # fmt: skip
 
+    @_ordered
     def trsm(self, side: Side, triangle: Triangle, op: Op, a: View, b: View, ldb: int) -> None:
         uplo, diag = _flags(triangle)
         n = integer("n", triangle.n)
@@ -132,6 +161,7 @@ class CpuBackend(Backend):
             scalar(1, a.dtype), a.ptr, integer("lda", triangle.ld), b.ptr, integer("ldb", ldb),
         )  # fmt: skip
 
+    @_ordered
     def trtri(self, triangle: Triangle, a: View) -> int:
         info = ctypes.c_int()
         n, lda = integer("n", triangle.n), integer("lda", triangle.ld)
