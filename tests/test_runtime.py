@@ -174,3 +174,17 @@ def test_plain_cuda_follows_the_environment(monkeypatch):
     monkeypatch.setattr(selection, "_default", None)
     monkeypatch.setattr(selection, "_open", lambda ordinal: ordinal)
     assert selection.named("cuda") == 1
+
+
+@pytest.mark.parametrize("own_stream", [False, True])
+def test_an_array_in_a_garbage_cycle_is_freed_once_and_before_its_stream(baseline, own_stream):
+    """A caught exception makes such a cycle of its frames' arrays."""
+    with gl.stream(gl.Stream() if own_stream else gl.current_stream()) as stream:
+        cycle = [stream, gl.asarray(np.ones(5))]
+    cycle.append(cycle)
+    del cycle, stream
+    gc.collect()
+    assert gl.memory_info().used == baseline
+    first, second = gl.asarray(np.arange(5.0)), gl.zeros(5)
+    assert first.ptr != second.ptr
+    assert np.array_equal(first.get(), np.arange(5))

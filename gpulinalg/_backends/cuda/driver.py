@@ -3,7 +3,7 @@
 import os
 import sys
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ClassVar
 
 from cuda.bindings import driver as cu
 
@@ -133,6 +133,13 @@ class Finalized:
     # Set last by a constructor, once there is something to give back.
     context: Context | None = None
 
+    # The members of a garbage cycle are finalized in any order, and each only once. So what a
+    # finalizer needs is also held here, by its owner's id, which keeps it out of the cycle.
+    _needs: ClassVar[dict[int, object]] = {}
+
+    def needs_at_release(self, *others: object) -> None:
+        self._needs[id(self)] = others
+
     def release(self) -> None:
         raise NotImplementedError
 
@@ -145,3 +152,4 @@ class Finalized:
                 self.release()
         except (DeviceError, LibraryError):
             pass  # The context is lost, which the next call reports.
+        self._needs.pop(id(self), None)

@@ -86,6 +86,7 @@ class Block(Finalized):
         # Once exported, it may be in use on streams that we know nothing of.
         self.exported = False
         self.other_users: dict[CudaQueue, int] = {}
+        self.needs_at_release(queue)
 
     def release(self) -> None:
         if self.exported:
@@ -95,7 +96,7 @@ class Block(Finalized):
         check(cu.cuMemFreeAsync, self.ptr, self.queue.stream)
 
 
-class CudaMemory(Memory):
+class CudaMemory(Memory, Finalized):
     usage: Usage
     # For each export, the stream of ours that it names and that must outlive it, or else None.
     exported_on: frozenset[CudaQueue | None] = frozenset()
@@ -110,9 +111,12 @@ class PooledMemory(CudaMemory):
         self._pool = pool
         self._block = block = pool.block(nbytes, queue) if nbytes else None
         self.ptr = block.ptr if block else 0
+        self.needs_at_release(block, self.usage)
 
-    def __del__(self) -> None:
-        block = self._block
+    def __del__(self, *_: object) -> None:
+        """Needs no context: the block frees itself unless the pool keeps it."""
+        self._needs.pop(id(self), None)
+        block, self._block = self._block, None
         if block is None:
             return
         self.backend.released(block.nbytes)
@@ -124,7 +128,7 @@ class PooledMemory(CudaMemory):
             self._pool.keep_spare(block)
 
 
-class ForeignMemory(CudaMemory, Finalized):
+class ForeignMemory(CudaMemory):
     foreign = True
 
     def __init__(
@@ -135,6 +139,7 @@ class ForeignMemory(CudaMemory, Finalized):
         self.usage = Usage(queue)
         self._nbytes = nbytes
         self._owner = owner
+        self.needs_at_release(self.usage)
         self.context = queue.context
 
     def release(self) -> None:
