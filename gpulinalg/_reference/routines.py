@@ -141,13 +141,15 @@ def trtri_routine(letter: str) -> Callable[..., None]:
         backend = common_backend(check.routine, a=matrix)
         if n == 0:
             return
-        work = _place(backend, matrix, lda, None)[0]
-        # cuSOLVER writes ones on a unit diagonal, where LAPACK leaves it alone.
-        diagonal = copies.duplicate(work.diagonal()) if unit else None
-        triangular.invert_in_place(check.routine, work, lower, unit)
-        if diagonal is not None:
-            copies.copy(work.diagonal(), diagonal)
-        if not isinstance(matrix, View):
+        if isinstance(matrix, View):
+            # cuSOLVER writes ones on a unit diagonal, where LAPACK leaves it alone.
+            diagonal = copies.duplicate(matrix.diagonal()) if unit else None
+            triangular.invert_in_place(check.routine, matrix, lower, unit)
+            if diagonal is not None:
+                copies.copy(matrix.diagonal(), diagonal)
+        else:
+            work = _place(backend, matrix, lda, None)[0]
+            triangular.invert_in_place(check.routine, work, lower, unit)
             # The rest of the square may be another thread's, as in a packed LU factorisation.
             triangle = np.tri(n, k=-unit, dtype=bool)
             np.copyto(matrix, transfers.to_host(work), where=triangle if lower else triangle.T)
