@@ -44,6 +44,8 @@ def cases() -> Iterator[Case]:
                 yield Case(form, dtype, width, width, orders)
             for p, q in ((1, widest), (widest, 1), (3, 13), (widest - 1, 6)):
                 yield Case(form, dtype, p, q, orders)
+            for p, q in itertools.permutations((widest, widest // 2 + 1)):
+                yield Case(form, dtype, p, q, orders)
             for width in (3, 8, widest - 1):
                 yield Case(form, dtype, width, width, orders[0] + "CF".replace(orders[0], ""))
             for width in (1, 2, 4, 7, 8, 13, 16, 24, 31, 32):

@@ -22,6 +22,15 @@ __device__ void copy_async(void* shared, const void* global) {
 #undef COPY_ASYNC
 }
 
+// Brings BYTES into L2, from the start of the 128-byte line that holds `global`.
+template <int BYTES>
+__device__ void prefetch_lines(const void* global) {
+#if __CUDA_ARCH__ >= 900
+    asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;"
+                 ::"l"((size_t)global & ~size_t(127)), "n"(BYTES));
+#endif
+}
+
 // A store that L2 writes back early.
 template <typename T>
 __device__ void store_streaming(T* global, const T* value) {

@@ -7,10 +7,10 @@ from functools import lru_cache
 from gpulinalg._backends.cuda.handles import WORKSPACE_BYTES
 from gpulinalg._backends.cuda.kernels.loader import Loader, pack
 from gpulinalg._backends.cuda.kernels.tall_plan import (
+    BURST_BYTES,
     FINISH_REALS,
     FINISH_THREADS,
     MIN_ROWS,
-    SECTOR_BYTES,
     TallPlan,
     parts_of,
     plan_tall,
@@ -85,7 +85,7 @@ class TallProducts:
     def kernel_for(self, call: Gemm, a: int, b: int, c: int, reads_c: bool) -> TallKernel | None:
         if not self.available or max(call.m, call.n, call.k) < MIN_ROWS:
             return None
-        return self._cached(call, a % SECTOR_BYTES, b % SECTOR_BYTES, c % SECTOR_BYTES, reads_c)
+        return self._cached(call, a % BURST_BYTES, b % BURST_BYTES, c % BURST_BYTES, reads_c)
 
     def _load(self, call: Gemm, a: int, b: int, c: int, reads_c: bool) -> TallKernel | None:
         form = tall_form(call)

@@ -3,7 +3,8 @@
 // A block takes one tile. Many short blocks keep the memory system busier than a few long ones.
 //
 // Macros: the Tile parameters of X and Y, READS_Y (beta is not 0), PRODUCT (one of the two structs
-// below), COLUMN_WARPS, STREAMS_Y, MIN_BLOCKS, SHARED_BYTES, and those of tall_tile.cuh.
+// below), COLUMN_WARPS, SHARES_TILE, PREFETCH_AHEAD (in rows), STREAMS_Y, MIN_BLOCKS, SHARED_BYTES,
+// and those of tall_tile.cuh.
 
 #include "tall_tile.cuh"
 
@@ -25,7 +26,13 @@ struct Job {
     int conjugate_x, conjugate_s;
 };
 
+#if SHARES_TILE
+// Two column-major tiles keep each row in the same places, so results can replace their inputs.
+static_assert(COLUMN_MAJOR == 2 && !READS_Y);
+union Shared {
+#else
 struct Shared {
+#endif
     XTile x;
     YTile y;
 };
@@ -104,6 +111,7 @@ struct TensorProduct {
 #pragma unroll
                 for (int j = 0; j < Q_TILES; ++j) mma_pair(sums[0][j], sums[1][j], a0, a1, s[k][j]);
             }
+            if (SHARES_TILE) __syncthreads();  // Other warps are still reading these rows.
 #pragma unroll
             for (int index = 0; index < 2 * Q_TILES; ++index) {
                 const int half = index % 2, j = index / 2, column = column_of(2 * t);
@@ -154,6 +162,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, MIN_BLOCKS) apply(const Jo
     shared.x.load(job.x, row, job.rows);
     if (READS_Y) shared.y.load(job.y, row, job.rows);
     close_copy_group();
+    if (PREFETCH_AHEAD) shared.x.prefetch(job.x, row + PREFETCH_AHEAD, job.rows);
     const PRODUCT product(job);
     __syncthreads();  // Keeps the loads of S ahead of the wait, so that the two overlap.
     await_copy_groups<0>();

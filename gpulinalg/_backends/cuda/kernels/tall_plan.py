@@ -12,7 +12,9 @@ from gpulinalg._dtypes import BLAS_TYPES, FLOAT32, FLOAT64, DType
 MIN_ROWS = 16384
 MAX_REAL_WIDTH = 32  # A complex column counts as two.
 FINISH_THREADS, FINISH_REALS = 256, 4
-SECTOR_BYTES = 32
+# What the GPU reads from its memory at once. A run that starts inside such a burst is ragged.
+BURST_BYTES = 64
+_PREFETCH_AHEAD = 16384  # rows
 # Sizes of S, in reals, up to which X @ S is tuned alike.
 _TINY_S, _SMALL_S, _MEDIUM_S = 4 * 4, 16 * 16, 24 * 24
 
@@ -108,7 +110,7 @@ def _tile(matrix: Matrix, dtype: DType, tile_rows: int, address: int) -> Tile:
     starts = address | (ld * real_bytes if runs > 1 else 0)
     multiples = 16 | starts | tile_rows * real_width // runs * real_bytes
     vector = (multiples & -multiples) // real_bytes
-    return Tile(matrix.columns, layout, vector, int(starts % SECTOR_BYTES != 0), ld)
+    return Tile(matrix.columns, layout, vector, int(starts % BURST_BYTES != 0), ld)
 
 
 def _row_bytes(form: Form, dtype: DType) -> int:
@@ -128,7 +130,6 @@ def _tune_inner(form: Form, dtype: DType) -> Tuning:
     # One block has a multiprocessor to itself, and keeps about 96 KiB in flight.
     stages = min(max(round(98304 / (rows * _row_bytes(form, dtype))), 2), 4)
     macros: dict[str, object] = {
-        "STAGES": stages,
         "FINISH_THREADS": FINISH_THREADS,
         "FINISH_REALS": FINISH_REALS,
     }
@@ -143,14 +144,23 @@ def _tune_apply(form: Form, dtype: DType, reads_c: bool) -> Tuning:
         short = form.y.by_rows and s_reals > _TINY_S
         rows = _tile_rows(form, dtype, *((8192, rows) if short else (16384, 128)))
     threads, column_warps, min_blocks, shared_percent = 128, 1, 4, 70
-    if s_reals > _MEDIUM_S and reads_c:
+    mostly_y = form.y.columns >= 8 * form.x.columns and not form.y.by_rows
+    # One tile for both X and Y makes room for columns twice as long.
+    shares_tile = s_reals > _MEDIUM_S and dtype == FLOAT64 and not reads_c
+    shares_tile = shares_tile and not form.x.by_rows and not form.y.by_rows
+    if shares_tile:
+        threads, rows, column_warps, shared_percent = 256, 128, 4, 58
+    elif s_reals > _MEDIUM_S and reads_c:
         threads, column_warps, min_blocks = 256, 2, 3
     elif s_reals > _MEDIUM_S:
         column_warps, shared_percent = 2, 58
-    mostly_writes = not reads_c and form.y.columns >= 8 * form.x.columns
+    elif mostly_y and reads_c:
+        threads = 256
     macros: dict[str, object] = {
         "READS_Y": int(reads_c),
-        "STREAMS_Y": int(mostly_writes and not form.y.by_rows),
+        "SHARES_TILE": int(shares_tile),
+        "PREFETCH_AHEAD": _PREFETCH_AHEAD if s_reals > _SMALL_S else 0,
+        "STREAMS_Y": int(mostly_y and not reads_c),
         "PRODUCT": "RowProduct" if s_reals <= _TINY_S else "TensorProduct",
         "COLUMN_WARPS": column_warps,
         "MIN_BLOCKS": min_blocks,
@@ -174,7 +184,7 @@ def vendor_is_as_fast(form: Form, dtype: DType) -> bool:
 
 
 def plan_tall(form: Form, dtype: DType, addresses: dict[str, int], reads_c: bool) -> TallPlan:
-    """`addresses` holds each matrix's address modulo a sector, which decides how it is accessed."""
+    """`addresses` holds each matrix's address modulo a burst, which decides how it is accessed."""
     inner = form.kind == "inner"
     tuning = _tune_inner(form, dtype) if inner else _tune_apply(form, dtype, reads_c)
     rows, macros = tuning.tile_rows, dict(tuning.macros)
@@ -183,12 +193,15 @@ def plan_tall(form: Form, dtype: DType, addresses: dict[str, int], reads_c: bool
         for field in ("width", "layout", "vector", "ragged"):
             macros[f"{prefix}_{field.upper()}"] = getattr(tile, field)
     shared_bytes = tuning.stages * rows * _row_bytes(form, dtype)
+    if macros.get("SHARES_TILE"):
+        shared_bytes = rows * max(form.x.columns, form.y.columns) * dtype.itemsize
     program = Program.of(
         f"tall_{form.kind}.cu",
         REAL=BLAS_TYPES[BLAS_TYPES[dtype].real].c_name,
         PARTS=parts_of(dtype),
         TILE_ROWS=rows,
         THREADS=tuning.threads,
+        STAGES=tuning.stages,
         SHARED_BYTES=shared_bytes,
         **macros,
     )

@@ -11,6 +11,7 @@
 using Real = REAL;
 constexpr int WARPS = THREADS / 32;
 constexpr unsigned SECTOR = 32 / sizeof(Real);  // the reals in memory's smallest unit
+constexpr int PREFETCH_ROWS = 256;              // at a time, so that memory sees long runs
 
 __device__ constexpr int divide_up(int a, int b) { return (a + b - 1) / b; }
 
@@ -39,7 +40,7 @@ struct alignas(COUNT * sizeof(Real)) Vector {
     Real values[COUNT];
 };
 
-// WIDTH counts elements, and VECTOR the reals in one access. RAGGED runs may start inside a sector.
+// WIDTH counts elements, and VECTOR the reals in one access. RAGGED runs may start inside a burst.
 // Half a warp reads 4 neighbouring columns of 4 rows that are SPACING apart, and the tile is laid
 // out to spread those over all banks.
 template <int WIDTH, Layout LAYOUT, int VECTOR, bool RAGGED, int SPACING>
@@ -70,6 +71,15 @@ class alignas(128) Tile {
         }
     }
 
+    // Asks L2 for a later block's rows, which puts more in flight than shared memory could hold.
+    static __device__ void prefetch(Tall matrix, long long first_row, long long rows) {
+        constexpr int TILES = divide_up(PREFETCH_ROWS, TILE_ROWS);
+        const bool ours = first_row / TILE_ROWS % TILES == 0 && threadIdx.x < RUNS;
+        if (LAYOUT == ROWS || !ours || first_row + TILES * TILE_ROWS > rows) return;
+        const Real* const run = corner(matrix, first_row) + threadIdx.x * matrix.ld;
+        prefetch_lines<TILES * RUN_LENGTH * sizeof(Real)>(run);
+    }
+
     template <bool STREAMING>
     __device__ void store(Tall matrix, long long first_row, long long rows) {
         if (first_row + TILE_ROWS <= rows) {
@@ -94,7 +104,7 @@ class alignas(128) Tile {
     static constexpr unsigned RUN_LENGTH = TILE_ROWS * REAL_WIDTH / RUNS;
     static constexpr unsigned GROUP = LAYOUT == COLUMNS ? RUN_LENGTH : SPACING * REAL_WIDTH;
     static_assert(RUN_LENGTH % VECTOR == 0);
-    // Past L1, the two halves of a ragged run's sector would each fetch it. The rest of a line is
+    // Past L1, the two halves of a ragged run's burst would each fetch it. The rest of a line is
     // wanted by the next tile, unless the rows are slices of wider ones.
     static constexpr Fetch FETCH = !RAGGED && VECTOR * sizeof(Real) == 16 ? PAST_L1
                                    : LAYOUT == ROWS                       ? THROUGH_L1
