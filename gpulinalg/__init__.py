@@ -1,8 +1,13 @@
 """Dense linear algebra on NVIDIA GPUs. Importing it loads no driver, no library and no SciPy."""
 
+from importlib import import_module as _import_module
+from typing import Any as _Any
+
 from gpulinalg import blas, lapack, raw
 from gpulinalg._array.array import Array
 from gpulinalg._array.creation import asarray, empty, eye, full, ones, zeros
+from gpulinalg._diagnostics.debugging import debug
+from gpulinalg._diagnostics.profiling import profile
 from gpulinalg._linalg import gemm, trtri
 from gpulinalg._runtime import (
     Device,
@@ -33,6 +38,13 @@ from gpulinalg.errors import (
 
 __version__ = "0.1.0"
 
+
+def __getattr__(name: str) -> _Any:
+    if name == "conformance":  # It brings hypothesis, so it is loaded on first use.
+        return _import_module("gpulinalg.conformance")
+    raise AttributeError(f"module 'gpulinalg' has no attribute {name!r}")
+
+
 __all__ = [
     "ArgumentError",
     "Array",
@@ -52,6 +64,7 @@ __all__ = [
     "blas",
     "current_device",
     "current_stream",
+    "debug",
     "device",
     "devices",
     "empty",
@@ -62,6 +75,7 @@ __all__ = [
     "lapack",
     "memory_info",
     "ones",
+    "profile",
     "raw",
     "set_memory_limit",
     "stream",

@@ -4,8 +4,10 @@ from typing import Any
 
 from gpulinalg._array.array import unwrap, unwrap_output, unwrap_scalar, wrap_result
 from gpulinalg._ops import products, triangular
+from gpulinalg._tracing import traced
 
 
+@traced("gemm")
 def gemm(
     a: Any, b: Any, *, alpha: Any = 1, beta: Any = 0, out: Any = None, method: str = "auto"
 ) -> Any:
@@ -37,6 +39,7 @@ def gemm(
     return wrap_result(result, out)
 
 
+@traced("trtri")
 def trtri(
     a: Any, *, lower: bool, unit_diagonal: bool = False, out: Any = None, method: str = "auto"
 ) -> Any:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from gpulinalg._backends import foreign, selection
 from gpulinalg._backends.protocol import Backend, Queue
 from gpulinalg._ops import arguments
+from gpulinalg._tracing import traced
 
 
 class Device:
@@ -103,6 +104,7 @@ class Stream:
     def device(self) -> Device:
         return device_of(self._backend)
 
+    @traced("Stream.synchronize")
     def synchronize(self) -> None:
         """Wait for all work on this stream."""
         self._queue.synchronize()
@@ -142,11 +144,11 @@ def stream(s: Any) -> Iterator[Stream]:
         thread.queue = previous
 
 
+@traced("synchronize")
 def synchronize() -> None:
     """Wait for all work on every device that gpulinalg has used."""
     selection.current()
-    for backend in list(selection.opened.values()):
-        backend.synchronize()
+    selection.synchronize_all()
 
 
 class MemoryInfo(NamedTuple):
@@ -166,6 +168,7 @@ def memory_info() -> MemoryInfo:
     )
 
 
+@traced("free_unused_memory")
 def free_unused_memory() -> None:
     """Wait for the current device, and give its cached memory back for others to use."""
     selection.current().free_cache()

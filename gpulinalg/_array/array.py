@@ -18,6 +18,7 @@ from gpulinalg._ops import arguments, copies, products, transfers, views
 from gpulinalg._ops.operands import Operand, as_operand, as_output, check_out
 from gpulinalg._ops.product_plan import result_shape
 from gpulinalg._runtime import Device, device_of
+from gpulinalg._tracing import traced
 from gpulinalg.errors import DTypeError
 
 _PICKLE_VERSION = 1
@@ -108,6 +109,7 @@ class Array:
         return wrap(self._view.stored_part(0) if self.dtype.kind == "c" else self._view)
 
     @property
+    @traced("imag")
     def imag(self) -> Array:
         """A view of the imaginary parts; a read-only copy for real or conjugated arrays."""
         return wrap(views.imaginary_part(self._view))
@@ -125,22 +127,26 @@ class Array:
             )
         return self._view
 
+    @traced("reshape")
     def reshape(self, *shape: Any) -> Array:
         """As NumPy's, in C order: a view if the strides allow it, and otherwise a copy."""
         return wrap(views.reshaped(self._view, shape[0] if len(shape) == 1 else shape))
 
+    @traced("copy")
     def copy(self, order: str = "K") -> Array:
         """A packed copy in "C" or "F" order, or in the nearer of the two ("K")."""
         orders: dict[str, Order | None] = {"C": "C", "F": "F", "K": None}
         chosen = orders[arguments.choice("copy", "order", order, list(orders))]
         return wrap(copies.duplicate(self._view, order=chosen))
 
+    @traced("astype")
     def astype(self, dtype: Any) -> Array:
         """A copy of another type. Complex to real is refused: use `.real`."""
         target = requested_type("astype", dtype)
         check_conversion("astype", self.dtype, target, explicit=True)
         return wrap(copies.duplicate(self._view, target))
 
+    @traced("get")
     def get(self, out: HostArray | None = None) -> HostArray:
         """Download to a new NumPy array, or into `out`, which has the same shape and type."""
         if out is None:
@@ -166,15 +172,19 @@ class Array:
         offset, shape, strides = _indexing.select(view.shape, view.strides, key)
         return wrap(view.window(shape, strides, offset))
 
+    @traced("assignment")
     def __setitem__(self, key: object, value: Any) -> None:
         views.store("assignment", self[key]._view, unwrap("assignment", "value", value))
 
+    @traced("gemm")
     def __matmul__(self, other: Any) -> Array:
         return _product(self._view, unwrap("gemm", "b", other))
 
+    @traced("gemm")
     def __rmatmul__(self, other: Any) -> Array:
         return _product(unwrap("gemm", "a", other), self._view)
 
+    @traced("gemm")
     def __imatmul__(self, other: Any) -> Array:
         b = unwrap("gemm", "b", other)
         if (shape := result_shape(self.shape, b.shape)) != self.shape:
@@ -185,7 +195,8 @@ class Array:
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         if ufunc is np.matmul and method == "__call__" and not options:
-            return _product(unwrap("gemm", "a", inputs[0]), unwrap("gemm", "b", inputs[1]))
+            a, b = inputs
+            return a.__matmul__(b) if isinstance(a, Array) else b.__rmatmul__(a)
         if ufunc is np.matmul:
             raise DTypeError("numpy.matmul takes no options with an Array. Use gl.gemm or .get().")
         if ufunc.__name__ in _COMPARISONS and not options:
@@ -248,6 +259,7 @@ class Array:
     def __dlpack_device__(self) -> tuple[int, int]:
         return self._view.backend.dlpack_device
 
+    @traced("__dlpack__")
     def __dlpack__(
         self,
         *,
@@ -271,6 +283,7 @@ class Array:
     def __getstate__(self) -> dict[str, Any]:
         return {"version": _PICKLE_VERSION, "values": self.get()}
 
+    @traced("pickle.load")
     def __setstate__(self, state: dict[str, Any]) -> None:
         """Loads onto the current device, so a pickle made on a GPU opens anywhere."""
         if state["version"] > _PICKLE_VERSION:

@@ -7,8 +7,10 @@ from gpulinalg._backends.view import View
 from gpulinalg._dtypes import check_conversion, requested_type, storage_type
 from gpulinalg._ops import arguments, copies, transfers, views
 from gpulinalg._runtime import Device, backend_for
+from gpulinalg._tracing import traced
 
 
+@traced("asarray")
 def asarray(
     a: Any, dtype: Any = None, *, device: str | Device | None = None, copy: bool | None = None
 ) -> Array:
@@ -54,6 +56,7 @@ def _new(routine: str, shape: Any, dtype: Any, order: str, device: str | Device 
     return copies.empty(backend_for(device), *checked, chosen)
 
 
+@traced("empty")
 def empty(
     shape: Any, dtype: Any = float, *, order: str = "C", device: str | Device | None = None
 ) -> Array:
@@ -61,6 +64,7 @@ def empty(
     return wrap(_new("empty", shape, dtype, order, device))
 
 
+@traced("zeros")
 def zeros(
     shape: Any, dtype: Any = float, *, order: str = "C", device: str | Device | None = None
 ) -> Array:
@@ -70,6 +74,7 @@ def zeros(
     return wrap(view)
 
 
+@traced("ones")
 def ones(
     shape: Any, dtype: Any = float, *, order: str = "C", device: str | Device | None = None
 ) -> Array:
@@ -79,6 +84,7 @@ def ones(
     return wrap(view)
 
 
+@traced("full")
 def full(
     shape: Any,
     value: Any,
@@ -96,6 +102,7 @@ def full(
     return wrap(view)
 
 
+@traced("eye")
 def eye(
     n: int, dtype: Any = float, *, order: str = "C", device: str | Device | None = None
 ) -> Array:

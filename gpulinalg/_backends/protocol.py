@@ -4,6 +4,7 @@ import threading
 from abc import ABC, abstractmethod
 from typing import Any, Literal, NamedTuple, TypeAlias
 
+from gpulinalg import _tracing
 from gpulinalg._backends.view import Memory, View
 from gpulinalg._dtypes import DType, HostArray
 from gpulinalg.errors import OutOfMemoryError
@@ -56,6 +57,9 @@ class Queue:
     def synchronize(self) -> None:
         pass
 
+    def stopwatch(self) -> _tracing.Stopwatch:
+        return _tracing.Stopwatch()
+
 
 class _ThreadQueue(threading.local):
     def __init__(self, default: Queue) -> None:
@@ -88,14 +92,24 @@ class Backend(ABC):
             if over_limit or nbytes > self.total_bytes:
                 raise self.out_of_memory(nbytes)
             self.used_bytes += nbytes
+        return self._obtain(nbytes, nbytes, "an array")
+
+    def allocate_workspace(self, nbytes: int) -> Memory:
+        """Like `allocate`, but not counted."""
+        return self._obtain(nbytes, 0, "a workspace")
+
+    def _obtain(self, nbytes: int, counted: int, purpose: str) -> Memory:
+        guardian = _tracing.guardian() if _tracing.active else None
+        margin = guardian.guard_bytes if guardian else 0
         try:
-            return self._allocate(nbytes)
+            memory = self._allocate(nbytes + 2 * margin, counted)
         except BaseException as error:
-            self.released(nbytes)
+            self.released(counted)
             # Made here, so that its figures leave this request out.
             if isinstance(error, MemoryError):
                 raise self.out_of_memory(nbytes) from None
             raise
+        return guardian.guard(memory, nbytes, purpose) if guardian else memory
 
     def released(self, nbytes: int) -> None:
         with self._accounts:
@@ -116,8 +130,12 @@ class Backend(ABC):
         )
 
     @abstractmethod
-    def _allocate(self, nbytes: int) -> Memory:
-        """Raises MemoryError. The memory calls `released` when it goes."""
+    def _allocate(self, nbytes: int, counted: int) -> Memory:
+        """Raises MemoryError. The memory calls `released(counted)` when it goes."""
+
+    @abstractmethod
+    def drop_workspace(self) -> None:
+        """This thread's next call gets a new one."""
 
     @abstractmethod
     def free_bytes(self) -> int: ...
@@ -133,6 +151,10 @@ class Backend(ABC):
 
     @abstractmethod
     def synchronize(self) -> None: ...
+
+    @abstractmethod
+    def await_fault(self) -> str | None:
+        """Wait for the whole device, and name the fault that has ended its use, if one has."""
 
     @abstractmethod
     def upload(self, target: View, source: HostArray, rows: Rows) -> None:

@@ -4,14 +4,13 @@ import os
 import re
 import threading
 import warnings
-from pathlib import Path
 
 from gpulinalg._backends.protocol import Backend
+from gpulinalg._tracing import users_line
 from gpulinalg.errors import ArgumentError, DeviceError
 
 _NAME = re.compile(r"cpu|cuda(?::([0-9]{1,6}))?")
 _NAMES = "'cpu', 'cuda' or 'cuda:N'"
-_PACKAGE = str(Path(__file__).parent.parent) + os.sep
 
 
 class _Scope(threading.local):
@@ -44,6 +43,11 @@ if hasattr(os, "register_at_fork"):
 
 def current() -> Backend:
     return scope.backend or _default or _choose_default()
+
+
+def synchronize_all() -> None:
+    for backend in list(opened.values()):
+        backend.synchronize()
 
 
 def named(name: object) -> Backend:
@@ -145,16 +149,6 @@ def _choose_default() -> Backend:
             f"gpulinalg is running on the CPU, because {reason}. "
             "Set GPULINALG_DEVICE=cpu to choose that and silence this warning.",
             RuntimeWarning,
-            stacklevel=_user_stack_level(),
+            stacklevel=users_line()[0],
         )
     return _default
-
-
-def _user_stack_level() -> int:
-    """The `stacklevel` at which a warning from the caller points to the user's own line."""
-    import inspect
-
-    level, frame = 0, inspect.currentframe()
-    while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
-        level, frame = level + 1, frame.f_back
-    return level

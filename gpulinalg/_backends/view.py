@@ -25,6 +25,11 @@ class Memory:
     foreign = False
     usage: Any = None  # the backend's own record of the work queued on it
 
+    @property
+    def whole(self) -> Memory:
+        """The backend's own object, of which this may be a part."""
+        return self
+
 
 class View:
     """Never changed once made. `conj` means that the values are the conjugates of the memory."""

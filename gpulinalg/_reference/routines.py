@@ -12,6 +12,7 @@ from gpulinalg._dtypes import BLAS_TYPES
 from gpulinalg._ops import copies, products, transfers, triangular
 from gpulinalg._ops.operands import Operand, common_backend
 from gpulinalg._reference.checks import Batch, Checker, Stored
+from gpulinalg._tracing import traced
 
 _TYPES = {kind.letter: dtype for dtype, kind in BLAS_TYPES.items()}
 _Function = TypeVar("_Function", bound=Callable[..., None])
@@ -23,7 +24,8 @@ def _publish(function: _Function, module: str, letter: str) -> tuple[_Function, 
     function.__module__ = f"gpulinalg.{module}"
     function.__doc__ = (function.__doc__ or "").format(dtype=_TYPES[letter])
     parameters = function.__code__.co_varnames[: function.__code__.co_argcount]
-    return function, Checker(function.__name__, module.upper(), _TYPES[letter], parameters)
+    published = cast(_Function, traced(function.__name__)(function))
+    return published, Checker(function.__name__, module.upper(), _TYPES[letter], parameters)
 
 
 def gemm_routine(letter: str) -> Callable[..., None]:
@@ -107,7 +109,7 @@ def _gemm(
     count = batches[0].size if batches[0] else 1
     ops = cast(tuple[Op, Op], (transa, transb))
     call = Gemm(dtype, *ops, m, n, k, lda, ldb, ldc, count, stride_a, stride_b, stride_c)
-    backend.gemm(call, alpha, left, right, beta, result, tuned=False)
+    backend.gemm(call, alpha, left, right, beta, result, False)
     transfers.assign(c, result)
 
 

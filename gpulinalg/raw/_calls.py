@@ -7,12 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from gpulinalg import _tracing
 from gpulinalg._array.array import Array
 from gpulinalg._bindings import cublas
 from gpulinalg._bindings.c_types import CType
 from gpulinalg._bindings.library import Library, Routine
 from gpulinalg._ops import arguments
 from gpulinalg.errors import DTypeError
+from gpulinalg.raw import _watching
 
 _BYREF = type(ctypes.byref(ctypes.c_int()))
 _POINTERS = (ctypes.c_void_p, ctypes.c_char_p, ctypes._Pointer, _BYREF)
@@ -52,7 +54,10 @@ class Function:
                 converted.append(self._pointer(name, kind, value))
             else:
                 converted.append(self._integer(name, kind, value))
-        self._routine(*converted)
+        if _tracing.active and _tracing.watchers():
+            _watching.call(self._routine, values, converted)
+        else:
+            self._routine(*converted)
 
     def _refusal(self, name: str, value: object, problem: str, fix: str) -> Exception:
         return arguments.refusal(self.__name__, name, value, problem, fix)

@@ -14,8 +14,10 @@ import numpy as np
 
 from gpulinalg._backends.cpu.fortran import integer, routine, scalar
 from gpulinalg._backends.protocol import Backend, Gemm, Op, Queue, Rows, Side, Triangle
+from gpulinalg._backends.steps import step
 from gpulinalg._backends.view import Memory, View
-from gpulinalg._dtypes import HostArray
+from gpulinalg._dtypes import BLAS_TYPES, DType, HostArray
+from gpulinalg._tracing import starting
 
 _ALIGNMENT = 256
 _Arguments = ParamSpec("_Arguments")
@@ -23,15 +25,15 @@ _Result = TypeVar("_Result")
 
 
 class _HostMemory(Memory):
-    def __init__(self, backend: Backend, block: HostArray, nbytes: int) -> None:
+    def __init__(self, backend: Backend, block: HostArray, counted: int) -> None:
         self.backend = backend
         self.ptr = block.ctypes.data + -block.ctypes.data % _ALIGNMENT
         self._block = block
-        self._nbytes = nbytes
+        self._counted = counted
         self.usage = threading.RLock()
 
     def __del__(self) -> None:
-        self.backend.released(self._nbytes)
+        self.backend.released(self._counted)
 
 
 def _ordered(job: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
@@ -77,6 +79,12 @@ def _flags(triangle: Triangle) -> tuple[bytes, bytes]:
     return b"L" if triangle.lower else b"U", b"U" if triangle.unit else b"N"
 
 
+def _start(family: str, dtype: DType) -> Callable[..., None]:
+    function = routine(family, dtype)
+    starting(BLAS_TYPES[dtype].letter + family)
+    return function
+
+
 class CpuBackend(Backend):
     name = "cpu"
     description = "CPU, on SciPy's BLAS and LAPACK"
@@ -86,8 +94,11 @@ class CpuBackend(Backend):
         super().__init__(Queue())
         self.total_bytes = _system_bytes("SC_PHYS_PAGES") or sys.maxsize // 2
 
-    def _allocate(self, nbytes: int) -> Memory:
-        return _HostMemory(self, np.empty(nbytes + _ALIGNMENT, np.uint8), nbytes)
+    def _allocate(self, nbytes: int, counted: int) -> Memory:
+        return _HostMemory(self, np.empty(nbytes + _ALIGNMENT, np.uint8), counted)
+
+    def drop_workspace(self) -> None:
+        """SciPy's BLAS has its own."""
 
     def free_bytes(self) -> int:
         return _system_bytes("SC_AVPHYS_PAGES") or self.total_bytes - self.used_bytes
@@ -104,14 +115,20 @@ class CpuBackend(Backend):
     def synchronize(self) -> None:
         """Work is finished when its call returns."""
 
+    def await_fault(self) -> None:
+        """A fault on the CPU ends the process."""
+
+    @step
     @_ordered
     def upload(self, target: View, source: HostArray, rows: Rows) -> None:
         _copy_rows(target.ptr, rows.device_pitch, source.ctypes.data, rows.host_pitch, rows)
 
+    @step
     @_ordered
     def download(self, target: HostArray, source: View, rows: Rows) -> None:
         _copy_rows(target.ctypes.data, rows.host_pitch, source.ptr, rows.device_pitch, rows)
 
+    @step
     @_ordered
     def copy(self, target: View, source: View) -> None:
         values = _stored(target)
@@ -120,15 +137,18 @@ class CpuBackend(Backend):
         if target.conj != source.conj:
             np.conjugate(values, out=values)
 
+    @step
     @_ordered
     def fill(self, target: View, value: HostArray) -> None:
         _stored(target)[...] = value
 
+    @step
     @_ordered
     def scale(self, target: View, factor: complex) -> None:
         with np.errstate(all="ignore"):
             _stored(target)[...] *= factor
 
+    @step
     @_ordered
     def keep_triangle(self, target: View, lower: bool, unit: bool) -> None:
         kept = np.tri(target.shape[-1], dtype=bool)
@@ -136,6 +156,7 @@ class CpuBackend(Backend):
         if unit:
             _stored(target.diagonal())[...] = 1
 
+    @step
     @_ordered
     def gemm(
         self, call: Gemm, alpha: complex, a: View, b: View, beta: complex, c: View, tuned: bool
@@ -145,27 +166,30 @@ class CpuBackend(Backend):
             integer(name, getattr(call, name)) for name in ("m", "n", "k", "lda", "ldb", "ldc")
         )
         alpha_ref, beta_ref = scalar(alpha, dtype), scalar(beta, dtype)
+        gemm = _start("gemm", dtype)
         for at in range(call.batch):
-            routine("gemm", dtype)(
+            gemm(
                 call.op_a.encode(), call.op_b.encode(), m, n, k, alpha_ref,
                 a.ptr + at * call.stride_a * size, lda, b.ptr + at * call.stride_b * size, ldb,
                 beta_ref, c.ptr + at * call.stride_c * size, ldc,
             )  # fmt: skip
 
+    @step
     @_ordered
     def trsm(self, side: Side, triangle: Triangle, op: Op, a: View, b: View, ldb: int) -> None:
         uplo, diag = _flags(triangle)
         n = integer("n", triangle.n)
-        routine("trsm", a.dtype)(
+        _start("trsm", a.dtype)(
             side.encode(), uplo, op.encode(), diag, n, n,
             scalar(1, a.dtype), a.ptr, integer("lda", triangle.ld), b.ptr, integer("ldb", ldb),
         )  # fmt: skip
 
+    @step
     @_ordered
     def trtri(self, triangle: Triangle, a: View) -> int:
         info = ctypes.c_int()
         n, lda = integer("n", triangle.n), integer("lda", triangle.ld)
-        routine("trtri", a.dtype)(*_flags(triangle), n, a.ptr, lda, ctypes.byref(info))
+        _start("trtri", a.dtype)(*_flags(triangle), n, a.ptr, lda, ctypes.byref(info))
         return info.value
 
     def export_dlpack(self, view: View, stream: Any, max_version: tuple[int, int] | None) -> Any:

@@ -7,20 +7,22 @@ from typing import Any
 import numpy as np
 
 from gpulinalg._backends.cuda import borrowed, exports
-from gpulinalg._backends.cuda.driver import Context, check, cu
+from gpulinalg._backends.cuda.driver import Context, check, cu, fault_name
 from gpulinalg._backends.cuda.handles import ThreadResources
 from gpulinalg._backends.cuda.kernels.elementwise import Elementwise
 from gpulinalg._backends.cuda.kernels.loader import Loader
 from gpulinalg._backends.cuda.kernels.tall import TallProducts
-from gpulinalg._backends.cuda.memory import Block, Pool, PooledMemory
+from gpulinalg._backends.cuda.memory import Pool, PooledMemory
 from gpulinalg._backends.cuda.ordering import Job
 from gpulinalg._backends.cuda.streams import LEGACY_STREAM, CudaQueue, OwnStream
 from gpulinalg._backends.cuda.transfers import transfer
 from gpulinalg._backends.protocol import Backend, Gemm, Op, Rows, Side, Triangle
+from gpulinalg._backends.steps import step
 from gpulinalg._backends.view import Memory, View
 from gpulinalg._bindings import c_types, cublas, cusolver
 from gpulinalg._bindings.library import INSTALL_CURE
 from gpulinalg._dtypes import HostArray
+from gpulinalg._tracing import starting
 from gpulinalg.errors import DeviceError
 
 _OPS = {op: int(c_types.cublasOperation_t[f"CUBLAS_OP_{op}"]) for op in "NTC"}
@@ -55,13 +57,16 @@ class CudaBackend(Backend):
         with context:
             self.pool = Pool(context, self.out_of_memory)
         self._queues: weakref.WeakValueDictionary[int, CudaQueue] = weakref.WeakValueDictionary()
-        self._resources = ThreadResources(self.pool)
+        self._resources = ThreadResources(self.allocate_workspace)
         loader = Loader(context)
         self._elementwise = Elementwise(loader)
         self._tall = TallProducts(loader)
 
-    def _allocate(self, nbytes: int) -> Memory:
-        return PooledMemory(self, self.pool, nbytes, self.thread.queue)
+    def _allocate(self, nbytes: int, counted: int) -> Memory:
+        return PooledMemory(self, self.pool, nbytes, counted, self.thread.queue)
+
+    def drop_workspace(self) -> None:
+        self._resources.drop_workspace()
 
     def free_bytes(self) -> int:
         with self.context:
@@ -96,6 +101,10 @@ class CudaBackend(Backend):
             check(cu.cuCtxSynchronize)
             borrowed.give_back()
 
+    def await_fault(self) -> str | None:
+        with self.context:
+            return fault_name(*cu.cuCtxSynchronize())
+
     def users_handle(self, binding: Any) -> int:
         with Job(self.thread.queue, None) as queue:
             handle = self._resources.users_handle(binding, queue)
@@ -103,30 +112,37 @@ class CudaBackend(Backend):
         check(cu.cuCtxSetCurrent, self.context.handle)
         return handle
 
+    @step
     def upload(self, target: View, source: HostArray, rows: Rows) -> None:
         with Job(self.thread.queue, target.memory.usage) as queue:
             transfer(queue, target.ptr, source.ctypes.data, rows, to_device=True)
 
+    @step
     def download(self, target: HostArray, source: View, rows: Rows) -> None:
         with Job(self.thread.queue, None, source.memory.usage) as queue:
             transfer(queue, source.ptr, target.ctypes.data, rows, to_device=False)
 
+    @step
     def copy(self, target: View, source: View) -> None:
         with Job(self.thread.queue, target.memory.usage, source.memory.usage) as queue:
             self._elementwise.copy(queue, target, source)
 
+    @step
     def fill(self, target: View, value: HostArray) -> None:
         with Job(self.thread.queue, target.memory.usage) as queue:
             self._elementwise.fill(queue, target, value)
 
+    @step
     def scale(self, target: View, factor: complex) -> None:
         with Job(self.thread.queue, target.memory.usage) as queue:
             self._elementwise.scale(queue, target, factor)
 
+    @step
     def keep_triangle(self, target: View, lower: bool, unit: bool) -> None:
         with Job(self.thread.queue, target.memory.usage) as queue:
             self._elementwise.keep_triangle(queue, target, lower, unit)
 
+    @step
     def gemm(
         self, call: Gemm, alpha: complex, a: View, b: View, beta: complex, c: View, tuned: bool
     ) -> None:
@@ -140,36 +156,42 @@ class CudaBackend(Backend):
             handle = resources.cublas(queue)
             alpha_ptr, beta_ptr = resources.scalars(dtype, alpha, beta)
             if batch == 1:
+                starting(cublas.GEMM[dtype].name)
                 cublas.GEMM[dtype](
                     handle, _OPS[op_a], _OPS[op_b], m, n, k,
                     alpha_ptr, a.ptr, lda, b.ptr, ldb, beta_ptr, c.ptr, ldc,
                 )  # fmt: skip
             else:
+                starting(cublas.GEMM_BATCHED[dtype].name)
                 cublas.GEMM_BATCHED[dtype](
                     handle, _OPS[op_a], _OPS[op_b], m, n, k,
                     alpha_ptr, a.ptr, lda, stride_a, b.ptr, ldb, stride_b,
                     beta_ptr, c.ptr, ldc, stride_c, batch,
                 )  # fmt: skip
 
+    @step
     def trsm(self, side: Side, triangle: Triangle, op: Op, a: View, b: View, ldb: int) -> None:
         uplo, diag = _flags(triangle)
         with Job(self.thread.queue, b.memory.usage, a.memory.usage) as queue:
             handle = self._resources.cublas(queue)
             one, _ = self._resources.scalars(a.dtype, 1, 0)
+            starting(cublas.TRSM[a.dtype].name)
             cublas.TRSM[a.dtype](
                 handle, _SIDES[side], uplo, _OPS[op], diag, triangle.n, triangle.n,
                 one, a.ptr, triangle.ld, b.ptr, ldb,
             )  # fmt: skip
 
+    @step
     def trtri(self, triangle: Triangle, a: View) -> int:
         with Job(self.thread.queue, a.memory.usage) as queue:
             handle, data_type = self._resources.cusolver(queue), cusolver.DATA_TYPES[a.dtype]
             matrix = (handle, *_flags(triangle), triangle.n, data_type, a.ptr, triangle.ld)
             on_device, on_host = ctypes.c_size_t(), ctypes.c_size_t()
             cusolver.trtri_buffer_size(*matrix, ctypes.byref(on_device), ctypes.byref(on_host))
-            scratch = Block(self.pool, _INFO_BYTES + on_device.value, queue)
+            scratch = self.allocate_workspace(_INFO_BYTES + on_device.value)
             host_scratch = np.empty(on_host.value, np.uint8)
             check(cu.cuMemsetD8Async, scratch.ptr, 0, _INFO_BYTES, queue.stream)
+            starting(cusolver.trtri.name)
             cusolver.trtri(
                 *matrix, scratch.ptr + _INFO_BYTES, on_device.value,
                 host_scratch.ctypes.data, on_host.value, scratch.ptr,
@@ -179,8 +201,11 @@ class CudaBackend(Backend):
             return info.value
 
     def export_dlpack(self, view: View, stream: Any, max_version: tuple[int, int] | None) -> Any:
-        # The stream -1 asks for no ordering.
-        consumer = None if stream == -1 else CudaQueue(self.context, stream or 0)
+        consumer = None  # The stream -1 asks for no ordering.
+        if stream in (None, 0, LEGACY_STREAM):
+            consumer = self._default_queue
+        elif stream != -1:
+            consumer = CudaQueue(self.context, stream)
         with self.context:
             return exports.dlpack(view, consumer, max_version)
 

@@ -9,7 +9,7 @@ from cuda.bindings import driver as cu
 
 from gpulinalg.errors import DeviceError, LibraryError
 
-__all__ = ["Context", "Finalized", "check", "count_gpus", "cu", "fault_among"]
+__all__ = ["Context", "Finalized", "Gpu", "check", "count_gpus", "cu", "fault_among", "fault_name"]
 
 # These last until the process ends, and surface at whichever call comes next.
 _FAULTS = frozenset({214, 700, 702, 710, 714, 715, 716, 717, 718, 719})
@@ -41,13 +41,18 @@ def _refuse_forked_child() -> None:
         raise _forked()
 
 
+def fault_name(status: Any) -> str | None:
+    return status.name if status in _FAULTS else None
+
+
 def fault_among(status: Any) -> DeviceError | None:
     if status not in _FAULTS:
         return None
     return DeviceError(
         f"The GPU reports {status.name}. The fault came from earlier work, ours or another "
         "library's, and not necessarily from this call.",
-        "The process must restart. Run it under compute-sanitizer to find the faulty kernel.",
+        "The process must restart. With GPULINALG_DEBUG=1, the error names our call that made "
+        "the fault, or the two calls that it came between.",
     )
 
 
@@ -85,11 +90,8 @@ def count_gpus() -> tuple[int, str]:
     return count, "" if count else "the NVIDIA driver shows no GPU"
 
 
-class Context:
-    """A GPU's primary context, which CuPy and PyTorch share, so it is never reset.
-
-    `with context:` makes it current, and gives the caller's own context back afterwards.
-    """
+class Gpu:
+    """What the driver knows of a GPU that has not been started."""
 
     def __init__(self, ordinal: int) -> None:
         self.ordinal = ordinal
@@ -99,13 +101,23 @@ class Context:
         self.driver_version: int = check(cu.cuDriverGetVersion)
         major, minor = (self.attribute(f"COMPUTE_CAPABILITY_{part}") for part in ("MAJOR", "MINOR"))
         self.architecture = 10 * major + minor
-        status, self.handle = cu.cuDevicePrimaryCtxRetain(self._device)
-        if status:
-            raise self._unusable(status)
 
     def attribute(self, name: str) -> int:
         key = getattr(cu.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
         return int(check(cu.cuDeviceGetAttribute, key, self._device))
+
+
+class Context(Gpu):
+    """A GPU's primary context, which CuPy and PyTorch share, so it is never reset.
+
+    `with context:` makes it current, and gives the caller's own context back afterwards.
+    """
+
+    def __init__(self, ordinal: int) -> None:
+        super().__init__(ordinal)
+        status, self.handle = cu.cuDevicePrimaryCtxRetain(self._device)
+        if status:
+            raise self._unusable(status)
 
     def _unusable(self, status: Any) -> DeviceError:
         mode = self.attribute("COMPUTE_MODE")

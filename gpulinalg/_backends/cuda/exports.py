@@ -9,7 +9,7 @@ from gpulinalg._backends.view import View
 
 
 def _hand_over(view: View, consumer: CudaQueue | None, named: CudaQueue | None) -> dict[str, Any]:
-    memory = view.memory
+    memory = view.memory.whole
     assert isinstance(memory, CudaMemory)
     memory.exported_on |= {named}
     if consumer is not None:

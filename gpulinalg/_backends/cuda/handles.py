@@ -3,11 +3,12 @@
 import ctypes
 import struct
 import threading
+from collections.abc import Callable
 from typing import Any
 
 from gpulinalg._backends.cuda.driver import Context, Finalized
-from gpulinalg._backends.cuda.memory import Block, Pool
 from gpulinalg._backends.cuda.streams import CudaQueue
+from gpulinalg._backends.view import Memory
 from gpulinalg._bindings import cublas, cusolver
 from gpulinalg._dtypes import COMPLEX64, COMPLEX128, FLOAT32, FLOAT64, DType
 
@@ -44,9 +45,10 @@ class Handle(Finalized):
 class ThreadResources(threading.local):
     """One thread's handles and workspace on one device. They go when the thread ends."""
 
-    def __init__(self, pool: Pool) -> None:
-        self._pool = pool
-        self._workspace: Block | None = None
+    def __init__(self, allocate: Callable[[int], Memory]) -> None:
+        self._allocate = allocate
+        self._workspace: Memory | None = None
+        self._workspace_queue: CudaQueue | None = None
         self._cublas = 0
         self._cublas_queue: CudaQueue | None = None  # set while the handle has the workspace
         self._handles: dict[tuple[object, bool], Handle] = {}
@@ -62,19 +64,22 @@ class ThreadResources(threading.local):
             handle = self._handles[binding, for_user] = Handle(binding, queue.context)
         return handle
 
-    def workspace(self, queue: CudaQueue) -> Block:
+    def workspace(self, queue: CudaQueue) -> Memory:
         """Each stream gets its own: the last one goes back to the pool behind its stream's work."""
-        if self._workspace is None or self._workspace.queue is not queue:
-            self._workspace = self._cublas_queue = None
-            self._workspace = Block(self._pool, WORKSPACE_BYTES, queue)
+        if self._workspace is None or self._workspace_queue is not queue:
+            self.drop_workspace()
+            self._workspace, self._workspace_queue = self._allocate(WORKSPACE_BYTES), queue
         return self._workspace
+
+    def drop_workspace(self) -> None:
+        self._workspace = self._workspace_queue = self._cublas_queue = None
 
     def cublas(self, queue: CudaQueue) -> int:
         if self._cublas_queue is not queue:
             workspace, handle = self.workspace(queue), self._handle(cublas, queue)
             # In this order, because setting the stream drops the workspace.
             handle.set_queue(queue)
-            cublas.set_workspace(handle.value, workspace.ptr, workspace.nbytes)
+            cublas.set_workspace(handle.value, workspace.ptr, WORKSPACE_BYTES)
             self._cublas_queue, self._cublas = queue, handle.value
         return self._cublas
 

@@ -105,8 +105,11 @@ class CudaMemory(Memory, Finalized):
 class PooledMemory(CudaMemory):
     _block: Block | None = None
 
-    def __init__(self, backend: Backend, pool: Pool, nbytes: int, queue: CudaQueue) -> None:
+    def __init__(
+        self, backend: Backend, pool: Pool, nbytes: int, counted: int, queue: CudaQueue
+    ) -> None:
         self.backend = backend
+        self._counted = counted
         self.usage = Usage(queue)
         self._pool = pool
         self._block = block = pool.block(nbytes, queue) if nbytes else None
@@ -119,10 +122,12 @@ class PooledMemory(CudaMemory):
         block, self._block = self._block, None
         if block is None:
             return
-        self.backend.released(block.nbytes)
+        self.backend.released(self._counted)
         uses = self.usage.uses
         if self.exported_on or len(uses) != 1 or block.queue not in uses:
-            block.queue = next(reversed(uses), block.queue)
+            # A workspace's uses are not recorded, so it must go back on its own stream.
+            if self._counted:
+                block.queue = next(reversed(uses), block.queue)
             block.exported, block.other_users = bool(self.exported_on), uses
         elif block.queue.handle == 0:  # A spare must not keep a user's stream alive.
             self._pool.keep_spare(block)

@@ -7,6 +7,8 @@ from typing import Any
 from gpulinalg._backends.cuda import borrowed
 from gpulinalg._backends.cuda.driver import Context, Finalized, check, cu
 from gpulinalg._backends.protocol import Queue
+from gpulinalg._tracing import Stopwatch
+from gpulinalg.errors import DeviceError
 
 LEGACY_STREAM = 1
 
@@ -15,8 +17,9 @@ clock = itertools.count(1)
 
 
 class Event(Finalized):
-    def __init__(self, context: Context) -> None:
-        self.handle = check(cu.cuEventCreate, int(cu.CUevent_flags.CU_EVENT_DISABLE_TIMING))
+    def __init__(self, context: Context, timed: bool = False) -> None:
+        flags = 0 if timed else int(cu.CUevent_flags.CU_EVENT_DISABLE_TIMING)
+        self.handle = check(cu.cuEventCreate, flags)
         self.context = context
 
     def record(self, stream: Any) -> "Event":
@@ -31,6 +34,33 @@ class Event(Finalized):
 
     def release(self) -> None:
         check(cu.cuEventDestroy, self.handle)
+
+
+class _StreamStopwatch(Stopwatch):
+    """Times work on a stream without waiting for it, until the time is read."""
+
+    def __init__(self, context: Context, stream: Any) -> None:
+        self._context, self._stream = context, stream
+        with context:
+            self._first, self._last = Event(context, timed=True), Event(context, timed=True)
+
+    def start(self) -> None:
+        with self._context:
+            self._first.record(self._stream)
+
+    def stop(self) -> None:
+        with self._context:
+            self._last.record(self._stream)
+
+    def seconds(self) -> float:
+        """NaN after a fault, when a profile of the calls before it is most wanted."""
+        try:
+            with self._context:
+                self._last.synchronize()
+                ms = check(cu.cuEventElapsedTime, self._first.handle, self._last.handle)
+        except DeviceError:
+            return float("nan")
+        return float(ms) / 1e3
 
 
 class OwnStream(Finalized):
@@ -63,6 +93,9 @@ class CudaQueue(Queue):
         with self.context:
             check(cu.cuStreamSynchronize, self.stream)
             borrowed.give_back()
+
+    def stopwatch(self) -> Stopwatch:
+        return _StreamStopwatch(self.context, self.stream)
 
     def is_busy(self) -> bool:
         return bool(cu.cuStreamQuery(self.stream)[0] == cu.CUresult.CUDA_ERROR_NOT_READY)

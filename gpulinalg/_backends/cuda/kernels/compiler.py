@@ -44,11 +44,17 @@ def _nvrtc() -> tuple[Any, tuple[int, int]]:
     return nvrtc, (major, minor)
 
 
+def nvrtc_version() -> tuple[int, int]:
+    return _nvrtc()[1]
+
+
 def cubin(program: Program, architecture: int) -> bytes:
     """Machine code for `sm_<architecture>`, from the cache if it is there and whole."""
     options = [f"--gpu-architecture=sm_{architecture}", "--std=c++17", "--generate-line-info"]
     options += [f"-D{name}={value}" for name, value in program.macros]
-    key = hashlib.sha256(repr((program.file, options, _nvrtc()[1], _sources())).encode()).digest()
+    key = hashlib.sha256(
+        repr((program.file, options, nvrtc_version(), _sources())).encode()
+    ).digest()
     # A cache that cannot be read or written costs a compilation, and is never an error.
     with contextlib.suppress(OSError, KeyError):
         entry: bytes = _disk_cache(_cache_folder())[key]

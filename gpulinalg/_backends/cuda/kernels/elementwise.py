@@ -12,6 +12,7 @@ from gpulinalg._backends.cuda.streams import CudaQueue
 from gpulinalg._backends.view import View
 from gpulinalg._dtypes import DType, HostArray
 from gpulinalg._layout import Axis, merged_axes
+from gpulinalg._tracing import starting
 
 _THREADS, _PER_THREAD, _MAX_AXES = 256, 4, 5
 _JOB = struct.Struct(f"16sQQqiiq{3 * _MAX_AXES}q")
@@ -65,8 +66,8 @@ class Elementwise:
     def fill(self, queue: CudaQueue, target: View, value: HostArray) -> None:
         axes = merged_axes(target.shape, target.strides, target.strides)
         pattern, itemsize = value.tobytes(), target.dtype.itemsize
-        if not any(pattern) and _is_one_run(axes, itemsize):
-            check(cu.cuMemsetD8Async, target.ptr, 0, target.size * itemsize, queue.stream)
+        if len(set(pattern)) == 1 and _is_one_run(axes, itemsize):
+            check(cu.cuMemsetD8Async, target.ptr, pattern[0], target.size * itemsize, queue.stream)
         else:
             self._launch(queue, "fill", target, axes, value=pattern)
 
@@ -100,6 +101,7 @@ class Elementwise:
         table = [number for axis in reversed(inner) for number in axis]
         table += [0] * (3 * _MAX_AXES - len(table))
         blocks = -(-size // (_THREADS * _PER_THREAD))
+        starting(name)
         for index in itertools.product(*(range(length) for length, _, _ in looped)):
             to = target.ptr + sum(at * axis[1] for at, axis in zip(index, looped, strict=True))
             start = source.ptr + sum(at * axis[2] for at, axis in zip(index, looped, strict=True))

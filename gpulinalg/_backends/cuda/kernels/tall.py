@@ -20,6 +20,7 @@ from gpulinalg._backends.cuda.kernels.tall_plan import (
 from gpulinalg._backends.cuda.streams import CudaQueue
 from gpulinalg._backends.protocol import Gemm
 from gpulinalg._dtypes import DType
+from gpulinalg._tracing import starting
 from gpulinalg.errors import DeviceError
 
 _INNER_JOB = struct.Struct("QqQqqQQqddddiiq")
@@ -54,6 +55,7 @@ class TallKernel:
         plan = self._plan
         _, x, y, small = plan.form
         scalars = alpha.real, alpha.imag, beta.real, beta.imag
+        starting(plan.program.file)
         if self._finish:
             job = pack(
                 _INNER_JOB, a, plan.x.ld, b, plan.y.ld, x.rows, scratch, c, small.across,

@@ -1,0 +1,68 @@
+"""Each job at the seam, as gl.profile and gl.debug describe it."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, TypeVar, cast
+
+from gpulinalg import _tracing
+from gpulinalg._backends.protocol import Backend, Gemm, Op, Rows, Side, Triangle
+from gpulinalg._backends.view import View
+
+_Method = TypeVar("_Method", bound=Callable[..., Any])
+_Described = tuple[dict[str, Any], int]  # the arguments, and the bytes moved or written
+
+
+def _elements(target: View, *_: object) -> _Described:
+    return {"shape": target.shape, "dtype": target.dtype.name}, target.size * target.dtype.itemsize
+
+
+def _download(target: object, source: View, rows: Rows) -> _Described:
+    return _elements(source)
+
+
+def _gemm(call: Gemm, alpha: complex, a: View, b: View, beta: complex, *_: object) -> _Described:
+    # fmt: off
+    arguments = {
+        "transa": call.op_a, "transb": call.op_b, "m": call.m, "n": call.n, "k": call.k,
+        "alpha": alpha, "lda": call.lda, "ldb": call.ldb, "beta": beta, "ldc": call.ldc,
+    }
+    # fmt: on
+    if call.batch > 1:
+        strides = {"stride_a": call.stride_a, "stride_b": call.stride_b, "stride_c": call.stride_c}
+        arguments.update(strides, batch_count=call.batch)
+    return {**arguments, "dtype": call.dtype.name}, 0
+
+
+def _trtri(triangle: Triangle, a: View) -> _Described:
+    flags = {"uplo": "L" if triangle.lower else "U", "diag": "U" if triangle.unit else "N"}
+    return {**flags, "n": triangle.n, "lda": triangle.ld, "dtype": a.dtype.name}, 0
+
+
+def _trsm(side: Side, triangle: Triangle, op: Op, a: View, b: View, ldb: int) -> _Described:
+    arguments = {"side": side, "transa": op, "m": triangle.n, "ldb": ldb, **_trtri(triangle, a)[0]}
+    order = ("side", "uplo", "transa", "diag", "m", "n", "lda", "ldb", "dtype")
+    return {name: arguments[name] for name in order}, 0
+
+
+_DESCRIBERS: dict[str, Callable[..., _Described]] = {
+    **dict.fromkeys(("upload", "copy", "fill", "scale", "keep_triangle"), _elements),
+    "download": _download,
+    "gemm": _gemm,
+    "trsm": _trsm,
+    "trtri": _trtri,
+}
+
+
+def step(job: _Method) -> _Method:
+    """Marks a backend's method that does work. Its arguments are passed by position."""
+    describe = _DESCRIBERS[job.__name__]
+
+    @wraps(job)
+    def watched(backend: Backend, *arguments: Any) -> Any:
+        if not (_tracing.active and _tracing.watchers()):
+            return job(backend, *arguments)
+        described = _tracing.Step(job.__name__, backend.name, *describe(*arguments))
+        with _tracing.running(described, backend.thread.queue.stopwatch):
+            return job(backend, *arguments)
+
+    return cast(_Method, watched)

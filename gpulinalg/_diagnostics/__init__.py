@@ -1,0 +1,1 @@
+"""gl.profile and gl.debug."""

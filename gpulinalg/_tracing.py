@@ -1,0 +1,178 @@
+"""The hooks that gl.profile and gl.debug watch calls through. Unwatched, each is one test."""
+
+import os
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, nullcontext
+from functools import wraps
+from typing import Any, ParamSpec, TypeVar
+
+_Arguments = ParamSpec("_Arguments")
+_Result = TypeVar("_Result")
+_PACKAGE = os.path.dirname(__file__) + os.sep
+
+
+class Stopwatch:
+    """Times work that is finished when its call returns. It may be started again."""
+
+    def start(self) -> None:
+        self._start = time.perf_counter()
+
+    def stop(self) -> None:
+        self._stop = time.perf_counter()
+
+    def seconds(self) -> float:
+        return self._stop - self._start
+
+
+class Step:
+    """One job that a call gave to a device."""
+
+    def __init__(self, job: str, device: str, arguments: dict[str, Any], nbytes: int = 0) -> None:
+        self.job = job
+        self.device = device
+        self.routine = job  # until the backend names what does the job
+        self.arguments = arguments
+        self.nbytes = nbytes  # moved or written; 0 for a matrix routine
+        self.stopwatch: Stopwatch | None = None
+
+
+class Trace:
+    """One public call."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.place = users_line()[1]
+        self.steps: list[Step] = []
+
+
+class Watcher:
+    wants_times = False
+    guard_bytes = 0  # wanted on each side of an allocation
+
+    def around(self, trace: Trace) -> Any:
+        """A context manager that the call runs in."""
+        return nullcontext()
+
+    def guard(self, whole: Any, nbytes: int, purpose: str) -> Any:
+        """The part to use of new memory, which has room for `guard_bytes`."""
+        raise NotImplementedError
+
+
+class _Thread(threading.local):
+    own: tuple[Watcher, ...] = ()
+    trace: Trace | None = None
+    paused = False
+
+
+# The watchers of all threads. While it is empty, no hook looks further.
+active: list[Watcher] = []
+_of_every_thread: list[Watcher] = []
+_thread = _Thread()
+
+
+def watchers() -> list[Watcher]:
+    return [] if _thread.paused else list(dict.fromkeys([*_of_every_thread, *_thread.own]))
+
+
+def guardian() -> Watcher | None:
+    """The watcher that wants this thread's memory guarded."""
+    return next((watcher for watcher in watchers() if watcher.guard_bytes), None)
+
+
+def watch_every_thread(watcher: Watcher) -> None:
+    _of_every_thread.append(watcher)
+    active.append(watcher)
+
+
+@contextmanager
+def watching(watcher: Watcher) -> Iterator[None]:
+    active.append(watcher)
+    _thread.own = (*_thread.own, watcher)
+    try:
+        yield
+    finally:
+        remaining = list(_thread.own)
+        remaining.remove(watcher)
+        _thread.own = tuple(remaining)
+        active.remove(watcher)
+
+
+@contextmanager
+def paused() -> Iterator[None]:
+    """For a watcher's own work."""
+    before, _thread.paused = _thread.paused, True
+    try:
+        yield
+    finally:
+        _thread.paused = before
+
+
+@contextmanager
+def call(name: str) -> Iterator[None]:
+    """A call inside another counts as part of the outer one."""
+    with ExitStack() as scopes:
+        if _thread.trace is None and (current := watchers()):
+            trace = Trace(name)
+            for watcher in current:
+                scopes.enter_context(watcher.around(trace))
+            _thread.trace = trace
+            scopes.callback(setattr, _thread, "trace", None)
+        yield
+
+
+def traced(name: str) -> Callable[[Callable[_Arguments, _Result]], Callable[_Arguments, _Result]]:
+    """Marks a public function that can reach a device."""
+
+    def decorate(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
+        @wraps(function)
+        def watched(*arguments: _Arguments.args, **options: _Arguments.kwargs) -> _Result:
+            if not active:
+                return function(*arguments, **options)
+            with call(name):
+                return function(*arguments, **options)
+
+        return watched
+
+    return decorate
+
+
+@contextmanager
+def running(step: Step, new_stopwatch: Callable[[], Stopwatch]) -> Iterator[None]:
+    """Adds a step to the thread's call. For use only while the thread has watchers."""
+    with call(step.job):
+        assert _thread.trace is not None
+        _thread.trace.steps.append(step)
+        if not any(watcher.wants_times for watcher in watchers()):
+            yield
+            return
+        step.stopwatch = stopwatch = new_stopwatch()
+        try:
+            stopwatch.start()
+            yield
+            stopwatch.stop()
+        except BaseException:
+            step.stopwatch = None
+            raise
+
+
+def starting(routine: str) -> None:
+    """A backend names what does its job, once compiling and other set-up are behind it."""
+    if active and _thread.trace and not _thread.paused:
+        step = _thread.trace.steps[-1]
+        step.routine = routine
+        if step.stopwatch:
+            step.stopwatch.start()
+
+
+def users_line() -> tuple[int, str]:
+    """The nearest line outside gpulinalg: its `stacklevel` for the caller, and "file:line"."""
+    level, frame = 1, sys._getframe(1)
+    while frame.f_back and (
+        frame.f_code.co_filename.startswith(_PACKAGE)
+        or frame.f_globals.get("__name__") == "contextlib"
+    ):
+        level, frame = level + 1, frame.f_back
+    return level, f"{frame.f_code.co_filename}:{frame.f_lineno}"

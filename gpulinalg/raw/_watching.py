@@ -1,0 +1,66 @@
+"""A raw call under gl.profile or gl.debug."""
+
+import ctypes
+from typing import Any
+
+from gpulinalg import _tracing
+from gpulinalg._array.array import Array
+from gpulinalg._backends import selection
+from gpulinalg._bindings import cusolver
+from gpulinalg._bindings.library import Routine
+from gpulinalg.errors import DeviceError
+
+# The parameters that give a device workspace, and its size.
+_WORKSPACES = {"bufferOnDevice": "workspaceInBytesOnDevice", "workspace": "workspaceSizeInBytes"}
+
+
+class _DrainingStopwatch(_tracing.Stopwatch):
+    """The handle's stream is the user's business, so the whole device is waited for."""
+
+    def start(self) -> None:
+        selection.synchronize_all()
+        super().start()
+
+    def stop(self) -> None:
+        selection.synchronize_all()
+        super().stop()
+
+
+def call(routine: Routine, given: tuple[Any, ...], converted: list[Any]) -> None:
+    values = dict(zip(routine.parameters, converted, strict=True))
+    originals = dict(zip(routine.parameters, given, strict=True))
+    enums = {kind.__name__: kind for kind in routine.library.enums}
+    shown = {}
+    for name, kind in routine.parameters.items():
+        if kind.scalar and isinstance(originals[name], (int, float, complex)):
+            shown[name] = originals[name]
+        elif kind.ctype is not ctypes.c_void_p:
+            names = {member.value: member.name for member in enums.get(kind.spelling, ())}
+            shown[name] = names.get(values[name], values[name])
+    gpus = [name for name in selection.opened if name != "cpu"]
+    step = _tracing.Step(routine.name, gpus[0] if len(gpus) == 1 else "cuda", shown)
+    with _tracing.running(step, _DrainingStopwatch):
+        if _tracing.guardian():
+            _check_workspaces(routine, originals, values)
+        routine(*converted)
+
+
+def _check_workspaces(routine: Routine, originals: dict[str, Any], values: dict[str, Any]) -> None:
+    """Before the launch, since an overrun can jump the guard bytes and spoil other arrays."""
+    problems = []
+    for pointer, size in _WORKSPACES.items():
+        buffer = originals.get(pointer)
+        if isinstance(buffer, Array) and buffer.nbytes < values[size]:
+            problems.append(f"{size}={values[size]:,}, but {pointer} has {buffer.nbytes:,} bytes")
+    if routine is cusolver.trtri:
+        needed = {f"workspaceInBytesOn{side}": ctypes.c_size_t() for side in ("Device", "Host")}
+        cusolver.trtri_buffer_size(*list(values.values())[:7], *map(ctypes.byref, needed.values()))
+        for size, need in needed.items():
+            if values[size] < need.value:
+                problems.append(f"{size}={values[size]:,}, but the routine needs {need.value:,}")
+    if problems:
+        raise DeviceError(
+            f"gl.debug: The call {routine.name} at {_tracing.users_line()[1]} has a short "
+            f"workspace: {'; '.join(problems)}. It was not run.",
+            "Allocate what the routine's bufferSize query gives. Those sizes count bytes.",
+        )
