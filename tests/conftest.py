@@ -10,7 +10,7 @@ from hypothesis import HealthCheck, settings
 
 import gpulinalg as gl
 
-pytest.register_assert_rewrite("judging", "storage")
+pytest.register_assert_rewrite("judging")
 
 for _name, _examples in (("quick", 150), ("thorough", 3000)):
     settings.register_profile(

@@ -6,9 +6,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as npst
-from storage import DTYPES, Stored, dtypes, host, random, rngs, storages
 
 import gpulinalg as gl
+from gpulinalg.conformance._draws import rngs, storages
+from gpulinalg.conformance._storage import Stored, host
+from gpulinalg.conformance._values import DTYPES, random
 
 ALL_TYPES = [*DTYPES, *map(np.dtype, ["uint8", "int32", "int64"])]
 shapes = npst.array_shapes(min_dims=0, max_dims=4, min_side=0, max_side=5)
@@ -28,10 +30,10 @@ def test_round_trip(data, shape, dtype, rng):
     view = Stored(values, data.draw(storages(len(shape), True))).view
     assert view.get(out=target.view) is target.view
     assert np.array_equal(target.view, values)
-    target.assert_padding_untouched()
+    assert target.padding_is_untouched()
 
 
-@given(st.data(), shapes, dtypes, rngs)
+@given(st.data(), shapes, st.sampled_from(DTYPES), rngs)
 def test_basic_indexing_gives_numpys_views(data, shape, dtype, rng):
     values = random(rng, shape, dtype)
     array = gl.asarray(values)
@@ -41,7 +43,7 @@ def test_basic_indexing_gives_numpys_views(data, shape, dtype, rng):
     assert np.array_equal(array.get(), values)
 
 
-@given(st.data(), any_shapes, dtypes, rngs)
+@given(st.data(), any_shapes, st.sampled_from(DTYPES), rngs)
 def test_assignment_broadcasts_and_converts(data, shape, dtype, rng):
     kept = shape[data.draw(st.integers(0, len(shape))) :]
     source_shape = tuple(data.draw(st.sampled_from([n, n, 1])) for n in kept)
@@ -51,11 +53,11 @@ def test_assignment_broadcasts_and_converts(data, shape, dtype, rng):
     target = Stored(np.zeros(shape, dtype), data.draw(storages(len(shape), True)))
     target.view[...] = source.view
     assert np.array_equal(target.view.get(), np.broadcast_to(values, shape))
-    target.assert_padding_untouched()
-    source.assert_untouched()
+    assert target.padding_is_untouched()
+    assert source.is_untouched()
 
 
-@given(st.data(), shapes, dtypes, rngs)
+@given(st.data(), shapes, st.sampled_from(DTYPES), rngs)
 def test_views_and_copies_match_numpy(data, shape, dtype, rng):
     values = random(rng, shape, dtype)
     array = Stored(values, data.draw(storages(len(shape), True))).view

@@ -5,90 +5,19 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from judging import assert_inverse, assert_product, clean_triangle, poisoned_triangle
-from storage import LETTERS, Interface, host, lengths, random, rngs, scalars
+from interface import Interface
+from judging import assert_conforms
 
 import gpulinalg as gl
+from gpulinalg.conformance import strategies
+from gpulinalg.conformance._storage import host
+from gpulinalg.conformance._values import random
 
 
-class Buffer:
-    """Column-major matrices in a buffer of NaN that is just long enough."""
-
-    def __init__(self, draw, matrices):
-        count, rows, columns = self._shape = matrices.shape
-        self.ld = max(rows, 1) + draw(st.sampled_from([0, 0, 1, 70]))
-        self.stride = self.ld * columns + draw(st.integers(0, 2))
-        self._offset = draw(st.integers(0, 3))
-        span = (count - 1) * self.stride + (columns - 1) * self.ld + rows if matrices.size else 0
-        self._before = np.full(self._offset + span, np.nan, matrices.dtype)
-        self._matrices(self._before)[...] = matrices
-        self._parent = gl.asarray(self._before) if draw(st.booleans()) else self._before.copy()
-        self.buffer = self._parent[self._offset :]
-
-    def _matrices(self, flat):
-        strides = np.array([self.stride, 1, self.ld]) * flat.itemsize
-        return np.lib.stride_tricks.as_strided(flat[self._offset :], self._shape, strides)
-
-    def read(self):
-        """The matrices now. The padding must be as it was."""
-        after = host(self._parent).copy()
-        matrices = self._matrices(after).copy()
-        self._matrices(after)[...] = self._matrices(self._before)
-        assert after.tobytes() == self._before.tobytes()
-        return matrices
-
-
-def undo(flag, matrices):
-    return {"N": matrices, "T": matrices.mT, "C": matrices.mT.conj()}[flag.upper()]
-
-
-@pytest.mark.parametrize("letter", LETTERS)
-@given(
-    data=st.data(), sizes=st.tuples(*[lengths] * 3), rng=rngs, count=st.none() | st.integers(0, 3)
-)
-def test_gemm(letter, data, sizes, rng, count):
-    dtype, (m, n, k), draw = LETTERS[letter], sizes, data.draw
-    transa, transb = draw(st.sampled_from("NTCntc")), draw(st.sampled_from("NTC"))
-    alpha, beta = draw(scalars(letter in "cz")), draw(scalars(letter in "cz"))
-    batch = 1 if count is None else count
-    left, right, before = (
-        random(rng, (batch, *shape), dtype) for shape in [(m, k), (k, n), (m, n)]
-    )
-    a, b = Buffer(draw, undo(transa, left)), Buffer(draw, undo(transb, right))
-    c = Buffer(draw, before if beta else np.full_like(before, np.nan))
-
-    if count is None:
-        returned = getattr(gl.blas, f"{letter}gemm")(
-            transa, transb, m, n, k, alpha, a.buffer, a.ld, b.buffer, b.ld, beta, c.buffer, c.ld
-        )
-    else:
-        returned = getattr(gl.blas, f"{letter}gemm_strided_batched")(
-            transa, transb, m, n, k, alpha, a.buffer, a.ld, a.stride, b.buffer, b.ld, b.stride,
-            beta, c.buffer, c.ld, c.stride, count,
-        )  # fmt: skip
-
-    assert returned is None
-    assert_product(c.read(), left, right, alpha, beta, before)
-    assert np.array_equal(a.read(), undo(transa, left))
-    assert np.array_equal(b.read(), undo(transb, right))
-
-
-@pytest.mark.parametrize("letter", LETTERS)
-@given(
-    data=st.data(),
-    n=lengths | st.just(150),
-    rng=rngs,
-    uplo=st.sampled_from("ULul"),
-    diag=st.sampled_from("NU"),
-)
-def test_trtri(letter, data, n, rng, uplo, diag):
-    lower, unit = uplo in "Ll", diag == "U"
-    before = poisoned_triangle(random(rng, (1, n, n), LETTERS[letter]), lower, unit)
-    a = Buffer(data.draw, before)
-    assert getattr(gl.lapack, f"{letter}trtri")(uplo, diag, n, a.buffer, a.ld) is None
-    after, unused = a.read(), np.isnan(before)
-    assert after[unused].tobytes() == before[unused].tobytes()
-    assert_inverse(clean_triangle(after, lower, unit), before, lower, unit)
+@pytest.mark.parametrize("routine", [*gl.blas.__all__, *gl.lapack.__all__])
+@given(data=st.data())
+def test_any_case_conforms(routine, data):
+    assert_conforms(data.draw(strategies.cases(routine, strict=True, on_device=None)))
 
 
 @pytest.mark.parametrize(("n", "index"), [(2, 1), (9, 6), (300, 211)])

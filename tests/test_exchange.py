@@ -4,9 +4,10 @@ import gc
 
 import numpy as np
 import pytest
-from storage import DTYPES, Interface, random
+from interface import Interface
 
 import gpulinalg as gl
+from gpulinalg.conformance._values import DTYPES, random
 
 gpu = pytest.mark.gpu
 

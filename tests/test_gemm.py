@@ -2,64 +2,27 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from judging import assert_product
-from storage import DTYPES, Stored, dtypes, host, lengths, random, rngs, scalars, storages
+from judging import assert_conforms
 
 import gpulinalg as gl
-
-methods = st.sampled_from(["auto", "vendor"])
-
-
-@st.composite
-def product_shapes(draw):
-    m, n, k = draw(lengths), draw(lengths), draw(lengths)
-    batch = draw(st.one_of(st.just([]), st.lists(st.integers(0, 3), max_size=3)))
-
-    def operand(matrix):
-        if draw(st.integers(0, 7)) == 7:
-            return (k,)
-        kept = batch[draw(st.integers(0, len(batch))) :]
-        return (*(draw(st.sampled_from([length, length, 1])) for length in kept), *matrix)
-
-    return operand((m, k)), operand((k, n))
+from gpulinalg.conformance import strategies
+from gpulinalg.conformance._draws import rngs, scalars, storages
+from gpulinalg.conformance._storage import Stored, host
+from gpulinalg.conformance._values import DTYPES, random
 
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
-@pytest.mark.parametrize("with_out", [False, True])
-@given(data=st.data(), shapes=product_shapes(), rng=rngs, exact=st.booleans(), method=methods)
-def test_any_layout_matches_numpy(dtype, with_out, data, shapes, rng, exact, method):
-    a, b = (random(rng, shape, dtype, exact) for shape in shapes)
-    stored = [Stored(x, data.draw(storages(x.ndim))) for x in (a, b)]
-    alpha, beta, before, out = data.draw(scalars(dtype.kind == "c")), 0, None, None
-    if with_out:
-        beta = data.draw(scalars(dtype.kind == "c"))
-        before = random(rng, np.shape(a @ b), dtype, exact)
-        out = Stored(
-            before if beta else np.full_like(before, np.nan), data.draw(storages(before.ndim))
-        )
-
-    views = [x.view for x in stored]
-    result = gl.gemm(*views, alpha=alpha, beta=beta, out=out and out.view, method=method)
-
-    assert_product(result, a, b, alpha, beta, before)
-    if exact:
-        assert np.array_equal(host(result), alpha * (a @ b) + (beta * before if beta else 0))
-    for operand in stored:
-        operand.assert_untouched()
-    if out:
-        assert result is out.view
-        out.assert_padding_untouched()
-    else:
-        on_device = any(isinstance(view, gl.Array) for view in views)
-        assert type(result) is (gl.Array if on_device else np.ndarray)
-        assert result.dtype == dtype
-        packed = [np.empty(result.shape, dtype, order).strides for order in "CF"]
-        assert result.strides in packed or not result.size
+@pytest.mark.parametrize("method", ["auto", "vendor"])
+@given(data=st.data())
+def test_any_case_conforms(dtype, method, data):
+    assert_conforms(data.draw(strategies.gemm_cases(dtype, strict=True, on_device=None)), method)
 
 
 @given(data=st.data(), rng=rngs, alpha=scalars(True))
 def test_promotion(data, rng, alpha):
-    kinds = st.one_of(dtypes, st.sampled_from(["int32", "int64", "uint8"]).map(np.dtype))
+    kinds = st.one_of(
+        st.sampled_from(DTYPES), st.sampled_from(["int32", "int64", "uint8"]).map(np.dtype)
+    )
     a, b = (random(rng, (3, 3), data.draw(kinds), True) for _ in range(2))
     floats = [x.dtype if x.dtype.kind in "fc" else np.float64 for x in (a, b)]
     result = gl.gemm(*(Stored(x, data.draw(storages(2))).view for x in (a, b)), alpha=alpha)
@@ -67,7 +30,13 @@ def test_promotion(data, rng, alpha):
     assert np.array_equal(host(result), alpha * (a.astype(complex) @ b))
 
 
-@given(data=st.data(), dtype=dtypes, rng=rngs, on_device=st.booleans(), beta=scalars(False))
+@given(
+    data=st.data(),
+    dtype=st.sampled_from(DTYPES),
+    rng=rngs,
+    on_device=st.booleans(),
+    beta=scalars(False),
+)
 def test_out_may_overlap_the_operands(data, dtype, rng, on_device, beta):
     values = random(rng, (9, 9), dtype, True)
     parent = gl.asarray(values) if on_device else values.copy()

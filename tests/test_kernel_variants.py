@@ -2,10 +2,11 @@
 
 import numpy as np
 import pytest
-from storage import DTYPES, Storage, Stored, random
 
 import gpulinalg as gl
 from gpulinalg._backends.cuda.kernels.tall_plan import MIN_ROWS
+from gpulinalg.conformance._storage import Storage, Stored
+from gpulinalg.conformance._values import DTYPES, random
 
 PACKED_C, PACKED_F = Storage(order="C"), Storage(order="F")
 SLICED_C, SLICED_F = Storage(order="C", margins=(0, 1)), Storage(order="F", margins=(1, 1))
@@ -37,7 +38,7 @@ def test_tall_products(rng, dtype, p, q, x_storage, y_storage, extra_rows):
     for beta, expected in [(2, 2 * y - x @ s), (0, -x @ s)]:
         gl.gemm(ours_x.view, s, alpha=-1, beta=beta, out=ours_y.view)
         assert np.array_equal(ours_y.view.get(), expected)
-    ours_y.assert_padding_untouched()
+    assert ours_y.padding_is_untouched()
 
 
 @pytest.mark.parametrize(("rows", "width", "order"), [(60_001, 31, "F"), (400_001, 7, "C")])

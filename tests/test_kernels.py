@@ -5,12 +5,12 @@ import stat
 
 import numpy as np
 import pytest
-from storage import DTYPES
 from wheels import require
 
 import gpulinalg as gl
 from gpulinalg._backends.cuda.kernels import compiler, tall_plan
 from gpulinalg._backends.protocol import Gemm
+from gpulinalg.conformance._values import DTYPES
 
 ELF = b"\x7fELF"
 

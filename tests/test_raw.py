@@ -4,12 +4,12 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from judging import assert_product
-from storage import LETTERS, random
 from wheels import require
 
 import gpulinalg as gl
 from gpulinalg import _bindings
 from gpulinalg._bindings.library import Routine
+from gpulinalg.conformance._values import LETTERS, random
 from gpulinalg.raw import cublas, cusolver
 
 gpu = pytest.mark.gpu

@@ -5,9 +5,9 @@ import pickle
 import numpy as np
 import pytest
 import scipy.sparse
-from storage import host
 
 import gpulinalg as gl
+from gpulinalg.conformance._storage import host
 
 SQUARE = np.ones((3, 3))
 BAD_OPERANDS = [

@@ -5,21 +5,16 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from judging import assert_product
-from storage import DTYPES, Storage, Stored, random, rngs, scalars
 
 import gpulinalg as gl
-from gpulinalg._backends.cuda.kernels.tall_plan import MAX_REAL_WIDTH, MIN_ROWS, parts_of
+from gpulinalg._backends.cuda.kernels.tall_plan import MIN_ROWS
+from gpulinalg.conformance._draws import rngs, scalars
+from gpulinalg.conformance._product_cases import HEIGHTS, widths
+from gpulinalg.conformance._storage import Storage, Stored
+from gpulinalg.conformance._values import DTYPES, random
 
 # Each example compiles a kernel.
 fewer = settings(max_examples=settings().max_examples // 6)
-heights = st.sampled_from([-1, 0, 1, 63, 64, 1000, 4097]).map(lambda extra: MIN_ROWS + extra)
-
-
-def widths(dtype):
-    widest = MAX_REAL_WIDTH // parts_of(dtype)
-    return st.integers(1, 9) | st.integers(1, widest + 1) | st.just(widest)
-
-
 tall_storages = st.builds(
     Storage,
     order=st.sampled_from("CF"),
@@ -31,7 +26,7 @@ tall_storages = st.builds(
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
 @pytest.mark.parametrize("form", ["X.H @ Y", "X @ S"])
 @fewer
-@given(data=st.data(), rows=heights, rng=rngs, exact=st.booleans())
+@given(data=st.data(), rows=st.sampled_from(HEIGHTS), rng=rngs, exact=st.booleans())
 def test_any_width_and_layout(dtype, form, data, rows, rng, exact):
     draw = data.draw
     p, q = draw(widths(dtype)), draw(widths(dtype))
@@ -49,9 +44,9 @@ def test_any_width_and_layout(dtype, form, data, rows, rng, exact):
     assert_product(out.view, a, b, alpha, beta, before)
     if exact:
         assert np.array_equal(out.view.get(), alpha * (a @ b) + beta * before)
-    left.assert_untouched()
-    right.assert_untouched()
-    out.assert_padding_untouched()
+    assert left.is_untouched()
+    assert right.is_untouched()
+    assert out.padding_is_untouched()
 
 
 @pytest.mark.parametrize(

@@ -3,40 +3,24 @@ import pytest
 import scipy.linalg
 from hypothesis import given
 from hypothesis import strategies as st
-from judging import assert_inverse, gaussian_kernel_factor, poisoned_triangle
-from storage import DTYPES, Stored, host, lengths, random, rngs, storages
+from judging import assert_conforms, assert_inverse
 
 import gpulinalg as gl
 from gpulinalg._cli.demo_jobs import load_benzene
+from gpulinalg.conformance import strategies
+from gpulinalg.conformance._inverses import triangles
+from gpulinalg.conformance._storage import host
+from gpulinalg.conformance._values import DTYPES
+from gpulinalg.conformance.oracles import gaussian_kernel_factor
 
 METHODS = ["auto", "vendor"]
 
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
 @pytest.mark.parametrize("method", METHODS)
-@given(
-    data=st.data(),
-    n=lengths,
-    batch=st.sampled_from([(), (), (), (0,), (1,), (3,), (2, 2)]),
-    rng=rngs,
-    lower=st.booleans(),
-    unit=st.booleans(),
-    target=st.sampled_from(["new", "out", "in place", "transpose of a"]),
-)
-def test_any_layout(dtype, method, data, n, batch, rng, lower, unit, target):
-    a = poisoned_triangle(random(rng, (*batch, n, n), dtype), lower, unit)
-    source = Stored(a, data.draw(storages(a.ndim)))
-    other = Stored(np.full_like(a, np.nan), data.draw(storages(a.ndim)))
-    out = {"new": None, "out": other.view, "in place": source.view}.get(target, source.view.mT)
-
-    result = gl.trtri(source.view, lower=lower, unit_diagonal=unit, out=out, method=method)
-
-    assert_inverse(result, a, lower, unit)
-    assert result is out or (out is None and type(result) is type(source.view))
-    other.assert_padding_untouched()
-    source.assert_padding_untouched()
-    if target in ("new", "out"):
-        source.assert_untouched()
+@given(data=st.data())
+def test_any_case_conforms(dtype, method, data):
+    assert_conforms(data.draw(strategies.trtri_cases(dtype, strict=True, on_device=None)), method)
 
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
@@ -45,7 +29,7 @@ def test_any_layout(dtype, method, data, n, batch, rng, lower, unit, target):
     ("n", "lower", "unit"), [(248, True, True), (496, False, False), (745, True, False)]
 )
 def test_sizes_past_one_block(rng, dtype, method, n, lower, unit):
-    a = poisoned_triangle(random(rng, (n, n), dtype), lower, unit)
+    a = triangles(rng, (n, n), dtype, lower, unit)
     result = gl.trtri(gl.asarray(a), lower=lower, unit_diagonal=unit, method=method)
     assert_inverse(result, a, lower, unit)
 

@@ -1,0 +1,226 @@
+"""SciPy, CuPy and PyTorch behind our signatures. Each sees the case's own strides where it can."""
+
+import ctypes
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from gpulinalg._backends.cpu import fortran
+from gpulinalg._dtypes import HostArray
+from gpulinalg._layout import extent
+from gpulinalg._ops.product_plan import result_shape
+from gpulinalg.conformance._buffers import matrices_in
+from gpulinalg.conformance._routines import ROUTINES
+from gpulinalg.conformance.oracles import triangle
+from gpulinalg.errors import DeviceError
+
+PEERS = ("scipy", "cupy", "torch")
+
+
+def _span(array: HostArray) -> tuple[HostArray, int]:
+    """All the memory from an array's lowest element to its highest, and its first one's index."""
+    low, high = extent(array.shape, array.strides, array.itemsize)
+    backwards = tuple(axis for axis, step in enumerate(array.strides) if step < 0)
+    lowest = np.flip(array, backwards) if backwards else array
+    count = (high - low) // array.itemsize
+    span = np.lib.stride_tricks.as_strided(lowest, (count,), (array.itemsize,))
+    return span, -low // array.itemsize
+
+
+class _Peer:
+    """A library that takes strided arrays, and has no routines in BLAS order."""
+
+    def mirror(self, array: HostArray) -> tuple[Any, Callable[[], None]]:
+        """The array on the device, and a function that copies it back, with its padding."""
+        raise NotImplementedError
+
+    def multiply(self, a: Any, b: Any, alpha: complex, beta: complex, out: Any) -> None:
+        raise NotImplementedError
+
+    def invert(self, a: Any, lower: bool, unit: bool, out: Any) -> None:
+        raise NotImplementedError
+
+    def gemm(
+        self, a: HostArray, b: HostArray, *, alpha: complex, beta: complex, out: HostArray | None
+    ) -> HostArray:
+        if out is None:
+            out = np.zeros(result_shape(a.shape, b.shape), a.dtype)
+        target, copy_back = self.mirror(out)
+        self.multiply(self.mirror(a)[0], self.mirror(b)[0], alpha, beta, target)
+        copy_back()
+        return out
+
+    def trtri(
+        self, a: HostArray, *, lower: bool, unit_diagonal: bool, out: HostArray | None
+    ) -> HostArray:
+        out = np.zeros(a.shape, a.dtype) if out is None else out
+        target, copy_back = self.mirror(out)
+        self.invert(self.mirror(a)[0], lower, unit_diagonal, target)
+        copy_back()
+        return out
+
+    def blas_gemm(self, transa: str, transb: str, m: int, n: int, k: int, *rest: Any) -> None:
+        alpha, a, lda, b, ldb, beta, c, ldc = rest
+        self.blas_gemm_strided_batched(
+            transa, transb, m, n, k, alpha, a, lda, 0, b, ldb, 0, beta, c, ldc, 0, 1
+        )
+
+    def blas_gemm_strided_batched(
+        self, transa: str, transb: str, m: int, n: int, k: int, *rest: Any
+    ) -> None:
+        alpha, a, lda, stride_a, b, ldb, stride_b, beta, c, ldc, stride_c, count = rest
+
+        def operand(flag: str, flat: HostArray, rows: int, columns: int, *steps: int) -> Any:
+            shape = (count, rows, columns) if flag in "Nn" else (count, columns, rows)
+            view = matrices_in(flat, shape, *steps)
+            view = view if flag in "Nn" else view.mT
+            mirrored, copy_back = self.mirror(view[0] if count == 1 else view)
+            return mirrored.conj() if flag in "Cc" else mirrored, copy_back
+
+        target, copy_back = operand("N", c, m, n, ldc, stride_c)
+        left, right = (
+            operand(transa, a, m, k, lda, stride_a),
+            operand(transb, b, k, n, ldb, stride_b),
+        )
+        self.multiply(left[0], right[0], alpha, beta, target)
+        copy_back()
+
+
+class _CuPy(_Peer):
+    def __init__(self, device: str) -> None:
+        import cupy
+
+        if device == "cpu":
+            raise DeviceError("CuPy needs a GPU, but the device is the CPU.", "Choose a GPU.")
+        self._cupy, self._device = cupy, cupy.cuda.Device(int(device.partition(":")[2]))
+
+    def mirror(self, array: HostArray) -> tuple[Any, Callable[[], None]]:
+        cupy = self._cupy
+        self._device.use()
+        if not array.size:
+            return cupy.empty(array.shape, array.dtype), lambda: None
+        span, first = _span(array)
+        memory = cupy.asarray(span)
+        view = cupy.ndarray(array.shape, memory.dtype, memory[first:].data, array.strides)
+        return view, lambda: np.copyto(span, memory.get())
+
+    def multiply(self, a: Any, b: Any, alpha: complex, beta: complex, out: Any) -> None:
+        if (alpha, beta) == (1, 0):
+            self._cupy.matmul(a, b, out=out)
+        else:
+            out[...] = alpha * (a @ b) + (beta * out if beta else 0)
+
+    def invert(self, a: Any, lower: bool, unit: bool, out: Any) -> None:
+        from cupyx.scipy.linalg import solve_triangular
+
+        identity = self._cupy.eye(a.shape[-1], dtype=a.dtype)
+        for at in np.ndindex(a.shape[:-2]):
+            out[at] = solve_triangular(a[at], identity, lower=lower, unit_diagonal=unit)
+
+
+class _Torch(_Peer):
+    def __init__(self, device: str) -> None:
+        import torch
+
+        if device != "cpu" and not torch.cuda.is_available():
+            raise DeviceError(f"This PyTorch cannot use {device}.", "Choose the device cpu.")
+        self._torch, self._device = torch, device
+
+    def mirror(self, array: HostArray) -> tuple[Any, Callable[[], None]]:
+        if not array.size or min(array.strides, default=0) < 0 or not array.dtype.isnative:
+            # PyTorch has no negative strides, and no other byte order.
+            packed = np.array(array, array.dtype.newbyteorder("="), order="C")
+            tensor = self._torch.tensor(packed, device=self._device)
+            return tensor, lambda: np.copyto(array, tensor.cpu().numpy())
+        span, _ = _span(array)
+        memory = self._torch.tensor(span.copy(), device=self._device)
+        view = memory.as_strided(array.shape, [step // array.itemsize for step in array.strides])
+        return view, lambda: np.copyto(span, memory.cpu().numpy())
+
+    def multiply(self, a: Any, b: Any, alpha: complex, beta: complex, out: Any) -> None:
+        if a.ndim == b.ndim == 2:
+            out.addmm_(a, b, alpha=alpha, beta=beta)
+        elif a.ndim == b.ndim == 3 and len(a) == len(b):
+            out.baddbmm_(a, b, alpha=alpha, beta=beta)
+        else:
+            out[...] = alpha * (a @ b) + (beta * out if beta else 0)
+
+    def invert(self, a: Any, lower: bool, unit: bool, out: Any) -> None:
+        identity = self._torch.eye(a.shape[-1], dtype=a.dtype, device=a.device)
+        solve = self._torch.linalg.solve_triangular
+        out[...] = solve(a, identity, upper=not lower, unitriangular=unit)
+
+
+class _SciPy(_Peer):
+    """Operations go through scipy.linalg's wrappers, and BLAS order straight to the library."""
+
+    def __init__(self, device: str) -> None:
+        import scipy.linalg
+
+        self._linalg = scipy.linalg
+
+    def mirror(self, array: HostArray) -> tuple[Any, Callable[[], None]]:
+        return array, lambda: None
+
+    def multiply(self, a: Any, b: Any, alpha: complex, beta: complex, out: Any) -> None:
+        if b.ndim == 1:
+            b, out = b[:, None], out[..., None]
+        if a.ndim == 1:
+            a, out = a[None], out[..., None, :]
+        if not a.size or not b.size:  # The wrapper refuses empty arrays.
+            out[...] = beta * out if beta else 0
+            return
+        gemm = self._linalg.get_blas_funcs("gemm", (out,))
+        a, b = (np.broadcast_to(x, out.shape[:-2] + x.shape[-2:]) for x in (a, b))
+        for at in np.ndindex(out.shape[:-2]):
+            out[at] = gemm(alpha, a[at], b[at], beta, out[at])
+
+    def invert(self, a: Any, lower: bool, unit: bool, out: Any) -> None:
+        trtri = self._linalg.get_lapack_funcs("trtri", (a,))
+        for at in np.ndindex(a.shape[:-2]) if a.size else ():
+            inverse, info = trtri(a[at], lower=lower, unitdiag=unit)
+            _raise_on(info)
+            out[at] = triangle(inverse, lower=lower, unit_diagonal=unit)
+
+    def blas_gemm_strided_batched(
+        self, transa: str, transb: str, m: int, n: int, k: int, *rest: Any
+    ) -> None:
+        alpha, a, lda, stride_a, b, ldb, stride_b, beta, c, ldc, stride_c, count = rest
+        sizes = [fortran.integer("size", size) for size in (m, n, k)]
+        lda, ldb, ldc = (fortran.integer("ld", ld) for ld in (lda, ldb, ldc))
+        for at in range(count):
+            fortran.routine("gemm", c.dtype)(
+                transa.encode(), transb.encode(), *sizes, fortran.scalar(alpha, c.dtype),
+                a[at * stride_a :].ctypes, lda, b[at * stride_b :].ctypes, ldb,
+                fortran.scalar(beta, c.dtype), c[at * stride_c :].ctypes, ldc,
+            )  # fmt: skip
+
+    def blas_trtri(self, uplo: str, diag: str, n: int, a: HostArray, lda: int) -> None:
+        info = ctypes.c_int()
+        fortran.routine("trtri", a.dtype)(
+            uplo.encode(), diag.encode(), fortran.integer("n", n), a.ctypes,
+            fortran.integer("lda", lda), ctypes.byref(info),
+        )  # fmt: skip
+        _raise_on(info.value)
+
+
+def _raise_on(info: int) -> None:
+    if info:
+        raise np.linalg.LinAlgError(f"LAPACK's info is {info}")
+
+
+_CLASSES = dict(zip(PEERS, (_SciPy, _CuPy, _Torch), strict=True))
+
+
+def _method(routine: str) -> str:
+    return f"blas_{routine[1:]}" if ROUTINES[routine].in_blas_order else routine
+
+
+def offers(peer: str, routine: str) -> bool:
+    return hasattr(_CLASSES[peer], _method(routine))
+
+
+def adapter(peer: str, routine: str, device: str) -> Callable[..., Any]:
+    function: Callable[..., Any] = getattr(_CLASSES[peer](device), _method(routine))
+    return function

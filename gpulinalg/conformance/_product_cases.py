@@ -1,0 +1,195 @@
+"""Cases for gemm, and for its forms in BLAS order."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cache
+from typing import Any
+
+import numpy as np
+from hypothesis import strategies as st
+
+from gpulinalg._backends.cuda.kernels.tall_plan import MAX_REAL_WIDTH, MIN_ROWS, parts_of
+from gpulinalg._dtypes import BLAS_TYPES, DType, HostArray
+from gpulinalg._layout import Shape
+from gpulinalg.conformance import _draws as draws
+from gpulinalg.conformance._buffers import Buffer, draw_buffer, draw_flag, packed
+from gpulinalg.conformance._case import Case
+from gpulinalg.conformance._draws import Options, among, one_in, weighted
+from gpulinalg.conformance._family import Landmark
+from gpulinalg.conformance._storage import Storage
+from gpulinalg.conformance._values import powers_of_two, random, sentinels
+
+# Both sides of the height at which our kernels start, and of their tiles' edges.
+HEIGHTS = [MIN_ROWS + extra for extra in (*draws.edges(0, 64, 128, 256), 1000, 4097)]
+_LONGEST_SUM = 1_100_003
+
+
+def widths(dtype: DType) -> st.SearchStrategy[int]:
+    """Both sides of the widest that our kernels take."""
+    widest = MAX_REAL_WIDTH // parts_of(dtype)
+    return among(*sorted([*range(1, 10), *range(1, widest), *draws.edges(widest)]))
+
+
+@cache
+@st.composite
+def _sizes(draw: st.DrawFn, dtype: DType) -> tuple[int, int, int]:
+    """m, n and k."""
+    kind = draw(weighted(("short", 9), ("any", 4), ("long", 1), ("tall", 2)))
+    if kind in ("short", "any"):
+        lengths = draws.lengths if kind == "short" else draws.any_lengths
+        return draw(lengths), draw(lengths), draw(lengths)
+    if kind == "long":
+        long, others = among(*draws.edges(512, 1024), 2049, 4099), draws.lengths
+    else:
+        long, others = among(*HEIGHTS), widths(dtype)
+    sizes = [draw(others), draw(others)]
+    sizes.insert(draw(among(2, 2, 0, 1)), draw(long))
+    return sizes[0], sizes[1], sizes[2]
+
+
+def _draw_terms(
+    draw: st.DrawFn, dtype: DType, shapes: list[Shape], options: Options, has_out: bool
+) -> tuple[list[HostArray], complex, complex, bool]:
+    """A, B and what C held, with sentinels in those not to be read; alpha; beta; and `exact`."""
+    kind = draw(weighted(("integers", 4), ("normal", 3), ("scaled", 2), ("scattered", 1)))
+    exact, rng = kind == "integers", draw(draws.rngs)
+    a, b, c = (random(rng, shape, dtype, exact) for shape in shapes)
+    if kind == "scaled":  # Whole rows and columns of the result are then tiny or huge.
+        a *= powers_of_two(rng, (*a.shape[:-1], 1), dtype)
+        b *= powers_of_two(rng, b.shape[-1:], dtype)
+    if kind in ("scaled", "scattered"):
+        for values in (c,) if kind == "scaled" else (a, b, c):
+            values *= powers_of_two(rng, values.shape, dtype)
+    alpha = draw(draws.scalars(dtype.kind == "c", 1, exact))
+    beta = draw(draws.scalars(dtype.kind == "c", 0, exact)) if has_out else 0
+    if alpha == 0 and "alpha_zero" in options.demands:
+        a, b = sentinels(a.shape, dtype), sentinels(b.shape, dtype)
+    return [a, b, c if beta else sentinels(c.shape, dtype)], alpha, beta, exact
+
+
+def _draw_shapes(draw: st.DrawFn, dtype: DType, options: Options) -> list[Shape]:
+    m, n, k = draw(_sizes(dtype))
+    if not draw(one_in(3)) or options.matrices_only:
+        return [(m, k), (k, n), (m, n)]
+    batch = draw(st.lists(among(2, 1, 3, 2, 3, 0), max_size=3))
+    if max(m, n, k) > 65:
+        batch = [min(length, 2 if axis == 0 else 1) for axis, length in enumerate(batch)]
+
+    def operand(matrix: Shape) -> Shape:
+        if draw(one_in(3)):
+            return (k,)
+        kept = batch[draw(among(0, 0, *range(len(batch) + 1))) :]
+        return (*(draw(among(length, length, 1)) for length in kept), *matrix)
+
+    a, b = operand((m, k)), operand((k, n))
+    return [a, b, np.shape(np.zeros(a) @ np.zeros(b))]
+
+
+@st.composite
+def gemm_cases(draw: st.DrawFn, dtype: DType, options: Options) -> Case:
+    shapes, has_out = _draw_shapes(draw, dtype, options), not draw(one_in(3))
+    overlapped = ""
+    if has_out and "overlap" in options.demands and draw(one_in(6)):
+        m, n = draw(draws.any_lengths), draw(draws.lengths)
+        overlapped = draw(among(*"ab"))
+        shapes = [(m, n), (n, n), (m, n)] if overlapped == "a" else [(n, n), (n, m), (n, m)]
+        options = replace(options, demands=options.demands - {"alpha_zero", "errors"})
+    (a, b, out), alpha, beta, exact = _draw_terms(draw, dtype, shapes, options, has_out)
+    raises = "ArgumentError" if "errors" in options.demands and draw(one_in(40)) else ""
+    if raises:
+        a = np.zeros((*a.shape[:-1], a.shape[-1] + 1), dtype)
+    arrays = {"a": a, "b": b, **({"out": out} if has_out else {})}
+    storages = {name: draws.storage_for(draw, values, options) for name, values in arrays.items()}
+    for name in "ab":
+        values, storage = arrays[name], storages[name]
+        if draw(one_in(12)) and values.size and name != overlapped and not storage.on_device:
+            axis = draw(st.integers(0, values.ndim - 1))
+            # A sum of one repeated term would be neither random nor exact when long.
+            if values.shape[axis] < 100:
+                arrays[name] = np.broadcast_to(values.take([0], axis), values.shape).copy()
+                storages[name] = replace(storage, broadcast=(axis,))
+    if overlapped:
+        arrays["out"], storages["out"] = arrays[overlapped], Storage(alias=overlapped)
+    arguments = {"a": arrays["a"], "b": arrays["b"], "alpha": alpha, "beta": beta}
+    return Case("gemm", {**arguments, "out": arrays.get("out")}, storages, exact, raises=raises)
+
+
+def as_flagged(flag: str, matrices: HostArray) -> HostArray:
+    """op(matrices). It is its own inverse."""
+    flag = flag.upper()
+    return matrices if flag == "N" else matrices.mT.conj() if flag == "C" else matrices.mT
+
+
+def _blas_case(
+    flags: tuple[str, str],
+    sizes: tuple[int, int, int],
+    scalars: tuple[complex, complex],
+    buffers: list[Buffer],
+    count: int | None,
+    exact: bool,
+) -> Case:
+    def matrix(name: str, buffer: Buffer) -> dict[str, Any]:
+        stride = {} if count is None else {f"stride_{name}": buffer.stride}
+        return {name: buffer.flat, f"ld{name}": buffer.ld, **stride}
+
+    a, b, c = (matrix(name, buffer) for name, buffer in zip("abc", buffers, strict=True))
+    arguments: dict[str, Any] = {"transa": flags[0], "transb": flags[1]}
+    arguments |= dict(zip("mnk", sizes, strict=True))
+    arguments |= {"alpha": scalars[0], **a, **b, "beta": scalars[1], **c}
+    routine = f"{BLAS_TYPES[buffers[0].flat.dtype].letter}gemm"
+    if count is not None:
+        routine, arguments = f"{routine}_strided_batched", {**arguments, "batch_count": count}
+    storages = {name: buffer.storage for name, buffer in zip("abc", buffers, strict=True)}
+    return Case(routine, arguments, storages, exact)
+
+
+@st.composite
+def blas_gemm_cases(draw: st.DrawFn, dtype: DType, options: Options, batched: bool = False) -> Case:
+    m, n, k = draw(_sizes(dtype))
+    count = 1
+    if batched:
+        count = draw(among(1, 2, 2, 3, 3, 5, 33, 0))
+        count = count if max(m, n, k) < 60 else min(count, 2)
+    # A stride of 0 reuses one matrix.
+    counts = [1 if draw(one_in(6)) and count > 1 else count for _ in "ab"]
+    shapes: list[Shape] = [(counts[0], m, k), (counts[1], k, n), (count, m, n)]
+    (a, b, c), alpha, beta, exact = _draw_terms(draw, dtype, shapes, options, has_out=True)
+    flags = draw_flag(draw, "NTC", options), draw_flag(draw, "NTC", options)
+    buffers = []
+    for matrices in (as_flagged(flags[0], a), as_flagged(flags[1], b), c):
+        buffer = draw_buffer(draw, matrices, options)
+        buffers.append(buffer if len(matrices) == count else buffer._replace(stride=0))
+    case = _blas_case(flags, (m, n, k), (alpha, beta), buffers, count if batched else None, exact)
+    if "errors" in options.demands and draw(one_in(25)):
+        rows_of_a = m if flags[0] in "Nn" else k
+        name, bad = draw(among(("lda", rows_of_a - 1), ("ldc", m - 1), ("transb", "X")))
+        return replace(case, arguments={**case.arguments, name: bad}, raises="ArgumentError")
+    return case
+
+
+def _long_terms(dtype: DType, k: int) -> tuple[HostArray, HostArray]:
+    """No term is zero, so none can be dropped unseen."""
+    rng = np.random.default_rng(0)
+    a, b = (np.where(rng.random((k, width)) < 0.5, -1, 1).astype(dtype) for width in (2, 1))
+    return a.T, b
+
+
+def gemm_landmarks(dtype: DType, options: Options) -> Iterator[Landmark]:
+    def long_sum(k: int) -> Case:
+        a, b = _long_terms(dtype, k)
+        storage = Storage(options.on_device is not False, "F")
+        arguments = {"a": a, "b": b, "alpha": 1, "beta": 0, "out": None}
+        return Case("gemm", arguments, {"a": storage, "b": storage}, exact=True)
+
+    yield Landmark(long_sum, _LONGEST_SUM)
+
+
+def blas_gemm_landmarks(
+    dtype: DType, options: Options, batched: bool = False
+) -> Iterator[Landmark]:
+    def long_sum(k: int) -> Case:
+        matrices = (*_long_terms(dtype, k), sentinels((2, 1), dtype))
+        buffers = [packed(x[None], options.on_device is not False) for x in matrices]
+        return _blas_case(("N", "N"), (2, 1, k), (1, 0), buffers, 1 if batched else None, True)
+
+    yield Landmark(long_sum, _LONGEST_SUM)

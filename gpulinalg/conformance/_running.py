@@ -1,0 +1,135 @@
+"""Running one case, and watching the sentinels."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import gpulinalg as gl
+from gpulinalg._dtypes import HostArray, native
+from gpulinalg.conformance._case import Case
+from gpulinalg.conformance._family import Verdict, element, first_of
+from gpulinalg.conformance._routines import ROUTINES
+from gpulinalg.conformance._storage import Stored, host
+
+
+class Subject(NamedTuple):
+    """What is checked. With no `implementation` it is gpulinalg, by `method`."""
+
+    implementation: Callable[..., Any] | None
+    method: str = "auto"
+
+    def function(self, routine: str) -> Callable[..., Any]:
+        if self.implementation is not None:
+            return self.implementation
+        ours = ROUTINES[routine].ours
+        return ours if ROUTINES[routine].in_blas_order else partial(ours, method=self.method)
+
+    def is_vendor(self, routine: str) -> bool:
+        function, known = self.function(routine), ROUTINES[routine]
+        if isinstance(function, partial):
+            return function.func is known.ours and function.keywords.get("method") == "vendor"
+        return function is known.ours and known.in_blas_order
+
+
+class Outcome(NamedTuple):
+    verdict: Verdict
+    result: HostArray | None = None
+
+
+class _Wrong(Exception):
+    pass
+
+
+def run(case: Case, subject: Subject) -> Outcome:
+    family, result = ROUTINES[case.routine].family, None
+    try:
+        # Sentinels are signalling NaNs, which NumPy would warn of.
+        with np.errstate(all="ignore"):
+            placed, stored = case._place()
+            returned = _call(case, subject.function(case.routine), placed)
+            if case.raises:
+                # A routine in LAPACK order may have written its output when it meets a zero.
+                lapack = family.written is not None and case.raises != "ArgumentError"
+                _check_sentinels(case, stored, may_write=lapack)
+                return Outcome(Verdict())
+            result = _result(case, placed, returned, subject.implementation is None)
+            _check_sentinels(case, stored, may_write=True)
+            return Outcome(family.judge(case, result, subject.implementation is None), result)
+    except _Wrong as wrong:
+        return Outcome(Verdict(np.inf, str(wrong)), result)
+    except (gl.DeviceError, gl.LibraryError) as error:
+        return Outcome(Verdict(np.inf, f"The device failed: {error}"), result)
+
+
+def _call(case: Case, function: Callable[..., Any], placed: dict[str, Any]) -> Any:
+    given = list(placed.items())
+    cut = ROUTINES[case.routine].family.positional or len(given)
+    try:
+        returned = function(*(value for _, value in given[:cut]), **dict(given[cut:]))
+    except (Exception, SystemExit) as error:
+        if case.raises and isinstance(error, getattr(gl, case.raises)):
+            return None
+        reason = f"It raised {type(error).__name__}: {error}".rstrip(" .:") + "."
+        if case.raises:
+            reason += f" It must raise gpulinalg.{case.raises}."
+        elif cut < len(given) and any(np.ndim(case.arguments[x]) != 2 for x in case._storages):
+            reason += " If vectors and batches are not meant to work, check with matrices_only."
+        raise _Wrong(reason) from error
+    if case.raises:
+        raise _Wrong(f"It raised nothing, but must raise gpulinalg.{case.raises}.")
+    return returned
+
+
+def _result(case: Case, placed: dict[str, Any], returned: Any, ours: bool) -> HostArray:
+    routine = ROUTINES[case.routine]
+    output = placed[routine.family.output]
+    if ours:
+        _check_returned(case, placed, returned)
+    if output is not None:
+        return host(output).astype(native(output.dtype))
+    if returned is None:
+        raise _Wrong("It returned None, but with no out it must return the result.")
+    try:
+        result = host(returned)
+    except Exception as error:
+        raise _Wrong(f"It returned a {type(returned).__name__}, not a NumPy array.") from error
+    dtype = case.arguments["a"].dtype
+    if native(result.dtype) != dtype:
+        raise _Wrong(f"The result has type {result.dtype}, but must have the operands', {dtype}.")
+    return result.astype(dtype)
+
+
+def _check_returned(case: Case, placed: dict[str, Any], returned: Any) -> None:
+    """Where the result lives, which only gpulinalg promises."""
+    routine = ROUTINES[case.routine]
+    output = placed[routine.family.output]
+    if output is not None:
+        if returned is not (None if routine.in_blas_order else output):
+            raise _Wrong(f"It must return {'None' if routine.in_blas_order else 'out itself'}.")
+        return
+    on_device = any(isinstance(value, gl.Array) for value in placed.values())
+    if type(returned) is not (gl.Array if on_device else np.ndarray):
+        raise _Wrong(f"It returned a {type(returned).__name__} for these operands.")
+    packed = [np.empty(returned.shape, returned.dtype, order).strides for order in ("C", "F")]
+    if returned.size and returned.strides not in packed:
+        raise _Wrong(f"The result has strides {returned.strides}, and is not contiguous.")
+
+
+def _check_sentinels(case: Case, stored: dict[str, Stored], may_write: bool) -> None:
+    family = ROUTINES[case.routine].family
+    target = case._storages.get(family.output)
+    output = (target.alias or family.output) if target and may_write else None
+    for name, array in stored.items():
+        changed, around = array.changes()
+        if around:
+            raise _Wrong(f"It wrote outside {name}: {around} element(s) of its padding changed.")
+        if name != output and changed.any():
+            state = "which it may only read" if may_write else "although the call was refused"
+            raise _Wrong(f"It changed {element(first_of(changed))} of {name}, {state}.")
+        if name == output and family.written and (stray := changed & ~family.written(case)).any():
+            raise _Wrong(
+                f"It wrote to {element(first_of(stray))} of the buffer {name}, which is padding "
+                f"or an unused part of the matrix ({np.count_nonzero(stray)} such changed)."
+            )

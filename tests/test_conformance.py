@@ -1,0 +1,210 @@
+"""The kit catches each wrong routine, and passes the sound ones."""
+
+import importlib.util
+import re
+from functools import partial
+
+import numpy as np
+import pytest
+import wrong_routines
+from hypothesis import given, settings
+
+import gpulinalg as gl
+from gpulinalg import conformance
+from gpulinalg._backends.cuda.kernels.tall_plan import MAX_REAL_WIDTH, MIN_ROWS
+from gpulinalg.conformance import oracles, strategies
+
+
+@pytest.mark.parametrize("name", wrong_routines.FAULTS)
+def test_a_fault_is_caught_and_explained(name):
+    routine, implementation, words = wrong_routines.FAULTS[name]
+    report = conformance.check(routine, implementation)
+    assert not report.passed
+    assert not report
+    assert re.search(words, report.failure.reason), report
+    assert report.notes == []
+    assert not conformance.replay(report.failure.case, implementation).passed
+    assert conformance.replay(report.failure.case).passed
+
+
+@pytest.mark.parametrize("routine", wrong_routines.SOUND)
+def test_the_same_routines_pass_without_their_fault(routine):
+    report = conformance.check(routine, wrong_routines.SOUND[routine])
+    assert report.passed, report
+    assert report.examples == 200
+    assert 0 < report.worst_ratio < report.limit
+
+
+@pytest.mark.parametrize("routine", ["gemm", "trtri", "dgemm", "cgemm_strided_batched", "ztrtri"])
+def test_scipy_passes(routine):
+    report = conformance.check(routine, conformance.find_implementation("scipy", routine))
+    assert report.passed, report
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("peer", ["cupy", "torch"])
+@pytest.mark.parametrize("routine", ["gemm", "trtri", "zgemm"])
+def test_a_peer_runs_a_plain_case(peer, routine):
+    if not importlib.util.find_spec(peer):
+        pytest.skip(f"needs {peer}")
+    implementation = conformance.find_implementation(peer, routine)
+    report = conformance.check(routine, implementation, max_examples=3, dtypes="complex128")
+    assert report.passed, report
+
+
+def test_every_routine_is_in_the_kit():
+    assert sorted(conformance.routines()) == sorted(
+        ["gemm", "trtri", *gl.blas.__all__, *gl.lapack.__all__]
+    )
+
+
+def test_a_failure_is_shrunk():
+    case = conformance.check("zgemm", wrong_routines.lost_conjugate).failure.case
+    smallest = {"transa": "N", "transb": "C", "m": 1, "n": 1, "k": 1, "alpha": 1, "beta": 0}
+    assert {name: case.arguments[name] for name in smallest} == smallest
+
+
+def calls_of(routine, sound, **options):
+    calls = []
+
+    def spy(*arguments, **keywords):
+        calls.append(([np.shape(x) for x in arguments], sorted(keywords), arguments))
+        return sound(*arguments, **keywords)
+
+    assert conformance.check(routine, spy, **options).passed
+    return calls
+
+
+def test_the_seed_decides_the_cases():
+    def shapes(seed):
+        return [
+            call[0] for call in calls_of("gemm", wrong_routines.gemm, max_examples=24, seed=seed)
+        ]
+
+    assert shapes(1) == shapes(1) != shapes(2)
+
+
+def test_others_get_plain_numpy_arrays_and_keywords():
+    calls = calls_of("gemm", wrong_routines.gemm, max_examples=60, matrices_only=True)
+    assert {tuple(names) for _, names, _ in calls} == {("alpha", "beta", "out")}
+    arrays = [x for *_, arguments in calls for x in arguments]
+    assert all(type(x) is np.ndarray and x.ndim == 2 and x.dtype.isnative for x in arrays)
+
+
+def test_cases_lie_on_both_sides_of_the_dispatch_thresholds():
+    calls = calls_of(
+        "gemm", wrong_routines.gemm, max_examples=1500, dtypes="f4", matrices_only=True
+    )
+    sizes = [sorted((*a, b[1])) for (a, b), *_ in calls]
+    assert {0, 1} <= {least for least, *_ in sizes}
+    assert {MIN_ROWS - 1, MIN_ROWS, MIN_ROWS + 1} <= {most for *_, most in sizes}
+    tall = {width for _, width, most in sizes if most >= MIN_ROWS}
+    assert {MAX_REAL_WIDTH, MAX_REAL_WIDTH + 1} <= tall
+
+
+@pytest.mark.parametrize(
+    ("demand", "words"), [("alpha_zero", "alpha=0 must not read"), ("errors", "ArgumentError")]
+)
+def test_what_sound_libraries_differ_on_is_opt_in(demand, words):
+    assert words in conformance.check("gemm", wrong_routines.gemm, strict=[demand]).failure.reason
+
+
+def test_overlap_is_opt_in():
+    def clears_out_first(a, b, *, alpha, beta, out):
+        if out is not None and not beta:
+            out[...] = 0
+        return wrong_routines.gemm(a, b, alpha=alpha, beta=beta, out=out)
+
+    assert conformance.check("gemm", clears_out_first, dtypes="f8").passed
+    assert "itself" in str(conformance.check("gemm", clears_out_first, strict="overlap").failure)
+
+
+def test_gpulinalg_is_checked_on_host_and_device_operands(monkeypatch):
+    kinds, gemm = set(), gl._ops.products.gemm
+
+    def spy(a, *arguments):
+        kinds.add(type(a).__name__)
+        return gemm(a, *arguments)
+
+    monkeypatch.setattr(gl._ops.products, "gemm", spy)
+    assert conformance.check("gemm", max_examples=20, method="vendor").passed
+    assert kinds == {"View", "ndarray"}
+
+
+def test_the_vendors_loss_is_a_note_and_ours_a_failure(monkeypatch):
+    def unstable(work, source, lower, unit):
+        values = gl._ops.transfers.to_host(source)
+        inverse = wrong_routines.unstable_inverse(values, lower=lower, unit_diagonal=unit)
+        gl._ops.transfers.upload(work, inverse)
+
+    for name in ("_invert_by_vendor", "_invert_by_substitution"):
+        monkeypatch.setattr(gl._ops.triangular, name, unstable)
+    check = partial(conformance.check, "trtri", max_examples=6, dtypes="f8")
+    for report in (check(method="vendor"), check(partial(gl.trtri, method="vendor"))):
+        assert report.passed
+        assert report.worst_ratio < 30
+        assert "ill-conditioned" in report.notes[0]
+    assert "unstable" in check().failure.reason
+
+
+def test_a_routine_that_stays_broken_is_not_shrunk_to_an_innocent_case():
+    broken = []
+
+    def faults_once(a, b, **options):
+        broken.extend([a.shape] * (a.size > 100))
+        if broken:
+            raise RuntimeError("an illegal memory access was encountered")
+        return wrong_routines.gemm(a, b, **options)
+
+    report = conformance.check("gemm", faults_once)
+    assert report.failure.case.arguments["a"].shape == broken[0]
+    assert "not shrunk" in report.notes[0]
+
+
+def test_a_failure_that_comes_and_goes():
+    calls = iter(range(10**6))
+
+    def racy(a, b, **options):
+        return None if next(calls) == 30 and 1 / 0 else wrong_routines.gemm(a, b, **options)
+
+    report = conformance.check("gemm", racy)
+    assert "ZeroDivisionError" in report.failure.reason
+    assert "race" in report.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "options", "words"),
+    [
+        (["gemv"], {}, "'gemm', 'trtri'"),
+        (["gemm", "scipy"], {}, "find_implementation"),
+        (["gemm"], {"max_examples": 0}, "1 or more"),
+        (["gemm"], {"seed": "x"}, "not an integer"),
+        (["gemm"], {"strict": ["everything"]}, "'overlap'"),
+        (["gemm"], {"dtypes": "int32"}, "float32"),
+        (["dgemm"], {"dtypes": "float32"}, "only float64"),
+        (["gemm", print], {"method": "vendor"}, "own paths"),
+    ],
+)
+def test_bad_arguments(arguments, options, words):
+    with pytest.raises(gl.Error, match=words):
+        conformance.check(*arguments, **options)
+
+
+@settings(max_examples=30)
+@given(strategies.blas_gemm_cases() | strategies.blas_gemm_strided_batched_cases("c8"))
+def test_a_strategys_case_can_be_called_by_hand(case):
+    arguments = case.lay_out()
+    assert list(arguments) == list(case.arguments)
+    assert getattr(gl.blas, case.routine)(**arguments) is None
+
+
+def test_oracles():
+    a, eps = np.ones((1, 98)), np.finfo(float).eps
+    off = np.array([[98 * (1 + 50 * eps)]])
+    assert oracles.product_ratio(off, a, a.T) == pytest.approx(0.5, rel=0.02)
+    assert oracles.product_ratio(off, a, a.T, random_data=True) == pytest.approx(0.63, rel=0.02)
+    assert oracles.product_ratio([[np.nan]], a, a.T) == np.inf
+    assert oracles.inverse_ratio([[0.5 + 4 * eps]], [[2.0]]) == pytest.approx(16)
+    assert oracles.inverse_ratio([[np.nan]], [[2.0]]) == np.inf
+    with pytest.raises(gl.ArgumentError, match="shape"):
+        oracles.product_ratio([98.0], a, a.T)
