@@ -6,6 +6,7 @@ from typing import Any
 
 from gpulinalg._bindings import c_types as c
 from gpulinalg._bindings.c_types import INT64, SIZE, STREAM, CType, enum, pointer
+from gpulinalg._bindings.defects import TRTRI_WORKSPACE
 from gpulinalg._bindings.library import Library
 from gpulinalg._dtypes import BLAS_TYPES
 
@@ -57,7 +58,7 @@ trtri = declare(
 
 def _count_trtri_workspace_in_bytes(*arguments: Any) -> None:
     """Before cuSOLVER 11.6.1 the query counts elements, and Xtrtri overruns such a buffer."""
-    if LIBRARY.version >= (11, 6, 1):
+    if not TRTRI_WORKSPACE.applies({LIBRARY.title: LIBRARY.version}, ()):
         return
     *_, data_type, _matrix, _lda, device_size, host_size = arguments
     itemsize = next(dtype.itemsize for dtype, code in DATA_TYPES.items() if code == data_type)

@@ -1,0 +1,154 @@
+"""`gpulinalg check`: the conformance kit, a row for each routine and type."""
+
+import argparse
+import shlex
+import sys
+from collections.abc import Callable
+from contextlib import redirect_stdout
+from functools import partial
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from hypothesis.configuration import set_hypothesis_home_dir
+from rich.console import Console
+from rich.progress import Progress
+
+import gpulinalg as gl
+from gpulinalg import conformance
+from gpulinalg._cli import terminal
+from gpulinalg._cli.options import EXAMPLES, device_of
+from gpulinalg._ops.arguments import refusal
+from gpulinalg.conformance import _routines
+from gpulinalg.conformance._implementations import offers
+
+
+def _routine_names(options: argparse.Namespace) -> list[str]:
+    known, against = conformance.routines(), options.against
+    if options.routines:
+        listed = ",".join(options.routines).lower().split(",")
+        return list(dict.fromkeys(filter(None, map(str.strip, listed))))
+    if against is None or ":" not in against:
+        return [name for name in known if against is None or offers(against, name)]
+    function = against.rpartition(":")[2].rpartition(".")[2]
+    if function not in known:
+        problem = f"the name {function!r} does not say which routine it is"
+        raise refusal("check", "--routines", None, problem, "Add --routines, as in --routines gemm")
+    return [function]
+
+
+def _plan(options: argparse.Namespace) -> list[tuple[str, str]]:
+    plan = [
+        (routine, dtype.name)
+        for routine in _routine_names(options)
+        for dtype in _routines.named("check", routine).dtypes
+        if not options.dtypes or dtype.name in options.dtypes
+    ]
+    if not plan:
+        problem = "no chosen routine has a chosen type"
+        raise refusal("check", "--dtypes", None, problem, "Leave --dtypes out")
+    return plan
+
+
+def _row(
+    routine: str, dtype: str, options: argparse.Namespace, count: int, advance: Callable[[], None]
+) -> dict[str, Any]:
+    against = options.against
+    report = conformance.check(
+        routine,
+        None if against is None else conformance.find_implementation(against, routine),
+        max_examples=count,
+        seed=options.seed,
+        dtypes=dtype,
+        strict=None if options.strict is None else options.strict or True,
+        matrices_only=options.matrices_only,
+        method=options.method,
+        progress=advance,
+    )
+    failure: dict[str, str | None] | None = None
+    if report.failure:
+        failure = {"reason": report.failure.reason, "case": str(report.failure.case)}
+        try:
+            failure["script"] = str(report.failure.save(options.save))
+        except OSError as error:
+            failure["script"] = None
+            report.notes.append(f"The failure was not saved ({error}). Choose a folder by --save.")
+    facts = ("routine", "passed", "examples", "worst_ratio", "limit", "notes")
+    return {**{name: getattr(report, name) for name in facts}, "dtype": dtype, "failure": failure}
+
+
+def _device_is_lost() -> bool:
+    try:
+        gl.synchronize()
+    except gl.DeviceError:
+        return True
+    return False
+
+
+def _rows(plan: list[tuple[str, str]], options: argparse.Namespace) -> list[dict[str, Any]]:
+    count = options.examples or EXAMPLES[options.effort]
+    rows: list[dict[str, Any]] = []
+    console = Console(stderr=True)
+    bar = Progress(console=console, transient=True, disable=not console.is_terminal)
+    # What the checked code prints must not spoil the report, nor hypothesis litter the folder.
+    with redirect_stdout(sys.stderr), bar, TemporaryDirectory() as scratch:
+        set_hypothesis_home_dir(scratch)
+        task = bar.add_task("", total=count * len(plan))
+        try:
+            for routine, dtype in plan:
+                bar.update(
+                    task, description=f"{routine:21} {dtype:10}", completed=count * len(rows)
+                )
+                rows.append(_row(routine, dtype, options, count, partial(bar.advance, task)))
+                if not rows[-1]["passed"] and _device_is_lost():
+                    break
+        finally:
+            set_hypothesis_home_dir(None)
+    return rows
+
+
+def _print(rows: list[dict[str, Any]], not_run: int) -> None:
+    terminal.print_table(
+        ("Routine", "Type"),
+        ("Cases", "Worst ratio", "Limit"),
+        (
+            (
+                *(row["routine"], row["dtype"], str(row["examples"])),
+                *(f"{row['worst_ratio']:.3g}", f"{row['limit']:g}"),
+                "ok" if row["passed"] else "FAILED",
+            )
+            for row in rows
+        ),
+    )
+    for row in rows:
+        title, failure = f"{row['routine']}, {row['dtype']}", row["failure"]
+        if failure:
+            terminal.say(f"{title}: {failure['reason']}\n{failure['case']}")
+            if failure["script"]:
+                terminal.say(f"To reproduce it: python {shlex.quote(failure['script'])}")
+        for note in row["notes"]:
+            terminal.say(f"Note on {title}: {note}")
+        if failure or row["notes"]:
+            terminal.say()
+    if not_run:
+        terminal.say(f"The GPU faulted, so {not_run} more row(s) could not run in this process.")
+    failed = sum(not row["passed"] for row in rows)
+    cases = sum(row["examples"] for row in rows)
+    terminal.say(f"{failed} of {len(rows)} FAILED." if failed else f"All {cases:,} cases passed.")
+
+
+def run(options: argparse.Namespace) -> bool:
+    plan = _plan(options)
+    with gl.device("cpu") if options.against == "scipy" else device_of(options) as device:
+        subject = options.against or f"gpulinalg {gl.__version__}, method {options.method}"
+        rows = _rows(plan, options)
+    passed = all(row["passed"] for row in rows)
+    if options.json:
+        facts = {"implementation": options.against or "gpulinalg", "seed": options.seed}
+        not_run = [{"routine": name, "dtype": dtype} for name, dtype in plan[len(rows) :]]
+        results = {"passed": passed, "results": rows, "not_run": not_run}
+        terminal.print_json({**terminal.device_facts(device), **facts, **results})
+    else:
+        terminal.say_device(device)
+        terminal.say(f"Checked: {subject}, with seed {options.seed}")
+        _print(rows, len(plan) - len(rows))
+    return passed

@@ -1,0 +1,95 @@
+"""Reading a matrix as people save it. The format is told from the contents, not the name."""
+
+import gzip
+import io
+import json
+import re
+import zipfile
+import zlib
+from typing import IO, NamedTuple
+
+from gpulinalg._cli.files import market, numpy_files, text
+from gpulinalg._cli.files.reading import MOST_ELEMENTS, MOST_LINES, MOST_TEXT_BYTES, Hints, Reading
+from gpulinalg._dtypes import HostArray
+
+__all__ = ["MOST_ELEMENTS", "Hints", "Matrix", "read"]
+
+_SAVE_AGAIN = "Save it as .npy, .npz, Matrix Market or text"
+_OTHER_FORMATS = {
+    b"\x80": "a pickle, which is never loaded because it can run code",
+    b"\x89HDF": "an HDF5 file",
+    b"MATLAB 5.0 MAT": "a MATLAB file",
+    b"MATLAB 7.3 MAT": "a MATLAB file",
+    b"\xd0\xcf\x11\xe0": "a spreadsheet or another Office document",
+}
+
+
+class Matrix(NamedTuple):
+    path: str
+    values: HostArray  # with two axes, and not empty
+    notes: list[str]
+
+
+def read(path: str, hints: Hints) -> Matrix:
+    reading = Reading(path, hints)
+    if hints.shape:
+        reading.check_size(
+            hints.shape[0] * hints.shape[1], "--shape is {} x {}".format(*hints.shape)
+        )
+    try:
+        with open(path, "rb") as file:
+            values = _read(
+                reading, file if file.seekable() else io.BytesIO(_bounded(reading, file))
+            )
+    except (EOFError, zlib.error, zipfile.BadZipFile, gzip.BadGzipFile) as error:
+        raise reading.refusal(
+            f"the file is damaged or cut short ({error})", "Copy it again"
+        ) from None
+    except OSError as error:
+        problem = f"it cannot be read ({error.strerror or error})"
+        raise reading.refusal(problem, "Check the path") from None
+    if values.ndim == 1:
+        values = reading.from_list(values) if hints.shape else values[:, None]
+    if hints.shape not in (None, values.shape):
+        problem = "the file says that it is {} x {}".format(*values.shape)
+        raise reading.refusal(problem, "Leave --shape out, or give it for each file")
+    return Matrix(path, values, reading.notes)
+
+
+def _bounded(reading: Reading, file: IO[bytes] | gzip.GzipFile) -> bytes:
+    data = file.read(MOST_TEXT_BYTES + 1)
+    _check_bytes(reading, len(data))
+    return data
+
+
+def _check_bytes(reading: Reading, count: int) -> None:
+    if count > MOST_TEXT_BYTES:
+        problem = f"it is past the limit of {MOST_TEXT_BYTES >> 20} MiB for text, pipes and gzip"
+        raise reading.refusal(problem, "Save it as a plain .npy file")
+
+
+def _read(reading: Reading, file: IO[bytes]) -> HostArray:
+    if file.read(2) == b"\x1f\x8b":
+        file.seek(0)
+        file = io.BytesIO(_bounded(reading, gzip.GzipFile(fileobj=file)))
+    size = file.seek(0, io.SEEK_END)
+    file.seek(0)
+    head = file.read(16)
+    file.seek(0)
+    if head.startswith(b"\x93NUMPY"):
+        return numpy_files.read_npy(reading, file, size)
+    if head.startswith((b"PK\x03\x04", b"PK\x05\x06")):
+        return numpy_files.read_npz(reading, file)
+    for start, what in _OTHER_FORMATS.items():
+        if head.startswith(start):
+            raise reading.refusal(f"it is {what}", _SAVE_AGAIN)
+    _check_bytes(reading, size)
+    data = _bounded(reading, file)
+    content = data.decode(json.detect_encoding(data), errors="replace")
+    if "\0" in content:
+        raise reading.refusal("it is binary, and in no format that says its shape", _SAVE_AGAIN)
+    content = content.replace("\r\n", "\n").replace("\r", "\n")
+    if content.count("\n") > MOST_LINES:
+        raise reading.refusal(f"it is past the limit of {MOST_LINES:,} lines", "Save it as .npy")
+    banner = re.search(r"%(?:%\s?MatrixMarket|\s?MatrixMarket matrix).*", content, re.IGNORECASE)
+    return market.read(reading, content, banner) if banner else text.read(reading, content)

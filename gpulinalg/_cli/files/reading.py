@@ -1,0 +1,54 @@
+"""What every reader of a user's file shares: its hints, limits, notes and refusals."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from gpulinalg._dtypes import HostArray
+from gpulinalg._ops.arguments import refusal
+from gpulinalg.errors import ArgumentError
+
+MOST_ELEMENTS = 2**26
+MOST_TEXT_BYTES = 256 << 20
+MOST_LINES = 2**23
+
+
+class Hints(NamedTuple):
+    """What the command line says of a file."""
+
+    shape: tuple[int, int] | None = None
+    order: str | None = None
+    decimal: str | None = None
+    key: str | None = None
+    square: bool = False
+
+
+@dataclass
+class Reading:
+    path: str
+    hints: Hints
+    notes: list[str] = field(default_factory=list)  # what was skipped or assumed
+
+    def refusal(self, problem: str, fix: str, line: int | None = None) -> ArgumentError:
+        place = self.path if line is None else f"{self.path}, line {line}"
+        return refusal(place, "file", self.path, problem, fix)
+
+    def check_size(self, count: int, claim: str, line: int | None = None) -> None:
+        if count > MOST_ELEMENTS:
+            problem = f"{claim}, which is past the limit of {MOST_ELEMENTS:,} elements"
+            raise self.refusal(problem, "Verify a smaller block", line)
+
+    def from_list(self, values: HostArray) -> HostArray:
+        """The matrix of --shape and --order."""
+        assert self.hints.shape is not None
+        (rows, columns), order = self.hints.shape, self.hints.order
+        if len(values) != rows * columns:
+            problem = (
+                f"it holds {len(values):,} values, but {rows} x {columns} is {rows * columns:,}"
+            )
+            raise self.refusal(problem, "Check --shape, and that the file is whole")
+        if order is None and min(rows, columns) > 1:
+            fix = "Add --order F if it runs down the columns, as Fortran writes, or else --order C"
+            raise self.refusal("a list of values could run by rows or by columns", fix)
+        return np.reshape(values, (rows, columns), order="F" if order == "F" else "C")

@@ -1,0 +1,36 @@
+"""One number, as C, Fortran, NumPy and MATLAB write it."""
+
+import re
+
+# Joins the halves of a (re,im) pair, so that its comma is not taken for a separator.
+PAIR = "\ue000"
+
+_MANTISSA = r"(?:[0-9]++\.?[0-9]*+|\.[0-9]++)"
+_UNSIGNED = rf"(?:{_MANTISSA}(?:[edq][+-]?[0-9]++)?|inf(?:inity)?|nan)"
+_REAL = re.compile(rf"[+-]?{_UNSIGNED}")
+# Fortran drops the letter to make room for a three-digit exponent.
+_BARE_EXPONENT = re.compile(r"([+-]?[0-9]*+\.[0-9]++)([+-][0-9]{3})")
+_COMPLEX = re.compile(rf"(?:([+-]?{_UNSIGNED})(?=[+-]))?(?:\+(?=-))?([+-]?{_UNSIGNED})(?:[ij]|im)")
+_EXPONENT_LETTERS = str.maketrans("dq", "ee")
+
+
+def _real(text: str) -> float | None:
+    if _REAL.fullmatch(text):
+        return float(text.translate(_EXPONENT_LETTERS))
+    bare = _BARE_EXPONENT.fullmatch(text)
+    return float(f"{bare[1]}e{bare[2]}") if bare else None
+
+
+def number(text: str) -> complex | None:
+    """A float, a complex or None. The decimal mark is a point."""
+    text = text.lower()
+    if (real := _real(text)) is not None:
+        return real
+    if PAIR in text:
+        parts = text.split(PAIR, 1)
+    elif match := _COMPLEX.fullmatch(text[1:-1] if text[:1] + text[-1:] == "()" else text):
+        parts = [match[1] or "0", match[2]]
+    else:
+        return None
+    real, imaginary = map(_real, parts)
+    return None if real is None or imaginary is None else complex(real, imaginary)

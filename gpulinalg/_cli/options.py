@@ -1,0 +1,116 @@
+"""The commands and their options."""
+
+import argparse
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import gpulinalg as gl
+from gpulinalg._dtypes import BLAS_TYPES
+
+EXAMPLES = {"quick": 20, "normal": 100, "thorough": 1000}
+_TYPES = [dtype.name for dtype in BLAS_TYPES]
+
+
+def parse(arguments: Sequence[str]) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        prog="gpulinalg",
+        description="Dense linear algebra on NVIDIA GPUs.",
+        epilog="Exit status: 0 fine, 1 a check failed, 2 bad usage or input.",
+    )
+    parser.add_argument("--version", action="version", version=f"gpulinalg {gl.__version__}")
+    commands = parser.add_subparsers(dest="command", required=True)
+    _command(commands, "demo", "run real jobs, and print each one's time and error")
+    _command(commands, "doctor", "examine the driver, GPUs and libraries", device=False)
+    _add_check(_command(commands, "check", "test routines on generated cases"))
+    summary = "run your own matrices on the device and on the CPU"
+    verify = commands.add_parser("verify", help=summary, description=summary)
+    _add_verify(verify.add_subparsers(dest="routine", required=True))
+    return parser.parse_args(arguments)
+
+
+def device_of(options: argparse.Namespace) -> gl.Device:
+    return gl.current_device() if options.device is None else gl.device(options.device)
+
+
+def _command(commands: Any, name: str, summary: str, device: bool = True) -> Any:
+    # An abbreviation that works today would break when a later option shares it.
+    command = commands.add_parser(
+        name, help=summary, description=summary, allow_abbrev=name == "demo"
+    )
+    if device:
+        command.add_argument("--device", help="cpu, cuda or cuda:N (default: the first usable GPU)")
+    command.add_argument("--json", action="store_true", help="print JSON instead of text")
+    return command
+
+
+def _add_check(check: Any) -> None:
+    add = check.add_argument
+    several = {"nargs": "+", "action": "extend", "metavar": "NAME"}
+    add("--routines", "--routine", **several, help="such as gemm or ztrtri (default: all)")
+    add("--dtypes", "--dtype", **several, choices=_TYPES, help=f"among {', '.join(_TYPES)}")
+    effort = check.add_mutually_exclusive_group()
+    counts = ", ".join(f"{count} ({name})" for name, count in EXAMPLES.items())
+    effort.add_argument(
+        "--effort", choices=EXAMPLES, default="normal", help=f"cases a row: {counts}"
+    )
+    effort.add_argument("--examples", type=_positive, metavar="N", help="cases a row, as a number")
+    add("--seed", type=int, default=0, help="another seed gives other cases (default: 0)")
+    add("--against", metavar="NAME", help="check scipy, cupy, torch or module:function instead")
+    add("--method", choices=("auto", "vendor"), default="auto", help="gpulinalg's own method")
+    add(
+        "--strict",
+        nargs="*",
+        metavar="DEMAND",
+        help="with --against, also demand alpha_zero, overlap, errors or odd_inputs (default: all)",
+    )
+    add("--matrices-only", action="store_true", help="leave out vectors and batches")
+    add(
+        "--save",
+        default="gpulinalg-failures",
+        metavar="FOLDER",
+        help="where failures and their scripts go (default: %(default)s)",
+    )
+
+
+def _add_verify(routines: Any) -> None:
+    formats = ".npy, .npz, Matrix Market or text"
+    trtri = _command(routines, "trtri", "invert a triangular matrix, and judge the result")
+    trtri.add_argument("files", nargs=1, metavar="FILE", help=formats)
+    triangle = trtri.add_mutually_exclusive_group(required=True)
+    triangle.add_argument("--upper", action="store_true", help="invert the upper triangle")
+    triangle.add_argument("--lower", action="store_true", help="invert the lower triangle")
+    trtri.add_argument("--unit-diagonal", action="store_true", help="take the diagonal as ones")
+
+    gemm = _command(routines, "gemm", "multiply two matrices, and judge the result")
+    gemm.add_argument("files", nargs=2, metavar="FILE", help=f"A, then B: {formats}")
+    for name in "ab":
+        meaning = f"use {name.upper()} as it is, transposed, or conjugated and transposed"
+        gemm.add_argument(f"--trans{name}", type=str.upper, choices=list("NTC"), help=meaning)
+
+    for command, each in ((trtri, ""), (gemm, ". Give it twice if A and B differ")):
+        for name, meaning, details in (
+            ("shape", "of a plain list of values", {"type": _shape, "metavar": "ROWSxCOLUMNS"}),
+            ("order", "of such a list: by rows, or by columns as in Fortran", _among("C", "F")),
+            ("decimal", "the mark, where a text file is ambiguous", _among("point", "comma")),
+            ("key", "which array of an .npz file", {"metavar": "NAME"}),
+        ):
+            command.add_argument(f"--{name}", action="append", help=meaning + each, **details)
+        command.add_argument("--dtype", choices=_TYPES, help="compute in this type")
+
+
+def _among(*choices: str) -> dict[str, Any]:
+    return {"choices": choices, "type": str.upper if choices[0].isupper() else str.lower}
+
+
+def _positive(text: str) -> int:
+    if not re.fullmatch(r"0*[1-9][0-9]{0,8}", text):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a count from 1 to 999999999")
+    return int(text)
+
+
+def _shape(text: str) -> tuple[int, int]:
+    match = re.fullmatch(r"\(?\s*([1-9][0-9]{0,17})(?:\s*[xX, ]\s*([1-9][0-9]{0,17}))?\s*\)?", text)
+    if not match:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a shape such as 4x8, or 9 for 9x9")
+    return int(match[1]), int(match[2] or match[1])

@@ -1,0 +1,146 @@
+"""Doctor's examinations. Each runs in a process of its own, which may crash or hang."""
+
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import gpulinalg as gl
+from gpulinalg._backends import selection
+from gpulinalg._bindings import cublas, cusolver
+
+_SECONDS_ALLOWED = 90
+_CHILD = (
+    "import json, sys; sys.path[:] = json.loads(sys.argv[1]); "
+    "from gpulinalg._cli import probes; probes.answer(*sys.argv[2:])"
+)
+_ANSWER = "gpulinalg probe: "
+_NVIDIA_FILE = re.compile(r"/.*/lib(?:cuda|cublas|cusolver|cusparse|nvrtc|nvJitLink)[^/]*$")
+_REINSTALL = "Reinstall gpulinalg in a fresh environment, with no other CUDA on the library path."
+Facts = dict[str, Any]
+
+
+def _trouble(cause: str, cure: str) -> Facts:
+    return {"trouble": {"cause": cause, "cure": cure}}
+
+
+def _attempt(examination: Callable[..., Facts], *arguments: Any) -> Facts:
+    try:
+        return examination(*arguments)
+    except gl.DeviceError as error:
+        return _trouble(error.cause, error.cure)
+    except (gl.LibraryError, MemoryError) as error:
+        return _trouble(str(error), "See nvidia-smi for the GPU's free memory and other users.")
+    except Exception as error:
+        return _trouble(f"{type(error).__name__}: {error}".rstrip(".") + ".", _REINSTALL)
+
+
+def ask(probe: str, *arguments: str) -> Facts:
+    """The probe's facts, with "trouble" if it did not finish."""
+    command = [
+        sys.executable,
+        "-c",
+        _CHILD,
+        json.dumps(list(map(str, sys.path))),
+        probe,
+        *arguments,
+    ]
+    try:
+        child = subprocess.run(command, capture_output=True, timeout=_SECONDS_ALLOWED, check=False)
+    except subprocess.TimeoutExpired:
+        cure = "If nvidia-smi hangs too, the machine's administrator must restart the driver."
+        return _trouble(f"There was no answer in {_SECONDS_ALLOWED} s.", cure)
+    except OSError as error:
+        return _trouble(f"Python could not be started ({error}).", "Check the process limits.")
+    answer = child.stdout.decode(errors="replace").partition(_ANSWER)[2].partition("\n")[0]
+    if answer:
+        return dict(json.loads(answer))
+    code, printed = child.returncode, child.stderr.decode(errors="replace").strip().splitlines()
+    ending = (signal.strsignal(-code) if code < 0 else None) or f"exit status {code}"
+    return _trouble(f"The process died ({'; '.join([ending, *printed[-1:]])}).", _REINSTALL)
+
+
+def answer(probe: str, *arguments: str) -> None:
+    warnings.simplefilter("ignore")
+    facts = _attempt(_PROBES[probe], *arguments)
+    print(_ANSWER + json.dumps({**facts, "files": _loaded_files()}), flush=True)
+
+
+def _loaded_files() -> list[str]:
+    maps = Path("/proc/self/maps")
+    lines = maps.read_text(errors="replace").splitlines() if maps.exists() else []
+    return sorted({match[0] for line in lines if (match := _NVIDIA_FILE.search(line))})
+
+
+def _driver() -> Facts:
+    count, reason = selection.gpu_census()
+    if not count:
+        return {"gpus": [], "reason": reason}
+    from gpulinalg._backends.cuda import inventory
+
+    gpus = [{"device": f"cuda:{at}", **_attempt(inventory.gpu_facts, at)} for at in range(count)]
+    return {"cuda": inventory.supported_cuda(), "gpus": gpus}
+
+
+def _library(title: str) -> Facts:
+    if title == "NVRTC":
+        from gpulinalg._backends.cuda.kernels.compiler import nvrtc_version
+
+        version = nvrtc_version()
+        paths = [path for path in _loaded_files() if os.path.basename(path).startswith("libnvrtc.")]
+        return {"version": version, "path": paths[0] if paths else None}
+    library = {"cuBLAS": cublas, "cuSOLVER": cusolver}[title].LIBRARY
+    return {"version": library.version, "path": library.path}
+
+
+def _default_device() -> Facts:
+    return {"device": str(gl.current_device())}
+
+
+def _compare(result: Any, expected: Any) -> Facts:
+    """The operands are chosen so that every result is exact."""
+    if np.array_equal(result, expected):
+        return {}
+    return _trouble(
+        f"The result is wrong by {abs(result - expected).max():.3g}.",
+        "Unset the variables listed here that change results. Then run gpulinalg check.",
+    )
+
+
+def _tiny_jobs(name: str) -> Facts:
+    a = np.arange(12.0).reshape(4, 3)
+    z = a + 1j * a[::-1]
+    fine = np.full((128, 128), 1 + 2**-12, np.float32)  # TF32 would round this to 1.
+    factor, inverse = np.tri(4), np.eye(4) - np.eye(4, k=-1)
+
+    def vendors_inverse() -> Facts:
+        flat = factor.flatten("F")
+        gl.lapack.dtrtri("L", "N", 4, flat, 4)
+        return _compare(flat, inverse.flatten("F"))
+
+    jobs: dict[str, Callable[[], Facts]] = {
+        "dgemm": lambda: _compare(gl.gemm(a.T, a), a.T @ a),
+        "zgemm": lambda: _compare(gl.gemm(z, z.T), z @ z.T),
+        "sgemm": lambda: _compare(gl.gemm(fine, np.eye(128, dtype=np.float32)), fine),
+        "dtrtri": vendors_inverse,
+        "trtri": lambda: _compare(gl.trtri(factor, lower=True), inverse),
+    }
+    with gl.device(name):
+        free = gl.memory_info().free
+        return {"free_bytes": free, "jobs": {job: _attempt(run) for job, run in jobs.items()}}
+
+
+_PROBES: dict[str, Callable[..., Facts]] = {
+    "driver": _driver,
+    "library": _library,
+    "default": _default_device,
+    "jobs": _tiny_jobs,
+}

@@ -1,0 +1,62 @@
+"""Printing. Text from users' files and code never reaches a terminal as a control sequence."""
+
+import json
+import math
+import sys
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import gpulinalg as gl
+
+
+def printable(text: str) -> str:
+    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
+
+
+def say(text: str = "") -> None:
+    print(printable(text), flush=True)
+
+
+def complain(text: str) -> None:
+    print(printable(text), file=sys.stderr)
+
+
+def print_json(report: dict[str, Any]) -> None:
+    """JSON has no NaN or infinity, so those become null."""
+
+    def finite(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: finite(item) for key, item in value.items()}
+        if isinstance(value, (list, tuple)):
+            return [finite(item) for item in value]
+        return None if isinstance(value, float) and not math.isfinite(value) else value
+
+    print(json.dumps(finite(report), indent=2))
+
+
+def device_facts(device: gl.Device) -> dict[str, str]:
+    return {"device": str(device), "description": device.description}
+
+
+def say_device(device: gl.Device) -> None:
+    say(f"Device: {device} ({device.description})")
+
+
+def print_table(left: Sequence[str], right: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    """`left` and `right` are headings, by alignment. A row has one more cell, its verdict."""
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for heading in left:
+        table.add_column(heading, overflow="fold")
+    for heading in (*right, ""):
+        table.add_column(heading, justify="right", no_wrap=True)
+    for *cells, verdict in rows:
+        colour = {"ok": "green", "FAILED": "red"}.get(verdict, "yellow")
+        table.add_row(*(Text(printable(cell)) for cell in cells), Text(verdict, colour))
+    say()
+    Console(highlight=False).print(table)
+    say()
