@@ -4,10 +4,9 @@ from typing import Any
 
 from gpulinalg._array.array import unwrap, unwrap_output, unwrap_scalar, wrap_result
 from gpulinalg._ops import products, triangular
-from gpulinalg._tracing import traced
+from gpulinalg._tracing import active, awaits_name, traced
 
 
-@traced("gemm")
 def gemm(
     a: Any, b: Any, *, alpha: Any = 1, beta: Any = 0, out: Any = None, method: str = "auto"
 ) -> Any:
@@ -28,6 +27,8 @@ def gemm(
     Raises:
         ArgumentError, DTypeError: Before anything is written.
     """
+    if active and awaits_name():  # As a decorator, this would show in a small product's time.
+        return traced("gemm")(gemm)(a, b, alpha=alpha, beta=beta, out=out, method=method)
     result = products.gemm(
         unwrap("gemm", "a", a),
         unwrap("gemm", "b", b),

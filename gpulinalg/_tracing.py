@@ -1,4 +1,4 @@
-"""The hooks that gl.profile and gl.debug watch calls through. Unwatched, each is one test."""
+"""The hooks that gl.profile and gl.debug watch calls through."""
 
 import os
 import sys
@@ -7,10 +7,11 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
 from functools import wraps
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar, cast
 
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
+_Method = TypeVar("_Method", bound=Callable[..., Any])
 _PACKAGE = os.path.dirname(__file__) + os.sep
 
 
@@ -71,6 +72,8 @@ class _Thread(threading.local):
 active: list[Watcher] = []
 _of_every_thread: list[Watcher] = []
 _thread = _Thread()
+_hooks: list["Hook"] = []
+_switching = threading.RLock()
 
 
 def watchers() -> list[Watcher]:
@@ -82,14 +85,37 @@ def guardian() -> Watcher | None:
     return next((watcher for watcher in watchers() if watcher.guard_bytes), None)
 
 
+class Hook:
+    """A method with two forms. Its class has the `watched` one only while something watches."""
+
+    def __init__(self, plain: Callable[..., Any], watched: Callable[..., Any]) -> None:
+        self._forms = plain, watched
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._place = owner, name
+        with _switching:
+            _hooks.append(self)
+            self.install()
+
+    def install(self) -> None:
+        setattr(*self._place, self._forms[bool(active)])
+
+
+def _switch(change: Callable[[Watcher], None], watcher: Watcher) -> None:
+    with _switching:
+        change(watcher)
+        for hook in _hooks:
+            hook.install()
+
+
 def watch_every_thread(watcher: Watcher) -> None:
     _of_every_thread.append(watcher)
-    active.append(watcher)
+    _switch(active.append, watcher)
 
 
 @contextmanager
 def watching(watcher: Watcher) -> Iterator[None]:
-    active.append(watcher)
+    _switch(active.append, watcher)
     _thread.own = (*_thread.own, watcher)
     try:
         yield
@@ -97,7 +123,7 @@ def watching(watcher: Watcher) -> Iterator[None]:
         remaining = list(_thread.own)
         remaining.remove(watcher)
         _thread.own = tuple(remaining)
-        active.remove(watcher)
+        _switch(active.remove, watcher)
 
 
 @contextmanager
@@ -137,6 +163,20 @@ def traced(name: str) -> Callable[[Callable[_Arguments, _Result]], Callable[_Arg
         return watched
 
     return decorate
+
+
+def traced_method(name: str) -> Callable[[_Method], _Method]:
+    """Like `traced`, at no cost while nothing watches."""
+
+    def decorate(method: _Method) -> _Method:
+        return cast(_Method, Hook(method, traced(name)(method)))
+
+    return decorate
+
+
+def awaits_name() -> bool:
+    """Whether a call that starts now would be traced."""
+    return _thread.trace is None and bool(watchers())
 
 
 @contextmanager

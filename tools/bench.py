@@ -11,6 +11,7 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
 from benchmark import machine, report, rows, tall_sweep
+from benchmark.timing import Row
 
 import gpulinalg as gl
 
@@ -35,10 +36,15 @@ def main() -> int:
         return 2
     with device:
         setting = machine.describe()
-        results = [row for name in options.rows for row in TARGETS[name](setting)]
-    if options.json:
-        figures = {"machine": setting._asdict(), "rows": [row.as_json() for row in results]}
-        options.json.write_text(json.dumps(figures, indent=1))
+        results: list[Row] = []
+        for name in options.rows:
+            for row in TARGETS[name](setting):
+                results.append(row)
+                print(f"{row.target} {row.job}: {row.speedup:.2f}x", file=sys.stderr, flush=True)
+            # After each target, so that a run that is cut short keeps what it has measured.
+            if options.json:
+                figures = {"machine": setting._asdict(), "rows": [x.as_json() for x in results]}
+                options.json.write_text(json.dumps(figures, indent=1))
     report.show(setting, results)
     return 0 if all(row.holds for row in results) else 1
 

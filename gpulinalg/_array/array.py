@@ -18,7 +18,7 @@ from gpulinalg._ops import arguments, copies, products, transfers, views
 from gpulinalg._ops.operands import Operand, as_operand, as_output, check_out
 from gpulinalg._ops.product_plan import result_shape
 from gpulinalg._runtime import Device, device_of
-from gpulinalg._tracing import traced
+from gpulinalg._tracing import traced, traced_method
 from gpulinalg.errors import DTypeError
 
 _PICKLE_VERSION = 1
@@ -127,26 +127,26 @@ class Array:
             )
         return self._view
 
-    @traced("reshape")
+    @traced_method("reshape")
     def reshape(self, *shape: Any) -> Array:
         """As NumPy's, in C order: a view if the strides allow it, and otherwise a copy."""
         return wrap(views.reshaped(self._view, shape[0] if len(shape) == 1 else shape))
 
-    @traced("copy")
+    @traced_method("copy")
     def copy(self, order: str = "K") -> Array:
         """A packed copy in "C" or "F" order, or in the nearer of the two ("K")."""
         orders: dict[str, Order | None] = {"C": "C", "F": "F", "K": None}
         chosen = orders[arguments.choice("copy", "order", order, list(orders))]
         return wrap(copies.duplicate(self._view, order=chosen))
 
-    @traced("astype")
+    @traced_method("astype")
     def astype(self, dtype: Any) -> Array:
         """A copy of another type. Complex to real is refused: use `.real`."""
         target = requested_type("astype", dtype)
         check_conversion("astype", self.dtype, target, explicit=True)
         return wrap(copies.duplicate(self._view, target))
 
-    @traced("get")
+    @traced_method("get")
     def get(self, out: HostArray | None = None) -> HostArray:
         """Download to a new NumPy array, or into `out`, which has the same shape and type."""
         if out is None:
@@ -172,19 +172,19 @@ class Array:
         offset, shape, strides = _indexing.select(view.shape, view.strides, key)
         return wrap(view.window(shape, strides, offset))
 
-    @traced("assignment")
+    @traced_method("assignment")
     def __setitem__(self, key: object, value: Any) -> None:
         views.store("assignment", self[key]._view, unwrap("assignment", "value", value))
 
-    @traced("gemm")
+    @traced_method("gemm")
     def __matmul__(self, other: Any) -> Array:
         return _product(self._view, unwrap("gemm", "b", other))
 
-    @traced("gemm")
+    @traced_method("gemm")
     def __rmatmul__(self, other: Any) -> Array:
         return _product(unwrap("gemm", "a", other), self._view)
 
-    @traced("gemm")
+    @traced_method("gemm")
     def __imatmul__(self, other: Any) -> Array:
         b = unwrap("gemm", "b", other)
         if (shape := result_shape(self.shape, b.shape)) != self.shape:
@@ -259,7 +259,7 @@ class Array:
     def __dlpack_device__(self) -> tuple[int, int]:
         return self._view.backend.dlpack_device
 
-    @traced("__dlpack__")
+    @traced_method("__dlpack__")
     def __dlpack__(
         self,
         *,
@@ -283,7 +283,7 @@ class Array:
     def __getstate__(self) -> dict[str, Any]:
         return {"version": _PICKLE_VERSION, "values": self.get()}
 
-    @traced("pickle.load")
+    @traced_method("pickle.load")
     def __setstate__(self, state: dict[str, Any]) -> None:
         """Loads onto the current device, so a pickle made on a GPU opens anywhere."""
         if state["version"] > _PICKLE_VERSION:

@@ -59,10 +59,10 @@ def step(job: _Method) -> _Method:
 
     @wraps(job)
     def watched(backend: Backend, *arguments: Any) -> Any:
-        if not (_tracing.active and _tracing.watchers()):
+        if not _tracing.watchers():
             return job(backend, *arguments)
         described = _tracing.Step(job.__name__, backend.name, *describe(*arguments))
         with _tracing.running(described, backend.thread.queue.stopwatch):
             return job(backend, *arguments)
 
-    return cast(_Method, watched)
+    return cast(_Method, _tracing.Hook(job, watched))

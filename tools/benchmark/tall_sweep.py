@@ -73,8 +73,11 @@ class Operands:
                 for shift in (0, 12345, 987654)
             ]
 
+    def flat(self, dtype: str, which: int, size: int) -> gl.Array:
+        return self._blocks[dtype][which][:size]
+
     def matrix(self, case: Case, which: int, rows: int, width: int, order: str = "C") -> gl.Array:
-        flat = self._blocks[case.dtype][which][: rows * width]
+        flat = self.flat(case.dtype, which, rows * width)
         return flat.reshape(rows, width) if order == "C" else flat.reshape(width, rows).T
 
     def tall(self, case: Case, which: int, width: int) -> gl.Array:
@@ -105,15 +108,26 @@ class Operands:
             raise SystemExit(f"{case}: wrong by {error:.1e}.")
 
 
+class UnsetOperands(Operands):
+    """For compiling on many threads, which would take turns at shared arrays."""
+
+    def __init__(self) -> None:
+        pass
+
+    def flat(self, dtype: str, which: int, size: int) -> gl.Array:
+        return gl.empty(size, dtype)
+
+
 def sweep(machine: Machine) -> Iterator[Row]:
     operands, device = Operands(), gl.current_device()
 
     def compile_kernel(case: Case) -> None:
         with device:
-            operands.call(case, "auto")()
+            UnsetOperands().call(case, "auto")()
 
     with ThreadPoolExecutor() as threads:
         list(threads.map(compile_kernel, cases()))
+    gl.free_unused_memory()
     for case in cases():
         operands.check(case)
         calls = {OURS: operands.call(case, "auto"), "cuBLAS": operands.call(case, "vendor")}

@@ -61,7 +61,7 @@ def read(reading: Reading, content: str, banner: re.Match[str]) -> HostArray:
     clean.write(f" {entries}\n" if sparse else "\n")
     np.savetxt(clean, values, ["%d"] * indices + ["%.17g"] * (width - indices))
     try:
-        matrix = scipy.io.mmread(io.BytesIO(clean.getvalue().encode()))
+        matrix = scipy.io.mmread(io.BytesIO(clean.getvalue().encode()), spmatrix=False)
     except ValueError as error:
         raise reading.refusal(f"SciPy cannot read it ({error})", "Check the banner") from error
     return np.asarray(matrix.toarray() if sparse else matrix)
