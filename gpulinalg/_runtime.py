@@ -160,6 +160,7 @@ class MemoryInfo(NamedTuple):
     total: int
 
 
+@traced("memory_info")
 def memory_info() -> MemoryInfo:
     """The current device's memory."""
     backend = selection.current()

@@ -40,6 +40,10 @@ class Step:
         self.stopwatch: Stopwatch | None = None
 
 
+def listed(arguments: dict[str, Any]) -> str:
+    return ", ".join(f"{name}={value}" for name, value in arguments.items())
+
+
 class Trace:
     """One public call."""
 
@@ -63,9 +67,11 @@ class Watcher:
 
 
 class _Thread(threading.local):
-    own: tuple[Watcher, ...] = ()
     trace: Trace | None = None
     paused = False
+
+    def __init__(self) -> None:
+        self.own: list[Watcher] = []
 
 
 # The watchers of all threads. While it is empty, no hook looks further.
@@ -116,13 +122,12 @@ def watch_every_thread(watcher: Watcher) -> None:
 @contextmanager
 def watching(watcher: Watcher) -> Iterator[None]:
     _switch(active.append, watcher)
-    _thread.own = (*_thread.own, watcher)
+    own = _thread.own  # A generator may end this scope on another thread.
+    own.append(watcher)
     try:
         yield
     finally:
-        remaining = list(_thread.own)
-        remaining.remove(watcher)
-        _thread.own = tuple(remaining)
+        own.remove(watcher)
         _switch(active.remove, watcher)
 
 

@@ -46,7 +46,8 @@ def test_a_failure_is_saved_and_reproduces(capsys):
 
 def test_a_users_module_cannot_spoil_the_report():
     Path("mine.py").write_text(
-        "def gemm(a, b, **_):\n    print('noise')\n    raise ValueError('\\x1b[2J[bold]')\n"
+        "import ctypes\ndef gemm(a, b, **_):\n    print('noise'); ctypes.CDLL(None).puts(b'more')\n"
+        "    raise ValueError('\\x1b[2J[bold]')\n"
     )
     command = "-m", "gpulinalg", "check", "--against", "mine:gemm", "--dtype", "float64"
     assert json.loads(run(*command, "--json").stdout)["passed"] is False

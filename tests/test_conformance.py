@@ -134,7 +134,9 @@ def test_gpulinalg_is_checked_on_host_and_device_operands(monkeypatch):
 def test_the_vendors_loss_is_a_note_and_ours_a_failure(monkeypatch):
     def unstable(work, source, lower, unit):
         values = gl._ops.transfers.to_host(source)
-        inverse = wrong_routines.unstable_inverse(values, lower=lower, unit_diagonal=unit)
+        inverse = wrong_routines.unstable_above_large_leaves(
+            values, lower=lower, unit_diagonal=unit
+        )
         gl._ops.transfers.upload(work, inverse)
 
     for name in ("_invert_by_vendor", "_invert_by_substitution"):
@@ -145,6 +147,29 @@ def test_the_vendors_loss_is_a_note_and_ours_a_failure(monkeypatch):
         assert report.worst_ratio < 30
         assert "ill-conditioned" in report.notes[0]
     assert "unstable" in check().failure.reason
+
+
+def test_the_vendor_is_not_excused_for_noise(monkeypatch):
+    invert = gl._ops.triangular.invert_in_place
+
+    def noise_if_ill_conditioned(routine, matrix, *flags):
+        invert(routine, matrix, *flags)
+        if np.nanmax(abs(gl._ops.transfers.to_host(matrix.diagonal())), initial=0) > 1e5:
+            gl._ops.copies.fill(matrix.diagonal(), 7)
+
+    monkeypatch.setattr(gl._ops.triangular, "invert_in_place", noise_if_ill_conditioned)
+    assert not conformance.check("trtri", method="vendor", dtypes="f8", max_examples=2).passed
+
+
+def test_an_exception_is_placed_and_empty_cases_can_be_skipped():
+    def no_empties(a, b, **options):
+        assert a.size * b.size
+        return wrong_routines.gemm(a, b, **options)
+
+    reason = conformance.check("gemm", no_empties, dtypes="f8", matrices_only=True).failure.reason
+    assert f"(at {__file__}:" in reason
+    assert "skip_empty" in reason
+    assert conformance.check("gemm", no_empties, dtypes="f8", skip_empty=True).passed
 
 
 def test_a_routine_that_stays_broken_is_not_shrunk_to_an_innocent_case():
@@ -191,7 +216,7 @@ def test_bad_arguments(arguments, options, words):
 
 
 @settings(max_examples=30)
-@given(strategies.blas_gemm_cases() | strategies.blas_gemm_strided_batched_cases("c8"))
+@given(strategies.cases("dgemm") | strategies.cases("cgemm_strided_batched"))
 def test_a_strategys_case_can_be_called_by_hand(case):
     arguments = case.lay_out()
     assert list(arguments) == list(case.arguments)
@@ -206,5 +231,6 @@ def test_oracles():
     assert oracles.product_ratio([[np.nan]], a, a.T) == np.inf
     assert oracles.inverse_ratio([[0.5 + 4 * eps]], [[2.0]]) == pytest.approx(16)
     assert oracles.inverse_ratio([[np.nan]], [[2.0]]) == np.inf
+    assert oracles.product_ratio(np.float32([[0.1]]), [[0.1]], [[1.0]]) > 1e6
     with pytest.raises(gl.ArgumentError, match="shape"):
         oracles.product_ratio([98.0], a, a.T)

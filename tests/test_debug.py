@@ -61,6 +61,8 @@ def test_other_codes_write_is_placed_between_two_calls():
             x @ x
     with pytest.raises(gl.DeviceError, match=r"and the end of gl\.debug"), gl.debug():
         scribble(x)
+    with pytest.raises(gl.DeviceError, match="an array of 56 bytes"), gl.debug():
+        scribble(gl.empty(7))  # It is dropped before anything looks.
 
 
 def test_debugging_changes_no_result_and_no_account():
@@ -73,6 +75,9 @@ def test_debugging_changes_no_result_and_no_account():
         assert (len(profile.calls), profile.bytes_to_device, profile.bytes_to_host) == (1, 40, 0)
         for routine in ("gemm", "trtri", "ztrtri"):
             assert conformance.check(routine, max_examples=12, dtypes="complex128").passed
+    del x
+    gc.collect()
+    assert gl.memory_info().used == used
 
 
 def test_threads_debug_side_by_side():

@@ -1,6 +1,6 @@
 import json
 import re
-from functools import partial
+from functools import partial, wraps
 
 import numpy as np
 import pytest
@@ -62,11 +62,20 @@ def test_a_lambda_leaves_a_script_that_asks_for_it_and_its_message_stays_text(tm
     def fail():
         raise ValueError('"""\nraise SystemExit(77)')
 
-    script = conformance.check("gemm", lambda *_, **__: fail()).failure.save(tmp_path)
+    failure = conformance.check("gemm", lambda *_, **__: fail()).failure
+    with pytest.warns(UserWarning, match="module:function"):
+        script = failure.save(tmp_path)
     again = run(str(script))
     assert again.returncode == 2
     assert "module:function" in again.stdout
     assert "SystemExit" not in script.read_text()
+
+
+def test_a_wrapper_is_not_saved_as_the_function_that_it_wraps(tmp_path):
+    wrapper = wraps(wrong_routines.gemm)(lambda a, b, **options: None)
+    failure = conformance.check("gemm", wrapper).failure
+    with pytest.warns(UserWarning, match="neither imported nor copied"):
+        failure.save(tmp_path)
 
 
 def test_a_failure_of_ours_reruns_on_its_device(monkeypatch, tmp_path, device):

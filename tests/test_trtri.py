@@ -8,7 +8,7 @@ from judging import assert_conforms, assert_inverse
 import gpulinalg as gl
 from gpulinalg._cli.demo_jobs import load_benzene
 from gpulinalg.conformance import strategies
-from gpulinalg.conformance._inverses import triangles
+from gpulinalg.conformance._inverse_cases import triangles
 from gpulinalg.conformance._storage import host
 from gpulinalg.conformance._values import DTYPES
 from gpulinalg.conformance.oracles import gaussian_kernel_factor

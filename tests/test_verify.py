@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import gpulinalg as gl
-from gpulinalg._cli import main
+from gpulinalg._cli import main, trials
+from gpulinalg._cli.trials import Run
 from gpulinalg.conformance.oracles import gaussian_kernel_factor
 
 
@@ -37,7 +38,7 @@ def test_an_ill_conditioned_triangle_passes_with_a_note(verify):
     assert status == 0
     assert report["condition"] > 1e7
     assert "digits" in report["notes"][0]
-    assert report["runs"][0]["ratio"] < 30
+    assert report["runs"][1]["ratio"] < 30
 
 
 def test_the_wrong_triangle_is_pointed_out(verify):
@@ -57,6 +58,55 @@ def test_a_wrong_result_fails(verify, monkeypatch):
     status, report = verify("gemm", np.eye(2), np.eye(2))
     assert (status, report["passed"]) == (1, False)
     assert "past rounding" in report["verdict"]
+
+
+def with_a_gpu_that(monkeypatch, routine, spoil):
+    """Runs after the CPU's are spoilt, and pass for a GPU's."""
+    sound, runs = getattr(gl, routine), []
+
+    def compute(*operands, method, **options):
+        result = sound(*operands, method=method, **options)
+        return spoil(result, method) if runs and runs[-1].device != "cpu" else result
+
+    def new_run(device, method):
+        runs.append(Run(f"cuda:{len(runs)}" if runs else device, method))
+        return runs[-1]
+
+    monkeypatch.setattr(gl, routine, compute)
+    monkeypatch.setattr(trials, "Run", new_run)
+    monkeypatch.setattr(trials, "_sensitivity", lambda a, *_: 100 * np.finfo(a.dtype).eps)
+
+
+def fault(result, method):
+    raise gl.DeviceError("The GPU reports CUDA_ERROR_ILLEGAL_ADDRESS.")
+
+
+@pytest.mark.parametrize(
+    ("dtype", "spoil"),
+    [
+        ("f4", lambda x, _: -x),
+        ("f8", lambda x, method: x * (1 + (method == "vendor"))),
+        ("f8", fault),
+    ],
+)
+def test_a_wrong_inverse_fails_where_the_ratio_is_blind(verify, monkeypatch, dtype, spoil):
+    with_a_gpu_that(monkeypatch, "trtri", spoil)
+    status, report = verify("trtri", gaussian_kernel_factor(496, 1e-6).astype(dtype), "--lower")
+    assert status == 1
+    assert not any(run["excused"] for run in report["runs"])
+
+
+def test_zeros_do_not_pass_for_a_long_sum(verify, monkeypatch, rng):
+    with_a_gpu_that(monkeypatch, "gemm", lambda result, _: 0 * result)
+    x, y = rng.standard_normal((2, 200_000, 4)).astype("f4")
+    status, report = verify("gemm", x, y, "--transa", "T")
+    assert status == 1
+    assert "too far from the CPU" in report["verdict"]
+
+
+def test_an_option_for_one_file(verify):
+    arguments = np.arange(6.0), np.ones((3, 1)), "--shape-a", "2x3", "--order-a", "F"
+    assert verify("gemm", *arguments)[1]["job"].startswith("gemm with m = 2, n = 1, k = 3")
 
 
 def test_overflow_is_named(verify):
@@ -90,5 +140,6 @@ def test_a_files_text_stays_text(tmp_path, capsys):
     path.write_text("Title\n2 0\n1 4\n")
     assert main(["verify", "trtri", str(path), "--lower"]) == 0
     printed = capsys.readouterr().out
-    assert r"[red]\x1b[2J.txt: 2 x 2, float64. Skipped as titles: line 1." in printed
-    assert printed.endswith("Passed. The results are right to within rounding.\n")
+    assert r"[red]\x1b[2J.txt: 2 x 2, float64" in printed
+    assert "The first row is 2 ... 0, and the last 1 ... 4.\n  Skipped line 1 'Title'." in printed
+    assert "Passed. The results are right to within rounding." in printed

@@ -208,6 +208,34 @@ def batch_stride_assumed_packed(transa, transb, m, n, k, alpha, a, lda, stride_a
         blas_gemm(transa, transb, m, n, k, alpha, *operands)
 
 
+@fault("sgemm", "TF32")
+def tf32_in_large_products_only(transa, transb, m, n, k, alpha, a, *rest):
+    if min(m, n, k) >= 256:
+        a = (a.view("u4") & 0xFFFFE000).view("f4")
+    blas_gemm(transa, transb, m, n, k, alpha, a, *rest)
+
+
+@fault("dgemm", "must be")
+def split_sum_scales_the_output_twice(transa, transb, m, n, k, *rest):
+    *operands, beta, c, ldc = rest
+    blas_gemm(transa, transb, m, n, k, *operands, beta * beta if k > 32768 else beta, c, ldc)
+
+
+@fault("dgemm", "never written")
+def columns_past_the_grid_limit(transa, transb, m, n, *rest):
+    blas_gemm(transa, transb, m, min(n, 65535), *rest)
+
+
+@fault("gemm", "returned a new array")
+def out_ignored(a, b, *, out, **options):
+    return gemm(a, b, out=None if out is None else out.copy(), **options)
+
+
+@fault("trtri", "check_finite=False")
+def unused_triangle_checked_for_nan(a, **options):
+    return trtri(np.asarray_chkfinite(a), **options)
+
+
 @fault("trtri", "other triangle")
 def wrong_triangle(a, *, lower, **options):
     return trtri(a, lower=not lower, **options)

@@ -13,7 +13,8 @@ _Described = tuple[dict[str, Any], int]  # the arguments, and the bytes moved or
 
 
 def _elements(target: View, *_: object) -> _Described:
-    return {"shape": target.shape, "dtype": target.dtype.name}, target.size * target.dtype.itemsize
+    nbytes = target.size * target.dtype.itemsize
+    return {"shape": target.shape, "dtype": target.dtype.name, "nbytes": nbytes}, nbytes
 
 
 def _download(target: object, source: View, rows: Rows) -> _Described:

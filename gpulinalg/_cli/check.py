@@ -2,9 +2,7 @@
 
 import argparse
 import shlex
-import sys
 from collections.abc import Callable
-from contextlib import redirect_stdout
 from functools import partial
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -61,8 +59,9 @@ def _row(
         dtypes=dtype,
         strict=None if options.strict is None else options.strict or True,
         matrices_only=options.matrices_only,
+        skip_empty=options.skip_empty,
         method=options.method,
-        progress=advance,
+        on_case=advance,
     )
     failure: dict[str, str | None] | None = None
     if report.failure:
@@ -90,7 +89,7 @@ def _rows(plan: list[tuple[str, str]], options: argparse.Namespace) -> list[dict
     console = Console(stderr=True)
     bar = Progress(console=console, transient=True, disable=not console.is_terminal)
     # What the checked code prints must not spoil the report, nor hypothesis litter the folder.
-    with redirect_stdout(sys.stderr), bar, TemporaryDirectory() as scratch:
+    with terminal.output_to_stderr(), bar, TemporaryDirectory() as scratch:
         set_hypothesis_home_dir(scratch)
         task = bar.add_task("", total=count * len(plan))
         try:
@@ -142,6 +141,8 @@ def run(options: argparse.Namespace) -> bool:
         subject = options.against or f"gpulinalg {gl.__version__}, method {options.method}"
         rows = _rows(plan, options)
     passed = all(row["passed"] for row in rows)
+    if ":" in subject:
+        subject += ", which chooses its own device"
     if options.json:
         facts = {"implementation": options.against or "gpulinalg", "seed": options.seed}
         not_run = [{"routine": name, "dtype": dtype} for name, dtype in plan[len(rows) :]]

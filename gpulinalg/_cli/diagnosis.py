@@ -72,7 +72,9 @@ def _environment(findings: _Findings) -> list[dict[str, Any]]:
     variables = []
     for name, effect in {**_CHANGES_RESULTS, **_CHANGES_BEHAVIOUR}.items():
         if (value := os.environ.get(name)) is not None:
-            changes = name in _CHANGES_RESULTS and value.strip() not in ("", "0")
+            switch = name in _CHANGES_RESULTS or name in ("GPULINALG_DEBUG", "CUDA_LAUNCH_BLOCKING")
+            off = switch and value.strip() in ("", "0")
+            changes, effect = name in _CHANGES_RESULTS and not off, "is off" if off else effect
             variables.append(
                 {"name": name, "value": value, "effect": effect, "changes_results": changes}
             )
@@ -85,14 +87,16 @@ def _explain_missing_gpu(findings: _Findings, reason: str) -> None:
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")
     if "did not import" in reason:
         cure = "For a GPU, run pip install --force-reinstall 'gpulinalg[cu13]'."
+    elif "stub" in reason:
+        cure = "Take the folder called stubs out of LD_LIBRARY_PATH. It is only for linking."
     elif visible is not None and "shows no GPU" in reason:
-        cure = f"CUDA_VISIBLE_DEVICES={visible!r} may hide them all. Unset it."
+        cure = "CUDA_VISIBLE_DEVICES may hide them all. Unset it, or ask a scheduler for a GPU."
     else:
         cure = (
             "If this machine has an NVIDIA GPU, install its driver and see that nvidia-smi shows "
             "it. A container needs --gpus all, and a batch job must ask for a GPU."
         )
-    findings.add("GPU", f"There is none to use, because {reason}.", cure, serious=False)
+    findings.add("GPU", f"There is none to use, because {reason}.", cure, serious="stub" in reason)
 
 
 def _check_copies(findings: _Findings, files: list[str], serious: bool) -> None:

@@ -23,10 +23,10 @@ def _device_lines(device: dict[str, Any]) -> Iterator[str]:
     yield "  " + (", ".join(jobs) if device["usable"] else "NOT USABLE")
 
 
-def _entry(title: str, cause: str, cure: str) -> str:
+def _entry(subject: str, cause: str, cure: str) -> str:
     """Wrapped between words only, so that a path or an error's name can be searched for."""
     wrapper = textwrap.TextWrapper(96, "", "  ", break_long_words=False, break_on_hyphens=False)
-    return f"{wrapper.fill(f'{title}: {cause}')}\n  {wrapper.fill(f'Cure: {cure}')}"
+    return f"{wrapper.fill(f'{subject}: {cause}')}\n  {wrapper.fill(f'Cure: {cure}')}"
 
 
 def _sections(report: dict[str, Any]) -> dict[str, list[str]]:
@@ -45,10 +45,12 @@ def _sections(report: dict[str, Any]) -> dict[str, list[str]]:
             for title, facts in report["libraries"].items()
         ],
         "Files loaded": report["files"],
-        "Known defects of these versions": [_entry(*x.values()) for x in report["defects"]],
+        "Known defects of these versions": [
+            _entry(x["routine"], x["defect"], x["cure"]) for x in report["defects"]
+        ],
         "Environment": [f"{x['name']}={x['value']!r} {x['effect']}" for x in report["environment"]],
-        "Notices": [_entry(*finding.values()) for finding in report["notices"]],
-        "Problems": [_entry(*finding.values()) for finding in report["problems"]],
+        "Notices": [_entry(**finding) for finding in report["notices"]],
+        "Problems": [_entry(**finding) for finding in report["problems"]],
     }
 
 

@@ -3,6 +3,7 @@
 import argparse
 import re
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import gpulinalg as gl
@@ -34,7 +35,8 @@ def device_of(options: argparse.Namespace) -> gl.Device:
 
 
 def _command(commands: Any, name: str, summary: str, device: bool = True) -> Any:
-    # An abbreviation that works today would break when a later option shares it.
+    # An abbreviation that works today would break when a later option shares it. demo was
+    # released with them.
     command = commands.add_parser(
         name, help=summary, description=summary, allow_abbrev=name == "demo"
     )
@@ -54,7 +56,9 @@ def _add_check(check: Any) -> None:
     effort.add_argument(
         "--effort", choices=EXAMPLES, default="normal", help=f"cases a row: {counts}"
     )
-    effort.add_argument("--examples", type=_positive, metavar="N", help="cases a row, as a number")
+    effort.add_argument(
+        "--examples", type=partial(_count, least=1), metavar="N", help="cases a row, as a number"
+    )
     add("--seed", type=int, default=0, help="another seed gives other cases (default: 0)")
     add("--against", metavar="NAME", help="check scipy, cupy, torch or module:function instead")
     add("--method", choices=("auto", "vendor"), default="auto", help="gpulinalg's own method")
@@ -65,6 +69,7 @@ def _add_check(check: Any) -> None:
         help="with --against, also demand alpha_zero, overlap, errors or odd_inputs (default: all)",
     )
     add("--matrices-only", action="store_true", help="leave out vectors and batches")
+    add("--skip-empty", action="store_true", help="leave out sizes of 0")
     add(
         "--save",
         default="gpulinalg-failures",
@@ -88,14 +93,25 @@ def _add_verify(routines: Any) -> None:
         meaning = f"use {name.upper()} as it is, transposed, or conjugated and transposed"
         gemm.add_argument(f"--trans{name}", type=str.upper, choices=list("NTC"), help=meaning)
 
-    for command, each in ((trtri, ""), (gemm, ". Give it twice if A and B differ")):
-        for name, meaning, details in (
-            ("shape", "of a plain list of values", {"type": _shape, "metavar": "ROWSxCOLUMNS"}),
-            ("order", "of such a list: by rows, or by columns as in Fortran", _among("C", "F")),
-            ("decimal", "the mark, where a text file is ambiguous", _among("point", "comma")),
-            ("key", "which array of an .npz file", {"metavar": "NAME"}),
-        ):
-            command.add_argument(f"--{name}", action="append", help=meaning + each, **details)
+    file_options: list[tuple[str, str, dict[str, Any]]] = [
+        (
+            "shape",
+            "the file is a plain list of values",
+            {"type": _shape, "metavar": "ROWSxCOLUMNS"},
+        ),
+        ("order", "that list runs along rows, or down columns as in Fortran", _among("C", "F")),
+        ("decimal", "the mark, where a text file is ambiguous", _among("point", "comma")),
+        ("key", "which array of an .npz file", {"metavar": "NAME"}),
+        ("skip-rows", "lines of text before the matrix", {"type": _count, "metavar": "N"}),
+        ("skip-columns", "fields of text before each row", {"type": _count, "metavar": "N"}),
+    ]
+    gemm.epilog = "An option about files holds for both. For one, add -a or -b, as in --shape-a."
+    for name, meaning, details in file_options:
+        for command in (trtri, gemm):
+            command.add_argument(f"--{name}", help=meaning, **details)
+        for which in "ab":
+            gemm.add_argument(f"--{name}-{which}", help=argparse.SUPPRESS, **details)
+    for command in (trtri, gemm):
         command.add_argument("--dtype", choices=_TYPES, help="compute in this type")
 
 
@@ -103,9 +119,9 @@ def _among(*choices: str) -> dict[str, Any]:
     return {"choices": choices, "type": str.upper if choices[0].isupper() else str.lower}
 
 
-def _positive(text: str) -> int:
-    if not re.fullmatch(r"0*[1-9][0-9]{0,8}", text):
-        raise argparse.ArgumentTypeError(f"{text!r} is not a count from 1 to 999999999")
+def _count(text: str, least: int = 0) -> int:
+    if not re.fullmatch("[0-9]{1,6}", text) or int(text) < least:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a count from {least} to 999999")
     return int(text)
 
 

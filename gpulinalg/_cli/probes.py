@@ -39,6 +39,9 @@ def _attempt(examination: Callable[..., Facts], *arguments: Any) -> Facts:
         return _trouble(error.cause, error.cure)
     except (gl.LibraryError, MemoryError) as error:
         return _trouble(str(error), "See nvidia-smi for the GPU's free memory and other users.")
+    except ImportError as error:
+        cure = "Reinstall that package. The CPU device needs SciPy, and a GPU cuda-python."
+        return _trouble(f"ImportError: {error}".rstrip(".") + ".", cure)
     except Exception as error:
         return _trouble(f"{type(error).__name__}: {error}".rstrip(".") + ".", _REINSTALL)
 
@@ -47,6 +50,7 @@ def ask(probe: str, *arguments: str) -> Facts:
     """The probe's facts, with "trouble" if it did not finish."""
     command = [
         sys.executable,
+        "-P",
         "-c",
         _CHILD,
         json.dumps(list(map(str, sys.path))),
@@ -65,7 +69,8 @@ def ask(probe: str, *arguments: str) -> Facts:
         return dict(json.loads(answer))
     code, printed = child.returncode, child.stderr.decode(errors="replace").strip().splitlines()
     ending = (signal.strsignal(-code) if code < 0 else None) or f"exit status {code}"
-    return _trouble(f"The process died ({'; '.join([ending, *printed[-1:]])}).", _REINSTALL)
+    cure = "If nvidia-smi fails too, reinstall the driver." if probe == "driver" else _REINSTALL
+    return _trouble(f"The process died ({'; '.join([ending, *printed[-1:]])}).", cure)
 
 
 def answer(probe: str, *arguments: str) -> None:
@@ -82,12 +87,12 @@ def _loaded_files() -> list[str]:
 
 def _driver() -> Facts:
     count, reason = selection.gpu_census()
-    if not count:
+    if not count and "shows no GPU" not in reason:
         return {"gpus": [], "reason": reason}
     from gpulinalg._backends.cuda import inventory
 
     gpus = [{"device": f"cuda:{at}", **_attempt(inventory.gpu_facts, at)} for at in range(count)]
-    return {"cuda": inventory.supported_cuda(), "gpus": gpus}
+    return {"cuda": inventory.supported_cuda(), "gpus": gpus, "reason": reason}
 
 
 def _library(title: str) -> Facts:

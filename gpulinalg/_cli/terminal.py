@@ -1,9 +1,12 @@
 """Printing. Text from users' files and code never reaches a terminal as a control sequence."""
 
+import ctypes
 import json
 import math
+import os
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, redirect_stdout
 from typing import Any
 
 import gpulinalg as gl
@@ -19,6 +22,22 @@ def say(text: str = "") -> None:
 
 def complain(text: str) -> None:
     print(printable(text), file=sys.stderr)
+
+
+@contextmanager
+def output_to_stderr() -> Iterator[None]:
+    """Also what C code prints, as cuBLAS does when it refuses an argument."""
+    sys.stdout.flush()
+    kept = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        if os.name == "posix":
+            ctypes.CDLL(None).fflush(None)
+        os.dup2(kept, 1)
+        os.close(kept)
 
 
 def print_json(report: dict[str, Any]) -> None:

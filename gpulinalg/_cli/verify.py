@@ -1,63 +1,37 @@
-"""`gpulinalg verify`: a user's own matrices, on the device and on the CPU."""
+"""`gpulinalg verify`: takes a user's files to the trials, and reports."""
 
 import argparse
 import math
-from collections.abc import Callable
-from dataclasses import asdict, dataclass
-from typing import Any
+from dataclasses import asdict
 
 import numpy as np
 
 import gpulinalg as gl
-from gpulinalg._cli import files, terminal
+from gpulinalg._cli import files, terminal, trials
 from gpulinalg._cli.options import device_of
-from gpulinalg._dtypes import DType, HostArray, check_conversion, compute_type
+from gpulinalg._dtypes import BLAS_TYPES, DType, HostArray, check_conversion, compute_type, native
 from gpulinalg._ops.arguments import refusal
 from gpulinalg.conformance import oracles
-from gpulinalg.conformance._product_cases import as_flagged
+from gpulinalg.conformance._buffers import as_flagged
 
 
-@dataclass
-class _Run:
-    device: str
-    method: str
-    routine: str
-    ratio: float
-    difference: float  # from the CPU's result, over its largest value
-    passed: bool
-    excused: bool = False
-
-
-@dataclass
-class _Findings:
-    job: str
-    limit: float
-    runs: list[_Run]
-    notes: list[str]
-    overflowed: bool
-    condition: float | None = None
-
-
-def _read(options: argparse.Namespace) -> list[files.Matrix]:
-    count, given = len(options.files), {}
-    for name in ("shape", "order", "decimal", "key"):
-        values = getattr(options, name) or [None]
-        if len(values) > count:
-            problem = f"--{name} is given {len(values)} times, for {count} file(s)"
-            raise refusal("verify", name, len(values), problem, "Give it once a file at most")
-        given[name] = values * (count // len(values))
-    return [
-        files.read(path, files.Hints(shape, order, decimal, key, options.routine == "trtri"))
-        for path, shape, order, decimal, key in zip(options.files, *given.values(), strict=True)
-    ]
+def _read(options: argparse.Namespace, path: str, which: str) -> files.Matrix:
+    hints = {}
+    for name in set(files.Hints._fields) - {"square"}:
+        own = getattr(options, f"{name}_{which}", None)
+        hints[name] = getattr(options, name) if own is None else own
+    return files.read(path, files.Hints(**hints, square=options.routine == "trtri"))
 
 
 def _working_type(matrices: list[files.Matrix], requested: str | None) -> DType:
-    if requested is None:
-        return np.result_type(*(compute_type(x.path, x.values.dtype) for x in matrices))
-    for matrix in matrices:
-        check_conversion(matrix.path, matrix.values.dtype, np.dtype(requested), explicit=True)
-    return np.dtype(requested)
+    for path, values, _ in matrices:
+        if requested:
+            check_conversion(path, values.dtype, np.dtype(requested), explicit=True)
+        elif values.dtype.kind in "fc" and native(values.dtype) not in BLAS_TYPES:
+            raise gl.DTypeError(f"{path}: it holds {values.dtype}. Choose a type with --dtype.")
+    return np.dtype(
+        requested or np.result_type(*(compute_type("", x.values.dtype) for x in matrices))
+    )
 
 
 def _converted(path: str, values: HostArray, dtype: DType) -> HostArray:
@@ -70,87 +44,51 @@ def _converted(path: str, values: HostArray, dtype: DType) -> HostArray:
     return converted
 
 
-def _run_everywhere(
-    device: gl.Device,
-    compute: Callable[[str], HostArray],
-    ratio: Callable[[HostArray], float],
-    limit: float,
-) -> tuple[list[_Run], HostArray]:
-    """The runs, and the CPU's result. Those that reach the same routine run once."""
-    runs: dict[tuple[str, str], _Run] = {}
-    on_cpu = None
-    for place, method in (("cpu", "vendor"), (str(device), "vendor"), (str(device), "auto")):
-        with gl.device(place), gl.profile() as profile:
-            result = compute(method)
-        on_cpu = result if on_cpu is None else on_cpu
-        routine = profile.calls[0].routine
-        if (place, routine) in runs:
-            runs[place, routine].method = "both" if method == "auto" else method
-            continue
-        difference = float(abs(result - on_cpu).max() / (abs(on_cpu).max() or 1))
-        found = ratio(result)
-        runs[place, routine] = _Run(place, method, routine, found, difference, found < limit)
-    assert on_cpu is not None
-    return list(runs.values())[::-1], on_cpu
-
-
-def _trtri(device: gl.Device, matrix: files.Matrix, options: argparse.Namespace) -> _Findings:
-    lower, unit, values = options.lower, options.unit_diagonal, matrix.values
-    n, columns = values.shape
-    if n != columns:
-        side = math.isqrt(values.size)
+def _not_square(matrix: files.Matrix) -> Exception:
+    (rows, columns), size = matrix.values.shape, matrix.values.size
+    side, packed = math.isqrt(size), math.isqrt(2 * size)
+    fix = "Only a square matrix has an inverse"
+    if side**2 == size:
         fix = f"If it is a wrapped list, add --shape {side}x{side} and --order"
-        fix = fix if side**2 == values.size else "Only a square matrix has an inverse"
-        raise refusal(matrix.path, "file", matrix.path, f"the matrix is {n} x {columns}", fix)
+    elif min(rows, columns) == 1 and packed * (packed + 1) == 2 * size:
+        fix = f"If it is a packed triangle with n = {packed}, save it in full"
+    elif columns == 2 * rows:
+        fix = "If those are real and imaginary parts, write them as (re,im)"
+    elif abs(rows - columns) == 1:
+        fix = "If a header or an index was read, add --skip-rows or --skip-columns"
+    elif columns == 3:
+        fix = "If each line is a row, a column and a value, add a Matrix Market header"
+    return refusal(matrix.path, "file", matrix.path, f"the matrix is {rows} x {columns}", fix)
+
+
+def _trtri(matrix: files.Matrix, options: argparse.Namespace) -> tuple[str, trials.Findings]:
+    lower, unit, values = options.lower, options.unit_diagonal, matrix.values
+    if values.shape[0] != values.shape[1]:
+        raise _not_square(matrix)
     dtype = _working_type([matrix], options.dtype)
     a = _converted(matrix.path, oracles.triangle(values, lower=lower, unit_diagonal=unit), dtype)
     if not a.diagonal().all():
         index = int(np.argmin(a.diagonal() != 0))
+        zero = f"underflows in {dtype}" if values[index, index] else "is zero"
         raise gl.SingularMatrixError(
             f"{matrix.path}: the matrix is singular, and has no inverse on any device. Its "
-            f"diagonal is zero in row {index + 1} (index {index}).",
+            f"diagonal {zero} in row {index + 1} (index {index}).",
             index=index,
         )
-    runs, inverse = _run_everywhere(
-        device,
-        lambda method: gl.trtri(a, lower=lower, unit_diagonal=unit, method=method),
-        lambda x: oracles.inverse_ratio(x, a),
-        oracles.INVERSE_LIMIT,
+    findings = trials.inverse(device_of(options), a, lower, unit)
+    own, other = ("lower", "upper") if lower else ("upper", "lower")
+    used, ignored = (
+        np.nan_to_num(np.tril(x, -1)).any() for x in (values, values.T)[:: 1 if lower else -1]
     )
-    condition = math.prod(float(abs(x).sum(axis=0, dtype=float).max()) for x in (a, inverse))
-    names, notes = ("lower", "upper") if lower else ("upper", "lower"), []
-    used, other = (np.tril(values, -1), np.triu(values, 1))[:: 1 if lower else -1]
-    if other.any() and not used.any():
-        notes.append(
-            f"The {names[0]} triangle is zero off the diagonal, and the {names[1]} is not. "
-            f"Did you mean --{names[1]}, or does the file list columns (--order F)?"
-        )
-    elif other.any():
-        notes.append(f"The {names[1]} triangle is not zero. It was ignored.")
-    digits, overflowed = np.finfo(dtype).precision + 1, not np.isfinite(inverse).all()
-    if condition * n * np.finfo(dtype).eps >= 1 and not overflowed:
-        notes.append(
-            f"The condition number is near the limit of {dtype}. The inverse may have few correct "
-            "digits on any device, and the ratio cannot show that."
-        )
-    elif condition > 1e3 and not overflowed:
-        lost = round(math.log10(condition))
-        notes.append(f"This conditioning can cost any method {lost} of its {digits} digits.")
-    for run in runs:
-        if run.device != "cpu" and run.method == "vendor" and not run.passed:
-            run.excused = run.ratio < condition
-            if run.excused:
-                notes.append(
-                    f"{run.routine} loses digits on ill-conditioned triangles such as this one. "
-                    "That is how it works, and no fault of the GPU. Use method='auto'."
-                )
-    job = f"trtri of the {'unit ' * unit}{names[0]} triangle, n = {n}, in {dtype}"
-    return _Findings(job, oracles.INVERSE_LIMIT, runs, notes, overflowed, condition)
+    if ignored and not used:
+        note = f"The {own} triangle is only a diagonal. Did you mean --{other}?"
+        findings.notes.insert(0, note)
+    elif ignored:
+        findings.notes.append(f"The {other} triangle is not zero. It was ignored.")
+    return f"trtri of the {'unit ' * unit}{own} triangle, n = {len(a)}, in {dtype}", findings
 
 
-def _gemm(
-    device: gl.Device, matrices: list[files.Matrix], options: argparse.Namespace
-) -> _Findings:
+def _gemm(matrices: list[files.Matrix], options: argparse.Namespace) -> tuple[str, trials.Findings]:
     dtype, flags = _working_type(matrices, options.dtype), (options.transa, options.transb)
     a, b = (
         as_flagged(flag or "N", _converted(matrix.path, matrix.values, dtype))
@@ -167,50 +105,49 @@ def _gemm(
             f"the product would be {m} x {n}, past the limit of {files.MOST_ELEMENTS:,} elements"
         )
         raise refusal("verify gemm", "files", (m, n), problem, "Verify a block of it")
-    runs, product = _run_everywhere(
-        device,
-        lambda method: gl.gemm(a, b, method=method),
-        lambda result: oracles.product_ratio(result, a, b),
-        oracles.PRODUCT_LIMIT,
-    )
     job = f"gemm with m = {m}, n = {n}, k = {k}, in {dtype}"
-    return _Findings(job, oracles.PRODUCT_LIMIT, runs, [], not np.isfinite(product).all())
+    return job, trials.product(device_of(options), a, b)
 
 
-def _verdict(findings: _Findings) -> tuple[bool, str]:
-    failed = [run for run in findings.runs if not (run.passed or run.excused)]
+def _verdict(findings: trials.Findings, device: gl.Device) -> tuple[bool, str]:
     if findings.overflowed:
-        return False, "FAILED. The result overflows, on the CPU too. Scale the data."
-    if failed:
-        culprits = " and ".join(f"{run.routine} on {run.device}" for run in failed)
-        return False, f"FAILED. The error of {culprits} is past rounding. Run gpulinalg doctor."
+        return False, "FAILED. The result overflows its type, on the CPU too."
+    if problems := [run.problem for run in findings.runs if run.problem]:
+        return False, f"FAILED. {' '.join(problems)} Run gpulinalg doctor."
     but = ", apart from the vendor's known loss" * any(run.excused for run in findings.runs)
-    return True, f"Passed. The results are right to within rounding{but}."
+    alone = " No GPU was tested." * (device == "cpu")
+    return True, f"Passed. The results are right to within rounding{but}.{alone}"
+
+
+def _say_read(matrix: files.Matrix) -> None:
+    """The corners show most ways in which a file can be misunderstood."""
+    values = matrix.values
+    terminal.say(f"Read {matrix.path}: {len(values)} x {values.shape[1]}, {values.dtype}")
+    top, bottom = (f"{values[row, 0]:.6g} ... {values[row, -1]:.6g}" for row in (0, -1))
+    for line in (f"The first row is {top}, and the last {bottom}.", *matrix.notes):
+        terminal.say(f"  {line}")
 
 
 def run(options: argparse.Namespace) -> bool:
-    matrices, device = _read(options), device_of(options)
+    matrices = [_read(options, *file) for file in zip(options.files, "ab", strict=False)]
     with np.errstate(all="ignore"):
-        if options.routine == "trtri":
-            findings = _trtri(device, matrices[0], options)
-        else:
-            findings = _gemm(device, matrices, options)
-    passed, verdict = _verdict(findings)
-    inputs: list[dict[str, Any]] = [
-        {"path": x.path, "shape": x.values.shape, "dtype": x.values.dtype.name, "notes": x.notes}
-        for x in matrices
-    ]
+        is_trtri = options.routine == "trtri"
+        job, findings = _trtri(matrices[0], options) if is_trtri else _gemm(matrices, options)
+    device = device_of(options)
+    passed, verdict = _verdict(findings, device)
     if options.json:
-        facts = {**terminal.device_facts(device), "files": inputs, **asdict(findings)}
-        terminal.print_json({**facts, "passed": passed, "verdict": verdict})
+        inputs = [
+            {"path": path, "shape": values.shape, "dtype": values.dtype.name, "notes": notes}
+            for path, values, notes in matrices
+        ]
+        facts = {**terminal.device_facts(device), "routine": options.routine, "job": job}
+        results = {**asdict(findings), "passed": passed, "verdict": verdict}
+        terminal.print_json({**facts, "files": inputs, **results})
         return passed
     terminal.say_device(device)
     for matrix in matrices:
-        size = " x ".join(map(str, matrix.values.shape))
-        terminal.say(
-            " ".join([f"Read {matrix.path}: {size}, {matrix.values.dtype}.", *matrix.notes])
-        )
-    terminal.say(f"Job: {findings.job}")
+        _say_read(matrix)
+    terminal.say(f"Job: {job}")
     terminal.print_table(
         ("Device", "Method", "Routine"),
         ("Error ratio", "Limit", "From CPU"),
@@ -218,7 +155,7 @@ def run(options: argparse.Namespace) -> bool:
             (
                 *(run.device, run.method, run.routine),
                 *(f"{run.ratio:.3g}", f"{findings.limit:g}", f"{run.difference:.1e}"),
-                "ok" if run.passed else "note" if run.excused else "FAILED",
+                "FAILED" if run.problem else "note" if run.excused else "ok",
             )
             for run in findings.runs
         ),

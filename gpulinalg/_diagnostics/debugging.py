@@ -9,8 +9,7 @@ from contextlib import contextmanager
 from gpulinalg import _tracing
 from gpulinalg._backends import selection
 from gpulinalg._backends.view import Memory
-from gpulinalg._diagnostics.guards import GUARD_BYTES, GuardedMemory
-from gpulinalg._diagnostics.profiling import listed
+from gpulinalg._diagnostics.guards import GUARD_BYTES, GuardedMemory, Guards
 from gpulinalg.errors import DeviceError
 
 _RESTART = "The process must restart. compute-sanitizer can show the faulty line of a kernel."
@@ -29,9 +28,8 @@ class _Debugger(_tracing.Watcher):
 
     def __init__(self) -> None:
         self.take_new_lock()
-        self._guarded: weakref.WeakSet[GuardedMemory] = weakref.WeakSet()
+        self._guards: dict[weakref.ref[Memory], Guards] = {}
         self._latest = ""  # the call that is running, or that ran last
-        self._temporaries: list[Memory] = []
         self._fault = ""
 
     def take_new_lock(self) -> None:
@@ -49,21 +47,22 @@ class _Debugger(_tracing.Watcher):
             finally:
                 routines = [step for step in trace.steps if not step.nbytes]
                 reached = "".join(
-                    f" It ran {step.routine}({listed(step.arguments)})." for step in routines[-1:]
+                    f" It ran {step.routine}({_tracing.listed(step.arguments)})."
+                    for step in routines[-1:]
                 )
-                try:
-                    self._inspect(f"The call {self._latest}", _OUR_STRAY_WRITE, reached)
-                finally:
-                    self._temporaries.clear()
+                self._inspect(f"The call {self._latest}", _OUR_STRAY_WRITE, reached)
 
     def guard(self, whole: Memory, nbytes: int, purpose: str) -> Memory:
+        memory: Memory = GuardedMemory(whole)
         with _tracing.call("an allocation"), _tracing.paused():
             owner = f"{purpose} of {nbytes:,} bytes, made by {self._latest}"
-            memory = GuardedMemory(whole, nbytes, owner)
-            self._guarded.add(memory)
-            # Kept until the call has been inspected.
-            self._temporaries.append(memory)
+            self._guards[weakref.ref(memory, self._dropped)] = Guards(whole, nbytes, owner)
         return memory
+
+    def _dropped(self, memory: "weakref.ref[Memory]") -> None:
+        """While debugging goes on, dropped memory waits for one last inspection."""
+        if self not in _tracing.active:
+            self._guards.pop(memory, None)
 
     def _inspect(self, culprit: str, advice: str, detail: str = "") -> None:
         for backend in list(selection.opened.values()):
@@ -73,8 +72,12 @@ class _Debugger(_tracing.Watcher):
                     f"gl.debug: {culprit} made {backend.name} fault with {status}.{detail}"
                 )
                 raise DeviceError(self._fault, _RESTART)
+        damage = []
         with _tracing.paused():
-            damage = [place for memory in list(self._guarded) for place in memory.damage()]
+            for memory, guards in self._guards.copy().items():
+                if memory() is None:
+                    self._guards.pop(memory, None)
+                damage += guards.damage()
         if damage:
             raise DeviceError(f"gl.debug: {culprit} wrote {', and '.join(damage)}.{detail}", advice)
 

@@ -2,45 +2,54 @@
 
 import numpy as np
 
+from gpulinalg._backends.protocol import Rows
 from gpulinalg._backends.view import Memory, View
-from gpulinalg._ops import copies, transfers
+from gpulinalg._ops import copies
 
 GUARD_BYTES = 16384
 # Not a NaN, because arithmetic on a NaN can write the same bits back.
 _GUARD = 0xA5
+_WHOLE_GUARD = bytes([_GUARD]) * GUARD_BYTES
+_ONE_GUARD = Rows(1, GUARD_BYTES, GUARD_BYTES, GUARD_BYTES)
 _NAN = 0xFF  # in every floating-point type
 
 
 class GuardedMemory(Memory):
-    """The inner part of `whole`. `owner` says what it is, for a message.
+    """The part between the guards.
 
-    It has no finalizer, so a weak reference can never hand another thread memory that is going.
+    It has no finalizer, so its end can be seen by weak reference while the memory is still whole.
     """
 
-    def __init__(self, whole: Memory, nbytes: int, owner: str) -> None:
+    def __init__(self, whole: Memory) -> None:
         self.backend, self.usage, self.ptr = whole.backend, whole.usage, whole.ptr + GUARD_BYTES
         self._whole = whole
-        self._nbytes = nbytes
-        self._owner = owner
-        copies.fill(self._bytes(-GUARD_BYTES, nbytes + 2 * GUARD_BYTES), _GUARD)
-        copies.fill(self._bytes(0, nbytes), _NAN)
 
     @property
     def whole(self) -> Memory:
         return self._whole
 
-    def _bytes(self, offset: int, count: int) -> View:
-        return View(self, self.ptr + offset, (count,), (1,), np.dtype("uint8"))
+
+class Guards:
+    """Those around the middle `nbytes` of `whole`. `owner` says what that is, for a message."""
+
+    def __init__(self, whole: Memory, nbytes: int, owner: str) -> None:
+        def part(offset: int, count: int) -> View:
+            return View(whole, whole.ptr + offset, (count,), (1,), np.dtype("uint8"))
+
+        self._owner = owner
+        self._front, self._back = part(0, GUARD_BYTES), part(GUARD_BYTES + nbytes, GUARD_BYTES)
+        copies.fill(part(0, nbytes + 2 * GUARD_BYTES), _GUARD)
+        copies.fill(part(GUARD_BYTES, nbytes), _NAN)
 
     def damage(self) -> list[str]:
         """What was overwritten. The guards are then whole again, so each write is told once."""
-        found = []
-        for offset, side in ((-GUARD_BYTES, "before the start"), (self._nbytes, "past the end")):
-            guard = self._bytes(offset, GUARD_BYTES)
-            changed = transfers.to_host(guard) != _GUARD
-            if changed.any():
+        found, seen = [], np.empty(GUARD_BYTES, np.uint8)
+        for guard, side in ((self._front, "before the start"), (self._back, "past the end")):
+            guard.backend.download(seen, guard, _ONE_GUARD)
+            if seen.tobytes() != _WHOLE_GUARD:
                 copies.fill(guard, _GUARD)
-                reach = np.flatnonzero(changed[::-1] if offset < 0 else changed)[-1] + 1
+                outwards = seen[::-1] if guard is self._front else seen
+                reach = np.flatnonzero(outwards != _GUARD)[-1] + 1
                 extent = f"{'at least' if reach > GUARD_BYTES - 16 else 'up to'} {reach:,} bytes"
                 found.append(f"{extent} {side} of {self._owner}")
         return found

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from gpulinalg import _tracing
-from gpulinalg._tracing import Step, Trace
+from gpulinalg._tracing import Step, Trace, listed
 
 _COPIES = ("upload", "download", "copy")
 _HEADINGS = ("Call", "Routine", "Arguments", "Copies", "Device ms")
@@ -42,10 +42,6 @@ class Call:
     copies: tuple[Copy, ...]
     device: str
     place: str
-
-
-def listed(arguments: dict[str, Any]) -> str:
-    return ", ".join(f"{name}={value}" for name, value in arguments.items())
 
 
 def _seconds(step: Step) -> float:
@@ -132,7 +128,9 @@ class Profile:
             )
             for call in calls[:_MOST_ROWS_SHOWN]
         ]
-        devices = " and ".join(sorted({call.device for call in calls})) or "any device"
+        devices = (
+            " and ".join(sorted({call.device for call in calls})) or "any device, from this thread"
+        )
         shown = f" (the first {len(rows)} are shown)" if len(rows) < len(calls) else ""
         copying = sum(copy.seconds for call in calls for copy in call.copies)
         return rows, (

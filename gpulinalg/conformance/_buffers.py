@@ -56,3 +56,9 @@ def draw_buffer(draw: st.DrawFn, matrices: HostArray, options: Options) -> Buffe
 def draw_flag(draw: st.DrawFn, letters: str, options: Options) -> str:
     letter: str = draw(among(*letters))
     return letter.lower() if "odd_inputs" in options.demands and draw(one_in(4)) else letter
+
+
+def as_flagged(flag: str, matrices: HostArray) -> HostArray:
+    """op(matrices). It is its own inverse."""
+    flag = flag.upper()
+    return matrices if flag == "N" else matrices.mT.conj() if flag == "C" else matrices.mT

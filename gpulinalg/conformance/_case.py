@@ -13,7 +13,7 @@ _MOST_VALUES_SHOWN = 16
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Case:
-    """A call of `routine`. `arguments` holds its values by name, in the signature's order.
+    """A call of `routine`, from a strategy or a failure. `arguments` holds its values by name.
 
     Arrays there are plain NumPy copies. `lay_out` gives them as the routine gets them.
     """
@@ -39,6 +39,10 @@ class Case:
                 stored[name] = Stored(self.arguments[name], storage)
                 placed[name] = stored[name].view
         return placed, stored
+
+    def _is_empty(self) -> bool:
+        sizes = [self.arguments.get(name, 1) for name in ("m", "n", "k", "batch_count")]
+        return 0 in sizes or any(not self.arguments[name].size for name in self._storages)
 
     def __repr__(self) -> str:
         listed = (

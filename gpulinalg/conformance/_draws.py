@@ -14,9 +14,10 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 from hypothesis import strategies as st
 
-from gpulinalg._dtypes import BLAS_TYPES, DType, HostArray, requested_type
+from gpulinalg._dtypes import BLAS_TYPES, DType, HostArray
 from gpulinalg._layout import Order
 from gpulinalg._ops import arguments
+from gpulinalg.conformance._case import Case
 from gpulinalg.conformance._storage import Storage
 from gpulinalg.conformance._values import DTYPES
 from gpulinalg.errors import DTypeError
@@ -37,22 +38,29 @@ class Options:
     demands: frozenset[str] = frozenset()
     on_device: bool | None = False  # None: either, for each operand
     matrices_only: bool = False
+    skip_empty: bool = False
 
     @classmethod
     def of(
-        cls, label: str, dtypes: Any, strict: Strict, on_device: bool | None, matrices_only: bool
+        cls, label: str, dtypes: Any, strict: Strict, on_device: bool | None, **switches: bool
     ) -> "Options":
         """From a user's arguments, which are checked."""
         if on_device is not None:
             on_device = arguments.switch(label, "on_device", on_device)
-        matrices_only = arguments.switch(label, "matrices_only", matrices_only)
-        return cls(_types(label, dtypes), _demands(label, strict), on_device, matrices_only)
+        switches = {name: arguments.switch(label, name, on) for name, on in switches.items()}
+        return cls(_types(label, dtypes), _demands(label, strict), on_device, **switches)
+
+    def allows(self, case: Case) -> bool:
+        return not (self.skip_empty and case._is_empty())
 
 
 def _types(label: str, dtypes: Any) -> tuple[DType, ...]:
     several = isinstance(dtypes, Iterable) and not isinstance(dtypes, str)
     listed = DTYPES if dtypes is None else dtypes if several else [dtypes]
-    chosen = tuple(dict.fromkeys(requested_type(label, dtype) for dtype in listed))
+    try:
+        chosen = tuple(dict.fromkeys(np.dtype(dtype) for dtype in listed))
+    except (TypeError, ValueError):
+        chosen = ()
     if not chosen or not set(chosen) <= set(BLAS_TYPES):
         raise DTypeError(f"{label}: dtypes must be among {', '.join(map(str, DTYPES))}.")
     return chosen

@@ -21,7 +21,7 @@ class Landmark(NamedTuple):
 class Verdict(NamedTuple):
     ratio: float = 0.0
     reason: str = ""  # empty if the case passed
-    inaccurate: bool = False  # A finite ratio past its limit is all that is wrong.
+    excusable: bool = False  # as the known loss of the vendor's routine
 
 
 class Family(NamedTuple):

@@ -2,17 +2,17 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 from hypothesis import strategies as st
 
 from gpulinalg._backends.cuda.kernels.tall_plan import MAX_REAL_WIDTH, MIN_ROWS, parts_of
-from gpulinalg._dtypes import BLAS_TYPES, DType, HostArray
+from gpulinalg._dtypes import BLAS_TYPES, FLOAT32, DType, HostArray
 from gpulinalg._layout import Shape
 from gpulinalg.conformance import _draws as draws
-from gpulinalg.conformance._buffers import Buffer, draw_buffer, draw_flag, packed
+from gpulinalg.conformance._buffers import Buffer, as_flagged, draw_buffer, draw_flag, packed
 from gpulinalg.conformance._case import Case
 from gpulinalg.conformance._draws import Options, among, one_in, weighted
 from gpulinalg.conformance._family import Landmark
@@ -21,7 +21,16 @@ from gpulinalg.conformance._values import powers_of_two, random, sentinels
 
 # Both sides of the height at which our kernels start, and of their tiles' edges.
 HEIGHTS = [MIN_ROWS + extra for extra in (*draws.edges(0, 64, 128, 256), 1000, 4097)]
-_LONGEST_SUM = 1_100_003
+# The count, m, n and k that every check includes: an empty sum, a product large enough for tensor
+# cores, a very long sum, and axes past the 65,535 blocks of a CUDA grid.
+_LANDMARKS = [
+    (1, 3, 2, 0),
+    (1, 512, 544, 880),
+    (1, 2, 1, 1_100_003),
+    (1, 70_001, 2, 3),
+    (1, 2, 70_001, 3),
+    (65_537, 1, 1, 1),
+]
 
 
 def widths(dtype: DType) -> st.SearchStrategy[int]:
@@ -114,12 +123,6 @@ def gemm_cases(draw: st.DrawFn, dtype: DType, options: Options) -> Case:
     return Case("gemm", {**arguments, "out": arrays.get("out")}, storages, exact, raises=raises)
 
 
-def as_flagged(flag: str, matrices: HostArray) -> HostArray:
-    """op(matrices). It is its own inverse."""
-    flag = flag.upper()
-    return matrices if flag == "N" else matrices.mT.conj() if flag == "C" else matrices.mT
-
-
 def _blas_case(
     flags: tuple[str, str],
     sizes: tuple[int, int, int],
@@ -167,29 +170,31 @@ def blas_gemm_cases(draw: st.DrawFn, dtype: DType, options: Options, batched: bo
     return case
 
 
-def _long_terms(dtype: DType, k: int) -> tuple[HostArray, HostArray]:
-    """No term is zero, so none can be dropped unseen."""
-    rng = np.random.default_rng(0)
-    a, b = (np.where(rng.random((k, width)) < 0.5, -1, 1).astype(dtype) for width in (2, 1))
-    return a.T, b
+def _landmark_case(
+    dtype: DType, options: Options, form: str, sizes: tuple[int, ...], most: int
+) -> Case:
+    """Exact, with no size over `most`. No term is zero, so none can be dropped unseen."""
+    count, m, n, k = (min(size, most) for size in sizes)
+    rng, on_device = np.random.default_rng(0), options.on_device is not False
+    a, b, c = (
+        (rng.integers(0, 2, (count, rows, columns * parts_of(dtype)), np.int8) * 2 - 1)
+        .astype(BLAS_TYPES[dtype].real)
+        .view(dtype)
+        for rows, columns in ((m, k), (k, n), (m, n))
+    )
+    # Integers that the next lower precision cannot hold, if their sums stay exact in this one.
+    a *= 2**25 + 1 if BLAS_TYPES[dtype].real != FLOAT32 else 2**12 + 1 if k < 1000 else 1
+    if form == "gemm":
+        arguments = {"a": a[0], "b": b[0], "alpha": -1, "beta": 2, "out": c[0]}
+        storage = Storage(on_device, "F", margins=(1, 0))
+        return Case("gemm", arguments, dict.fromkeys(("a", "b", "out"), storage), exact=True)
+    buffers = [packed(matrices, on_device, pad=1) for matrices in (a.mT, b, c)]
+    batch = count if form == "batched" else None
+    return _blas_case(("T", "N"), (m, n, k), (-1, 2), buffers, batch, exact=True)
 
 
-def gemm_landmarks(dtype: DType, options: Options) -> Iterator[Landmark]:
-    def long_sum(k: int) -> Case:
-        a, b = _long_terms(dtype, k)
-        storage = Storage(options.on_device is not False, "F")
-        arguments = {"a": a, "b": b, "alpha": 1, "beta": 0, "out": None}
-        return Case("gemm", arguments, {"a": storage, "b": storage}, exact=True)
-
-    yield Landmark(long_sum, _LONGEST_SUM)
-
-
-def blas_gemm_landmarks(
-    dtype: DType, options: Options, batched: bool = False
-) -> Iterator[Landmark]:
-    def long_sum(k: int) -> Case:
-        matrices = (*_long_terms(dtype, k), sentinels((2, 1), dtype))
-        buffers = [packed(x[None], options.on_device is not False) for x in matrices]
-        return _blas_case(("N", "N"), (2, 1, k), (1, 0), buffers, 1 if batched else None, True)
-
-    yield Landmark(long_sum, _LONGEST_SUM)
+def landmarks(dtype: DType, options: Options, form: str = "gemm") -> Iterator[Landmark]:
+    """`form` is "gemm", "blas" or "batched"."""
+    for sizes in _LANDMARKS:
+        if sizes[0] == 1 or form == "batched":
+            yield Landmark(partial(_landmark_case, dtype, options, form, sizes), max(sizes))

@@ -1,5 +1,6 @@
 """Judging a product, and saying what a wrong one looks like."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -7,10 +8,10 @@ import numpy as np
 from gpulinalg._dtypes import BLAS_TYPES, FLOAT32, HostArray
 from gpulinalg._ops.product_plan import result_shape
 from gpulinalg.conformance import oracles
-from gpulinalg.conformance._buffers import matrices_in
+from gpulinalg.conformance._buffers import as_flagged, matrices_in
 from gpulinalg.conformance._case import Case
 from gpulinalg.conformance._family import Verdict, element, first_of
-from gpulinalg.conformance._product_cases import as_flagged
+from gpulinalg.conformance._rounding import element_ratios, reference_product
 from gpulinalg.conformance._values import differs
 
 
@@ -54,43 +55,50 @@ def written_by_blas_gemm(case: Case) -> HostArray:
 
 
 def _judge(product: _Product, result: HostArray, exact: bool, ours: bool) -> Verdict:
-    ratios = oracles.product_ratios(result, *product, random_data=ours)
+    ratios = element_ratios(result, *product, random_data=ours)
     ratio = float(ratios.max(initial=0))
     if ratio < oracles.PRODUCT_LIMIT and not (exact and ratio):
         return Verdict(ratio)
     wrong = ratios > 0 if exact else ratios >= oracles.PRODUCT_LIMIT
-    at, reference = first_of(ratios == ratio), oracles.product_reference(*product)
+    at, reference = first_of(ratios == ratio), reference_product(*product)
     reason = f"{element(at).capitalize()} is {result[at]!s}, but must be "
     reason += str(reference[at].astype(result.dtype))
     if np.isfinite(ratio) and exact:
-        reason += " exactly, since the operands are small integers"
+        reason += " exactly, since the operands are integers"
     elif np.isfinite(ratio):
         reason += f": the error is {ratio:.3g} times what rounding can explain"
     count = np.count_nonzero(wrong)
     reason += f" ({count} of {wrong.size} elements are wrong)." if count > 1 else "."
-    return Verdict(ratio, f"{reason} {_likely_cause(product, result, ratio, at)}".strip())
+    return Verdict(ratio, f"{reason} {_likely_cause(product, result, exact, at)}".strip())
 
 
-def _likely_cause(product: _Product, result: HostArray, ratio: float, at: tuple[int, ...]) -> str:
+def _likely_cause(product: _Product, result: HostArray, exact: bool, at: tuple[int, ...]) -> str:
     a, _, alpha, beta, before = product
-    if before is not None and not differs(result.astype(before.dtype), before)[at]:
+
+    def explains(mistaken: _Product) -> bool:
+        ratio = oracles.product_ratio(result, *mistaken, random_data=True)
+        return ratio == 0 if exact else ratio < oracles.PRODUCT_LIMIT
+
+    if before is not None and not differs(result, before)[at]:
         return "It was never written."
     if np.isnan(result[at]):
+        padding = "check the leading dimensions and strides, and that they follow the transposes."
         if alpha == 0 and np.isnan(a).any():
             return "The operands hold NaN, which alpha=0 must not read."
-        if before is not None and beta == 0 and np.isnan(result).all():
-            return "The output held NaN before the call, which beta=0 must not read."
-        return (
-            "Only padding holds NaN, so it was read: check the leading dimensions and strides, "
-            "and that they follow the transposes."
-        )
+        if before is not None and beta == 0:
+            return (
+                "The output held NaN before the call, which beta=0 must not read. So does all "
+                f"padding, so also {padding}"
+            )
+        return f"Only padding holds NaN, so it was read: {padding}"
     for mistake, mistaken in _mistakes(product).items():
-        if oracles.product_ratio(result, *mistaken) < oracles.PRODUCT_LIMIT <= ratio:
+        if explains(mistaken):
             return f"It is as if {mistake}."
-    if dropped := _dropped_terms(product, result, at):
-        return f"It is as if the sum lacked its last terms: {dropped} or so, of {a.shape[-1]}."
-    single = BLAS_TYPES[result.dtype.newbyteorder("=")].real == FLOAT32
-    if oracles.PRODUCT_LIMIT <= ratio < (2.0**17 if single else 2.0**30):
+    for dropped, shorter in _shorter_sums(product, result, at):
+        if explains(shorter):
+            return f"It is as if the sum lacked its last terms: {dropped} or so, of {a.shape[-1]}."
+    reference, single = reference_product(*product), BLAS_TYPES[result.dtype].real == FLOAT32
+    if abs(result - reference).max() < (2e-3 if single else 1e-6) * abs(reference).max():
         lower = "TF32 or half precision" if single else "single precision"
         return f"An error of this size is typical of {lower} somewhere inside."
     return ""
@@ -115,17 +123,15 @@ def _mistakes(product: _Product) -> dict[str, _Product]:
     return mistakes
 
 
-def _dropped_terms(product: _Product, result: HostArray, at: tuple[int, ...]) -> int:
-    """How many last terms the sums seem to lack, or 0."""
+def _shorter_sums(
+    product: _Product, result: HostArray, at: tuple[int, ...]
+) -> Iterator[tuple[int, _Product]]:
+    """The few counts of dropped terms that best explain one element, each with its product."""
     a, b, alpha, beta, before = product
     if a.ndim != b.ndim or a.ndim < 2 or a.shape[:-2] != b.shape[:-2] or not result.any():
-        return 0
+        return
     terms = a[at[:-1]].astype(complex) * b[at[:-2]][:, at[-1]]
-    missing = oracles.product_reference(*product)[at] - result[at]
-    mismatch = abs(alpha * np.cumsum(terms[::-1]) - missing)
-    # One element's sum can match by chance, so the best few guesses are tried on all of them.
-    for dropped in np.argsort(mismatch, kind="stable")[:8] + 1:
-        shorter = _Product(a[..., :-dropped], b[..., :-dropped, :], alpha, beta, before)
-        if dropped < len(terms) and oracles.product_ratio(result, *shorter, random_data=True) < 1:
-            return int(dropped)
-    return 0
+    missing = reference_product(*product)[at] - result[at]
+    mismatch = abs(alpha * np.cumsum(terms[:0:-1]) - missing)
+    for dropped in (np.argsort(mismatch, kind="stable")[:8] + 1).tolist():
+        yield dropped, _Product(a[..., :-dropped], b[..., :-dropped, :], alpha, beta, before)

@@ -6,10 +6,13 @@ import inspect
 import symtable
 import sys
 import textwrap
-from collections.abc import Callable, Iterator
+import warnings
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from gpulinalg.conformance._implementations import Found
 from gpulinalg.conformance._running import Subject
@@ -68,6 +71,11 @@ def script(routine: str, subject: Subject, device: str) -> str:
             replay = f"report = conformance.replay(failure.case, {expression})"
         except _NotSavable:
             setup, replay = [], _NO_SOURCE
+            warnings.warn(
+                "The case is saved, but its function can be neither imported nor copied. Give the "
+                "script module:function as its argument.",
+                stacklevel=3,
+            )
     text = _SCRIPT.format(setup="\n".join(dict.fromkeys(setup)), replay=replay)
     text = text if "os." in text else text.replace("import os\n", "", 1)
     return text.replace("\n\n\n\n\n", "\n\n\n")
@@ -75,12 +83,11 @@ def script(routine: str, subject: Subject, device: str) -> str:
 
 def _import_path(value: Any) -> tuple[str, str] | None:
     """The module and the name under which another process finds `value`."""
-    module, name = getattr(value, "__module__", None), getattr(value, "__name__", "")
-    if not isinstance(module, str) or not isinstance(name, str) or module == "__main__":
+    module = getattr(value, "__module__", None)
+    if not isinstance(module, str) or module == "__main__" or module not in sys.modules:
         return None
-    home = sys.modules.get(module)
-    named = all(part.isidentifier() for part in (*module.split("."), name))
-    return (module, name) if named and getattr(home, name, None) is value else None
+    names = [name for name, other in vars(sys.modules[module]).items() if other is value]
+    return (module, names[0]) if names and names[0].isidentifier() else None
 
 
 def _global_names(table: symtable.SymbolTable) -> Iterator[str]:
@@ -102,7 +109,7 @@ class _Source:
         self._lines = lines
         self._bound: dict[str, Any] = {"os": sys.modules["os"], "sys": sys, "Path": Path}
 
-    def expression(self, function: Callable[..., Any], routine: str) -> str:
+    def expression(self, function: Any, routine: str) -> str:
         if function is unknown_function:
             raise _NotSavable
         if isinstance(function, Found):
@@ -118,7 +125,10 @@ class _Source:
             given = [self.expression(function.func, routine), *map(_literal, function.args)]
             given += [f"**{_literal(function.keywords)}"] * bool(function.keywords)
             return f"partial({', '.join(given)})"
-        name = getattr(function, "__name__", "")
+        if inspect.ismethod(function):
+            return f"{self.expression(function.__self__, routine)}.{function.__name__}"
+        path = _import_path(function)
+        name = path[1] if path else getattr(function, "__name__", "")
         self._bind(name, function)
         return name
 
@@ -134,6 +144,8 @@ class _Source:
             self._import(path[0], f"from {path[0]} import {path[1]}", path[1], name)
         elif inspect.isfunction(value):
             self._copy(name, value)
+        elif isinstance(value, np.dtype) and not value.fields:
+            self._lines += ["import numpy", f"{name} = numpy.dtype({value.str!r})"]
         else:
             self._lines.append(f"{name} = {_literal(value)}")
 
@@ -152,6 +164,9 @@ class _Source:
         except (OSError, SyntaxError, ValueError, TypeError) as error:
             raise _NotSavable from error
         if [getattr(node, "name", None) for node in tree.body] != [function.__name__]:
+            raise _NotSavable
+        # getsource gives the wrapped function, which is not the one that failed.
+        if hasattr(function, "__wrapped__") and not getattr(tree.body[0], "decorator_list", None):
             raise _NotSavable
         known = {**inspect.unwrap(function).__globals__, **enclosed}
         for used in dict.fromkeys(_global_names(table)):

@@ -1,5 +1,7 @@
 """Running one case, and watching the sentinels."""
 
+import re
+import traceback
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
@@ -12,6 +14,7 @@ from gpulinalg.conformance._case import Case
 from gpulinalg.conformance._family import Verdict, element, first_of
 from gpulinalg.conformance._routines import ROUTINES
 from gpulinalg.conformance._storage import Stored, host
+from gpulinalg.conformance._values import differs
 
 
 class Subject(NamedTuple):
@@ -71,15 +74,30 @@ def _call(case: Case, function: Callable[..., Any], placed: dict[str, Any]) -> A
     except (Exception, SystemExit) as error:
         if case.raises and isinstance(error, getattr(gl, case.raises)):
             return None
-        reason = f"It raised {type(error).__name__}: {error}".rstrip(" .:") + "."
+        reason = f"It raised {type(error).__name__}: {error}".rstrip(" .:") + f"{_origin(error)}."
+        if re.search(r"\bNaNs?\b", str(error)):
+            reason += " What it must not read holds NaN on purpose: pass SciPy check_finite=False."
         if case.raises:
             reason += f" It must raise gpulinalg.{case.raises}."
         elif cut < len(given) and any(np.ndim(case.arguments[x]) != 2 for x in case._storages):
             reason += " If vectors and batches are not meant to work, check with matrices_only."
+        elif case._is_empty():
+            reason += " To see past empty matrices, check with skip_empty."
         raise _Wrong(reason) from error
     if case.raises:
         raise _Wrong(f"It raised nothing, but must raise gpulinalg.{case.raises}.")
     return returned
+
+
+def _origin(error: BaseException) -> str:
+    """The last line of the checked code's own, before it calls an installed library."""
+    files = [f"{x.filename}:{x.lineno}" for x in traceback.extract_tb(error.__traceback__)[1:]]
+    own = [
+        place
+        for place in files
+        if not re.search(r"-packages|\bgpulinalg.conformance.|^<frozen", place)
+    ]
+    return f" (at {own[-1]})" if own else ""
 
 
 def _result(case: Case, placed: dict[str, Any], returned: Any, ours: bool) -> HostArray:
@@ -88,13 +106,19 @@ def _result(case: Case, placed: dict[str, Any], returned: Any, ours: bool) -> Ho
     if ours:
         _check_returned(case, placed, returned)
     if output is not None:
-        return host(output).astype(native(output.dtype))
+        result = host(output).astype(native(output.dtype))
+        untouched = not differs(result, case.arguments[routine.family.output]).any()
+        copied = isinstance(returned, np.ndarray) and returned.shape == result.shape
+        if untouched and copied and not np.array_equal(returned, result, equal_nan=True):
+            raise _Wrong(f"It returned a new array, but must write to {routine.family.output}.")
+        return result
     if returned is None:
         raise _Wrong("It returned None, but with no out it must return the result.")
     try:
         result = host(returned)
     except Exception as error:
-        raise _Wrong(f"It returned a {type(returned).__name__}, not a NumPy array.") from error
+        kind = f"{type(returned).__module__}.{type(returned).__name__}"
+        raise _Wrong(f"It returned a {kind}. Download it, and return a NumPy array.") from error
     dtype = case.arguments["a"].dtype
     if native(result.dtype) != dtype:
         raise _Wrong(f"The result has type {result.dtype}, but must have the operands', {dtype}.")

@@ -10,8 +10,12 @@ from gpulinalg._bindings import cusolver
 from gpulinalg._bindings.library import Routine
 from gpulinalg.errors import DeviceError
 
-# The parameters that give a device workspace, and its size.
-_WORKSPACES = {"bufferOnDevice": "workspaceInBytesOnDevice", "workspace": "workspaceSizeInBytes"}
+# The parameters that give a workspace, and its size.
+_WORKSPACES = {
+    "bufferOnDevice": "workspaceInBytesOnDevice",
+    "bufferOnHost": "workspaceInBytesOnHost",
+    "workspace": "workspaceSizeInBytes",
+}
 
 
 class _DrainingStopwatch(_tracing.Stopwatch):
@@ -37,9 +41,12 @@ def call(routine: Routine, given: tuple[Any, ...], converted: list[Any]) -> None
         elif kind.ctype is not ctypes.c_void_p:
             names = {member.value: member.name for member in enums.get(kind.spelling, ())}
             shown[name] = names.get(values[name], values[name])
+    computes = "A" in routine.parameters and not routine.name.endswith("_bufferSize")
+    if computes and set(selection.opened) <= {"cpu"}:
+        selection.named("cuda")  # The handle and the memory may all be the user's own.
     gpus = [name for name in selection.opened if name != "cpu"]
     step = _tracing.Step(routine.name, gpus[0] if len(gpus) == 1 else "cuda", shown)
-    with _tracing.running(step, _DrainingStopwatch):
+    with _tracing.running(step, _DrainingStopwatch if computes else _tracing.Stopwatch):
         if _tracing.guardian():
             _check_workspaces(routine, originals, values)
         routine(*converted)
@@ -50,8 +57,10 @@ def _check_workspaces(routine: Routine, originals: dict[str, Any], values: dict[
     problems = []
     for pointer, size in _WORKSPACES.items():
         buffer = originals.get(pointer)
-        if isinstance(buffer, Array) and buffer.nbytes < values[size]:
-            problems.append(f"{size}={values[size]:,}, but {pointer} has {buffer.nbytes:,} bytes")
+        if isinstance(buffer, (Array, ctypes.Array)):
+            room = buffer.nbytes if isinstance(buffer, Array) else ctypes.sizeof(buffer)
+            if room < values[size]:
+                problems.append(f"{size}={values[size]:,}, but {pointer} has {room:,} bytes")
     if routine is cusolver.trtri:
         needed = {f"workspaceInBytesOn{side}": ctypes.c_size_t() for side in ("Device", "Host")}
         cusolver.trtri_buffer_size(*list(values.values())[:7], *map(ctypes.byref, needed.values()))

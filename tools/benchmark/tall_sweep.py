@@ -10,7 +10,7 @@ import numpy as np
 
 import gpulinalg as gl
 from benchmark.machine import EXTRA_MIB_ALLOWED, Machine, extra_mib
-from benchmark.timing import OURS, Call, Row, median_ms
+from benchmark.timing import OURS, Call, Race, Row
 
 # The least for which the bandwidth target applies, and so the hardest.
 BYTES_MOVED = 256_000_000
@@ -128,17 +128,23 @@ def sweep(machine: Machine) -> Iterator[Row]:
     with ThreadPoolExecutor() as threads:
         list(threads.map(compile_kernel, cases()))
     gl.free_unused_memory()
+    races = {}
     for case in cases():
         operands.check(case)
-        calls = {OURS: operands.call(case, "auto"), "cuBLAS": operands.call(case, "vendor")}
+        methods = {OURS: "auto", "cuBLAS": "vendor"}
+        races[case] = Race({name: operands.call(case, method) for name, method in methods.items()})
+    # A machine can slow for a second or so, which must not take all the rounds of one case.
+    for _, race in itertools.product(range(5), races.values()):
+        race.run_round()
+    for case, race in races.items():
         kind = "short" if case.short_rows else "slices" if case.sliced else "contiguous"
         job = (
             f"{case.form}, {case.dtype}, {case.rows} x {case.p} and {case.q}, {case.orders}, {kind}"
         )
-        row = Row("T3", job, median_ms(calls, rounds=5), f"{VENDOR_RATIO}x")
+        row = Row("T3", job, race.median_ms(), f"{VENDOR_RATIO}x")
         row.group = f"{case.form}, {case.dtype}, {kind}"
         row.copy_fraction = machine.copy_fraction(case.rows * case.row_bytes, row.ms[OURS])
-        row.extra_mib = extra_mib(calls[OURS])
+        row.extra_mib = extra_mib(operands.call(case, "auto"))
         row.holds = row.speedup >= VENDOR_RATIO and row.extra_mib <= EXTRA_MIB_ALLOWED
         if kind == "contiguous" and case.dtype in ("float64", "complex128"):
             row.goal += f" and {COPY_FRACTION:.0%}"

@@ -52,16 +52,28 @@ def _calls_in_a_run(ms: float) -> int:
     return min(max(round(RUN_MS / ms), least), 200)
 
 
-def median_ms(calls: dict[str, Call], rounds: int = 9) -> dict[str, float]:
-    """Warmed up and interleaved."""
-    counts = {}
-    for name, call in calls.items():
-        _ms_a_call(call, 1)
-        counts[name] = _calls_in_a_run(_ms_a_call(call, 4))
-    times: dict[str, list[float]] = {name: [] for name in calls}
-    names = list(calls)
-    for turn in range(rounds):
+class Race:
+    """Calls that are timed against each other: warmed up, and interleaved."""
+
+    def __init__(self, calls: dict[str, Call]) -> None:
+        self._calls, self._counts, self._turn = calls, {}, 0
+        self._times: dict[str, list[float]] = {name: [] for name in calls}
+        for name, call in calls.items():
+            _ms_a_call(call, 1)
+            self._counts[name] = _calls_in_a_run(_ms_a_call(call, 4))
+
+    def run_round(self) -> None:
         # The order rotates, so that nobody always meets a GPU that another has heated.
-        for name in names[turn % len(names) :] + names[: turn % len(names)]:
-            times[name].append(_ms_a_call(calls[name], counts[name]))
-    return {name: statistics.median(values) for name, values in times.items()}
+        names, self._turn = list(self._calls), (self._turn + 1) % len(self._calls)
+        for name in names[self._turn :] + names[: self._turn]:
+            self._times[name].append(_ms_a_call(self._calls[name], self._counts[name]))
+
+    def median_ms(self) -> dict[str, float]:
+        return {name: statistics.median(values) for name, values in self._times.items()}
+
+
+def median_ms(calls: dict[str, Call], rounds: int = 9) -> dict[str, float]:
+    race = Race(calls)
+    for _ in range(rounds):
+        race.run_round()
+    return race.median_ms()

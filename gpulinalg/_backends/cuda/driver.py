@@ -13,7 +13,7 @@ __all__ = ["Context", "Finalized", "Gpu", "check", "count_gpus", "cu", "fault_am
 
 # These last until the process ends, and surface at whichever call comes next.
 _FAULTS = frozenset({214, 700, 702, 710, 714, 715, 716, 717, 718, 719})
-_NO_GPU = frozenset({34, 100})  # a stub driver library; no device
+_STUB_LIBRARY, _NO_DEVICE = 34, 100
 
 
 class _Process:
@@ -79,10 +79,12 @@ def count_gpus() -> tuple[int, str]:
         return 0, "no NVIDIA driver was found"
     if status == cu.CUresult.CUDA_ERROR_NOT_INITIALIZED:  # Another library had started it.
         raise _forked()
-    if status and status not in _NO_GPU:
+    if status == _STUB_LIBRARY:
+        return 0, "the libcuda that was loaded is a stub"
+    if status and status != _NO_DEVICE:
         raise DeviceError(
             f"The NVIDIA driver did not start ({status.name}).",
-            "Check nvidia-smi: a driver update needs a reboot. "
+            "Check nvidia-smi: a GPU may be prohibited, and a new driver needs a reboot. "
             "To run on the CPU instead, set GPULINALG_DEVICE=cpu.",
         )
     count = 0 if status else check(cu.cuDeviceGetCount)

@@ -15,8 +15,9 @@ from gpulinalg._dtypes import HostArray
 __all__ = ["MOST_ELEMENTS", "Hints", "Matrix", "read"]
 
 _SAVE_AGAIN = "Save it as .npy, .npz, Matrix Market or text"
+_PICKLE = "a pickle, which is never loaded because it can run code"
 _OTHER_FORMATS = {
-    b"\x80": "a pickle, which is never loaded because it can run code",
+    **dict.fromkeys((b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05"), _PICKLE),
     b"\x89HDF": "an HDF5 file",
     b"MATLAB 5.0 MAT": "a MATLAB file",
     b"MATLAB 7.3 MAT": "a MATLAB file",
@@ -32,6 +33,8 @@ class Matrix(NamedTuple):
 
 def read(path: str, hints: Hints) -> Matrix:
     reading = Reading(path, hints)
+    if hints.order and not hints.shape:
+        raise reading.refusal("--order says how a list of values fills --shape", "Add --shape")
     if hints.shape:
         reading.check_size(
             hints.shape[0] * hints.shape[1], "--shape is {} x {}".format(*hints.shape)
@@ -50,9 +53,11 @@ def read(path: str, hints: Hints) -> Matrix:
         raise reading.refusal(problem, "Check the path") from None
     if values.ndim == 1:
         values = reading.from_list(values) if hints.shape else values[:, None]
-    if hints.shape not in (None, values.shape):
-        problem = "the file says that it is {} x {}".format(*values.shape)
-        raise reading.refusal(problem, "Leave --shape out, or give it for each file")
+    elif hints.shape:
+        if hints.shape != values.shape:
+            problem = "the file says that it is {} x {}".format(*values.shape)
+            raise reading.refusal(problem, "Leave --shape out, or use --shape-a or --shape-b")
+        reading.notes.append("It records its own layout, so --shape and --order were not used.")
     return Matrix(path, values, reading.notes)
 
 

@@ -1,17 +1,17 @@
 """Matrix Market files.
 
 SciPy's reader stops at the first character that it does not know, and so takes 1.5D+02 for 1.5 and
-1,5 for 1. It is given the numbers only after our own reading of them.
+1,5 for 1. So it does not serve.
 """
 
-import io
 import re
-from dataclasses import replace
 
 import numpy as np
 
 from gpulinalg._cli.files import fields
+from gpulinalg._cli.files.dialects import dialect_of
 from gpulinalg._cli.files.reading import Reading
+from gpulinalg._cli.files.tables import table
 from gpulinalg._dtypes import HostArray
 
 _BANNER = re.compile(
@@ -22,8 +22,6 @@ _VALUES_AN_ENTRY = {"pattern": 0, "complex": 2}
 
 
 def read(reading: Reading, content: str, banner: re.Match[str]) -> HostArray:
-    import scipy.io
-
     banner_line = content.count("\n", 0, banner.start()) + 1
     kinds = _BANNER.search(banner[0].lower())
     if not kinds or kinds.group(1, 2) == ("array", "pattern"):
@@ -38,33 +36,57 @@ def read(reading: Reading, content: str, banner: re.Match[str]) -> HostArray:
 
     indices, body = 2 * sparse, lines[1:]
     width = indices + _VALUES_AN_ENTRY.get(field, 1)
-    # Knowing the values on a line settles whether 1,5 is one number or two.
-    informed = replace(reading, hints=reading.hints._replace(shape=(len(body), width)))
-    table = list(fields.numbers(reading, body, fields.dialect_of(informed, body)))
-    for line, row in zip(body, table, strict=True):
-        if any(type(value) is complex for value in row):
-            row[:] = [x for z in row for x in ((z.real, z.imag) if type(z) is complex else [z])]
-        if len(row) % width or (sparse and len(row) != width):
-            problem = f"it has {len(row)} values, but an entry of this kind has {width}"
-            raise reading.refusal(problem, "Check the line, and the banner", line.number)
-        for index, most in zip(row[:indices], (rows, columns), strict=False):
-            if not (1 <= index.real <= most and index.real % 1 == 0):
-                problem = f"the index {index:g} is not a whole number from 1 to {most}"
-                raise reading.refusal(problem, "Matrix Market counts from 1", line.number)
-    values = np.array([value for row in table for value in row], float).reshape(-1, width)
+    values, counts = table(reading, body, dialect_of(reading, body, width))
+    if values.dtype.kind == "c":
+        if sparse or field != "complex":
+            raise reading.refusal("it holds complex pairs", "Write each part alone", body[0].number)
+        values, counts = values.view(float), 2 * counts
+    odd = counts != width if sparse else counts % width != 0
+    if odd.any():
+        problem = f"it has {counts[odd][0]} values, but an entry of this kind has {width}"
+        raise reading.refusal(problem, "Check the line, and the banner", body[odd.argmax()].number)
+    values = values.reshape(-1, width)
     if len(values) != entries:
         problem = f"the sizes promise {entries:,} entries, but {len(values):,} follow"
         raise reading.refusal(problem, "Check that the file is whole", lines[0].number)
 
-    clean, field = io.StringIO(), field if field in _VALUES_AN_ENTRY else "real"
-    clean.write(f"%%MatrixMarket matrix {form} {field} {symmetry}\n{rows} {columns}")
-    clean.write(f" {entries}\n" if sparse else "\n")
-    np.savetxt(clean, values, ["%d"] * indices + ["%.17g"] * (width - indices))
-    try:
-        matrix = scipy.io.mmread(io.BytesIO(clean.getvalue().encode()), spmatrix=False)
-    except ValueError as error:
-        raise reading.refusal(f"SciPy cannot read it ({error})", "Check the banner") from error
-    return np.asarray(matrix.toarray() if sparse else matrix)
+    if sparse:
+        down, across = _places(reading, body, values[:, :2], (rows, columns), symmetry)
+    elif symmetry == "general":
+        across, down = np.divmod(np.arange(entries), rows)
+    else:
+        across, down = np.triu_indices(rows, int(symmetry == "skew-symmetric"))
+    numbers = np.ones(entries) if field == "pattern" else values[:, indices:].flatten()
+    numbers = numbers.view(complex) if field == "complex" else numbers
+    matrix = np.zeros((rows, columns), numbers.dtype)
+    if symmetry != "general":
+        mirrored = {"hermitian": numbers.conj(), "skew-symmetric": -numbers}
+        matrix[across, down] = mirrored.get(symmetry, numbers)
+    matrix[down, across] = numbers
+    return matrix
+
+
+def _places(
+    reading: Reading,
+    body: list[fields.Line],
+    indices: HostArray,
+    shape: tuple[int, int],
+    symmetry: str,
+) -> tuple[HostArray, HostArray]:
+    """The rows and columns of the entries, from 0."""
+    wrong = ~((indices >= 1) & (indices <= shape) & (indices == np.floor(indices)))
+    if wrong.any():
+        at, axis = np.argwhere(wrong)[0]
+        problem = f"the index {indices[at, axis]:g} is not a whole number from 1 to {shape[axis]}"
+        raise reading.refusal(problem, "Matrix Market counts from 1", body[at].number)
+    places = indices.astype(int) - 1
+    keys = (places if symmetry == "general" else np.sort(places)) @ (shape[1], 1)
+    repeated = np.ones(len(keys), bool)
+    repeated[np.unique(keys, return_index=True)[1]] = False
+    if repeated.any():
+        fix = "List each entry once" + ", and one triangle only" * (symmetry != "general")
+        raise reading.refusal("this entry was given before", fix, body[repeated.argmax()].number)
+    return places[:, 0], places[:, 1]
 
 
 def _sizes(

@@ -21,7 +21,9 @@ class Hints(NamedTuple):
     order: str | None = None
     decimal: str | None = None
     key: str | None = None
-    square: bool = False
+    skip_rows: int | None = None
+    skip_columns: int | None = None
+    square: bool = False  # Of two readings, only a square one can be meant.
 
 
 @dataclass

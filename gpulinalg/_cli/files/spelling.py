@@ -12,11 +12,21 @@ _REAL = re.compile(rf"[+-]?{_UNSIGNED}")
 _BARE_EXPONENT = re.compile(r"([+-]?[0-9]*+\.[0-9]++)([+-][0-9]{3})")
 _COMPLEX = re.compile(rf"(?:([+-]?{_UNSIGNED})(?=[+-]))?(?:\+(?=-))?([+-]?{_UNSIGNED})(?:[ij]|im)")
 _EXPONENT_LETTERS = str.maketrans("dq", "ee")
+REPEAT = re.compile(r"([0-9]{1,18})\*(.+)")  # Fortran's list output writes 0 0 0 as 3*0.
+# A number in which the key groups thousands.
+GROUPED = {
+    ",": re.compile(r"[+-]?[1-9][0-9]{0,2}(?:,[0-9]{3})+(?:\.[0-9]*)?"),
+    ".": re.compile(r"[+-]?[1-9][0-9]{0,2}(?:\.[0-9]{3})+(?:,[0-9]*)?"),
+}
+OTHER_MARK = {",": ".", ".": ","}
+_MISSING = re.compile(r"na|[+-]?nan\([a-z]*\)")  # R's, and Microsoft C's
 
 
 def _real(text: str) -> float | None:
     if _REAL.fullmatch(text):
         return float(text.translate(_EXPONENT_LETTERS))
+    if _MISSING.fullmatch(text):
+        return float("nan")
     bare = _BARE_EXPONENT.fullmatch(text)
     return float(f"{bare[1]}e{bare[2]}") if bare else None
 
@@ -34,3 +44,12 @@ def number(text: str) -> complex | None:
         return None
     real, imaginary = map(_real, parts)
     return None if real is None or imaginary is None else complex(real, imaginary)
+
+
+def is_number(token: str) -> bool:
+    """In any dialect."""
+    repeat = REPEAT.fullmatch(token)
+    token = repeat[2] if repeat else token
+    return number(token.replace(",", ".")) is not None or any(
+        grouped.fullmatch(token) for grouped in GROUPED.values()
+    )

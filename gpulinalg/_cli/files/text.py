@@ -7,67 +7,90 @@ import statistics
 
 import numpy as np
 
-from gpulinalg._cli.files import fields
-from gpulinalg._cli.files.fields import Dialect, Line, shown
+from gpulinalg._cli.files.dialects import Dialect, dialect_of
+from gpulinalg._cli.files.fields import Line, lines_of, shown, split
 from gpulinalg._cli.files.reading import Reading
+from gpulinalg._cli.files.spelling import is_number
+from gpulinalg._cli.files.tables import Table, table
 from gpulinalg._dtypes import HostArray
 
 _TOKEN = re.compile(r'[^\s,;"]+')
-_STARTS_AS_NUMBER = re.compile(r"[(\[]*[+-]?\.?[0-9]|\*\*\*|#[A-Z]")
+_STARTS_AS_NUMBER = re.compile(r"[(\[]*[+-]?\.?[0-9]|\*\*\*|#[A-Z#]")
+# Sizes, a date, or a long word and a number.
 _TITLE_WITH_NUMBERS = re.compile(
-    r"\s*[0-9]+(?: ?[x\u00d7] ?[0-9]+|([-/.])[0-9]{1,2}\1[0-9]{2,4})\b"
+    r"\s*(?:[0-9]+(?: ?[x\u00d7] ?[0-9]+|([-/.])[0-9]{1,2}\1[0-9]{2,4})\b"
+    r"|\w+:\s|[A-Z][a-z]{3,} [0-9]+$)"
 )
-_WRAPPED_FIX = "If the file is a wrapped list of values, add --shape and --order"
+# What Octave and MATLAB write that changes the meaning of the rows.
+_NOT_A_PLAIN_MATRIX = {
+    r"# type: sparse.*": "Save full(A)",
+    r"# name: .*(?=(?s:.*?)\n# name: )": "Save one variable in a file",
+    r"Common scale factor.*": "Save the matrix, and not its display",
+}
+_TOKENS_TRIED = 64
 
 
 def read(reading: Reading, content: str) -> HostArray:
-    lines = fields.lines_of(content)
-    labelled = not any(_is_row(line, False) for line in lines)
-    first = next((at for at, line in enumerate(lines) if _is_row(line, labelled)), None)
-    if first is None:
-        raise _no_rows(reading, lines)
-    end = next(at for at in range(len(lines), 0, -1) if _is_row(lines[at - 1], labelled))
-    # A spreadsheet's header over a column of labels starts with an empty cell.
-    if end - first > 1 and _lacks_corner(lines[first]) and not _lacks_corner(lines[first + 1]):
-        first += _counts_up(_TOKEN.findall(lines[first].text))
+    """The matrix, or with --shape the list of its values."""
+    if skipped_rows := reading.hints.skip_rows:
+        content = "\n" * skipped_rows + "".join(content.split("\n", skipped_rows)[skipped_rows:])
+    for pattern, fix in _NOT_A_PLAIN_MATRIX.items():
+        if found := re.search(pattern, content):
+            line = content.count("\n", 0, found.start()) + 1
+            raise reading.refusal(f"{shown(found[0])} shows that it is no plain matrix", fix, line)
+    lines = lines_of(content)
+    first, end, named = _find_rows(reading, lines)
     body, header = lines[first:end], lines[first - 1] if first else None
-    dialect = fields.dialect_of(reading, body)
-    skipped = _label_columns(reading, body, header, dialect, labelled)
-    rows = list(fields.numbers(reading, body, dialect, skipped))
+    _refuse_too_many(reading, body)
+    dialect = dialect_of(reading, body)
+    labels = _label_columns(reading, body, header, dialect, named)
+    values, counts = table(reading, body, dialect, labels)
     titles = lines[:first] + lines[end:]
     for title in titles:
-        if not (skipped and title is header):
-            _refuse_damaged_row(reading, title, len(rows[0]), dialect)
-    if _starts_with_sizes(reading, body, rows, dialect):
+        if not (labels and title is header):
+            _refuse_damaged_row(reading, title, int(counts[0]), dialect)
+    if _starts_with_header(reading, body, counts, dialect, labels):
         titles.append(body.pop(0))
-        del rows[0]
-    if titles:
-        numbers = sorted(title.number for title in titles)
-        listed = ", ".join(map(str, numbers[:8])) + ", ..." * (len(numbers) > 8)
-        reading.notes.append(f"Skipped as titles: line{'s' * (len(numbers) > 1)} {listed}.")
-    return _shaped(reading, body, rows)
+        values, counts = values[counts[0] :], counts[1:]
+    _note_skipped(reading, content, body, titles)
+    return values if reading.hints.shape else _shaped(reading, body, Table(values, counts))
 
 
-def _is_row(line: Line, labelled: bool) -> bool:
-    tokens = (token[0] for token in _TOKEN.finditer(line.text))
-    if labelled and not next(tokens, "0")[0].isalpha():
+def _is_row(line: Line, skipped: int, named: bool = False) -> bool:
+    tokens = [token[0] for token in itertools.islice(_TOKEN.finditer(line.text), _TOKENS_TRIED)]
+    if named and not (tokens and tokens[0][0].isalpha()):
         return False
-    first = next(tokens, "")
-    return all(map(fields.is_number, itertools.chain([first], tokens)))
+    return len(tokens) > skipped and all(map(is_number, tokens[skipped:]))
 
 
-def _no_rows(reading: Reading, lines: list[Line]) -> Exception:
+def _find_rows(reading: Reading, lines: list[Line]) -> tuple[int, int, bool]:
+    """The first row and the end of the rows, and whether each starts with a name."""
+    stated = reading.hints.skip_columns
+    for skipped, named in [(0, False), (1, True)] if stated is None else [(stated, False)]:
+        rows = (at for at, line in enumerate(lines) if _is_row(line, skipped, named))
+        if (first := next(rows, None)) is not None:
+            end = next(
+                at for at in range(len(lines), 0, -1) if _is_row(lines[at - 1], skipped, named)
+            )
+            # pandas numbers the columns, after an empty cell over the labels.
+            if end - first > 1 and _lacks_corner(lines[first]) > _lacks_corner(lines[first + 1]):
+                first += _counts_up(_TOKEN.findall(lines[first].text))
+            return first, end, named
     for line in lines:
-        tokens = _TOKEN.findall(line.text)
-        wrong = [token for token in tokens if not fields.is_number(token)]
-        if wrong and any(map(_STARTS_AS_NUMBER.match, tokens)):
-            problem = f"{shown(wrong[0])} is not a number, and no line is a row of numbers"
-            return reading.refusal(problem, "Write one row of the matrix on each line", line.number)
-    return reading.refusal("it holds no numbers", "Check that it is the right file")
+        if _STARTS_AS_NUMBER.match(line.text.lstrip()):
+            table(reading, [line], dialect_of(reading, [line]))  # Raises, naming the value.
+    raise reading.refusal("it holds no numbers", "Check that it is the right file")
+
+
+def _refuse_too_many(reading: Reading, body: list[Line]) -> None:
+    """At a glance, where counting them all would take long."""
+    if len(body) > 2:
+        width = min(len(re.findall(r"[^\s;]+", body[at].text)) for at in (1, len(body) // 2, -2))
+        reading.check_size(width * (len(body) - 2), f"it has {len(body):,} rows of {width:,}")
 
 
 def _lacks_corner(line: Line) -> bool:
-    return line.text.lstrip(" ").startswith((",", ";", "\t", '""'))
+    return line.text.lstrip(" ").startswith((",", ";", "\t", '""', "Unnamed: 0"))
 
 
 def _counts_up(tokens: list[str]) -> bool:
@@ -77,72 +100,99 @@ def _counts_up(tokens: list[str]) -> bool:
 
 
 def _label_columns(
-    reading: Reading, body: list[Line], header: Line | None, dialect: Dialect, labelled: bool
+    reading: Reading, body: list[Line], header: Line | None, dialect: Dialect, named: bool
 ) -> int:
     """How many fields stand in front of each row: empty cells, and a name or an index."""
-    rows = (fields.split(line.text, dialect.separator) for line in body)
-    empty = 0
-    if _lacks_corner(body[0]):
+    if reading.hints.skip_columns is not None:
+        return reading.hints.skip_columns
+    rows = (split(line.text, dialect.separator) for line in body)
+    if _lacks_corner(body[0]) and dialect.separator != " ":
         empty = min(len(list(itertools.takewhile(lambda field: not field, row))) for row in rows)
-    if header and not labelled and not empty:
-        names, width = (len(fields.split(x.text, dialect.separator)) for x in (header, body[0]))
-        cornerless = _lacks_corner(header) and names in (width, width - 1)
-        if cornerless or (header.text.startswith('"') and names == width - 1):
-            labelled = _counts_up([fields.split(x.text, dialect.separator)[0] for x in body])
-    if labelled:
+        return empty + named
+    starts = [split(line.text, dialect.separator)[0] for line in body[:_TOKENS_TRIED]]
+    if header and not named:
+        names, width = (len(split(line.text, dialect.separator)) for line in (header, body[0]))
+        numbered = re.fullmatch(r'\s*"?[A-Za-z]+1"?(?:\W+[A-Za-z]+[0-9]+"?)*', header.text)
+        one_short = names == width - 1 and (numbered or header.text.startswith('"'))
+        cornerless = _lacks_corner(header) and not _lacks_corner(body[0])
+        named = bool(
+            (cornerless and names in (width, width - 1)) or (one_short and _counts_up(starts))
+        )
+    if named:
         reading.notes.append("The first column labels the rows.")
-    return empty + labelled
+    elif len(starts) > 2 and _counts_up(starts):
+        reading.notes.append("The first column counts up. If it is an index, add --skip-columns 1.")
+    return int(named)
 
 
 def _refuse_damaged_row(reading: Reading, title: Line, width: int, dialect: Dialect) -> None:
     """A first or last row with a fault in it must not be skipped as a title."""
-    tokens = [token for token in fields.split(title.text, dialect.separator) if token]
-    numeric = sum(map(fields.is_number, tokens))
-    alike = all(_STARTS_AS_NUMBER.match(token) or fields.is_number(token) for token in tokens)
+    tokens = [token for token in split(title.text, dialect.separator) if token]
+    numeric = sum(map(is_number, tokens))
+    fillers = sum(token in ("-", "?", ".") or token.lower() == "n/a" for token in tokens)
+    alike = all(_STARTS_AS_NUMBER.match(token) or is_number(token) for token in tokens)
     leads = bool(tokens) and bool(_STARTS_AS_NUMBER.match(tokens[0]))
     as_wide = len(tokens) == width or numeric >= max(width - 1, 2)
-    mostly = numeric and 2 * numeric >= len(tokens) and (leads or as_wide)
+    mostly = numeric and 2 * (numeric + fillers) >= len(tokens) and (leads or as_wide)
     looks_like_row = alike or mostly or (leads and len(tokens) == width)
     if looks_like_row and not _TITLE_WITH_NUMBERS.match(title.text):
-        list(fields.numbers(reading, [title], dialect))  # Raises, naming the value.
+        table(reading, [title], dialect)  # Raises, naming the value.
 
 
-def _starts_with_sizes(
-    reading: Reading, body: list[Line], rows: list[list[complex]], dialect: Dialect
+def _starts_with_header(
+    reading: Reading, body: list[Line], counts: HostArray, dialect: Dialect, labels: int
 ) -> bool:
     """Whether the first row is a header of numbers: the sizes, or the columns' indices."""
-    tokens, rest = fields.split(body[0].text, dialect.separator), rows[1:]
-    if not rest or not all(re.fullmatch("[0-9]{1,9}", token) for token in tokens):
+    hints, tokens = reading.hints, split(body[0].text, dialect.separator)
+    integers = [re.fullmatch("[+-]?[0-9]{1,9}", token) for token in tokens[:_TOKENS_TRIED]]
+    if hints.skip_rows is not None or labels or len(body) < 2 or not all(integers):
         return False
-    sizes, shape = tuple(map(int, tokens * (2 if len(tokens) == 1 else 1))), reading.hints.shape
-    indices = len(tokens) > 1 and tokens[0] == "0" and _counts_up(tokens)
-    if shape:
-        return (sizes == shape or indices) and sum(map(len, rest)) == math.prod(shape)
-    is_size = sizes == (len(rest), len(rest[0]))
-    if is_size and len(tokens) != len(rest[0]):
-        return True
-    if not is_size and not (indices and len(tokens) == len(rest[0])):
-        return False
-    if reading.hints.square:
-        return len(rest) == len(tokens)
-    if is_size or any(value.real % 1 for value in rest[0]):
+    rest = len(body) - 1, int(counts[1])
+    size = hints.shape or rest
+    is_size = tokens * (2 if len(tokens) == 1 else 1) == list(map(str, size))
+    indices = len(tokens) == rest[1] > 1 and tokens[0] == "0" and _counts_up(tokens)
+    if hints.shape:
+        return (is_size or indices) and bool(counts[1:].sum() == math.prod(hints.shape))
+    if not (is_size or indices) or len(tokens) != rest[1]:
+        return is_size
+    if hints.square:
+        return rest[0] == rest[1]
+    decimals = [
+        not token.lstrip("+-").isdigit() for token in split(body[1].text, dialect.separator)
+    ]
+    if any(decimals) and not all(decimals):
         problem = f"{shown(body[0].text)} could be a header, or the first row"
-        raise reading.refusal(problem, "Add --shape, or put # in front of a header", body[0].number)
-    return False
+        fix = f"Add --skip-rows {body[0].number} to skip it, or --skip-rows 0 to keep it"
+        raise reading.refusal(problem, fix, body[0].number)
+    return all(decimals)
 
 
-def _shaped(reading: Reading, body: list[Line], rows: list[list[complex]]) -> HostArray:
-    shape, order = reading.hints.shape, reading.hints.order
-    width = len(rows[0])
-    ragged = next((at for at, row in enumerate(rows) if len(row) != width), None)
-    if shape and (order or ragged is not None or shape != (len(rows), width)):
-        return reading.from_list(np.array([value for row in rows for value in row]))
-    if ragged is not None:
-        usual = statistics.mode(map(len, rows))
-        odd = next(at for at, row in enumerate(rows) if len(row) != usual)
-        like = next(at for at, row in enumerate(rows) if len(row) == usual)
-        problem = f"it has {len(rows[odd])} values, but line {body[like].number} has {usual}"
-        raise reading.refusal(problem, _WRAPPED_FIX, body[odd].number)
-    if not width:
+def _note_skipped(reading: Reading, content: str, body: list[Line], titles: list[Line]) -> None:
+    """Titles, and whatever was not blank between the rows."""
+    numbers = {title.number for title in titles}
+    if body[-1].number - body[0].number >= len(body):
+        numbers |= set(range(body[0].number, body[-1].number)) - {line.number for line in body}
+    whole = content.split("\n") if numbers else []
+    skipped = [
+        (number, whole[number - 1]) for number in sorted(numbers) if whole[number - 1].strip()
+    ]
+    if skipped:
+        listed = ", ".join(f"line {number} {shown(text)}" for number, text in skipped[:4])
+        more = f", and {len(skipped) - 4} more" * (len(skipped) > 4)
+        reading.notes.append(f"Skipped {listed}{more}.")
+
+
+def _shaped(reading: Reading, body: list[Line], rows: Table) -> HostArray:
+    values, counts = rows
+    if not values.size:
         raise reading.refusal("it holds no numbers", "Check that it is the right file")
-    return np.array(rows).T if order == "F" else np.array(rows)
+    usual = statistics.mode(counts.tolist())
+    if (odd := counts != usual).any():
+        problem = (
+            f"it has {counts[odd][0]} values, but line {body[odd.argmin()].number} has {usual}"
+        )
+        fix = "If the file is a wrapped list of values, add --shape and --order"
+        if set(np.diff(counts)) in ({1}, {-1}):
+            fix = "For a triangle, write the zeros out"
+        raise reading.refusal(problem, fix, body[odd.argmax()].number)
+    return values.reshape(len(counts), usual)

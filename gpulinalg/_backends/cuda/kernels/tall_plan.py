@@ -146,8 +146,9 @@ def _tune_apply(form: Form, dtype: DType, reads_c: bool) -> Tuning:
     threads, column_warps, min_blocks, shared_percent = 128, 1, 4, 70
     mostly_y = form.y.columns >= 8 * form.x.columns and not form.y.by_rows
     # One tile for both X and Y makes room for columns twice as long.
-    shares_tile = s_reals > _MEDIUM_S and dtype == FLOAT64 and not reads_c
-    shares_tile = shares_tile and not form.x.by_rows and not form.y.by_rows
+    wide = s_reals > (_SMALL_S if form.y.columns > 24 else _MEDIUM_S)
+    by_columns = not form.x.by_rows and not form.y.by_rows
+    shares_tile = wide and by_columns and dtype == FLOAT64 and not reads_c
     if shares_tile:
         threads, rows, column_warps, shared_percent = 256, 128, 4, 58
     elif s_reals > _MEDIUM_S and reads_c:

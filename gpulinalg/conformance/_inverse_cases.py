@@ -1,4 +1,4 @@
-"""Cases for trtri and its form in LAPACK order, and their judge."""
+"""Cases for trtri and its form in LAPACK order."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -10,15 +10,15 @@ from gpulinalg._dtypes import BLAS_TYPES, FLOAT32, DType, HostArray
 from gpulinalg._layout import Shape
 from gpulinalg.conformance import _draws as draws
 from gpulinalg.conformance import oracles
-from gpulinalg.conformance._buffers import Buffer, draw_buffer, draw_flag, matrices_in, packed
+from gpulinalg.conformance._buffers import Buffer, draw_buffer, draw_flag, packed
 from gpulinalg.conformance._case import Case
 from gpulinalg.conformance._draws import Options, among, one_in, weighted
-from gpulinalg.conformance._family import Landmark, Verdict, element, first_of
+from gpulinalg.conformance._family import Landmark
 from gpulinalg.conformance._storage import Storage
 from gpulinalg.conformance._values import phases, powers_of_two, random, sentinels
 
 
-def _used(n: int, lower: bool, unit: bool) -> HostArray:
+def used_part(n: int, lower: bool, unit: bool) -> HostArray:
     used = np.tri(n, k=-unit, dtype=bool)
     return used if lower else used.T
 
@@ -28,16 +28,16 @@ def _poisoned(matrices: HostArray, dtype: DType, lower: bool, unit: bool) -> Hos
     if unit:
         matrices = matrices / matrices.diagonal(0, -2, -1)[..., None, :]
     matrices = (matrices if lower else matrices.mT).astype(dtype)
-    np.copyto(matrices, sentinels((), dtype), where=~_used(matrices.shape[-1], lower, unit))
+    np.copyto(matrices, sentinels((), dtype), where=~used_part(matrices.shape[-1], lower, unit))
     return matrices
 
 
-def _is_single(dtype: DType) -> bool:
+def is_single(dtype: DType) -> bool:
     return BLAS_TYPES[dtype].real == FLOAT32
 
 
 def _kernel_factor(n: int, dtype: DType) -> HostArray:
-    return oracles.gaussian_kernel_factor(n, 1e-5 if _is_single(dtype) else 1e-12)
+    return oracles.gaussian_kernel_factor(n, 1e-5 if is_single(dtype) else 1e-12)
 
 
 def triangles(
@@ -123,73 +123,8 @@ def landmarks(dtype: DType, options: Options, lapack: bool = False) -> Iterator[
         arguments = {"a": a, "lower": lower, "unit_diagonal": False, "out": None}
         return Case("trtri", arguments, {"a": Storage(on_device)}, ill_conditioned=ill)
 
-    for n in () if _is_single(dtype) else (128, 496):
+    for n in () if is_single(dtype) else (128, 496):
         for lower in (True, False):
             yield Landmark(partial(build, lower, True), n)
-    yield Landmark(partial(build, dtype.kind == "c", False), 513)
-
-
-def judge_trtri(case: Case, result: HostArray, ours: bool) -> Verdict:
-    a, lower, unit = (case.arguments[name] for name in ("a", "lower", "unit_diagonal"))
-    if result.shape != a.shape:
-        return Verdict(np.inf, f"The result has shape {result.shape}, but must have {a.shape}.")
-    wanted = oracles.triangle(result, lower=lower, unit_diagonal=unit)
-    stray = (result != wanted) & ~_used(a.shape[-1], lower, unit)
-    if stray.any():
-        at = first_of(stray)
-        place = "on a unit diagonal" if at[-1] == at[-2] else "in the other triangle"
-        reason = f"{element(at).capitalize()}, {place}, is {result[at]} but must be {wanted[at]}."
-        if np.isnan(result[at]):
-            reason += " The input and a fresh out hold NaN there, which must not be read or left."
-        return Verdict(
-            np.inf, f"{reason} The matrix is {'lower' if lower else 'upper'} triangular."
-        )
-    return _judge(result, a, lower, unit, case.ill_conditioned)
-
-
-def _matrix(case: Case, flat: HostArray) -> tuple[HostArray, bool, bool]:
-    n, lda, uplo, diag = (case.arguments[name] for name in ("n", "lda", "uplo", "diag"))
-    return matrices_in(flat, (1, n, n), lda, 0)[0], uplo in "Ll", diag in "Uu"
-
-
-def judge_lapack_trtri(case: Case, buffer: HostArray, ours: bool) -> Verdict:
-    result, lower, unit = _matrix(case, buffer)
-    inverse = oracles.triangle(result, lower=lower, unit_diagonal=unit)
-    return _judge(inverse, _matrix(case, case.arguments["a"])[0], lower, unit, case.ill_conditioned)
-
-
-def written_by_lapack_trtri(case: Case) -> HostArray:
-    written = np.zeros(len(case.arguments["a"]), bool)
-    matrix, lower, unit = _matrix(case, written)
-    matrix[...] = _used(len(matrix), lower, unit)
-    return written
-
-
-def _judge(x: HostArray, a: HostArray, lower: bool, unit: bool, ill: bool) -> Verdict:
-    a = oracles.triangle(a, lower=lower, unit_diagonal=unit)
-    ratio = oracles.inverse_ratio(x, a)
-    if ratio < oracles.INVERSE_LIMIT:
-        return Verdict(ratio)
-    if np.isnan(x).any():
-        unread = f"the {'upper' if lower else 'lower'} triangle" + ", the unit diagonal" * unit
-        return Verdict(
-            ratio,
-            f"{element(first_of(np.isnan(x))).capitalize()} is NaN. Only {unread}, the padding and "
-            "a fresh out hold NaN, so one of those was read, or the element was never written.",
-        )
-    reason = (
-        f"LAPACK's ratio ||X A - I|| / (n ||A|| ||X|| u) is {ratio:.3g} for the better of X A and "
-        f"A X, and must be under {oracles.INVERSE_LIMIT:g}."
-    )
-    if np.array_equal(x, a):
-        reason += " The matrix is unchanged, as if the other triangle had been inverted."
-    elif oracles.inverse_ratio(x.conj(), a) < oracles.INVERSE_LIMIT:
-        reason += " It is as if a conjugate were lost or added."
-    elif ill and ratio < 2.0**24:
-        reason += (
-            " The triangle is ill conditioned, which exposes an unstable method, such as forming "
-            "a block as -X11 A12 X22 with products alone. Substitution is stable."
-        )
-    elif not _is_single(x.dtype.newbyteorder("=")) and ratio < 2.0**32:
-        reason += " An error of this size is typical of single precision somewhere inside."
-    return Verdict(ratio, reason, inaccurate=bool(np.isfinite(ratio)))
+    for n, lower in ((496, dtype.kind != "c"), (513, dtype.kind == "c")):
+        yield Landmark(partial(build, lower, False), n)
