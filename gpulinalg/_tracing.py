@@ -205,7 +205,7 @@ def running(step: Step, new_stopwatch: Callable[[], Stopwatch]) -> Iterator[None
 
 def starting(routine: str) -> None:
     """A backend names what does its job, once compiling and other set-up are behind it."""
-    if active and _thread.trace and not _thread.paused:
+    if active and _thread.trace and _thread.trace.steps and not _thread.paused:
         step = _thread.trace.steps[-1]
         step.routine = routine
         if step.stopwatch:

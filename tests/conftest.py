@@ -56,15 +56,15 @@ def put(request):
 @pytest.fixture
 def vendor_calls(monkeypatch):
     """The gemm calls that reach the seam, as (descriptor, A's address, B's, C's)."""
-    backend = gl.empty(0)._view.backend
-    calls, gemm = [], backend.gemm
+    backend, calls = gl.empty(0)._view.backend, []
 
     def spy(call, alpha, a, b, beta, c, tuned):
         calls.append((call, a.ptr, b.ptr, c.ptr))
-        gemm(call, alpha, a, b, beta, c, tuned)
+        type(backend).gemm(backend, call, alpha, a, b, beta, c, tuned)
 
-    monkeypatch.setattr(backend, "gemm", spy)
-    return calls
+    monkeypatch.setitem(vars(backend), "gemm", spy)
+    with gl.profile():  # An unwatched product may be prepared, and skip the seam.
+        yield calls
 
 
 @pytest.fixture

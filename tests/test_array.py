@@ -126,7 +126,7 @@ def test_a_sub_matrix_moves_in_one_pitched_copy(monkeypatch, rng):
     x, values = gl.zeros((100, 200)), rng.standard_normal((90, 300))
     backend, moved = x._view.backend, []
     upload = backend.upload
-    monkeypatch.setattr(backend, "upload", lambda *job: (moved.append(job[2]), upload(*job)))
+    monkeypatch.setitem(vars(backend), "upload", lambda *job: (moved.append(job[2]), upload(*job)))
     x[10:60, 20:100] = values[5:55, 100:180]
     assert moved == [(50, 640, 1600, 2400)]
     assert np.array_equal(x[10:60, 20:100].get(), values[5:55, 100:180])

@@ -167,6 +167,6 @@ def test_a_host_trtri_writes_only_its_triangle(monkeypatch):
         a[[0, 2, 3]] = 9
         return trtri(*arguments)
 
-    monkeypatch.setattr(backend, "trtri", while_another_thread_writes)
+    monkeypatch.setitem(vars(backend), "trtri", while_another_thread_writes)
     gl.lapack.dtrtri("L", "U", 2, a, 2)
     assert a.tolist() == [9, -2, 9, 9]

@@ -44,7 +44,7 @@ def test_a_stray_write_from_a_temporary(monkeypatch):
         stray = target.dtype == float
         fill(target.window(target.shape, target.strides, 8 * stray), value)
 
-    monkeypatch.setattr(backend, "fill", one_too_far)
+    monkeypatch.setitem(vars(backend), "fill", one_too_far)
     with pytest.raises(gl.DeviceError, match=r"The call trtri .* past the end"), gl.debug():
         gl.trtri(np.eye(4), lower=True)
 
@@ -136,7 +136,7 @@ def test_a_short_workspace_in_a_raw_call(passed, claimed, words):
 def test_a_short_workspace_of_our_own(monkeypatch):
     backend = gl.empty(0)._view.backend
     allocate = backend.allocate_workspace
-    monkeypatch.setattr(backend, "allocate_workspace", lambda nbytes: allocate(nbytes // 8))
+    monkeypatch.setitem(vars(backend), "allocate_workspace", lambda nbytes: allocate(nbytes // 8))
     with pytest.raises(gl.DeviceError, match=r"call dtrtri .* end of a workspace"), gl.debug():
         gl.lapack.dtrtri("U", "N", 496, np.tri(496).reshape(-1), 496)
 

@@ -1,6 +1,7 @@
 """The manual's examples run."""
 
 import re
+import runpy
 
 import pytest
 from processes import ROOT
@@ -15,9 +16,10 @@ EXAMPLES = [
 
 
 @pytest.mark.parametrize("code", EXAMPLES)
-def test_example(code):
+def test_example(code, tmp_path):
     assert "assert " in code
-    exec(code, {})
+    (tmp_path / "example.py").write_text(code)
+    runpy.run_path(str(tmp_path / "example.py"), run_name="__main__")
 
 
 def test_every_public_name_is_in_the_manual():

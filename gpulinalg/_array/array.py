@@ -178,6 +178,10 @@ class Array:
 
     @traced_method("gemm")
     def __matmul__(self, other: Any) -> Array:
+        if type(other) is Array:
+            done = products.multiply_as_they_are(self._view, other._view, 1.0, 0.0, None, True)
+            if done is not None:
+                return wrap(done)
         return _product(self._view, unwrap("gemm", "b", other))
 
     @traced_method("gemm")

@@ -2,6 +2,7 @@
 
 import threading
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from gpulinalg import _tracing
@@ -11,6 +12,10 @@ from gpulinalg.errors import OutOfMemoryError
 
 Op: TypeAlias = Literal["N", "T", "C"]
 Side: TypeAlias = Literal["L", "R"]
+
+
+# Takes alpha, A, B, beta and C.
+Product: TypeAlias = Callable[[complex, View, View, complex, View], None]
 
 
 class Gemm(NamedTuple):
@@ -84,32 +89,32 @@ class Backend(ABC):
         # Re-entrant, because a garbage collection may release memory at any point.
         self._accounts = threading.RLock()
 
-    def allocate(self, nbytes: int) -> Memory:
-        """Memory aligned to 256 bytes, counted against the limit until it is dropped."""
+    def allocate(self, nbytes: int, workspace: bool = False) -> Memory:
+        """Memory aligned to 256 bytes. An array's counts against the limit until it is dropped."""
+        counted = 0 if workspace else nbytes
         with self._accounts:
             limit = self.limit_bytes
-            over_limit = limit is not None and nbytes > max(limit - self.used_bytes, 0)
+            over_limit = limit is not None and counted > max(limit - self.used_bytes, 0)
             if over_limit or nbytes > self.total_bytes:
                 raise self.out_of_memory(nbytes)
-            self.used_bytes += nbytes
-        return self._obtain(nbytes, nbytes, "an array")
-
-    def allocate_workspace(self, nbytes: int) -> Memory:
-        """Like `allocate`, but not counted."""
-        return self._obtain(nbytes, 0, "a workspace")
-
-    def _obtain(self, nbytes: int, counted: int, purpose: str) -> Memory:
+            self.used_bytes += counted
         guardian = _tracing.guardian() if _tracing.active else None
-        margin = guardian.guard_bytes if guardian else 0
         try:
-            memory = self._allocate(nbytes + 2 * margin, counted)
+            memory = self._allocate(
+                nbytes + 2 * guardian.guard_bytes if guardian else nbytes, counted
+            )
         except BaseException as error:
             self.released(counted)
             # Made here, so that its figures leave this request out.
             if isinstance(error, MemoryError):
                 raise self.out_of_memory(nbytes) from None
             raise
-        return guardian.guard(memory, nbytes, purpose) if guardian else memory
+        if guardian:
+            memory = guardian.guard(memory, nbytes, "a workspace" if workspace else "an array")
+        return memory
+
+    def allocate_workspace(self, nbytes: int) -> Memory:
+        return self.allocate(nbytes, workspace=True)
 
     def released(self, nbytes: int) -> None:
         with self._accounts:
@@ -184,6 +189,10 @@ class Backend(ABC):
         self, call: Gemm, alpha: complex, a: View, b: View, beta: complex, c: View, tuned: bool
     ) -> None:
         """`tuned` allows a kernel of ours in place of the vendor's routine."""
+
+    def prepare_gemm(self, call: Gemm, tuned: bool) -> Product:
+        """`gemm` for many calls alike. What it returns is not for use while anything watches."""
+        return lambda alpha, a, b, beta, c: self.gemm(call, alpha, a, b, beta, c, tuned)
 
     @abstractmethod
     def trsm(self, side: Side, triangle: Triangle, op: Op, a: View, b: View, ldb: int) -> None:

@@ -18,6 +18,10 @@ SIZE = CType("size_t", ctypes.c_size_t)
 STREAM = CType("cudaStream_t", ctypes.c_void_p)
 
 
+# An address as a ready C argument, for Routine.call_converted.
+as_pointer = ctypes.c_void_p.from_param
+
+
 def pointer(target: str, scalar: str = "") -> CType:
     return CType(f"{target}*", ctypes.c_void_p, scalar)
 

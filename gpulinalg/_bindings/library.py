@@ -4,7 +4,7 @@ import ctypes
 from collections.abc import Callable
 from enum import IntEnum
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 from gpulinalg._bindings.c_types import SHARED_ENUMS, CType, libraryPropertyType
 from gpulinalg.errors import DeviceError, LibraryError
@@ -91,18 +91,33 @@ class Routine:
         # Mends the outputs of a successful call, for library versions known to get them wrong.
         self.correction: Callable[..., None] | None = None
 
-    @cached_property
-    def function(self) -> Callable[..., int]:
+    def _bind(self) -> Any:
         try:
-            function = self.library.dll[self.symbol]
+            return self.library.dll[self.symbol]
         except AttributeError:
             raise DeviceError(
                 f"{self.library.path} has no {self.symbol}: this {self.library.title} is too old.",
                 INSTALL_CURE,
             ) from None
+
+    @cached_property
+    def function(self) -> Callable[..., int]:
+        function = self._bind()
         function.argtypes = [parameter.ctype for parameter in self.parameters.values()]
-        function.restype = ctypes.c_int
-        return function
+        return cast(Callable[..., int], function)
+
+    @cached_property
+    def untyped_function(self) -> Callable[..., int]:
+        return cast(Callable[..., int], self._bind())
+
+    def converted(self, **values: int) -> list[Any]:
+        """Some of its arguments, as their C types."""
+        return [self.parameters[name].ctype.from_param(value) for name, value in values.items()]
+
+    def call_converted(self, *arguments: Any) -> None:
+        """A third of the host time. Every argument must be from `converted` or `as_pointer`."""
+        if status := self.untyped_function(*arguments):
+            raise self.library.error(self.name, status)
 
     def __call__(self, *arguments: Any) -> None:
         status = self.function(*arguments)

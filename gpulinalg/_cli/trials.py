@@ -103,7 +103,7 @@ def inverse(device: gl.Device, a: HostArray, lower: bool, unit: bool) -> Finding
         _judge(run, oracles.inverse_ratio(x, a), findings.limit, too_far)
         if run.problem and run.device != "cpu" and run.method == "vendor":
             allowance = min(vendors_allowance(len(a), a.dtype), condition / _LATITUDE)
-            run.excused = run.ratio < allowance and run.difference < math.sqrt(sensitivity)
+            run.excused = run.ratio < allowance and run.difference < 0.01
         if run.excused:
             run.problem = ""
             findings.notes.append(

@@ -176,7 +176,6 @@ def plan_product(
     return min(candidates, key=lambda candidate: candidate[0])[1]
 
 
-@lru_cache(maxsize=1024)
 def plan_without_copies(
     a: Form, b: Form, out: Form | None
 ) -> tuple[ProductPlan, Shape, Strides] | None:

@@ -2,14 +2,17 @@
 
 import itertools
 from collections.abc import Iterator
+from functools import lru_cache
 from math import prod
+from typing import NamedTuple
 
 import numpy as np
 
-from gpulinalg._backends.protocol import Backend
-from gpulinalg._backends.view import View
+from gpulinalg import _tracing
+from gpulinalg._backends.protocol import Backend, Product
+from gpulinalg._backends.view import Form, View
 from gpulinalg._dtypes import DType
-from gpulinalg._layout import Order, Shape, nearest_order
+from gpulinalg._layout import Order, Shape, Strides, nearest_order
 from gpulinalg._ops import arguments, copies, transfers
 from gpulinalg._ops.operands import Operand, check_out, common_backend, region, views_overlap
 from gpulinalg._ops.product_plan import (
@@ -32,7 +35,7 @@ def gemm(
     if tuned is None:
         raise _bad_method(method)
     if type(a) is View and type(b) is View:
-        done = _multiply_as_they_are(a, b, alpha, beta, out, tuned)
+        done = multiply_as_they_are(a, b, alpha, beta, out, tuned)
         if done is not None:
             return done
     dtype = result_type(a.dtype, b.dtype, type(alpha) is complex or type(beta) is complex)
@@ -74,7 +77,24 @@ def _bad_method(method: object) -> Exception:
     return arguments.refusal("gemm", "method", method, problem, "Use 'auto' or 'vendor'")
 
 
-def _multiply_as_they_are(
+class _Ready(NamedTuple):
+    plan: ProductPlan
+    product: Product | None  # if the plan is one call with the scalars as given
+    shape: Shape
+    strides: Strides
+    nbytes: int
+
+
+@lru_cache(maxsize=1024)
+def _ready(backend: Backend, a: Form, b: Form, out: Form | None, tuned: bool) -> _Ready | None:
+    if (planned := plan_without_copies(a, b, out)) is None:
+        return None
+    plan, shape, strides = planned
+    product = None if plan.loops or plan.conjugate else backend.prepare_gemm(plan.call, tuned)
+    return _Ready(plan, product, shape, strides, prod(shape) * plan.call.dtype.itemsize)
+
+
+def multiply_as_they_are(
     a: View, b: View, alpha: complex, beta: complex, out: Operand | None, tuned: bool
 ) -> View | None:
     """The usual call, with its checks on layouts cached. None sends a call the long way round.
@@ -83,24 +103,29 @@ def _multiply_as_they_are(
     """
     backend, dtype = a.memory.backend, a.dtype
     if out is None:
-        planned = plan_without_copies(a.form, b.form, None) if beta == 0 else None
+        ready = _ready(backend, a.form, b.form, None, tuned) if beta == 0 else None
     elif type(out) is View and out.memory.backend is backend:
-        planned = plan_without_copies(a.form, b.form, out.form)
+        ready = _ready(backend, a.form, b.form, out.form, tuned)
     else:
         return None
     complex_scalar = type(alpha) is complex or type(beta) is complex
-    if not planned or b.memory.backend is not backend or (complex_scalar and dtype.kind != "c"):
+    if not ready or b.memory.backend is not backend or (complex_scalar and dtype.kind != "c"):
         return None
-    plan, shape, strides = planned
+    plan, product, shape, strides, nbytes = ready
     if alpha != 1 or beta != 0:
         alpha = arguments.rounded("gemm", "alpha", alpha, dtype)
         beta = arguments.rounded("gemm", "beta", beta, dtype)
     if alpha == 0 or (out is not None and (views_overlap(out, a) or views_overlap(out, b))):
         return None
     if out is None:
-        memory = backend.allocate(prod(shape) * dtype.itemsize)
+        memory = backend.allocate(nbytes)
         out = View(memory, memory.ptr, shape, strides, dtype)
-    _run(backend, plan, alpha, a, b, beta, out, tuned)
+    if product is None or _tracing.active:
+        _run(backend, plan, alpha, a, b, beta, out, tuned)
+    elif plan.swap:
+        product(alpha, b, a, beta, out)
+    else:
+        product(alpha, a, b, beta, out)
     return out
 
 

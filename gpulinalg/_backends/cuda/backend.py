@@ -2,11 +2,12 @@
 
 import ctypes
 import weakref
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
-from gpulinalg._backends.cuda import borrowed, exports
+from gpulinalg._backends.cuda import borrowed, exports, products
 from gpulinalg._backends.cuda.driver import Context, check, cu, fault_name
 from gpulinalg._backends.cuda.handles import ThreadResources
 from gpulinalg._backends.cuda.kernels.elementwise import Elementwise
@@ -16,7 +17,7 @@ from gpulinalg._backends.cuda.memory import Pool, PooledMemory
 from gpulinalg._backends.cuda.ordering import Job
 from gpulinalg._backends.cuda.streams import LEGACY_STREAM, CudaQueue, OwnStream
 from gpulinalg._backends.cuda.transfers import transfer
-from gpulinalg._backends.protocol import Backend, Gemm, Op, Rows, Side, Triangle
+from gpulinalg._backends.protocol import Backend, Gemm, Op, Product, Rows, Side, Triangle
 from gpulinalg._backends.steps import step
 from gpulinalg._backends.view import Memory, View
 from gpulinalg._bindings import c_types, cublas, cusolver
@@ -25,7 +26,6 @@ from gpulinalg._dtypes import HostArray
 from gpulinalg._tracing import starting
 from gpulinalg.errors import DeviceError
 
-_OPS = {op: int(c_types.cublasOperation_t[f"CUBLAS_OP_{op}"]) for op in "NTC"}
 _SIDES = dict(zip("LR", c_types.cublasSideMode_t, strict=True))
 _INFO_BYTES = 256  # One int32, padded so that the workspace behind it stays aligned.
 
@@ -61,6 +61,7 @@ class CudaBackend(Backend):
         loader = Loader(context)
         self._elementwise = Elementwise(loader)
         self._tall = TallProducts(loader)
+        self._prepared_gemm = lru_cache(maxsize=1024)(self.prepare_gemm)
 
     def _allocate(self, nbytes: int, counted: int) -> Memory:
         return PooledMemory(self, self.pool, nbytes, counted, self.thread.queue)
@@ -142,32 +143,15 @@ class CudaBackend(Backend):
         with Job(self.thread.queue, target.memory.usage) as queue:
             self._elementwise.keep_triangle(queue, target, lower, unit)
 
+    def prepare_gemm(self, call: Gemm, tuned: bool) -> Product:
+        tall = self._tall if tuned and self._tall.may_take(call) else None
+        return products.prepare(self, self._resources, tall, call)
+
     @step
     def gemm(
         self, call: Gemm, alpha: complex, a: View, b: View, beta: complex, c: View, tuned: bool
     ) -> None:
-        resources = self._resources
-        with Job(self.thread.queue, c.memory.usage, a.memory.usage, b.memory.usage) as queue:
-            kernel = self._tall.kernel_for(call, a.ptr, b.ptr, c.ptr, beta != 0) if tuned else None
-            if kernel:
-                kernel.run(queue, alpha, a.ptr, b.ptr, beta, c.ptr, resources.workspace(queue).ptr)
-                return
-            dtype, op_a, op_b, m, n, k, lda, ldb, ldc, batch, stride_a, stride_b, stride_c = call
-            handle = resources.cublas(queue)
-            alpha_ptr, beta_ptr = resources.scalars(dtype, alpha, beta)
-            if batch == 1:
-                starting(cublas.GEMM[dtype].name)
-                cublas.GEMM[dtype](
-                    handle, _OPS[op_a], _OPS[op_b], m, n, k,
-                    alpha_ptr, a.ptr, lda, b.ptr, ldb, beta_ptr, c.ptr, ldc,
-                )  # fmt: skip
-            else:
-                starting(cublas.GEMM_BATCHED[dtype].name)
-                cublas.GEMM_BATCHED[dtype](
-                    handle, _OPS[op_a], _OPS[op_b], m, n, k,
-                    alpha_ptr, a.ptr, lda, stride_a, b.ptr, ldb, stride_b,
-                    beta_ptr, c.ptr, ldc, stride_c, batch,
-                )  # fmt: skip
+        self._prepared_gemm(call, tuned)(alpha, a, b, beta, c)
 
     @step
     def trsm(self, side: Side, triangle: Triangle, op: Op, a: View, b: View, ldb: int) -> None:
@@ -177,7 +161,7 @@ class CudaBackend(Backend):
             one, _ = self._resources.scalars(a.dtype, 1, 0)
             starting(cublas.TRSM[a.dtype].name)
             cublas.TRSM[a.dtype](
-                handle, _SIDES[side], uplo, _OPS[op], diag, triangle.n, triangle.n,
+                handle, _SIDES[side], uplo, products.OPS[op], diag, triangle.n, triangle.n,
                 one, a.ptr, triangle.ld, b.ptr, ldb,
             )  # fmt: skip
 

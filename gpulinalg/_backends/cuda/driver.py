@@ -120,6 +120,7 @@ class Context(Gpu):
         status, self.handle = cu.cuDevicePrimaryCtxRetain(self._device)
         if status:
             raise self._unusable(status)
+        self._address = int(self.handle)
 
     def _unusable(self, status: Any) -> DeviceError:
         mode = self.attribute("COMPUTE_MODE")
@@ -130,6 +131,15 @@ class Context(Gpu):
         else:
             state, cure = "did not start", "See nvidia-smi for its free memory and its health."
         return DeviceError(f"{self.gpu_name} {state} ({status.name}).", cure)
+
+    def enter_unless_current(self) -> bool:
+        """Whether it was entered, and so must be left."""
+        current = int(cu.cuCtxGetCurrent()[1] or 0)
+        if current == self._address and not _Process.inherited_cuda:
+            return False
+        self.__enter__()
+        # To every other library, no context means the first GPU's, so that one may stay.
+        return bool(current or self.ordinal)
 
     def __enter__(self) -> None:
         if _Process.inherited_cuda or cu.cuCtxPushCurrent(self.handle)[0]:

@@ -10,6 +10,7 @@ from gpulinalg._backends.cuda.driver import Context, Finalized
 from gpulinalg._backends.cuda.streams import CudaQueue
 from gpulinalg._backends.view import Memory
 from gpulinalg._bindings import cublas, cusolver
+from gpulinalg._bindings.c_types import as_pointer
 from gpulinalg._dtypes import COMPLEX64, COMPLEX128, FLOAT32, FLOAT64, DType
 
 # What cuBLAS asks for on Hopper and newer. Our kernels use it between cuBLAS calls.
@@ -56,7 +57,8 @@ class ThreadResources(threading.local):
         # cuDoubleComplex needs 16-byte alignment on the host too, and ctypes promises 8.
         self._scalar_offset = -ctypes.addressof(self._scalars) % 16
         first = ctypes.addressof(self._scalars) + self._scalar_offset
-        self._scalar_addresses = first, first + 16
+        self._scalar_addresses = as_pointer(first), as_pointer(first + 16)
+        self._packed: tuple[object, ...] = ()
 
     def _handle(self, binding: Any, queue: CudaQueue, for_user: bool = False) -> Handle:
         handle = self._handles.get((binding, for_user))
@@ -98,9 +100,14 @@ class ThreadResources(threading.local):
             handle.set_queue(queue)
         return handle.value
 
-    def scalars(self, dtype: DType, alpha: complex, beta: complex) -> tuple[int, int]:
-        """Host addresses of alpha and beta, good until this thread's next call."""
-        _SCALAR_PAIRS[dtype].pack_into(
-            self._scalars, self._scalar_offset, alpha.real, alpha.imag, beta.real, beta.imag
-        )
+    def scalars(self, dtype: DType, alpha: complex, beta: complex) -> tuple[Any, Any]:
+        """Pointers to alpha and beta on the host, good until this thread's next call."""
+        # By identity, which tells -0.0 from 0.0 and costs next to nothing.
+        packed = self._packed
+        if not packed or packed[0] is not dtype or packed[1] is not alpha or packed[2] is not beta:
+            self._packed = ()
+            _SCALAR_PAIRS[dtype].pack_into(
+                self._scalars, self._scalar_offset, alpha.real, alpha.imag, beta.real, beta.imag
+            )
+            self._packed = dtype, alpha, beta
         return self._scalar_addresses

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from gpulinalg._backends.cuda import borrowed
 from gpulinalg._backends.cuda.driver import Context, Finalized, check, cu
 from gpulinalg._backends.cuda.ordering import Usage
-from gpulinalg._backends.cuda.streams import CudaQueue, Event
+from gpulinalg._backends.cuda.streams import CudaQueue, Event, clock
 from gpulinalg._backends.protocol import Backend
 from gpulinalg._backends.view import Memory
 from gpulinalg.errors import DeviceError, LibraryError
@@ -38,6 +38,7 @@ class Pool:
         try:
             spare = self._spare.pop()
             if spare.nbytes == nbytes and spare.queue is queue:
+                spare.usage.uses[queue] = spare.usage.writes[queue] = next(clock)
                 return spare
             del spare
         except IndexError:
@@ -85,14 +86,15 @@ class Block(Finalized):
         self.context = queue.context
         # Once exported, it may be in use on streams that we know nothing of.
         self.exported = False
-        self.other_users: dict[CudaQueue, int] = {}
-        self.needs_at_release(queue)
+        # A spare's next owner goes on with it, since all its work was on the one stream.
+        self.usage = Usage(queue)
+        self.needs_at_release(queue, self.usage)
 
     def release(self) -> None:
         if self.exported:
             self.queue.wait_for_device()
         else:
-            self.queue.follow(self.other_users)
+            self.queue.follow(self.usage.uses)
         check(cu.cuMemFreeAsync, self.ptr, self.queue.stream)
 
 
@@ -110,11 +112,10 @@ class PooledMemory(CudaMemory):
     ) -> None:
         self.backend = backend
         self._counted = counted
-        self.usage = Usage(queue)
         self._pool = pool
         self._block = block = pool.block(nbytes, queue) if nbytes else None
-        self.ptr = block.ptr if block else 0
-        self.needs_at_release(block, self.usage)
+        self.ptr, self.usage = (block.ptr, block.usage) if block else (0, Usage(queue))
+        self._needs[id(self)] = block
 
     def __del__(self, *_: object) -> None:
         """Needs no context: the block frees itself unless the pool keeps it."""
@@ -128,7 +129,7 @@ class PooledMemory(CudaMemory):
             # A workspace's uses are not recorded, so it must go back on its own stream.
             if self._counted:
                 block.queue = next(reversed(uses), block.queue)
-            block.exported, block.other_users = bool(self.exported_on), uses
+            block.exported = bool(self.exported_on)
         elif block.queue.handle == 0:  # A spare must not keep a user's stream alive.
             self._pool.keep_spare(block)
 

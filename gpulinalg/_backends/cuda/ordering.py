@@ -39,36 +39,47 @@ class Job:
     each miss the other.
     """
 
-    __slots__ = ("_blocks", "_locked", "_queue", "_written")
+    __slots__ = ("_blocks", "_entered", "_queue", "_written")
 
     def __init__(self, queue: CudaQueue, written: Usage | None, *read: Usage) -> None:
         self._queue = queue
         self._written = written
-        # In one global order, so that threads cannot deadlock.
-        self._blocks = sorted(read if written is None else (written, *read), key=id)
-        self._locked: list[Usage] = []
+        self._blocks = read if written is None else (written, *read)
 
     def __enter__(self) -> CudaQueue:
         queue = self._queue
-        queue.context.__enter__()
+        locked: list[Usage] = []
+        self._entered = queue.context.enter_unless_current()
         try:
             for usage in self._blocks:
-                usage.lock.acquire()
-                self._locked.append(usage)
+                if not usage.lock.acquire(False):
+                    self._wait_for_locks(locked)
+                    break
+                locked.append(usage)
+            for usage in locked:
                 if len(usage.uses) > 1 or queue not in usage.uses:
                     usage.prepare(queue, writing=usage is self._written)
         except BaseException:
-            for usage in self._locked:
+            for usage in locked:
                 usage.lock.release()
-            queue.context.__exit__()
+            if self._entered:
+                queue.context.__exit__()
             raise
         return queue
+
+    def _wait_for_locks(self, locked: list[Usage]) -> None:
+        """In one global order, so that threads cannot deadlock."""
+        while locked:
+            locked.pop().lock.release()
+        for usage in sorted(self._blocks, key=id):
+            usage.lock.acquire()
+            locked.append(usage)
 
     def __exit__(self, kind: Any, error: BaseException | None, traceback: object) -> None:
         queue, moment = self._queue, next(clock)
         if self._written is not None:
             self._written.writes[queue] = moment
-        for usage in self._locked:
+        for usage in self._blocks:
             usage.uses[queue] = moment
             usage.lock.release()
         try:
@@ -78,4 +89,5 @@ class Job:
             if borrowed.held:
                 borrowed.give_back()
         finally:
-            queue.context.__exit__()
+            if self._entered:
+                queue.context.__exit__()

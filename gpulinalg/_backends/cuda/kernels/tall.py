@@ -10,7 +10,6 @@ from gpulinalg._backends.cuda.kernels.tall_plan import (
     BURST_BYTES,
     FINISH_REALS,
     FINISH_THREADS,
-    MIN_ROWS,
     TallPlan,
     parts_of,
     plan_tall,
@@ -84,8 +83,11 @@ class TallProducts:
         self._shared_limit = context.attribute("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN")
         self._cached = lru_cache(maxsize=1024)(self._load)
 
+    def may_take(self, call: Gemm) -> bool:
+        return self.available and tall_form(call) is not None
+
     def kernel_for(self, call: Gemm, a: int, b: int, c: int, reads_c: bool) -> TallKernel | None:
-        if not self.available or max(call.m, call.n, call.k) < MIN_ROWS:
+        if not self.available:
             return None
         return self._cached(call, a % BURST_BYTES, b % BURST_BYTES, c % BURST_BYTES, reads_c)
 
