@@ -1,5 +1,6 @@
 """The element types, and the rules that promote and convert them."""
 
+from functools import lru_cache
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -31,10 +32,16 @@ STORAGE_TYPES = frozenset([*BLAS_TYPES, np.dtype("uint8"), np.dtype("int32"), np
 _FOUR_TYPES = "float32, float64, complex64 or complex128"
 
 
+def parts_of(dtype: DType) -> int:
+    """The reals in an element."""
+    return 2 if dtype.kind == "c" else 1
+
+
 def native(dtype: DType) -> DType:
     return dtype if dtype.isnative else dtype.newbyteorder("=")
 
 
+@lru_cache(maxsize=256)
 def compute_type(label: str, dtype: DType) -> DType:
     """The type in which an operand takes part in arithmetic."""
     if dtype.kind in "biu":

@@ -1,8 +1,9 @@
 """Pure functions of shapes and byte strides."""
 
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import lru_cache, reduce
 from math import prod
+from operator import or_
 from typing import Literal, TypeAlias
 
 Shape: TypeAlias = tuple[int, ...]
@@ -33,6 +34,7 @@ def is_contiguous(shape: Shape, strides: Strides, itemsize: int, order: Order) -
     )
 
 
+@lru_cache(maxsize=1024)
 def nearest_order(shape: Shape, strides: Strides) -> Order:
     """The order whose packed copy reads the source most nearly front to back."""
     steps = [abs(stride) for n, stride in zip(shape, strides, strict=True) if n > 1 and stride]
@@ -45,15 +47,18 @@ def extent(shape: Shape, strides: Strides, itemsize: int) -> tuple[int, int]:
     return sum(min(span, 0) for span in spans), sum(max(span, 0) for span in spans) + itemsize
 
 
+@lru_cache(maxsize=1024)
+def _stride_bits(shape: Shape, strides: Strides) -> int:
+    return reduce(or_, (stride for n, stride in zip(shape, strides, strict=True) if n > 1), 0)
+
+
 def alignment(ptr: int, shape: Shape, strides: Strides, most: int) -> int:
     """The largest power of two, up to `most`, that divides every element's address."""
-    bits = ptr | most
-    for n, stride in zip(shape, strides, strict=True):
-        if n > 1:
-            bits |= stride
+    bits = ptr | most | _stride_bits(shape, strides)
     return bits & -bits
 
 
+@lru_cache(maxsize=1024)
 def leading_dimension(shape: Shape, strides: Strides, itemsize: int, order: Order) -> int | None:
     """The ld with which BLAS can address the last two axes as stored in `order`, if any.
 

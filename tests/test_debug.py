@@ -46,7 +46,7 @@ def test_a_stray_write_from_a_temporary(monkeypatch):
 
     monkeypatch.setitem(vars(backend), "fill", one_too_far)
     with pytest.raises(gl.DeviceError, match=r"The call trtri .* past the end"), gl.debug():
-        gl.trtri(np.eye(4), lower=True)
+        gl.trtri(np.eye(1025), lower=True)
 
 
 def test_other_codes_write_is_placed_between_two_calls():

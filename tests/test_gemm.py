@@ -1,10 +1,11 @@
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from judging import assert_conforms
 
 import gpulinalg as gl
+from gpulinalg._backends.cuda.kernels.batched_plan import MIN_BATCH, largest_size
 from gpulinalg.conformance import strategies
 from gpulinalg.conformance._draws import rngs, scalars, storages
 from gpulinalg.conformance._storage import Stored, host
@@ -82,6 +83,27 @@ def test_a_small_out_is_staged_rather_than_a_tall_operand_copied(vendor_calls):
 def test_a_broadcast_batch_is_one_call(vendor_calls):
     gl.gemm(gl.ones((5, 4, 2, 3)), gl.ones((3, 6)))
     assert [call.batch for call, *_ in vendor_calls] == [20]
+
+
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+@settings(max_examples=settings().max_examples // 5)
+@given(data=st.data(), rng=rngs, count=st.sampled_from([MIN_BATCH - 1, MIN_BATCH, 1001]))
+def test_batches_on_both_sides_of_our_kernels_limits(dtype, data, rng, count):
+    draw, most = data.draw, largest_size(dtype)
+    m, n, k = (draw(st.integers(1, most) | st.sampled_from([most, most + 1])) for _ in "mnk")
+    shapes = [(draw(st.sampled_from([count, count, 1])), m, k), (count, k, n), (count, m, n)]
+    a, b, before = (random(rng, shape, dtype, True) for shape in shapes)
+    alpha, beta = draw(scalars(dtype.kind == "c")), draw(scalars(dtype.kind == "c", 0))
+    old = before if beta else np.full_like(before, np.nan)
+    left, right, out = (Stored(x, draw(storages(3, True, roomy=False))) for x in (a, b, old))
+    gl.gemm(left.view, right.view, alpha=alpha, beta=beta, out=out.view)
+    assert np.array_equal(out.view.get(), alpha * (a @ b) + beta * before)
+    assert out.padding_is_untouched()
+
+
+def test_a_batch_past_65535(rng):
+    a, b = random(rng, (2, 70_001, 3, 3), float, True)
+    assert np.array_equal((gl.asarray(a) @ gl.asarray(b)).get(), a @ b)
 
 
 def test_an_axis_of_length_one_has_an_arbitrary_stride(put):

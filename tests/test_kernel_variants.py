@@ -1,10 +1,13 @@
-"""Each code path of our kernels once, exactly, and small enough for compute-sanitizer."""
+"""Each code path of our kernels once, and small enough for compute-sanitizer."""
 
 import numpy as np
 import pytest
+from judging import assert_inverse
 
 import gpulinalg as gl
+from gpulinalg._backends.cuda.kernels.batched_plan import MIN_BATCH
 from gpulinalg._backends.cuda.kernels.tall_plan import MIN_ROWS
+from gpulinalg.conformance._inverse_cases import triangles
 from gpulinalg.conformance._storage import Storage, Stored
 from gpulinalg.conformance._values import DTYPES, random
 
@@ -46,6 +49,36 @@ def test_blocks_that_reuse_their_buffers(rng, rows, width, order):
     x = np.asarray(random(rng, (rows, width), float, True), order=order)
     ours = gl.asarray(x)
     assert np.array_equal((ours.T @ ours[:, 1:]).get(), x.T @ x[:, 1:])
+
+
+@pytest.mark.parametrize(
+    ("dtype", "shape", "lower", "unit", "order"),
+    [
+        ("float64", (19, 16, 16), True, False, "C"),
+        ("float32", (11, 11), False, True, "F"),
+        ("complex128", (5, 7, 7), False, False, "C"),
+        ("float64", (2, 33, 33), False, False, "C"),
+        ("complex64", (77, 77), True, True, "F"),
+        ("complex128", (200, 200), False, False, "F"),
+        ("float64", (1029, 1029), False, False, "C"),
+    ],
+)
+def test_triangular_inverses(rng, dtype, shape, lower, unit, order):
+    a = np.asarray(triangles(rng, shape, np.dtype(dtype), lower, unit), order=order)
+    assert_inverse(gl.trtri(gl.asarray(a), lower=lower, unit_diagonal=unit), a, lower, unit)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "m", "n", "k"),
+    [("float64", 8, 8, 8), ("float64", 31, 17, 25), ("float32", 3, 1, 9), ("complex128", 9, 5, 16)],
+)
+def test_batches_of_small_products(rng, dtype, m, n, k):
+    count = MIN_BATCH + 1
+    a, b, c = (random(rng, shape, dtype, True) for shape in [(count, k, m), (k, n), (count, m, n)])
+    out = Stored(c, Storage(margins=(0, 1, 1)))
+    gl.gemm(gl.asarray(a).H, b, alpha=-1, beta=2, out=out.view)
+    assert np.array_equal(out.view.get(), 2 * c - a.mT.conj() @ b)
+    assert out.padding_is_untouched()
 
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)

@@ -8,8 +8,8 @@ import pytest
 from wheels import require
 
 import gpulinalg as gl
-from gpulinalg._backends.cuda.kernels import compiler, tall_plan
-from gpulinalg._backends.protocol import Gemm
+from gpulinalg._backends.cuda.kernels import batched_plan, compiler, tall_plan, triangular_plan
+from gpulinalg._backends.protocol import WIDEST_SOLVE, Gemm, Solve
 from gpulinalg.conformance._values import DTYPES
 
 ELF = b"\x7fELF"
@@ -49,6 +49,28 @@ def test_tall_kernels_compile(dtype, long_axis):
         addresses = dict.fromkeys("abc", misaligned * dtype.itemsize % 16)
         plan = tall_plan.plan_tall(tall_plan.tall_form(call), dtype, addresses, bool(misaligned))
         assert compiler.cubin(plan.program, architecture).startswith(ELF)
+
+
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+def test_triangular_kernels_compile_and_fit_an_a100(dtype):
+    def solve(rows, n):
+        return triangular_plan.plan_solve(Solve(dtype, 1, rows, n, True, False, True, (), ()))
+
+    launches = [solve(3, 3), solve(12, 12), solve(WIDEST_SOLVE, WIDEST_SOLVE), solve(9000, 256)]
+    launches.append(triangular_plan.plan_zero_search(dtype, 1, 1))
+    for launch, architecture in zip(launches, (100, 80, 80, 90, 90), strict=True):
+        assert compiler.cubin(launch.program, architecture).startswith(ELF)
+    for n, rows in itertools.product(range(1, WIDEST_SOLVE + 1), (0, 9000)):
+        assert (
+            solve(rows or n, n).shared_bytes <= solve(rows or n, n).most_shared_bytes <= 163 * 1024
+        )
+
+
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+def test_the_batched_kernel_compiles(dtype):
+    for size, architecture in ((1, 80), (batched_plan.largest_size(dtype), 90)):
+        program = batched_plan.plan_batched(Gemm(dtype, "N", "T", *[size] * 6, batch=1000))
+        assert compiler.cubin(program, architecture).startswith(ELF)
 
 
 def test_every_plan_fits_the_shared_memory_of_an_a100():

@@ -50,6 +50,8 @@ def test_copies_and_bytes():
 def test_every_level_is_named():
     x, flat = gl.eye(2), gl.eye(2).reshape(-1)
     batch = gl.ones((3, 2, 2))
+    if not x._view.backend.can_solve:
+        pytest.skip("this GPU inverts a batch by one vendor call for each matrix")
     with gl.profile() as profile:
         np.eye(2) @ x
         gl.lapack.dtrtri("U", "N", 2, flat, 2)
@@ -58,10 +60,9 @@ def test_every_level_is_named():
         x[0] = 1
         gl.empty(3)
     calls = profile.calls
-    assert [call.name for call in calls] == ["gemm", "dtrtri", *["trtri"] * 3, "gemm", "assignment"]
+    assert [call.name for call in calls] == ["gemm", "dtrtri", "trtri", "gemm", "assignment"]
     assert calls[1].arguments == {"uplo": "U", "diag": "N", "n": 2, "lda": 2, "dtype": "float64"}
-    assert "trsm" in calls[2].routine
-    assert calls[5].arguments["batch_count"] == 3
+    assert calls[2].arguments["batch_count"] == calls[3].arguments["batch_count"] == 3
 
 
 def test_scopes_nest_and_belong_to_their_thread():
@@ -116,7 +117,7 @@ def test_our_kernels_and_raw_calls_are_named():
         x @ (x.T @ x)
         gl.raw.cublas.cublasDgemm(handle, 1, 0, 1, 1, 1, 2.0, one, 1, one, 1, 0, x, 1)
     inner, apply, raw = profile.calls
-    if x._view.backend._tall.available:
+    if x._view.backend.can_solve:
         assert (inner.routine, apply.routine) == ("tall_inner.cu", "tall_apply.cu")
     assert (raw.name, raw.arguments["transa"], raw.arguments["alpha"]) == (
         "cublasDgemm",

@@ -92,7 +92,7 @@ def test_auto_takes_our_kernel_and_vendor_does_not(monkeypatch):
     from gpulinalg._backends.cuda.kernels.tall import TallKernel
 
     x = gl.ones((1_000_000, 8))
-    if not x._view.backend._tall.available:
+    if not x._view.backend.can_solve:
         pytest.skip("this GPU has slow FP64, and takes the vendor's path")
     kinds = []
     monkeypatch.setattr(TallKernel, "run", lambda self, *_: kinds.append(self._plan.form.kind))

@@ -1,12 +1,17 @@
+from unittest import mock
+
 import numpy as np
 import pytest
 import scipy.linalg
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from judging import assert_conforms, assert_inverse
 
 import gpulinalg as gl
+from gpulinalg._backends.protocol import WIDEST_SOLVE
 from gpulinalg._cli.demo_jobs import load_benzene
+from gpulinalg._ops import substitution
+from gpulinalg._ops.substitution import BLOCK
 from gpulinalg.conformance import strategies
 from gpulinalg.conformance._inverse_cases import triangles
 from gpulinalg.conformance._storage import host
@@ -42,6 +47,76 @@ def test_ill_conditioned_factor(dtype, n, lower, order):
     factor = gaussian_kernel_factor(n)
     a = np.array(factor if lower else factor.T, dtype, order=order)
     assert_inverse(gl.trtri(gl.asarray(a), lower=lower), a, lower)
+
+
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+@pytest.mark.parametrize(
+    ("shape", "lower", "unit", "order"),
+    [
+        ((WIDEST_SOLVE,) * 2, True, False, "F"),
+        ((WIDEST_SOLVE + 1,) * 2, False, True, "C"),
+        ((2, *[WIDEST_SOLVE + BLOCK // 2 - 3] * 2), True, False, "F"),
+    ],
+)
+def test_both_sides_of_the_widest_solve_in_place(rng, dtype, shape, lower, unit, order):
+    a = np.asarray(triangles(rng, shape, dtype, lower, unit), order=order)
+    ours = gl.asarray(a)
+    gl.trtri(ours, lower=lower, unit_diagonal=unit, out=ours)
+    assert_inverse(ours, a, lower, unit)
+
+
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+@settings(max_examples=settings().max_examples // 3)
+@given(data=st.data())
+def test_any_case_conforms_when_taken_in_blocks(dtype, data):
+    case = data.draw(strategies.trtri_cases(dtype, strict=True, on_device=None))
+    with mock.patch.multiple(substitution, WIDEST_SOLVE=5, BLOCK=data.draw(st.integers(10, 70))):
+        assert_conforms(case)
+
+
+@settings(max_examples=settings().max_examples // 3)
+@given(strategies.trtri_cases(strict=True, on_device=None))
+def test_any_case_conforms_without_our_kernels(case):
+    with mock.patch.object(gl.empty(0)._view.backend, "can_solve", False):
+        assert_conforms(case)
+
+
+@pytest.mark.parametrize("lower", [True, False])
+def test_a_large_ill_conditioned_factor(lower):
+    factor = gaussian_kernel_factor(1500, 1e-11)
+    a = factor if lower else factor.T
+    inverse = gl.trtri(gl.asarray(a), lower=lower)
+    assert_inverse(inverse, a, lower)
+
+
+@pytest.mark.parametrize(("batch", "n"), [((70_001,), 3), ((3, 5, 7), 16), ((300,), 33)])
+def test_batches(rng, batch, n):
+    a = triangles(rng, (*batch, n, n), np.dtype(float), False, False)
+    ours = gl.asarray(a)
+    assert_inverse(gl.trtri(ours[::-1], lower=False), a[::-1], False)
+    last = tuple(length - 1 for length in batch)
+    ours[(*last, 2, 2)] = 0
+    with pytest.raises(gl.SingularMatrixError) as caught:
+        gl.trtri(ours[::-1], lower=False)
+    assert (caught.value.index, caught.value.batch_index) == (2, (0, *last[1:]))
+
+
+@pytest.mark.parametrize("n", [2, 40])
+@pytest.mark.parametrize(("dtype", "scale"), [("c8", 2.0**100), ("c16", 2.0**-900)])
+def test_a_complex_diagonal_near_the_ends_of_the_range(dtype, scale, n):
+    inverse = gl.trtri((np.eye(n) * scale * (1 + 1j)).astype(dtype), lower=True)
+    assert np.array_equal(inverse, np.eye(n) / scale * (0.5 - 0.5j))
+
+
+@pytest.mark.parametrize("n", [20, 45])
+@pytest.mark.parametrize("unit", [False, True])
+def test_inf_spoils_no_zero_and_no_unit_diagonal(n, unit):
+    a = np.tri(n)
+    a[5, 2] = np.inf
+    inverse = gl.trtri(a, lower=True, unit_diagonal=unit)
+    assert not np.isfinite(inverse[5, 2])
+    assert not np.triu(inverse, 1).any()
+    assert not unit or np.all(inverse.diagonal() == 1)
 
 
 @pytest.mark.parametrize("method", METHODS)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
-from benchmark import machine, report, rows, tall_sweep
+from benchmark import batches, inverses, machine, report, rows, tall_sweep
 from benchmark.timing import Row
 
 import gpulinalg as gl
@@ -20,6 +20,12 @@ TARGETS = {
     "T2": rows.tall_apply,
     "T3": tall_sweep.sweep,
     "T4": rows.large_products,
+    "T5": inverses.small,
+    "T5-sweep": inverses.sweep,
+    "T6": inverses.large,
+    "T10": batches.beside_peers,
+    "T10-sweep": batches.sweep,
+    "T11": inverses.batch,
     "T17": rows.import_time,
 }
 

@@ -45,6 +45,29 @@ class Triangle(NamedTuple):
     unit: bool
 
 
+# In elements, and of any sign: to the next matrix, the next row and the next column.
+Steps: TypeAlias = tuple[int, int, int]
+WIDEST_SOLVE = 1024
+
+
+class Solve(NamedTuple):
+    """X A = B for `batch` triangles of n x n, up to WIDEST_SOLVE. X has `rows` rows, and holds B.
+
+    With `identity`, n rows of B are the identity's and are not read: the first if `lower`, and
+    else the last. They become the inverse, with zeros in its other triangle.
+    """
+
+    dtype: DType
+    batch: int
+    rows: int
+    n: int
+    lower: bool
+    unit: bool
+    identity: bool
+    a_steps: Steps
+    x_steps: Steps
+
+
 class Rows(NamedTuple):
     """A pitched transfer of `number` runs of `nbytes`."""
 
@@ -81,6 +104,7 @@ class Backend(ABC):
     description: str
     dlpack_device: tuple[int, int]
     total_bytes: int
+    can_solve: bool  # whether it has `solve` and `find_zero`
 
     def __init__(self, default_queue: Queue) -> None:
         self.thread = _ThreadQueue(default_queue)
@@ -193,6 +217,17 @@ class Backend(ABC):
     def prepare_gemm(self, call: Gemm, tuned: bool) -> Product:
         """`gemm` for many calls alike. What it returns is not for use while anything watches."""
         return lambda alpha, a, b, beta, c: self.gemm(call, alpha, a, b, beta, c, tuned)
+
+    @abstractmethod
+    def solve(self, job: Solve, a: View, x: View) -> None:
+        """By substitution. Only the views' addresses count: `job` has their layouts."""
+
+    @abstractmethod
+    def find_zero(self, job: Solve, a: View) -> Callable[[], bool]:
+        """Starts a search of the diagonals. What it returns waits, and tells if one has a zero.
+
+        That is good until the thread's next search.
+        """
 
     @abstractmethod
     def trsm(self, side: Side, triangle: Triangle, op: Op, a: View, b: View, ldb: int) -> None:

@@ -5,7 +5,7 @@ from functools import wraps
 from typing import Any, TypeVar, cast
 
 from gpulinalg import _tracing
-from gpulinalg._backends.protocol import Backend, Gemm, Op, Rows, Side, Triangle
+from gpulinalg._backends.protocol import Backend, Gemm, Op, Rows, Side, Solve, Triangle
 from gpulinalg._backends.view import View
 
 _Method = TypeVar("_Method", bound=Callable[..., Any])
@@ -45,10 +45,23 @@ def _trsm(side: Side, triangle: Triangle, op: Op, a: View, b: View, ldb: int) ->
     return {name: arguments[name] for name in order}, 0
 
 
+def _solve(job: Solve, *_: object) -> _Described:
+    flags = {"uplo": "L" if job.lower else "U", "diag": "U" if job.unit else "N"}
+    sizes = {"m": job.rows, "n": job.n, **({"batch_count": job.batch} if job.batch > 1 else {})}
+    strides = {"a_strides": job.a_steps[1:], "x_strides": job.x_steps[1:]}
+    return {**flags, **sizes, **strides, "dtype": job.dtype.name}, 0
+
+
+def _diagonals(job: Solve, a: View) -> _Described:
+    return _elements(a.window((job.batch, job.n), (0, 0)))
+
+
 _DESCRIBERS: dict[str, Callable[..., _Described]] = {
     **dict.fromkeys(("upload", "copy", "fill", "scale", "keep_triangle"), _elements),
     "download": _download,
     "gemm": _gemm,
+    "solve": _solve,
+    "find_zero": _diagonals,
     "trsm": _trsm,
     "trtri": _trtri,
 }

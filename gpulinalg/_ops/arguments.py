@@ -52,7 +52,9 @@ def memory_order(routine: str, value: object) -> Order:
 
 def switch(routine: str, name: str, value: object) -> bool:
     """Strict, because lower="U" would otherwise count as true."""
-    if isinstance(value, (bool, np.bool_, int, np.integer)) and value in (0, 1):
+    if value is True or value is False:
+        return value
+    if isinstance(value, (np.bool_, int, np.integer)) and value in (0, 1):
         return bool(value)
     raise refusal(routine, name, value, f"{name}={shown(value)} is not valid", "Use True or False")
 

@@ -1,14 +1,14 @@
 """The triangular inverse."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
 from gpulinalg._backends.protocol import Op, Side, Triangle
 from gpulinalg._backends.view import View
-from gpulinalg._dtypes import compute_type
+from gpulinalg._dtypes import BLAS_TYPES, compute_type
 from gpulinalg._layout import Order, leading_dimension, nearest_order
-from gpulinalg._ops import arguments, copies, transfers
+from gpulinalg._ops import arguments, copies, substitution, transfers
 from gpulinalg._ops.operands import Operand, check_out, common_backend, views_overlap
 from gpulinalg.errors import SingularMatrixError
 
@@ -26,8 +26,8 @@ def trtri(a: Operand, lower: object, unit: object, out: Operand | None, method: 
     if out is not None:
         check_out("trtri", out, a.shape, dtype)
     backend = common_backend("trtri", a=a, out=out)
-    if not unit:
-        _refuse_zero_diagonal(a)
+    # A new result can be dropped, so the GPU need not stand idle while we wait for the search.
+    finish_check = None if unit else _check_diagonal(a, later=out is None and not vendor)
 
     source = transfers.place(backend, a, dtype)
     order: Order = "C" if len(a.shape) > 2 else nearest_order(source.shape, source.strides)
@@ -37,8 +37,8 @@ def trtri(a: Operand, lower: object, unit: object, out: Operand | None, method: 
         work = out
     if work.size:
         (_invert_by_vendor if vendor else _invert_by_substitution)(work, source, lower, unit)
-        # Also after a solve, whose zeros an Inf or a NaN in the triangle would have spoilt.
-        backend.keep_triangle(work, lower, unit)
+    if finish_check:
+        finish_check()
     if out is None:
         return work if isinstance(a, View) else transfers.to_host(work)
     transfers.assign(out, work)
@@ -54,8 +54,25 @@ def singular(routine: str, index: int, batch: tuple[int, ...] = ()) -> SingularM
     )
 
 
+def _can_search(a: View) -> bool:
+    return a.backend.can_solve and a.dtype in BLAS_TYPES and a.size > 0 and copies.is_plain(a)
+
+
+def _check_diagonal(a: Operand, later: bool) -> Callable[[], None] | None:
+    """Raises for a zero on the diagonal. With `later`, it may leave that to what it returns."""
+    found = substitution.find_zero(a) if isinstance(a, View) and _can_search(a) else None
+
+    def finish() -> None:
+        if found is None or found():
+            _refuse_zero_diagonal(a)
+
+    if found and later:
+        return finish
+    finish()
+    return None
+
+
 def _refuse_zero_diagonal(a: Operand) -> None:
-    """Before anything is written, so that a failure loses nothing even when `out` is `a`."""
     diagonal = transfers.to_host(a.diagonal()) if isinstance(a, View) else a.diagonal(0, -2, -1)
     if not diagonal.all():
         *batch, index = np.argwhere(diagonal == 0)[0].tolist()
@@ -99,6 +116,7 @@ def _invert_by_vendor(work: View, source: View, lower: bool, unit: bool) -> None
     copies.copy(work, source)
     for matrix in _matrices(work):
         invert_in_place("trtri", matrix, lower, unit)
+    work.backend.keep_triangle(work, lower, unit)
 
 
 def _invert_by_substitution(work: View, source: View, lower: bool, unit: bool) -> None:
@@ -108,6 +126,17 @@ def _invert_by_substitution(work: View, source: View, lower: bool, unit: bool) -
     """
     if not _stored_order(source) or views_overlap(work, source):
         source = copies.duplicate(source, order="C" if len(source.shape) > 2 else None)
+    # Conjugation commutes with the inverse, so the solve takes the memory as it is.
+    a, x = (view.conjugated() if view.conj else view for view in (source, work))
+    if work.backend.can_solve:
+        substitution.solve(a, x, lower, unit, identity=True)
+    else:
+        _solve_by_vendor(x, a, lower, unit)
+    if source.conj != work.conj:
+        copies.copy(work, work.conjugated())
+
+
+def _solve_by_vendor(work: View, source: View, lower: bool, unit: bool) -> None:
     order, triangle = _as_stored(source, lower, unit)
     work_order, result = _as_stored(work, lower, unit)
     side: Side = "R" if work_order == "F" else "L"
@@ -116,6 +145,5 @@ def _invert_by_substitution(work: View, source: View, lower: bool, unit: bool) -
     copies.fill(work.diagonal(), 1)
     for a, x in zip(_matrices(source), _matrices(work), strict=True):
         work.backend.trsm(side, triangle, op, a, x, result.ld)
-    # The solve ignored conjugation, which commutes with the inverse.
-    if source.conj != work.conj:
-        copies.copy(work, work.conjugated())
+    # An Inf or a NaN in the triangle would have spoilt the zeros.
+    work.backend.keep_triangle(work, lower, unit)

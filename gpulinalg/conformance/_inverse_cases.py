@@ -6,6 +6,8 @@ from functools import partial
 import numpy as np
 from hypothesis import strategies as st
 
+from gpulinalg._backends.cuda.kernels.triangular_plan import SMALL_SIZES
+from gpulinalg._backends.protocol import WIDEST_SOLVE
 from gpulinalg._dtypes import BLAS_TYPES, FLOAT32, DType, HostArray
 from gpulinalg._layout import Shape
 from gpulinalg.conformance import _draws as draws
@@ -16,6 +18,9 @@ from gpulinalg.conformance._draws import Options, among, one_in, weighted
 from gpulinalg.conformance._family import Landmark
 from gpulinalg.conformance._storage import Storage
 from gpulinalg.conformance._values import phases, powers_of_two, random, sentinels
+
+# Both sides of the size of each of our kernels, and of their panels' edges.
+_SIZES = among(*sorted([*draws.SHORT, *draws.LONG, *draws.edges(*SMALL_SIZES, 96)]), 0)
 
 
 def used_part(n: int, lower: bool, unit: bool) -> HostArray:
@@ -76,7 +81,7 @@ def _draw_triangles(
 
 @st.composite
 def trtri_cases(draw: st.DrawFn, dtype: DType, options: Options) -> Case:
-    n, lower, unit = draw(draws.any_lengths), not draw(st.booleans()), draw(one_in(3))
+    n, lower, unit = draw(_SIZES), not draw(st.booleans()), draw(one_in(3))
     batches = weighted(((), 12), ((1,), 1), ((3,), 2), ((2, 2), 1), ((0,), 1))
     batch = () if options.matrices_only else draw(batches)
     batch = batch[:1] if n > 65 else batch
@@ -101,7 +106,7 @@ def _lapack_case(uplo: str, diag: str, n: int, a: Buffer, ill: bool, raises: str
 
 @st.composite
 def lapack_trtri_cases(draw: st.DrawFn, dtype: DType, options: Options) -> Case:
-    n = draw(draws.any_lengths)
+    n = draw(_SIZES)
     uplo, diag = draw_flag(draw, "LU", options), draw_flag(draw, "NNU", options)
     a, ill, raises = _draw_triangles(draw, (1, n, n), dtype, uplo in "Ll", diag in "Uu", options)
     buffer = draw_buffer(draw, a, options)
@@ -126,5 +131,6 @@ def landmarks(dtype: DType, options: Options, lapack: bool = False) -> Iterator[
     for n in () if is_single(dtype) else (128, 496):
         for lower in (True, False):
             yield Landmark(partial(build, lower, True), n)
-    for n, lower in ((496, dtype.kind != "c"), (513, dtype.kind == "c")):
+    largest = 513 if lapack else WIDEST_SOLVE + 1  # the first that we take in blocks
+    for n, lower in ((496, dtype.kind != "c"), (largest, dtype.kind == "c")):
         yield Landmark(partial(build, lower, False), n)

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 from hypothesis import strategies as st
 
-from gpulinalg._backends.cuda.kernels.tall_plan import MAX_REAL_WIDTH, MIN_ROWS, parts_of
-from gpulinalg._dtypes import BLAS_TYPES, FLOAT32, DType, HostArray
+from gpulinalg._backends.cuda.kernels.batched_plan import MIN_BATCH
+from gpulinalg._backends.cuda.kernels.tall_plan import MAX_REAL_WIDTH, MIN_ROWS
+from gpulinalg._dtypes import BLAS_TYPES, FLOAT32, DType, HostArray, parts_of
 from gpulinalg._layout import Shape
 from gpulinalg.conformance import _draws as draws
 from gpulinalg.conformance._buffers import Buffer, as_flagged, draw_buffer, draw_flag, packed
@@ -81,6 +82,9 @@ def _draw_shapes(draw: st.DrawFn, dtype: DType, options: Options) -> list[Shape]
     if not draw(one_in(3)) or options.matrices_only:
         return [(m, k), (k, n), (m, n)]
     batch = draw(st.lists(among(2, 1, 3, 2, 3, 0), max_size=3))
+    # Both sides of the count from which a batch of small products takes our kernel.
+    count = draw(weighted((0, 3), (MIN_BATCH - 1, 1), (MIN_BATCH, 1), (MIN_BATCH + 3, 1)))
+    batch = [count] if count and max(m, n, k) <= 33 else batch
     if max(m, n, k) > 65:
         batch = [min(length, 2 if axis == 0 else 1) for axis, length in enumerate(batch)]
 

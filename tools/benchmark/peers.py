@@ -1,5 +1,6 @@
 """The peers that are installed, each in its best form."""
 
+import ctypes
 import importlib
 import os
 from functools import cache, partial
@@ -9,7 +10,8 @@ import numpy as np
 
 import gpulinalg as gl
 from benchmark.timing import Call
-from gpulinalg._bindings.cublas import GEMM
+from gpulinalg._bindings import cusolver
+from gpulinalg._bindings.cublas import GEMM, GEMM_BATCHED
 from gpulinalg.raw import cublas
 
 
@@ -36,16 +38,18 @@ def to_host(result: Any) -> np.ndarray:
 
 def products(a: gl.Array, b: gl.Array, transpose_a: bool) -> dict[str, Call]:
     """Each peer's a @ b or a.T @ b, on the same C-ordered operands."""
-    m, k = a.shape[::-1] if transpose_a else a.shape
-    n = b.shape[1]
-    out = gl.empty((m, n), a.dtype)
+    m, k = a.shape[::-1] if transpose_a else a.shape[-2:]
+    n, batch = b.shape[-1], a.shape[:-2]
+    out = gl.empty((*batch, m, n), a.dtype)
     # The bare prototype, so that the vendor does not pay for gl.raw's checks.
-    routine = GEMM[a.dtype]
+    routine = (GEMM_BATCHED if batch else GEMM)[a.dtype]
     scalars = np.array([1, 0], complex)
     one, zero = scalars[:1].ctypes, scalars[1:].ctypes
     handle, flag = gl.raw.cublas_handle(), cublas.CUBLAS_OP_T if transpose_a else cublas.CUBLAS_OP_N
 
     operands = (one, b.ptr, n, a.ptr, a.shape[1], zero, out.ptr, n)
+    if batch:
+        operands = (one, b.ptr, n, k * n, a.ptr, k, m * k, zero, out.ptr, n, m * n, *batch)
 
     def vendor() -> gl.Array:
         routine(handle, cublas.CUBLAS_OP_N, flag, n, m, k, *operands)
@@ -57,8 +61,43 @@ def products(a: gl.Array, b: gl.Array, transpose_a: bool) -> dict[str, Call]:
             compiled = library.jit(lambda x, y: (x.T if transpose_a else x) @ y)
             calls[title] = partial(compiled, *map(library.numpy.from_dlpack, (a, b)))
         else:
-            x, y, z = map(library.from_dlpack, (a, b, gl.empty((m, n), a.dtype)))
+            x, y, z = map(library.from_dlpack, (a, b, gl.empty(out.shape, a.dtype)))
             # CuPy's dot writes to out directly; its matmul may go through a copy.
-            multiply = library.dot if title == "CuPy" else library.matmul
+            multiply = library.dot if title == "CuPy" and not batch else library.matmul
             calls[title] = partial(multiply, x.T if transpose_a else x, y, out=z)
+    return calls
+
+
+def _vendors_inverse(a: gl.Array) -> Call:
+    """In place and with its workspace ready, so each call undoes the last."""
+    work, n, info = a.copy(), len(a), gl.zeros((), "int32")
+    # To cuSOLVER, a row-major lower triangle is an upper one.
+    flags = gl.raw.cusolver.CUBLAS_FILL_MODE_UPPER, gl.raw.cusolver.CUBLAS_DIAG_NON_UNIT
+    matrix = gl.raw.cusolver_handle(), *flags, n, cusolver.DATA_TYPES[a.dtype], work.ptr, n
+    sizes = ctypes.c_size_t(), ctypes.c_size_t()
+    cusolver.trtri_buffer_size(*matrix, *map(ctypes.byref, sizes))
+    on_device, on_host = gl.empty(sizes[0].value, "uint8"), np.empty(sizes[1].value, np.uint8)
+
+    def invert() -> gl.Array:
+        cusolver.trtri(*matrix, on_device.ptr, sizes[0], on_host.ctypes, sizes[1], info.ptr)
+        return work
+
+    return invert
+
+
+def inverses(a: gl.Array) -> dict[str, Call]:
+    """Each peer's inverse of C-ordered lower triangles, by a solve against the identity."""
+    identity = gl.full(a.shape, np.eye(a.shape[-1]), a.dtype)
+    calls = {"cuSOLVER": _vendors_inverse(a)} if a.ndim == 2 else {}
+    for title, library in _installed().items():
+        if title == "JAX":
+            solve = importlib.import_module("jax.scipy.linalg").solve_triangular
+            compiled = library.jit(partial(solve, lower=True))
+            calls[title] = partial(compiled, *map(library.numpy.from_dlpack, (a, identity)))
+        elif title == "CuPy":
+            solve = importlib.import_module("cupyx.scipy.linalg").solve_triangular
+            calls[title] = partial(solve, *map(library.from_dlpack, (a, identity)), lower=True)
+        else:
+            x, y, z = map(library.from_dlpack, (a, identity, identity.copy()))
+            calls[title] = partial(library.linalg.solve_triangular, x, y, upper=False, out=z)
     return calls

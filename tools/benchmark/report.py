@@ -48,8 +48,10 @@ def _group_table(rows: list[Row]) -> Table:
             target,
             group,
             _spread([row.speedup for row in members], ".2f"),
-            _spread([row.copy_fraction or 0 for row in members], ".0%"),
-            f"{max(row.extra_mib or 0 for row in members):.0f}",
+            _spread([row.copy_fraction or 0 for row in members], ".0%")
+            if members[0].copy_fraction
+            else "",
+            _optional(members[0].extra_mib and max(row.extra_mib or 0 for row in members), ".0f"),
             members[0].goal,
             f"{sum(row.holds for row in members)} of {len(members)}",
         )

@@ -13,7 +13,17 @@ from typing import Any, ParamSpec, TypeVar
 import numpy as np
 
 from gpulinalg._backends.cpu.fortran import integer, routine, scalar
-from gpulinalg._backends.protocol import Backend, Gemm, Op, Queue, Rows, Side, Triangle
+from gpulinalg._backends.protocol import (
+    Backend,
+    Gemm,
+    Op,
+    Queue,
+    Rows,
+    Side,
+    Solve,
+    Steps,
+    Triangle,
+)
 from gpulinalg._backends.steps import step
 from gpulinalg._backends.view import Memory, View
 from gpulinalg._dtypes import BLAS_TYPES, DType, HostArray
@@ -62,6 +72,11 @@ def _stored(view: View) -> HostArray:
     return np.asarray(SimpleNamespace(__array_interface__=interface, owner=view.memory))
 
 
+def _stack(view: View, job: Solve, rows: int, steps: Steps) -> HostArray:
+    strides = tuple(step * job.dtype.itemsize for step in steps)
+    return _stored(view.window((job.batch, rows, job.n), strides))
+
+
 def _system_bytes(pages: str) -> int:
     try:
         return os.sysconf(pages) * os.sysconf("SC_PAGE_SIZE")
@@ -89,6 +104,7 @@ class CpuBackend(Backend):
     name = "cpu"
     description = "CPU, on SciPy's BLAS and LAPACK"
     dlpack_device = (1, 0)
+    can_solve = True
 
     def __init__(self) -> None:
         super().__init__(Queue())
@@ -173,6 +189,29 @@ class CpuBackend(Backend):
                 a.ptr + at * call.stride_a * size, lda, b.ptr + at * call.stride_b * size, ldb,
                 beta_ref, c.ptr + at * call.stride_c * size, ldc,
             )  # fmt: skip
+
+    @step
+    @_ordered
+    def solve(self, job: Solve, a: View, x: View) -> None:
+        from scipy.linalg import get_blas_funcs
+
+        trsm, n = get_blas_funcs("trsm", dtype=job.dtype), job.n
+        triangles, stack = _stack(a, job, n, job.a_steps), _stack(x, job, job.rows, job.x_steps)
+        inverses = stack[:, :n] if job.lower else stack[:, -n:]
+        if job.identity:
+            inverses[...] = np.eye(n)
+        starting(BLAS_TYPES[job.dtype].letter + "trsm")
+        for triangle, rows in zip(triangles, stack, strict=True):
+            rows[...] = trsm(1, triangle, rows, side=1, lower=job.lower, diag=job.unit)
+        if job.identity:  # An Inf or a NaN in a triangle would have spoilt these.
+            known = ~np.tri(n, k=-job.unit, dtype=bool)
+            np.copyto(inverses, np.eye(n), where=known if job.lower else known.T)
+
+    @step
+    @_ordered
+    def find_zero(self, job: Solve, a: View) -> Callable[[], bool]:
+        found = not _stack(a, job, job.n, job.a_steps).diagonal(0, 1, 2).all()
+        return lambda: found
 
     @step
     @_ordered

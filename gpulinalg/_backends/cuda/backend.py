@@ -2,6 +2,7 @@
 
 import ctypes
 import weakref
+from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
@@ -10,14 +11,17 @@ import numpy as np
 from gpulinalg._backends.cuda import borrowed, exports, products
 from gpulinalg._backends.cuda.driver import Context, check, cu, fault_name
 from gpulinalg._backends.cuda.handles import ThreadResources
+from gpulinalg._backends.cuda.kernels.batched import BatchedKernel
+from gpulinalg._backends.cuda.kernels.batched_plan import plan_batched
 from gpulinalg._backends.cuda.kernels.elementwise import Elementwise
 from gpulinalg._backends.cuda.kernels.loader import Loader
 from gpulinalg._backends.cuda.kernels.tall import TallProducts
+from gpulinalg._backends.cuda.kernels.triangular import TriangularKernels
 from gpulinalg._backends.cuda.memory import Pool, PooledMemory
 from gpulinalg._backends.cuda.ordering import Job
 from gpulinalg._backends.cuda.streams import LEGACY_STREAM, CudaQueue, OwnStream
 from gpulinalg._backends.cuda.transfers import transfer
-from gpulinalg._backends.protocol import Backend, Gemm, Op, Product, Rows, Side, Triangle
+from gpulinalg._backends.protocol import Backend, Gemm, Op, Product, Rows, Side, Solve, Triangle
 from gpulinalg._backends.steps import step
 from gpulinalg._backends.view import Memory, View
 from gpulinalg._bindings import c_types, cublas, cusolver
@@ -58,9 +62,11 @@ class CudaBackend(Backend):
             self.pool = Pool(context, self.out_of_memory)
         self._queues: weakref.WeakValueDictionary[int, CudaQueue] = weakref.WeakValueDictionary()
         self._resources = ThreadResources(self.allocate_workspace)
-        loader = Loader(context)
+        self._loader = loader = Loader(context)
         self._elementwise = Elementwise(loader)
         self._tall = TallProducts(loader)
+        self._triangular = TriangularKernels(loader)
+        self.can_solve = loader.offers_matrix_kernels
         self._prepared_gemm = lru_cache(maxsize=1024)(self.prepare_gemm)
 
     def _allocate(self, nbytes: int, counted: int) -> Memory:
@@ -144,6 +150,10 @@ class CudaBackend(Backend):
             self._elementwise.keep_triangle(queue, target, lower, unit)
 
     def prepare_gemm(self, call: Gemm, tuned: bool) -> Product:
+        program = plan_batched(call) if tuned else None
+        if program and self._loader.can_offer(program):
+            with self.context:
+                return products.prepare_batched(self, BatchedKernel(self._loader, program, call))
         tall = self._tall if tuned and self._tall.may_take(call) else None
         return products.prepare(self, self._resources, tall, call)
 
@@ -152,6 +162,16 @@ class CudaBackend(Backend):
         self, call: Gemm, alpha: complex, a: View, b: View, beta: complex, c: View, tuned: bool
     ) -> None:
         self._prepared_gemm(call, tuned)(alpha, a, b, beta, c)
+
+    @step
+    def solve(self, job: Solve, a: View, x: View) -> None:
+        with Job(self.thread.queue, x.memory.usage, a.memory.usage) as queue:
+            self._triangular.solve(queue, job, a.ptr, x.ptr)
+
+    @step
+    def find_zero(self, job: Solve, a: View) -> Callable[[], bool]:
+        with Job(self.thread.queue, None, a.memory.usage) as queue:
+            return self._triangular.find_zero(queue, job, a.ptr)
 
     @step
     def trsm(self, side: Side, triangle: Triangle, op: Op, a: View, b: View, ldb: int) -> None:

@@ -108,6 +108,11 @@ class Gpu:
         key = getattr(cu.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
         return int(check(cu.cuDeviceGetAttribute, key, self._device))
 
+    def has_fast_tensor_doubles(self) -> bool:
+        """Our matrix kernels lean on FP64 tensor cores, which are slow where FP64 is."""
+        slowdown = self.attribute("SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO")
+        return self.architecture >= 80 and slowdown <= 4
+
 
 class Context(Gpu):
     """A GPU's primary context, which CuPy and PyTorch share, so it is never reset.

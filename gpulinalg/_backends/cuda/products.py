@@ -2,6 +2,7 @@
 
 from gpulinalg import _tracing
 from gpulinalg._backends.cuda.handles import ThreadResources
+from gpulinalg._backends.cuda.kernels.batched import BatchedKernel
 from gpulinalg._backends.cuda.kernels.tall import TallProducts
 from gpulinalg._backends.cuda.ordering import Job
 from gpulinalg._backends.protocol import Backend, Gemm, Product
@@ -10,6 +11,16 @@ from gpulinalg._bindings import c_types, cublas
 from gpulinalg._bindings.c_types import as_pointer
 
 OPS = {op: int(c_types.cublasOperation_t[f"CUBLAS_OP_{op}"]) for op in "NTC"}
+
+
+def prepare_batched(backend: Backend, kernel: BatchedKernel) -> Product:
+    thread = backend.thread
+
+    def run(alpha: complex, a: View, b: View, beta: complex, c: View) -> None:
+        with Job(thread.queue, c.memory.usage, a.memory.usage, b.memory.usage) as queue:
+            kernel.run(queue, alpha, a.ptr, b.ptr, beta, c.ptr)
+
+    return run
 
 
 def prepare(

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from gpulinalg._bindings.library import INSTALL_CURE
+from gpulinalg._dtypes import BLAS_TYPES, DType, parts_of
 from gpulinalg.errors import DeviceError
 
 _CACHE_BYTES = 256 << 20
@@ -24,6 +25,12 @@ class Program(NamedTuple):
     @classmethod
     def of(cls, file: str, **macros: object) -> "Program":
         return cls(file, tuple(macros.items()))
+
+    @classmethod
+    def typed(cls, file: str, dtype: DType, **macros: object) -> "Program":
+        """With the macros REAL and PARTS."""
+        real = BLAS_TYPES[BLAS_TYPES[dtype].real].c_name
+        return cls.of(file, REAL=real, PARTS=parts_of(dtype), **macros)
 
 
 @cache

@@ -1,14 +1,18 @@
 """Loading compiled kernels into a context, and launching them."""
 
+import copy
 import ctypes
 import struct
 import threading
+import warnings
 from functools import cached_property
 from typing import Any
 
 from gpulinalg._backends.cuda.driver import Context, check, cu
 from gpulinalg._backends.cuda.kernels.compiler import Program, cubin
 from gpulinalg._backends.cuda.streams import CudaQueue
+from gpulinalg._tracing import users_line
+from gpulinalg.errors import DeviceError
 
 
 class _Parameters(threading.local):
@@ -48,6 +52,12 @@ class Kernel:
             limit = cu.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
             check(cu.cuFuncSetAttribute, function, limit, shared_bytes)
 
+    def with_shared(self, shared_bytes: int) -> "Kernel":
+        """The same kernel, launched with less shared memory."""
+        other = copy.copy(self)
+        other._shared_bytes = shared_bytes
+        return other
+
     def limit_shared_memory(self, percent: int) -> None:
         """What shared memory does not take of a multiprocessor's storage is its L1 cache."""
         carveout = cu.CUfunction_attribute.CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT
@@ -76,6 +86,7 @@ class Loader:
 
     def __init__(self, context: Context) -> None:
         self.context = context
+        self.offers_matrix_kernels = context.has_fast_tensor_doubles()
         self._code: dict[Program, bytes] = {}
         self._modules: dict[Program, Any] = {}
         self._kernels: dict[tuple[Program, str], Kernel] = {}
@@ -84,6 +95,17 @@ class Loader:
         if program not in self._code:
             self._code[program] = cubin(program, self.context.architecture)
         return self._code[program]
+
+    def can_offer(self, program: Program) -> bool:
+        """Whether a kernel that has the vendor's routine as its fallback can run."""
+        if self.offers_matrix_kernels:
+            try:
+                self.compile(program)
+            except DeviceError as error:
+                self.offers_matrix_kernels = False
+                message = f"Products will take cuBLAS's slower paths. {error}"
+                warnings.warn(message, RuntimeWarning, stacklevel=users_line()[0])
+        return self.offers_matrix_kernels
 
     def kernel(self, program: Program, name: str, threads: int, shared_bytes: int = 0) -> Kernel:
         kernel = self._kernels.get((program, name))

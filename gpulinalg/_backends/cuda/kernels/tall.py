@@ -1,7 +1,6 @@
 """Launchers for tall_inner.cu and tall_apply.cu."""
 
 import struct
-import warnings
 from functools import lru_cache
 
 from gpulinalg._backends.cuda.handles import WORKSPACE_BYTES
@@ -11,16 +10,14 @@ from gpulinalg._backends.cuda.kernels.tall_plan import (
     FINISH_REALS,
     FINISH_THREADS,
     TallPlan,
-    parts_of,
     plan_tall,
     tall_form,
     vendor_is_as_fast,
 )
 from gpulinalg._backends.cuda.streams import CudaQueue
 from gpulinalg._backends.protocol import Gemm
-from gpulinalg._dtypes import DType
+from gpulinalg._dtypes import DType, parts_of
 from gpulinalg._tracing import starting
-from gpulinalg.errors import DeviceError
 
 _INNER_JOB = struct.Struct("QqQqqQQqddddiiq")
 _APPLY_JOB = struct.Struct("QqQqqQqqddddii")
@@ -77,18 +74,13 @@ class TallProducts:
     def __init__(self, loader: Loader) -> None:
         self._loader = loader
         context = loader.context
-        # The kernels lean on FP64 tensor cores, which are slow where FP64 is.
-        fast_doubles = context.attribute("SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO") <= 4
-        self.available = context.architecture >= 80 and fast_doubles
         self._shared_limit = context.attribute("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN")
         self._cached = lru_cache(maxsize=1024)(self._load)
 
     def may_take(self, call: Gemm) -> bool:
-        return self.available and tall_form(call) is not None
+        return self._loader.offers_matrix_kernels and tall_form(call) is not None
 
     def kernel_for(self, call: Gemm, a: int, b: int, c: int, reads_c: bool) -> TallKernel | None:
-        if not self.available:
-            return None
         return self._cached(call, a % BURST_BYTES, b % BURST_BYTES, c % BURST_BYTES, reads_c)
 
     def _load(self, call: Gemm, a: int, b: int, c: int, reads_c: bool) -> TallKernel | None:
@@ -96,13 +88,6 @@ class TallProducts:
         if form is None or vendor_is_as_fast(form, call.dtype):
             return None
         plan = plan_tall(form, call.dtype, {"a": a, "b": b, "c": c}, reads_c)
-        if plan.shared_bytes > self._shared_limit:
-            return None
-        try:
-            self._loader.compile(plan.program)
-        except DeviceError as error:
-            self.available = False
-            message = f"Tall-skinny products will take cuBLAS's slower path. {error}"
-            warnings.warn(message, RuntimeWarning, stacklevel=1)
+        if plan.shared_bytes > self._shared_limit or not self._loader.can_offer(plan.program):
             return None
         return TallKernel(self._loader, plan, call.dtype)

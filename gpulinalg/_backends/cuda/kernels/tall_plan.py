@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 from gpulinalg._backends.cuda.kernels.compiler import Program
 from gpulinalg._backends.protocol import Gemm, Op
-from gpulinalg._dtypes import BLAS_TYPES, FLOAT32, FLOAT64, DType
+from gpulinalg._dtypes import BLAS_TYPES, FLOAT32, FLOAT64, DType, parts_of
 
 MIN_ROWS = 16384
 MAX_REAL_WIDTH = 32  # A complex column counts as two.
@@ -78,10 +78,6 @@ class TallPlan(NamedTuple):
 def _operand(name: str, op: Op, rows: int, columns: int, ld: int) -> Matrix:
     down, across = (1, ld) if op == "N" else (ld, 1)
     return Matrix(name, rows, columns, down, across, op == "C")
-
-
-def parts_of(dtype: DType) -> int:
-    return 2 if dtype.kind == "c" else 1
 
 
 def tall_form(call: Gemm) -> Form | None:
@@ -196,10 +192,9 @@ def plan_tall(form: Form, dtype: DType, addresses: dict[str, int], reads_c: bool
     shared_bytes = tuning.stages * rows * _row_bytes(form, dtype)
     if macros.get("SHARES_TILE"):
         shared_bytes = rows * max(form.x.columns, form.y.columns) * dtype.itemsize
-    program = Program.of(
+    program = Program.typed(
         f"tall_{form.kind}.cu",
-        REAL=BLAS_TYPES[BLAS_TYPES[dtype].real].c_name,
-        PARTS=parts_of(dtype),
+        dtype,
         TILE_ROWS=rows,
         THREADS=tuning.threads,
         STAGES=tuning.stages,

@@ -1,0 +1,65 @@
+// Real or complex numbers, and stacks of matrices of them.
+//
+// Macros: REAL, and PARTS (1, or 2 for complex).
+#pragma once
+
+#include "hardware.cuh"
+
+using Real = REAL;
+
+template <typename T>
+struct alignas(PARTS * sizeof(T)) Number {
+    T parts[PARTS];
+
+    __device__ T re() const { return parts[0]; }
+    __device__ T im() const { return PARTS == 2 ? parts[PARTS - 1] : 0; }
+
+    static __device__ Number of(T re, T im = 0) {
+        Number number;
+        number.parts[PARTS - 1] = im;
+        number.parts[0] = re;
+        return number;
+    }
+
+    template <typename U>
+    __device__ Number<U> as() const {
+        return Number<U>::of(re(), im());
+    }
+
+    __device__ Number times(Number b) const {
+        if (PARTS == 1) return of(re() * b.re());
+        return of(re() * b.re() - im() * b.im(), re() * b.im() + im() * b.re());
+    }
+
+    // This less a b.
+    __device__ Number less(Number a, Number b) const {
+        if (PARTS == 1) return of(re() - a.re() * b.re());
+        return of(re() - a.re() * b.re() + a.im() * b.im(),
+                  im() - a.re() * b.im() - a.im() * b.re());
+    }
+
+    // Smith's formula, which squares nothing and so does not overflow needlessly.
+    __device__ Number reciprocal() const {
+        if (PARTS == 1) return of(1 / re());
+        const bool mostly_real = fabs(re()) >= fabs(im());
+        const T large = mostly_real ? re() : im(), small = mostly_real ? im() : re();
+        const T ratio = small / large, scale = 1 / (large + small * ratio);
+        return mostly_real ? of(scale, -ratio * scale) : of(ratio * scale, -scale);
+    }
+};
+
+using Element = Number<Real>;
+using Wide = Number<double>;
+
+// A stack of matrices. Strides count elements, and may have any sign.
+struct Stack {
+    Element* data;
+    long long next, down, across;
+
+    __device__ Element& at(long long matrix, long long row, long long column) const {
+        return data[matrix * next + row * down + column * across];
+    }
+
+    // Whether neighbouring threads should take neighbouring columns, and not rows.
+    __device__ bool by_rows() const { return llabs(across) <= llabs(down); }
+};

@@ -1,0 +1,206 @@
+// X A = B by substitution, for a triangle of moderate size and any number of rows.
+//
+// The rows of X are independent, so a block keeps ROWS of them in shared memory. From the last
+// panel of columns to the first, it solves against the panel's own triangle, and then takes the
+// panel's terms from all earlier columns on the tensor cores. No block of A is ever inverted,
+// which would lose digits on an ill-conditioned triangle. All arithmetic is in double precision.
+//
+// Macros: ROWS (a multiple of 8), THREADS, and those of stack.cuh.
+
+#include "triangular.cuh"
+
+constexpr int PANEL = 32, TILE = 16, WARPS = THREADS / 32, ROW_GROUPS = ROWS / 8;
+static_assert(ROWS % WARPS == 0 && PANEL % WARPS == 0);
+
+// The block's rows of B, as they become X. Real and imaginary parts lie apart, as mma wants them.
+struct Rows {
+    double* values;
+    int ld;  // 4 past a multiple of 16, which spreads an mma operand over all banks
+
+    __device__ double& part(int which, int row, int column) const {
+        return values[(which * ROWS + row) * ld + column];
+    }
+
+    __device__ Wide get(int row, int column) const {
+        return Wide::of(part(0, row, column), part(PARTS - 1, row, column));
+    }
+
+    __device__ void set(int row, int column, Wide value) const {
+#pragma unroll
+        for (int which = 0; which < PARTS; ++which) part(which, row, column) = value.parts[which];
+    }
+};
+
+// The block's matrix, as far as row `end`. Past that it reads as the identity.
+struct Triangle {
+    const Job& job;
+    long long matrix;
+    int end;
+
+    __device__ Element at(int row, int column) const {
+        const bool stored = row < end && column < row + !job.unit;
+        return stored ? job.a.at(matrix, row, column) : Element::of(row == column);
+    }
+};
+
+// A panel's own triangle, with the reciprocals on its diagonal.
+struct Corner {
+    Wide values[PANEL][PANEL + 1];
+};
+
+// A thread's share of a Corner, on its way from global memory.
+struct CornerShare {
+    Element values[PANEL / WARPS];
+
+    template <typename Action>
+    static __device__ void for_each(bool by_rows, Action action) {
+#pragma unroll
+        for (int index = 0; index < PANEL / WARPS; ++index) {
+            const int fast = threadIdx.x % 32, slow = index * WARPS + threadIdx.x / 32;
+            action(index, by_rows ? slow : fast, by_rows ? fast : slow);
+        }
+    }
+
+    __device__ void load(const Triangle& a, int first) {
+        for_each(a.job.a.by_rows(), [&](int index, int row, int column) {
+            values[index] = a.at(first + row, first + column);
+        });
+    }
+
+    __device__ void store(const Triangle& a, Corner& corner) const {
+        int on_diagonal = -1;  // at most one of a thread's elements
+        for_each(a.job.a.by_rows(), [&](int index, int row, int column) {
+            corner.values[row][column] = values[index].as<double>();
+            if (row == column) on_diagonal = row;
+        });
+        if (on_diagonal < 0) return;
+        Wide& pivot = corner.values[on_diagonal][on_diagonal];
+        pivot = pivot.reciprocal();
+    }
+};
+
+// A warp's operand for the terms that one panel adds to TILE earlier columns.
+struct Terms {
+    Element a[PANEL / 4][2];
+
+    __device__ void load(const Triangle& triangle, int first_row, int first_column) {
+        const int g = threadIdx.x % 32 / 4, t = threadIdx.x % 4;
+        const Stack& stack = triangle.job.a;
+        const Element* from = &stack.at(triangle.matrix, first_row + t, first_column + g);
+#pragma unroll
+        for (int step = 0; step < PANEL / 4; ++step, from += 4 * stack.down) {
+            const bool stored = first_row + 4 * step + t < triangle.end;
+            a[step][0] = stored ? from[0] : Element::of(0);
+            a[step][1] = stored ? from[8 * stack.across] : Element::of(0);
+        }
+    }
+
+    // The product is formed transposed, so that A takes the long side of Hopper's mma.
+    __device__ void subtract(const Rows& rows, int panel, int first_column) const {
+        const int g = threadIdx.x % 32 / 4, t = threadIdx.x % 4;
+#pragma unroll
+        for (int group = 0; group < ROW_GROUPS; ++group) {
+            double sums[PARTS][2][2] = {};
+            auto &re = sums[0], &im = sums[PARTS - 1];
+#pragma unroll
+            for (int step = 0; step < PANEL / 4; ++step) {
+                const Wide x = rows.get(8 * group + g, panel + 4 * step + t);
+                const Element(&pair)[2] = a[step];
+                mma_pair(re[0], re[1], pair[0].re(), pair[1].re(), x.re());
+                if constexpr (PARTS == 2) {
+                    mma_pair(im[0], im[1], pair[0].re(), pair[1].re(), x.im());
+                    mma_pair(re[0], re[1], pair[0].im(), pair[1].im(), -x.im());
+                    mma_pair(im[0], im[1], pair[0].im(), pair[1].im(), x.re());
+                }
+            }
+#pragma unroll
+            for (int index = 0; index < 4 * PARTS; ++index) {
+                const int which = index / 4, half = index / 2 % 2, odd = index % 2;
+                const int row = 8 * group + 2 * t + odd, column = first_column + 8 * half + g;
+                rows.part(which, row, column) -= sums[which][half][odd];
+            }
+        }
+    }
+};
+
+// A warp takes whole rows, and a lane a column.
+__device__ void solve_panel(const Rows& rows, const Corner& corner, int panel) {
+    constexpr int OWN = ROWS / WARPS;
+    const int lane = threadIdx.x % 32, first = threadIdx.x / 32 * OWN;
+    const Wide reciprocal = corner.values[lane][lane];
+    Wide rest[OWN];
+#pragma unroll
+    for (int row = 0; row < OWN; ++row) rest[row] = rows.get(first + row, panel + lane);
+#pragma unroll
+    for (int column = PANEL - 1; column > 0; --column) {
+        const Wide a = corner.values[column][lane];
+#pragma unroll
+        for (int row = 0; row < OWN; ++row) {
+            Wide x = rest[row].times(reciprocal);
+#pragma unroll
+            for (double& part : x.parts) part = __shfl_sync(0xffffffff, part, column);
+            if (lane < column) rest[row] = rest[row].less(x, a);
+        }
+    }
+#pragma unroll
+    for (int row = 0; row < OWN; ++row) {
+        rows.set(first + row, panel + lane, rest[row].times(reciprocal));
+    }
+}
+
+// Visits the block's rows in the order in which X lies in memory.
+template <typename Action>
+__device__ void for_each_element(const Stack& x, int columns, Action action) {
+    const bool by_rows = x.by_rows();
+    constexpr int STEP = THREADS / ROWS;
+    const int row = by_rows ? threadIdx.x / STEP : threadIdx.x % ROWS;
+    const int first = by_rows ? threadIdx.x % STEP : threadIdx.x / ROWS;
+#pragma unroll 8
+    for (int column = first; column < columns; column += STEP) action(row, column);
+}
+
+extern "C" __global__ void __launch_bounds__(THREADS, 2) solve(const Job job) {
+    // The last rows have the most work, so they start first.
+    const long long blocks = (job.rows + ROWS - 1) / ROWS, matrix = blockIdx.x / blocks;
+    const long long first_row = (blocks - 1 - blockIdx.x % blocks) * ROWS;
+    // A row of the inverse is zero past the diagonal.
+    const int end = first_row + ROWS <= job.identity_rows ? int(first_row) + ROWS : job.n;
+    const Triangle a{job, matrix, end};
+    const int last_panel = (a.end - 1) / PANEL * PANEL, own_column = threadIdx.x / 32 * TILE;
+    Corner& corner = *reinterpret_cast<Corner*>(dynamic_shared);
+    const Rows rows{reinterpret_cast<double*>(&corner + 1), last_panel + PANEL + 4};
+
+    CornerShare next_corner;
+    next_corner.load(a, last_panel);
+    for_each_element(job.x, last_panel + PANEL, [&](int row, int column) {
+        const long long at = first_row + row;
+        const bool given = at >= job.identity_rows && at < job.rows && column < job.n;
+        const Element one_or_zero = Element::of(at == column && at < job.identity_rows);
+        rows.set(row, column, (given ? job.x.at(matrix, at, column) : one_or_zero).as<double>());
+    });
+    next_corner.store(a, corner);
+
+    for (int panel = last_panel; panel >= 0; panel -= PANEL) {
+        // What does not depend on X is fetched behind the solve.
+        Terms terms;
+        if (own_column < panel) terms.load(a, panel, own_column);
+        if (panel) next_corner.load(a, panel - PANEL);
+        __syncthreads();
+        solve_panel(rows, corner, panel);
+        __syncthreads();
+        for (int column = own_column; column < panel; column += WARPS * TILE) {
+            if (column != own_column) terms.load(a, panel, column);
+            terms.subtract(rows, panel, column);
+        }
+        if (panel) next_corner.store(a, corner);
+    }
+
+    for_each_element(job.x, job.n, [&](int row, int column) {
+        const long long at = first_row + row;
+        if (at >= job.rows) return;
+        // Written outright, since an Inf or a NaN in A would have spoilt these.
+        const bool known = at < job.identity_rows && column > at - job.unit;
+        job.x.at(matrix, at, column) =
+            known ? Element::of(at == column) : rows.get(row, column).as<Real>();
+    });
+}

@@ -1,0 +1,62 @@
+"""T10: batches of small products beside every peer, and a sweep beside method="vendor"."""
+
+import itertools
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+import gpulinalg as gl
+from benchmark import peers
+from benchmark.machine import Machine
+from benchmark.timing import OURS, Call, Row, median_ms
+
+COUNT = 60_000
+SWEEP_SIZES = [(n, n, n) for n in (2, 3, 7, 12, 15, 16, 17, 24, 31, 32)] + [(16, 1, 16), (5, 13, 3)]
+
+
+def _random(shape: tuple[int, ...], dtype: str, seed: int) -> gl.Array:
+    """A thousand matrices, repeated."""
+    count, *matrix = shape
+    some = min(count, 1000)
+    values = np.random.default_rng(seed).standard_normal((2, some, *matrix))
+    values = values[0] + 1j * values[1] if np.dtype(dtype).kind == "c" else values[0]
+    return gl.full((count // some, some, *matrix), values.astype(dtype), dtype).reshape(shape)
+
+
+def _check(job: str, a: gl.Array, b: gl.Array, calls: dict[str, Call]) -> None:
+    expected = a[::-97].get() @ b[::-97].get()
+    for name, call in calls.items():
+        error = abs(gl.asarray(call())[::-97].get() - expected).max()
+        if not error < 1000 * np.finfo(a.dtype).eps:
+            raise SystemExit(f"{job}: {name} is wrong by {error:.1e}.")
+
+
+def beside_peers(machine: Machine) -> Iterator[Row]:
+    for n, speedup in ((8, 4), (16, 2)):
+        a, b = (_random((COUNT, n, n), "float64", seed) for seed in (5, 6))
+        job, calls = f"{COUNT:,} products of {n} x {n}", {OURS: partial(a.__matmul__, b)}
+        calls.update(peers.products(a, b, transpose_a=False))
+        _check(job, a, b, calls)
+        row = Row("T10", job, median_ms(calls), f"{speedup}x")
+        row.copy_fraction = machine.copy_fraction(3 * a.nbytes, row.ms[OURS])
+        row.holds = row.speedup >= speedup
+        yield row
+
+
+def sweep(machine: Machine) -> Iterator[Row]:
+    """The count, and whether A is transposed, take turns."""
+    variants = itertools.cycle(itertools.product((COUNT, 1000, COUNT), (False, True)))
+    for dtype, (m, n, k) in itertools.product(
+        ("float32", "float64", "complex64", "complex128"), SWEEP_SIZES
+    ):
+        if max(m, n, k) > 17 and dtype != "float64":
+            continue
+        count, transposed = next(variants)
+        a = _random((count, k, m), dtype, 5).mT if transposed else _random((count, m, k), dtype, 5)
+        b, job = _random((count, k, n), dtype, 6), f"{count} x {m} x {n} x {k}, {dtype}"
+        calls = {OURS: partial(gl.gemm, a, b), "cuBLAS": partial(gl.gemm, a, b, method="vendor")}
+        _check(job, a, b, calls)
+        row = Row("T10", job, median_ms(calls, rounds=5), "0.95x", group=f"batches, {dtype}")
+        row.holds = row.speedup >= 0.95
+        yield row
