@@ -1,6 +1,5 @@
 """The element types, and the rules that promote and convert them."""
 
-from functools import lru_cache
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -41,7 +40,6 @@ def native(dtype: DType) -> DType:
     return dtype if dtype.isnative else dtype.newbyteorder("=")
 
 
-@lru_cache(maxsize=256)
 def compute_type(label: str, dtype: DType) -> DType:
     """The type in which an operand takes part in arithmetic."""
     if dtype.kind in "biu":

@@ -70,7 +70,7 @@ def test_triangular_inverses(rng, dtype, shape, lower, unit, order):
 
 @pytest.mark.parametrize(
     ("dtype", "m", "n", "k"),
-    [("float64", 8, 8, 8), ("float64", 31, 17, 25), ("float32", 3, 1, 9), ("complex128", 9, 5, 16)],
+    [("float64", 8, 8, 8), ("float64", 23, 17, 20), ("float32", 3, 1, 9), ("complex128", 9, 5, 16)],
 )
 def test_batches_of_small_products(rng, dtype, m, n, k):
     count = MIN_BATCH + 1

@@ -140,6 +140,25 @@ def test_singular_loses_nothing(put, method):
     assert np.array_equal(host(inverse), [[1, -2], [0, 1]])
 
 
+def test_singular_is_told_before_out_of_memory():
+    a = gl.zeros((100, 100))
+    gl.set_memory_limit(gl.memory_info().used + 1000)
+    try:
+        with pytest.raises(gl.SingularMatrixError):
+            gl.trtri(a, lower=True)
+    finally:
+        gl.set_memory_limit(None)
+
+
+def test_batch_axes_that_do_not_merge(rng):
+    a = triangles(rng, (3, 5, 4, 4), np.dtype(float), True, False)
+    ours = gl.asarray(a)[:, :4]
+    assert_inverse(gl.trtri(ours, lower=True), a[:, :4], True)
+    ours[2, 1, 3, 3] = 0
+    with pytest.raises(gl.SingularMatrixError, match=r"a\[2, 1, 3, 3\]"):
+        gl.trtri(ours, lower=True)
+
+
 def test_the_first_singular_matrix_of_a_batch_is_named(put):
     a = np.ones((2, 3, 4, 4))
     a[1, 0, 2, 2] = a[1, 0, 3, 3] = a[1, 2, 0, 0] = -0.0

@@ -220,7 +220,7 @@ class Backend(ABC):
 
     @abstractmethod
     def solve(self, job: Solve, a: View, x: View) -> None:
-        """By substitution. Only the views' addresses count: `job` has their layouts."""
+        """By substitution. `job` has the views' layouts, which BLAS could address."""
 
     @abstractmethod
     def find_zero(self, job: Solve, a: View) -> Callable[[], bool]:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import itertools
+from collections.abc import Iterator
 from math import prod
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from gpulinalg._dtypes import BLAS_TYPES, DType
-from gpulinalg._layout import Shape, Strides, swap_last_two
+from gpulinalg._layout import Axis, Shape, Strides, swap_last_two
 from gpulinalg._overlap import Region
 
 if TYPE_CHECKING:
@@ -110,3 +112,13 @@ class View:
         """The real (0) or imaginary (1) parts of a complex view, as they lie in memory."""
         real = BLAS_TYPES[self.dtype].real
         return self.retyped(real, self.shape, self.strides, part * real.itemsize)
+
+
+def each_shifted(loops: tuple[Axis, ...], *views: View) -> Iterator[tuple[View, ...]]:
+    """The views at each index of some batch axes, which have a byte stride for each view."""
+    for index in itertools.product(*(range(axis[0]) for axis in loops)):
+        offsets = (
+            sum(at * axis[which] for at, axis in zip(index, loops, strict=True))
+            for which in range(1, len(views) + 1)
+        )
+        yield tuple(x.window(x.shape, x.strides, by) for x, by in zip(views, offsets, strict=True))

@@ -1,7 +1,5 @@
 """The matrix product."""
 
-import itertools
-from collections.abc import Iterator
 from functools import lru_cache
 from math import prod
 from typing import NamedTuple
@@ -10,7 +8,7 @@ import numpy as np
 
 from gpulinalg import _tracing
 from gpulinalg._backends.protocol import Backend, Product
-from gpulinalg._backends.view import Form, View
+from gpulinalg._backends.view import Form, View, each_shifted
 from gpulinalg._dtypes import DType
 from gpulinalg._layout import Order, Shape, Strides, nearest_order
 from gpulinalg._ops import arguments, copies, transfers
@@ -212,18 +210,6 @@ def _run(
 ) -> None:
     if plan.conjugate:
         alpha, beta = alpha.conjugate(), beta.conjugate()
-    for c_part, a_part, b_part in _batches(plan, c, a, b) if plan.loops else [(c, a, b)]:
+    for c_part, a_part, b_part in each_shifted(plan.loops, c, a, b) if plan.loops else [(c, a, b)]:
         left, right = (b_part, a_part) if plan.swap else (a_part, b_part)
         backend.gemm(plan.call, alpha, left, right, beta, c_part, tuned)
-
-
-def _batches(plan: ProductPlan, *views: View) -> Iterator[tuple[View, ...]]:
-    for index in itertools.product(*(range(axis[0]) for axis in plan.loops)):
-        yield tuple(
-            view.window(
-                view.shape,
-                view.strides,
-                sum(at * axis[which] for at, axis in zip(index, plan.loops, strict=True)),
-            )
-            for which, view in enumerate(views, start=1)
-        )

@@ -4,14 +4,13 @@ A backend solves against up to WIDEST_SOLVE columns at once. A larger triangle i
 columns at a time, and a product then takes that block's terms from the columns still to come.
 """
 
-import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import lru_cache
 from typing import NamedTuple
 
 from gpulinalg._backends.protocol import WIDEST_SOLVE, Solve
-from gpulinalg._backends.view import View
-from gpulinalg._dtypes import DType, parts_of
+from gpulinalg._backends.view import View, each_shifted
+from gpulinalg._dtypes import BLAS_TYPES, DType, parts_of
 from gpulinalg._layout import Axis, Shape, Strides, merged_axes
 from gpulinalg._ops import copies, products
 
@@ -38,25 +37,12 @@ def _plan(
     return _Plan(job, tuple(loops))
 
 
-def _stacks(plan: _Plan, a: View, x: View) -> Iterator[tuple[View, View]]:
-    if not plan.loops:
-        yield a, x
-        return
-    for index in itertools.product(*(range(axis[0]) for axis in plan.loops)):
-        a_offset, x_offset = (
-            sum(at * axis[which] for at, axis in zip(index, plan.loops, strict=True))
-            for which in (1, 2)
-        )
-        yield a.window(a.shape, a.strides, a_offset), x.window(x.shape, x.strides, x_offset)
-
-
-def find_zero(a: View) -> Callable[[], bool]:
-    """As the backend's, for a plain view that is not empty."""
+def find_zero(a: View) -> Callable[[], bool] | None:
+    """As the backend's, for a view that one launch can search."""
+    if not (a.dtype in BLAS_TYPES and a.size and copies.is_plain(a) and a.backend.can_solve):
+        return None
     plan = _plan(a.dtype, a.shape, a.strides, a.strides, True, False, False)
-    if not plan.loops:
-        return a.backend.find_zero(plan.job, a)
-    found = any(a.backend.find_zero(plan.job, stack)() for stack, _ in _stacks(plan, a, a))
-    return lambda: found
+    return None if plan.loops else a.backend.find_zero(plan.job, a)
 
 
 def _block(view: View, rows: range, columns: range) -> View:
@@ -66,7 +52,7 @@ def _block(view: View, rows: range, columns: range) -> View:
 
 def _solve_at_once(a: View, x: View, lower: bool, unit: bool, identity: bool) -> None:
     plan = _plan(a.dtype, x.shape, a.strides, x.strides, lower, unit, identity)
-    for a_stack, x_stack in _stacks(plan, a, x):
+    for a_stack, x_stack in each_shifted(plan.loops, a, x) if plan.loops else [(a, x)]:
         a.backend.solve(plan.job, a_stack, x_stack)
 
 
@@ -74,6 +60,7 @@ def solve(a: View, x: View, lower: bool, unit: bool, identity: bool) -> None:
     """Overwrite B, which is in `x` unless it is the `identity`, with X.
 
     The views are plain, unconjugated, separate and not empty, and have one type and batch shape.
+    BLAS can address them.
     """
     height, n = x.shape[-2:]
     if n <= WIDEST_SOLVE:

@@ -6,7 +6,7 @@ import numpy as np
 
 from gpulinalg._backends.protocol import Op, Side, Triangle
 from gpulinalg._backends.view import View
-from gpulinalg._dtypes import BLAS_TYPES, compute_type
+from gpulinalg._dtypes import compute_type
 from gpulinalg._layout import Order, leading_dimension, nearest_order
 from gpulinalg._ops import arguments, copies, substitution, transfers
 from gpulinalg._ops.operands import Operand, check_out, common_backend, views_overlap
@@ -29,20 +29,28 @@ def trtri(a: Operand, lower: object, unit: object, out: Operand | None, method: 
     # A new result can be dropped, so the GPU need not stand idle while we wait for the search.
     finish_check = None if unit else _check_diagonal(a, later=out is None and not vendor)
 
-    source = transfers.place(backend, a, dtype)
-    order: Order = "C" if len(a.shape) > 2 else nearest_order(source.shape, source.strides)
-    if not isinstance(out, View) or not copies.is_plain(out) or not _stored_order(out):
-        work = copies.empty(backend, a.shape, dtype, order)
-    else:
-        work = out
-    if work.size:
-        (_invert_by_vendor if vendor else _invert_by_substitution)(work, source, lower, unit)
-    if finish_check:
-        finish_check()
+    try:
+        work = _inverse(transfers.place(backend, a, dtype), lower, unit, out, vendor)
+    finally:
+        # Also after an error, since a singular matrix is the first thing to tell.
+        if finish_check:
+            finish_check()
     if out is None:
         return work if isinstance(a, View) else transfers.to_host(work)
     transfers.assign(out, work)
     return out
+
+
+def _inverse(a: View, lower: bool, unit: bool, out: Operand | None, vendor: bool) -> View:
+    """In `out`, if that can be written where it is."""
+    if isinstance(out, View) and copies.is_plain(out) and _stored_order(out):
+        work = out
+    else:
+        order: Order = "C" if len(a.shape) > 2 else nearest_order(a.shape, a.strides)
+        work = copies.empty(a.backend, a.shape, a.dtype, order)
+    if work.size:
+        (_invert_by_vendor if vendor else _invert_by_substitution)(work, a, lower, unit)
+    return work
 
 
 def singular(routine: str, index: int, batch: tuple[int, ...] = ()) -> SingularMatrixError:
@@ -54,13 +62,9 @@ def singular(routine: str, index: int, batch: tuple[int, ...] = ()) -> SingularM
     )
 
 
-def _can_search(a: View) -> bool:
-    return a.backend.can_solve and a.dtype in BLAS_TYPES and a.size > 0 and copies.is_plain(a)
-
-
 def _check_diagonal(a: Operand, later: bool) -> Callable[[], None] | None:
     """Raises for a zero on the diagonal. With `later`, it may leave that to what it returns."""
-    found = substitution.find_zero(a) if isinstance(a, View) and _can_search(a) else None
+    found = substitution.find_zero(a) if isinstance(a, View) else None
 
     def finish() -> None:
         if found is None or found():

@@ -27,6 +27,7 @@ from gpulinalg._backends.protocol import (
 from gpulinalg._backends.steps import step
 from gpulinalg._backends.view import Memory, View
 from gpulinalg._dtypes import BLAS_TYPES, DType, HostArray
+from gpulinalg._layout import leading_dimension
 from gpulinalg._tracing import starting
 
 _ALIGNMENT = 256
@@ -75,6 +76,23 @@ def _stored(view: View) -> HostArray:
 def _stack(view: View, job: Solve, rows: int, steps: Steps) -> HostArray:
     strides = tuple(step * job.dtype.itemsize for step in steps)
     return _stored(view.window((job.batch, rows, job.n), strides))
+
+
+def _as_column_major(steps: Steps, rows: int, columns: int) -> tuple[bool, int]:
+    """Whether BLAS must take the matrix transposed, and its leading dimension."""
+    if ld := leading_dimension((rows, columns), steps[1:], 1, "F"):
+        return False, ld
+    ld = leading_dimension((rows, columns), steps[1:], 1, "C")
+    assert ld is not None
+    return True, ld
+
+
+def _keep_triangle(matrices: HostArray, lower: bool, unit: bool) -> None:
+    n = matrices.shape[-1]
+    kept = np.tri(n, dtype=bool)
+    np.copyto(matrices, 0, where=~(kept if lower else kept.T))
+    if unit:
+        matrices[..., range(n), range(n)] = 1
 
 
 def _system_bytes(pages: str) -> int:
@@ -167,10 +185,7 @@ class CpuBackend(Backend):
     @step
     @_ordered
     def keep_triangle(self, target: View, lower: bool, unit: bool) -> None:
-        kept = np.tri(target.shape[-1], dtype=bool)
-        np.copyto(_stored(target), 0, where=~(kept if lower else kept.T))
-        if unit:
-            _stored(target.diagonal())[...] = 1
+        _keep_triangle(_stored(target), lower, unit)
 
     @step
     @_ordered
@@ -193,19 +208,26 @@ class CpuBackend(Backend):
     @step
     @_ordered
     def solve(self, job: Solve, a: View, x: View) -> None:
-        from scipy.linalg import get_blas_funcs
-
-        trsm, n = get_blas_funcs("trsm", dtype=job.dtype), job.n
-        triangles, stack = _stack(a, job, n, job.a_steps), _stack(x, job, job.rows, job.x_steps)
+        n, stack = job.n, _stack(x, job, job.rows, job.x_steps)
         inverses = stack[:, :n] if job.lower else stack[:, -n:]
         if job.identity:
-            inverses[...] = np.eye(n)
-        starting(BLAS_TYPES[job.dtype].letter + "trsm")
-        for triangle, rows in zip(triangles, stack, strict=True):
-            rows[...] = trsm(1, triangle, rows, side=1, lower=job.lower, diag=job.unit)
-        if job.identity:  # An Inf or a NaN in a triangle would have spoilt these.
-            known = ~np.tri(n, k=-job.unit, dtype=bool)
-            np.copyto(inverses, np.eye(n), where=known if job.lower else known.T)
+            inverses[...] = 0
+            inverses[:, range(n), range(n)] = 1
+        # BLAS sees a row-major matrix as its transpose, so X A = B may become A^T X^T = B^T.
+        a_flipped, lda = _as_column_major(job.a_steps, n, n)
+        x_flipped, ldb = _as_column_major(job.x_steps, job.rows, n)
+        uplo, diag = _flags(Triangle(n, lda, job.lower != a_flipped, job.unit))
+        side, sizes = (b"L", (n, job.rows)) if x_flipped else (b"R", (job.rows, n))
+        trsm, size = _start("trsm", job.dtype), job.dtype.itemsize
+        for at in range(job.batch):
+            trsm(
+                side, uplo, b"N" if a_flipped == x_flipped else b"T", diag,
+                integer("m", sizes[0]), integer("n", sizes[1]), scalar(1, job.dtype),
+                a.ptr + at * job.a_steps[0] * size, integer("lda", lda),
+                x.ptr + at * job.x_steps[0] * size, integer("ldb", ldb),
+            )  # fmt: skip
+        if job.identity:
+            _keep_triangle(inverses, job.lower, job.unit)
 
     @step
     @_ordered

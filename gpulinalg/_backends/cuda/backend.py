@@ -3,7 +3,7 @@
 import ctypes
 import weakref
 from collections.abc import Callable
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -66,8 +66,11 @@ class CudaBackend(Backend):
         self._elementwise = Elementwise(loader)
         self._tall = TallProducts(loader)
         self._triangular = TriangularKernels(loader)
-        self.can_solve = loader.offers_matrix_kernels
         self._prepared_gemm = lru_cache(maxsize=1024)(self.prepare_gemm)
+
+    @cached_property
+    def can_solve(self) -> bool:  # type: ignore[override]
+        return self._triangular.can_run()
 
     def _allocate(self, nbytes: int, counted: int) -> Memory:
         return PooledMemory(self, self.pool, nbytes, counted, self.thread.queue)

@@ -10,7 +10,7 @@ THREADS = 128
 
 def largest_size(dtype: DType) -> int:
     """Past this, cuBLAS is near the limit."""
-    return 32 if dtype == FLOAT64 else 16
+    return 24 if dtype == FLOAT64 else 16
 
 
 def plan_batched(call: Gemm) -> Program | None:

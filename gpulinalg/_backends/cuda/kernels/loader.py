@@ -103,7 +103,7 @@ class Loader:
                 self.compile(program)
             except DeviceError as error:
                 self.offers_matrix_kernels = False
-                message = f"Products will take cuBLAS's slower paths. {error}"
+                message = f"gpulinalg will take the vendor's slower paths. {error}"
                 warnings.warn(message, RuntimeWarning, stacklevel=users_line()[0])
         return self.offers_matrix_kernels
 

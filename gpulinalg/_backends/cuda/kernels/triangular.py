@@ -11,6 +11,7 @@ from gpulinalg._backends.cuda.kernels.loader import Kernel, Loader, pack
 from gpulinalg._backends.cuda.kernels.triangular_plan import Launch, plan_solve, plan_zero_search
 from gpulinalg._backends.cuda.streams import CudaQueue, Event
 from gpulinalg._backends.protocol import Solve, Steps
+from gpulinalg._dtypes import FLOAT64
 from gpulinalg._tracing import starting
 
 _JOB = struct.Struct("QqqqQqqqqqiii4x")
@@ -58,6 +59,9 @@ class TriangularKernels:
         self._thread = _ThreadFlag(loader.context)
         self._solver = lru_cache(maxsize=1024)(self._load_solver)
         self._searcher = lru_cache(maxsize=1024)(self._load_searcher)
+
+    def can_run(self) -> bool:
+        return self._loader.can_offer(plan_zero_search(FLOAT64, 1, 1).program)
 
     def _load(self, launch: Launch) -> tuple[Launch, Kernel]:
         program, name, threads, _, shared_bytes, most = launch
