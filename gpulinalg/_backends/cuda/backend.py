@@ -157,7 +157,7 @@ class CudaBackend(Backend):
         if program and self._loader.can_offer(program):
             with self.context:
                 return products.prepare_batched(self, BatchedKernel(self._loader, program, call))
-        tall = self._tall if tuned and self._tall.may_take(call) else None
+        tall = self._tall.finder(call) if tuned else None
         return products.prepare(self, self._resources, tall, call)
 
     @step

@@ -3,7 +3,8 @@
 from gpulinalg import _tracing
 from gpulinalg._backends.cuda.handles import ThreadResources
 from gpulinalg._backends.cuda.kernels.batched import BatchedKernel
-from gpulinalg._backends.cuda.kernels.tall import TallProducts
+from gpulinalg._backends.cuda.kernels.tall import Finder
+from gpulinalg._backends.cuda.kernels.tall_plan import BURST_BYTES
 from gpulinalg._backends.cuda.ordering import Job
 from gpulinalg._backends.protocol import Backend, Gemm, Product
 from gpulinalg._backends.view import View
@@ -24,9 +25,9 @@ def prepare_batched(backend: Backend, kernel: BatchedKernel) -> Product:
 
 
 def prepare(
-    backend: Backend, resources: ThreadResources, tall: TallProducts | None, call: Gemm
+    backend: Backend, resources: ThreadResources, tall: Finder | None, call: Gemm
 ) -> Product:
-    """`tall` is given if one of its kernels may take the call."""
+    """`tall` is given if a tall-skinny kernel may take the call."""
     dtype, batched, thread = call.dtype, call.batch > 1, backend.thread
     routine = (cublas.GEMM_BATCHED if batched else cublas.GEMM)[dtype]
     transa, transb, m, n, k, lda, ldb, ldc = routine.converted(
@@ -41,8 +42,12 @@ def prepare(
 
     def run(alpha: complex, a: View, b: View, beta: complex, c: View) -> None:
         with Job(thread.queue, c.memory.usage, a.memory.usage, b.memory.usage) as queue:
-            if tall and (kernel := tall.kernel_for(call, a.ptr, b.ptr, c.ptr, beta != 0)):
-                kernel.run(queue, alpha, a.ptr, b.ptr, beta, c.ptr, resources.workspace(queue).ptr)
+            if tall and (
+                kernel := tall(
+                    a.ptr % BURST_BYTES, b.ptr % BURST_BYTES, c.ptr % BURST_BYTES, beta != 0
+                )
+            ):
+                kernel.run(queue, alpha, a.ptr, b.ptr, beta, c.ptr, resources)
                 return
             handle = as_pointer(resources.cublas(queue))
             alpha_ptr, beta_ptr = resources.scalars(dtype, alpha, beta)

@@ -53,7 +53,7 @@ __device__ void await_copy_groups() {
     asm volatile("cp.async.wait_group %0;" ::"n"(PENDING) : "memory");
 }
 
-// On Hopper, a kernel from `launch_early` is scheduled once the one before it has called this.
+// On Hopper, a kernel that is launched early is scheduled once the one before it has called this.
 __device__ inline void let_next_kernel_start() {
 #if __CUDA_ARCH__ >= 900
     asm volatile("griddepcontrol.launch_dependents;");

@@ -5,7 +5,8 @@ import ctypes
 import struct
 import threading
 import warnings
-from functools import cached_property
+from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 from gpulinalg._backends.cuda.driver import Context, check, cu
@@ -22,16 +23,6 @@ class _Parameters(threading.local):
         self.buffer = ctypes.create_string_buffer(512)
         self._table = ctypes.c_void_p(ctypes.addressof(self.buffer))
         self.address = ctypes.addressof(self._table)
-
-    @cached_property
-    def early_launch(self) -> Any:
-        attribute = cu.CUlaunchAttribute()
-        attribute.id = cu.CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION
-        attribute.value.programmaticStreamSerializationAllowed = 1
-        config = cu.CUlaunchConfig()
-        config.gridDimY = config.gridDimZ = config.blockDimY = config.blockDimZ = 1
-        config.attrs, config.numAttrs = [attribute], 1
-        return config
 
 
 _parameters = _Parameters()
@@ -73,12 +64,30 @@ class Kernel:
             self._shared_bytes, queue.stream, parameters, 0,
         )  # fmt: skip
 
-    def launch_early(self, queue: CudaQueue, blocks: int, parameters: int) -> None:
-        """Hides the launch behind the previous kernel. Needs sm_90: see hardware.cuh."""
-        config = _parameters.early_launch
-        config.gridDimX, config.blockDimX = blocks, self._threads
-        config.sharedMemBytes, config.hStream = self._shared_bytes, queue.stream
-        check(cu.cuLaunchKernelEx, config, self._function, parameters, 0)
+    def launcher(self, blocks: int, early: bool) -> Callable[[CudaQueue, int], None]:
+        """Takes the queue and the parameters.
+
+        An `early` launch hides behind the previous kernel. It needs sm_90: see hardware.cuh.
+        """
+        if not early:
+            return lambda queue, parameters: self.launch(queue, blocks, parameters)
+
+        @lru_cache(maxsize=16)
+        def configuration(stream: int) -> Any:
+            attribute, kinds = cu.CUlaunchAttribute(), cu.CUlaunchAttributeID
+            attribute.id = kinds.CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION
+            attribute.value.programmaticStreamSerializationAllowed = 1
+            config = cu.CUlaunchConfig()
+            config.gridDimX, config.blockDimX = blocks, self._threads
+            config.gridDimY = config.gridDimZ = config.blockDimY = config.blockDimZ = 1
+            config.sharedMemBytes, config.hStream = self._shared_bytes, cu.CUstream(stream)
+            config.attrs, config.numAttrs = [attribute], 1
+            return config
+
+        def launch(queue: CudaQueue, parameters: int) -> None:
+            check(cu.cuLaunchKernelEx, configuration(queue.handle), self._function, parameters, 0)
+
+        return launch
 
 
 class Loader:

@@ -1,12 +1,14 @@
 """Launchers for tall_inner.cu and tall_apply.cu."""
 
 import struct
-from functools import lru_cache
+from collections.abc import Callable
+from functools import cache, partial
+from typing import TypeAlias
 
-from gpulinalg._backends.cuda.handles import WORKSPACE_BYTES
+from gpulinalg import _tracing
+from gpulinalg._backends.cuda.handles import WORKSPACE_BYTES, ThreadResources
 from gpulinalg._backends.cuda.kernels.loader import Loader, pack
 from gpulinalg._backends.cuda.kernels.tall_plan import (
-    BURST_BYTES,
     FINISH_REALS,
     FINISH_THREADS,
     TallPlan,
@@ -17,7 +19,6 @@ from gpulinalg._backends.cuda.kernels.tall_plan import (
 from gpulinalg._backends.cuda.streams import CudaQueue
 from gpulinalg._backends.protocol import Gemm
 from gpulinalg._dtypes import DType, parts_of
-from gpulinalg._tracing import starting
 
 _INNER_JOB = struct.Struct("QqQqqQQqddddiiq")
 _APPLY_JOB = struct.Struct("QqQqqQqqddddii")
@@ -33,8 +34,6 @@ class TallKernel:
         kernel = loader.kernel(plan.program, name, tuning.threads, plan.shared_bytes)
         kernel.limit_shared_memory(tuning.shared_percent)
         early = loader.context.architecture >= 90
-        # The blocks of partial_sums must spread evenly, so they wait for an empty GPU.
-        self._launch = kernel.launch_early if early and form.kind == "apply" else kernel.launch
         self._blocks, self._finish = plan.tiles, None
         if form.kind == "inner":
             multiprocessors = loader.context.attribute("MULTIPROCESSOR_COUNT")
@@ -42,30 +41,47 @@ class TallKernel:
             reals = form.x.columns * form.y.columns * parts_of(dtype)
             self._blocks = min(plan.tiles, resident, WORKSPACE_BYTES // (8 * reals))
             finish = loader.kernel(plan.program, "finish", FINISH_THREADS)
-            self._finish = finish.launch_early if early else finish.launch
-            self._finish_blocks = -(-reals // FINISH_REALS)
+            self._finish = finish.launcher(-(-reals // FINISH_REALS), early)
+        # The blocks of partial_sums must spread evenly, so they wait for an empty GPU.
+        self._launch = kernel.launcher(self._blocks, early and form.kind == "apply")
+        _, x, y, small = form
+        self._x_is_a, self._lds_and_rows = x.name == "a", (plan.x.ld, plan.y.ld, x.rows)
+        self._small_steps = small.down, small.across
+        self._conjugates = x.conj, y.conj if self._finish else small.conj
 
     def run(
-        self, queue: CudaQueue, alpha: complex, a: int, b: int, beta: complex, c: int, scratch: int
+        self,
+        queue: CudaQueue,
+        alpha: complex,
+        a: int,
+        b: int,
+        beta: complex,
+        c: int,
+        resources: ThreadResources,
     ) -> None:
-        plan = self._plan
-        _, x, y, small = plan.form
-        scalars = alpha.real, alpha.imag, beta.real, beta.imag
-        starting(plan.program.file)
+        (x_ld, y_ld, rows), (down, across) = self._lds_and_rows, self._small_steps
+        conjugate_x, conjugate_other = self._conjugates
         if self._finish:
             job = pack(
-                _INNER_JOB, a, plan.x.ld, b, plan.y.ld, x.rows, scratch, c, small.across,
-                *scalars, x.conj, y.conj, self._blocks,
+                _INNER_JOB, a, x_ld, b, y_ld, rows, resources.workspace(queue).ptr, c, across,
+                alpha.real, alpha.imag, beta.real, beta.imag, conjugate_x, conjugate_other,
+                self._blocks,
             )  # fmt: skip
-            self._launch(queue, self._blocks, job)
-            self._finish(queue, self._finish_blocks, job)
         else:
-            x_ptr, s_ptr = (a, b) if x.name == "a" else (b, a)
+            x, s = (a, b) if self._x_is_a else (b, a)
             job = pack(
-                _APPLY_JOB, x_ptr, plan.x.ld, c, plan.y.ld, x.rows, s_ptr, small.down, small.across,
-                *scalars, x.conj, small.conj,
+                _APPLY_JOB, x, x_ld, c, y_ld, rows, s, down, across,
+                alpha.real, alpha.imag, beta.real, beta.imag, conjugate_x, conjugate_other,
             )  # fmt: skip
-            self._launch(queue, self._blocks, job)
+        if _tracing.active:
+            _tracing.starting(self._plan.program.file)
+        self._launch(queue, job)
+        if self._finish:
+            self._finish(queue, job)
+
+
+# Takes the addresses of A, B and C modulo BURST_BYTES, and whether C is read.
+Finder: TypeAlias = Callable[[int, int, int, bool], TallKernel | None]
 
 
 class TallProducts:
@@ -75,13 +91,12 @@ class TallProducts:
         self._loader = loader
         context = loader.context
         self._shared_limit = context.attribute("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN")
-        self._cached = lru_cache(maxsize=1024)(self._load)
 
-    def may_take(self, call: Gemm) -> bool:
-        return self._loader.offers_matrix_kernels and tall_form(call) is not None
-
-    def kernel_for(self, call: Gemm, a: int, b: int, c: int, reads_c: bool) -> TallKernel | None:
-        return self._cached(call, a % BURST_BYTES, b % BURST_BYTES, c % BURST_BYTES, reads_c)
+    def finder(self, call: Gemm) -> Finder | None:
+        """None if no kernel of ours takes the call, wherever its matrices lie."""
+        if not self._loader.offers_matrix_kernels or tall_form(call) is None:
+            return None
+        return cache(partial(self._load, call))
 
     def _load(self, call: Gemm, a: int, b: int, c: int, reads_c: bool) -> TallKernel | None:
         form = tall_form(call)
