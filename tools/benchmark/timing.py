@@ -66,6 +66,8 @@ class Race:
         # The order rotates, so that nobody always meets a GPU that another has heated.
         names, self._turn = list(self._calls), (self._turn + 1) % len(self._calls)
         for name in names[self._turn :] + names[: self._turn]:
+            # The sweep has more layouts than the plan cache holds, and planning is not the job.
+            _ms_a_call(self._calls[name], 1)
             self._times[name].append(_ms_a_call(self._calls[name], self._counts[name]))
 
     def median_ms(self) -> dict[str, float]:
