@@ -6,6 +6,7 @@ from typing import Any as _Any
 from gpulinalg import blas, lapack, raw
 from gpulinalg._array.array import Array
 from gpulinalg._array.creation import asarray, empty, eye, full, ones, zeros
+from gpulinalg._capture import capture
 from gpulinalg._diagnostics.debugging import debug
 from gpulinalg._diagnostics.profiling import profile
 from gpulinalg._linalg import gemm, trtri
@@ -62,6 +63,7 @@ __all__ = [
     "Stream",
     "asarray",
     "blas",
+    "capture",
     "current_device",
     "current_stream",
     "debug",

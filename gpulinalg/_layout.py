@@ -1,10 +1,11 @@
 """Pure functions of shapes and byte strides."""
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterator, Sequence
 from functools import lru_cache, reduce
 from math import prod
 from operator import or_
-from typing import Literal, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 Shape: TypeAlias = tuple[int, ...]
 Strides: TypeAlias = tuple[int, ...]
@@ -117,3 +118,35 @@ def reshaped_strides(
         result.append(step)
         left, step = left // length, step * length
     return tuple(reversed(result))
+
+
+class Runs(NamedTuple):
+    """`number` runs of `nbytes`, which start `pitch` bytes apart."""
+
+    number: int
+    nbytes: int
+    pitch: int
+
+
+@lru_cache(maxsize=1024)
+def runs(shape: Shape, strides: Strides, itemsize: int) -> Runs | None:
+    """A non-empty array walked in C order, if that is one plain or pitched copy."""
+    axes = _fuse(list(zip(shape, strides, strict=True)))
+    nbytes = itemsize * (axes.pop()[0] if axes and axes[-1][1] == itemsize else 1)
+    number, pitch = axes.pop() if axes else (1, nbytes)
+    return None if axes or pitch < nbytes else Runs(number, nbytes, pitch)
+
+
+class Piece(NamedTuple):
+    key: tuple[int | slice, ...]
+    offset: int  # in bytes
+
+
+def pieces(shape: Shape, strides: Strides, most: int) -> Iterator[Piece]:
+    """Boxes of up to `most` elements, which in turn walk a non-empty array in C order."""
+    axis = next(axis for axis in range(len(shape)) if prod(shape[axis + 1 :]) <= most)
+    count = -(-shape[axis] // (most // prod(shape[axis + 1 :])))
+    step = -(-shape[axis] // count)
+    for *outer, start in itertools.product(*map(range, shape[:axis]), range(0, shape[axis], step)):
+        offset = sum(at * stride for at, stride in zip((*outer, start), strides, strict=False))
+        yield Piece((*outer, slice(start, start + step)), offset)

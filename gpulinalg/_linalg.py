@@ -2,9 +2,12 @@
 
 from typing import Any
 
-from gpulinalg._array.array import unwrap, unwrap_output, unwrap_scalar, wrap_result
+from gpulinalg._array.array import Array, unwrap, unwrap_output, unwrap_scalar, wrap, wrap_result
 from gpulinalg._ops import products, triangular
+from gpulinalg._ops.products import ONE, ZERO, multiply_as_they_are
 from gpulinalg._tracing import active, awaits_name, traced
+
+_DEFAULT_ALPHA, _DEFAULT_BETA = 1, 0
 
 
 def gemm(
@@ -19,7 +22,8 @@ def gemm(
         alpha, beta: Numbers. A complex one makes the result complex.
         out: Where the result goes, on the host or the device. It may overlap `a` or `b`, is not
             read if `beta` is 0, and must have the result's shape and type.
-        method: "auto" takes the fastest path, and "vendor" the plain cuBLAS routine.
+        method: "auto" takes the fastest path, and "vendor" the plain cuBLAS routine. "3m" (complex)
+            and "emulated" (double precision) need a GPU, and have weaker error bounds.
 
     Returns:
         `out` if given; else an Array if `a` or `b` is on a device; else a NumPy array.
@@ -29,11 +33,17 @@ def gemm(
     """
     if active and awaits_name():  # As a decorator, this would show in a small product's time.
         return traced("gemm")(gemm)(a, b, alpha=alpha, beta=beta, out=out, method=method)
+    alpha = ONE if alpha is _DEFAULT_ALPHA else unwrap_scalar("gemm", "alpha", alpha)
+    beta = ZERO if beta is _DEFAULT_BETA else unwrap_scalar("gemm", "beta", beta)
+    if type(a) is type(b) is Array and type(method) is str and (out is None or type(out) is Array):
+        target = None if out is None else out._view
+        if done := multiply_as_they_are(a._view, b._view, alpha, beta, target, method):
+            return wrap(done) if out is None else out
     result = products.gemm(
         unwrap("gemm", "a", a),
         unwrap("gemm", "b", b),
-        unwrap_scalar("gemm", "alpha", alpha),
-        unwrap_scalar("gemm", "beta", beta),
+        alpha,
+        beta,
         None if out is None else unwrap_output("gemm", "out", out),
         method,
     )

@@ -4,10 +4,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
-from gpulinalg._backends import foreign, selection
+from gpulinalg._backends import foreign, recording, selection
 from gpulinalg._backends.protocol import Backend, Queue
 from gpulinalg._ops import arguments
 from gpulinalg._tracing import traced
+
+_WAITS = "makes the host wait for the device"
 
 
 class Device:
@@ -107,6 +109,7 @@ class Stream:
     @traced("Stream.synchronize")
     def synchronize(self) -> None:
         """Wait for all work on this stream."""
+        recording.refuse(_WAITS)
         self._queue.synchronize()
 
     def __cuda_stream__(self) -> tuple[int, int]:
@@ -147,6 +150,7 @@ def stream(s: Any) -> Iterator[Stream]:
 @traced("synchronize")
 def synchronize() -> None:
     """Wait for all work on every device that gpulinalg has used."""
+    recording.refuse(_WAITS)
     selection.current()
     selection.synchronize_all()
 
@@ -172,6 +176,7 @@ def memory_info() -> MemoryInfo:
 @traced("free_unused_memory")
 def free_unused_memory() -> None:
     """Wait for the current device, and give its cached memory back for others to use."""
+    recording.refuse(_WAITS)
     selection.current().free_cache()
 
 

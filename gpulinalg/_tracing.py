@@ -1,4 +1,4 @@
-"""The hooks that gl.profile and gl.debug watch calls through."""
+"""The hooks that gl.profile, gl.debug and gl.capture watch calls through."""
 
 import os
 import sys

@@ -58,9 +58,9 @@ def vendor_calls(monkeypatch):
     """The gemm calls that reach the seam, as (descriptor, A's address, B's, C's)."""
     backend, calls = gl.empty(0)._view.backend, []
 
-    def spy(call, alpha, a, b, beta, c, tuned):
+    def spy(call, alpha, a, b, beta, c, method):
         calls.append((call, a.ptr, b.ptr, c.ptr))
-        type(backend).gemm(backend, call, alpha, a, b, beta, c, tuned)
+        type(backend).gemm(backend, call, alpha, a, b, beta, c, method)
 
     monkeypatch.setitem(vars(backend), "gemm", spy)
     with gl.profile():  # An unwatched product may be prepared, and skip the seam.

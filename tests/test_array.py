@@ -122,13 +122,12 @@ def test_asarray_is_a_snapshot_in_the_same_order(order):
     assert np.all(array.get() == 1)
 
 
-def test_a_sub_matrix_moves_in_one_pitched_copy(monkeypatch, rng):
+def test_a_sub_matrix_moves_in_one_pitched_copy(rng):
     x, values = gl.zeros((100, 200)), rng.standard_normal((90, 300))
-    backend, moved = x._view.backend, []
-    upload = backend.upload
-    monkeypatch.setitem(vars(backend), "upload", lambda *job: (moved.append(job[2]), upload(*job)))
-    x[10:60, 20:100] = values[5:55, 100:180]
-    assert moved == [(50, 640, 1600, 2400)]
+    with gl.profile() as profile:
+        x[10:60, 20:100] = values[5:55, 100:180]
+    assert [(call.routine, call.copies) for call in profile.calls] == [("upload", ())]
+    assert profile.bytes_to_device == 50 * 640
     assert np.array_equal(x[10:60, 20:100].get(), values[5:55, 100:180])
 
 

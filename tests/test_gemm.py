@@ -5,7 +5,14 @@ from hypothesis import strategies as st
 from judging import assert_conforms
 
 import gpulinalg as gl
-from gpulinalg._backends.cuda.kernels.batched_plan import MIN_BATCH, largest_size
+from gpulinalg._backends.cuda.kernels.small_plan import (
+    MIN_BATCH,
+    MOST_TERMS,
+    largest_batched,
+    plan_small,
+)
+from gpulinalg._backends.protocol import Gemm
+from gpulinalg._dtypes import parts_of
 from gpulinalg.conformance import strategies
 from gpulinalg.conformance._draws import rngs, scalars, storages
 from gpulinalg.conformance._storage import Stored, host
@@ -89,8 +96,25 @@ def test_a_broadcast_batch_is_one_call(vendor_calls):
 @settings(max_examples=settings().max_examples // 5)
 @given(data=st.data(), rng=rngs, count=st.sampled_from([MIN_BATCH - 1, MIN_BATCH, 1001]))
 def test_batches_on_both_sides_of_our_kernels_limits(dtype, data, rng, count):
-    draw, most = data.draw, largest_size(dtype)
-    m, n, k = (draw(st.integers(1, most) | st.sampled_from([most, most + 1])) for _ in "mnk")
+    most = largest_batched(dtype)
+    m, n, k = (data.draw(st.integers(1, most) | st.sampled_from([most, most + 1])) for _ in "mnk")
+    assert_exact_in_any_layout(data.draw, rng, dtype, count, m, n, k)
+
+
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+@settings(max_examples=settings().max_examples // 5)
+@given(data=st.data(), rng=rngs, count=st.sampled_from([1, 1, 2, 7]), past=st.booleans())
+def test_small_products_on_both_sides_of_our_kernels_limits(dtype, data, rng, count, past):
+    draw, most = data.draw, MOST_TERMS // parts_of(dtype)
+    n, k = draw(st.integers(17, 70)), draw(st.integers(1, most) | st.sampled_from([most, most + 1]))
+    m = 1
+    while plan_small(Gemm(dtype, "N", "N", m + 1, n, k, 1, 1, 1, count)):
+        m += 8 - m % 8
+    m = draw(st.just(m + past) | st.integers(1, m + 8))
+    assert_exact_in_any_layout(draw, rng, dtype, count, m, n, k)
+
+
+def assert_exact_in_any_layout(draw, rng, dtype, count, m, n, k):
     shapes = [(draw(st.sampled_from([count, count, 1])), m, k), (count, k, n), (count, m, n)]
     a, b, before = (random(rng, shape, dtype, True) for shape in shapes)
     alpha, beta = draw(scalars(dtype.kind == "c")), draw(scalars(dtype.kind == "c", 0))
@@ -99,6 +123,35 @@ def test_batches_on_both_sides_of_our_kernels_limits(dtype, data, rng, count):
     gl.gemm(left.view, right.view, alpha=alpha, beta=beta, out=out.view)
     assert np.array_equal(out.view.get(), alpha * (a @ b) + beta * before)
     assert out.padding_is_untouched()
+
+
+@pytest.mark.parametrize("method", ["auto", "vendor"])
+def test_a_reversed_batch_is_one_call(vendor_calls, rng, method):
+    a, b = random(rng, (2, 70, 3, 3), float, True)
+    out = gl.empty(a.shape)
+    gl.gemm(gl.asarray(a)[::-1], b, out=out[::-1], method=method)
+    assert len(vendor_calls) == 1
+    assert np.array_equal(out.get()[::-1], a[::-1] @ b)
+
+
+def test_a_repeated_call_sees_new_values_scalars_and_arrays(rng):
+    a, b, c = (gl.zeros((9, 9)) for _ in "abc")
+    for alpha, beta in [(1, 0), (1, 0), (2, 0), (1, 1), (0, 3), (1.0, 0.0), (True, False)]:
+        a[...], b[...], c[...] = x, y, z = random(rng, (3, 9, 9), float, True)
+        assert gl.gemm(a, b, alpha=alpha, beta=beta, out=c) is c
+        assert np.array_equal(c.get(), alpha * x @ y + beta * z)
+        a, b, c = b, c, a
+    x, y = a.get(), b.get()
+    assert np.array_equal(gl.gemm(a, b, out=a).get(), x @ y)
+
+
+@pytest.mark.gpu
+def test_a_chain_of_small_products_is_in_order(rng):
+    shift, start = np.roll(np.eye(40), 1, 0), random(rng, (40, 40), float, True)
+    step, x, y = gl.asarray(shift), gl.asarray(start), gl.empty((40, 40))
+    for _ in range(2003):
+        x, y = gl.gemm(step, x, out=y), x
+    assert np.array_equal(x.get(), np.roll(start, 2003, 0))
 
 
 def test_a_batch_past_65535(rng):

@@ -66,7 +66,10 @@ def test_enum(kind):
     for name, given in re.findall(r"(\w+)\s*(?:=\s*(\w+))?[^,]*", body):
         value = value + 1 if not given else int(given) if given.isdigit() else None
         declared[name] = value
-    assert {member.name: member.value for member in kind}.items() <= declared.items()
+    ours = {member.name: member.value for member in kind}
+    if kind is cublas.cublasMath_t and cublas.LIBRARY.version < cublas.FP64_EMULATION_SINCE:
+        del ours["CUBLAS_FP64_EMULATED_FIXEDPOINT_MATH"]
+    assert ours.items() <= declared.items()
 
 
 @pytest.mark.parametrize("library", LIBRARIES, ids=lambda library: library.name)

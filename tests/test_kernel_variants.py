@@ -5,7 +5,7 @@ import pytest
 from judging import assert_inverse
 
 import gpulinalg as gl
-from gpulinalg._backends.cuda.kernels.batched_plan import MIN_BATCH
+from gpulinalg._backends.cuda.kernels.small_plan import MIN_BATCH
 from gpulinalg._backends.cuda.kernels.tall_plan import MIN_ROWS
 from gpulinalg.conformance._inverse_cases import triangles
 from gpulinalg.conformance._storage import Storage, Stored
@@ -69,11 +69,19 @@ def test_triangular_inverses(rng, dtype, shape, lower, unit, order):
 
 
 @pytest.mark.parametrize(
-    ("dtype", "m", "n", "k"),
-    [("float64", 8, 8, 8), ("float64", 23, 17, 20), ("float32", 3, 1, 9), ("complex128", 9, 5, 16)],
+    ("dtype", "count", "m", "n", "k"),
+    [
+        ("float64", MIN_BATCH + 1, 8, 8, 8),
+        ("float64", MIN_BATCH + 1, 23, 17, 20),
+        ("float32", MIN_BATCH + 1, 3, 1, 9),
+        ("complex128", MIN_BATCH + 1, 9, 5, 16),
+        ("float64", 1, 32, 32, 32),
+        ("float32", 3, 17, 1, 70),
+        ("complex64", 1, 1, 1, 1),
+        ("complex128", 2, 9, 41, 33),
+    ],
 )
-def test_batches_of_small_products(rng, dtype, m, n, k):
-    count = MIN_BATCH + 1
+def test_small_products(rng, dtype, count, m, n, k):
     a, b, c = (random(rng, shape, dtype, True) for shape in [(count, k, m), (k, n), (count, m, n)])
     out = Stored(c, Storage(margins=(0, 1, 1)))
     gl.gemm(gl.asarray(a).H, b, alpha=-1, beta=2, out=out.view)
@@ -90,3 +98,12 @@ def test_element_wise_jobs(rng, dtype):
     x._view.backend.keep_triangle(x._view, True, True)
     expected = 3 * np.tril(values, -1) + np.eye(37)
     assert np.array_equal(x.H[::-1].astype(complex).get(), expected.mT.conj()[::-1])
+
+
+def test_staged_transfers_and_a_graph(rng):
+    values = random(rng, (1500, 701), float, True)
+    whole, out = gl.zeros((1500, 703)), gl.empty((9, 9))
+    whole[:, 1:-1] = values
+    run = gl.capture(lambda: gl.gemm(whole[:9, 1:10], whole[:9, 1:10] @ whole[:9, 1:10], out=out))
+    assert np.array_equal(run().get(), np.linalg.matrix_power(values[:9, :9], 3))
+    assert np.array_equal(whole[:, 1:-1].get(), values)

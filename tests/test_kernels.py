@@ -8,7 +8,7 @@ import pytest
 from wheels import require
 
 import gpulinalg as gl
-from gpulinalg._backends.cuda.kernels import batched_plan, compiler, tall_plan, triangular_plan
+from gpulinalg._backends.cuda.kernels import compiler, small_plan, tall_plan, triangular_plan
 from gpulinalg._backends.protocol import WIDEST_SOLVE, Gemm, Solve
 from gpulinalg.conformance._values import DTYPES
 
@@ -67,10 +67,15 @@ def test_triangular_kernels_compile_and_fit_an_a100(dtype):
 
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
-def test_the_batched_kernel_compiles(dtype):
-    for size, architecture in ((1, 80), (batched_plan.largest_size(dtype), 90)):
-        program = batched_plan.plan_batched(Gemm(dtype, "N", "T", *[size] * 6, batch=1000))
-        assert compiler.cubin(program, architecture).startswith(ELF)
+def test_the_kernels_for_small_products_compile(dtype):
+    for size, batch, architecture in [
+        (1, 1000, 80),
+        (small_plan.largest_batched(dtype), 1000, 90),
+        (32, 1, 80),
+        (32, 1, 90),
+    ]:
+        plan = small_plan.plan_small(Gemm(dtype, "N", "T", *[size] * 6, batch))
+        assert compiler.cubin(plan.program, architecture).startswith(ELF)
 
 
 def test_every_plan_fits_the_shared_memory_of_an_a100():

@@ -54,7 +54,7 @@ def test_a_masked_array_with_nothing_masked_is_fine():
 
 @pytest.mark.parametrize("method", ["fast", None, 3, ["auto"]])
 def test_bad_method(call, out, method):
-    with pytest.raises(gl.ArgumentError, match="'auto' or 'vendor'") as caught:
+    with pytest.raises(gl.ArgumentError, match=r"'auto'(,| or) 'vendor'") as caught:
         call(SQUARE, out=out, method=method)
     assert caught.value.argument == "method"
 
@@ -82,7 +82,7 @@ def test_bad_out(call, target, error, words):
         ({"alpha": np.ones(2)}, gl.DTypeError, "alpha"),
         ({"alpha": 10**400}, gl.ArgumentError, "too large"),
         ({"alpha": 1j}, gl.DTypeError, "complex128"),
-        ({"method": "3m"}, gl.ArgumentError, "not available"),
+        ({"method": "3m"}, gl.ArgumentError, "complex products"),
     ],
 )
 def test_bad_gemm_option(out, options, error, words):

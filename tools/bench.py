@@ -10,7 +10,17 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
-from benchmark import batches, inverses, machine, report, rows, tall_sweep
+from benchmark import (
+    batches,
+    hosts,
+    inverses,
+    machine,
+    opt_in,
+    report,
+    rows,
+    small_calls,
+    tall_sweep,
+)
 from benchmark.timing import Row
 
 import gpulinalg as gl
@@ -23,9 +33,16 @@ TARGETS = {
     "T5": inverses.small,
     "T5-sweep": inverses.sweep,
     "T6": inverses.large,
+    "T7": hosts.square,
+    "T7-sweep": hosts.sweep,
+    "T8": hosts.tall,
+    "transfers": hosts.transfers,
+    "T9": small_calls.beside_peers,
+    "T9-sweep": small_calls.sweep,
     "T10": batches.beside_peers,
     "T10-sweep": batches.sweep,
     "T11": inverses.batch,
+    "opt-in": opt_in.beside_vendor,
     "T17": rows.import_time,
 }
 

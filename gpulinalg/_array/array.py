@@ -17,6 +17,7 @@ from gpulinalg._layout import Order
 from gpulinalg._ops import arguments, copies, products, transfers, views
 from gpulinalg._ops.operands import Operand, as_operand, as_output, check_out
 from gpulinalg._ops.product_plan import result_shape
+from gpulinalg._ops.products import ONE, ZERO
 from gpulinalg._runtime import Device, device_of
 from gpulinalg._tracing import traced, traced_method
 from gpulinalg.errors import DTypeError
@@ -179,7 +180,7 @@ class Array:
     @traced_method("gemm")
     def __matmul__(self, other: Any) -> Array:
         if type(other) is Array:
-            done = products.multiply_as_they_are(self._view, other._view, 1.0, 0.0, None, True)
+            done = products.multiply_as_they_are(self._view, other._view, ONE, ZERO, None, "auto")
             if done is not None:
                 return wrap(done)
         return _product(self._view, unwrap("gemm", "b", other))

@@ -2,11 +2,13 @@
 
 from typing import Any
 
+from gpulinalg._backends import recording
 from gpulinalg._backends.view import View
 from gpulinalg._layout import contiguous_strides, is_contiguous
 from gpulinalg._ops import arguments, copies, transfers
 
 _DLPACK_CPU = (1, 0)
+_HANDS_OVER = "hands an array to another library, whose work is not recorded"
 _CONJUGATED = "is conjugated, and its memory holds the values before conjugation"
 
 
@@ -20,6 +22,7 @@ def dlpack(
     if stream is not None and arguments.integer("__dlpack__", "stream", stream) < -1:
         problem, fix = f"stream={stream} is not a stream", "Pass a stream's handle, None or -1"
         raise arguments.refusal("__dlpack__", "stream", stream, problem, fix)
+    recording.refuse(_HANDS_OVER)
     backend = view.backend
     if dl_device is not None and tuple(dl_device) != backend.dlpack_device:
         if tuple(dl_device) != _DLPACK_CPU or not copy:
@@ -38,6 +41,7 @@ def dlpack(
 def cuda_interface(view: View) -> dict[str, Any]:
     # Asked first, so that a device with no such interface answers hasattr with False.
     interface = view.backend.export_cuda_interface(_tidy(view))
+    recording.refuse(_HANDS_OVER, call="__cuda_array_interface__")
     if view.conj:
         raise BufferError(f"This view {_CONJUGATED}. Export x.copy().")
     return interface

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from gpulinalg._backends import selection
+from gpulinalg._backends import recording, selection
 from gpulinalg._backends.protocol import Backend, Queue
 from gpulinalg._backends.view import View
 from gpulinalg.errors import ArgumentError
@@ -41,6 +41,7 @@ def device_view(value: Any) -> View | None:
     if kind is None or "cupy" in libraries:
         return imports.from_cuda_interface(value, _gpu, ordinal)
     if "torch" in libraries and value.is_neg():
+        recording.refuse("has PyTorch copy a negated view", "Call .resolve_neg() on it beforehand")
         return imports.from_dlpack(value.resolve_conj().resolve_neg(), _gpu(ordinal)).frozen()
     if "torch" in libraries and value.is_conj():
         return imports.from_dlpack(value.conj(), _gpu(ordinal)).conjugated()

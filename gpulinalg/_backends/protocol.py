@@ -6,12 +6,15 @@ from collections.abc import Callable
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from gpulinalg import _tracing
+from gpulinalg._backends import recording
 from gpulinalg._backends.view import Memory, View
 from gpulinalg._dtypes import DType, HostArray
 from gpulinalg.errors import OutOfMemoryError
 
 Op: TypeAlias = Literal["N", "T", "C"]
 Side: TypeAlias = Literal["L", "R"]
+# Only "auto" allows a kernel of ours in place of the vendor's routine.
+Method: TypeAlias = Literal["auto", "vendor", "3m", "emulated"]
 
 
 # Takes alpha, A, B, beta and C.
@@ -19,7 +22,7 @@ Product: TypeAlias = Callable[[complex, View, View, complex, View], None]
 
 
 class Gemm(NamedTuple):
-    """The column-major call C = alpha op(A) op(B) + beta C. Strides count elements."""
+    """The column-major call C = alpha op(A) op(B) + beta C. Strides: elements, of any sign."""
 
     dtype: DType
     op_a: Op
@@ -68,13 +71,27 @@ class Solve(NamedTuple):
     x_steps: Steps
 
 
-class Rows(NamedTuple):
-    """A pitched transfer of `number` runs of `nbytes`."""
+class Transfer:
+    """A copy to or from the host that may be under way. This base is one that is over."""
 
-    number: int
-    nbytes: int
-    device_pitch: int
-    host_pitch: int
+    def finish(self) -> None:
+        """Wait for it, and raise its error if it had one."""
+
+    def abandon(self) -> None:
+        """Stop it where it is, unless it is over."""
+
+
+class Graph:
+    """Recorded jobs, ready to be done many times. This base does them one by one."""
+
+    def __init__(self, backend: "Backend", jobs: list[recording.Recorded]) -> None:
+        self.backend, self.jobs = backend, jobs
+        self._turn = threading.Lock()  # Runs share their temporaries.
+
+    def launch(self) -> None:
+        with self._turn, _tracing.paused():
+            for job, arguments, _ in self.jobs:
+                getattr(self.backend, job)(*arguments)
 
 
 class Queue:
@@ -113,8 +130,13 @@ class Backend(ABC):
         # Re-entrant, because a garbage collection may release memory at any point.
         self._accounts = threading.RLock()
 
-    def allocate(self, nbytes: int, workspace: bool = False) -> Memory:
-        """Memory aligned to 256 bytes. An array's counts against the limit until it is dropped."""
+    def allocate(self, nbytes: int) -> Memory:
+        """Memory aligned to 256 bytes, which counts against the limit until it is dropped."""
+        if _tracing.active and (recorder := recording.current()):
+            return recorder.allocate(self, nbytes)
+        return self.allocate_unrecorded(nbytes)
+
+    def allocate_unrecorded(self, nbytes: int, workspace: bool = False) -> Memory:
         counted = 0 if workspace else nbytes
         with self._accounts:
             limit = self.limit_bytes
@@ -138,7 +160,7 @@ class Backend(ABC):
         return memory
 
     def allocate_workspace(self, nbytes: int) -> Memory:
-        return self.allocate(nbytes, workspace=True)
+        return self.allocate_unrecorded(nbytes, workspace=True)
 
     def released(self, nbytes: int) -> None:
         with self._accounts:
@@ -186,11 +208,30 @@ class Backend(ABC):
         """Wait for the whole device, and name the fault that has ended its use, if one has."""
 
     @abstractmethod
-    def upload(self, target: View, source: HostArray, rows: Rows) -> None:
-        """The source may be changed as soon as this returns."""
+    def upload(self, target: View, source: HostArray) -> None:
+        """The view has `_layout.runs`. The host array has its shape, and any strides and type.
+
+        It may be changed as soon as this returns.
+        """
 
     @abstractmethod
-    def download(self, target: HostArray, source: View, rows: Rows) -> None: ...
+    def download(self, target: HostArray, source: View) -> None:
+        """On the terms of `upload`."""
+
+    def start_upload(self, target: View, source: HostArray) -> Transfer:
+        """`upload`, for arrays that nothing else touches until the transfer has finished."""
+        self.upload(target, source)
+        return Transfer()
+
+    def start_download(self, target: HostArray, source: View) -> Transfer:
+        self.download(target, source)
+        return Transfer()
+
+    def new_graph(self, jobs: list[recording.Recorded]) -> Graph:
+        return Graph(self, jobs)
+
+    @abstractmethod
+    def replay(self, graph: Graph) -> None: ...
 
     @abstractmethod
     def copy(self, target: View, source: View) -> None:
@@ -209,14 +250,17 @@ class Backend(ABC):
         """Zero the other triangle of the last two axes, and write ones on a unit diagonal."""
 
     @abstractmethod
-    def gemm(
-        self, call: Gemm, alpha: complex, a: View, b: View, beta: complex, c: View, tuned: bool
-    ) -> None:
-        """`tuned` allows a kernel of ours in place of the vendor's routine."""
+    def obstacle_to(self, method: Method, dtype: DType, elements: int) -> str | None:
+        """Why an opt-in method cannot give a matrix of so many elements here, if it cannot."""
 
-    def prepare_gemm(self, call: Gemm, tuned: bool) -> Product:
+    @abstractmethod
+    def gemm(
+        self, call: Gemm, alpha: complex, a: View, b: View, beta: complex, c: View, method: Method
+    ) -> None: ...
+
+    def prepare_gemm(self, call: Gemm, method: Method) -> Product:
         """`gemm` for many calls alike. What it returns is not for use while anything watches."""
-        return lambda alpha, a, b, beta, c: self.gemm(call, alpha, a, b, beta, c, tuned)
+        return lambda alpha, a, b, beta, c: self.gemm(call, alpha, a, b, beta, c, method)
 
     @abstractmethod
     def solve(self, job: Solve, a: View, x: View) -> None:

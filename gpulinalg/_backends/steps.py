@@ -1,11 +1,12 @@
-"""Each job at the seam, as gl.profile and gl.debug describe it."""
+"""Each job at the seam, as gl.profile and gl.debug describe it, and as gl.capture records it."""
 
 from collections.abc import Callable
 from functools import wraps
 from typing import Any, TypeVar, cast
 
 from gpulinalg import _tracing
-from gpulinalg._backends.protocol import Backend, Gemm, Op, Rows, Side, Solve, Triangle
+from gpulinalg._backends import recording
+from gpulinalg._backends.protocol import Backend, Gemm, Graph, Op, Side, Solve, Triangle
 from gpulinalg._backends.view import View
 
 _Method = TypeVar("_Method", bound=Callable[..., Any])
@@ -17,7 +18,7 @@ def _elements(target: View, *_: object) -> _Described:
     return {"shape": target.shape, "dtype": target.dtype.name, "nbytes": nbytes}, nbytes
 
 
-def _download(target: object, source: View, rows: Rows) -> _Described:
+def _download(target: object, source: View) -> _Described:
     return _elements(source)
 
 
@@ -56,6 +57,10 @@ def _diagonals(job: Solve, a: View) -> _Described:
     return _elements(a.window((job.batch, job.n), (0, 0)))
 
 
+def _replay(graph: Graph) -> _Described:
+    return {"jobs": len(graph.jobs)}, 0
+
+
 _DESCRIBERS: dict[str, Callable[..., _Described]] = {
     **dict.fromkeys(("upload", "copy", "fill", "scale", "keep_triangle"), _elements),
     "download": _download,
@@ -64,7 +69,30 @@ _DESCRIBERS: dict[str, Callable[..., _Described]] = {
     "find_zero": _diagonals,
     "trsm": _trsm,
     "trtri": _trtri,
+    "replay": _replay,
 }
+# Which of its arguments a job that can be captured writes to.
+_WRITTEN = {"copy": 0, "fill": 0, "scale": 0, "keep_triangle": 0, "gemm": 5, "solve": 2, "trsm": 4}
+# Why each other job cannot be, and what to do instead.
+_NEEDS_HOST = {
+    "upload": ("reads a host array", "Put that on the device first, with gl.asarray"),
+    "download": (
+        "brings values to the host",
+        "Keep results in device arrays and scalars in Python numbers, and read results after a run",
+    ),
+    "find_zero": ("must tell the host if a matrix is singular", "Invert the matrix beforehand"),
+    "trtri": ("runs cuSOLVER, which reports to the host", "Invert the matrix beforehand"),
+}
+
+
+def _record(recorder: recording.Recording, job: str, arguments: tuple[Any, ...]) -> None:
+    if job in _NEEDS_HOST:
+        raise recorder.refusal(*_NEEDS_HOST[job])
+    if job == "replay":
+        for inner in arguments[0].jobs:
+            recorder.add(*inner)
+    else:
+        recorder.add(job, arguments, arguments[_WRITTEN[job]].memory)
 
 
 def step(job: _Method) -> _Method:
@@ -75,6 +103,8 @@ def step(job: _Method) -> _Method:
     def watched(backend: Backend, *arguments: Any) -> Any:
         if not _tracing.watchers():
             return job(backend, *arguments)
+        if recorder := recording.current():
+            return _record(recorder, job.__name__, arguments)
         described = _tracing.Step(job.__name__, backend.name, *describe(*arguments))
         with _tracing.running(described, backend.thread.queue.stopwatch):
             return job(backend, *arguments)

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import lru_cache
 from math import prod
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 from gpulinalg._dtypes import BLAS_TYPES, DType
 from gpulinalg._layout import Axis, Shape, Strides, swap_last_two
@@ -14,8 +16,21 @@ from gpulinalg._overlap import Region
 if TYPE_CHECKING:
     from gpulinalg._backends.protocol import Backend
 
-# All that a plan can depend on: shape, strides, conj, dtype, the address modulo 16, and readonly.
-Form: TypeAlias = tuple[Shape, Strides, bool, DType, int, bool]
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Form:
+    """All of a view that a plan can depend on. Views alike share one, which hashes by identity."""
+
+    backend: Backend
+    shape: Shape
+    strides: Strides
+    conj: bool
+    dtype: DType
+    address: int  # modulo 16
+    readonly: bool
+
+
+_shared_form = lru_cache(maxsize=8192)(Form)
 
 
 class Memory:
@@ -36,7 +51,7 @@ class Memory:
 class View:
     """Never changed once made. `conj` means that the values are the conjugates of the memory."""
 
-    __slots__ = ("conj", "dtype", "memory", "ptr", "readonly", "shape", "strides")
+    __slots__ = ("conj", "dtype", "form", "memory", "ptr", "readonly", "shape", "strides")
 
     def __init__(
         self,
@@ -55,6 +70,7 @@ class View:
         self.dtype = dtype
         self.conj = conj
         self.readonly = readonly
+        self.form: Form | None = None  # until `find_form` is called
 
     @property
     def backend(self) -> Backend:
@@ -64,9 +80,12 @@ class View:
     def size(self) -> int:
         return prod(self.shape)
 
-    @property
-    def form(self) -> Form:
-        return self.shape, self.strides, self.conj, self.dtype, self.ptr & 15, self.readonly
+    def find_form(self) -> Form:
+        self.form = form = _shared_form(
+            self.memory.backend, self.shape, self.strides, self.conj, self.dtype, self.ptr & 15,
+            self.readonly,
+        )  # fmt: skip
+        return form
 
     @property
     def region(self) -> Region:
@@ -75,6 +94,12 @@ class View:
     def window(self, shape: Shape, strides: Strides, offset: int = 0) -> View:
         ptr = self.ptr + offset
         return View(self.memory, ptr, shape, strides, self.dtype, self.conj, self.readonly)
+
+    def within(self, memory: Memory) -> View:
+        """The same bytes, kept alive and ordered through another object."""
+        return View(
+            memory, self.ptr, self.shape, self.strides, self.dtype, self.conj, self.readonly
+        )
 
     def retyped(self, dtype: DType, shape: Shape, strides: Strides, offset: int = 0) -> View:
         """A window that reads the same bytes as another type, without conjugation."""

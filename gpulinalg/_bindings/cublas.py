@@ -35,9 +35,19 @@ class cublasMath_t(IntEnum):
     CUBLAS_DEFAULT_MATH = 0
     CUBLAS_PEDANTIC_MATH = 2
     CUBLAS_TF32_TENSOR_OP_MATH = 3
+    CUBLAS_FP64_EMULATED_FIXEDPOINT_MATH = 8
 
 
-LIBRARY = Library("cuBLAS", cublasStatus_t, cublasPointerMode_t, cublasMath_t)
+class cublasEmulationStrategy_t(IntEnum):
+    CUBLAS_EMULATION_STRATEGY_DEFAULT = 0
+    CUBLAS_EMULATION_STRATEGY_PERFORMANT = 1
+    CUBLAS_EMULATION_STRATEGY_EAGER = 2
+
+
+FP64_EMULATION_SINCE = (13, 1, 0)
+LIBRARY = Library(
+    "cuBLAS", cublasStatus_t, cublasPointerMode_t, cublasMath_t, cublasEmulationStrategy_t
+)
 declare = LIBRARY.declare
 
 HANDLE = CType("cublasHandle_t", ctypes.c_void_p)
@@ -55,7 +65,10 @@ get_pointer_mode = declare(
 )
 declare("cublasSetPointerMode_v2", handle=HANDLE, mode=enum(cublasPointerMode_t))
 declare("cublasGetMathMode", handle=HANDLE, mode=pointer("cublasMath_t"))
-declare("cublasSetMathMode", handle=HANDLE, mode=enum(cublasMath_t))
+set_math_mode = declare("cublasSetMathMode", handle=HANDLE, mode=enum(cublasMath_t))
+set_emulation_strategy = declare(
+    "cublasSetEmulationStrategy", handle=HANDLE, emulationStrategy=enum(cublasEmulationStrategy_t)
+)
 declare("cublasGetVersion_v2", handle=HANDLE, version=pointer("int"))
 declare("cublasGetProperty", type=enum(c.libraryPropertyType), value=pointer("int"))
 
@@ -70,6 +83,8 @@ def _declare_matrix_routines(dtype: DType, size: CType, suffix: str) -> tuple[Ro
         handle=HANDLE, transa=OPERATION, transb=OPERATION, m=size, n=size, k=size,
         alpha=scalar, A=source, lda=size, B=source, ldb=size, beta=scalar, C=target, ldc=size,
     )
+    if dtype.kind == "c":
+        declare(f"cublas{letter}gemm3m{suffix}", **gemm.parameters)
     gemm_batched = declare(
         f"cublas{letter}gemmStridedBatched{suffix}",
         handle=HANDLE, transa=OPERATION, transb=OPERATION, m=size, n=size, k=size,
@@ -95,3 +110,8 @@ for _dtype in BLAS_TYPES:
     GEMM[_dtype], GEMM_BATCHED[_dtype], TRSM[_dtype] = _declare_matrix_routines(
         _dtype, INT64, "_64"
     )
+GEMM_3M = {
+    dtype: LIBRARY.routines[f"cublas{kind.letter.upper()}gemm3m_64"]
+    for dtype, kind in BLAS_TYPES.items()
+    if dtype.kind == "c"
+}

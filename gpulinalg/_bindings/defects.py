@@ -35,6 +35,14 @@ TRTRI_WORKSPACE = Defect(
     (11, 6, 1),
     "gpulinalg corrects it. Other code must multiply it by the element size.",
 )
+LARGE_EMULATED_ZGEMM = Defect(
+    "cuBLAS",
+    "Emulated Zgemm and Ztrsm",
+    "The result is wrong when m n passes 2^31.",
+    (13, 3, 0),
+    "Leave CUBLAS_EMULATE_DOUBLE_PRECISION unset.",
+    since=(13, 1, 0),
+)
 DEFECTS = (
     TRTRI_WORKSPACE,
     Defect(
@@ -59,14 +67,7 @@ DEFECTS = (
         (12, 0, 3),
         "Keep to that size.",
     ),
-    Defect(
-        "cuBLAS",
-        "Emulated Zgemm and Ztrsm",
-        "The result is wrong when m n passes 2^31.",
-        (13, 3, 0),
-        "Leave CUBLAS_EMULATE_DOUBLE_PRECISION unset.",
-        since=(13, 1, 0),
-    ),
+    LARGE_EMULATED_ZGEMM,
     Defect(
         "cuSOLVER",
         "cusolverDnXgetrf",

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from gpulinalg._backends.protocol import Rows
 from gpulinalg._backends.view import Memory, View
 from gpulinalg._ops import copies
 
@@ -10,7 +9,6 @@ GUARD_BYTES = 16384
 # Not a NaN, because arithmetic on a NaN can write the same bits back.
 _GUARD = 0xA5
 _WHOLE_GUARD = bytes([_GUARD]) * GUARD_BYTES
-_ONE_GUARD = Rows(1, GUARD_BYTES, GUARD_BYTES, GUARD_BYTES)
 _NAN = 0xFF  # in every floating-point type
 
 
@@ -45,7 +43,7 @@ class Guards:
         """What was overwritten. The guards are then whole again, so each write is told once."""
         found, seen = [], np.empty(GUARD_BYTES, np.uint8)
         for guard, side in ((self._front, "before the start"), (self._back, "past the end")):
-            guard.backend.download(seen, guard, _ONE_GUARD)
+            guard.backend.download(seen, guard)
             if seen.tobytes() != _WHOLE_GUARD:
                 copies.fill(guard, _GUARD)
                 outwards = seen[::-1] if guard is self._front else seen

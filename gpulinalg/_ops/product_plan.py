@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpulinalg._backends.protocol import Gemm, Op
-from gpulinalg._backends.view import Form
+from gpulinalg._backends.view import Form, View
 from gpulinalg._dtypes import BLAS_TYPES, COMPLEX64, DType, compute_type
 from gpulinalg._layout import (
     Axis,
@@ -34,19 +34,8 @@ class Layout(NamedTuple):
         return Layout(swap_last_two(self.shape), swap_last_two(self.strides), self.conj)
 
 
-class _Form(NamedTuple):
-    """`View.form` with names. That is a plain tuple because every call builds it."""
-
-    shape: Shape
-    strides: Strides
-    conj: bool
-    dtype: DType
-    address: int
-    readonly: bool
-
-    @property
-    def layout(self) -> Layout:
-        return Layout(self.shape, self.strides, self.conj)
+def layout_of(view: Form | View) -> Layout:
+    return Layout(view.shape, view.strides, view.conj)
 
 
 class ProductPlan(NamedTuple):
@@ -124,8 +113,10 @@ def _batch_strides(layout: Layout, batch: Shape) -> Strides:
     return (0,) * (len(batch) + 2 - len(layout.shape)) + tuple(s * (n > 1) for n, s in own)
 
 
-def _natural_order(a: Layout, b: Layout) -> Order:
-    """A tall result is laid out as the tall operand is."""
+def natural_order(a: Layout, b: Layout) -> Order:
+    """A tall result is laid out as the tall operand is, and a batch in C order."""
+    if len(a.shape) > 2 or len(b.shape) > 2:
+        return "C"
     m, n = a.shape[-2], b.shape[-1]
     leading = [a] if m > n else [b] if n > m else [a, b]
     return "F" if all(nearest_order(x.shape, x.strides) == "F" for x in leading) else "C"
@@ -134,18 +125,17 @@ def _natural_order(a: Layout, b: Layout) -> Order:
 @lru_cache(maxsize=1024)
 def plan_product(
     dtype: DType,
-    a_layout: tuple[Shape, Strides, bool],
-    b_layout: tuple[Shape, Strides, bool],
-    out_layout: tuple[Shape, Strides, bool] | None,
+    a: Layout,
+    b: Layout,
+    out: Layout | None,
     wanted_order: Order | None,
 ) -> ProductPlan:
     """The plan that copies the fewest elements. Shapes are valid and not empty.
 
-    `out_layout` is None if the product cannot go straight to `out`. A plan that asks for a copy of
+    `out` is None if the product cannot go straight there. A plan that asks for a copy of
     an operand has no call yet, and is made again for the copy.
     """
     size = dtype.itemsize
-    a, b = Layout(*a_layout), Layout(*b_layout)
     shape = result_shape(a.shape, b.shape)
     row_vector, column_vector = len(a.shape) == 1, len(b.shape) == 1
     a = _with_unit_axis(a, -2) if row_vector else a
@@ -153,13 +143,13 @@ def plan_product(
 
     # Where the product could go, best first, each with the elements copied on its way to the user.
     targets: list[tuple[Order | None, Layout, int]] = []
-    if out_layout:
-        targets.append((None, Layout(*out_layout), 0))
-    first = wanted_order or _natural_order(a, b)
+    if out:
+        targets.append((None, out, 0))
+    first = wanted_order or natural_order(a, b)
     orders: tuple[Order, ...] = ("C",) if len(a.shape) > 2 or len(b.shape) > 2 else ("C", "F")
     for conj in (False, True) if dtype.kind == "c" else (False,):
         for order in sorted(orders, key=lambda order: order != first):
-            moved = conj or out_layout is not None or wanted_order not in (None, order)
+            moved = conj or out is not None or wanted_order not in (None, order)
             new = Layout(shape, contiguous_strides(shape, size, order), conj)
             targets.append((order, new, prod(shape) * moved))
 
@@ -180,19 +170,17 @@ def plan_without_copies(
     a: Form, b: Form, out: Form | None
 ) -> tuple[ProductPlan, Shape, Strides] | None:
     """The plan and the result's layout, if the call is valid and its views serve as they are."""
-    left, right, target = _Form(*a), _Form(*b), _Form(*out) if out else None
-    dtype, size = left.dtype, left.dtype.itemsize
-    for view in (left, right, target or left):
+    dtype, size = a.dtype, a.dtype.itemsize
+    for view in (a, b, out or a):
         aligned = alignment(view.address, view.shape, view.strides, size) == size
-        if view.dtype != dtype or dtype not in BLAS_TYPES or 0 in view.shape or not aligned:
+        alike = view.dtype == dtype and view.backend is a.backend
+        if not (aligned and alike) or dtype not in BLAS_TYPES or 0 in view.shape:
             return None
-    shape = result_shape(left.shape, right.shape)
-    if target and (
-        target.shape != shape or target.readonly or overlaps_itself(shape, target.strides, size)
-    ):
+    shape = result_shape(a.shape, b.shape)
+    if out and (out.shape != shape or out.readonly or overlaps_itself(shape, out.strides, size)):
         return None
-    plan = plan_product(dtype, left.layout, right.layout, target.layout if target else None, None)
-    if plan.copy_a or plan.copy_b or (plan.new_order if target else plan.conjugate):
+    plan = plan_product(dtype, layout_of(a), layout_of(b), layout_of(out) if out else None, None)
+    if plan.copy_a or plan.copy_b or (plan.new_order if out else plan.conjugate):
         return None
     return plan, shape, contiguous_strides(shape, size, plan.new_order or "C")
 
@@ -201,12 +189,9 @@ def _plan_for(
     dtype: DType, a: Layout, b: Layout, c: Layout, swap: bool, new_order: Order | None
 ) -> ProductPlan | None:
     size, batch = dtype.itemsize, c.shape[:-2]
-    axes = list(merged_axes(batch, *(_batch_strides(x, batch) for x in (c, a, b))))
-    # The library takes the longest batch axis that runs forwards.
-    forwards = [axis for axis in axes if min(axis) >= 0]
-    count, *strides = max(forwards, default=(1, 0, 0, 0))
-    if forwards:
-        axes.remove(max(forwards))
+    axes = merged_axes(batch, *(_batch_strides(x, batch) for x in (c, a, b)))
+    # The backend takes the longest batch axis.
+    *loops, (count, *strides) = sorted(axes) or [(1, 0, 0, 0)]
     stride_c, stride_a, stride_b = (stride // size for stride in strides)
     if swap:
         a, b, c = b.transposed(), a.transposed(), c.transposed()
@@ -219,4 +204,4 @@ def _plan_for(
     (m, n), k = c.shape[-2:], a.shape[-1]
     call = Gemm(dtype, op_a, op_b, m, n, k, lda, ldb, ldc, count, stride_a, stride_b, stride_c)
     copy_a, copy_b = (not right, not left) if swap else (not left, not right)
-    return ProductPlan(call, swap, c.conj, copy_a, copy_b, new_order, tuple(axes))
+    return ProductPlan(call, swap, c.conj, copy_a, copy_b, new_order, tuple(loops))

@@ -7,33 +7,37 @@ from typing import NamedTuple
 import numpy as np
 
 from gpulinalg import _tracing
-from gpulinalg._backends.protocol import Backend, Product
+from gpulinalg._backends import recording
+from gpulinalg._backends.protocol import Backend, Method, Product
 from gpulinalg._backends.view import Form, View, each_shifted
-from gpulinalg._dtypes import DType
+from gpulinalg._dtypes import BLAS_TYPES, FLOAT64, DType, HostArray
 from gpulinalg._layout import Order, Shape, Strides, nearest_order
-from gpulinalg._ops import arguments, copies, transfers
+from gpulinalg._ops import arguments, copies, panels, transfers
 from gpulinalg._ops.operands import Operand, check_out, common_backend, region, views_overlap
 from gpulinalg._ops.product_plan import (
+    Layout,
     ProductPlan,
+    layout_of,
+    natural_order,
     plan_product,
     plan_without_copies,
     result_shape,
     result_type,
 )
 
-_TUNED = {"auto": True, "vendor": False}
-_OPT_IN_METHODS = ("3m", "emulated")
+# The usual alpha and beta, which are known by identity and need no check.
+ONE, ZERO = 1.0, 0.0
+_PLAIN_METHODS: tuple[Method, ...] = ("auto", "vendor")
+_METHODS: tuple[Method, ...] = (*_PLAIN_METHODS, "3m", "emulated")
 
 
 def gemm(
-    a: Operand, b: Operand, alpha: complex, beta: complex, out: Operand | None, method: object
+    a: Operand, b: Operand, alpha: complex, beta: complex, out: Operand | None, asked: object
 ) -> Operand:
     """Check everything, then compute. `alpha` and `beta` are each a float or a complex."""
-    tuned = _TUNED.get(method) if isinstance(method, str) else None
-    if tuned is None:
-        raise _bad_method(method)
-    if type(a) is View and type(b) is View:
-        done = multiply_as_they_are(a, b, alpha, beta, out, tuned)
+    method = arguments.choice("gemm", "method", asked, _METHODS)
+    if type(a) is View and type(b) is View and not isinstance(out, np.ndarray):
+        done = multiply_as_they_are(a, b, alpha, beta, out, method)
         if done is not None:
             return done
     dtype = result_type(a.dtype, b.dtype, type(alpha) is complex or type(beta) is complex)
@@ -46,36 +50,81 @@ def gemm(
     alpha = arguments.rounded("gemm", "alpha", alpha, dtype)
     beta = arguments.rounded("gemm", "beta", beta, dtype)
     backend = common_backend("gemm", a=a, b=b, out=out)
+    if method not in _PLAIN_METHODS:
+        _check_opt_in(backend, method, dtype, prod(shape[-2:]))
     to_host = out is None and not isinstance(a, View) and not isinstance(b, View)
 
     if alpha == 0 or a.shape[-1] == 0 or 0 in shape:
         result = copies.empty(backend, shape, dtype) if out is None else out
         scale(result, beta)
     else:
-        left, right = _place_both(backend, a, b, dtype)
-        result = _multiply(backend, left, right, alpha, beta, out, shape, tuned)
+        left, right = _share_upload(backend, a, b, dtype)
+        if to_host or isinstance(out, np.ndarray):
+            whole = _multiply_in_panels(backend, left, right, alpha, beta, out, dtype, method)
+            if whole is not None:
+                return whole
+        left, right = (transfers.place(backend, operand, dtype) for operand in (left, right))
+        result = _multiply(backend, left, right, alpha, beta, out, shape, method)
     return transfers.to_host(result) if to_host and isinstance(result, View) else result
 
 
-def _place_both(backend: Backend, a: Operand, b: Operand, dtype: DType) -> tuple[View, View]:
-    """X.T @ X and X @ X upload X once."""
-    left = transfers.place(backend, a, dtype)
+def _share_upload(
+    backend: Backend, a: Operand, b: Operand, dtype: DType
+) -> tuple[Operand, Operand]:
+    """X.T @ X and X @ X upload X once. Other operands are left where they are."""
     if isinstance(a, np.ndarray) and isinstance(b, np.ndarray) and a.dtype == b.dtype:
-        if region(a) == region(b):
-            return left, left
-        if a.ndim > 1 and region(a.mT) == region(b):
-            return left, left.transposed()
-    return left, transfers.place(backend, b, dtype)
+        same = region(a) == region(b)
+        if same or (a.ndim > 1 and region(a.mT) == region(b)):
+            left = transfers.place(backend, a, dtype)
+            return left, left if same else left.transposed()
+    return a, b
 
 
-def _bad_method(method: object) -> Exception:
-    planned = isinstance(method, str) and method in _OPT_IN_METHODS
-    state = "not available in this version" if planned else "not valid"
-    problem = f"method={arguments.shown(method)} is {state}"
-    return arguments.refusal("gemm", "method", method, problem, "Use 'auto' or 'vendor'")
+def _multiply_in_panels(
+    backend: Backend,
+    a: Operand,
+    b: Operand,
+    alpha: complex,
+    beta: complex,
+    out: Operand | None,
+    dtype: DType,
+    method: Method,
+) -> HostArray | None:
+    """For a result on the host. None if the product is better done whole."""
+    assert not isinstance(out, View)
+    if method == "vendor" or len(a.shape) < 2 or len(b.shape) < 2:
+        return None
+    shape = result_shape(a.shape, b.shape)
+    if out is not None:
+        order = nearest_order(shape, out.strides)
+    else:
+        order = natural_order(*(Layout(x.shape, x.strides) for x in (a, b)))
+    cut = panels.plan_cut(shape, dtype.itemsize, order)
+    if cut is None or (out is not None and not panels.can_overlap_stages(out, a, b)):
+        return None
+
+    def product(left: View, right: View, result: View) -> None:
+        gemm(left, right, alpha, beta, result, method)
+
+    whole = np.empty(shape, dtype, order) if out is None else out
+    panels.multiply(backend, a, b, whole, cut, beta != 0, product)
+    return whole
+
+
+def _check_opt_in(backend: Backend, method: Method, dtype: DType, elements: int) -> None:
+    if method == "3m" and dtype.kind != "c":
+        obstacle: str | None = f"it is for complex products, and this one is {dtype}"
+    elif method == "emulated" and BLAS_TYPES[dtype].real != FLOAT64:
+        obstacle = f"it is for double precision, and this product is {dtype}"
+    else:
+        obstacle = backend.obstacle_to(method, dtype, elements)
+    if obstacle:
+        problem = f"method={method!r} cannot run, because {obstacle}"
+        raise arguments.refusal("gemm", "method", method, problem, "Use 'auto' or 'vendor'")
 
 
 class _Ready(NamedTuple):
+    method: Method
     plan: ProductPlan
     product: Product | None  # if the plan is one call with the scalars as given
     shape: Shape
@@ -83,43 +132,42 @@ class _Ready(NamedTuple):
     nbytes: int
 
 
-@lru_cache(maxsize=1024)
-def _ready(backend: Backend, a: Form, b: Form, out: Form | None, tuned: bool) -> _Ready | None:
-    if (planned := plan_without_copies(a, b, out)) is None:
+@lru_cache(maxsize=4096)
+def _ready(a: Form, b: Form, out: Form | None, asked: str) -> _Ready | None:
+    method = arguments.choice("gemm", "method", asked, _METHODS)
+    if method not in _PLAIN_METHODS or (planned := plan_without_copies(a, b, out)) is None:
         return None
     plan, shape, strides = planned
-    product = None if plan.loops or plan.conjugate else backend.prepare_gemm(plan.call, tuned)
-    return _Ready(plan, product, shape, strides, prod(shape) * plan.call.dtype.itemsize)
+    product = None if plan.loops or plan.conjugate else a.backend.prepare_gemm(plan.call, method)
+    return _Ready(method, plan, product, shape, strides, prod(shape) * plan.call.dtype.itemsize)
 
 
 def multiply_as_they_are(
-    a: View, b: View, alpha: complex, beta: complex, out: Operand | None, tuned: bool
+    a: View, b: View, alpha: complex, beta: complex, out: View | None, method: str
 ) -> View | None:
     """The usual call, with its checks on layouts cached. None sends a call the long way round.
 
     The long way takes more host time than a mid-sized product takes on a GPU.
     """
-    backend, dtype = a.memory.backend, a.dtype
+    out_form = out and (out.form or out.find_form())
+    ready = _ready(a.form or a.find_form(), b.form or b.find_form(), out_form, method)
+    if ready is None:
+        return None
+    if alpha is not ONE or beta is not ZERO:
+        if (type(alpha) is complex or type(beta) is complex) and a.dtype.kind != "c":
+            return None
+        alpha = arguments.rounded("gemm", "alpha", alpha, a.dtype)
+        beta = arguments.rounded("gemm", "beta", beta, a.dtype)
+        if alpha == 0 or (out is None and beta != 0):
+            return None
     if out is None:
-        ready = _ready(backend, a.form, b.form, None, tuned) if beta == 0 else None
-    elif type(out) is View and out.memory.backend is backend:
-        ready = _ready(backend, a.form, b.form, out.form, tuned)
-    else:
+        memory = a.memory.backend.allocate(ready.nbytes)
+        out = View(memory, memory.ptr, ready.shape, ready.strides, a.dtype)
+    elif views_overlap(out, a) or views_overlap(out, b):
         return None
-    complex_scalar = type(alpha) is complex or type(beta) is complex
-    if not ready or b.memory.backend is not backend or (complex_scalar and dtype.kind != "c"):
-        return None
-    plan, product, shape, strides, nbytes = ready
-    if alpha != 1 or beta != 0:
-        alpha = arguments.rounded("gemm", "alpha", alpha, dtype)
-        beta = arguments.rounded("gemm", "beta", beta, dtype)
-    if alpha == 0 or (out is not None and (views_overlap(out, a) or views_overlap(out, b))):
-        return None
-    if out is None:
-        memory = backend.allocate(nbytes)
-        out = View(memory, memory.ptr, shape, strides, dtype)
+    plan, product = ready.plan, ready.product
     if product is None or _tracing.active:
-        _run(backend, plan, alpha, a, b, beta, out, tuned)
+        _run(a.backend, plan, alpha, a, b, beta, out, ready.method)
     elif plan.swap:
         product(alpha, b, a, beta, out)
     else:
@@ -131,7 +179,9 @@ def scale(out: Operand, beta: complex) -> None:
     """All that is left of a product with no terms. beta=0 does not read `out`."""
     if isinstance(out, View):
         copies.scale(out, beta)
-    elif beta == 0:
+        return
+    recording.refuse("writes to a host array", "Pass a device array as out")
+    if beta == 0:
         out[...] = 0
     elif beta != 1:
         with np.errstate(all="ignore"):
@@ -146,20 +196,18 @@ def _multiply(
     beta: complex,
     out: Operand | None,
     shape: Shape,
-    tuned: bool,
+    method: Method,
 ) -> Operand:
     """The product of plain views of one type. Nothing is empty, and everything is checked."""
     dtype = a.dtype
     direct = None
     wanted: Order | None = None
     if isinstance(out, View) and _can_write_directly(out, a, b):
-        direct = (out.shape, out.strides, out.conj)
+        direct = layout_of(out)
     elif out is not None:
         wanted = nearest_order(out.shape, out.strides)
     while True:
-        plan = plan_product(
-            dtype, (a.shape, a.strides, a.conj), (b.shape, b.strides, b.conj), direct, wanted
-        )
+        plan = plan_product(dtype, layout_of(a), layout_of(b), direct, wanted)
         if not (plan.copy_a or plan.copy_b):
             break
         a = _repacked(a, plan.conjugate) if plan.copy_a else a
@@ -167,12 +215,12 @@ def _multiply(
 
     if plan.new_order is None:
         assert isinstance(out, View)
-        _run(backend, plan, alpha, a, b, beta, out, tuned)
+        _run(backend, plan, alpha, a, b, beta, out, method)
         return out
     work = _new_result(backend, shape, dtype, plan)
     if out is not None and beta != 0:
         transfers.assign(work, out)
-    _run(backend, plan, alpha, a, b, beta, work, tuned)
+    _run(backend, plan, alpha, a, b, beta, work, method)
     if out is not None:
         transfers.assign(out, work)
         return out
@@ -206,10 +254,10 @@ def _run(
     b: View,
     beta: complex,
     c: View,
-    tuned: bool,
+    method: Method,
 ) -> None:
     if plan.conjugate:
         alpha, beta = alpha.conjugate(), beta.conjugate()
     for c_part, a_part, b_part in each_shifted(plan.loops, c, a, b) if plan.loops else [(c, a, b)]:
         left, right = (b_part, a_part) if plan.swap else (a_part, b_part)
-        backend.gemm(plan.call, alpha, left, right, beta, c_part, tuned)
+        backend.gemm(plan.call, alpha, left, right, beta, c_part, method)

@@ -2,54 +2,43 @@
 
 import numpy as np
 
-from gpulinalg._backends.protocol import Backend, Rows
+from gpulinalg._backends.protocol import Backend, Transfer
 from gpulinalg._backends.view import View
 from gpulinalg._dtypes import DType, HostArray, native
-from gpulinalg._layout import Order, is_contiguous, merged_axes, nearest_order
+from gpulinalg._layout import Order, nearest_order, runs
 from gpulinalg._ops import copies
-from gpulinalg._ops.operands import Operand, region
-from gpulinalg._overlap import may_overlap
+from gpulinalg._ops.operands import Operand
 
 # A copy engine is slow on short rows, which are better packed first.
 _SHORTEST_PITCHED_ROW = 256
 _LONGEST_PITCH = 2**31 - 1
 
 
-def _as_rows(view: View, host: HostArray) -> Rows | None:
-    """The one plain or pitched copy that moves bytes between the two, if there is one."""
-    if view.dtype != host.dtype or view.conj:
-        return None
-    size = host.itemsize
-    axes = merged_axes(view.shape, view.strides, host.strides) or ((1, size, size),)
-    if len(axes) > 2 or axes[-1][1:] != (size, size):
-        return None
-    nbytes = axes[-1][0] * size
-    if len(axes) == 1:
-        return Rows(1, nbytes, nbytes, nbytes)
-    number, *pitches = axes[0]
-    if not _SHORTEST_PITCHED_ROW <= nbytes <= min(pitches) <= max(pitches) <= _LONGEST_PITCH:
-        return None
-    # The CPU device's memory is host memory, and can be both ends of one transfer.
-    return None if may_overlap(view.region, region(host)) else Rows(number, nbytes, *pitches)
+def _in_step(view: View, host: HostArray) -> tuple[View, HostArray] | None:
+    """The two as a backend takes them, with their axes in the order of the device's memory.
 
-
-def _is_packed(view: View, order: Order) -> bool:
-    packed = is_contiguous(view.shape, view.strides, view.dtype.itemsize, order)
-    return packed and view.dtype.isnative and not view.conj
+    None if the device should first repack, transpose or conjugate, which it does far faster.
+    """
+    if view.conj or not view.dtype.isnative:
+        return None
+    if nearest_order(view.shape, view.strides) != nearest_order(host.shape, host.strides):
+        return None
+    axes = sorted(range(host.ndim), key=lambda axis: -view.strides[axis])
+    shape, strides = (tuple(sizes[axis] for axis in axes) for sizes in (view.shape, view.strides))
+    found = runs(shape, strides, view.dtype.itemsize)
+    if found is None:
+        return None
+    if found.number > 1 and (found.nbytes < _SHORTEST_PITCHED_ROW or found.pitch > _LONGEST_PITCH):
+        return None
+    return view.window(shape, strides), host.transpose(axes)
 
 
 def upload(target: View, source: HostArray) -> None:
     """Equal shapes. Any strides and types."""
     if not source.size:
         return
-    rows = _as_rows(target, source)
-    if rows:
-        target.backend.upload(target, source, rows)
-        return
-    order = nearest_order(source.shape, source.strides)
-    if _is_packed(target, order):
-        with np.errstate(all="ignore"):
-            upload(target, np.array(source, target.dtype, order=order))
+    if pair := _in_step(target, source):
+        target.backend.upload(*pair)
     else:
         copies.copy(target, to_device(target.backend, source, native(target.dtype)))
 
@@ -58,15 +47,25 @@ def download(target: HostArray, source: View) -> None:
     """Equal shapes and types, but for byte order. Any strides."""
     if not target.size:
         return
-    rows = _as_rows(source, target)
-    if rows:
-        source.backend.download(target, source, rows)
-        return
-    order = nearest_order(target.shape, target.strides)
-    if _is_packed(source, order):
-        np.copyto(target, to_host(source, order))
+    if pair := _in_step(source, target):
+        source.backend.download(pair[1], pair[0])
     else:
+        order = nearest_order(target.shape, target.strides)
         download(target, copies.duplicate(source, order=order))
+
+
+def start_upload(target: View, source: HostArray) -> Transfer:
+    """The view is packed, in the order nearest to the source's, and is the caller's alone."""
+    pair = _in_step(target, source)
+    assert pair is not None
+    return target.backend.start_upload(*pair)
+
+
+def start_download(target: HostArray, source: View) -> Transfer:
+    """On the terms of `start_upload`."""
+    pair = _in_step(source, target)
+    assert pair is not None
+    return source.backend.start_download(pair[1], pair[0])
 
 
 def to_device(backend: Backend, source: HostArray, dtype: DType) -> View:

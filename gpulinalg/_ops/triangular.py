@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from gpulinalg._backends.protocol import Op, Side, Triangle
-from gpulinalg._backends.view import View
+from gpulinalg._backends.view import View, each_shifted
 from gpulinalg._dtypes import compute_type
 from gpulinalg._layout import Order, leading_dimension, nearest_order
 from gpulinalg._ops import arguments, copies, substitution, transfers
@@ -100,10 +100,10 @@ def _as_stored(view: View, lower: bool, unit: bool) -> tuple[Order, Triangle]:
     return order, Triangle(view.shape[-1], ld, lower == (order == "F"), unit)
 
 
-def _matrices(view: View) -> Iterator[View]:
-    for index in np.ndindex(view.shape[:-2]):
-        offset = sum(at * stride for at, stride in zip(index, view.strides, strict=False))
-        yield view.window(view.shape[-2:], view.strides[-2:], offset)
+def _matrices(*views: View) -> Iterator[tuple[View, ...]]:
+    """Each matrix of the views' batch."""
+    axes = tuple(zip(views[0].shape[:-2], *(view.strides for view in views), strict=False))
+    return each_shifted(axes, *(view.window(view.shape[-2:], view.strides[-2:]) for view in views))
 
 
 def invert_in_place(routine: str, matrix: View, lower: bool, unit: bool) -> None:
@@ -118,7 +118,7 @@ def invert_in_place(routine: str, matrix: View, lower: bool, unit: bool) -> None
 
 def _invert_by_vendor(work: View, source: View, lower: bool, unit: bool) -> None:
     copies.copy(work, source)
-    for matrix in _matrices(work):
+    for (matrix,) in _matrices(work):
         invert_in_place("trtri", matrix, lower, unit)
     work.backend.keep_triangle(work, lower, unit)
 
@@ -147,7 +147,7 @@ def _solve_by_vendor(work: View, source: View, lower: bool, unit: bool) -> None:
     op: Op = "N" if order == work_order else "T"
     copies.fill(work, 0)
     copies.fill(work.diagonal(), 1)
-    for a, x in zip(_matrices(source), _matrices(work), strict=True):
+    for a, x in _matrices(source, work):
         work.backend.trsm(side, triangle, op, a, x, result.ld)
     # An Inf or a NaN in the triangle would have spoilt the zeros.
     work.backend.keep_triangle(work, lower, unit)

@@ -109,7 +109,7 @@ def _gemm(
     count = batches[0].size if batches[0] else 1
     ops = cast(tuple[Op, Op], (transa, transb))
     call = Gemm(dtype, *ops, m, n, k, lda, ldb, ldc, count, stride_a, stride_b, stride_c)
-    backend.gemm(call, alpha, left, right, beta, result, False)
+    backend.gemm(call, alpha, left, right, beta, result, "vendor")
     transfers.assign(c, result)
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from hypothesis import strategies as st
 
-from gpulinalg._backends.cuda.kernels.batched_plan import MIN_BATCH
+from gpulinalg._backends.cuda.kernels.small_plan import MIN_BATCH
 from gpulinalg._backends.cuda.kernels.tall_plan import MAX_REAL_WIDTH, MIN_ROWS
 from gpulinalg._dtypes import BLAS_TYPES, FLOAT32, DType, HostArray, parts_of
 from gpulinalg._layout import Shape

@@ -1,11 +1,11 @@
-"""A raw call under gl.profile or gl.debug."""
+"""A raw call under gl.profile, gl.debug or gl.capture."""
 
 import ctypes
 from typing import Any
 
 from gpulinalg import _tracing
 from gpulinalg._array.array import Array
-from gpulinalg._backends import selection
+from gpulinalg._backends import recording, selection
 from gpulinalg._bindings import cusolver
 from gpulinalg._bindings.library import Routine
 from gpulinalg.errors import DeviceError
@@ -31,6 +31,7 @@ class _DrainingStopwatch(_tracing.Stopwatch):
 
 
 def call(routine: Routine, given: tuple[Any, ...], converted: list[Any]) -> None:
+    recording.refuse("goes straight to the library", "Use gl.gemm or gl.blas", routine.name)
     values = dict(zip(routine.parameters, converted, strict=True))
     originals = dict(zip(routine.parameters, given, strict=True))
     enums = {kind.__name__: kind for kind in routine.library.enums}

@@ -45,7 +45,8 @@ def extra_mib(call: Call) -> float:
     """The pool's peak during a call, beyond the arrays that are alive after it."""
     from gpulinalg._backends.cuda.driver import check, cu
 
-    pool = gl.empty(0)._view.backend.pool
+    # Dropped at once, this takes the place of any large spare block that an earlier job left.
+    pool = gl.empty(1)._view.backend.pool
     gl.synchronize()
     peak = cu.CUmemPool_attribute.CU_MEMPOOL_ATTR_USED_MEM_HIGH
     check(cu.cuMemPoolSetAttribute, pool.handle, peak, cu.cuuint64_t(0))

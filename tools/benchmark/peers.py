@@ -2,9 +2,11 @@
 
 import ctypes
 import importlib
+import operator
 import os
+from collections.abc import Callable
 from functools import cache, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -33,7 +35,7 @@ def versions() -> dict[str, str]:
 
 
 def to_host(result: Any) -> np.ndarray:
-    return gl.asarray(result).get()
+    return result if isinstance(result, np.ndarray) else gl.asarray(result).get()
 
 
 def products(a: gl.Array, b: gl.Array, transpose_a: bool) -> dict[str, Call]:
@@ -66,6 +68,49 @@ def products(a: gl.Array, b: gl.Array, transpose_a: bool) -> dict[str, Call]:
             multiply = library.dot if title == "CuPy" and not batch else library.matmul
             calls[title] = partial(multiply, x.T if transpose_a else x, y, out=z)
     return calls
+
+
+class Mover(NamedTuple):
+    """A peer's way to the device and back. `back` takes the NumPy array to fill, or None."""
+
+    there: Callable[[np.ndarray], Any]
+    back: Callable[[Any, np.ndarray | None], np.ndarray]
+    multiply: Callable[[Any, Any], Any] = operator.matmul
+
+
+def _from_torch(tensor: Any, out: np.ndarray | None) -> np.ndarray:
+    if out is None:
+        return tensor.cpu().numpy()
+    _installed()["PyTorch"].from_numpy(out).copy_(tensor)
+    return out
+
+
+def _from_jax(array: Any, out: np.ndarray | None) -> np.ndarray:
+    if out is None:
+        return np.asarray(array)
+    out[...] = array
+    return out
+
+
+def movers() -> dict[str, Mover]:
+    found = {}
+    for title, library in _installed().items():
+        if title == "JAX":
+            found[title] = Mover(library.device_put, _from_jax, library.jit(operator.matmul))
+        elif title == "CuPy":
+            found[title] = Mover(library.asarray, lambda array, out: array.get(out=out))
+        else:
+            found[title] = Mover(lambda x, torch=library: torch.from_numpy(x).cuda(), _from_torch)
+    return found
+
+
+def host_products(a: np.ndarray, b: np.ndarray, out: np.ndarray | None) -> dict[str, Call]:
+    """Each peer's a @ b on the GPU, from NumPy arrays to a NumPy array."""
+
+    def product(peer: Mover) -> np.ndarray:
+        return peer.back(peer.multiply(peer.there(a), peer.there(b)), out)
+
+    return {title: partial(product, peer) for title, peer in movers().items()}
 
 
 def _vendors_inverse(a: gl.Array) -> Call:

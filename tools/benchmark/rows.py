@@ -11,15 +11,24 @@ import numpy as np
 import gpulinalg as gl
 from benchmark import peers
 from benchmark.machine import EXTRA_MIB_ALLOWED, Machine, extra_mib
-from benchmark.timing import OURS, Row, median_ms
+from benchmark.timing import OURS, Call, Row, median_ms
 
 TALL = 4_985_944
 # The ratios were set on an H200. On any card, a memory-bound row also holds at this fraction.
 MEMORY_BOUND = 0.85
 
 
-def _random(rng: np.random.Generator, shape: tuple[int, int], dtype: type) -> np.ndarray:
+def random_matrix(rng: np.random.Generator, shape: tuple[int, int], dtype: type) -> np.ndarray:
     return rng.standard_normal((shape[0], shape[1] * (2 if dtype is complex else 1))).view(dtype)
+
+
+def check_product(job: str, a: np.ndarray, b: np.ndarray, calls: dict[str, Call]) -> None:
+    probe = np.random.default_rng(3).standard_normal(b.shape[1])
+    expected = a @ (b @ probe)
+    for name, call in calls.items():
+        error = abs(peers.to_host(call()) @ probe - expected).max() / abs(expected).max()
+        if not error < (1e-11 if np.finfo(a.dtype).bits == 64 else 1e-4):
+            raise SystemExit(f"{job}: {name} is wrong by {error:.1e}.")
 
 
 def _product_row(
@@ -33,18 +42,12 @@ def _product_row(
     memory_bound_on: Machine | None = None,
 ) -> Row:
     rng = np.random.default_rng(1)
-    host_a, host_b = (_random(rng, shape, dtype) for shape in shapes)
+    host_a, host_b = (random_matrix(rng, shape, dtype) for shape in shapes)
     a, b = gl.asarray(host_a), gl.asarray(host_b)
     calls = {OURS: (lambda: a.T @ b) if transpose_a else (lambda: a @ b)}
     calls.update(peers.products(a, b, transpose_a))
 
-    probe = rng.standard_normal(b.shape[1])
-    expected = (host_a.T if transpose_a else host_a) @ (host_b @ probe)
-    for name, call in calls.items():
-        error = abs(peers.to_host(call()) @ probe - expected).max() / abs(expected).max()
-        if not error < 1e-11:
-            raise SystemExit(f"{job}: {name} is wrong by {error:.1e}.")
-
+    check_product(job, host_a.T if transpose_a else host_a, host_b, calls)
     row = Row(target, job, median_ms(calls), f"{speedup}x", extra_mib=extra_mib(calls[OURS]))
     fast = row.speedup >= speedup
     if memory_bound_on:

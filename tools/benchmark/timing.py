@@ -49,7 +49,7 @@ def _ms_a_call(call: Call, count: int) -> float:
 def _calls_in_a_run(ms: float) -> int:
     """Enough for RUN_MS, so that starting and draining the device are lost in the total."""
     least = 20 if ms < 1 else 3 if ms < 50 else 1
-    return min(max(round(RUN_MS / ms), least), 200)
+    return min(max(round(RUN_MS / ms), least), 1000)
 
 
 class Race:
@@ -66,7 +66,7 @@ class Race:
         # The order rotates, so that nobody always meets a GPU that another has heated.
         names, self._turn = list(self._calls), (self._turn + 1) % len(self._calls)
         for name in names[self._turn :] + names[: self._turn]:
-            # The sweep has more layouts than the plan cache holds, and planning is not the job.
+            # Otherwise a run would start with the caches that another job left.
             _ms_a_call(self._calls[name], 1)
             self._times[name].append(_ms_a_call(self._calls[name], self._counts[name]))
 

@@ -16,9 +16,10 @@ from gpulinalg._backends.cpu.fortran import integer, routine, scalar
 from gpulinalg._backends.protocol import (
     Backend,
     Gemm,
+    Graph,
+    Method,
     Op,
     Queue,
-    Rows,
     Side,
     Solve,
     Steps,
@@ -27,7 +28,7 @@ from gpulinalg._backends.protocol import (
 from gpulinalg._backends.steps import step
 from gpulinalg._backends.view import Memory, View
 from gpulinalg._dtypes import BLAS_TYPES, DType, HostArray
-from gpulinalg._layout import leading_dimension
+from gpulinalg._layout import leading_dimension, runs
 from gpulinalg._tracing import starting
 
 _ALIGNMENT = 256
@@ -73,6 +74,12 @@ def _stored(view: View) -> HostArray:
     return np.asarray(SimpleNamespace(__array_interface__=interface, owner=view.memory))
 
 
+def _as_runs(view: View) -> HostArray:
+    """What a GPU could not move is wrong here too."""
+    assert runs(view.shape, view.strides, view.dtype.itemsize) is not None
+    return _stored(view)
+
+
 def _stack(view: View, job: Solve, rows: int, steps: Steps) -> HostArray:
     strides = tuple(step * job.dtype.itemsize for step in steps)
     return _stored(view.window((job.batch, rows, job.n), strides))
@@ -100,12 +107,6 @@ def _system_bytes(pages: str) -> int:
         return os.sysconf(pages) * os.sysconf("SC_PAGE_SIZE")
     except (AttributeError, ValueError, OSError):
         return 0
-
-
-def _copy_rows(target: int, target_pitch: int, source: int, source_pitch: int, rows: Rows) -> None:
-    # By the descriptor, as a GPU does, so that a wrong pitch is also wrong here.
-    for row in range(rows.number):
-        ctypes.memmove(target + row * target_pitch, source + row * source_pitch, rows.nbytes)
 
 
 def _flags(triangle: Triangle) -> tuple[bytes, bytes]:
@@ -154,13 +155,18 @@ class CpuBackend(Backend):
 
     @step
     @_ordered
-    def upload(self, target: View, source: HostArray, rows: Rows) -> None:
-        _copy_rows(target.ptr, rows.device_pitch, source.ctypes.data, rows.host_pitch, rows)
+    def upload(self, target: View, source: HostArray) -> None:
+        with np.errstate(all="ignore"):
+            np.copyto(_as_runs(target), source, casting="unsafe")
 
     @step
     @_ordered
-    def download(self, target: HostArray, source: View, rows: Rows) -> None:
-        _copy_rows(target.ctypes.data, rows.host_pitch, source.ptr, rows.device_pitch, rows)
+    def download(self, target: HostArray, source: View) -> None:
+        np.copyto(target, _as_runs(source))
+
+    @step
+    def replay(self, graph: Graph) -> None:
+        graph.launch()
 
     @step
     @_ordered
@@ -187,10 +193,13 @@ class CpuBackend(Backend):
     def keep_triangle(self, target: View, lower: bool, unit: bool) -> None:
         _keep_triangle(_stored(target), lower, unit)
 
+    def obstacle_to(self, method: Method, dtype: DType, elements: int) -> str:
+        return "it needs a GPU, and this call runs on the CPU device"
+
     @step
     @_ordered
     def gemm(
-        self, call: Gemm, alpha: complex, a: View, b: View, beta: complex, c: View, tuned: bool
+        self, call: Gemm, alpha: complex, a: View, b: View, beta: complex, c: View, method: Method
     ) -> None:
         dtype, size = call.dtype, call.dtype.itemsize
         m, n, k, lda, ldb, ldc = (

@@ -3,31 +3,41 @@
 import ctypes
 import weakref
 from collections.abc import Callable
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from gpulinalg._backends.cuda import borrowed, exports, products
+from gpulinalg._backends.cuda import borrowed, exports, lanes, products, transfers
 from gpulinalg._backends.cuda.driver import Context, check, cu, fault_name
+from gpulinalg._backends.cuda.graphs import CudaGraph
 from gpulinalg._backends.cuda.handles import ThreadResources
-from gpulinalg._backends.cuda.kernels.batched import BatchedKernel
-from gpulinalg._backends.cuda.kernels.batched_plan import plan_batched
 from gpulinalg._backends.cuda.kernels.elementwise import Elementwise
 from gpulinalg._backends.cuda.kernels.loader import Loader
-from gpulinalg._backends.cuda.kernels.tall import TallProducts
 from gpulinalg._backends.cuda.kernels.triangular import TriangularKernels
 from gpulinalg._backends.cuda.memory import Pool, PooledMemory
 from gpulinalg._backends.cuda.ordering import Job
 from gpulinalg._backends.cuda.streams import LEGACY_STREAM, CudaQueue, OwnStream
-from gpulinalg._backends.cuda.transfers import transfer
-from gpulinalg._backends.protocol import Backend, Gemm, Op, Product, Rows, Side, Solve, Triangle
+from gpulinalg._backends.protocol import (
+    Backend,
+    Gemm,
+    Graph,
+    Method,
+    Op,
+    Product,
+    Side,
+    Solve,
+    Transfer,
+    Triangle,
+)
+from gpulinalg._backends.recording import Recorded
 from gpulinalg._backends.steps import step
 from gpulinalg._backends.view import Memory, View
 from gpulinalg._bindings import c_types, cublas, cusolver
 from gpulinalg._bindings.library import INSTALL_CURE
-from gpulinalg._dtypes import HostArray
-from gpulinalg._tracing import starting
+from gpulinalg._dtypes import DType, HostArray
+from gpulinalg._layout import Runs
+from gpulinalg._tracing import starting, watchers
 from gpulinalg.errors import DeviceError
 
 _SIDES = dict(zip("LR", c_types.cublasSideMode_t, strict=True))
@@ -62,11 +72,10 @@ class CudaBackend(Backend):
             self.pool = Pool(context, self.out_of_memory)
         self._queues: weakref.WeakValueDictionary[int, CudaQueue] = weakref.WeakValueDictionary()
         self._resources = ThreadResources(self.allocate_workspace)
-        self._loader = loader = Loader(context)
+        loader = Loader(context)
         self._elementwise = Elementwise(loader)
-        self._tall = TallProducts(loader)
+        self._products = products.Products(self, loader, self._resources)
         self._triangular = TriangularKernels(loader)
-        self._prepared_gemm = lru_cache(maxsize=1024)(self.prepare_gemm)
 
     @cached_property
     def can_solve(self) -> bool:  # type: ignore[override]
@@ -90,6 +99,7 @@ class CudaBackend(Backend):
     def free_cache(self) -> None:
         with self.context:
             self.pool.trim()
+        lanes.free_idle()
 
     def new_queue(self) -> CudaQueue:
         with self.context:
@@ -108,12 +118,12 @@ class CudaBackend(Backend):
 
     def synchronize(self) -> None:
         with self.context:
-            check(cu.cuCtxSynchronize)
+            self.context.drain()
             borrowed.give_back()
 
     def await_fault(self) -> str | None:
         with self.context:
-            return fault_name(*cu.cuCtxSynchronize())
+            return fault_name(self.context.status_when_drained())
 
     def users_handle(self, binding: Any) -> int:
         with Job(self.thread.queue, None) as queue:
@@ -123,14 +133,33 @@ class CudaBackend(Backend):
         return handle
 
     @step
-    def upload(self, target: View, source: HostArray, rows: Rows) -> None:
+    def upload(self, target: View, source: HostArray) -> None:
         with Job(self.thread.queue, target.memory.usage) as queue:
-            transfer(queue, target.ptr, source.ctypes.data, rows, to_device=True)
+            transfers.start(queue, target, source, to_device=True).finish()
 
     @step
-    def download(self, target: HostArray, source: View, rows: Rows) -> None:
+    def download(self, target: HostArray, source: View) -> None:
         with Job(self.thread.queue, None, source.memory.usage) as queue:
-            transfer(queue, source.ptr, target.ctypes.data, rows, to_device=False)
+            transfers.start(queue, source, target, to_device=False).finish()
+
+    def start_upload(self, target: View, source: HostArray) -> Transfer:
+        if watchers():  # They time and check one step after another.
+            return super().start_upload(target, source)
+        with Job(self.thread.queue, target.memory.usage) as queue:
+            return transfers.start(queue, target, source, to_device=True)
+
+    def start_download(self, target: HostArray, source: View) -> Transfer:
+        if watchers():
+            return super().start_download(target, source)
+        with Job(self.thread.queue, None, source.memory.usage) as queue:
+            return transfers.start(queue, source, target, to_device=False)
+
+    def new_graph(self, jobs: list[Recorded]) -> Graph:
+        return CudaGraph(self, jobs, self._products, self._resources)
+
+    @step
+    def replay(self, graph: Graph) -> None:
+        graph.launch()
 
     @step
     def copy(self, target: View, source: View) -> None:
@@ -152,19 +181,19 @@ class CudaBackend(Backend):
         with Job(self.thread.queue, target.memory.usage) as queue:
             self._elementwise.keep_triangle(queue, target, lower, unit)
 
-    def prepare_gemm(self, call: Gemm, tuned: bool) -> Product:
-        program = plan_batched(call) if tuned else None
-        if program and self._loader.can_offer(program):
-            with self.context:
-                return products.prepare_batched(self, BatchedKernel(self._loader, program, call))
-        tall = self._tall.finder(call) if tuned else None
-        return products.prepare(self, self._resources, tall, call)
+    def obstacle_to(self, method: Method, dtype: DType, elements: int) -> str | None:
+        if method != "emulated":
+            return None
+        return products.obstacle_to_emulation(self.context, dtype, elements)
+
+    def prepare_gemm(self, call: Gemm, method: Method) -> Product:
+        return self._products.prepared(call, method)
 
     @step
     def gemm(
-        self, call: Gemm, alpha: complex, a: View, b: View, beta: complex, c: View, tuned: bool
+        self, call: Gemm, alpha: complex, a: View, b: View, beta: complex, c: View, method: Method
     ) -> None:
-        self._prepared_gemm(call, tuned)(alpha, a, b, beta, c)
+        self._products.prepared(call, method)(alpha, a, b, beta, c)
 
     @step
     def solve(self, job: Solve, a: View, x: View) -> None:
@@ -204,7 +233,8 @@ class CudaBackend(Backend):
                 host_scratch.ctypes.data, on_host.value, scratch.ptr,
             )  # fmt: skip
             info = ctypes.c_int()
-            transfer(queue, scratch.ptr, ctypes.addressof(info), Rows(1, 4, 4, 4), to_device=False)
+            place = ctypes.addressof(info)
+            transfers.copy_and_wait(queue.stream, scratch.ptr, place, Runs(1, 4, 4), False)
             return info.value
 
     def export_dlpack(self, view: View, stream: Any, max_version: tuple[int, int] | None) -> Any:

@@ -2,14 +2,20 @@
 
 import os
 import sys
-from collections.abc import Callable
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, ClassVar
 
 from cuda.bindings import driver as cu
 
 from gpulinalg.errors import DeviceError, LibraryError
 
-__all__ = ["Context", "Finalized", "Gpu", "check", "count_gpus", "cu", "fault_among", "fault_name"]
+__all__ = [
+    "Context", "Finalized", "Gpu", "check", "count_gpus", "cu", "failure", "fault_among",
+    "fault_name",
+]  # fmt: skip
 
 # These last until the process ends, and surface at whichever call comes next.
 _FAULTS = frozenset({214, 700, 702, 710, 714, 715, 716, 717, 718, 719})
@@ -56,17 +62,21 @@ def fault_among(status: Any) -> DeviceError | None:
     )
 
 
+def failure(function: Callable[..., Any], status: Any) -> Exception:
+    return fault_among(status) or LibraryError(
+        f"{function.__name__} returned {status.name} (CUDA driver status {int(status)}).",
+        library="CUDA driver",
+        routine=function.__name__,
+        status=int(status),
+        status_name=status.name,
+    )
+
+
 def check(function: Callable[..., Any], *arguments: Any) -> Any:
     """Call the driver and return its first result, if it has one."""
     results = function(*arguments)
     if status := results[0]:
-        raise fault_among(status) or LibraryError(
-            f"{function.__name__} returned {status.name} (CUDA driver status {int(status)}).",
-            library="CUDA driver",
-            routine=function.__name__,
-            status=int(status),
-            status_name=status.name,
-        )
+        raise failure(function, status)
     return results[1] if len(results) > 1 else None
 
 
@@ -126,6 +136,9 @@ class Context(Gpu):
         if status:
             raise self._unusable(status)
         self._address = int(self.handle)
+        # A wait for the whole context would fail, and spoil any capture that is under way.
+        self._whole, self._is_capturing = threading.RLock(), False
+        self._postponed: deque[Callable[[], None]] = deque()
 
     def _unusable(self, status: Any) -> DeviceError:
         mode = self.attribute("COMPUTE_MODE")
@@ -137,11 +150,53 @@ class Context(Gpu):
             state, cure = "did not start", "See nvidia-smi for its free memory and its health."
         return DeviceError(f"{self.gpu_name} {state} ({status.name}).", cure)
 
+    @contextmanager
+    def capturing(self) -> Iterator[None]:
+        try:
+            with self._whole:
+                try:
+                    self._is_capturing = True
+                    yield
+                finally:
+                    self._is_capturing = False
+        finally:
+            self._do_postponed()
+
+    def between_captures(self, work: Callable[[], None]) -> None:
+        """Now or soon. It never waits for another thread, so a finalizer may call it."""
+        self._postponed.append(work)
+        self._do_postponed()
+
+    def _do_postponed(self) -> None:
+        while self._postponed and self._whole.acquire(blocking=False):
+            try:
+                if self._is_capturing or not self._postponed:
+                    return
+                self._postponed.popleft()()
+            finally:
+                self._whole.release()
+
+    def status_when_drained(self) -> Any:
+        """Waits for every stream."""
+        with self._whole:
+            (status,) = cu.cuCtxSynchronize()
+        if not status:
+            self._do_postponed()
+        return status
+
+    def drain(self) -> None:
+        if status := self.status_when_drained():
+            raise failure(cu.cuCtxSynchronize, status)
+
+    def is_current(self) -> bool:
+        current = cu.cuCtxGetCurrent()[1]
+        return current is not None and int(current) == self._address and not _Process.inherited_cuda
+
     def enter_unless_current(self) -> bool:
         """Whether it was entered, and so must be left."""
-        current = int(cu.cuCtxGetCurrent()[1] or 0)
-        if current == self._address and not _Process.inherited_cuda:
+        if self.is_current():
             return False
+        current = int(cu.cuCtxGetCurrent()[1] or 0)
         self.__enter__()
         # To every other library, no context means the first GPU's, so that one may stay.
         return bool(current or self.ordinal)

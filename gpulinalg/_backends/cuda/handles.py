@@ -52,7 +52,7 @@ class ThreadResources(threading.local):
         self._workspace_queue: CudaQueue | None = None
         self._cublas = 0
         self._cublas_queue: CudaQueue | None = None  # set while the handle has the workspace
-        self._handles: dict[tuple[object, bool], Handle] = {}
+        self._handles: dict[tuple[object, str], Handle] = {}
         self._scalars = ctypes.create_string_buffer(48)
         # cuDoubleComplex needs 16-byte alignment on the host too, and ctypes promises 8.
         self._scalar_offset = -ctypes.addressof(self._scalars) % 16
@@ -60,10 +60,10 @@ class ThreadResources(threading.local):
         self._scalar_addresses = as_pointer(first), as_pointer(first + 16)
         self._packed: tuple[object, ...] = ()
 
-    def _handle(self, binding: Any, queue: CudaQueue, for_user: bool = False) -> Handle:
-        handle = self._handles.get((binding, for_user))
+    def _handle(self, binding: Any, queue: CudaQueue, purpose: str = "") -> Handle:
+        handle = self._handles.get((binding, purpose))
         if handle is None:
-            handle = self._handles[binding, for_user] = Handle(binding, queue.context)
+            handle = self._handles[binding, purpose] = Handle(binding, queue.context)
         return handle
 
     def workspace(self, queue: CudaQueue) -> Memory:
@@ -76,14 +76,26 @@ class ThreadResources(threading.local):
     def drop_workspace(self) -> None:
         self._workspace = self._workspace_queue = self._cublas_queue = None
 
+    def _cublas_on(self, queue: CudaQueue, purpose: str = "") -> int:
+        workspace, handle = self.workspace(queue), self._handle(cublas, queue, purpose)
+        # In this order, because setting the stream drops the workspace.
+        handle.set_queue(queue)
+        cublas.set_workspace(handle.value, workspace.ptr, WORKSPACE_BYTES)
+        return handle.value
+
     def cublas(self, queue: CudaQueue) -> int:
         if self._cublas_queue is not queue:
-            workspace, handle = self.workspace(queue), self._handle(cublas, queue)
-            # In this order, because setting the stream drops the workspace.
-            handle.set_queue(queue)
-            cublas.set_workspace(handle.value, workspace.ptr, WORKSPACE_BYTES)
-            self._cublas_queue, self._cublas = queue, handle.value
+            self._cublas = self._cublas_on(queue)
+            self._cublas_queue = queue
         return self._cublas
+
+    def emulating_cublas(self, queue: CudaQueue) -> int:
+        """A handle apart, so that no interrupted call can leave its modes on for other methods."""
+        handle = self._cublas_on(queue, "emulation")
+        cublas.set_math_mode(handle, cublas.cublasMath_t.CUBLAS_FP64_EMULATED_FIXEDPOINT_MATH)
+        eager = cublas.cublasEmulationStrategy_t.CUBLAS_EMULATION_STRATEGY_EAGER
+        cublas.set_emulation_strategy(handle, eager)
+        return handle
 
     def cusolver(self, queue: CudaQueue) -> int:
         handle = self._handle(cusolver, queue)
@@ -93,7 +105,7 @@ class ThreadResources(threading.local):
 
     def users_handle(self, binding: Any, queue: CudaQueue) -> int:
         """For gl.raw. Its stream is set only if it differs, to keep the user's workspace."""
-        handle = self._handle(binding, queue, for_user=True)
+        handle = self._handle(binding, queue, "raw")
         stream = ctypes.c_void_p()
         binding.get_stream(handle.value, ctypes.byref(stream))
         if (stream.value or 0) != queue.handle:

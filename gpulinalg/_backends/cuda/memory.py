@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable
+from functools import partial
 
 from gpulinalg._backends.cuda import borrowed
 from gpulinalg._backends.cuda.driver import Context, Finalized, check, cu
@@ -16,10 +17,10 @@ class Pool:
     """A driver pool of our own, which keeps freed memory until it is trimmed."""
 
     # Work on anything larger hides the driver's time.
-    _LARGEST_SPARE = 16 << 20
+    _LARGEST_SPARE = 64 << 20
 
     def __init__(self, context: Context, out_of_memory: Callable[[int], Exception]) -> None:
-        self._out_of_memory = out_of_memory
+        self._context, self._out_of_memory = context, out_of_memory
         self._spare: deque[Block] = deque(maxlen=1)
         if not context.attribute("MEMORY_POOLS_SUPPORTED"):
             raise DeviceError(
@@ -66,7 +67,7 @@ class Pool:
 
     def trim(self) -> None:
         self._spare.clear()
-        check(cu.cuCtxSynchronize)  # Frees that are still queued hold their memory.
+        self._context.drain()  # Frees that are still queued hold their memory.
         borrowed.give_back()
         check(cu.cuMemPoolTrimTo, self.handle, 0)
 
@@ -92,10 +93,15 @@ class Block(Finalized):
 
     def release(self) -> None:
         if self.exported:
-            self.queue.wait_for_device()
+            self.queue.context.between_captures(partial(_free_exported, self.ptr, self.queue))
         else:
             self.queue.follow(self.usage.uses)
-        check(cu.cuMemFreeAsync, self.ptr, self.queue.stream)
+            check(cu.cuMemFreeAsync, self.ptr, self.queue.stream)
+
+
+def _free_exported(ptr: int, queue: CudaQueue) -> None:
+    queue.wait_for_device()
+    check(cu.cuMemFreeAsync, ptr, queue.stream)
 
 
 class CudaMemory(Memory, Finalized):

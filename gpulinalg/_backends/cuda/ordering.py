@@ -1,10 +1,11 @@
 """Ordering the work on each block of memory across streams and threads."""
 
 import threading
+from collections.abc import Callable, Collection
 from typing import Any
 
 from gpulinalg._backends.cuda import borrowed
-from gpulinalg._backends.cuda.driver import cu, fault_among
+from gpulinalg._backends.cuda.driver import fault_among
 from gpulinalg._backends.cuda.streams import CudaQueue, clock
 from gpulinalg.errors import LibraryError
 
@@ -14,12 +15,13 @@ _MANY_STREAMS = 8
 class Usage:
     """When each stream last used, and last wrote, a block of memory."""
 
-    __slots__ = ("lock", "uses", "writes")
+    __slots__ = ("lock", "only", "uses", "writes")
 
     def __init__(self, creator: CudaQueue) -> None:
         moment = next(clock)
         self.uses = {creator: moment}
         self.writes = {creator: moment}
+        self.only: CudaQueue | None = creator  # the stream that has no other to wait for
         self.lock = threading.RLock()
 
     def prepare(self, queue: CudaQueue, *, writing: bool) -> None:
@@ -29,11 +31,14 @@ class Usage:
             for idle in [other for other in self.uses if not other.is_busy()]:
                 del self.uses[idle]
                 self.writes.pop(idle, None)
+        self.only = None
         queue.follow(self.uses if writing else self.writes)
+        if writing:
+            self.only = queue
 
 
 class Job:
-    """The one way onto a stream: `with Job(queue, written, *read):`, each a block's Usage.
+    """The way onto a stream: `with Job(queue, written, *read):`, each a block's Usage.
 
     The blocks are locked from the waits until the work is queued and noted, so two threads cannot
     each miss the other.
@@ -43,8 +48,16 @@ class Job:
 
     def __init__(self, queue: CudaQueue, written: Usage | None, *read: Usage) -> None:
         self._queue = queue
-        self._written = written
+        self._written: Collection[Usage] = () if written is None else (written,)
         self._blocks = read if written is None else (written, *read)
+
+    @classmethod
+    def writing_many(
+        cls, queue: CudaQueue, written: frozenset[Usage], read: tuple[Usage, ...]
+    ) -> "Job":
+        job = cls(queue, None, *written, *read)
+        job._written = written
+        return job
 
     def __enter__(self) -> CudaQueue:
         queue = self._queue
@@ -57,8 +70,8 @@ class Job:
                     break
                 locked.append(usage)
             for usage in locked:
-                if len(usage.uses) > 1 or queue not in usage.uses:
-                    usage.prepare(queue, writing=usage is self._written)
+                if usage.only is not queue:
+                    usage.prepare(queue, writing=usage in self._written)
         except BaseException:
             for usage in locked:
                 usage.lock.release()
@@ -77,17 +90,52 @@ class Job:
 
     def __exit__(self, kind: Any, error: BaseException | None, traceback: object) -> None:
         queue, moment = self._queue, next(clock)
-        if self._written is not None:
-            self._written.writes[queue] = moment
+        for usage in self._written:
+            usage.writes[queue] = moment
         for usage in self._blocks:
             usage.uses[queue] = moment
             usage.lock.release()
         try:
             # A library reports an earlier kernel's fault under a status of its own.
-            if kind is LibraryError and (fault := fault_among(*cu.cuCtxSynchronize())):
+            if kind is LibraryError and (fault := fault_among(queue.context.status_when_drained())):
                 raise fault from error
             if borrowed.held:
                 borrowed.give_back()
         finally:
             if self._entered:
                 queue.context.__exit__()
+
+
+def launch_if_unhindered(
+    queue: CudaQueue,
+    written: Usage,
+    left: Usage,
+    right: Usage,
+    launch: Callable[[CudaQueue, int], None],
+    job: int,
+) -> bool:
+    """One launch as in a Job, in a quarter of the host time. If it returns False, use a Job.
+
+    That is when there is something to wait for, or to do first.
+    """
+    if borrowed.held or not queue.context.is_current() or not written.lock.acquire(False):
+        return False
+    try:
+        if not left.lock.acquire(False):
+            return False
+        try:
+            if not right.lock.acquire(False):
+                return False
+            try:
+                if not written.only is left.only is right.only is queue:
+                    return False
+                launch(queue, job)
+                moment = written.writes[queue] = next(clock)
+                written.uses[queue] = left.uses[queue] = right.uses[queue] = moment
+                return True
+            finally:
+                right.lock.release()
+        finally:
+            left.lock.release()
+    finally:
+        written.lock.release()

@@ -1,68 +1,113 @@
 """A product, prepared once. Host time is most of what a small one costs."""
 
+from functools import lru_cache
+
 from gpulinalg import _tracing
+from gpulinalg._backends.cuda.driver import Gpu
 from gpulinalg._backends.cuda.handles import ThreadResources
-from gpulinalg._backends.cuda.kernels.batched import BatchedKernel
-from gpulinalg._backends.cuda.kernels.tall import Finder
-from gpulinalg._backends.cuda.kernels.tall_plan import BURST_BYTES
+from gpulinalg._backends.cuda.kernels.loader import Loader
+from gpulinalg._backends.cuda.kernels.small import prepare_small
+from gpulinalg._backends.cuda.kernels.small_plan import SmallPlan, plan_small
+from gpulinalg._backends.cuda.kernels.tall import TallProducts
+from gpulinalg._backends.cuda.kernels.tall_plan import BURST_BYTES, tall_form
 from gpulinalg._backends.cuda.ordering import Job
-from gpulinalg._backends.protocol import Backend, Gemm, Product
-from gpulinalg._backends.view import View
+from gpulinalg._backends.protocol import Backend, Gemm, Method, Product
+from gpulinalg._backends.view import View, each_shifted
 from gpulinalg._bindings import c_types, cublas
 from gpulinalg._bindings.c_types import as_pointer
+from gpulinalg._bindings.defects import LARGE_EMULATED_ZGEMM
+from gpulinalg._dtypes import DType
 
 OPS = {op: int(c_types.cublasOperation_t[f"CUBLAS_OP_{op}"]) for op in "NTC"}
 
 
-def prepare_batched(backend: Backend, kernel: BatchedKernel) -> Product:
-    thread = backend.thread
+def obstacle_to_emulation(gpu: Gpu, dtype: DType, elements: int) -> str | None:
+    version = cublas.LIBRARY.version
+    installed = f"cuBLAS {'.'.join(map(str, version))}"
+    if version < cublas.FP64_EMULATION_SINCE:
+        return f"it needs cuBLAS 13.1 or newer, and this is {installed}"
+    if gpu.architecture < 80:
+        return f"it needs compute capability 8.0 or newer, which {gpu.gpu_name} lacks"
+    defective = LARGE_EMULATED_ZGEMM.applies({cublas.LIBRARY.title: version}, ())
+    if defective and dtype.kind == "c" and elements > 2**31:
+        return f"{installed} emulates a complex product of over 2^31 elements wrongly"
+    return None
 
-    def run(alpha: complex, a: View, b: View, beta: complex, c: View) -> None:
-        with Job(thread.queue, c.memory.usage, a.memory.usage, b.memory.usage) as queue:
-            kernel.run(queue, alpha, a.ptr, b.ptr, beta, c.ptr)
 
-    return run
+class Products:
+    """Chooses between our kernels and cuBLAS, and keeps what it has loaded and converted."""
 
+    def __init__(self, backend: Backend, loader: Loader, resources: ThreadResources) -> None:
+        self._backend, self._loader, self._resources = backend, loader, resources
+        self._tall = TallProducts(loader)
+        self.prepared = lru_cache(maxsize=4096)(self._prepare)
 
-def prepare(
-    backend: Backend, resources: ThreadResources, tall: Finder | None, call: Gemm
-) -> Product:
-    """`tall` is given if a tall-skinny kernel may take the call."""
-    dtype, batched, thread = call.dtype, call.batch > 1, backend.thread
-    routine = (cublas.GEMM_BATCHED if batched else cublas.GEMM)[dtype]
-    transa, transb, m, n, k, lda, ldb, ldc = routine.converted(
-        transa=OPS[call.op_a], transb=OPS[call.op_b], m=call.m, n=call.n, k=call.k,
-        lda=call.lda, ldb=call.ldb, ldc=call.ldc,
-    )  # fmt: skip
-    if batched:
-        stride_a, stride_b, stride_c, count = routine.converted(
-            strideA=call.stride_a, strideB=call.stride_b, strideC=call.stride_c,
-            batchCount=call.batch,
+    def small_plan(self, call: Gemm, method: Method) -> SmallPlan | None:
+        """That of a call which needs no handle and no workspace."""
+        plan = plan_small(call) if method == "auto" and not tall_form(call) else None
+        return plan if plan and self._loader.can_offer(plan.program) else None
+
+    def _prepare(self, call: Gemm, method: Method) -> Product:
+        if plan := self.small_plan(call, method):
+            return prepare_small(self._backend, self._loader, plan, call)
+        strides = call.stride_a, call.stride_b, call.stride_c
+        # cuBLAS has no batched 3M for complex128, and promises nothing for a negative stride.
+        if call.batch > 1 and (method == "3m" or min(strides) < 0):
+            return self._one_by_one(call, method)
+        return self._tall_or_cublas(call, method)
+
+    def _one_by_one(self, call: Gemm, method: Method) -> Product:
+        single = self._tall_or_cublas(call._replace(batch=1), method)
+        strides = call.stride_a, call.stride_b, call.stride_c
+        axis = (call.batch, *(stride * call.dtype.itemsize for stride in strides))
+
+        def run(alpha: complex, a: View, b: View, beta: complex, c: View) -> None:
+            for left, right, result in each_shifted((axis,), a, b, c):
+                single(alpha, left, right, beta, result)
+
+        return run
+
+    def _tall_or_cublas(self, call: Gemm, method: Method) -> Product:
+        thread, resources = self._backend.thread, self._resources
+        dtype, batched = call.dtype, call.batch > 1
+        tall = self._tall.finder(call) if method == "auto" else None
+        handle_on = resources.emulating_cublas if method == "emulated" else resources.cublas
+        single = cublas.GEMM_3M if method == "3m" else cublas.GEMM
+        routine = (cublas.GEMM_BATCHED if batched else single)[dtype]
+        name = f"{routine.name}, emulated" if method == "emulated" else routine.name
+        transa, transb, m, n, k, lda, ldb, ldc = routine.converted(
+            transa=OPS[call.op_a], transb=OPS[call.op_b], m=call.m, n=call.n, k=call.k,
+            lda=call.lda, ldb=call.ldb, ldc=call.ldc,
         )  # fmt: skip
+        if batched:
+            stride_a, stride_b, stride_c, count = routine.converted(
+                strideA=call.stride_a, strideB=call.stride_b, strideC=call.stride_c,
+                batchCount=call.batch,
+            )  # fmt: skip
 
-    def run(alpha: complex, a: View, b: View, beta: complex, c: View) -> None:
-        with Job(thread.queue, c.memory.usage, a.memory.usage, b.memory.usage) as queue:
-            if tall and (
-                kernel := tall(
-                    a.ptr % BURST_BYTES, b.ptr % BURST_BYTES, c.ptr % BURST_BYTES, beta != 0
-                )
-            ):
-                kernel.run(queue, alpha, a.ptr, b.ptr, beta, c.ptr, resources)
-                return
-            handle = as_pointer(resources.cublas(queue))
-            alpha_ptr, beta_ptr = resources.scalars(dtype, alpha, beta)
-            a_ptr, b_ptr, c_ptr = as_pointer(a.ptr), as_pointer(b.ptr), as_pointer(c.ptr)
-            if _tracing.active:
-                _tracing.starting(routine.name)
-            if batched:
-                routine.call_converted(
-                    handle, transa, transb, m, n, k, alpha_ptr, a_ptr, lda, stride_a,
-                    b_ptr, ldb, stride_b, beta_ptr, c_ptr, ldc, stride_c, count,
-                )  # fmt: skip
-            else:
-                routine.call_converted(
-                    handle, transa, transb, m, n, k,
-                    alpha_ptr, a_ptr, lda, b_ptr, ldb, beta_ptr, c_ptr, ldc,
-                )  # fmt: skip
+        def run(alpha: complex, a: View, b: View, beta: complex, c: View) -> None:
+            with Job(thread.queue, c.memory.usage, a.memory.usage, b.memory.usage) as queue:
+                if tall and (
+                    kernel := tall(
+                        a.ptr % BURST_BYTES, b.ptr % BURST_BYTES, c.ptr % BURST_BYTES, beta != 0
+                    )
+                ):
+                    kernel.run(queue, alpha, a.ptr, b.ptr, beta, c.ptr, resources)
+                    return
+                handle = as_pointer(handle_on(queue))
+                alpha_ptr, beta_ptr = resources.scalars(dtype, alpha, beta)
+                a_ptr, b_ptr, c_ptr = as_pointer(a.ptr), as_pointer(b.ptr), as_pointer(c.ptr)
+                if _tracing.active:
+                    _tracing.starting(name)
+                if batched:
+                    routine.call_converted(
+                        handle, transa, transb, m, n, k, alpha_ptr, a_ptr, lda, stride_a,
+                        b_ptr, ldb, stride_b, beta_ptr, c_ptr, ldc, stride_c, count,
+                    )  # fmt: skip
+                else:
+                    routine.call_converted(
+                        handle, transa, transb, m, n, k,
+                        alpha_ptr, a_ptr, lda, b_ptr, ldb, beta_ptr, c_ptr, ldc,
+                    )  # fmt: skip
 
-    return run
+        return run

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
-from gpulinalg._backends.cuda.driver import Context, check, cu
+from gpulinalg._backends.cuda.driver import Context, check, cu, failure
 from gpulinalg._backends.cuda.kernels.compiler import Program, cubin
 from gpulinalg._backends.cuda.streams import CudaQueue
 from gpulinalg._tracing import users_line
@@ -20,18 +20,20 @@ class _Parameters(threading.local):
     """Every kernel takes one struct, which the driver copies from here at launch."""
 
     def __init__(self) -> None:
-        self.buffer = ctypes.create_string_buffer(512)
-        self._table = ctypes.c_void_p(ctypes.addressof(self.buffer))
-        self.address = ctypes.addressof(self._table)
+        buffer = ctypes.create_string_buffer(512)
+        self._table = ctypes.c_void_p(ctypes.addressof(buffer))
+        # Where to pack the struct, and what a launch then takes.
+        self.place = memoryview(buffer), ctypes.addressof(self._table)
 
 
-_parameters = _Parameters()
+parameters = _Parameters()
 
 
 def pack(layout: struct.Struct, *fields: Any) -> int:
     """Kernel parameters for `Kernel.launch`, good until this thread packs again."""
-    layout.pack_into(_parameters.buffer, 0, *fields)
-    return _parameters.address
+    buffer, job = parameters.place
+    layout.pack_into(buffer, 0, *fields)
+    return job
 
 
 class Kernel:
@@ -58,19 +60,19 @@ class Kernel:
         query = cu.cuOccupancyMaxActiveBlocksPerMultiprocessor
         return int(check(query, self._function, self._threads, self._shared_bytes))
 
-    def launch(self, queue: CudaQueue, blocks: int, parameters: int) -> None:
+    def launch(self, queue: CudaQueue, blocks: int, job: int) -> None:
         check(
             cu.cuLaunchKernel, self._function, blocks, 1, 1, self._threads, 1, 1,
-            self._shared_bytes, queue.stream, parameters, 0,
+            self._shared_bytes, queue.stream, job, 0,
         )  # fmt: skip
 
     def launcher(self, blocks: int, early: bool) -> Callable[[CudaQueue, int], None]:
         """Takes the queue and the parameters.
 
-        An `early` launch hides behind the previous kernel. It needs sm_90: see hardware.cuh.
+        An `early` launch hides behind the previous kernel. See hardware.cuh.
         """
         if not early:
-            return lambda queue, parameters: self.launch(queue, blocks, parameters)
+            return lambda queue, job: self.launch(queue, blocks, job)
 
         @lru_cache(maxsize=16)
         def configuration(stream: int) -> Any:
@@ -84,8 +86,11 @@ class Kernel:
             config.attrs, config.numAttrs = [attribute], 1
             return config
 
-        def launch(queue: CudaQueue, parameters: int) -> None:
-            check(cu.cuLaunchKernelEx, configuration(queue.handle), self._function, parameters, 0)
+        function, launch_kernel = self._function, cu.cuLaunchKernelEx
+
+        def launch(queue: CudaQueue, job: int) -> None:
+            if status := launch_kernel(configuration(queue.handle), function, job, 0)[0]:
+                raise failure(launch_kernel, status)
 
         return launch
 
@@ -96,6 +101,8 @@ class Loader:
     def __init__(self, context: Context) -> None:
         self.context = context
         self.offers_matrix_kernels = context.has_fast_tensor_doubles()
+        # Older drivers have early launches too, but cannot put them in a graph.
+        self.launches_early = context.architecture >= 90 and context.driver_version >= 12030
         self._code: dict[Program, bytes] = {}
         self._modules: dict[Program, Any] = {}
         self._kernels: dict[tuple[Program, str], Kernel] = {}

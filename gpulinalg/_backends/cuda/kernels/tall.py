@@ -33,7 +33,7 @@ class TallKernel:
         name = "partial_sums" if form.kind == "inner" else "apply"
         kernel = loader.kernel(plan.program, name, tuning.threads, plan.shared_bytes)
         kernel.limit_shared_memory(tuning.shared_percent)
-        early = loader.context.architecture >= 90
+        early = loader.launches_early
         self._blocks, self._finish = plan.tiles, None
         if form.kind == "inner":
             multiprocessors = loader.context.attribute("MULTIPROCESSOR_COUNT")

@@ -1,0 +1,89 @@
+"""Recorded jobs as a CUDA graph.
+
+The stream is captured only while jobs that are known to be fit are queued on it, and never while
+a user's code runs. So nothing that a user does can leave a stream in a broken capture.
+"""
+
+from typing import Any
+
+from gpulinalg._backends.cuda.driver import Context, Finalized, check, cu
+from gpulinalg._backends.cuda.handles import ThreadResources
+from gpulinalg._backends.cuda.ordering import Job, Usage
+from gpulinalg._backends.cuda.products import Products
+from gpulinalg._backends.cuda.streams import CudaQueue
+from gpulinalg._backends.protocol import Backend, Graph
+from gpulinalg._backends.recording import Recorded
+from gpulinalg._backends.view import Memory, View
+from gpulinalg._tracing import starting
+
+
+class _Executable(Finalized):
+    def __init__(self, context: Context, graph: Any) -> None:
+        self.handle = check(cu.cuGraphInstantiate, graph, 0)
+        self.context = context
+
+    def release(self) -> None:
+        check(cu.cuGraphExecDestroy, self.handle)  # A run that is queued still finishes.
+
+
+class CudaGraph(Graph):
+    def __init__(
+        self, backend: Backend, jobs: list[Recorded], products: Products, resources: ThreadResources
+    ) -> None:
+        super().__init__(backend, jobs)
+        thread, queue = backend.thread, backend.new_queue()
+        assert isinstance(queue, CudaQueue)
+        self._workspace: Memory | None = None
+        users_queue, thread.queue = thread.queue, queue
+        try:
+            with queue.context:
+                self._set_up_cublas(queue, products, resources)
+                self._executable = self._captured(queue)
+        finally:
+            thread.queue = users_queue
+            if self._workspace:
+                resources.drop_workspace()  # It is the graph's alone from now on.
+        written = {job.written.usage for job in jobs}
+        self._written = frozenset(written | {self._workspace.usage} if self._workspace else written)
+        views = (x for job in jobs for x in job.arguments if isinstance(x, View))
+        self._read = tuple({view.memory.usage for view in views} - written)
+
+    def _set_up_cublas(
+        self, queue: CudaQueue, products: Products, resources: ThreadResources
+    ) -> None:
+        """Handles and workspaces cannot be made on a stream that is being captured."""
+        calls = {(job.arguments[0], job.arguments[-1]) for job in self.jobs if job.job == "gemm"}
+        methods = {method for call, method in calls if not products.small_plan(call, method)}
+        if methods or any(job.job == "trsm" for job in self.jobs):
+            self._workspace = resources.workspace(queue)
+            resources.cublas(queue)
+        if "emulated" in methods:
+            resources.emulating_cublas(queue)
+
+    def _captured(self, queue: CudaQueue) -> _Executable:
+        # A run waits for other streams as a whole, so the jobs must not see the arrays' histories.
+        unused = Memory()
+        unused.backend, unused.usage = self.backend, Usage(queue)
+        # Relaxed, because a kernel may have to be loaded, and a finalizer may run.
+        mode = cu.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
+        graph = None
+        try:
+            with queue.context.capturing():
+                check(cu.cuStreamBeginCapture, queue.stream, mode)
+                try:
+                    for job, arguments, _ in self.jobs:
+                        moved = (x.within(unused) if isinstance(x, View) else x for x in arguments)
+                        getattr(self.backend, job)(*moved)
+                except BaseException:
+                    graph = cu.cuStreamEndCapture(queue.stream)[1]
+                    raise
+                graph = check(cu.cuStreamEndCapture, queue.stream)
+            return _Executable(queue.context, graph)
+        finally:
+            if graph is not None:
+                cu.cuGraphDestroy(graph)
+
+    def launch(self) -> None:
+        with Job.writing_many(self.backend.thread.queue, self._written, self._read) as queue:
+            starting("CUDA graph")
+            check(cu.cuGraphLaunch, self._executable.handle, queue.stream)

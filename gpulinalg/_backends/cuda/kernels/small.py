@@ -1,0 +1,43 @@
+"""The launcher for batched_product.cu and small_product.cu."""
+
+import struct
+
+from gpulinalg import _tracing
+from gpulinalg._backends.cuda.kernels.loader import Loader, parameters
+from gpulinalg._backends.cuda.kernels.small_plan import THREADS, SmallPlan
+from gpulinalg._backends.cuda.ordering import Job, launch_if_unhindered
+from gpulinalg._backends.protocol import Backend, Gemm, Op, Product
+from gpulinalg._backends.view import View
+
+# The parts that no call changes are packed once, and go in as bytes.
+_JOB = struct.Struct("Q24sQ24sQ32sdddd24s")
+
+
+def _steps(stride: int, op: Op, ld: int) -> bytes:
+    return struct.pack("qqq", stride, *((1, ld) if op == "N" else (ld, 1)))
+
+
+def prepare_small(backend: Backend, loader: Loader, plan: SmallPlan, call: Gemm) -> Product:
+    with loader.context:
+        kernel = loader.kernel(plan.program, "multiply", THREADS)
+    launch, thread = kernel.launcher(plan.blocks, loader.launches_early), backend.thread
+    a_steps = _steps(call.stride_a, call.op_a, call.lda)
+    b_steps = _steps(call.stride_b, call.op_b, call.ldb)
+    c_steps_and_count = _steps(call.stride_c, "N", call.ldc) + struct.pack("q", call.batch)
+    sizes = struct.pack("iiiii4x", call.m, call.n, call.k, call.op_a == "C", call.op_b == "C")
+    pack_into = _JOB.pack_into
+
+    def run(alpha: complex, a: View, b: View, beta: complex, c: View) -> None:
+        buffer, job = parameters.place
+        pack_into(
+            buffer, 0, a.ptr, a_steps, b.ptr, b_steps, c.ptr, c_steps_and_count,
+            alpha.real, alpha.imag, beta.real, beta.imag, sizes,
+        )  # fmt: skip
+        if _tracing.active:
+            _tracing.starting(plan.program.file)
+        written, left, right = c.memory.usage, a.memory.usage, b.memory.usage
+        if not launch_if_unhindered(thread.queue, written, left, right, launch, job):
+            with Job(thread.queue, written, left, right) as queue:
+                launch(queue, job)
+
+    return run

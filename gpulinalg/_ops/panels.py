@@ -1,0 +1,117 @@
+"""A product whose result goes to the host, cut into panels so that its three stages overlap.
+
+While one panel is computed, the next is uploaded and the last is downloaded. No sum is cut.
+"""
+
+from collections.abc import Callable
+from contextlib import ExitStack
+from math import prod
+from typing import NamedTuple
+
+from gpulinalg._backends.protocol import Backend, Transfer
+from gpulinalg._backends.view import View
+from gpulinalg._dtypes import DType, HostArray, native
+from gpulinalg._layout import Order, Shape, nearest_order
+from gpulinalg._ops import copies, transfers
+from gpulinalg._ops.operands import Operand, region
+from gpulinalg._overlap import may_overlap
+
+# Of the result. Smaller or more panels make the product and the copies less efficient.
+LEAST_PANEL_BYTES = 16 << 20
+_MOST_PANELS = 8
+_TILE = 128  # cuBLAS is fastest on whole tiles.
+_ROWS, _COLUMNS = -2, -1
+
+
+class Cut(NamedTuple):
+    axis: int  # counted from the end
+    spans: tuple[slice, ...]
+
+
+def plan_cut(shape: Shape, itemsize: int, order: Order) -> Cut | None:
+    """For a result of two axes or more. The outermost batch axis is cut, or the longer side."""
+    count = min(prod(shape) * itemsize // LEAST_PANEL_BYTES, _MOST_PANELS)
+    if count < 2:
+        return None
+    m, n = shape[-2:]
+    side = _ROWS if m > n or (m == n and order == "C") else _COLUMNS
+    axis = next((axis for axis in range(-len(shape), _ROWS) if shape[axis] > 1), side)
+    step = -(-shape[axis] // count)
+    if step > _TILE:
+        step += -step % _TILE
+    starts = range(0, shape[axis], step)
+    return Cut(axis, tuple(slice(at, min(at + step, shape[axis])) for at in starts))
+
+
+def can_overlap_stages(out: HostArray, a: Operand, b: Operand) -> bool:
+    """Not if an early panel's result would overwrite what a later one reads."""
+    return not any(may_overlap(region(out), region(operand)) for operand in (a, b))
+
+
+def _host_panel(whole: HostArray, axis: int, span: slice) -> HostArray:
+    return whole.swapaxes(0, axis)[span].swapaxes(0, axis)
+
+
+def _device_panel(whole: View, axis: int, span: slice) -> View:
+    shape = list(whole.shape)
+    shape[axis] = span.stop - span.start
+    return whole.window(tuple(shape), whole.strides, span.start * whole.strides[axis])
+
+
+def _room_for(backend: Backend, panel: HostArray, dtype: DType) -> View:
+    return copies.empty(backend, panel.shape, dtype, nearest_order(panel.shape, panel.strides))
+
+
+class _Panel(NamedTuple):
+    view: View
+    source: HostArray | None = None  # what must still be uploaded to it
+
+
+def _panels_of(
+    backend: Backend, operand: Operand, dtype: DType, cut: Cut, summed: int
+) -> list[_Panel]:
+    axis = cut.axis
+    is_cut = axis != summed and len(operand.shape) >= -axis and operand.shape[axis] > 1
+    if is_cut and not isinstance(operand, View) and all(operand.strides):
+        sources = [_host_panel(operand, axis, span) for span in cut.spans]
+        return [_Panel(_room_for(backend, source, dtype), source) for source in sources]
+    whole = transfers.place(backend, operand, dtype)
+    return [_Panel(_device_panel(whole, axis, span) if is_cut else whole) for span in cut.spans]
+
+
+def multiply(
+    backend: Backend,
+    a: Operand,
+    b: Operand,
+    out: HostArray,
+    cut: Cut,
+    reads_out: bool,
+    product: Callable[[View, View, View], object],
+) -> None:
+    """`product(a, b, c)` queues one panel's work."""
+    dtype = native(out.dtype)
+    targets = [_host_panel(out, cut.axis, span) for span in cut.spans]
+    # All memory is taken first, so that running out of it leaves `out` as it was.
+    lefts = _panels_of(backend, a, dtype, cut, summed=_COLUMNS)
+    rights = _panels_of(backend, b, dtype, cut, summed=_ROWS)
+    results = [_Panel(_room_for(backend, x, dtype), x if reads_out else None) for x in targets]
+    stages = list(zip(lefts, rights, results, strict=True))
+
+    with ExitStack() as unfinished:
+
+        def watched(transfer: Transfer) -> Transfer:
+            unfinished.callback(transfer.abandon)
+            return transfer
+
+        uploads = [
+            [watched(transfers.start_upload(view, x)) for view, x in stage if x is not None]
+            for stage in stages
+        ]
+        downloads = []
+        for (left, right, result), needed, target in zip(stages, uploads, targets, strict=True):
+            for upload in needed:
+                upload.finish()
+            product(left.view, right.view, result.view)
+            downloads.append(watched(transfers.start_download(target, result.view)))
+        for download in downloads:
+            download.finish()
