@@ -101,8 +101,8 @@ def test_element_wise_jobs(rng, dtype):
 
 
 def test_staged_transfers_and_a_graph(rng):
-    values = random(rng, (1500, 701), float, True)
-    whole, out = gl.zeros((1500, 703)), gl.empty((9, 9))
+    values = random(rng, (1600, 701), float, True)
+    whole, out = gl.zeros((1600, 703)), gl.empty((9, 9))
     whole[:, 1:-1] = values
     run = gl.capture(lambda: gl.gemm(whole[:9, 1:10], whole[:9, 1:10] @ whole[:9, 1:10], out=out))
     assert np.array_equal(run().get(), np.linalg.matrix_power(values[:9, :9], 3))

@@ -101,7 +101,8 @@ def test_the_documented_bound_holds_and_auto_is_not_disturbed(rng, method, dtype
     assert method in profile.calls[0].routine
     scale = k * np.outer(abs(a).max(1), abs(b).max(0))
     assert np.all(abs(result - a.astype(complex) @ b) <= 8 * np.finfo(dtype).eps * scale)
-    assert not np.array_equal(result, before)
+    # For complex64, cuBLAS may answer a call for 3M with its plain kernel.
+    assert dtype == "complex64" or not np.array_equal(result, before)
     assert np.array_equal((x @ y).get(), before)
     assert_product(before, a, b)
 

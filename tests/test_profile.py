@@ -10,7 +10,7 @@ from gpulinalg import _tracing
 def test_a_call_as_it_reached_the_vendor(device):
     a, b, out = (gl.ones(shape, order="F") for shape in [(4, 8), (4, 6), (10, 6)])
     with gl.profile() as profile:
-        gl.gemm(a.T, b, alpha=2, out=out[:8])
+        gl.gemm(a.T, b, alpha=2, out=out[:8], method="vendor")
     (call,) = profile.calls
     assert (call.name, call.routine) == ("gemm", "dgemm" if device == "cpu" else "cublasDgemm_64")
     assert call.arguments == {

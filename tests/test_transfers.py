@@ -4,6 +4,7 @@ import threading
 import time
 import weakref
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from math import prod
 from unittest import mock
 
@@ -15,6 +16,7 @@ from judging import assert_conforms
 from processes import run_script
 
 import gpulinalg as gl
+from gpulinalg._backends.cuda import crew
 from gpulinalg._backends.cuda.crew import Chore, Crew
 from gpulinalg._layout import pieces, runs
 from gpulinalg._ops import panels
@@ -131,9 +133,21 @@ def test_staged_transfers_wait_for_earlier_work(stall):
 
 
 @pytest.mark.gpu
+def test_pinned_memory_is_bounded_and_can_be_given_back(staging, monkeypatch):
+    lanes, values = staging.lanes, np.arange(20_000_000.0)
+    for most in (0, 2 * lanes.LANE_BYTES):
+        monkeypatch.setattr(lanes, "MOST_PINNED_BYTES", most)
+        gl.free_unused_memory()
+        assert lanes.pinned_bytes() == 0
+        assert np.array_equal(gl.asarray(values).get(), values)
+        assert lanes.pinned_bytes() == most
+    gl.free_unused_memory()
+
+
+@pytest.mark.gpu
 def test_pinned_arrays_go_directly_and_may_be_changed_at_once(staging, stall, monkeypatch):
     pinned = pytest.importorskip("cupyx").empty_pinned(3_000_000)
-    monkeypatch.delattr(staging, "Chore")
+    monkeypatch.delattr(staging, "_Staged")
     pinned[...] = 1
     stall()
     x = gl.asarray(pinned)
@@ -141,36 +155,46 @@ def test_pinned_arrays_go_directly_and_may_be_changed_at_once(staging, stall, mo
     assert np.all(x.get(out=pinned) == 1)
 
 
-def test_a_chore_is_done_once_with_or_without_helpers():
-    for crew in (None, Crew("a test")):
-        done = []
-        chore = Chore(done.extend, range(1000))
-        if crew:
-            crew.start(chore)
-        chore.finish()
-        assert sorted(done) == list(range(1000))
+@pytest.mark.parametrize("helped", [False, True])
+def test_each_piece_of_a_chore_is_done_once(helped):
+    done = []
+    chore = Chore([partial(done.append, piece) for piece in range(1000)], int)
+    if helped:
+        Crew().start(chore)
+    chore.finish()
+    assert sorted(done) == list(range(1000))
+
+
+def test_helpers_wait_at_a_chores_gate(monkeypatch):
+    monkeypatch.setattr(crew, "thread_count", lambda: 3)
+    helpers, gate, gated, free = Crew(), threading.Event(), threading.Event(), threading.Event()
+    helpers.start(Chore([gated.set], int), after=gate.wait)
+    helpers.start(Chore([free.set], int))
+    assert free.wait(60)
+    assert not gated.is_set()
+    gate.set()
+    assert gated.wait(60)
 
 
 @pytest.mark.parametrize("error", [ValueError, KeyboardInterrupt])
-def test_a_failed_chore_ends_only_when_its_helpers_have_stopped(error):
+@pytest.mark.parametrize("helper_fails", [False, True])
+def test_a_failed_chore_ends_only_when_its_helpers_have_stopped(error, helper_fails):
     started, done = threading.Event(), []
 
-    def work(taken):
-        for piece in taken:
-            if piece:
-                started.wait()
-                raise error
-            started.set()
-            time.sleep(0.05)
-            done.append(piece)
+    def slow():
+        started.set()
+        time.sleep(0.05)
+        done.append("slow")
 
-    chore = Chore(work, range(9))
-    helper = threading.Thread(target=chore.join_in)
+    chore = Chore([slow, mock.Mock(side_effect=error), partial(done.append, "late")], int)
+    helper = threading.Thread(target=chore.help, args=[None])
     helper.start()
     started.wait()
+    if helper_fails:
+        chore.help(None)
     with pytest.raises(error):
         chore.finish()
-    assert done == [0]
+    assert done == ["slow"]
     helper.join()
 
 

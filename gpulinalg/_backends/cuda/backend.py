@@ -99,7 +99,7 @@ class CudaBackend(Backend):
     def free_cache(self) -> None:
         with self.context:
             self.pool.trim()
-        lanes.free_idle()
+        lanes.idle.clear()
 
     def new_queue(self) -> CudaQueue:
         with self.context:
@@ -152,7 +152,7 @@ class CudaBackend(Backend):
         if watchers():
             return super().start_download(target, source)
         with Job(self.thread.queue, None, source.memory.usage) as queue:
-            return transfers.start(queue, source, target, to_device=False)
+            return transfers.start(queue, source, target, to_device=False, eager=True)
 
     def new_graph(self, jobs: list[Recorded]) -> Graph:
         return CudaGraph(self, jobs, self._products, self._resources)

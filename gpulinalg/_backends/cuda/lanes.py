@@ -1,9 +1,8 @@
 """Pinned buffers, which a GPU reads and writes at the speed of the bus. All GPUs share them."""
 
 import threading
+import weakref
 from collections import deque
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -12,8 +11,8 @@ from gpulinalg._backends.cuda.driver import Context, Finalized, check, cu
 from gpulinalg._backends.cuda.streams import OwnStream
 from gpulinalg._dtypes import HostArray
 
-LANE_BYTES = 4 << 20
-MOST_LANES = 64
+LANE_BYTES = 8 << 20
+MOST_PINNED_BYTES = 512 << 20
 
 
 class _Pinned(Finalized):
@@ -27,15 +26,30 @@ class _Pinned(Finalized):
         check(cu.cuMemFreeHost, self._address)
 
 
+_pinned: weakref.WeakSet[_Pinned] = weakref.WeakSet()
+_pinning = threading.Lock()
+
+
+def pinned_bytes() -> int:
+    return len(_pinned) * LANE_BYTES
+
+
+def _new_buffer(context: Context) -> HostArray:
+    """If no more can be pinned, ordinary memory is slower but just as right."""
+    with _pinning:
+        if pinned_bytes() + LANE_BYTES <= MOST_PINNED_BYTES:
+            status, address = cu.cuMemHostAlloc(LANE_BYTES, cu.CU_MEMHOSTALLOC_PORTABLE)
+            if not status:
+                _pinned.add(memory := _Pinned(context, int(address)))
+                return np.asarray(memory)
+    return np.empty(LANE_BYTES, np.uint8)
+
+
 class Lane:
     """A buffer and its streams, for one thread at a time."""
 
     def __init__(self, context: Context) -> None:
-        status, address = cu.cuMemHostAlloc(LANE_BYTES, cu.CU_MEMHOSTALLOC_PORTABLE)
-        # If the system will pin no more, ordinary memory is slower but just as right.
-        self.buffer: HostArray = (
-            np.empty(LANE_BYTES, np.uint8) if status else np.asarray(_Pinned(context, int(address)))
-        )
+        self.buffer = _new_buffer(context)
         self.address: int = self.buffer.ctypes.data
         self._streams: dict[Context, OwnStream] = {}
 
@@ -45,22 +59,12 @@ class Lane:
         return self._streams[context].stream
 
 
-_idle: deque[Lane] = deque()
-_permits = threading.Semaphore(MOST_LANES)
+idle: deque[Lane] = deque()
 
 
-@contextmanager
-def borrow(context: Context) -> Iterator[Lane]:
-    with _permits:
-        try:
-            lane = _idle.pop()
-        except IndexError:
-            lane = Lane(context)
-        try:
-            yield lane
-        finally:
-            _idle.append(lane)
-
-
-def free_idle() -> None:
-    _idle.clear()
+def take(context: Context) -> Lane:
+    """Put it back in `idle` afterwards."""
+    try:
+        return idle.pop()
+    except IndexError:
+        return Lane(context)

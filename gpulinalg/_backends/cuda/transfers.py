@@ -4,8 +4,8 @@ The driver moves pageable memory on one thread, at a fraction of the bus's speed
 is cut into pieces, which several threads gather, convert and pass through pinned buffers.
 """
 
-from collections.abc import Iterator
 from functools import partial
+from types import MethodType
 from typing import Any
 
 import numpy as np
@@ -16,15 +16,15 @@ from gpulinalg._backends.cuda.driver import Context, check, cu
 from gpulinalg._backends.cuda.streams import CudaQueue, Event
 from gpulinalg._backends.protocol import Transfer
 from gpulinalg._backends.view import View
-from gpulinalg._dtypes import HostArray
-from gpulinalg._layout import Piece, Runs, pieces, runs
+from gpulinalg._dtypes import DType, HostArray
+from gpulinalg._layout import Runs, pieces, runs
 
 # Under this, waking the threads costs more than they save.
-LEAST_STAGED_BYTES = 4 << 20
-_LEAST_PIECE_BYTES = 1 << 20
+LEAST_STAGED_BYTES = 8 << 20
+# The driver takes about 50 us for each piece, one after another, whichever thread sends it.
+_LEAST_PIECE_BYTES = 4 << 20
 
-# Apart, so that downloads which wait for their product never hold up an upload.
-_CREWS = {True: Crew("gpulinalg upload"), False: Crew("gpulinalg download")}
+_crew = Crew()
 
 
 def copy_and_wait(stream: Any, device: int, host: int, layout: Runs, to_device: bool) -> None:
@@ -63,31 +63,56 @@ def _runs_of(view: View, shape: tuple[int, ...]) -> Runs:
     return found
 
 
-def _through(
-    buffer: HostArray, address: int, stream: Any, device: int, layout: Runs, host: HostArray,
-    to_device: bool,
-) -> None:  # fmt: skip
-    if to_device:
-        with np.errstate(all="ignore"):
-            np.copyto(buffer, host, casting="unsafe")
-    copy_and_wait(stream, device, address, layout, to_device)
-    if not to_device:
-        np.copyto(host, buffer)
+def _move_piece(
+    context: Context, device: int, layout: Runs, dtype: DType, host: HostArray, to_device: bool
+) -> None:
+    lane = lanes.take(context)
+    try:
+        staged = np.ndarray(host.shape, dtype, lane.buffer)
+        if to_device:
+            staged[...] = host
+        copy_and_wait(lane.stream(context), device, lane.address, layout, to_device)
+        if not to_device:
+            host[...] = staged
+    finally:
+        lanes.idle.append(lane)
 
 
-def _move_pieces(
-    context: Context, ready: Event, view: View, host: HostArray, to_device: bool,
-    taken: Iterator[Piece],
-) -> None:  # fmt: skip
-    with context:
-        ready.synchronize()
-        with lanes.borrow(context) as lane:
-            stream = lane.stream(context)
-            for piece in taken:
-                part = host[piece.key]
-                buffer = np.ndarray(part.shape, view.dtype, lane.buffer)
-                device, layout = view.ptr + piece.offset, _runs_of(view, part.shape)
-                _through(buffer, lane.address, stream, device, layout, part, to_device)
+def _settle_helper(context: Context) -> None:
+    check(cu.cuCtxSetCurrent, context.handle)
+    np.seterr(all="ignore")
+
+
+class _Staged(Chore):
+    def __init__(self, context: Context, view: View, host: HostArray, to_device: bool) -> None:
+        dtype = view.dtype
+        share = max(host.size * dtype.itemsize // (2 * thread_count()), _LEAST_PIECE_BYTES)
+        moves = []
+        for key, offset in pieces(
+            view.shape, view.strides, min(share, lanes.LANE_BYTES) // dtype.itemsize
+        ):
+            part = host[key]
+            layout = _runs_of(view, part.shape)
+            moves.append(
+                partial(_move_piece, context, view.ptr + offset, layout, dtype, part, to_device)
+            )
+        super().__init__(moves, MethodType(_settle_helper, context))
+        self._context = context
+        self.ready: Event | None = None
+
+    def await_device(self) -> None:
+        if self.ready:
+            with self._context:
+                self.ready.synchronize()
+
+    def finish(self) -> None:
+        try:
+            self.await_device()
+            with self._context, np.errstate(all="ignore"):
+                super().finish()
+        except BaseException:
+            self.abandon()
+            raise
 
 
 def _is_pinned(host: HostArray) -> bool:
@@ -98,27 +123,33 @@ def _is_pinned(host: HostArray) -> bool:
     return kinds == {int(cu.CUmemorytype.CU_MEMORYTYPE_HOST)}
 
 
-def start(queue: CudaQueue, view: View, host: HostArray, to_device: bool) -> Transfer:
-    """It runs after all that is now on the queue, and the queue does not wait for it."""
-    itemsize, nbytes = view.dtype.itemsize, host.size * view.dtype.itemsize
+def start(
+    queue: CudaQueue, view: View, host: HostArray, to_device: bool, eager: bool = False
+) -> Transfer:
+    """It runs after all that is now on the queue, and the queue does not wait for it.
+
+    Only an `eager` call returns before the queue's work is done.
+    """
+    nbytes, layout = host.size * view.dtype.itemsize, _runs_of(view, view.shape)
     as_it_is = host.flags.c_contiguous and host.dtype == view.dtype
-    layout = _runs_of(view, view.shape)
     if as_it_is and (nbytes < LEAST_STAGED_BYTES or _is_pinned(host)):
         copy_and_wait(queue.stream, view.ptr, host.ctypes.data, layout, to_device)
         return Transfer()
     if nbytes < LEAST_STAGED_BYTES:
-        packed = np.empty(host.shape, view.dtype)
-        _through(packed, packed.ctypes.data, queue.stream, view.ptr, layout, host, to_device)
+        with np.errstate(all="ignore"):
+            packed = host.astype(view.dtype, "C") if to_device else np.empty(host.shape, view.dtype)
+        copy_and_wait(queue.stream, view.ptr, packed.ctypes.data, layout, to_device)
+        if not to_device:
+            host[...] = packed
         return Transfer()
-    ready = Event(queue.context, sleeps=True).record(queue.stream)
-    piece_bytes = min(max(nbytes // thread_count(), _LEAST_PIECE_BYTES), lanes.LANE_BYTES)
-    chore = Chore(
-        partial(_move_pieces, queue.context, ready, view, host, to_device),
-        pieces(view.shape, view.strides, piece_bytes // itemsize),
-    )
+    staged = _Staged(queue.context, view, host, to_device)
+    if eager:
+        staged.ready = Event(queue.context, sleeps=True).record(queue.stream)
+    else:
+        check(cu.cuStreamSynchronize, queue.stream)
     try:
-        _CREWS[to_device].start(chore)
+        _crew.start(staged, staged.await_device if eager else None)
     except BaseException:
-        chore.abandon()
+        staged.abandon()
         raise
-    return chore
+    return staged

@@ -5,7 +5,8 @@
 
 #include "product.cuh"
 
-extern "C" __global__ void __launch_bounds__(THREADS) multiply(const Job job) {
+// Without the second bound, the compiler saves registers by making each load wait for a product.
+extern "C" __global__ void __launch_bounds__(THREADS, 4) multiply(const Job job) {
     let_next_kernel_start();
     const unsigned down = (job.m + 7) / 8, across = (job.n + 7) / 8;
     const unsigned tile = blockIdx.x * (THREADS / 32) + threadIdx.x / 32;
@@ -13,6 +14,9 @@ extern "C" __global__ void __launch_bounds__(THREADS) multiply(const Job job) {
     if (matrix >= job.count) return;
     const int top = tile % down * 8, left = tile / down % across * 8;
     const int g = threadIdx.x % 32 / 4, t = threadIdx.x % 4;
+    // A lane past the edge repeats the last row or column, whose sums are then not stored.
+    const Element* row = &job.a.at(matrix, min(top + g, job.m - 1), t);
+    const Element* column = &job.b.at(matrix, t, min(left + g, job.n - 1));
     await_previous_kernel();
 
     TileSums sums;
@@ -20,8 +24,10 @@ extern "C" __global__ void __launch_bounds__(THREADS) multiply(const Job job) {
         Element a[TERMS / 4], b[TERMS / 4];
 #pragma unroll
         for (int step = 0; step < TERMS / 4; ++step) {
-            a[step] = job.a_at(matrix, top + g, first + 4 * step + t);
-            b[step] = job.b_at(matrix, first + 4 * step + t, left + g);
+            a[step] = b[step] = Element::of(0);
+            if (first + 4 * step + t < job.k) a[step] = *row, b[step] = *column;
+            row += 4 * job.a.across;
+            column += 4 * job.b.down;
         }
 #pragma unroll
         for (int step = 0; step < TERMS / 4; ++step) sums.add_four_terms(job, a[step], b[step]);
