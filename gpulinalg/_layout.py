@@ -139,6 +139,7 @@ def runs(shape: Shape, strides: Strides, itemsize: int) -> Runs | None:
 
 class Piece(NamedTuple):
     key: tuple[int | slice, ...]
+    shape: Shape
     offset: int  # in bytes
 
 
@@ -149,4 +150,5 @@ def pieces(shape: Shape, strides: Strides, most: int) -> Iterator[Piece]:
     step = -(-shape[axis] // count)
     for *outer, start in itertools.product(*map(range, shape[:axis]), range(0, shape[axis], step)):
         offset = sum(at * stride for at, stride in zip((*outer, start), strides, strict=False))
-        yield Piece((*outer, slice(start, start + step)), offset)
+        box = (min(step, shape[axis] - start), *shape[axis + 1 :])
+        yield Piece((*outer, slice(start, start + step)), box, offset)

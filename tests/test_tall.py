@@ -95,7 +95,7 @@ def test_auto_takes_our_kernel_and_vendor_does_not(monkeypatch):
     if not x._view.backend.can_solve:
         pytest.skip("this GPU has slow FP64, and takes the vendor's path")
     kinds = []
-    monkeypatch.setattr(TallKernel, "run", lambda self, *_: kinds.append(self._plan.form.kind))
+    monkeypatch.setattr(TallKernel, "launch", lambda self, *_: kinds.append(self._plan.form.kind))
     for method in ("auto", "vendor"):
         gl.gemm(x.T, x[:, :7], method=method)
         gl.gemm(x, gl.eye(8), method=method)

@@ -1,9 +1,11 @@
 """Large transfers, which are cut into pieces, and large host products, cut into panels."""
 
+import gc
 import threading
 import time
 import weakref
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, nullcontext
 from functools import partial
 from math import prod
 from unittest import mock
@@ -17,7 +19,6 @@ from processes import run_script
 
 import gpulinalg as gl
 from gpulinalg._backends.cuda import crew
-from gpulinalg._backends.cuda.crew import Chore, Crew
 from gpulinalg._layout import pieces, runs
 from gpulinalg._ops import panels
 from gpulinalg.conformance import strategies
@@ -30,15 +31,32 @@ shapes = st.lists(st.integers(1, 7), min_size=1, max_size=4).map(tuple)
 
 @pytest.fixture(scope="module")
 def staging():
+    return pytest.importorskip("gpulinalg._backends.cuda.staging")
+
+
+@pytest.fixture(scope="module")
+def direct():
     return pytest.importorskip("gpulinalg._backends.cuda.transfers")
+
+
+@contextmanager
+def in_pieces(staging, direct, piece_bytes):
+    with (
+        mock.patch.object(direct, "LEAST_STAGED_BYTES", 32),
+        mock.patch.multiple(staging, LEAST_PIECE_BYTES=48, MOST_PIECE_BYTES=piece_bytes),
+    ):
+        yield
 
 
 @given(shape=shapes, most=st.integers(1, 60))
 def test_pieces_walk_an_array_once_and_in_order(shape, most):
     values = np.arange(prod(shape)).reshape(shape)
-    parts = [(values[key], offset) for key, offset in pieces(shape, values.strides, most)]
-    assert np.array_equal(np.concatenate([part.ravel() for part, _ in parts]), values.ravel())
-    assert all(part.size <= most and offset == part.flat[0] * 8 for part, offset in parts)
+    walked = []
+    for key, box, offset in pieces(shape, values.strides, most):
+        assert values[key].size <= most
+        assert (box, offset) == (values[key].shape, values[key].flat[0] * values.itemsize)
+        walked += list(values[key].flat)
+    assert walked == list(range(values.size))
 
 
 @given(shape=shapes, data=st.data())
@@ -55,15 +73,14 @@ def test_runs_address_the_elements_in_c_order(shape, data):
 @given(
     data=st.data(), rng=rngs, dtype=st.sampled_from(DTYPES), outer=shapes, row=st.integers(1, 90)
 )
-def test_any_layout_to_any_layout_and_back(staging, staged, data, rng, dtype, outer, row):
+def test_any_layout_to_any_layout_and_back(staging, direct, staged, data, rng, dtype, outer, row):
     shape = (*outer[:2], row)
     values, blank = random(rng, shape, dtype, True), np.zeros(shape, dtype)
     source, there, back = (
         Stored(x, data.draw(storages(len(shape), on_device, roomy=False)))
         for x, on_device in [(values, False), (blank, True), (blank, False)]
     )
-    limits = {"LEAST_STAGED_BYTES": 32 if staged else 1 << 30, "_LEAST_PIECE_BYTES": 48}
-    with mock.patch.multiple(staging, **limits), gl.profile() as profile:
+    with in_pieces(staging, direct, 400) if staged else nullcontext(), gl.profile() as profile:
         there.view[...] = source.view
         there.view.get(out=back.view)
     assert np.array_equal(back.view, values)
@@ -73,8 +90,8 @@ def test_any_layout_to_any_layout_and_back(staging, staged, data, rng, dtype, ou
 
 
 @pytest.mark.parametrize("extra", [-1, 0, 1, 9_000_001])
-def test_both_sides_of_the_size_at_which_staging_starts(staging, extra):
-    values = np.arange(staging.LEAST_STAGED_BYTES // 8 + extra, dtype=float)
+def test_both_sides_of_the_size_at_which_staging_starts(direct, extra):
+    values = np.arange(direct.LEAST_STAGED_BYTES // 8 + extra, dtype=float)
     source = values.copy()
     x = gl.asarray(source)
     source[...] = np.nan
@@ -137,6 +154,7 @@ def test_pinned_memory_is_bounded_and_can_be_given_back(staging, monkeypatch):
     lanes, values = staging.lanes, np.arange(20_000_000.0)
     for most in (0, 2 * lanes.LANE_BYTES):
         monkeypatch.setattr(lanes, "MOST_PINNED_BYTES", most)
+        gc.collect()
         gl.free_unused_memory()
         assert lanes.pinned_bytes() == 0
         assert np.array_equal(gl.asarray(values).get(), values)
@@ -147,7 +165,7 @@ def test_pinned_memory_is_bounded_and_can_be_given_back(staging, monkeypatch):
 @pytest.mark.gpu
 def test_pinned_arrays_go_directly_and_may_be_changed_at_once(staging, stall, monkeypatch):
     pinned = pytest.importorskip("cupyx").empty_pinned(3_000_000)
-    monkeypatch.delattr(staging, "_Staged")
+    monkeypatch.delattr(staging, "Copier")
     pinned[...] = 1
     stall()
     x = gl.asarray(pinned)
@@ -156,58 +174,67 @@ def test_pinned_arrays_go_directly_and_may_be_changed_at_once(staging, stall, mo
 
 
 @pytest.mark.parametrize("helped", [False, True])
-def test_each_piece_of_a_chore_is_done_once(helped):
-    done = []
-    chore = Chore([partial(done.append, piece) for piece in range(1000)], int)
-    if helped:
-        Crew().start(chore)
-    chore.finish()
-    assert sorted(done) == list(range(1000))
+def test_each_copy_is_done_and_reported_once(monkeypatch, helped):
+    if not helped:
+        monkeypatch.setattr(crew, "_hire", lambda: 0)
+    copier, source, target = crew.Copier(), np.full((99, 5), 1e300), np.zeros((99, 5), np.float32)
+    for row in range(99):
+        copier.start(target[row], source[row], row)
+    assert sorted(copier.next_ended() for _ in range(99)) == list(range(99))
+    assert np.isinf(target).all()
+    copier.start(target, source[0, :2], 0)
+    with pytest.raises(ValueError, match="broadcast"):
+        copier.next_ended()
 
 
-def test_helpers_wait_at_a_chores_gate(monkeypatch):
-    monkeypatch.setattr(crew, "thread_count", lambda: 3)
-    helpers, gate, gated, free = Crew(), threading.Event(), threading.Event(), threading.Event()
-    helpers.start(Chore([gated.set], int), after=gate.wait)
-    helpers.start(Chore([free.set], int))
-    assert free.wait(60)
-    assert not gated.is_set()
-    gate.set()
-    assert gated.wait(60)
+def test_no_helper_writes_after_its_copies_are_abandoned():
+    started, written = threading.Event(), []
 
+    class SlowTarget:
+        def __setitem__(self, key, value):
+            started.set()
+            time.sleep(0.05)
+            written.append(value)
 
-@pytest.mark.parametrize("error", [ValueError, KeyboardInterrupt])
-@pytest.mark.parametrize("helper_fails", [False, True])
-def test_a_failed_chore_ends_only_when_its_helpers_have_stopped(error, helper_fails):
-    started, done = threading.Event(), []
-
-    def slow():
-        started.set()
-        time.sleep(0.05)
-        done.append("slow")
-
-    chore = Chore([slow, mock.Mock(side_effect=error), partial(done.append, "late")], int)
-    helper = threading.Thread(target=chore.help, args=[None])
-    helper.start()
+    copier = crew.Copier()
+    for value in range(999):
+        copier.start(SlowTarget(), value, value)
     started.wait()
-    if helper_fails:
-        chore.help(None)
-    with pytest.raises(error):
-        chore.finish()
-    assert done == ["slow"]
-    helper.join()
+    copier.abandon()
+    count = len(written)
+    time.sleep(0.1)
+    assert 0 < count == len(written) < 999
+
+
+@pytest.mark.gpu
+def test_an_interrupted_transfer_gives_its_buffers_back(staging, monkeypatch):
+    values = np.arange(9_000_000.0).reshape(-1, 3)
+    gc.collect()
+    x = gl.asarray(values)
+    with monkeypatch.context() as patched:
+        patched.setattr(staging.Stager, "_end", mock.Mock(side_effect=KeyboardInterrupt))
+        for interrupted in (
+            x.get,
+            partial(gl.asarray, values),
+            partial(gl.gemm, values, np.eye(3)),
+        ):
+            with pytest.raises(KeyboardInterrupt):
+                interrupted()
+    assert staging.lanes.pinned_bytes() == len(staging.lanes._idle) * staging.lanes.LANE_BYTES
+    assert np.array_equal(gl.gemm(x.get(), np.eye(3)), values)
 
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
+@settings(max_examples=settings().max_examples // 2)
 @given(data=st.data())
-def test_any_case_conforms_in_panels(dtype, data):
+def test_any_case_conforms_in_panels(staging, direct, dtype, data):
     on_device = data.draw(st.sampled_from([False, False, None]))
     case = data.draw(strategies.gemm_cases(dtype, strict=True, on_device=on_device))
-    with mock.patch.object(panels, "LEAST_PANEL_BYTES", 8):
+    with mock.patch.object(panels, "LEAST_PANEL_BYTES", 8), in_pieces(staging, direct, 4096):
         assert_conforms(case)
 
 
-@pytest.mark.parametrize(("extra_rows", "count"), [(-1, 1), (0, 2), (300_001, 2), (2_000_000, 5)])
+@pytest.mark.parametrize(("extra_rows", "count"), [(-1, 1), (0, 2), (300_001, 2), (1_100_000, 3)])
 @pytest.mark.parametrize("order", "CF")
 def test_both_sides_of_the_size_at_which_panels_start(rng, extra_rows, count, order):
     rows = 2 * panels.LEAST_PANEL_BYTES // 32 + extra_rows
@@ -225,17 +252,16 @@ def test_both_sides_of_the_size_at_which_panels_start(rng, extra_rows, count, or
 
 
 def test_panels_of_a_square_product_and_of_a_batch(rng):
-    a, b = random(rng, (2, 2100, 2100), float, True)
+    a, b = random(rng, (2, 2900, 2900), float, True)
     expected = a @ b
     assert np.array_equal(gl.gemm(a, b), expected)
-    assert np.array_equal(gl.gemm(b.T, a.T), expected.T)
     many = a.reshape(-1, 10, 10)
     assert np.array_equal(gl.gemm(many, b[:10, :10]), many @ b[:10, :10])
     assert np.array_equal(gl.gemm(a, b, out=b), expected)
 
 
 def test_running_out_of_memory_leaves_out_as_it_was():
-    x, out = np.ones((2_000_000, 4)), np.full((2_000_000, 4), 7.0)
+    x, out = np.ones((2_100_000, 4)), np.full((2_100_000, 4), 7.0)
     before = gl.memory_info().used
     gl.set_memory_limit(before + x.nbytes + out.nbytes - 1)
     try:

@@ -3,7 +3,7 @@
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, Self, TypeAlias
 
 from gpulinalg import _tracing
 from gpulinalg._backends import recording
@@ -71,14 +71,33 @@ class Solve(NamedTuple):
     x_steps: Steps
 
 
-class Transfer:
-    """A copy to or from the host that may be under way. This base is one that is over."""
+def nothing_to_wait_for() -> None:
+    pass
 
-    def finish(self) -> None:
-        """Wait for it, and raise its error if it had one."""
 
-    def abandon(self) -> None:
-        """Stop it where it is, unless it is over."""
+class Courier:
+    """Transfers that may overlap each other and the device's work. This base does each at once.
+
+    Each returns a function that waits for it, and until then nothing else may touch its arrays.
+    Leaving the courier's `with` block stops those that are unfinished.
+    """
+
+    def __init__(self, backend: "Backend") -> None:
+        self._backend = backend
+
+    def upload(self, target: View, source: HostArray) -> Callable[[], None]:
+        self._backend.upload(target, source)
+        return nothing_to_wait_for
+
+    def download(self, target: HostArray, source: View) -> Callable[[], None]:
+        self._backend.download(target, source)
+        return nothing_to_wait_for
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        pass
 
 
 class Graph:
@@ -218,14 +237,8 @@ class Backend(ABC):
     def download(self, target: HostArray, source: View) -> None:
         """On the terms of `upload`."""
 
-    def start_upload(self, target: View, source: HostArray) -> Transfer:
-        """`upload`, for arrays that nothing else touches until the transfer has finished."""
-        self.upload(target, source)
-        return Transfer()
-
-    def start_download(self, target: HostArray, source: View) -> Transfer:
-        self.download(target, source)
-        return Transfer()
+    def new_courier(self) -> Courier:
+        return Courier(self)
 
     def new_graph(self, jobs: list[recording.Recorded]) -> Graph:
         return Graph(self, jobs)

@@ -4,11 +4,10 @@ While one panel is computed, the next is uploaded and the last is downloaded. No
 """
 
 from collections.abc import Callable
-from contextlib import ExitStack
 from math import prod
 from typing import NamedTuple
 
-from gpulinalg._backends.protocol import Backend, Transfer
+from gpulinalg._backends.protocol import Backend
 from gpulinalg._backends.view import View
 from gpulinalg._dtypes import DType, HostArray, native
 from gpulinalg._layout import Order, Shape, nearest_order
@@ -17,7 +16,7 @@ from gpulinalg._ops.operands import Operand, region
 from gpulinalg._overlap import may_overlap
 
 # Of the result. Smaller or more panels make the product and the copies less efficient.
-LEAST_PANEL_BYTES = 16 << 20
+LEAST_PANEL_BYTES = 32 << 20
 _MOST_PANELS = 8
 _TILE = 128  # cuBLAS is fastest on whole tiles.
 _ROWS, _COLUMNS = -2, -1
@@ -72,11 +71,15 @@ def _panels_of(
 ) -> list[_Panel]:
     axis = cut.axis
     is_cut = axis != summed and len(operand.shape) >= -axis and operand.shape[axis] > 1
-    if is_cut and not isinstance(operand, View) and all(operand.strides):
+    if isinstance(operand, View) or not all(operand.strides):
+        whole, source = transfers.place(backend, operand, dtype), None
+    elif is_cut:
         sources = [_host_panel(operand, axis, span) for span in cut.spans]
         return [_Panel(_room_for(backend, source, dtype), source) for source in sources]
-    whole = transfers.place(backend, operand, dtype)
-    return [_Panel(_device_panel(whole, axis, span) if is_cut else whole) for span in cut.spans]
+    else:
+        whole, source = _room_for(backend, operand, dtype), operand
+    views = [_device_panel(whole, axis, span) if is_cut else whole for span in cut.spans]
+    return [_Panel(views[0], source), *map(_Panel, views[1:])]
 
 
 def multiply(
@@ -97,21 +100,16 @@ def multiply(
     results = [_Panel(_room_for(backend, x, dtype), x if reads_out else None) for x in targets]
     stages = list(zip(lefts, rights, results, strict=True))
 
-    with ExitStack() as unfinished:
-
-        def watched(transfer: Transfer) -> Transfer:
-            unfinished.callback(transfer.abandon)
-            return transfer
-
+    with backend.new_courier() as courier:
         uploads = [
-            [watched(transfers.start_upload(view, x)) for view, x in stage if x is not None]
+            [transfers.start_upload(courier, view, x) for view, x in stage if x is not None]
             for stage in stages
         ]
         downloads = []
         for (left, right, result), needed, target in zip(stages, uploads, targets, strict=True):
-            for upload in needed:
-                upload.finish()
+            for wait in needed:
+                wait()
             product(left.view, right.view, result.view)
-            downloads.append(watched(transfers.start_download(target, result.view)))
-        for download in downloads:
-            download.finish()
+            downloads.append(transfers.start_download(courier, target, result.view))
+        for wait in downloads:
+            wait()

@@ -1,8 +1,10 @@
 """Copies between the host and a device. Only the addressed elements move."""
 
+from collections.abc import Callable
+
 import numpy as np
 
-from gpulinalg._backends.protocol import Backend, Transfer
+from gpulinalg._backends.protocol import Backend, Courier
 from gpulinalg._backends.view import View
 from gpulinalg._dtypes import DType, HostArray, native
 from gpulinalg._layout import Order, nearest_order, runs
@@ -54,18 +56,18 @@ def download(target: HostArray, source: View) -> None:
         download(target, copies.duplicate(source, order=order))
 
 
-def start_upload(target: View, source: HostArray) -> Transfer:
-    """The view is packed, in the order nearest to the source's, and is the caller's alone."""
+def start_upload(courier: Courier, target: View, source: HostArray) -> Callable[[], None]:
+    """The view is packed, in the order nearest to the source's."""
     pair = _in_step(target, source)
     assert pair is not None
-    return target.backend.start_upload(*pair)
+    return courier.upload(*pair)
 
 
-def start_download(target: HostArray, source: View) -> Transfer:
+def start_download(courier: Courier, target: HostArray, source: View) -> Callable[[], None]:
     """On the terms of `start_upload`."""
     pair = _in_step(source, target)
     assert pair is not None
-    return source.backend.start_download(pair[1], pair[0])
+    return courier.download(pair[1], pair[0])
 
 
 def to_device(backend: Backend, source: HostArray, dtype: DType) -> View:

@@ -12,6 +12,14 @@ from benchmark.machine import Machine
 from benchmark.rows import TALL, check_product, random_matrix
 from benchmark.timing import OURS, Row, median_ms
 
+PINNED_MIB_ALLOWED = 512
+
+
+def _pinned_mib() -> float:
+    from gpulinalg._backends.cuda import lanes
+
+    return lanes.pinned_bytes() / 2**20
+
 
 def _operands(m: int, n: int, k: int, dtype: type = float) -> tuple[np.ndarray, np.ndarray]:
     rng = np.random.default_rng(7)
@@ -25,8 +33,8 @@ def square(machine: Machine) -> Iterator[Row]:
             job = f"NumPy to NumPy, {n}" + ("" if out is None else ", with out=")
             calls = {OURS: partial(gl.gemm, a, b, out=out), **peers.host_products(a, b, out)}
             check_product(job, a, b, calls)
-            row = Row("T7", job, median_ms(calls, rounds=3), f"{speedup}x")
-            row.holds = row.speedup >= speedup
+            row = Row("T7", job, median_ms(calls, rounds=5), f"{speedup}x")
+            row.holds = row.speedup >= speedup and _pinned_mib() <= PINNED_MIB_ALLOWED
             yield row
 
 
@@ -36,7 +44,7 @@ def tall(machine: Machine) -> Iterator[Row]:
     calls = {OURS: partial(gl.gemm, x, s), "NumPy": partial(np.matmul, x, s)}
     calls.update(peers.host_products(x, s, None))
     check_product(job, x, s, calls)
-    row = Row("T8", job, median_ms(calls, rounds=3), "1x NumPy, 5x CuPy")
+    row = Row("T8", job, median_ms(calls, rounds=5), "1x NumPy, 5x CuPy")
     row.holds = row.ms[OURS] <= min(row.ms["NumPy"], row.ms.get("CuPy", np.inf) / 5)
     yield row
 
@@ -61,7 +69,7 @@ def transfers(machine: Machine) -> Iterator[Row]:
         for name, call in calls.items():
             if not np.array_equal(peers.to_host(call()), values):
                 raise SystemExit(f"{job}: {name} is wrong.")
-        row = Row("T7", job, median_ms(calls, rounds=3), "0.95x")
+        row = Row("T7", job, median_ms(calls, rounds=5), "0.95x")
         row.holds = row.speedup >= 0.95
         yield row
 
@@ -86,6 +94,6 @@ def sweep(machine: Machine) -> Iterator[Row]:
         methods = {OURS: "auto", "cuBLAS": "vendor"}
         calls = {name: partial(gl.gemm, a, b, out=out, method=x) for name, x in methods.items()}
         check_product(job, a, b, calls)
-        row = Row("T7", job, median_ms(calls, rounds=7), "0.95x", group="NumPy to NumPy")
+        row = Row("T7", job, median_ms(calls, rounds=5), "0.95x", group="NumPy to NumPy")
         row.holds = row.speedup >= 0.95
         yield row

@@ -9,7 +9,7 @@ from typing import Any
 import gpulinalg as gl
 
 OURS = "gpulinalg"
-RUN_MS = 8
+RUN_MS, _SLOW_MS = 8, 50
 Call = Callable[[], Any]
 
 
@@ -48,7 +48,7 @@ def _ms_a_call(call: Call, count: int) -> float:
 
 def _calls_in_a_run(ms: float) -> int:
     """Enough for RUN_MS, so that starting and draining the device are lost in the total."""
-    least = 20 if ms < 1 else 3 if ms < 50 else 1
+    least = 20 if ms < 1 else 3 if ms < _SLOW_MS else 1
     return min(max(round(RUN_MS / ms), least), 1000)
 
 
@@ -60,14 +60,15 @@ class Race:
         self._times: dict[str, list[float]] = {name: [] for name in calls}
         for name, call in calls.items():
             _ms_a_call(call, 1)
-            self._counts[name] = _calls_in_a_run(_ms_a_call(call, 4))
+            ms = _ms_a_call(call, 1)
+            self._counts[name] = _calls_in_a_run(ms if ms >= _SLOW_MS else _ms_a_call(call, 4))
 
     def run_round(self) -> None:
         # The order rotates, so that nobody always meets a GPU that another has heated.
         names, self._turn = list(self._calls), (self._turn + 1) % len(self._calls)
         for name in names[self._turn :] + names[: self._turn]:
-            # Otherwise a run would start with the caches that another job left.
-            _ms_a_call(self._calls[name], 1)
+            if self._counts[name] > 1:  # Or the run would start with another job's caches.
+                _ms_a_call(self._calls[name], 1)
             self._times[name].append(_ms_a_call(self._calls[name], self._counts[name]))
 
     def median_ms(self) -> dict[str, float]:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from gpulinalg._backends.cuda import borrowed, exports, lanes, products, transfers
+from gpulinalg._backends.cuda.courier import CudaCourier, transfer
 from gpulinalg._backends.cuda.driver import Context, check, cu, fault_name
 from gpulinalg._backends.cuda.graphs import CudaGraph
 from gpulinalg._backends.cuda.handles import ThreadResources
@@ -17,9 +18,11 @@ from gpulinalg._backends.cuda.kernels.loader import Loader
 from gpulinalg._backends.cuda.kernels.triangular import TriangularKernels
 from gpulinalg._backends.cuda.memory import Pool, PooledMemory
 from gpulinalg._backends.cuda.ordering import Job
+from gpulinalg._backends.cuda.staging import Bus
 from gpulinalg._backends.cuda.streams import LEGACY_STREAM, CudaQueue, OwnStream
 from gpulinalg._backends.protocol import (
     Backend,
+    Courier,
     Gemm,
     Graph,
     Method,
@@ -27,7 +30,6 @@ from gpulinalg._backends.protocol import (
     Product,
     Side,
     Solve,
-    Transfer,
     Triangle,
 )
 from gpulinalg._backends.recording import Recorded
@@ -36,7 +38,6 @@ from gpulinalg._backends.view import Memory, View
 from gpulinalg._bindings import c_types, cublas, cusolver
 from gpulinalg._bindings.library import INSTALL_CURE
 from gpulinalg._dtypes import DType, HostArray
-from gpulinalg._layout import Runs
 from gpulinalg._tracing import starting, watchers
 from gpulinalg.errors import DeviceError
 
@@ -70,6 +71,7 @@ class CudaBackend(Backend):
         super().__init__(self._default_queue)
         with context:
             self.pool = Pool(context, self.out_of_memory)
+            self._bus = Bus(context)
         self._queues: weakref.WeakValueDictionary[int, CudaQueue] = weakref.WeakValueDictionary()
         self._resources = ThreadResources(self.allocate_workspace)
         loader = Loader(context)
@@ -99,7 +101,7 @@ class CudaBackend(Backend):
     def free_cache(self) -> None:
         with self.context:
             self.pool.trim()
-        lanes.idle.clear()
+        lanes.free_idle()
 
     def new_queue(self) -> CudaQueue:
         with self.context:
@@ -134,25 +136,15 @@ class CudaBackend(Backend):
 
     @step
     def upload(self, target: View, source: HostArray) -> None:
-        with Job(self.thread.queue, target.memory.usage) as queue:
-            transfers.start(queue, target, source, to_device=True).finish()
+        transfer(self._bus, target, source, to_device=True)
 
     @step
     def download(self, target: HostArray, source: View) -> None:
-        with Job(self.thread.queue, None, source.memory.usage) as queue:
-            transfers.start(queue, source, target, to_device=False).finish()
+        transfer(self._bus, source, target, to_device=False)
 
-    def start_upload(self, target: View, source: HostArray) -> Transfer:
-        if watchers():  # They time and check one step after another.
-            return super().start_upload(target, source)
-        with Job(self.thread.queue, target.memory.usage) as queue:
-            return transfers.start(queue, target, source, to_device=True)
-
-    def start_download(self, target: HostArray, source: View) -> Transfer:
-        if watchers():
-            return super().start_download(target, source)
-        with Job(self.thread.queue, None, source.memory.usage) as queue:
-            return transfers.start(queue, source, target, to_device=False, eager=True)
+    def new_courier(self) -> Courier:
+        # Watchers time and check one step after another.
+        return Courier(self) if watchers() else CudaCourier(self, self._bus)
 
     def new_graph(self, jobs: list[Recorded]) -> Graph:
         return CudaGraph(self, jobs, self._products, self._resources)
@@ -232,10 +224,11 @@ class CudaBackend(Backend):
                 *matrix, scratch.ptr + _INFO_BYTES, on_device.value,
                 host_scratch.ctypes.data, on_host.value, scratch.ptr,
             )  # fmt: skip
-            info = ctypes.c_int()
-            place = ctypes.addressof(info)
-            transfers.copy_and_wait(queue.stream, scratch.ptr, place, Runs(1, 4, 4), False)
-            return info.value
+            info = np.empty((), np.int32)
+            transfers.move(
+                queue.stream, View(scratch, scratch.ptr, (), (), info.dtype), info, False
+            )
+            return int(info)
 
     def export_dlpack(self, view: View, stream: Any, max_version: tuple[int, int] | None) -> Any:
         consumer = None  # The stream -1 asks for no ordering.

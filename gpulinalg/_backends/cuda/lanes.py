@@ -3,15 +3,14 @@
 import threading
 import weakref
 from collections import deque
-from typing import Any
 
 import numpy as np
 
 from gpulinalg._backends.cuda.driver import Context, Finalized, check, cu
-from gpulinalg._backends.cuda.streams import OwnStream
+from gpulinalg._backends.cuda.streams import Event
 from gpulinalg._dtypes import HostArray
 
-LANE_BYTES = 8 << 20
+LANE_BYTES = 4 << 20
 MOST_PINNED_BYTES = 512 << 20
 
 
@@ -34,37 +33,48 @@ def pinned_bytes() -> int:
     return len(_pinned) * LANE_BYTES
 
 
-def _new_buffer(context: Context) -> HostArray:
-    """If no more can be pinned, ordinary memory is slower but just as right."""
+def _pin(context: Context) -> HostArray | None:
     with _pinning:
-        if pinned_bytes() + LANE_BYTES <= MOST_PINNED_BYTES:
-            status, address = cu.cuMemHostAlloc(LANE_BYTES, cu.CU_MEMHOSTALLOC_PORTABLE)
-            if not status:
-                _pinned.add(memory := _Pinned(context, int(address)))
-                return np.asarray(memory)
-    return np.empty(LANE_BYTES, np.uint8)
+        if pinned_bytes() + LANE_BYTES > MOST_PINNED_BYTES:
+            return None
+        status, address = cu.cuMemHostAlloc(LANE_BYTES, cu.CU_MEMHOSTALLOC_PORTABLE)
+        if status:
+            return None
+        _pinned.add(memory := _Pinned(context, int(address)))
+        return np.asarray(memory)
 
 
 class Lane:
-    """A buffer and its streams, for one thread at a time."""
+    """A buffer, for one piece at a time."""
 
-    def __init__(self, context: Context) -> None:
-        self.buffer = _new_buffer(context)
-        self.address: int = self.buffer.ctypes.data
-        self._streams: dict[Context, OwnStream] = {}
+    def __init__(self, buffer: HostArray) -> None:
+        self.buffer = buffer
+        self.address: int = buffer.ctypes.data
+        self._events: dict[Context, Event] = {}
 
-    def stream(self, context: Context) -> Any:
-        if context not in self._streams:
-            self._streams[context] = OwnStream(context)
-        return self._streams[context].stream
-
-
-idle: deque[Lane] = deque()
+    def event(self, context: Context) -> Event:
+        if context not in self._events:
+            self._events[context] = Event(context)
+        return self._events[context]
 
 
-def take(context: Context) -> Lane:
-    """Put it back in `idle` afterwards."""
+_idle: deque[Lane] = deque()
+
+
+def take(context: Context, needed: bool) -> Lane | None:
+    """If no more can be pinned, one that is `needed` is ordinary memory: slower, but as right."""
     try:
-        return idle.pop()
+        return _idle.pop()
     except IndexError:
-        return Lane(context)
+        buffer = _pin(context)
+    if buffer is None and needed:
+        buffer = np.empty(LANE_BYTES, np.uint8)
+    return None if buffer is None else Lane(buffer)
+
+
+def give_back(lanes: list[Lane]) -> None:
+    _idle.extend(lane for lane in lanes if not lane.buffer.flags.owndata)
+
+
+def free_idle() -> None:
+    _idle.clear()

@@ -106,36 +106,30 @@ class Job:
                 queue.context.__exit__()
 
 
-def launch_if_unhindered(
+def launch_in_order(
     queue: CudaQueue,
     written: Usage,
     left: Usage,
     right: Usage,
     launch: Callable[[CudaQueue, int], None],
     job: int,
-) -> bool:
-    """One launch as in a Job, in a quarter of the host time. If it returns False, use a Job.
-
-    That is when there is something to wait for, or to do first.
-    """
-    if borrowed.held or not queue.context.is_current() or not written.lock.acquire(False):
-        return False
-    try:
-        if not left.lock.acquire(False):
-            return False
+) -> None:
+    """`launch(queue, job)` as in a Job, and far sooner if there is nothing to wait for."""
+    if not borrowed.held and queue.context.is_current() and written.lock.acquire(False):
+        has_left = has_right = False
         try:
-            if not right.lock.acquire(False):
-                return False
-            try:
-                if not written.only is left.only is right.only is queue:
-                    return False
+            has_left = left.lock.acquire(False)
+            has_right = right.lock.acquire(False)
+            if has_left and has_right and written.only is left.only is right.only is queue:
                 launch(queue, job)
                 moment = written.writes[queue] = next(clock)
                 written.uses[queue] = left.uses[queue] = right.uses[queue] = moment
-                return True
-            finally:
-                right.lock.release()
+                return
         finally:
-            left.lock.release()
-    finally:
-        written.lock.release()
+            written.lock.release()
+            if has_left:
+                left.lock.release()
+            if has_right:
+                right.lock.release()
+    with Job(queue, written, left, right):
+        launch(queue, job)

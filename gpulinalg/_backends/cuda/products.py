@@ -10,7 +10,7 @@ from gpulinalg._backends.cuda.kernels.small import prepare_small
 from gpulinalg._backends.cuda.kernels.small_plan import SmallPlan, plan_small
 from gpulinalg._backends.cuda.kernels.tall import TallProducts
 from gpulinalg._backends.cuda.kernels.tall_plan import BURST_BYTES, tall_form
-from gpulinalg._backends.cuda.ordering import Job
+from gpulinalg._backends.cuda.ordering import Job, launch_in_order
 from gpulinalg._backends.protocol import Backend, Gemm, Method, Product
 from gpulinalg._backends.view import View, each_shifted
 from gpulinalg._bindings import c_types, cublas
@@ -86,14 +86,17 @@ class Products:
             )  # fmt: skip
 
         def run(alpha: complex, a: View, b: View, beta: complex, c: View) -> None:
-            with Job(thread.queue, c.memory.usage, a.memory.usage, b.memory.usage) as queue:
-                if tall and (
-                    kernel := tall(
-                        a.ptr % BURST_BYTES, b.ptr % BURST_BYTES, c.ptr % BURST_BYTES, beta != 0
-                    )
-                ):
-                    kernel.run(queue, alpha, a.ptr, b.ptr, beta, c.ptr, resources)
-                    return
+            written, left, right = c.memory.usage, a.memory.usage, b.memory.usage
+            queue = thread.queue
+            if tall and (
+                kernel := tall(
+                    a.ptr % BURST_BYTES, b.ptr % BURST_BYTES, c.ptr % BURST_BYTES, beta != 0
+                )
+            ):
+                job = kernel.job(queue, alpha, a.ptr, b.ptr, beta, c.ptr, resources)
+                launch_in_order(queue, written, left, right, kernel.launch, job)
+                return
+            with Job(queue, written, left, right):
                 handle = as_pointer(handle_on(queue))
                 alpha_ptr, beta_ptr = resources.scalars(dtype, alpha, beta)
                 a_ptr, b_ptr, c_ptr = as_pointer(a.ptr), as_pointer(b.ptr), as_pointer(c.ptr)

@@ -17,10 +17,8 @@ clock = itertools.count(1)
 
 
 class Event(Finalized):
-    def __init__(self, context: Context, timed: bool = False, sleeps: bool = False) -> None:
-        """A thread that waits for it spins, unless it `sleeps`."""
+    def __init__(self, context: Context, timed: bool = False) -> None:
         flags = 0 if timed else int(cu.CUevent_flags.CU_EVENT_DISABLE_TIMING)
-        flags |= int(cu.CUevent_flags.CU_EVENT_BLOCKING_SYNC) if sleeps else 0
         self.handle = check(cu.cuEventCreate, flags)
         self.context = context
 

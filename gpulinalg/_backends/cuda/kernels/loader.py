@@ -71,8 +71,6 @@ class Kernel:
 
         An `early` launch hides behind the previous kernel. See hardware.cuh.
         """
-        if not early:
-            return lambda queue, job: self.launch(queue, blocks, job)
 
         @lru_cache(maxsize=16)
         def configuration(stream: int) -> Any:
@@ -83,7 +81,7 @@ class Kernel:
             config.gridDimX, config.blockDimX = blocks, self._threads
             config.gridDimY = config.gridDimZ = config.blockDimY = config.blockDimZ = 1
             config.sharedMemBytes, config.hStream = self._shared_bytes, cu.CUstream(stream)
-            config.attrs, config.numAttrs = [attribute], 1
+            config.attrs, config.numAttrs = [attribute], int(early)
             return config
 
         function, launch_kernel = self._function, cu.cuLaunchKernelEx

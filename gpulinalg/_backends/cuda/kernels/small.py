@@ -5,7 +5,7 @@ import struct
 from gpulinalg import _tracing
 from gpulinalg._backends.cuda.kernels.loader import Loader, parameters
 from gpulinalg._backends.cuda.kernels.small_plan import THREADS, SmallPlan
-from gpulinalg._backends.cuda.ordering import Job, launch_if_unhindered
+from gpulinalg._backends.cuda.ordering import launch_in_order
 from gpulinalg._backends.protocol import Backend, Gemm, Op, Product
 from gpulinalg._backends.view import View
 
@@ -35,9 +35,6 @@ def prepare_small(backend: Backend, loader: Loader, plan: SmallPlan, call: Gemm)
         )  # fmt: skip
         if _tracing.active:
             _tracing.starting(plan.program.file)
-        written, left, right = c.memory.usage, a.memory.usage, b.memory.usage
-        if not launch_if_unhindered(thread.queue, written, left, right, launch, job):
-            with Job(thread.queue, written, left, right) as queue:
-                launch(queue, job)
+        launch_in_order(thread.queue, c.memory.usage, a.memory.usage, b.memory.usage, launch, job)
 
     return run

@@ -49,7 +49,7 @@ class TallKernel:
         self._small_steps = small.down, small.across
         self._conjugates = x.conj, y.conj if self._finish else small.conj
 
-    def run(
+    def job(
         self,
         queue: CudaQueue,
         alpha: complex,
@@ -58,7 +58,8 @@ class TallKernel:
         beta: complex,
         c: int,
         resources: ThreadResources,
-    ) -> None:
+    ) -> int:
+        """The parameters for `launch`."""
         (x_ld, y_ld, rows), (down, across) = self._lds_and_rows, self._small_steps
         conjugate_x, conjugate_other = self._conjugates
         if self._finish:
@@ -75,6 +76,9 @@ class TallKernel:
             )  # fmt: skip
         if _tracing.active:
             _tracing.starting(self._plan.program.file)
+        return job
+
+    def launch(self, queue: CudaQueue, job: int) -> None:
         self._launch(queue, job)
         if self._finish:
             self._finish(queue, job)
@@ -105,4 +109,5 @@ class TallProducts:
         plan = plan_tall(form, call.dtype, {"a": a, "b": b, "c": c}, reads_c)
         if plan.shared_bytes > self._shared_limit or not self._loader.can_offer(plan.program):
             return None
-        return TallKernel(self._loader, plan, call.dtype)
+        with self._loader.context:
+            return TallKernel(self._loader, plan, call.dtype)

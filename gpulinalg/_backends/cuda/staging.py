@@ -1,0 +1,160 @@
+"""Large transfers, in pieces through pinned buffers.
+
+The driver moves pageable memory on one thread, at a fraction of the bus's speed. Here helpers
+gather, convert and scatter the pieces, while the calling thread sends them, both ways at once.
+"""
+
+from collections import deque
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpulinalg._backends.cuda import lanes
+from gpulinalg._backends.cuda.crew import Copier
+from gpulinalg._backends.cuda.driver import Context, cu
+from gpulinalg._backends.cuda.lanes import Lane
+from gpulinalg._backends.cuda.streams import CudaQueue, Event, OwnStream
+from gpulinalg._backends.cuda.transfers import runs_of, send
+from gpulinalg._backends.view import View
+from gpulinalg._dtypes import HostArray
+from gpulinalg._layout import Piece, pieces
+
+# Each piece costs the calling thread about 70 us, so pieces are as large as a lane if they can be.
+LEAST_PIECE_BYTES, MOST_PIECE_BYTES = 1 << 20, lanes.LANE_BYTES
+_LEAST_PIECES = 8
+_SPARE_LANES = 8  # beyond one for each helper: these are on the bus meanwhile
+
+
+def lone_piece_bytes(nbytes: int) -> int:
+    """For a transfer that must keep the helpers busy by itself."""
+    return min(max(nbytes // _LEAST_PIECES, LEAST_PIECE_BYTES), MOST_PIECE_BYTES)
+
+
+class Shipment:
+    """One array's transfer, which starts after the work that is now on the queue."""
+
+    def __init__(
+        self, queue: CudaQueue, view: View, host: HostArray, to_device: bool, piece_bytes: int
+    ) -> None:
+        self.view, self.host, self.to_device = view, host, to_device
+        self.awaited: Event | None = Event(queue.context).record(queue.stream)
+        most = piece_bytes // view.dtype.itemsize
+        self.unstarted = deque(pieces(view.shape, view.strides, most))
+        self.unfinished = len(self.unstarted)
+
+    def may_start(self) -> bool:
+        if self.awaited and self.awaited.is_pending():
+            return False
+        self.awaited = None
+        return True
+
+
+class _Move(NamedTuple):
+    shipment: Shipment
+    piece: Piece
+    lane: Lane
+
+    def host_and_staged(self) -> tuple[HostArray, HostArray]:
+        host = self.shipment.host[self.piece.key]
+        return host, np.ndarray(host.shape, self.shipment.view.dtype, self.lane.buffer)
+
+
+class Bus:
+    """A GPU's streams for pieces. Nothing on them ever waits for other work."""
+
+    def __init__(self, context: Context) -> None:
+        self.context = context
+        self._streams = {to_device: OwnStream(context) for to_device in (True, False)}
+
+    def stream(self, to_device: bool) -> Any:
+        return self._streams[to_device].stream
+
+
+class Stager:
+    """One thread's shipments, which advance only while it waits for one. It needs the context."""
+
+    def __init__(self, bus: Bus) -> None:
+        self._bus = bus
+        self._copier: Copier[_Move] = Copier()
+        self._lines: dict[bool, deque[Shipment]] = {False: deque(), True: deque()}
+        self._uploaded_last = False
+        self._on_bus: deque[tuple[_Move, Event]] = deque()
+        self._most_lanes = self._copier.helpers + _SPARE_LANES
+        self._taken: list[Lane] = []
+        self._free: list[Lane] = []
+
+    def add(self, shipment: Shipment) -> Shipment:
+        self._lines[shipment.to_device].append(shipment)
+        return shipment
+
+    def finish(self, shipment: Shipment) -> None:
+        while shipment.unfinished:
+            if self._start_a_piece():
+                continue
+            if self._copier.has_news() or (self._copier.unreported and not self._on_bus):
+                self._after_copy(self._copier.next_ended())
+            elif self._on_bus:
+                self._after_bus(*self._on_bus.popleft())
+            elif awaited := self._lines[shipment.to_device][0].awaited:
+                awaited.synchronize()
+
+    def close(self) -> None:
+        """Whatever is unfinished stops where it is."""
+        self._copier.abandon()
+        if len(self._free) < len(self._taken):
+            for to_device in (True, False):
+                cu.cuStreamSynchronize(self._bus.stream(to_device))
+        taken, self._taken = self._taken, []
+        lanes.give_back(taken)
+
+    def _has_free_lane(self) -> bool:
+        if not self._free and len(self._taken) < self._most_lanes:
+            if lane := lanes.take(self._bus.context, needed=not self._taken):
+                self._taken.append(lane)
+                self._free.append(lane)
+            else:
+                self._most_lanes = len(self._taken)
+        return bool(self._free)
+
+    def _start_a_piece(self) -> bool:
+        """The two directions take turns."""
+        for to_device in (not self._uploaded_last, self._uploaded_last):
+            line = self._lines[to_device]
+            if line and self._has_free_lane() and line[0].may_start():
+                break
+        else:
+            return False
+        move = _Move(line[0], line[0].unstarted.popleft(), self._free.pop())
+        if not line[0].unstarted:
+            line.popleft()
+        self._uploaded_last = to_device
+        if to_device:
+            host, staged = move.host_and_staged()
+            self._copier.start(staged, host, move)
+        else:
+            self._send(move)
+        return True
+
+    def _send(self, move: _Move) -> None:
+        shipment, piece, lane = move
+        view, stream = shipment.view, self._bus.stream(shipment.to_device)
+        layout = runs_of(view, piece.shape)
+        send(stream, view.ptr + piece.offset, lane.address, layout, shipment.to_device)
+        self._on_bus.append((move, lane.event(self._bus.context).record(stream)))
+
+    def _after_copy(self, move: _Move) -> None:
+        if move.shipment.to_device:
+            self._send(move)
+        else:
+            self._end(move)
+
+    def _after_bus(self, move: _Move, arrived: Event) -> None:
+        arrived.synchronize()
+        if move.shipment.to_device:
+            self._end(move)
+        else:
+            self._copier.start(*move.host_and_staged(), move)
+
+    def _end(self, move: _Move) -> None:
+        move.shipment.unfinished -= 1
+        self._free.append(move.lane)
