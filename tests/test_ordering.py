@@ -98,3 +98,20 @@ def test_an_earlier_fault_is_reported_as_one():
     assert "earlier work" in result.stdout
     assert "must restart" in result.stdout
     assert (result.returncode, result.stderr) == (0, "")
+
+
+@pytest.mark.gpu
+def test_a_small_product_waits_for_other_streams_and_is_waited_for(stall):
+    a, out, other = gl.zeros((8, 8)), gl.empty((8, 8)), gl.Stream()
+    for value in (1, 2):
+        gl.gemm(a, a, out=out)
+        with gl.stream(other):
+            stall()
+            a[...] = value
+        stall()
+        stall()
+        for _ in range(2):  # The second has nothing more to wait for.
+            gl.gemm(a, a, beta=1, out=out)
+        with gl.stream(other):
+            a[...] = 0
+            assert np.all(out.get() == 16 * value**2)

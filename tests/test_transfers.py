@@ -209,6 +209,7 @@ def test_no_helper_writes_after_its_copies_are_abandoned():
 @pytest.mark.gpu
 def test_an_interrupted_transfer_gives_its_buffers_back(staging, monkeypatch):
     values = np.arange(9_000_000.0).reshape(-1, 3)
+    monkeypatch.setattr(panels, "LEAST_PANEL_BYTES", 10 << 20)
     gc.collect()
     x = gl.asarray(values)
     with monkeypatch.context() as patched:
@@ -234,12 +235,14 @@ def test_any_case_conforms_in_panels(staging, direct, dtype, data):
         assert_conforms(case)
 
 
-@pytest.mark.parametrize(("extra_rows", "count"), [(-1, 1), (0, 2), (300_001, 2), (1_100_000, 3)])
-@pytest.mark.parametrize("order", "CF")
-def test_both_sides_of_the_size_at_which_panels_start(rng, extra_rows, count, order):
+@pytest.mark.parametrize(
+    ("extra_rows", "k", "order", "count"),
+    [(-1, 8, "C", 1), (0, 8, "F", 2), (0, 7, "F", 1), (1_100_001, 6, "C", 3)],
+)
+def test_both_sides_of_the_sizes_at_which_panels_start(rng, extra_rows, k, order, count):
     rows = 2 * panels.LEAST_PANEL_BYTES // 32 + extra_rows
-    x = np.asarray(rng.integers(-9, 9, (rows, 3)), float, order=order)
-    s, y = random(rng, (3, 4), float, True), np.ones((rows, 4), order=order)
+    x = np.asarray(rng.integers(-9, 9, (rows, k), np.int8), float, order=order)
+    s, y = random(rng, (k, 4), float, True), np.ones((rows, 4), order=order)
     with gl.profile() as profile:
         result = gl.gemm(x, s)
     assert len(profile.calls) == count
@@ -255,18 +258,18 @@ def test_panels_of_a_square_product_and_of_a_batch(rng):
     a, b = random(rng, (2, 2900, 2900), float, True)
     expected = a @ b
     assert np.array_equal(gl.gemm(a, b), expected)
-    many = a.reshape(-1, 10, 10)
+    many = np.concatenate([a, b]).reshape(-1, 10, 10)
     assert np.array_equal(gl.gemm(many, b[:10, :10]), many @ b[:10, :10])
     assert np.array_equal(gl.gemm(a, b, out=b), expected)
 
 
 def test_running_out_of_memory_leaves_out_as_it_was():
-    x, out = np.ones((2_100_000, 4)), np.full((2_100_000, 4), 7.0)
+    x, out = np.ones((2_100_000, 8)), np.full((2_100_000, 4), 7.0)
     before = gl.memory_info().used
     gl.set_memory_limit(before + x.nbytes + out.nbytes - 1)
     try:
         with pytest.raises(gl.OutOfMemoryError):
-            gl.gemm(x, np.eye(4), out=out)
+            gl.gemm(x, np.eye(8, 4), out=out)
     finally:
         gl.set_memory_limit(None)
     assert np.all(out == 7)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from gpulinalg._backends.protocol import Backend
 from gpulinalg._backends.view import View
-from gpulinalg._dtypes import DType, HostArray, native
+from gpulinalg._dtypes import DType, HostArray, native, parts_of
 from gpulinalg._layout import Order, Shape, nearest_order
 from gpulinalg._ops import copies, transfers
 from gpulinalg._ops.operands import Operand, region
@@ -18,6 +18,8 @@ from gpulinalg._overlap import may_overlap
 # Of the result. Smaller or more panels make the product and the copies less efficient.
 LEAST_PANEL_BYTES = 32 << 20
 _MOST_PANELS = 8
+# What panels hide is counted in bytes of download. Uploads compete with that for the host.
+_FLOPS_A_BYTE, _UPLOADED_A_BYTE = 1000, 4
 _TILE = 128  # cuBLAS is fastest on whole tiles.
 _ROWS, _COLUMNS = -2, -1
 
@@ -27,10 +29,14 @@ class Cut(NamedTuple):
     spans: tuple[slice, ...]
 
 
-def plan_cut(shape: Shape, itemsize: int, order: Order) -> Cut | None:
+def plan_cut(shape: Shape, dtype: DType, order: Order, a: Operand, b: Operand) -> Cut | None:
     """For a result of two axes or more. The outermost batch axis is cut, or the longer side."""
-    count = min(prod(shape) * itemsize // LEAST_PANEL_BYTES, _MOST_PANELS)
+    count = min(prod(shape) * dtype.itemsize // LEAST_PANEL_BYTES, _MOST_PANELS)
     if count < 2:
+        return None
+    flops = 2 * prod(shape) * a.shape[-1] * parts_of(dtype) ** 2
+    uploaded = sum(x.size for x in (a, b) if not isinstance(x, View)) * dtype.itemsize
+    if flops // _FLOPS_A_BYTE + uploaded // _UPLOADED_A_BYTE < LEAST_PANEL_BYTES:
         return None
     m, n = shape[-2:]
     side = _ROWS if m > n or (m == n and order == "C") else _COLUMNS

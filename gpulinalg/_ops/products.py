@@ -99,7 +99,7 @@ def _multiply_in_panels(
         order = nearest_order(shape, out.strides)
     else:
         order = natural_order(*(Layout(x.shape, x.strides) for x in (a, b)))
-    cut = panels.plan_cut(shape, dtype.itemsize, order)
+    cut = panels.plan_cut(shape, dtype, order, a, b)
     if cut is None or (out is not None and not panels.can_overlap_stages(out, a, b)):
         return None
 

@@ -58,6 +58,8 @@ def sweep(machine: Machine) -> Iterator[Row]:
         b, job = _random((count, k, n), dtype, 6), f"{count} x {m} x {n} x {k}, {dtype}"
         calls = {OURS: partial(gl.gemm, a, b), "cuBLAS": partial(gl.gemm, a, b, method="vendor")}
         _check(job, a, b, calls)
-        row = Row("T10", job, median_ms(calls, rounds=5), "0.95x", group=f"batches, {dtype}")
+        row = Row(
+            "T10", job, median_ms(calls, rounds=5, speedup=0.95), "0.95x", group=f"batches, {dtype}"
+        )
         row.holds = row.speedup >= 0.95
         yield row

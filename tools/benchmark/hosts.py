@@ -94,6 +94,8 @@ def sweep(machine: Machine) -> Iterator[Row]:
         methods = {OURS: "auto", "cuBLAS": "vendor"}
         calls = {name: partial(gl.gemm, a, b, out=out, method=x) for name, x in methods.items()}
         check_product(job, a, b, calls)
-        row = Row("T7", job, median_ms(calls, rounds=5), "0.95x", group="NumPy to NumPy")
+        row = Row(
+            "T7", job, median_ms(calls, rounds=5, speedup=0.95), "0.95x", group="NumPy to NumPy"
+        )
         row.holds = row.speedup >= 0.95
         yield row

@@ -29,7 +29,7 @@ def beside_peers(machine: Machine) -> Iterator[Row]:
     calls = {OURS: partial(gl.gemm, a, b, out=out), **peers.products(a, b, transpose_a=False)}
     job = "One product of 32 x 32"
     check_product(job, host_a, host_b, calls)
-    row = Row("T9", job, median_ms(calls, rounds=15), "1.3x")
+    row = Row("T9", job, median_ms(calls, speedup=1.3), "1.3x")
     row.holds = row.speedup >= 1.3
     yield row
 
@@ -53,6 +53,12 @@ def sweep(machine: Machine) -> Iterator[Row]:
         methods = {OURS: "auto", "cuBLAS": "vendor"}
         calls = {name: partial(gl.gemm, a, b, out=out, method=x) for name, x in methods.items()}
         check_product(job, *hosts, calls)
-        row = Row("T9", job, median_ms(calls, rounds=7), "0.95x", group=f"small products, {dtype}")
+        row = Row(
+            "T9",
+            job,
+            median_ms(calls, rounds=5, speedup=0.95),
+            "0.95x",
+            group=f"small products, {dtype}",
+        )
         row.holds = row.speedup >= 0.95
         yield row

@@ -134,11 +134,10 @@ def sweep(machine: Machine) -> Iterator[Row]:
         methods = {OURS: "auto", "cuBLAS": "vendor"}
         races[case] = Race({name: operands.call(case, method) for name, method in methods.items()})
     # A machine can slow for a second or so, which must not take all the rounds of one case.
-    for _, (case, race) in itertools.product(range(5), races.items()):
-        # A short case is bound by the host, whose speed wavers more than the GPU's.
-        for _ in range(3 if case.short_rows else 1):
-            race.run_round()
+    for _, race in itertools.product(range(5), races.values()):
+        race.run_round()
     for case, race in races.items():
+        race.settle(VENDOR_RATIO)
         kind = "short" if case.short_rows else "slices" if case.sliced else "contiguous"
         job = (
             f"{case.form}, {case.dtype}, {case.rows} x {case.p} and {case.q}, {case.orders}, {kind}"

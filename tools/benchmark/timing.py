@@ -10,6 +10,7 @@ import gpulinalg as gl
 
 OURS = "gpulinalg"
 RUN_MS, _SLOW_MS = 8, 50
+_CLOSE, _CLOSE_ROUNDS = 0.15, 16
 Call = Callable[[], Any]
 
 
@@ -74,9 +75,21 @@ class Race:
     def median_ms(self) -> dict[str, float]:
         return {name: statistics.median(values) for name, values in self._times.items()}
 
+    def settle(self, speedup: float) -> None:
+        """A race that is close to its target, on either side, gets more rounds."""
+        ms = self.median_ms()
+        ours = ms.pop(OURS)
+        if abs(min(ms.values()) / ours / speedup - 1) < _CLOSE:
+            for _ in range(_CLOSE_ROUNDS):
+                self.run_round()
 
-def median_ms(calls: dict[str, Call], rounds: int = 9) -> dict[str, float]:
+
+def median_ms(
+    calls: dict[str, Call], rounds: int = 9, speedup: float | None = None
+) -> dict[str, float]:
     race = Race(calls)
     for _ in range(rounds):
         race.run_round()
+    if speedup:
+        race.settle(speedup)
     return race.median_ms()

@@ -33,7 +33,7 @@ class Usage:
                 self.writes.pop(idle, None)
         self.only = None
         queue.follow(self.uses if writing else self.writes)
-        if writing:
+        if writing or queue.has_followed(self.uses):
             self.only = queue
 
 

@@ -114,6 +114,10 @@ class CudaQueue(Queue):
         check(cu.cuCtxRecordEvent, self.context.handle, event.handle)
         check(cu.cuStreamWaitEvent, self.stream, event.handle, 0)
 
+    def has_followed(self, history: dict["CudaQueue", int]) -> bool:
+        followed = self._followed
+        return all(other is self or followed.get(other, 0) > at for other, at in history.items())
+
     def follow(self, history: dict["CudaQueue", int]) -> None:
         """Wait for the work in `history` that this stream has not yet waited for."""
         for other, moment in history.copy().items():
