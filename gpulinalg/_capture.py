@@ -1,33 +1,36 @@
 """gl.capture: a loop body, recorded once and replayed with one launch."""
 
 from collections.abc import Callable
-from typing import Generic, TypeVar
+from types import AsyncGeneratorType, CoroutineType, GeneratorType
+from typing import TypeVar
 
 from gpulinalg import _tracing
-from gpulinalg._backends.recording import Recorded, Recording
+from gpulinalg._backends import recording
+from gpulinalg._backends.recording import Recording
 from gpulinalg._ops import arguments
 
 _Result = TypeVar("_Result")
 
 
-class _Captured(Generic[_Result]):
-    def __init__(self, jobs: list[Recorded], result: _Result) -> None:
-        self._result, self._graph = result, None
-        if jobs:
-            with _tracing.paused():
-                self._graph = jobs[0].written.backend.new_graph(jobs)
+def _runner(recorded: Recording, result: _Result) -> Callable[[], _Result]:
+    jobs, computes, needs = recorded.jobs, recorded.computes, recorded.uses - recorded.computes
+    with _tracing.paused():
+        graph = jobs[0].written.backend.new_graph(jobs) if jobs else None
 
-    @_tracing.traced_method("a captured function")
-    def __call__(self) -> _Result:
-        if graph := self._graph:
+    @_tracing.traced("a captured function")
+    def run() -> _Result:
+        if _tracing.active and (outer := recording.current()):
+            outer.computes.update(computes)
+        else:
+            for other in needs:
+                other.require_run()
+            for own in computes:
+                own.has_run = True
+        if graph:
             graph.backend.replay(graph)
-        return self._result
+        return result
 
-    def __repr__(self) -> str:
-        if self._graph is None:
-            return "<A captured function with no work>"
-        count, device = len(self._graph.jobs), self._graph.backend.name
-        return f"<A captured function with {count:,} job{'s' * (count != 1)} on {device}>"
+    return run
 
 
 def capture(fn: Callable[[], _Result]) -> Callable[[], _Result]:
@@ -47,7 +50,14 @@ def capture(fn: Callable[[], _Result]) -> Callable[[], _Result]:
             "Pass a function, not its result",
         )
         raise arguments.refusal("capture", "fn", fn, problem, fix)
-    recording = Recording()
-    with recording.running():
+    recorded = Recording()
+    with recorded.running():
         result = fn()
-    return _Captured(recording.jobs, result)
+    if isinstance(result, (GeneratorType, CoroutineType, AsyncGeneratorType)):
+        problem = f"fn returned a {type(result).__name__}, whose work would come too late to record"
+        raise arguments.refusal("capture", "fn", fn, problem, "Pass an ordinary function")
+    run = _runner(recorded, result)
+    # Not functools.wraps, which would keep fn and all that it refers to.
+    run.__name__ = run.__qualname__ = getattr(fn, "__name__", "run")
+    run.__doc__ = fn.__doc__
+    return run

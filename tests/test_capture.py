@@ -1,3 +1,4 @@
+import functools
 import gc
 import pickle
 import threading
@@ -176,6 +177,30 @@ def test_errors_of_the_function_pass_through():
 
 def test_a_function_with_no_work():
     assert gl.capture(lambda: 5)() == 5
+    with pytest.raises(gl.ArgumentError, match="returned a generator"):
+        gl.capture(lambda: (yield gl.eye(2)))
+
+
+def test_an_array_from_a_failed_capture_cannot_be_mistaken_for_a_result():
+    identity, a = functools.cache(gl.eye), gl.ones((2, 2))
+
+    def body():
+        return (identity(2) @ a).get()
+
+    with pytest.raises(gl.ArgumentError, match="cannot be captured"):
+        gl.capture(body)
+    for use in (body, identity(2).get, identity(2).T.copy, gl.capture(lambda: a @ identity(2))):
+        with pytest.raises(gl.ArgumentError, match=r"gl.capture at .*test_capture.* no values"):
+            use()
+
+
+def test_one_capture_may_use_anothers_array_once_that_has_run():
+    identity, a = functools.cache(gl.eye), gl.ones((2, 2))
+    first, second = (gl.capture(lambda: identity(2) @ a) for _ in range(2))
+    with pytest.raises(gl.ArgumentError, match="Run the captured function first"):
+        second()
+    first()
+    assert np.all(second().get() == 1)
 
 
 def test_captures_nest():
@@ -240,18 +265,20 @@ def test_one_capture_takes_one_device():
 
 
 @pytest.mark.gpu
-def test_another_thread_may_wait_for_the_device_and_drop_exports():
+def test_another_thread_may_wait_for_the_device_and_drop_exports_and_handles():
     a, done = gl.ones((300, 300)), threading.Event()
 
     def disturb():
         while not done.is_set():
             assert gl.ones(5).__cuda_array_interface__["shape"] == (5,)
             gl.synchronize()
+            with ThreadPoolExecutor(1) as passing:  # Its cuBLAS handle goes with it.
+                passing.submit(gl.gemm, a, a).result()
 
     with ThreadPoolExecutor(1) as other:
         disturbing = other.submit(disturb)
         try:
-            runs = [gl.capture(lambda: [a @ a for _ in range(20)][-1]) for _ in range(10)]
+            runs = [gl.capture(lambda: [a @ a for _ in range(50)][-1]) for _ in range(40)]
         finally:
             done.set()
         disturbing.result()

@@ -100,7 +100,6 @@ def test_an_earlier_fault_is_reported_as_one():
     assert (result.returncode, result.stderr) == (0, "")
 
 
-@pytest.mark.gpu
 def test_a_small_product_waits_for_other_streams_and_is_waited_for(stall):
     a, out, other = gl.zeros((8, 8)), gl.empty((8, 8)), gl.Stream()
     for value in (1, 2):
@@ -115,3 +114,28 @@ def test_a_small_product_waits_for_other_streams_and_is_waited_for(stall):
         with gl.stream(other):
             a[...] = 0
             assert np.all(out.get() == 16 * value**2)
+
+
+@pytest.mark.parametrize(("method", "captured"), [("auto", 0), ("vendor", 0), ("auto", 1)])
+def test_ctrl_c_leaves_no_array_locked(method, captured):
+    script = f"""
+        import functools, random, signal, threading
+        import gpulinalg as gl
+
+        a, b, out = (gl.ones((4, 4)) for _ in range(3))
+        call = functools.partial(gl.gemm, a, b, out=out, method={method!r})
+        call = gl.capture(call) if {captured} else call
+        call()
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        for _ in range(500):
+            try:
+                signal.setitimer(signal.ITIMER_REAL, random.uniform(1e-4, 3e-4))
+                while True:
+                    call()
+            except KeyboardInterrupt:
+                pass
+        other = threading.Thread(target=lambda: print((a @ b @ out).get().sum()), daemon=True)
+        other.start()
+        other.join(60)
+    """
+    assert run_script(script).stdout.strip() == "1024.0"

@@ -18,7 +18,7 @@ from judging import assert_conforms
 from processes import run_script
 
 import gpulinalg as gl
-from gpulinalg._backends.cuda import crew
+from gpulinalg._backends.cuda import copier
 from gpulinalg._layout import pieces, runs
 from gpulinalg._ops import panels
 from gpulinalg.conformance import strategies
@@ -36,7 +36,7 @@ def staging():
 
 @pytest.fixture(scope="module")
 def direct():
-    return pytest.importorskip("gpulinalg._backends.cuda.transfers")
+    return pytest.importorskip("gpulinalg._backends.cuda.direct")
 
 
 @contextmanager
@@ -151,40 +151,41 @@ def test_staged_transfers_wait_for_earlier_work(stall):
 
 @pytest.mark.gpu
 def test_pinned_memory_is_bounded_and_can_be_given_back(staging, monkeypatch):
-    lanes, values = staging.lanes, np.arange(20_000_000.0)
-    for most in (0, 2 * lanes.LANE_BYTES):
-        monkeypatch.setattr(lanes, "MOST_PINNED_BYTES", most)
+    pinned, values = staging.pinned, np.arange(20_000_000.0)
+    for most in (0, 2 * pinned.BUFFER_BYTES):
+        monkeypatch.setattr(pinned, "MOST_PINNED_BYTES", most)
         gc.collect()
         gl.free_unused_memory()
-        assert lanes.pinned_bytes() == 0
+        assert pinned.pinned_bytes() == 0
         assert np.array_equal(gl.asarray(values).get(), values)
-        assert lanes.pinned_bytes() == most
+        assert pinned.pinned_bytes() == most
     gl.free_unused_memory()
 
 
 @pytest.mark.gpu
-def test_pinned_arrays_go_directly_and_may_be_changed_at_once(staging, stall, monkeypatch):
-    pinned = pytest.importorskip("cupyx").empty_pinned(3_000_000)
-    monkeypatch.delattr(staging, "Copier")
-    pinned[...] = 1
+def test_pinned_arrays_need_no_copy_and_may_be_changed_at_once(stall, monkeypatch):
+    values, out = (pytest.importorskip("cupyx").empty_pinned((2_200_000, 8)) for _ in "ab")
+    monkeypatch.delattr(copier.Copier, "start")
+    values[...] = expected = np.arange(values.size).reshape(values.shape)
     stall()
-    x = gl.asarray(pinned)
-    pinned[...] = 2
-    assert np.all(x.get(out=pinned) == 1)
+    x = gl.asarray(values)
+    values[...] = 2
+    assert np.array_equal(x.get(out=values), expected)
+    assert np.array_equal(gl.gemm(values, np.eye(8), alpha=3, out=out), 3 * expected)
 
 
 @pytest.mark.parametrize("helped", [False, True])
 def test_each_copy_is_done_and_reported_once(monkeypatch, helped):
     if not helped:
-        monkeypatch.setattr(crew, "_hire", lambda: 0)
-    copier, source, target = crew.Copier(), np.full((99, 5), 1e300), np.zeros((99, 5), np.float32)
+        monkeypatch.setattr(copier, "_hire", lambda: 0)
+    copies, source, target = copier.Copier(), np.full((99, 5), 1e300), np.zeros((99, 5), np.float32)
     for row in range(99):
-        copier.start(target[row], source[row], row)
-    assert sorted(copier.next_ended() for _ in range(99)) == list(range(99))
+        copies.start(target[row], source[row], row)
+    assert sorted(copies.next_ended() for _ in range(99)) == list(range(99))
     assert np.isinf(target).all()
-    copier.start(target, source[0, :2], 0)
+    copies.start(target, source[0, :2], 0)
     with pytest.raises(ValueError, match="broadcast"):
-        copier.next_ended()
+        copies.next_ended()
 
 
 def test_no_helper_writes_after_its_copies_are_abandoned():
@@ -196,11 +197,11 @@ def test_no_helper_writes_after_its_copies_are_abandoned():
             time.sleep(0.05)
             written.append(value)
 
-    copier = crew.Copier()
+    copies = copier.Copier()
     for value in range(999):
-        copier.start(SlowTarget(), value, value)
+        copies.start(SlowTarget(), value, value)
     started.wait()
-    copier.abandon()
+    copies.abandon()
     count = len(written)
     time.sleep(0.1)
     assert 0 < count == len(written) < 999
@@ -221,7 +222,7 @@ def test_an_interrupted_transfer_gives_its_buffers_back(staging, monkeypatch):
         ):
             with pytest.raises(KeyboardInterrupt):
                 interrupted()
-    assert staging.lanes.pinned_bytes() == len(staging.lanes._idle) * staging.lanes.LANE_BYTES
+    assert staging.pinned.pinned_bytes() == len(staging.pinned._idle) * staging.pinned.BUFFER_BYTES
     assert np.array_equal(gl.gemm(x.get(), np.eye(3)), values)
 
 

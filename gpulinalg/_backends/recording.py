@@ -15,6 +15,24 @@ from gpulinalg.errors import ArgumentError
 if TYPE_CHECKING:
     from gpulinalg._backends.protocol import Backend
 
+# The parameter that each job which can be captured writes to.
+_WRITTEN = {
+    **dict.fromkeys(("copy", "fill", "scale", "keep_triangle"), "target"),
+    "gemm": "c",
+    "solve": "x",
+    "trsm": "b",
+}
+# Why each other job cannot be, and what to do instead.
+_NEEDS_HOST = {
+    "upload": ("reads host values", "Put them on the device before the capture, with gl.asarray"),
+    "download": (
+        "brings values to the host, as float(x), printing and an array as alpha also do",
+        "Keep results in device arrays and scalars in Python numbers, and read results after a run",
+    ),
+    "find_zero": ("must tell the host if a matrix is singular", "Invert the matrix beforehand"),
+    "trtri": ("runs the vendor's routine, which reports to the host", "Invert beforehand"),
+}
+
 
 class Recorded(NamedTuple):
     """A call of the backend's method `job`, which writes to one of its views."""
@@ -24,12 +42,39 @@ class Recorded(NamedTuple):
     written: Memory
 
 
+class Lender:
+    """Stands for one recording, to the arrays that were made in it."""
+
+    def __init__(self) -> None:
+        # Dropped memory by device and size. None once the recording has ended.
+        self.returned: dict[tuple[Backend, int], list[Memory]] | None = defaultdict(list)
+        self.place = _tracing.users_line()[1]
+        self.has_run = False
+
+    def require_run(self) -> None:
+        if not self.has_run:
+            fix = "Run the captured function first. If the capture failed, make the array again"
+            raise ArgumentError(
+                f"An array that was made inside gl.capture at {self.place} holds no values, "
+                f"because that work was only recorded. {fix}.",
+                argument="",
+                value=None,
+                expected=fix,
+            )
+
+
 class _Loan(Memory):
     """Once it is dropped, later jobs of the recording may use its memory for another array."""
 
-    def __init__(self, lent: Memory, nbytes: int, lender: _Lender) -> None:
-        self.backend, self.ptr, self.usage = lent.backend, lent.ptr, lent.usage
+    def __init__(self, lent: Memory, nbytes: int, lender: Lender) -> None:
+        self.backend, self.ptr = lent.backend, lent.ptr
         self.lent, self.lender, self._nbytes = lent, lender, nbytes
+
+    @property
+    def usage(self) -> Any:
+        """Every job that really runs asks for this."""
+        self.lender.require_run()
+        return self.lent.usage
 
     @property
     def whole(self) -> Memory:
@@ -40,16 +85,13 @@ class _Loan(Memory):
             returned[self.backend, self._nbytes].append(self.lent)
 
 
-class _Lender:
-    def __init__(self) -> None:
-        # By device and size. None once the recording has ended.
-        self.returned: dict[tuple[Backend, int], list[Memory]] | None = defaultdict(list)
-
-
 class Recording(_tracing.Watcher):
     def __init__(self) -> None:
         self.jobs: list[Recorded] = []
-        self._lender = _Lender()
+        self._lender = Lender()
+        # The recordings whose arrays a run computes, and all those whose arrays it uses.
+        self.computes = {self._lender}
+        self.uses: set[Lender] = set()
         self._call = ""
 
     @contextmanager
@@ -70,11 +112,21 @@ class Recording(_tracing.Watcher):
         return _Loan(lent, nbytes, self._lender)
 
     def _lasting(self, memory: Memory) -> Memory:
-        if isinstance(memory, _Loan) and memory.lender is self._lender:
-            return memory.lent
-        return memory
+        if not isinstance(memory, _Loan):
+            return memory
+        self.uses.add(memory.lender)
+        return memory.lent if memory.lender is self._lender else memory
 
-    def add(self, job: str, arguments: tuple[Any, ...], written: Memory) -> None:
+    def record(self, job: str, arguments: dict[str, Any]) -> None:
+        if job in _NEEDS_HOST:
+            raise self.refusal(*_NEEDS_HOST[job])
+        if job == "replay":
+            for inner in arguments["graph"].jobs:
+                self._add(*inner)
+        else:
+            self._add(job, tuple(arguments.values()), arguments[_WRITTEN[job]].memory)
+
+    def _add(self, job: str, arguments: tuple[Any, ...], written: Memory) -> None:
         if self.jobs and (first := self.jobs[0].written.backend) is not written.backend:
             reason = f"runs on {written.backend.name}, and the calls before it on {first.name}"
             raise self.refusal(reason, "Capture each device's work apart")

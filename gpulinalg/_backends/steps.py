@@ -1,5 +1,6 @@
-"""Each job at the seam, as gl.profile and gl.debug describe it, and as gl.capture records it."""
+"""Each job at the seam, as gl.profile and gl.debug describe it."""
 
+import inspect
 from collections.abc import Callable
 from functools import wraps
 from typing import Any, TypeVar, cast
@@ -71,40 +72,19 @@ _DESCRIBERS: dict[str, Callable[..., _Described]] = {
     "trtri": _trtri,
     "replay": _replay,
 }
-# Which of its arguments a job that can be captured writes to.
-_WRITTEN = {"copy": 0, "fill": 0, "scale": 0, "keep_triangle": 0, "gemm": 5, "solve": 2, "trsm": 4}
-# Why each other job cannot be, and what to do instead.
-_NEEDS_HOST = {
-    "upload": ("reads a host array", "Put that on the device first, with gl.asarray"),
-    "download": (
-        "brings values to the host",
-        "Keep results in device arrays and scalars in Python numbers, and read results after a run",
-    ),
-    "find_zero": ("must tell the host if a matrix is singular", "Invert the matrix beforehand"),
-    "trtri": ("runs cuSOLVER, which reports to the host", "Invert the matrix beforehand"),
-}
-
-
-def _record(recorder: recording.Recording, job: str, arguments: tuple[Any, ...]) -> None:
-    if job in _NEEDS_HOST:
-        raise recorder.refusal(*_NEEDS_HOST[job])
-    if job == "replay":
-        for inner in arguments[0].jobs:
-            recorder.add(*inner)
-    else:
-        recorder.add(job, arguments, arguments[_WRITTEN[job]].memory)
 
 
 def step(job: _Method) -> _Method:
     """Marks a backend's method that does work. Its arguments are passed by position."""
     describe = _DESCRIBERS[job.__name__]
+    names = list(inspect.signature(job).parameters)[1:]
 
     @wraps(job)
     def watched(backend: Backend, *arguments: Any) -> Any:
         if not _tracing.watchers():
             return job(backend, *arguments)
         if recorder := recording.current():
-            return _record(recorder, job.__name__, arguments)
+            return recorder.record(job.__name__, dict(zip(names, arguments, strict=True)))
         described = _tracing.Step(job.__name__, backend.name, *describe(*arguments))
         with _tracing.running(described, backend.thread.queue.stopwatch):
             return job(backend, *arguments)

@@ -13,6 +13,7 @@ from gpulinalg._dtypes import DType, HostArray, native, parts_of
 from gpulinalg._layout import Order, Shape, nearest_order
 from gpulinalg._ops import copies, transfers
 from gpulinalg._ops.operands import Operand, region
+from gpulinalg._ops.product_plan import Layout, natural_order
 from gpulinalg._overlap import may_overlap
 
 # Of the result. Smaller or more panels make the product and the copies less efficient.
@@ -27,17 +28,26 @@ _ROWS, _COLUMNS = -2, -1
 class Cut(NamedTuple):
     axis: int  # counted from the end
     spans: tuple[slice, ...]
+    order: Order  # of the result
 
 
-def plan_cut(shape: Shape, dtype: DType, order: Order, a: Operand, b: Operand) -> Cut | None:
-    """For a result of two axes or more. The outermost batch axis is cut, or the longer side."""
+def plan_cut(
+    a: Operand, b: Operand, out: HostArray | None, shape: Shape, dtype: DType
+) -> Cut | None:
+    """The outermost batch axis, or else the longer side. None if the product is better whole."""
     count = min(prod(shape) * dtype.itemsize // LEAST_PANEL_BYTES, _MOST_PANELS)
-    if count < 2:
+    if count < 2 or len(a.shape) < 2 or len(b.shape) < 2:
         return None
     flops = 2 * prod(shape) * a.shape[-1] * parts_of(dtype) ** 2
     uploaded = sum(x.size for x in (a, b) if not isinstance(x, View)) * dtype.itemsize
     if flops // _FLOPS_A_BYTE + uploaded // _UPLOADED_A_BYTE < LEAST_PANEL_BYTES:
         return None
+    if out is None:
+        order = natural_order(Layout(a.shape, a.strides), Layout(b.shape, b.strides))
+    elif any(may_overlap(region(out), region(operand)) for operand in (a, b)):
+        return None  # An early panel's result would overwrite what a later one reads.
+    else:
+        order = nearest_order(shape, out.strides)
     m, n = shape[-2:]
     side = _ROWS if m > n or (m == n and order == "C") else _COLUMNS
     axis = next((axis for axis in range(-len(shape), _ROWS) if shape[axis] > 1), side)
@@ -45,12 +55,7 @@ def plan_cut(shape: Shape, dtype: DType, order: Order, a: Operand, b: Operand) -
     if step > _TILE:
         step += -step % _TILE
     starts = range(0, shape[axis], step)
-    return Cut(axis, tuple(slice(at, min(at + step, shape[axis])) for at in starts))
-
-
-def can_overlap_stages(out: HostArray, a: Operand, b: Operand) -> bool:
-    """Not if an early panel's result would overwrite what a later one reads."""
-    return not any(may_overlap(region(out), region(operand)) for operand in (a, b))
+    return Cut(axis, tuple(slice(at, min(at + step, shape[axis])) for at in starts), order)
 
 
 def _host_panel(whole: HostArray, axis: int, span: slice) -> HostArray:
@@ -100,7 +105,7 @@ def multiply(
     """`product(a, b, c)` queues one panel's work."""
     dtype = native(out.dtype)
     targets = [_host_panel(out, cut.axis, span) for span in cut.spans]
-    # All memory is taken first, so that running out of it leaves `out` as it was.
+    # No later panel needs more memory than the first, so running out leaves `out` as it was.
     lefts = _panels_of(backend, a, dtype, cut, summed=_COLUMNS)
     rights = _panels_of(backend, b, dtype, cut, summed=_ROWS)
     results = [_Panel(_room_for(backend, x, dtype), x if reads_out else None) for x in targets]

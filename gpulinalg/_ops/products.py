@@ -10,15 +10,13 @@ from gpulinalg import _tracing
 from gpulinalg._backends import recording
 from gpulinalg._backends.protocol import Backend, Method, Product
 from gpulinalg._backends.view import Form, View, each_shifted
-from gpulinalg._dtypes import BLAS_TYPES, FLOAT64, DType, HostArray
+from gpulinalg._dtypes import BLAS_TYPES, FLOAT64, DType
 from gpulinalg._layout import Order, Shape, Strides, nearest_order
 from gpulinalg._ops import arguments, copies, panels, transfers
 from gpulinalg._ops.operands import Operand, check_out, common_backend, region, views_overlap
 from gpulinalg._ops.product_plan import (
-    Layout,
     ProductPlan,
     layout_of,
-    natural_order,
     plan_product,
     plan_without_copies,
     result_shape,
@@ -59,9 +57,15 @@ def gemm(
         scale(result, beta)
     else:
         left, right = _share_upload(backend, a, b, dtype)
-        if to_host or isinstance(out, np.ndarray):
-            whole = _multiply_in_panels(backend, left, right, alpha, beta, out, dtype, method)
-            if whole is not None:
+        if method != "vendor" and (to_host or isinstance(out, np.ndarray)):
+            assert not isinstance(out, View)
+            if cut := panels.plan_cut(left, right, out, shape, dtype):
+                whole = np.empty(shape, dtype, cut.order) if out is None else out
+
+                def product(a_panel: View, b_panel: View, out_panel: View) -> None:
+                    gemm(a_panel, b_panel, alpha, beta, out_panel, method)
+
+                panels.multiply(backend, left, right, whole, cut, beta != 0, product)
                 return whole
         left, right = (transfers.place(backend, operand, dtype) for operand in (left, right))
         result = _multiply(backend, left, right, alpha, beta, out, shape, method)
@@ -78,37 +82,6 @@ def _share_upload(
             left = transfers.place(backend, a, dtype)
             return left, left if same else left.transposed()
     return a, b
-
-
-def _multiply_in_panels(
-    backend: Backend,
-    a: Operand,
-    b: Operand,
-    alpha: complex,
-    beta: complex,
-    out: Operand | None,
-    dtype: DType,
-    method: Method,
-) -> HostArray | None:
-    """For a result on the host. None if the product is better done whole."""
-    assert not isinstance(out, View)
-    if method == "vendor" or len(a.shape) < 2 or len(b.shape) < 2:
-        return None
-    shape = result_shape(a.shape, b.shape)
-    if out is not None:
-        order = nearest_order(shape, out.strides)
-    else:
-        order = natural_order(*(Layout(x.shape, x.strides) for x in (a, b)))
-    cut = panels.plan_cut(shape, dtype, order, a, b)
-    if cut is None or (out is not None and not panels.can_overlap_stages(out, a, b)):
-        return None
-
-    def product(left: View, right: View, result: View) -> None:
-        gemm(left, right, alpha, beta, result, method)
-
-    whole = np.empty(shape, dtype, order) if out is None else out
-    panels.multiply(backend, a, b, whole, cut, beta != 0, product)
-    return whole
 
 
 def _check_opt_in(backend: Backend, method: Method, dtype: DType, elements: int) -> None:

@@ -16,9 +16,9 @@ PINNED_MIB_ALLOWED = 512
 
 
 def _pinned_mib() -> float:
-    from gpulinalg._backends.cuda import lanes
+    from gpulinalg._backends.cuda import pinned
 
-    return lanes.pinned_bytes() / 2**20
+    return pinned.pinned_bytes() / 2**20
 
 
 def _operands(m: int, n: int, k: int, dtype: type = float) -> tuple[np.ndarray, np.ndarray]:

@@ -3,12 +3,12 @@
 import ctypes
 import weakref
 from collections.abc import Callable
-from functools import cached_property
-from typing import Any
+from functools import cached_property, partial
+from typing import Any, TypeVar
 
 import numpy as np
 
-from gpulinalg._backends.cuda import borrowed, exports, lanes, products, transfers
+from gpulinalg._backends.cuda import borrowed, direct, exports, pinned, products
 from gpulinalg._backends.cuda.courier import CudaCourier, transfer
 from gpulinalg._backends.cuda.driver import Context, check, cu, fault_name
 from gpulinalg._backends.cuda.graphs import CudaGraph
@@ -17,7 +17,7 @@ from gpulinalg._backends.cuda.kernels.elementwise import Elementwise
 from gpulinalg._backends.cuda.kernels.loader import Loader
 from gpulinalg._backends.cuda.kernels.triangular import TriangularKernels
 from gpulinalg._backends.cuda.memory import Pool, PooledMemory
-from gpulinalg._backends.cuda.ordering import Job
+from gpulinalg._backends.cuda.ordering import in_order
 from gpulinalg._backends.cuda.staging import Bus
 from gpulinalg._backends.cuda.streams import LEGACY_STREAM, CudaQueue, OwnStream
 from gpulinalg._backends.protocol import (
@@ -41,6 +41,7 @@ from gpulinalg._dtypes import DType, HostArray
 from gpulinalg._tracing import starting, watchers
 from gpulinalg.errors import DeviceError
 
+_Result = TypeVar("_Result")
 _SIDES = dict(zip("LR", c_types.cublasSideMode_t, strict=True))
 _INFO_BYTES = 256  # One int32, padded so that the workspace behind it stays aligned.
 
@@ -101,7 +102,7 @@ class CudaBackend(Backend):
     def free_cache(self) -> None:
         with self.context:
             self.pool.trim()
-        lanes.free_idle()
+        pinned.free_idle()
 
     def new_queue(self) -> CudaQueue:
         with self.context:
@@ -127,9 +128,15 @@ class CudaBackend(Backend):
         with self.context:
             return fault_name(self.context.status_when_drained())
 
+    def _in_order(
+        self, written: View | None, read: View | None, work: Callable[..., _Result], *arguments: Any
+    ) -> _Result:
+        writes = (written.memory.usage,) if written else ()
+        reads = (read.memory.usage,) if read else ()
+        return in_order(self.thread.queue, writes, reads, work, *arguments)
+
     def users_handle(self, binding: Any) -> int:
-        with Job(self.thread.queue, None) as queue:
-            handle = self._resources.users_handle(binding, queue)
+        handle = self._in_order(None, None, partial(self._resources.users_handle, binding))
         # Raw calls do not pass through us, so the handle's context must stay current.
         check(cu.cuCtxSetCurrent, self.context.handle)
         return handle
@@ -155,23 +162,19 @@ class CudaBackend(Backend):
 
     @step
     def copy(self, target: View, source: View) -> None:
-        with Job(self.thread.queue, target.memory.usage, source.memory.usage) as queue:
-            self._elementwise.copy(queue, target, source)
+        self._in_order(target, source, self._elementwise.copy, target, source)
 
     @step
     def fill(self, target: View, value: HostArray) -> None:
-        with Job(self.thread.queue, target.memory.usage) as queue:
-            self._elementwise.fill(queue, target, value)
+        self._in_order(target, None, self._elementwise.fill, target, value)
 
     @step
     def scale(self, target: View, factor: complex) -> None:
-        with Job(self.thread.queue, target.memory.usage) as queue:
-            self._elementwise.scale(queue, target, factor)
+        self._in_order(target, None, self._elementwise.scale, target, factor)
 
     @step
     def keep_triangle(self, target: View, lower: bool, unit: bool) -> None:
-        with Job(self.thread.queue, target.memory.usage) as queue:
-            self._elementwise.keep_triangle(queue, target, lower, unit)
+        self._in_order(target, None, self._elementwise.keep_triangle, target, lower, unit)
 
     def obstacle_to(self, method: Method, dtype: DType, elements: int) -> str | None:
         if method != "emulated":
@@ -189,18 +192,17 @@ class CudaBackend(Backend):
 
     @step
     def solve(self, job: Solve, a: View, x: View) -> None:
-        with Job(self.thread.queue, x.memory.usage, a.memory.usage) as queue:
-            self._triangular.solve(queue, job, a.ptr, x.ptr)
+        self._in_order(x, a, self._triangular.solve, job, a.ptr, x.ptr)
 
     @step
     def find_zero(self, job: Solve, a: View) -> Callable[[], bool]:
-        with Job(self.thread.queue, None, a.memory.usage) as queue:
-            return self._triangular.find_zero(queue, job, a.ptr)
+        return self._in_order(None, a, self._triangular.find_zero, job, a.ptr)
 
     @step
     def trsm(self, side: Side, triangle: Triangle, op: Op, a: View, b: View, ldb: int) -> None:
         uplo, diag = _flags(triangle)
-        with Job(self.thread.queue, b.memory.usage, a.memory.usage) as queue:
+
+        def work(queue: CudaQueue) -> None:
             handle = self._resources.cublas(queue)
             one, _ = self._resources.scalars(a.dtype, 1, 0)
             starting(cublas.TRSM[a.dtype].name)
@@ -209,9 +211,11 @@ class CudaBackend(Backend):
                 one, a.ptr, triangle.ld, b.ptr, ldb,
             )  # fmt: skip
 
+        self._in_order(b, a, work)
+
     @step
     def trtri(self, triangle: Triangle, a: View) -> int:
-        with Job(self.thread.queue, a.memory.usage) as queue:
+        def work(queue: CudaQueue) -> int:
             handle, data_type = self._resources.cusolver(queue), cusolver.DATA_TYPES[a.dtype]
             matrix = (handle, *_flags(triangle), triangle.n, data_type, a.ptr, triangle.ld)
             on_device, on_host = ctypes.c_size_t(), ctypes.c_size_t()
@@ -225,10 +229,10 @@ class CudaBackend(Backend):
                 host_scratch.ctypes.data, on_host.value, scratch.ptr,
             )  # fmt: skip
             info = np.empty((), np.int32)
-            transfers.move(
-                queue.stream, View(scratch, scratch.ptr, (), (), info.dtype), info, False
-            )
+            direct.move(queue.stream, View(scratch, scratch.ptr, (), (), info.dtype), info, False)
             return int(info)
+
+        return self._in_order(a, None, work)
 
     def export_dlpack(self, view: View, stream: Any, max_version: tuple[int, int] | None) -> Any:
         consumer = None  # The stream -1 asks for no ordering.

@@ -5,7 +5,7 @@ import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, ClassVar
 
 from cuda.bindings import driver as cu
@@ -170,9 +170,10 @@ class Context(Gpu):
     def _do_postponed(self) -> None:
         while self._postponed and self._whole.acquire(blocking=False):
             try:
-                if self._is_capturing or not self._postponed:
+                if self._is_capturing:
                     return
-                self._postponed.popleft()()
+                with suppress(IndexError):  # Another thread has just done it.
+                    self._postponed.popleft()()
             finally:
                 self._whole.release()
 

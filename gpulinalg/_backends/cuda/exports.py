@@ -13,8 +13,8 @@ def _hand_over(view: View, consumer: CudaQueue | None, named: CudaQueue | None) 
     assert isinstance(memory, CudaMemory)
     memory.exported_on |= {named}
     if consumer is not None:
-        with memory.usage.lock:
-            memory.usage.prepare(consumer, writing=True)  # The consumer may write.
+        with (usage := view.memory.usage).lock:
+            usage.prepare(consumer, writing=True)  # The consumer may write.
     return {
         "version": 3,
         "data": (view.ptr if view.size else 0, view.readonly),

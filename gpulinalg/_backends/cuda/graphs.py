@@ -8,7 +8,7 @@ from typing import Any
 
 from gpulinalg._backends.cuda.driver import Context, Finalized, check, cu
 from gpulinalg._backends.cuda.handles import ThreadResources
-from gpulinalg._backends.cuda.ordering import Job, Usage
+from gpulinalg._backends.cuda.ordering import Usage, in_order
 from gpulinalg._backends.cuda.products import Products
 from gpulinalg._backends.cuda.streams import CudaQueue
 from gpulinalg._backends.protocol import Backend, Graph
@@ -43,16 +43,17 @@ class CudaGraph(Graph):
             thread.queue = users_queue
             if self._workspace:
                 resources.drop_workspace()  # It is the graph's alone from now on.
-        written = {job.written.usage for job in jobs}
+        written = {job.written.whole.usage for job in jobs}
         self._written = frozenset(written | {self._workspace.usage} if self._workspace else written)
         views = (x for job in jobs for x in job.arguments if isinstance(x, View))
-        self._read = tuple({view.memory.usage for view in views} - written)
+        self._read = tuple({view.memory.whole.usage for view in views} - written)
 
     def _set_up_cublas(
         self, queue: CudaQueue, products: Products, resources: ThreadResources
     ) -> None:
         """Handles and workspaces cannot be made on a stream that is being captured."""
-        calls = {(job.arguments[0], job.arguments[-1]) for job in self.jobs if job.job == "gemm"}
+        gemms = (job.arguments for job in self.jobs if job.job == "gemm")
+        calls = {(call, method) for call, *_, method in gemms}
         methods = {method for call, method in calls if not products.small_plan(call, method)}
         if methods or any(job.job == "trsm" for job in self.jobs):
             self._workspace = resources.workspace(queue)
@@ -69,21 +70,23 @@ class CudaGraph(Graph):
         graph = None
         try:
             with queue.context.capturing():
-                check(cu.cuStreamBeginCapture, queue.stream, mode)
                 try:
+                    check(cu.cuStreamBeginCapture, queue.stream, mode)
                     for job, arguments, _ in self.jobs:
                         moved = (x.within(unused) if isinstance(x, View) else x for x in arguments)
                         getattr(self.backend, job)(*moved)
+                    graph = check(cu.cuStreamEndCapture, queue.stream)
                 except BaseException:
                     graph = cu.cuStreamEndCapture(queue.stream)[1]
                     raise
-                graph = check(cu.cuStreamEndCapture, queue.stream)
             return _Executable(queue.context, graph)
         finally:
             if graph is not None:
                 cu.cuGraphDestroy(graph)
 
     def launch(self) -> None:
-        with Job.writing_many(self.backend.thread.queue, self._written, self._read) as queue:
-            starting("CUDA graph")
-            check(cu.cuGraphLaunch, self._executable.handle, queue.stream)
+        in_order(self.backend.thread.queue, self._written, self._read, self._launch_on)
+
+    def _launch_on(self, queue: CudaQueue) -> None:
+        starting("CUDA graph")
+        check(cu.cuGraphLaunch, self._executable.handle, queue.stream)

@@ -4,6 +4,7 @@ import ctypes
 import struct
 import threading
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from gpulinalg._backends.cuda.driver import Context, Finalized
@@ -40,7 +41,9 @@ class Handle(Finalized):
         self.queue = queue
 
     def release(self) -> None:
-        self.binding.destroy(self.value)
+        assert self.context is not None
+        # Destroying a handle waits for the whole device.
+        self.context.between_captures(partial(self.binding.destroy, self.value))
 
 
 class ThreadResources(threading.local):

@@ -2,7 +2,8 @@
 
 import threading
 from collections.abc import Callable, Collection
-from typing import Any
+from contextlib import suppress
+from typing import Any, TypeVar
 
 from gpulinalg._backends.cuda import borrowed
 from gpulinalg._backends.cuda.driver import fault_among
@@ -10,6 +11,7 @@ from gpulinalg._backends.cuda.streams import CudaQueue, clock
 from gpulinalg.errors import LibraryError
 
 _MANY_STREAMS = 8
+_Result = TypeVar("_Result")
 
 
 class Usage:
@@ -37,76 +39,80 @@ class Usage:
             self.only = queue
 
 
-class Job:
-    """The way onto a stream: `with Job(queue, written, *read):`, each a block's Usage.
+def in_order(
+    queue: CudaQueue,
+    written: Collection[Usage],
+    read: Collection[Usage],
+    work: Callable[..., _Result],
+    *arguments: Any,
+) -> _Result:
+    """The way onto a stream: `work(queue, *arguments)`, after other streams' work on the blocks.
 
     The blocks are locked from the waits until the work is queued and noted, so two threads cannot
-    each miss the other.
+    each miss the other. This is no context manager, because Ctrl-C can skip the end of one.
     """
-
-    __slots__ = ("_blocks", "_entered", "_queue", "_written")
-
-    def __init__(self, queue: CudaQueue, written: Usage | None, *read: Usage) -> None:
-        self._queue = queue
-        self._written: Collection[Usage] = () if written is None else (written,)
-        self._blocks = read if written is None else (written, *read)
-
-    @classmethod
-    def writing_many(
-        cls, queue: CudaQueue, written: frozenset[Usage], read: tuple[Usage, ...]
-    ) -> "Job":
-        job = cls(queue, None, *written, *read)
-        job._written = written
-        return job
-
-    def __enter__(self) -> CudaQueue:
-        queue = self._queue
-        locked: list[Usage] = []
-        self._entered = queue.context.enter_unless_current()
-        try:
-            for usage in self._blocks:
-                if not usage.lock.acquire(False):
-                    self._wait_for_locks(locked)
-                    break
-                locked.append(usage)
-            for usage in locked:
-                if usage.only is not queue:
-                    usage.prepare(queue, writing=usage in self._written)
-        except BaseException:
-            for usage in locked:
-                usage.lock.release()
-            if self._entered:
-                queue.context.__exit__()
-            raise
-        return queue
-
-    def _wait_for_locks(self, locked: list[Usage]) -> None:
-        """In one global order, so that threads cannot deadlock."""
-        while locked:
-            locked.pop().lock.release()
-        for usage in sorted(self._blocks, key=id):
-            usage.lock.acquire()
-            locked.append(usage)
-
-    def __exit__(self, kind: Any, error: BaseException | None, traceback: object) -> None:
-        queue, moment = self._queue, next(clock)
-        for usage in self._written:
+    blocks = (*written, *read)
+    entered = queue.context.enter_unless_current()
+    try:
+        _lock(blocks)
+        for usage in blocks:
+            if usage.only is not queue:
+                usage.prepare(queue, writing=usage in written)
+        result = work(queue, *arguments)
+        moment = next(clock)
+        for usage in written:
             usage.writes[queue] = moment
-        for usage in self._blocks:
+        for usage in blocks:
             usage.uses[queue] = moment
             usage.lock.release()
-        try:
-            # A library reports an earlier kernel's fault under a status of its own.
-            if kind is LibraryError and (fault := fault_among(queue.context.status_when_drained())):
+        if borrowed.held:
+            borrowed.give_back()
+        return result
+    except BaseException as error:
+        _note_and_unlock(queue, written, blocks)
+        # A library reports an earlier kernel's fault under a status of its own.
+        if type(error) is LibraryError:
+            status = queue.context.status_when_drained()
+            if fault := fault_among(status):
                 raise fault from error
-            if borrowed.held:
-                borrowed.give_back()
-        finally:
-            if self._entered:
-                queue.context.__exit__()
+        raise
+    finally:
+        if entered:
+            queue.context.__exit__()
 
 
-def launch_in_order(
+def _lock(blocks: tuple[Usage, ...]) -> None:
+    for usage in blocks:
+        if not usage.lock.acquire(False):
+            _unlock(blocks)
+            for wanted in sorted(blocks, key=id):  # One order, so that threads cannot deadlock.
+                wanted.lock.acquire()
+            return
+
+
+def _note_and_unlock(
+    queue: CudaQueue, written: Collection[Usage], blocks: tuple[Usage, ...]
+) -> None:
+    """After an error at any point, when some of the work may be queued and some locks held."""
+    for usage in blocks:
+        if usage.lock.acquire(False):
+            usage.uses[queue] = moment = next(clock)
+            if usage in written:
+                usage.writes[queue] = moment
+            if usage.only is not queue:
+                usage.only = None
+    _unlock(blocks)
+
+
+def _unlock(blocks: tuple[Usage, ...]) -> None:
+    """Those that this thread holds."""
+    for usage in blocks:
+        with suppress(RuntimeError):  # It does not hold this one, or no longer.
+            while True:
+                usage.lock.release()
+
+
+def product_in_order(
     queue: CudaQueue,
     written: Usage,
     left: Usage,
@@ -114,22 +120,26 @@ def launch_in_order(
     launch: Callable[[CudaQueue, int], None],
     job: int,
 ) -> None:
-    """`launch(queue, job)` as in a Job, and far sooner if there is nothing to wait for."""
-    if not borrowed.held and queue.context.is_current() and written.lock.acquire(False):
-        has_left = has_right = False
+    """`in_order` for a kernel of ours, in a third of the time if there is nothing to wait for."""
+    # `only` is asked again under the locks. Asking now spares taking them in vain.
+    settled = written.only is left.only is right.only is queue
+    if settled and not borrowed.held and queue.context.is_current():
         try:
-            has_left = left.lock.acquire(False)
-            has_right = right.lock.acquire(False)
-            if has_left and has_right and written.only is left.only is right.only is queue:
+            if (
+                written.lock.acquire(False)
+                and left.lock.acquire(False)
+                and right.lock.acquire(False)
+                and written.only is left.only is right.only is queue
+            ):
                 launch(queue, job)
                 moment = written.writes[queue] = next(clock)
                 written.uses[queue] = left.uses[queue] = right.uses[queue] = moment
-                return
-        finally:
-            written.lock.release()
-            if has_left:
+                written.lock.release()
                 left.lock.release()
-            if has_right:
                 right.lock.release()
-    with Job(queue, written, left, right):
-        launch(queue, job)
+                return
+            _unlock((written, left, right))
+        except BaseException:
+            _note_and_unlock(queue, (written,), (written, left, right))
+            raise
+    in_order(queue, (written,), (left, right), launch, job)

@@ -10,7 +10,8 @@ from gpulinalg._backends.cuda.kernels.small import prepare_small
 from gpulinalg._backends.cuda.kernels.small_plan import SmallPlan, plan_small
 from gpulinalg._backends.cuda.kernels.tall import TallProducts
 from gpulinalg._backends.cuda.kernels.tall_plan import BURST_BYTES, tall_form
-from gpulinalg._backends.cuda.ordering import Job, launch_in_order
+from gpulinalg._backends.cuda.ordering import in_order, product_in_order
+from gpulinalg._backends.cuda.streams import CudaQueue
 from gpulinalg._backends.protocol import Backend, Gemm, Method, Product
 from gpulinalg._backends.view import View, each_shifted
 from gpulinalg._bindings import c_types, cublas
@@ -85,32 +86,36 @@ class Products:
                 batchCount=call.batch,
             )  # fmt: skip
 
+        def by_cublas(
+            queue: CudaQueue, alpha: complex, a: int, b: int, beta: complex, c: int
+        ) -> None:
+            handle = as_pointer(handle_on(queue))
+            alpha_ptr, beta_ptr = resources.scalars(dtype, alpha, beta)
+            a_ptr, b_ptr, c_ptr = as_pointer(a), as_pointer(b), as_pointer(c)
+            if _tracing.active:
+                _tracing.starting(name)
+            if batched:
+                routine.call_converted(
+                    handle, transa, transb, m, n, k, alpha_ptr, a_ptr, lda, stride_a,
+                    b_ptr, ldb, stride_b, beta_ptr, c_ptr, ldc, stride_c, count,
+                )  # fmt: skip
+            else:
+                routine.call_converted(
+                    handle, transa, transb, m, n, k,
+                    alpha_ptr, a_ptr, lda, b_ptr, ldb, beta_ptr, c_ptr, ldc,
+                )  # fmt: skip
+
         def run(alpha: complex, a: View, b: View, beta: complex, c: View) -> None:
             written, left, right = c.memory.usage, a.memory.usage, b.memory.usage
-            queue = thread.queue
+            queue, at_a, at_b, at_c = thread.queue, a.ptr, b.ptr, c.ptr
             if tall and (
                 kernel := tall(
-                    a.ptr % BURST_BYTES, b.ptr % BURST_BYTES, c.ptr % BURST_BYTES, beta != 0
+                    at_a % BURST_BYTES, at_b % BURST_BYTES, at_c % BURST_BYTES, beta != 0
                 )
             ):
-                job = kernel.job(queue, alpha, a.ptr, b.ptr, beta, c.ptr, resources)
-                launch_in_order(queue, written, left, right, kernel.launch, job)
-                return
-            with Job(queue, written, left, right):
-                handle = as_pointer(handle_on(queue))
-                alpha_ptr, beta_ptr = resources.scalars(dtype, alpha, beta)
-                a_ptr, b_ptr, c_ptr = as_pointer(a.ptr), as_pointer(b.ptr), as_pointer(c.ptr)
-                if _tracing.active:
-                    _tracing.starting(name)
-                if batched:
-                    routine.call_converted(
-                        handle, transa, transb, m, n, k, alpha_ptr, a_ptr, lda, stride_a,
-                        b_ptr, ldb, stride_b, beta_ptr, c_ptr, ldc, stride_c, count,
-                    )  # fmt: skip
-                else:
-                    routine.call_converted(
-                        handle, transa, transb, m, n, k,
-                        alpha_ptr, a_ptr, lda, b_ptr, ldb, beta_ptr, c_ptr, ldc,
-                    )  # fmt: skip
+                job = kernel.job(queue, alpha, at_a, at_b, beta, at_c, resources)
+                product_in_order(queue, written, left, right, kernel.launch, job)
+            else:
+                in_order(queue, (written,), (left, right), by_cublas, alpha, at_a, at_b, beta, at_c)
 
         return run

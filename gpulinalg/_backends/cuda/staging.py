@@ -9,20 +9,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpulinalg._backends.cuda import lanes
-from gpulinalg._backends.cuda.crew import Copier
+from gpulinalg._backends.cuda import pinned
+from gpulinalg._backends.cuda.copier import Copier
+from gpulinalg._backends.cuda.direct import is_pinned, runs_of, send
 from gpulinalg._backends.cuda.driver import Context, cu
-from gpulinalg._backends.cuda.lanes import Lane
+from gpulinalg._backends.cuda.pinned import Buffer
 from gpulinalg._backends.cuda.streams import CudaQueue, Event, OwnStream
-from gpulinalg._backends.cuda.transfers import runs_of, send
 from gpulinalg._backends.view import View
 from gpulinalg._dtypes import HostArray
 from gpulinalg._layout import Piece, pieces
 
-# Each piece costs the calling thread about 70 us, so pieces are as large as a lane if they can be.
-LEAST_PIECE_BYTES, MOST_PIECE_BYTES = 1 << 20, lanes.LANE_BYTES
+# Each piece costs the calling thread about 70 us, so pieces fill a buffer if they can.
+LEAST_PIECE_BYTES, MOST_PIECE_BYTES = 1 << 20, pinned.BUFFER_BYTES
 _LEAST_PIECES = 8
-_SPARE_LANES = 8  # beyond one for each helper: these are on the bus meanwhile
+_SPARE_BUFFERS = 8  # beyond one for each helper: these are on the bus meanwhile
 
 
 def lone_piece_bytes(nbytes: int) -> int:
@@ -37,6 +37,7 @@ class Shipment:
         self, queue: CudaQueue, view: View, host: HostArray, to_device: bool, piece_bytes: int
     ) -> None:
         self.view, self.host, self.to_device = view, host, to_device
+        self.needs_no_buffer = is_pinned(view, host)
         self.awaited: Event | None = Event(queue.context).record(queue.stream)
         most = piece_bytes // view.dtype.itemsize
         self.unstarted = deque(pieces(view.shape, view.strides, most))
@@ -52,11 +53,11 @@ class Shipment:
 class _Move(NamedTuple):
     shipment: Shipment
     piece: Piece
-    lane: Lane
+    buffer: Buffer
 
     def host_and_staged(self) -> tuple[HostArray, HostArray]:
         host = self.shipment.host[self.piece.key]
-        return host, np.ndarray(host.shape, self.shipment.view.dtype, self.lane.buffer)
+        return host, np.ndarray(host.shape, self.shipment.view.dtype, self.buffer.array)
 
 
 class Bus:
@@ -79,9 +80,9 @@ class Stager:
         self._lines: dict[bool, deque[Shipment]] = {False: deque(), True: deque()}
         self._uploaded_last = False
         self._on_bus: deque[tuple[_Move, Event]] = deque()
-        self._most_lanes = self._copier.helpers + _SPARE_LANES
-        self._taken: list[Lane] = []
-        self._free: list[Lane] = []
+        self._most_buffers = self._copier.helpers + _SPARE_BUFFERS
+        self._taken: list[Buffer] = []
+        self._free: list[Buffer] = []
 
     def add(self, shipment: Shipment) -> Shipment:
         self._lines[shipment.to_device].append(shipment)
@@ -105,22 +106,22 @@ class Stager:
             for to_device in (True, False):
                 cu.cuStreamSynchronize(self._bus.stream(to_device))
         taken, self._taken = self._taken, []
-        lanes.give_back(taken)
+        pinned.give_back(taken)
 
-    def _has_free_lane(self) -> bool:
-        if not self._free and len(self._taken) < self._most_lanes:
-            if lane := lanes.take(self._bus.context, needed=not self._taken):
-                self._taken.append(lane)
-                self._free.append(lane)
+    def _has_free_buffer(self) -> bool:
+        if not self._free and len(self._taken) < self._most_buffers:
+            if buffer := pinned.take(self._bus.context, needed=not self._taken):
+                self._taken.append(buffer)
+                self._free.append(buffer)
             else:
-                self._most_lanes = len(self._taken)
+                self._most_buffers = len(self._taken)
         return bool(self._free)
 
     def _start_a_piece(self) -> bool:
         """The two directions take turns."""
         for to_device in (not self._uploaded_last, self._uploaded_last):
             line = self._lines[to_device]
-            if line and self._has_free_lane() and line[0].may_start():
+            if line and self._has_free_buffer() and line[0].may_start():
                 break
         else:
             return False
@@ -128,7 +129,7 @@ class Stager:
         if not line[0].unstarted:
             line.popleft()
         self._uploaded_last = to_device
-        if to_device:
+        if to_device and not move.shipment.needs_no_buffer:
             host, staged = move.host_and_staged()
             self._copier.start(staged, host, move)
         else:
@@ -136,11 +137,15 @@ class Stager:
         return True
 
     def _send(self, move: _Move) -> None:
-        shipment, piece, lane = move
+        shipment, piece, buffer = move
         view, stream = shipment.view, self._bus.stream(shipment.to_device)
-        layout = runs_of(view, piece.shape)
-        send(stream, view.ptr + piece.offset, lane.address, layout, shipment.to_device)
-        self._on_bus.append((move, lane.event(self._bus.context).record(stream)))
+        address = (
+            shipment.host[piece.key].ctypes.data if shipment.needs_no_buffer else buffer.address
+        )
+        send(
+            stream, view.ptr + piece.offset, address, runs_of(view, piece.shape), shipment.to_device
+        )
+        self._on_bus.append((move, buffer.event(self._bus.context).record(stream)))
 
     def _after_copy(self, move: _Move) -> None:
         if move.shipment.to_device:
@@ -150,11 +155,11 @@ class Stager:
 
     def _after_bus(self, move: _Move, arrived: Event) -> None:
         arrived.synchronize()
-        if move.shipment.to_device:
+        if move.shipment.to_device or move.shipment.needs_no_buffer:
             self._end(move)
         else:
             self._copier.start(*move.host_and_staged(), move)
 
     def _end(self, move: _Move) -> None:
         move.shipment.unfinished -= 1
-        self._free.append(move.lane)
+        self._free.append(move.buffer)

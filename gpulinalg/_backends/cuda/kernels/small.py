@@ -5,7 +5,7 @@ import struct
 from gpulinalg import _tracing
 from gpulinalg._backends.cuda.kernels.loader import Loader, parameters
 from gpulinalg._backends.cuda.kernels.small_plan import THREADS, SmallPlan
-from gpulinalg._backends.cuda.ordering import launch_in_order
+from gpulinalg._backends.cuda.ordering import product_in_order
 from gpulinalg._backends.protocol import Backend, Gemm, Op, Product
 from gpulinalg._backends.view import View
 
@@ -35,6 +35,6 @@ def prepare_small(backend: Backend, loader: Loader, plan: SmallPlan, call: Gemm)
         )  # fmt: skip
         if _tracing.active:
             _tracing.starting(plan.program.file)
-        launch_in_order(thread.queue, c.memory.usage, a.memory.usage, b.memory.usage, launch, job)
+        product_in_order(thread.queue, c.memory.usage, a.memory.usage, b.memory.usage, launch, job)
 
     return run

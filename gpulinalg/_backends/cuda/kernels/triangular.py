@@ -4,7 +4,7 @@ import ctypes
 import struct
 import threading
 from collections.abc import Callable
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 
 from gpulinalg._backends.cuda.driver import Context, Finalized, check, cu
 from gpulinalg._backends.cuda.kernels.loader import Kernel, Loader, pack
@@ -32,7 +32,7 @@ class _Flag(Finalized):
         return bool(self.number.value)
 
     def release(self) -> None:
-        check(cu.cuMemFreeHost, self.address)
+        self._context.between_captures(partial(check, cu.cuMemFreeHost, self.address))
 
 
 class _ThreadFlag(threading.local):

@@ -3,6 +3,7 @@
 import threading
 import weakref
 from collections import deque
+from functools import partial
 
 import numpy as np
 
@@ -10,19 +11,20 @@ from gpulinalg._backends.cuda.driver import Context, Finalized, check, cu
 from gpulinalg._backends.cuda.streams import Event
 from gpulinalg._dtypes import HostArray
 
-LANE_BYTES = 4 << 20
+BUFFER_BYTES = 4 << 20
 MOST_PINNED_BYTES = 512 << 20
 
 
 class _Pinned(Finalized):
     def __init__(self, context: Context, address: int) -> None:
         self._address = address
-        memory = {"data": (address, False), "shape": (LANE_BYTES,), "typestr": "|u1"}
+        memory = {"data": (address, False), "shape": (BUFFER_BYTES,), "typestr": "|u1"}
         self.__array_interface__ = {"version": 3, **memory}
         self.context = context
 
     def release(self) -> None:
-        check(cu.cuMemFreeHost, self._address)
+        assert self.context is not None
+        self.context.between_captures(partial(check, cu.cuMemFreeHost, self._address))
 
 
 _pinned: weakref.WeakSet[_Pinned] = weakref.WeakSet()
@@ -30,26 +32,26 @@ _pinning = threading.Lock()
 
 
 def pinned_bytes() -> int:
-    return len(_pinned) * LANE_BYTES
+    return len(_pinned) * BUFFER_BYTES
 
 
 def _pin(context: Context) -> HostArray | None:
     with _pinning:
-        if pinned_bytes() + LANE_BYTES > MOST_PINNED_BYTES:
+        if pinned_bytes() + BUFFER_BYTES > MOST_PINNED_BYTES:
             return None
-        status, address = cu.cuMemHostAlloc(LANE_BYTES, cu.CU_MEMHOSTALLOC_PORTABLE)
+        status, address = cu.cuMemHostAlloc(BUFFER_BYTES, cu.CU_MEMHOSTALLOC_PORTABLE)
         if status:
             return None
         _pinned.add(memory := _Pinned(context, int(address)))
         return np.asarray(memory)
 
 
-class Lane:
-    """A buffer, for one piece at a time."""
+class Buffer:
+    """For one piece at a time."""
 
-    def __init__(self, buffer: HostArray) -> None:
-        self.buffer = buffer
-        self.address: int = buffer.ctypes.data
+    def __init__(self, array: HostArray) -> None:
+        self.array = array
+        self.address: int = array.ctypes.data
         self._events: dict[Context, Event] = {}
 
     def event(self, context: Context) -> Event:
@@ -58,22 +60,22 @@ class Lane:
         return self._events[context]
 
 
-_idle: deque[Lane] = deque()
+_idle: deque[Buffer] = deque()
 
 
-def take(context: Context, needed: bool) -> Lane | None:
+def take(context: Context, needed: bool) -> Buffer | None:
     """If no more can be pinned, one that is `needed` is ordinary memory: slower, but as right."""
     try:
         return _idle.pop()
     except IndexError:
-        buffer = _pin(context)
-    if buffer is None and needed:
-        buffer = np.empty(LANE_BYTES, np.uint8)
-    return None if buffer is None else Lane(buffer)
+        array = _pin(context)
+    if array is None and needed:
+        array = np.empty(BUFFER_BYTES, np.uint8)
+    return None if array is None else Buffer(array)
 
 
-def give_back(lanes: list[Lane]) -> None:
-    _idle.extend(lane for lane in lanes if not lane.buffer.flags.owndata)
+def give_back(buffers: list[Buffer]) -> None:
+    _idle.extend(buffer for buffer in buffers if not buffer.array.flags.owndata)
 
 
 def free_idle() -> None:

@@ -49,7 +49,10 @@ def _is_packed(view: View, host: HostArray) -> bool:
     return host.flags.c_contiguous and host.dtype == view.dtype
 
 
-def _is_pinned(host: HostArray) -> bool:
+def is_pinned(view: View, host: HostArray) -> bool:
+    """Whether the GPU can reach the host array as it is."""
+    if not _is_packed(view, host):
+        return False
     kind = cu.CUpointer_attribute.CU_POINTER_ATTRIBUTE_MEMORY_TYPE
     ends = host.ctypes.data, host.ctypes.data + host.nbytes - 1
     # The plural query answers 0 for ordinary memory, where the singular one fails.
@@ -57,9 +60,8 @@ def _is_pinned(host: HostArray) -> bool:
     return kinds == {int(cu.CUmemorytype.CU_MEMORYTYPE_HOST)}
 
 
-def goes_directly(view: View, host: HostArray) -> bool:
-    small = host.size * view.dtype.itemsize < LEAST_STAGED_BYTES
-    return small or (_is_packed(view, host) and _is_pinned(host))
+def is_small(view: View) -> bool:
+    return view.size * view.dtype.itemsize < LEAST_STAGED_BYTES
 
 
 def move(stream: Any, view: View, host: HostArray, to_device: bool) -> None:
