@@ -17,12 +17,25 @@ def test_this_machine(device):
     status, report = doctor(GPULINALG_DEVICE=str(device), CUBLAS_EMULATION_STRATEGY="performant")
     assert (status, report["device"], report["problems"]) == (0, device, [])
     (tried,) = (entry for entry in report["devices"] if entry["device"] == device)
-    assert tried["jobs"] == dict.fromkeys(["dgemm", "zgemm", "sgemm", "dtrtri", "trtri"], True)
+    jobs = ["dgemm", "zgemm", "sgemm", "gemm", "dtrtri", "trtri"]
+    assert tried["jobs"] == dict.fromkeys(jobs, True)
     assert "CUBLAS_EMULATION_STRATEGY" in [notice["subject"] for notice in report["notices"]]
     if device != "cpu":
         assert tried["free_bytes"] < tried["total_bytes"]
         assert report["driver"]["version"]
         assert all(library["path"] for library in report["libraries"].values())
+
+
+def test_the_vendors_routines_are_tried_by_the_vendors_method(device, monkeypatch):
+    methods, gemm = [], probes.gl.gemm
+
+    def spy(a, b, method="auto"):
+        methods.append(method)
+        return gemm(a, b, method=method)
+
+    monkeypatch.setattr(probes.gl, "gemm", spy)
+    probes._tiny_jobs(str(device))
+    assert methods == ["vendor", "vendor", "vendor", "auto"]
 
 
 def test_with_nothing_working(tmp_path):

@@ -86,7 +86,8 @@ def test_a_call_runs_where_its_operands_are(device):
         assert (x @ np.eye(2)).device == device
 
 
-def test_eight_threads_on_their_own_streams():
+@pytest.mark.parametrize("method", ["auto", "vendor"])
+def test_eight_threads_on_their_own_streams(method):
     shared, start = gl.eye(48), threading.Barrier(8)
 
     def work(number):
@@ -94,7 +95,7 @@ def test_eight_threads_on_their_own_streams():
         with gl.stream(gl.Stream()):
             step, total = gl.full((48, 48), number), gl.zeros((48, 48))
             for _ in range(200):
-                gl.gemm(step, shared, beta=1, out=total)
+                gl.gemm(step, shared, beta=1, out=total, method=method)
         return total
 
     with ThreadPoolExecutor(8) as threads:
@@ -156,13 +157,14 @@ def test_the_cpu_device_names_its_size_limit():
         fortran.integer("k", 2**31)
 
 
-def test_threads_may_accumulate_into_one_array():
+@pytest.mark.parametrize("method", ["auto", "vendor"])
+def test_threads_may_accumulate_into_one_array(method):
     ones, total = gl.ones((64, 64)), gl.zeros((64, 64))
 
     def work(_):
         with gl.stream(gl.Stream()):
             for _ in range(100):
-                gl.gemm(ones, ones, beta=1, out=total)
+                gl.gemm(ones, ones, beta=1, out=total, method=method)
 
     with ThreadPoolExecutor(4) as threads:
         list(threads.map(work, range(4)))

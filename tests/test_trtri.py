@@ -5,7 +5,7 @@ import pytest
 import scipy.linalg
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from judging import assert_conforms, assert_inverse
+from judging import assert_conforms, assert_inverse, assert_product
 
 import gpulinalg as gl
 from gpulinalg._backends.protocol import WIDEST_SOLVE
@@ -15,8 +15,8 @@ from gpulinalg._ops.substitution import BLOCK
 from gpulinalg.conformance import strategies
 from gpulinalg.conformance._inverse_cases import triangles
 from gpulinalg.conformance._storage import host
-from gpulinalg.conformance._values import DTYPES
-from gpulinalg.conformance.oracles import gaussian_kernel_factor
+from gpulinalg.conformance._values import DTYPES, random
+from gpulinalg.conformance.oracles import gaussian_kernel_factor, triangle
 
 METHODS = ["auto", "vendor"]
 
@@ -187,3 +187,23 @@ def test_the_left_residual_is_small_in_either_order(order):
     inverse = gl.trtri(factor, lower=True)
     bound = 496 * np.finfo(float).eps * (abs(inverse) @ abs(factor)).max()
     assert abs(inverse @ factor - np.eye(496)).max() < bound
+
+
+@pytest.mark.parametrize(
+    ("dtype", "batch", "rows", "n", "lower", "unit", "order"),
+    [
+        ("float64", (), 1, 5, True, False, "C"),
+        ("float32", (3,), 70, 33, False, True, "C"),
+        ("complex128", (), 9, 200, False, False, "F"),
+        ("float64", (), 301, WIDEST_SOLVE + 9, True, False, "F"),
+        ("complex64", (), 17, WIDEST_SOLVE + 1, False, False, "C"),
+    ],
+)
+def test_the_solve_takes_any_right_side(rng, dtype, batch, rows, n, lower, unit, order):
+    a = np.eye(n, dtype=dtype) + random(rng, (*batch, n, n), dtype, False) / (2 * n)
+    b = random(rng, (*batch, rows, n), dtype, False)
+    x = gl.asarray(b).copy(order)
+    if not x._view.backend.can_solve:
+        pytest.skip("this GPU has slow FP64, and takes the vendor's path")
+    substitution.solve(gl.asarray(a)._view, x._view, lower, unit, identity=False)
+    assert_product(b, x.get(), triangle(a, lower=lower, unit_diagonal=unit))

@@ -8,6 +8,7 @@ import subprocess
 import sys
 import warnings
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -131,10 +132,12 @@ def _tiny_jobs(name: str) -> Facts:
         gl.lapack.dtrtri("L", "N", 4, flat, 4)
         return _compare(flat, inverse.flatten("F"))
 
+    vendors = partial(gl.gemm, method="vendor")  # "auto" would give these sizes to our kernel.
     jobs: dict[str, Callable[[], Facts]] = {
-        "dgemm": lambda: _compare(gl.gemm(a.T, a), a.T @ a),
-        "zgemm": lambda: _compare(gl.gemm(z, z.T), z @ z.T),
-        "sgemm": lambda: _compare(gl.gemm(fine, np.eye(128, dtype=np.float32)), fine),
+        "dgemm": lambda: _compare(vendors(a.T, a), a.T @ a),
+        "zgemm": lambda: _compare(vendors(z, z.T), z @ z.T),
+        "sgemm": lambda: _compare(vendors(fine, np.eye(128, dtype=np.float32)), fine),
+        "gemm": lambda: _compare(gl.gemm(a.T, a), a.T @ a),
         "dtrtri": vendors_inverse,
         "trtri": lambda: _compare(gl.trtri(factor, lower=True), inverse),
     }

@@ -11,7 +11,7 @@ from gpulinalg._backends.cuda.driver import Context, Finalized, check, cu
 from gpulinalg._backends.cuda.streams import Event
 from gpulinalg._dtypes import HostArray
 
-BUFFER_BYTES = 4 << 20
+BUFFER_BYTES = 6 << 20
 MOST_PINNED_BYTES = 512 << 20
 
 

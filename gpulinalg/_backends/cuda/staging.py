@@ -19,7 +19,7 @@ from gpulinalg._backends.view import View
 from gpulinalg._dtypes import HostArray
 from gpulinalg._layout import Piece, pieces
 
-# Each piece costs the calling thread about 70 us, so pieces fill a buffer if they can.
+# Each piece costs the calling thread 70 us or more, so pieces fill a buffer if they can.
 LEAST_PIECE_BYTES, MOST_PIECE_BYTES = 1 << 20, pinned.BUFFER_BYTES
 _LEAST_PIECES = 8
 _SPARE_BUFFERS = 8  # beyond one for each helper: these are on the bus meanwhile
