@@ -120,7 +120,7 @@ def product_in_order(
     launch: Callable[[CudaQueue, int], None],
     job: int,
 ) -> None:
-    """`in_order` for a kernel of ours, in a third of the time if there is nothing to wait for."""
+    """`in_order` for a kernel of ours, with less host time if there is nothing to wait for."""
     # `only` is asked again under the locks. Asking now spares taking them in vain.
     settled = written.only is left.only is right.only is queue
     if settled and not borrowed.held and queue.context.is_current():
