@@ -75,7 +75,7 @@ def transfers(machine: Machine) -> Iterator[Row]:
 
 
 def sweep(machine: Machine) -> Iterator[Row]:
-    """Results that are cut into panels. The order, and whether there is an `out`, take turns."""
+    """Large results, in panels and whole. The order, and whether there is an `out`, take turns."""
     variants = itertools.cycle(zip("CFFC", (False, True, False, True), strict=True))
     for m, n, k, dtype in [
         (2900, 2900, 2900, float),
