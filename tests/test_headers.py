@@ -19,6 +19,7 @@ HEADERS = {
 }
 # The width and sign that each C type has on every 64-bit platform.
 INTEGERS = {
+    "signed char": (1, True),
     "int": (4, True),
     "int64_t": (8, True),
     "long long int": (8, True),
@@ -36,6 +37,7 @@ def declared_parameters(routine):
     status = routine.library.statuses.__name__
     pattern = rf"{status}\s+\w+API\s+{routine.symbol}\s*\(([^)]*)\)"
     (listed,) = re.findall(pattern, header_text(routine.library.name))
+    listed = re.sub(r"(\w+)\s*\[\]", r"* \1", listed)
     parameters = (
         re.fullmatch(r"(.*?)(\w+)", text.strip(), re.DOTALL) for text in listed.split(",")
     )
@@ -47,7 +49,7 @@ def test_prototype(routine):
     ours = [(kind.spelling, name) for name, kind in routine.parameters.items()]
     assert ours == declared_parameters(routine)
     for kind in routine.parameters.values():
-        if kind.spelling.endswith(("*", "Handle_t", "Stream_t")):
+        if kind.spelling.endswith(("*", "Handle_t", "Stream_t", "Params_t")):
             assert kind.ctype is ctypes.c_void_p
         else:
             layout = ctypes.sizeof(kind.ctype), kind.ctype(-1).value < 0

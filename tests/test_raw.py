@@ -91,7 +91,7 @@ def test_the_trtri_workspace_is_in_bytes_on_every_version(monkeypatch, version, 
         return 0
 
     monkeypatch.setitem(vars(_bindings.cusolver.LIBRARY), "version", version)
-    monkeypatch.setitem(vars(_bindings.cusolver.trtri_buffer_size), "function", query)
+    monkeypatch.setitem(vars(_bindings.cusolver.trtri.query), "function", query)
     on_device, on_host = ctypes.c_size_t(), ctypes.c_size_t()
     cusolver.cusolverDnXtrtri_bufferSize(
         0, 0, 0, 496, getattr(cusolver, data_type), 0, 496, on_device, ctypes.addressof(on_host)

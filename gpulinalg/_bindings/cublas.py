@@ -73,45 +73,76 @@ declare("cublasGetVersion_v2", handle=HANDLE, version=pointer("int"))
 declare("cublasGetProperty", type=enum(c.libraryPropertyType), value=pointer("int"))
 
 
-def _declare_matrix_routines(dtype: DType, size: CType, suffix: str) -> tuple[Routine, ...]:
+SIDE, FILL = enum(c.cublasSideMode_t), enum(c.cublasFillMode_t)
+
+# By type. The other levels use the 64-bit form wherever there is one, so no size of theirs wraps.
+GEMM: dict[DType, Routine] = {}
+GEMM_3M: dict[DType, Routine] = {}
+GEMM_BATCHED: dict[DType, Routine] = {}
+TRSM: dict[DType, Routine] = {}
+TRMM: dict[DType, Routine] = {}
+HERK: dict[DType, Routine] = {}  # syrk for a real type
+GETRF_BATCHED: dict[DType, Routine] = {}
+GETRS_BATCHED: dict[DType, Routine] = {}
+
+
+def _scalar(dtype: DType) -> CType:
+    return pointer(f"const {BLAS_TYPES[dtype].c_name}", scalar=dtype.name)
+
+
+def _declare_matrix_routines(dtype: DType, size: CType, suffix: str) -> None:
     letter, element = BLAS_TYPES[dtype].letter.upper(), BLAS_TYPES[dtype].c_name
-    scalar = pointer(f"const {element}", scalar=dtype.name)
+    scalar, real_scalar = _scalar(dtype), _scalar(BLAS_TYPES[dtype].real)
     source, target = pointer(f"const {element}"), pointer(element)
     # fmt: off
-    gemm = declare(
+    GEMM[dtype] = declare(
         f"cublas{letter}gemm_v2{suffix}",
         handle=HANDLE, transa=OPERATION, transb=OPERATION, m=size, n=size, k=size,
         alpha=scalar, A=source, lda=size, B=source, ldb=size, beta=scalar, C=target, ldc=size,
     )
     if dtype.kind == "c":
-        declare(f"cublas{letter}gemm3m{suffix}", **gemm.parameters)
-    gemm_batched = declare(
+        GEMM_3M[dtype] = declare(f"cublas{letter}gemm3m{suffix}", **GEMM[dtype].parameters)
+    GEMM_BATCHED[dtype] = declare(
         f"cublas{letter}gemmStridedBatched{suffix}",
         handle=HANDLE, transa=OPERATION, transb=OPERATION, m=size, n=size, k=size,
         alpha=scalar, A=source, lda=size, strideA=LONG_LONG, B=source, ldb=size, strideB=LONG_LONG,
         beta=scalar, C=target, ldc=size, strideC=LONG_LONG, batchCount=size,
     )
-    trsm = declare(
+    TRSM[dtype] = declare(
         f"cublas{letter}trsm_v2{suffix}",
-        handle=HANDLE, side=enum(c.cublasSideMode_t), uplo=enum(c.cublasFillMode_t),
-        trans=OPERATION, diag=enum(c.cublasDiagType_t), m=size, n=size,
-        alpha=scalar, A=source, lda=size, B=target, ldb=size,
+        handle=HANDLE, side=SIDE, uplo=FILL, trans=OPERATION, diag=enum(c.cublasDiagType_t),
+        m=size, n=size, alpha=scalar, A=source, lda=size, B=target, ldb=size,
+    )
+    TRMM[dtype] = declare(
+        f"cublas{letter}trmm_v2{suffix}",
+        **{**TRSM[dtype].parameters, "B": source}, C=target, ldc=size,
+    )
+    HERK[dtype] = declare(
+        f"cublas{letter}{'herk' if dtype.kind == 'c' else 'syrk'}_v2{suffix}",
+        handle=HANDLE, uplo=FILL, trans=OPERATION, n=size, k=size,
+        alpha=real_scalar, A=source, lda=size, beta=real_scalar, C=target, ldc=size,
     )
     # fmt: on
-    return gemm, gemm_batched, trsm
 
 
-# The 64-bit forms by type. The other levels use only these, so no size of theirs can wrap.
-GEMM: dict[DType, Routine] = {}
-GEMM_BATCHED: dict[DType, Routine] = {}
-TRSM: dict[DType, Routine] = {}
+def _declare_batched_lu(dtype: DType) -> None:
+    letter, element = BLAS_TYPES[dtype].letter.upper(), BLAS_TYPES[dtype].c_name
+    sources, targets = pointer(f"const {element}* const"), pointer(f"{element}* const")
+    # fmt: off
+    GETRF_BATCHED[dtype] = declare(
+        f"cublas{letter}getrfBatched",
+        handle=HANDLE, n=INT, A=targets, lda=INT, P=pointer("int"), info=pointer("int"),
+        batchSize=INT,
+    )
+    GETRS_BATCHED[dtype] = declare(
+        f"cublas{letter}getrsBatched",
+        handle=HANDLE, trans=OPERATION, n=INT, nrhs=INT, Aarray=sources, lda=INT,
+        devIpiv=pointer("const int"), Barray=targets, ldb=INT, info=pointer("int"), batchSize=INT,
+    )
+    # fmt: on
+
+
 for _dtype in BLAS_TYPES:
     _declare_matrix_routines(_dtype, INT, "")
-    GEMM[_dtype], GEMM_BATCHED[_dtype], TRSM[_dtype] = _declare_matrix_routines(
-        _dtype, INT64, "_64"
-    )
-GEMM_3M = {
-    dtype: LIBRARY.routines[f"cublas{kind.letter.upper()}gemm3m_64"]
-    for dtype, kind in BLAS_TYPES.items()
-    if dtype.kind == "c"
-}
+    _declare_matrix_routines(_dtype, INT64, "_64")  # last, so that the tables keep these
+    _declare_batched_lu(_dtype)

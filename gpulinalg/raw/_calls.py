@@ -84,7 +84,7 @@ class Function:
         if isinstance(value, (int, np.integer)):
             return self._integer(name, kind, value)
         # Where a handle or a stream is returned, a c_void_p is the place for it, as in ctypes.
-        returns_pointer = kind.spelling.endswith(("Handle_t*", "Stream_t*"))
+        returns_pointer = kind.spelling.endswith(("Handle_t*", "Stream_t*", "Params_t*"))
         if value is None or (
             isinstance(value, _POINTERS)
             and not (returns_pointer and type(value) is ctypes.c_void_p)

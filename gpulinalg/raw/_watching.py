@@ -62,9 +62,9 @@ def _check_workspaces(routine: Routine, originals: dict[str, Any], values: dict[
             room = buffer.nbytes if isinstance(buffer, Array) else ctypes.sizeof(buffer)
             if room < values[size]:
                 problems.append(f"{size}={values[size]:,}, but {pointer} has {room:,} bytes")
-    if routine is cusolver.trtri:
+    if routine is cusolver.trtri.run:
         needed = {f"workspaceInBytesOn{side}": ctypes.c_size_t() for side in ("Device", "Host")}
-        cusolver.trtri_buffer_size(*list(values.values())[:7], *map(ctypes.byref, needed.values()))
+        cusolver.trtri.query(*list(values.values())[:7], *map(ctypes.byref, needed.values()))
         for size, need in needed.items():
             if values[size] < need.value:
                 problems.append(f"{size}={values[size]:,}, but the routine needs {need.value:,}")

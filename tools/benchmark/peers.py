@@ -120,11 +120,11 @@ def _vendors_inverse(a: gl.Array) -> Call:
     flags = gl.raw.cusolver.CUBLAS_FILL_MODE_UPPER, gl.raw.cusolver.CUBLAS_DIAG_NON_UNIT
     matrix = gl.raw.cusolver_handle(), *flags, n, cusolver.DATA_TYPES[a.dtype], work.ptr, n
     sizes = ctypes.c_size_t(), ctypes.c_size_t()
-    cusolver.trtri_buffer_size(*matrix, *map(ctypes.byref, sizes))
+    cusolver.trtri.query(*matrix, *map(ctypes.byref, sizes))
     on_device, on_host = gl.empty(sizes[0].value, "uint8"), np.empty(sizes[1].value, np.uint8)
 
     def invert() -> gl.Array:
-        cusolver.trtri(*matrix, on_device.ptr, sizes[0], on_host.ctypes, sizes[1], info.ptr)
+        cusolver.trtri.run(*matrix, on_device.ptr, sizes[0], on_host.ctypes, sizes[1], info.ptr)
         return work
 
     return invert

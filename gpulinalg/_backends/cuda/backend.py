@@ -219,12 +219,12 @@ class CudaBackend(Backend):
             handle, data_type = self._resources.cusolver(queue), cusolver.DATA_TYPES[a.dtype]
             matrix = (handle, *_flags(triangle), triangle.n, data_type, a.ptr, triangle.ld)
             on_device, on_host = ctypes.c_size_t(), ctypes.c_size_t()
-            cusolver.trtri_buffer_size(*matrix, ctypes.byref(on_device), ctypes.byref(on_host))
+            cusolver.trtri.query(*matrix, ctypes.byref(on_device), ctypes.byref(on_host))
             scratch = self.allocate_workspace(_INFO_BYTES + on_device.value)
             host_scratch = np.empty(on_host.value, np.uint8)
             check(cu.cuMemsetD8Async, scratch.ptr, 0, _INFO_BYTES, queue.stream)
-            starting(cusolver.trtri.name)
-            cusolver.trtri(
+            starting(cusolver.trtri.run.name)
+            cusolver.trtri.run(
                 *matrix, scratch.ptr + _INFO_BYTES, on_device.value,
                 host_scratch.ctypes.data, on_host.value, scratch.ptr,
             )  # fmt: skip
