@@ -5,11 +5,13 @@ from typing import Any as _Any
 
 from gpulinalg import blas, lapack, raw
 from gpulinalg._array.array import Array
-from gpulinalg._array.creation import asarray, empty, eye, full, ones, zeros
+from gpulinalg._array.creation import asarray, concat, empty, eye, full, ones, zeros
 from gpulinalg._capture import capture
 from gpulinalg._diagnostics.debugging import debug
 from gpulinalg._diagnostics.profiling import profile
-from gpulinalg._linalg import gemm, trtri
+from gpulinalg._factorisations import cholesky, eigh, inv, qr, solve, svd
+from gpulinalg._linalg import gemm, gram, norm, trace, trmm, trsm, trtri, vdot
+from gpulinalg._resident import resident
 from gpulinalg._runtime import (
     Device,
     Stream,
@@ -23,6 +25,7 @@ from gpulinalg._runtime import (
     stream,
     synchronize,
 )
+from gpulinalg._solvers.lobpcg import lobpcg
 from gpulinalg.errors import (
     ArgumentError,
     ConvergenceError,
@@ -64,24 +67,39 @@ __all__ = [
     "asarray",
     "blas",
     "capture",
+    "cholesky",
+    "concat",
     "current_device",
     "current_stream",
     "debug",
     "device",
     "devices",
+    "eigh",
     "empty",
     "eye",
     "free_unused_memory",
     "full",
     "gemm",
+    "gram",
+    "inv",
     "lapack",
+    "lobpcg",
     "memory_info",
+    "norm",
     "ones",
     "profile",
+    "qr",
     "raw",
+    "resident",
     "set_memory_limit",
+    "solve",
     "stream",
+    "svd",
     "synchronize",
+    "trace",
+    "trmm",
+    "trsm",
     "trtri",
+    "vdot",
     "zeros",
 ]

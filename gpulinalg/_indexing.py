@@ -1,8 +1,11 @@
-"""NumPy's basic indexing, as arithmetic on a shape and strides."""
+"""NumPy's basic indexing, as arithmetic on a shape and strides; and a list or mask on one axis."""
 
 import operator
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
+
+from gpulinalg._dtypes import HostArray
 from gpulinalg._layout import Shape, Strides
 from gpulinalg.errors import ArgumentError
 
@@ -37,6 +40,64 @@ def select(shape: Shape, strides: Strides, key: object) -> tuple[int, Shape, Str
     return offset, tuple(n for n, _ in kept), tuple(stride for _, stride in kept)
 
 
+class Choice(NamedTuple):
+    """`array[key]` is the `positions` on one `axis` of `array[basic]`."""
+
+    basic: tuple[Any, ...]
+    axis: int
+    positions: HostArray  # int64, and in range
+    goes_first: bool  # as in NumPy, when a slice stands between the list and an integer
+
+
+def _is_list(item: object) -> bool:
+    return isinstance(item, (list, tuple, range)) or (
+        isinstance(item, np.ndarray) and item.ndim > 0
+    )
+
+
+def choice_in(shape: Shape, key: object) -> Choice | None:
+    """None if the key has no list and no mask."""
+    given = key if isinstance(key, tuple) else (key,)
+    count = sum(map(_is_list, given))
+    if not count:
+        return None
+    if count > 1:
+        raise _refuse("The index has more than one list or mask", key, "one at a time")
+    items = _one_item_an_axis(key, len(shape))
+    at = next(at for at, item in enumerate(items) if _is_list(item))
+    axis = sum(item is not None for item in items[:at])
+    kinds = [item is None or item is Ellipsis or isinstance(item, slice) for item in given]
+    picked = [place for place, is_basic in enumerate(kinds) if not is_basic]
+    return Choice(
+        (*items[:at], slice(None), *items[at + 1 :]),
+        sum(item is None or isinstance(item, slice) for item in items[:at]),
+        _positions(items[at], axis, shape[axis]),
+        picked[-1] - picked[0] >= len(picked),
+    )
+
+
+def _positions(item: Any, axis: int, length: int) -> HostArray:
+    try:
+        values = np.asarray(item)
+    except (TypeError, ValueError):
+        values = np.array(None)
+    if (
+        values.ndim != 1
+        or (values.size and values.dtype.kind not in "biu")
+        or np.ma.is_masked(item)
+    ):
+        problem = "The list in the index is not a plain vector of integers or booleans"
+        raise _refuse(problem, item, "one such vector, on the host")
+    if values.dtype.kind == "b":
+        if len(values) != length:
+            problem = f"The mask has {len(values)} elements, but axis {axis} has length {length}"
+            raise _refuse(problem, len(values), f"a mask of {length} elements")
+        return np.flatnonzero(values).astype(np.int64)
+    for end in (values.min(), values.max()) if values.size else ():
+        _position(end, axis, length)
+    return values.astype(np.int64) % max(length, 1)
+
+
 def _one_item_an_axis(key: object, ndim: int) -> list[Any]:
     items = list(key) if isinstance(key, tuple) else [key]
     ellipses = [at for at, item in enumerate(items) if item is Ellipsis]
@@ -64,7 +125,9 @@ def _position(item: Any, axis: int, length: int) -> int:
         position = None
     if position is None:
         problem = f"An index of type {type(item).__name__} is not supported"
-        raise _refuse(problem, item, "integers, slices, None and '...'")
+        if hasattr(item, "__dlpack__") and not isinstance(item, np.ndarray):
+            raise _refuse(problem, item, "a list or a NumPy array, as .get() gives")
+        raise _refuse(problem, item, "integers, slices, None, '...', and one list or mask")
     if not -length <= position < length:
         problem = f"Index {position} is out of range for axis {axis}, of length {length}"
         raise _refuse(problem, position, f"{-length} to {length - 1}" if length else "a slice")

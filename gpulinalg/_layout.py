@@ -74,6 +74,16 @@ def leading_dimension(shape: Shape, strides: Strides, itemsize: int, order: Orde
     return ld if ld >= shape[inner] and not remainder else None
 
 
+@lru_cache(maxsize=1024)
+def stored_order(shape: Shape, strides: Strides, itemsize: int) -> tuple[Order, int] | None:
+    """The order and leading dimension with which BLAS can address the last two axes, if any."""
+    orders: tuple[Order, Order] = ("C", "F")
+    for order in orders:
+        if ld := leading_dimension(shape, strides, itemsize, order):
+            return order, ld
+    return None
+
+
 def broadcast_strides(shape: Shape, strides: Strides, target: Shape) -> Strides | None:
     """The strides that repeat an array to `target`, or None if it does not broadcast."""
     added = len(target) - len(shape)

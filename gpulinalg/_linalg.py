@@ -1,9 +1,10 @@
-"""The operations that take arrays, with no sizes, leading dimensions or transpose flags."""
+"""Products, triangles and sums on arrays, with no sizes, leading dimensions or transpose flags."""
 
 from typing import Any
 
-from gpulinalg._array.array import Array, unwrap, unwrap_output, unwrap_scalar, wrap, wrap_result
-from gpulinalg._ops import products, triangular
+from gpulinalg._array.array import Array, unwrap, unwrap_out, unwrap_scalar, wrap, wrap_result
+from gpulinalg._ops import gram as _gram
+from gpulinalg._ops import products, reductions, sided, triangular
 from gpulinalg._ops.products import ONE, ZERO, multiply_as_they_are
 from gpulinalg._tracing import active, awaits_name, traced
 
@@ -44,7 +45,7 @@ def gemm(
         unwrap("gemm", "b", b),
         alpha,
         beta,
-        None if out is None else unwrap_output("gemm", "out", out),
+        unwrap_out("gemm", out),
         method,
     )
     return wrap_result(result, out)
@@ -72,6 +73,84 @@ def trtri(
         SingularMatrixError: A diagonal entry is zero. `.index` says which.
         ArgumentError, DTypeError: Like that error, before anything is written.
     """
-    source = unwrap("trtri", "a", a)
-    target = None if out is None else unwrap_output("trtri", "out", out)
+    source, target = unwrap("trtri", "a", a), unwrap_out("trtri", out)
     return wrap_result(triangular.trtri(source, lower, unit_diagonal, target, method), out)
+
+
+@traced("trsm")
+def trsm(
+    a: Any,
+    b: Any,
+    *,
+    lower: bool,
+    side: str = "left",
+    alpha: Any = 1,
+    unit_diagonal: bool = False,
+    out: Any = None,
+    method: str = "auto",
+) -> Any:
+    """Return x with `a @ x = alpha * b`, or `x @ a = alpha * b` if `side` is "right".
+
+    `a` is triangular, with `lower` and `unit_diagonal` as in `trtri`. Pass `a.T` or `a.H`, and the
+    other `lower`, for a transposed solve. `b` is a vector if it has one axis, and batches
+    broadcast. `out` may be `b`.
+
+    Raises:
+        SingularMatrixError: A diagonal entry is zero. Nothing has been written.
+    """
+    operands = unwrap("trsm", "a", a), unwrap("trsm", "b", b), unwrap_out("trsm", out)
+    alpha = unwrap_scalar("trsm", "alpha", alpha)
+    return wrap_result(sided.trsm(*operands, alpha, method, lower, side, unit_diagonal), out)
+
+
+@traced("trmm")
+def trmm(
+    a: Any,
+    b: Any,
+    *,
+    lower: bool,
+    side: str = "left",
+    alpha: Any = 1,
+    unit_diagonal: bool = False,
+    out: Any = None,
+) -> Any:
+    """Return `alpha * a @ b`, or `alpha * b @ a` if `side` is "right", for a triangular `a`.
+
+    The arguments are those of `trsm`.
+    """
+    operands = unwrap("trmm", "a", a), unwrap("trmm", "b", b), unwrap_out("trmm", out)
+    alpha = unwrap_scalar("trmm", "alpha", alpha)
+    return wrap_result(sided.trmm(*operands, alpha, lower, side, unit_diagonal), out)
+
+
+@traced("gram")
+def gram(a: Any, *, alpha: Any = 1, beta: Any = 0, out: Any = None, method: str = "auto") -> Any:
+    """Return `alpha * a.H @ a + beta * out`, which is exactly Hermitian.
+
+    `alpha` and `beta` are real. Only the lower triangle of `out` is read, and both are written.
+    "vendor" is cuBLAS's syrk or herk.
+    """
+    scalars = unwrap_scalar("gram", "alpha", alpha), unwrap_scalar("gram", "beta", beta)
+    result = _gram.gram(unwrap("gram", "a", a), *scalars, unwrap_out("gram", out), method)
+    return wrap_result(result, out)
+
+
+@traced("norm")
+def norm(a: Any, *, axis: int | tuple[int, ...] | None = None) -> Any:
+    """Return the root of the sum of squared magnitudes, over `axis` or over all axes.
+
+    It overflows or underflows only if the result itself does.
+    """
+    return wrap_result(reductions.norm(unwrap("norm", "a", a), axis))
+
+
+@traced("vdot")
+def vdot(a: Any, b: Any) -> Any:
+    """Return the sum of `conj(a) * b` over all elements, taken in C order, as a 0-d array."""
+    return wrap_result(reductions.vdot(unwrap("vdot", "a", a), unwrap("vdot", "b", b)))
+
+
+@traced("trace")
+def trace(a: Any) -> Any:
+    """Return the sum of the diagonal of the last two axes, as `numpy.linalg.trace` does."""
+    return wrap_result(reductions.trace(unwrap("trace", "a", a)))

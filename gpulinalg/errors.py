@@ -115,4 +115,8 @@ class OutOfMemoryError(Error, MemoryError):
 
 
 class StaleDataError(Error, RuntimeError):
-    """A host array and its device copy differ."""
+    """A host array and its device copy differ. `index` is its place in `gl.resident(...)`."""
+
+    def __init__(self, *arguments: object, index: int | None = None) -> None:
+        super().__init__(*arguments)
+        self.index = index

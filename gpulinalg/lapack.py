@@ -3,8 +3,10 @@
 Buffers are as in `gpulinalg.blas`. Workspaces are handled, and `info` becomes an exception.
 """
 
-from gpulinalg._reference.routines import trtri_routine as _trtri
+from gpulinalg._reference.triangles import potrf_routine as _potrf
+from gpulinalg._reference.triangles import trtri_routine as _trtri
 
-__all__ = ["ctrtri", "dtrtri", "strtri", "ztrtri"]
+__all__ = ["cpotrf", "ctrtri", "dpotrf", "dtrtri", "spotrf", "strtri", "zpotrf", "ztrtri"]
 
+spotrf, dpotrf, cpotrf, zpotrf = map(_potrf, "sdcz")
 strtri, dtrtri, ctrtri, ztrtri = map(_trtri, "sdcz")

@@ -19,9 +19,9 @@ def test_every_routine_and_type_passes(device):
     result = run("-m", "gpulinalg", "check", "--effort", "quick", "--json", "--device", str(device))
     assert (result.returncode, result.stderr) == (0, "")
     report = json.loads(result.stdout)
-    assert (report["device"], len(report["results"])) == (device, 20)
+    assert (report["device"], len(report["results"])) == (device, 84)
     assert {row["routine"] for row in report["results"]} == set(conformance.routines())
-    assert all(row["examples"] == 20 and row["passed"] for row in report["results"])
+    assert all(row["examples"] >= 5 and row["passed"] for row in report["results"])
     assert list(Path().iterdir()) == []
 
 

@@ -35,7 +35,11 @@ def test_the_same_routines_pass_without_their_fault(routine):
     assert 0 < report.worst_ratio < report.limit
 
 
-@pytest.mark.parametrize("routine", ["gemm", "trtri", "dgemm", "cgemm_strided_batched", "ztrtri"])
+PEER_OPERATIONS = ["gemm", "trtri", "trsm", "cholesky", "qr", "solve", "inv", "svd"]
+IN_BLAS_ORDER = ["dgemm", "cgemm_strided_batched", "ztrtri", "ctrsm", "dtrmm", "zherk", "spotrf"]
+
+
+@pytest.mark.parametrize("routine", [*PEER_OPERATIONS, "eigh", *IN_BLAS_ORDER])
 def test_scipy_passes(routine):
     report = conformance.check(routine, conformance.find_implementation("scipy", routine))
     assert report.passed, report
@@ -43,7 +47,7 @@ def test_scipy_passes(routine):
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("peer", ["cupy", "torch"])
-@pytest.mark.parametrize("routine", ["gemm", "trtri", "zgemm"])
+@pytest.mark.parametrize("routine", [*PEER_OPERATIONS, "zgemm"])
 def test_a_peer_runs_a_plain_case(peer, routine):
     if not importlib.util.find_spec(peer):
         pytest.skip(f"needs {peer}")
@@ -53,9 +57,10 @@ def test_a_peer_runs_a_plain_case(peer, routine):
 
 
 def test_every_routine_is_in_the_kit():
-    assert sorted(conformance.routines()) == sorted(
-        ["gemm", "trtri", *gl.blas.__all__, *gl.lapack.__all__]
-    )
+    homes = ("gpulinalg._linalg", "gpulinalg._factorisations")
+    operations = [x for x in gl.__all__ if getattr(getattr(gl, x), "__module__", "") in homes]
+    assert {*conformance.routines()} == {*operations, *gl.blas.__all__, *gl.lapack.__all__}
+    assert {f"{name}_cases" for name in operations} == {*strategies.__all__} - {"cases"}
 
 
 def test_a_failure_is_shrunk():
@@ -141,6 +146,7 @@ def test_the_vendors_loss_is_a_note_and_ours_a_failure(monkeypatch):
 
     for name in ("_invert_by_vendor", "_invert_by_substitution"):
         monkeypatch.setattr(gl._ops.triangular, name, unstable)
+    monkeypatch.setattr(gl._ops.triangular, "_ready", lambda *key: None)
     check = partial(conformance.check, "trtri", max_examples=6, dtypes="f8")
     for report in (check(method="vendor"), check(partial(gl.trtri, method="vendor"))):
         assert report.passed

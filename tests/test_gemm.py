@@ -11,7 +11,7 @@ from gpulinalg._backends.cuda.kernels.small_plan import (
     largest_batched,
     plan_small,
 )
-from gpulinalg._backends.protocol import Gemm
+from gpulinalg._backends.jobs import Gemm
 from gpulinalg._dtypes import parts_of
 from gpulinalg.conformance import strategies
 from gpulinalg.conformance._draws import rngs, scalars, storages

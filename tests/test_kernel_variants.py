@@ -1,13 +1,19 @@
 """Each code path of our kernels once, and small enough for compute-sanitizer."""
 
+import itertools
+
 import numpy as np
 import pytest
+import scipy.sparse
 from judging import assert_inverse
 
 import gpulinalg as gl
 from gpulinalg._backends.cuda.kernels.small_plan import MIN_BATCH
 from gpulinalg._backends.cuda.kernels.tall_plan import MIN_ROWS
+from gpulinalg._solvers.operators import Operator
+from gpulinalg.conformance import oracles
 from gpulinalg.conformance._inverse_cases import triangles
+from gpulinalg.conformance._matrices import definite
 from gpulinalg.conformance._storage import Storage, Stored
 from gpulinalg.conformance._values import DTYPES, random
 
@@ -107,3 +113,69 @@ def test_staged_transfers_and_a_graph(rng):
     run = gl.capture(lambda: gl.gemm(whole[:9, 1:10], whole[:9, 1:10] @ whole[:9, 1:10], out=out))
     assert np.array_equal(run().get(), np.linalg.matrix_power(values[:9, :9], 3))
     assert np.array_equal(whole[:, 1:-1].get(), values)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "shape", "lower", "order"),
+    [
+        ("float64", (19, 16, 16), True, "C"),
+        ("float32", (3, 3), False, "F"),
+        ("complex128", (5, 27, 27), False, "C"),
+        ("float64", (2, 33, 33), True, "C"),
+        ("complex64", (77, 77), True, "F"),
+        ("float64", (200, 200), False, "C"),
+    ],
+)
+def test_cholesky_factors(rng, dtype, shape, lower, order):
+    a = definite(rng, shape, np.dtype(dtype), "well")
+    factor = gl.cholesky(gl.asarray(a).copy(order), lower=lower).get()
+    left = factor if lower else factor.mT.conj()
+    assert oracles.factor_ratio(a, left, left.mT.conj()) < oracles.FACTOR_LIMIT
+
+
+@pytest.mark.parametrize(
+    ("dtype", "rows", "n", "lower", "storage"),
+    [
+        ("float64", MIN_ROWS + 3, 8, False, PACKED_C),
+        ("float32", MIN_ROWS + 1, 3, True, SLICED_F),
+        ("float64", MIN_ROWS, 32, True, PACKED_F),
+        ("complex128", MIN_ROWS + 65, 19, False, SLICED_C),
+        ("complex64", 11, 70, True, SLICED_C),
+    ],
+)
+def test_triangular_solves_and_gram(rng, dtype, rows, n, lower, storage):
+    a, b = (
+        triangles(rng, (n, n), np.dtype(dtype), lower, False),
+        random(rng, (rows, n), dtype, True),
+    )
+    x = Stored(b, storage)
+    assert np.array_equal(gl.gram(x.view).get(), b.T.conj() @ b)
+    gl.trsm(a, x.view, lower=lower, side="right", alpha=2, out=x.view)
+    ratio = oracles.solution_ratio(x.view.T, oracles.triangle(a, lower=lower).T, b.T, 2)
+    assert ratio < oracles.FACTOR_LIMIT
+    assert x.padding_is_untouched()
+
+
+@pytest.mark.parametrize("dtype", ["float32", "complex128"])
+@pytest.mark.parametrize("shape", [(9001, 7), (67, 130), (3, 5)])
+def test_glue_and_reductions(rng, dtype, shape):
+    values = random(rng, shape, dtype, True)
+    x = gl.asarray(values)
+    y = x.copy("F") * x[0] - 1
+    y[:, [4, 0, 1]] = x[:, [2, 3, 0]]
+    expected = values * values[0] - 1
+    expected[:, [4, 0, 1]] = values[:, [2, 3, 0]]
+    assert gl.vdot(x, y) == np.vdot(values, expected)
+    for array, axis in itertools.product((x, x.T), (0, 1)):
+        assert np.allclose(gl.norm(array, axis=axis).get(), np.linalg.norm(array.get(), axis=axis))
+
+
+@pytest.mark.parametrize(
+    ("dtype", "density"), [("float64", 0.02), ("complex64", 0.2), ("float32", 1)]
+)
+@pytest.mark.parametrize("order", "CF")
+def test_sparse_products(rng, dtype, density, order):
+    dense = random(rng, (203, 203), dtype, True) * (rng.random((203, 203)) < density)
+    x = gl.asarray(random(rng, (203, 11), dtype, True)).copy(order)
+    apply = Operator("", "a", scipy.sparse.csr_array(dense), 203).on(x._view.backend, x.dtype)
+    assert np.array_equal(apply(x).get(), dense @ x.get())

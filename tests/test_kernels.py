@@ -2,6 +2,7 @@
 
 import itertools
 import stat
+import typing
 
 import numpy as np
 import pytest
@@ -9,7 +10,7 @@ from wheels import require
 
 import gpulinalg as gl
 from gpulinalg._backends.cuda.kernels import compiler, small_plan, tall_plan, triangular_plan
-from gpulinalg._backends.protocol import WIDEST_SOLVE, Gemm, Solve
+from gpulinalg._backends.jobs import WIDEST_SOLVE, Factor, Gemm, Reduction, Solve
 from gpulinalg.conformance._values import DTYPES
 
 ELF = b"\x7fELF"
@@ -37,6 +38,16 @@ def test_elementwise_compiles_for_every_type(elementwise):
 
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
+def test_the_kernels_that_have_no_fallback_compile_for_turing(elementwise, dtype):
+    from gpulinalg._backends.cuda.kernels import reductions, sparse
+
+    programs = [elementwise.arithmetic_program(sign, dtype, dtype, DTYPES[0]) for sign in "+-*/"]
+    programs += [reductions.program(kind, dtype) for kind in typing.get_args(Reduction)]
+    programs += [sparse.program(dtype, np.dtype(index), n) for index, n in (("i4", 1), ("i8", 32))]
+    assert all(compiler.cubin(program, 75).startswith(ELF) for program in programs)
+
+
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
 @pytest.mark.parametrize("long_axis", "mnk")
 def test_tall_kernels_compile(dtype, long_axis):
     widest = tall_plan.MAX_REAL_WIDTH // tall_plan.parts_of(dtype)
@@ -54,13 +65,19 @@ def test_tall_kernels_compile(dtype, long_axis):
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
 def test_triangular_kernels_compile_and_fit_an_a100(dtype):
     def solve(rows, n):
-        return triangular_plan.plan_solve(Solve(dtype, 1, rows, n, True, False, True, (), ()))
+        job = Solve(dtype, 1, rows, n, True, False, rows == n, False, (), (), ())
+        return triangular_plan.plan_solve(job)
+
+    def factor(n):
+        return triangular_plan.plan_factor(Factor(dtype, 1, n, n, False, (), ()))
 
     launches = [solve(3, 3), solve(12, 12), solve(WIDEST_SOLVE, WIDEST_SOLVE), solve(9000, 256)]
-    launches.append(triangular_plan.plan_zero_search(dtype, 1, 1))
-    for launch, architecture in zip(launches, (100, 80, 80, 90, 90), strict=True):
+    launches += [triangular_plan.plan_zero_search(dtype, 1, 1), solve(10**6, 1), solve(10**6, 11)]
+    launches += [factor(3), factor(16), factor(33)]
+    for launch, architecture in zip(launches, itertools.cycle((100, 80, 80, 90, 90))):
+        assert launch.shared_bytes <= 163 * 1024
         assert compiler.cubin(launch.program, architecture).startswith(ELF)
-    for n, rows in itertools.product(range(1, WIDEST_SOLVE + 1), (0, 9000)):
+    for n, rows in itertools.product(range(1, WIDEST_SOLVE + 1), (0, 9000, 10**6)):
         assert (
             solve(rows or n, n).shared_bytes <= solve(rows or n, n).most_shared_bytes <= 163 * 1024
         )

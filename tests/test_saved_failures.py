@@ -110,3 +110,10 @@ def test_other_files_are_refused(tmp_path):
     ]:
         with pytest.raises(gl.ArgumentError, match=re.escape(words)):
             conformance.load(tmp_path / name)
+
+
+def test_a_failure_with_several_results_loads_whole(tmp_path):
+    failure = conformance.check("svd", wrong_routines.v_for_its_adjoint).failure
+    loaded = conformance.load(failure.save(tmp_path))
+    assert [x.tobytes() for x in loaded.result] == [x.tobytes() for x in failure.result]
+    assert conformance.replay(loaded.case).passed

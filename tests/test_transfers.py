@@ -265,12 +265,13 @@ def test_panels_of_a_square_product_and_of_a_batch(rng):
 
 
 def test_running_out_of_memory_leaves_out_as_it_was():
-    x, out = np.ones((2_100_000, 8)), np.full((2_100_000, 4), 7.0)
+    x, s, out = np.ones((4096, 2048)), np.eye(2048), np.full((4096, 2048), 7.0)
+    assert panels.plan_cut(x, s, out, out.shape, out.dtype)
     before = gl.memory_info().used
-    gl.set_memory_limit(before + x.nbytes + out.nbytes - 1)
+    gl.set_memory_limit(before + x.nbytes + s.nbytes + out.nbytes - 1)
     try:
         with pytest.raises(gl.OutOfMemoryError):
-            gl.gemm(x, np.eye(8, 4), out=out)
+            gl.gemm(x, s, out=out)
     finally:
         gl.set_memory_limit(None)
     assert np.all(out == 7)

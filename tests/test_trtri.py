@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from judging import assert_conforms, assert_inverse, assert_product
 
 import gpulinalg as gl
-from gpulinalg._backends.protocol import WIDEST_SOLVE
+from gpulinalg._backends.jobs import WIDEST_SOLVE
 from gpulinalg._cli.demo_jobs import load_benzene
 from gpulinalg._ops import substitution
 from gpulinalg._ops.substitution import BLOCK
@@ -203,7 +203,5 @@ def test_the_solve_takes_any_right_side(rng, dtype, batch, rows, n, lower, unit,
     a = np.eye(n, dtype=dtype) + random(rng, (*batch, n, n), dtype, False) / (2 * n)
     b = random(rng, (*batch, rows, n), dtype, False)
     x = gl.asarray(b).copy(order)
-    if not x._view.backend.can_solve:
-        pytest.skip("this GPU has slow FP64, and takes the vendor's path")
-    substitution.solve(gl.asarray(a)._view, x._view, lower, unit, identity=False)
+    gl.trsm(gl.asarray(a), x, lower=lower, side="right", unit_diagonal=unit, out=x)
     assert_product(b, x.get(), triangle(a, lower=lower, unit_diagonal=unit))

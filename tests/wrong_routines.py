@@ -4,6 +4,8 @@ import numpy as np
 import scipy.linalg
 from numpy.lib.stride_tricks import as_strided
 
+import gpulinalg as gl
+
 FAULTS = {}
 
 
@@ -297,3 +299,77 @@ def inverse_in_single_precision(a, **options):
         return by_substitution(lower.astype("c8" if lower.dtype.kind == "c" else "f4"))
 
     return trtri(a, invert=invert, **options)
+
+
+@fault("trsm", "residual")
+def solve_without_alpha(a, b, *, alpha, **options):
+    return gl.trsm(a, b, alpha=1 if alpha else 0, **options)
+
+
+@fault("trmm", "NaN")
+def product_with_both_triangles(a, b, *, lower, **options):
+    return gl.trmm(a, b, lower=not lower, **options)
+
+
+@fault("gram", "conjugate")
+def gram_without_conjugate(a, *, alpha, beta, out):
+    if beta:
+        return gl.gram(a, alpha=alpha, beta=beta, out=out)
+    return gemm(a.mT, a, alpha=alpha, out=out)
+
+
+@fault("zherk", "unused part")
+def herk_on_both_triangles(uplo, *rest):
+    for triangle in "LU":
+        gl.blas.zherk(triangle, *rest)
+
+
+@fault("cholesky", "must be zero")
+def factor_with_a_stale_triangle(a, *, lower, out):
+    result, kept = gl.cholesky(a, lower=lower, out=out), np.tri(a.shape[-1], dtype=bool)
+    np.copyto(result, a, where=~(kept if lower else kept.T))
+    return result
+
+
+@fault("eigh", "eigenvalues' error|A V - B V w")
+def descending_eigenvalues(a, b, **options):
+    result = gl.eigh(a, b, **options)
+    return result[..., ::-1] if options["eigvals_only"] else [x[..., ::-1] for x in result]
+
+
+@fault("qr", r"Q\^H Q - I")
+def one_round_of_cholesky_qr(a):
+    q, r = gl.qr(a)
+    invertible = a.shape[-2] >= a.shape[-1] and r.diagonal(0, -2, -1).all()
+    return (gl.trsm(r, a, lower=False, side="right") if invertible else q), r
+
+
+@fault("svd", "U S Vh - A|shape")
+def v_for_its_adjoint(a, **options):
+    result = gl.svd(a, **options)
+    return (result.U, result.S, result.Vh.mT.conj()) if options["compute_uv"] else result
+
+
+@fault("solve", "residual")
+def solve_transposed(a, b):
+    return gl.solve(a.mT, b)
+
+
+@fault("inv", "X A - I")
+def inverse_through_single_precision(a):
+    return gl.inv(a.astype("c8" if a.dtype.kind == "c" else "f4")).astype(a.dtype)
+
+
+@fault("norm", "must be")
+def norm_of_real_parts(a, *, axis):
+    return gl.norm(a.real, axis=axis)
+
+
+@fault("vdot", "conjugate")
+def dot_without_conjugate(a, b):
+    return a.ravel() @ b.ravel()
+
+
+@fault("trace", "shape")
+def trace_of_the_first_axes(a):
+    return np.trace(a)

@@ -11,10 +11,11 @@ import numpy as np
 from gpulinalg import _indexing
 from gpulinalg._array import exporting
 from gpulinalg._backends import selection
+from gpulinalg._backends.jobs import Operator
 from gpulinalg._backends.view import View
 from gpulinalg._dtypes import DType, HostArray, check_conversion, native, requested_type
 from gpulinalg._layout import Order
-from gpulinalg._ops import arguments, copies, products, transfers, views
+from gpulinalg._ops import arguments, arithmetic, choices, copies, products, transfers, views
 from gpulinalg._ops.operands import Operand, as_operand, as_output, check_out
 from gpulinalg._ops.product_plan import result_shape
 from gpulinalg._ops.products import ONE, ZERO
@@ -24,6 +25,7 @@ from gpulinalg.errors import DTypeError
 
 _PICKLE_VERSION = 1
 _MOST_VALUES_SHOWN = 200
+_Binary = Callable[["Array", Any], "Array"]
 
 
 def _comparison(compare: Callable[[Any, Any], Any]) -> Callable[[Array, object], Any]:
@@ -33,6 +35,32 @@ def _comparison(compare: Callable[[Any, Any], Any]) -> Callable[[Array, object],
         return bool(result) if np.ndim(result) == 0 else result
 
     return method
+
+
+def _term(routine: str, name: str, value: Any) -> arithmetic.Term:
+    if type(value) in (bool, int, float, complex):
+        return arguments.scalar(routine, name, value)
+    return unwrap(routine, name, value)
+
+
+def _arithmetic(operator: Operator) -> tuple[_Binary, _Binary, _Binary]:
+    """An operator's plain, reflected and in-place methods."""
+    routine, updating = f"x {operator} y", f"x {operator}= y"
+
+    @traced_method(routine)
+    def plain(self: Array, other: Any) -> Array:
+        return wrap(arithmetic.combine(operator, self._view, _term(routine, "y", other)))
+
+    @traced_method(routine)
+    def reflected(self: Array, other: Any) -> Array:
+        return wrap(arithmetic.combine(operator, _term(routine, "x", other), self._view))
+
+    @traced_method(updating)
+    def in_place(self: Array, other: Any) -> Array:
+        arithmetic.combine(operator, self._view, _term(updating, "y", other), in_place=True)
+        return self
+
+    return plain, reflected, in_place
 
 
 class Array:
@@ -109,11 +137,19 @@ class Array:
         """A view of the real parts."""
         return wrap(self._view.stored_part(0) if self.dtype.kind == "c" else self._view)
 
+    @real.setter
+    def real(self, value: Any) -> None:
+        self.real[...] = value
+
     @property
     @traced("imag")
     def imag(self) -> Array:
         """A view of the imaginary parts; a read-only copy for real or conjugated arrays."""
         return wrap(views.imaginary_part(self._view))
+
+    @imag.setter
+    def imag(self, value: Any) -> None:
+        self.imag[...] = value
 
     def diagonal(self, offset: int = 0) -> Array:
         """A writable view of the diagonal of the last two axes, or of one `offset` above it."""
@@ -170,12 +206,34 @@ class Array:
 
     def __getitem__(self, key: object) -> Array:
         view = self._view
+        if choice := _indexing.choice_in(view.shape, key):
+            return self[choice.basic]._gather(choice)
         offset, shape, strides = _indexing.select(view.shape, view.strides, key)
         return wrap(view.window(shape, strides, offset))
 
+    @traced_method("indexing")
+    def _gather(self, choice: _indexing.Choice) -> Array:
+        return wrap(choices.read(self._view, choice))
+
     @traced_method("assignment")
     def __setitem__(self, key: object, value: Any) -> None:
-        views.store("assignment", self[key]._view, unwrap("assignment", "value", value))
+        source = unwrap("assignment", "value", value)
+        if choice := _indexing.choice_in(self.shape, key):
+            choices.assign(self[choice.basic]._view, choice, source)
+        else:
+            views.store("assignment", self[key]._view, source)
+
+    __add__, __radd__, __iadd__ = _arithmetic("+")
+    __sub__, __rsub__, __isub__ = _arithmetic("-")
+    __mul__, __rmul__, __imul__ = _arithmetic("*")
+    __truediv__, __rtruediv__, __itruediv__ = _arithmetic("/")
+
+    @traced_method("-x")
+    def __neg__(self) -> Array:
+        return wrap(arithmetic.negate(self._view))
+
+    def __pos__(self) -> Array:
+        return self.copy()
 
     @traced_method("gemm")
     def __matmul__(self, other: Any) -> Array:
@@ -199,9 +257,11 @@ class Array:
         return self
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
-        if ufunc is np.matmul and method == "__call__" and not options:
+        if (name := _OPERATORS.get(ufunc)) and method == "__call__" and not options:
             a, b = inputs
-            return a.__matmul__(b) if isinstance(a, Array) else b.__rmatmul__(a)
+            if isinstance(a, Array):
+                return getattr(a, f"__{name}__")(b)
+            return getattr(b, f"__r{name}__")(a)
         if ufunc is np.matmul:
             raise DTypeError("numpy.matmul takes no options with an Array. Use gl.gemm or .get().")
         if ufunc.__name__ in _COMPARISONS and not options:
@@ -261,6 +321,12 @@ class Array:
         values = np.array2string(self.get(), separator=", ", prefix="Array(")
         return f"Array({values}, shape={self.shape}, {facts})"
 
+    @traced_method("_repr_html_")
+    def _repr_html_(self) -> str:
+        from gpulinalg._array import display
+
+        return display.html(self._view)
+
     def __dlpack_device__(self) -> tuple[int, int]:
         return self._view.backend.dlpack_device
 
@@ -298,6 +364,13 @@ class Array:
         self._view = transfers.to_device(selection.current(), values, native(values.dtype))
 
 
+_OPERATORS: dict[np.ufunc, str] = {
+    np.matmul: "matmul",
+    np.add: "add",
+    np.subtract: "sub",
+    np.multiply: "mul",
+    np.divide: "truediv",
+}
 _COMPARISONS = ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal")
 
 
@@ -325,6 +398,10 @@ def unwrap_output(routine: str, name: str, value: Any) -> Operand:
     return value._view if isinstance(value, Array) else as_output(routine, name, value)
 
 
+def unwrap_out(routine: str, out: Any) -> Operand | None:
+    return None if out is None else unwrap_output(routine, "out", out)
+
+
 def unwrap_scalar(routine: str, name: str, value: Any) -> complex:
     """A number, or a 0-d array of any library, which is downloaded."""
     if type(value) is float or (type(value) is int and -(2**53) < value < 2**53):
@@ -335,7 +412,7 @@ def unwrap_scalar(routine: str, name: str, value: Any) -> complex:
     return arguments.scalar(routine, name, value)
 
 
-def wrap_result(result: Operand, out: Any) -> Any:
+def wrap_result(result: Operand, out: Any = None) -> Any:
     if out is not None:
         return out
     return wrap(result) if isinstance(result, View) else result

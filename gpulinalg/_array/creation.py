@@ -1,11 +1,12 @@
 """The functions that make arrays."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from gpulinalg._array.array import Array, unwrap, wrap
 from gpulinalg._backends.view import View
 from gpulinalg._dtypes import check_conversion, requested_type, storage_type
-from gpulinalg._ops import arguments, copies, transfers, views
+from gpulinalg._ops import arguments, copies, joining, transfers, views
 from gpulinalg._runtime import Device, backend_for
 from gpulinalg._tracing import traced
 
@@ -112,3 +113,15 @@ def eye(
     copies.fill(view, 0)
     copies.fill(view.diagonal(), 1)
     return wrap(view)
+
+
+@traced("concat")
+def concat(arrays: Iterable[Any], axis: int = 0) -> Array:
+    """Join host or device arrays along an axis that they have, as a new Array."""
+    listed = list(arrays) if isinstance(arrays, Iterable) else []
+    if not listed:
+        problem = f"arrays={arguments.shown(arrays)} holds no arrays"
+        raise arguments.refusal("concat", "arrays", arrays, problem, "Pass a list of one or more")
+    names = (f"arrays[{at}]" for at in range(len(listed)))
+    parts = {name: unwrap("concat", name, x) for name, x in zip(names, listed, strict=True)}
+    return wrap(joining.concat(parts, axis))

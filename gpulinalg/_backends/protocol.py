@@ -1,74 +1,16 @@
 """What a device must offer. Everything above this seam is the same code on every device."""
 
 import threading
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable
-from typing import Any, Literal, NamedTuple, Self, TypeAlias
+from typing import Any, Self
 
 from gpulinalg import _tracing
 from gpulinalg._backends import recording
+from gpulinalg._backends.routines import ArrayJobs, LapackJobs, MatrixJobs
 from gpulinalg._backends.view import Memory, View
-from gpulinalg._dtypes import DType, HostArray
+from gpulinalg._dtypes import HostArray
 from gpulinalg.errors import OutOfMemoryError
-
-Op: TypeAlias = Literal["N", "T", "C"]
-Side: TypeAlias = Literal["L", "R"]
-# Only "auto" allows a kernel of ours in place of the vendor's routine.
-Method: TypeAlias = Literal["auto", "vendor", "3m", "emulated"]
-
-
-# Takes alpha, A, B, beta and C.
-Product: TypeAlias = Callable[[complex, View, View, complex, View], None]
-
-
-class Gemm(NamedTuple):
-    """The column-major call C = alpha op(A) op(B) + beta C. Strides: elements, of any sign."""
-
-    dtype: DType
-    op_a: Op
-    op_b: Op
-    m: int
-    n: int
-    k: int
-    lda: int
-    ldb: int
-    ldc: int
-    batch: int = 1
-    stride_a: int = 0
-    stride_b: int = 0
-    stride_c: int = 0
-
-
-class Triangle(NamedTuple):
-    """A column-major triangular matrix; `lower` describes it as stored."""
-
-    n: int
-    ld: int
-    lower: bool
-    unit: bool
-
-
-# In elements, and of any sign: to the next matrix, the next row and the next column.
-Steps: TypeAlias = tuple[int, int, int]
-WIDEST_SOLVE = 1024
-
-
-class Solve(NamedTuple):
-    """X A = B for `batch` triangles of n x n, up to WIDEST_SOLVE. X has `rows` rows, and holds B.
-
-    With `identity`, n rows of B are the identity's and are not read: the first if `lower`, and
-    else the last. They become the inverse, with zeros in its other triangle.
-    """
-
-    dtype: DType
-    batch: int
-    rows: int
-    n: int
-    lower: bool
-    unit: bool
-    identity: bool
-    a_steps: Steps
-    x_steps: Steps
 
 
 def nothing_to_wait_for() -> None:
@@ -130,17 +72,13 @@ class _ThreadQueue(threading.local):
         self.queue: Any = default  # of the backend's own kind
 
 
-class Backend(ABC):
-    """A device. Its work goes to the calling thread's queue, `self.thread.queue`.
-
-    Callers have already settled empty shapes, alpha=0, alignment, byte order and overlap.
-    """
+class Backend(ArrayJobs, MatrixJobs, LapackJobs):
+    """A device. Its work goes to the calling thread's queue, `self.thread.queue`."""
 
     name: str
     description: str
     dlpack_device: tuple[int, int]
     total_bytes: int
-    can_solve: bool  # whether it has `solve` and `find_zero`
 
     def __init__(self, default_queue: Queue) -> None:
         self.thread = _ThreadQueue(default_queue)
@@ -245,54 +183,6 @@ class Backend(ABC):
 
     @abstractmethod
     def replay(self, graph: Graph) -> None: ...
-
-    @abstractmethod
-    def copy(self, target: View, source: View) -> None:
-        """Equal shapes, any strides and types. The two are disjoint or element-wise the same."""
-
-    @abstractmethod
-    def fill(self, target: View, value: HostArray) -> None:
-        """Write the bytes of a 0-d array of the target's type to every element."""
-
-    @abstractmethod
-    def scale(self, target: View, factor: complex) -> None:
-        """Multiply the stored values."""
-
-    @abstractmethod
-    def keep_triangle(self, target: View, lower: bool, unit: bool) -> None:
-        """Zero the other triangle of the last two axes, and write ones on a unit diagonal."""
-
-    @abstractmethod
-    def obstacle_to(self, method: Method, dtype: DType, elements: int) -> str | None:
-        """Why an opt-in method cannot give a matrix of so many elements here, if it cannot."""
-
-    @abstractmethod
-    def gemm(
-        self, call: Gemm, alpha: complex, a: View, b: View, beta: complex, c: View, method: Method
-    ) -> None: ...
-
-    def prepare_gemm(self, call: Gemm, method: Method) -> Product:
-        """`gemm` for many calls alike. What it returns is not for use while anything watches."""
-        return lambda alpha, a, b, beta, c: self.gemm(call, alpha, a, b, beta, c, method)
-
-    @abstractmethod
-    def solve(self, job: Solve, a: View, x: View) -> None:
-        """By substitution. `job` has the views' layouts, which BLAS could address."""
-
-    @abstractmethod
-    def find_zero(self, job: Solve, a: View) -> Callable[[], bool]:
-        """Starts a search of the diagonals. What it returns waits, and tells if one has a zero.
-
-        That is good until the thread's next search.
-        """
-
-    @abstractmethod
-    def trsm(self, side: Side, triangle: Triangle, op: Op, a: View, b: View, ldb: int) -> None:
-        """Overwrite a square B with the solution of op(A) X = B ("L") or X op(A) = B ("R")."""
-
-    @abstractmethod
-    def trtri(self, triangle: Triangle, a: View) -> int:
-        """The vendor's inverse, in place. Returns LAPACK's info."""
 
     @abstractmethod
     def export_dlpack(self, view: View, stream: Any, max_version: tuple[int, int] | None) -> Any:

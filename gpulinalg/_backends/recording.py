@@ -17,10 +17,11 @@ if TYPE_CHECKING:
 
 # The parameter that each job which can be captured writes to.
 _WRITTEN = {
-    **dict.fromkeys(("copy", "fill", "scale", "keep_triangle"), "target"),
-    "gemm": "c",
+    **dict.fromkeys(("copy", "fill", "scale", "keep_triangle", "mirror", "combine"), "target"),
+    **dict.fromkeys(("gather", "scatter", "reduce", "sparse_product"), "target"),
+    **dict.fromkeys(("gemm", "herk"), "c"),
+    **dict.fromkeys(("trsm", "trmm"), "b"),
     "solve": "x",
-    "trsm": "b",
 }
 # Why each other job cannot be, and what to do instead.
 _NEEDS_HOST = {
@@ -29,8 +30,15 @@ _NEEDS_HOST = {
         "brings values to the host, as float(x), printing and an array as alpha also do",
         "Keep results in device arrays and scalars in Python numbers, and read results after a run",
     ),
-    "find_zero": ("must tell the host if a matrix is singular", "Invert the matrix beforehand"),
-    "trtri": ("runs the vendor's routine, which reports to the host", "Invert beforehand"),
+    "find_zero": (
+        "must tell the host if a matrix is singular",
+        "Invert the matrix beforehand, and multiply by the inverse",
+    ),
+    "factor": ("must tell the host if a matrix is not positive definite", "Factor it beforehand"),
+    **dict.fromkeys(
+        ("trtri", "potrf", "getrf", "getrs", "geqrf", "orgqr", "syevd", "gesvd", "quick_svd"),
+        ("runs the vendor's routine, which reports to the host", "Call it beforehand"),
+    ),
 }
 
 

@@ -7,7 +7,8 @@ from typing import Any, TypeVar, cast
 
 from gpulinalg import _tracing
 from gpulinalg._backends import recording
-from gpulinalg._backends.protocol import Backend, Gemm, Graph, Op, Side, Solve, Triangle
+from gpulinalg._backends.jobs import Factor, Gemm, Herk, Sided, Solve, Triangle
+from gpulinalg._backends.protocol import Graph
 from gpulinalg._backends.view import View
 
 _Method = TypeVar("_Method", bound=Callable[..., Any])
@@ -41,15 +42,56 @@ def _trtri(triangle: Triangle, a: View) -> _Described:
     return {**flags, "n": triangle.n, "lda": triangle.ld, "dtype": a.dtype.name}, 0
 
 
-def _trsm(side: Side, triangle: Triangle, op: Op, a: View, b: View, ldb: int) -> _Described:
-    arguments = {"side": side, "transa": op, "m": triangle.n, "ldb": ldb, **_trtri(triangle, a)[0]}
-    order = ("side", "uplo", "transa", "diag", "m", "n", "lda", "ldb", "dtype")
+def _potrf(triangle: Triangle, a: View) -> _Described:
+    return {name: value for name, value in _trtri(triangle, a)[0].items() if name != "diag"}, 0
+
+
+def _sided(call: Sided, alpha: complex, a: View, b: View) -> _Described:
+    arguments = {**_trtri(call.a, a)[0], **call._asdict(), "transa": call.op, "alpha": alpha}
+    order = ("side", "uplo", "transa", "diag", "m", "n", "alpha", "lda", "ldb", "dtype")
     return {name: arguments[name] for name in order}, 0
+
+
+def _herk(call: Herk, alpha: float, a: View, beta: float, c: View) -> _Described:
+    flags = {"uplo": "L" if call.c.lower else "U", "trans": "C" if call.adjoint else "N"}
+    sizes = {"n": call.c.n, "k": call.k, "alpha": alpha, "lda": call.lda}
+    return {**flags, **sizes, "beta": beta, "ldc": call.c.ld, "dtype": a.dtype.name}, 0
+
+
+def _sizes(m: int, n: int, count: int) -> dict[str, int]:
+    return {"m": m, "n": n, **({"batch_count": count} if count > 1 else {})}
+
+
+def _packed(a: View, *_: object) -> _Described:
+    *count, m, n = a.shape
+    return {**_sizes(m, n, *(count or [1])), "dtype": a.dtype.name}, 0
+
+
+def _getrs(a: View, pivots: View, b: View) -> _Described:
+    return _packed(b)
+
+
+def _sparse(target: View, starts: View, indices: View, *_: object) -> _Described:
+    return {"entries": indices.size, **_packed(target)[0]}, 0
+
+
+def _combine(operator: str, target: View, *_: object) -> _Described:
+    arguments, nbytes = _elements(target)
+    return {"operator": operator, **arguments}, nbytes
+
+
+def _reduce(kind: str, target: View, a: View, b: View) -> _Described:
+    arguments, nbytes = _elements(a)
+    return {"kind": kind, **arguments}, nbytes
+
+
+def _factor(job: Factor, *_: object) -> _Described:
+    return {**_sizes(job.rows, job.n, job.batch), "dtype": job.dtype.name}, 0
 
 
 def _solve(job: Solve, *_: object) -> _Described:
     flags = {"uplo": "L" if job.lower else "U", "diag": "U" if job.unit else "N"}
-    sizes = {"m": job.rows, "n": job.n, **({"batch_count": job.batch} if job.batch > 1 else {})}
+    sizes = _sizes(job.rows, job.n, job.batch)
     strides = {"a_strides": job.a_steps[1:], "x_strides": job.x_steps[1:]}
     return {**flags, **sizes, **strides, "dtype": job.dtype.name}, 0
 
@@ -68,7 +110,16 @@ _DESCRIBERS: dict[str, Callable[..., _Described]] = {
     "gemm": _gemm,
     "solve": _solve,
     "find_zero": _diagonals,
-    "trsm": _trsm,
+    **dict.fromkeys(("mirror", "gather", "scatter"), _elements),
+    **dict.fromkeys(("trsm", "trmm"), _sided),
+    **dict.fromkeys(("getrf", "geqrf", "orgqr", "syevd", "gesvd", "quick_svd"), _packed),
+    "combine": _combine,
+    "reduce": _reduce,
+    "sparse_product": _sparse,
+    "herk": _herk,
+    "factor": _factor,
+    "potrf": _potrf,
+    "getrs": _getrs,
     "trtri": _trtri,
     "replay": _replay,
 }
@@ -80,7 +131,7 @@ def step(job: _Method) -> _Method:
     names = list(inspect.signature(job).parameters)[1:]
 
     @wraps(job)
-    def watched(backend: Backend, *arguments: Any) -> Any:
+    def watched(backend: Any, *arguments: Any) -> Any:
         if not _tracing.watchers():
             return job(backend, *arguments)
         if recorder := recording.current():

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from math import prod
 from typing import TYPE_CHECKING, Any
 
 from gpulinalg._dtypes import BLAS_TYPES, DType
-from gpulinalg._layout import Axis, Shape, Strides, swap_last_two
+from gpulinalg._layout import Axis, Shape, Strides, alignment, swap_last_two
 from gpulinalg._overlap import Region
 
 if TYPE_CHECKING:
@@ -28,6 +28,13 @@ class Form:
     dtype: DType
     address: int  # modulo 16
     readonly: bool
+
+    @property
+    def is_computable(self) -> bool:
+        """Whether matrix kernels can take such a view as it is."""
+        size = self.dtype.itemsize
+        aligned = alignment(self.address, self.shape, self.strides, size) == size
+        return aligned and self.dtype in BLAS_TYPES and 0 not in self.shape
 
 
 _shared_form = lru_cache(maxsize=8192)(Form)
@@ -108,6 +115,12 @@ class View:
     def transposed(self) -> View:
         """With the last two axes swapped."""
         return self.window(swap_last_two(self.shape), swap_last_two(self.strides))
+
+    def permuted(self, axes: Sequence[int]) -> View:
+        shape, strides = (
+            tuple(sizes[axis] for axis in axes) for sizes in (self.shape, self.strides)
+        )
+        return self.window(shape, strides)
 
     def conjugated(self) -> View:
         if self.dtype.kind != "c":

@@ -14,7 +14,7 @@ from rich.progress import Progress
 import gpulinalg as gl
 from gpulinalg import conformance
 from gpulinalg._cli import terminal
-from gpulinalg._cli.options import EXAMPLES, device_of
+from gpulinalg._cli.options import EXAMPLES, FULL_ROWS, device_of
 from gpulinalg._ops.arguments import refusal
 from gpulinalg.conformance import _routines
 from gpulinalg.conformance._implementations import offers
@@ -84,7 +84,8 @@ def _device_is_lost() -> bool:
 
 
 def _rows(plan: list[tuple[str, str]], options: argparse.Namespace) -> list[dict[str, Any]]:
-    count = options.examples or EXAMPLES[options.effort]
+    share = 1 if options.effort == "thorough" else min(FULL_ROWS / len(plan), 1)
+    count = options.examples or round(EXAMPLES[options.effort] * share)
     rows: list[dict[str, Any]] = []
     console = Console(stderr=True)
     bar = Progress(console=console, transient=True, disable=not console.is_terminal)

@@ -10,6 +10,8 @@ import gpulinalg as gl
 from gpulinalg._dtypes import BLAS_TYPES
 
 EXAMPLES = {"quick": 20, "normal": 100, "thorough": 1000}
+# Past this many rows, they share the cases of so many, unless the effort is "thorough".
+FULL_ROWS = 20
 _TYPES = [dtype.name for dtype in BLAS_TYPES]
 
 
@@ -54,7 +56,10 @@ def _add_check(check: Any) -> None:
     effort = check.add_mutually_exclusive_group()
     counts = ", ".join(f"{count} ({name})" for name, count in EXAMPLES.items())
     effort.add_argument(
-        "--effort", choices=EXAMPLES, default="normal", help=f"cases a row: {counts}"
+        "--effort",
+        choices=EXAMPLES,
+        default="normal",
+        help=f"cases a row: {counts}. Past {FULL_ROWS} rows, all but thorough take fewer",
     )
     effort.add_argument(
         "--examples", type=partial(_count, least=1), metavar="N", help="cases a row, as a number"

@@ -69,6 +69,15 @@ def integer(routine: str, name: str, value: Any, label: str = "") -> int:
     raise refusal(routine, name, value, problem, "Use an int")
 
 
+def axis(routine: str, value: Any, ndim: int) -> int:
+    position = integer(routine, "axis", value)
+    if not -ndim <= position < ndim:
+        problem = f"axis={shown(position)} is out of range for an array of {ndim} axes"
+        fix = f"Use {-ndim} to {ndim - 1}" if ndim else "Pass an array with an axis"
+        raise refusal(routine, "axis", position, problem, fix)
+    return position % ndim
+
+
 def lengths(routine: str, value: Any) -> Shape:
     """A shape as given: one integer or several, not yet checked for sign."""
     listed = isinstance(value, (tuple, list, range)) or np.ndim(value) == 1

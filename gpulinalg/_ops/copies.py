@@ -7,7 +7,14 @@ import numpy as np
 from gpulinalg._backends.protocol import Backend
 from gpulinalg._backends.view import View
 from gpulinalg._dtypes import DType, HostArray, native
-from gpulinalg._layout import Order, Shape, alignment, contiguous_strides, nearest_order
+from gpulinalg._layout import (
+    Order,
+    Shape,
+    alignment,
+    broadcast_strides,
+    contiguous_strides,
+    nearest_order,
+)
 from gpulinalg._ops.operands import views_overlap
 
 
@@ -104,9 +111,9 @@ def without_repeats(view: View, kept_axes: int = 0) -> View:
     return view.window(shape, view.strides)
 
 
-def repeated(view: View, shape: Shape) -> View:
-    """Undo `without_repeats`."""
+def broadcast(view: View, shape: Shape) -> View:
     if view.shape == shape:
         return view
-    steps = zip(view.shape, view.strides, strict=True)
-    return view.window(shape, tuple(0 if n == 1 else stride for n, stride in steps))
+    strides = broadcast_strides(view.shape, view.strides, shape)
+    assert strides is not None
+    return view.window(shape, strides)

@@ -97,7 +97,7 @@ def check_out(routine: str, out: Operand, shape: Shape, dtype: DType) -> None:
     check_writable(routine, "out", out)
 
 
-def common_backend(routine: str, **operands: Operand | None) -> Backend:
+def common_backend(routine: str, **operands: object) -> Backend:
     """The device of the device operands, or the current one if there are none."""
     backend, first = None, ""
     for name, operand in operands.items():

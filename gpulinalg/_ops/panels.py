@@ -11,7 +11,7 @@ from gpulinalg._backends.protocol import Backend
 from gpulinalg._backends.view import View
 from gpulinalg._dtypes import DType, HostArray, native, parts_of
 from gpulinalg._layout import Order, Shape, nearest_order
-from gpulinalg._ops import copies, transfers
+from gpulinalg._ops import copies, mirrors, transfers
 from gpulinalg._ops.operands import Operand, region
 from gpulinalg._ops.product_plan import Layout, natural_order
 from gpulinalg._overlap import may_overlap
@@ -39,13 +39,18 @@ def plan_cut(
     if count < 2 or len(a.shape) < 2 or len(b.shape) < 2:
         return None
     flops = 2 * prod(shape) * a.shape[-1] * parts_of(dtype) ** 2
-    uploaded = sum(x.size for x in (a, b) if not isinstance(x, View)) * dtype.itemsize
+    # Only a new result's page faults leave the bus idle for an upload to hide behind.
+    uploaded = (
+        sum(x.size for x in (a, b) if not isinstance(x, View)) * dtype.itemsize * (out is None)
+    )
     if flops // _FLOPS_A_BYTE + uploaded // _UPLOADED_A_BYTE < LEAST_PANEL_BYTES:
         return None
     if out is None:
         order = natural_order(Layout(a.shape, a.strides), Layout(b.shape, b.strides))
     elif any(may_overlap(region(out), region(operand)) for operand in (a, b)):
         return None  # An early panel's result would overwrite what a later one reads.
+    elif mirrors.touching(out):
+        return None  # Its device copy is written from the whole result.
     else:
         order = nearest_order(shape, out.strides)
     m, n = shape[-2:]

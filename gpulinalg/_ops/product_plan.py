@@ -4,17 +4,14 @@ from functools import lru_cache
 from math import prod
 from typing import NamedTuple
 
-import numpy as np
-
-from gpulinalg._backends.protocol import Gemm, Op
+from gpulinalg._backends.jobs import Gemm, Op
 from gpulinalg._backends.view import Form, View
-from gpulinalg._dtypes import BLAS_TYPES, COMPLEX64, DType, compute_type
+from gpulinalg._dtypes import DType
 from gpulinalg._layout import (
     Axis,
     Order,
     Shape,
     Strides,
-    alignment,
     contiguous_strides,
     leading_dimension,
     merged_axes,
@@ -22,6 +19,7 @@ from gpulinalg._layout import (
     swap_last_two,
 )
 from gpulinalg._ops.arguments import refusal
+from gpulinalg._ops.matrices import common_batch
 from gpulinalg._overlap import overlaps_itself
 
 
@@ -55,12 +53,6 @@ class ProductPlan(NamedTuple):
 
 
 @lru_cache(maxsize=1024)
-def result_type(a: DType, b: DType, complex_scalar: bool) -> DType:
-    types = [compute_type("gemm: a", a), compute_type("gemm: b", b)]
-    return np.result_type(*types, *[COMPLEX64] * complex_scalar)
-
-
-@lru_cache(maxsize=1024)
 def result_shape(a: Shape, b: Shape) -> Shape:
     for name, shape in (("a", a), ("b", b)):
         if not shape:
@@ -79,11 +71,7 @@ def result_shape(a: Shape, b: Shape) -> Shape:
             f"a has shape {a} and b has shape {b}, so the inner sizes {a[-1]} and {inner} differ"
         )
         raise refusal("gemm", "b", b, problem, fix)
-    try:
-        batch = np.broadcast_shapes(a[:-2], b[:-2])
-    except ValueError:
-        problem = f"the batch shapes {a[:-2]} of a and {b[:-2]} of b do not broadcast"
-        raise refusal("gemm", "b", b, problem, "Matching batch axes must be equal, or 1") from None
+    batch = common_batch("gemm", a, b)
     return batch + a[-2:-1] + (b[-1:] if len(b) > 1 else ())
 
 
@@ -172,9 +160,7 @@ def plan_without_copies(
     """The plan and the result's layout, if the call is valid and its views serve as they are."""
     dtype, size = a.dtype, a.dtype.itemsize
     for view in (a, b, out or a):
-        aligned = alignment(view.address, view.shape, view.strides, size) == size
-        alike = view.dtype == dtype and view.backend is a.backend
-        if not (aligned and alike) or dtype not in BLAS_TYPES or 0 in view.shape:
+        if not view.is_computable or view.dtype != dtype or view.backend is not a.backend:
             return None
     shape = result_shape(a.shape, b.shape)
     if out and (out.shape != shape or out.readonly or overlaps_itself(shape, out.strides, size)):

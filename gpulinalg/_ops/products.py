@@ -8,11 +8,13 @@ import numpy as np
 
 from gpulinalg import _tracing
 from gpulinalg._backends import recording
-from gpulinalg._backends.protocol import Backend, Method, Product
+from gpulinalg._backends.jobs import Method, Product
+from gpulinalg._backends.protocol import Backend
 from gpulinalg._backends.view import Form, View, each_shifted
 from gpulinalg._dtypes import BLAS_TYPES, FLOAT64, DType
 from gpulinalg._layout import Order, Shape, Strides, nearest_order
 from gpulinalg._ops import arguments, copies, panels, transfers
+from gpulinalg._ops.matrices import common_type
 from gpulinalg._ops.operands import Operand, check_out, common_backend, region, views_overlap
 from gpulinalg._ops.product_plan import (
     ProductPlan,
@@ -20,7 +22,6 @@ from gpulinalg._ops.product_plan import (
     plan_product,
     plan_without_copies,
     result_shape,
-    result_type,
 )
 
 # The usual alpha and beta, which are known by identity and need no check.
@@ -38,13 +39,9 @@ def gemm(
         done = multiply_as_they_are(a, b, alpha, beta, out, method)
         if done is not None:
             return done
-    dtype = result_type(a.dtype, b.dtype, type(alpha) is complex or type(beta) is complex)
+    dtype = common_type("gemm", a.dtype, b.dtype, type(alpha) is complex or type(beta) is complex)
     shape = result_shape(a.shape, b.shape)
-    if out is not None:
-        check_out("gemm", out, shape, dtype)
-    elif beta != 0:
-        problem = f"beta={beta} scales out, but there is no out"
-        raise arguments.refusal("gemm", "beta", beta, problem, "Pass out=, or leave beta at 0")
+    check_out_or_beta("gemm", out, shape, dtype, beta)
     alpha = arguments.rounded("gemm", "alpha", alpha, dtype)
     beta = arguments.rounded("gemm", "beta", beta, dtype)
     backend = common_backend("gemm", a=a, b=b, out=out)
@@ -56,7 +53,8 @@ def gemm(
         result = copies.empty(backend, shape, dtype) if out is None else out
         scale(result, beta)
     else:
-        left, right = _share_upload(backend, a, b, dtype)
+        left, right = (transfers.resident(backend, operand) or operand for operand in (a, b))
+        left, right = _share_upload(backend, left, right, dtype)
         if method != "vendor" and (to_host or isinstance(out, np.ndarray)):
             assert not isinstance(out, View)
             if cut := panels.plan_cut(left, right, out, shape, dtype):
@@ -70,6 +68,16 @@ def gemm(
         left, right = (transfers.place(backend, operand, dtype) for operand in (left, right))
         result = _multiply(backend, left, right, alpha, beta, out, shape, method)
     return transfers.to_host(result) if to_host and isinstance(result, View) else result
+
+
+def check_out_or_beta(
+    routine: str, out: Operand | None, shape: Shape, dtype: DType, beta: complex
+) -> None:
+    if out is not None:
+        check_out(routine, out, shape, dtype)
+    elif beta != 0:
+        problem = f"beta={beta} scales out, but there is no out"
+        raise arguments.refusal(routine, "beta", beta, problem, "Pass out=, or leave beta at 0")
 
 
 def _share_upload(
@@ -154,11 +162,14 @@ def scale(out: Operand, beta: complex) -> None:
         copies.scale(out, beta)
         return
     recording.refuse("writes to a host array", "Pass a device array as out")
+    if beta == 1:
+        return
     if beta == 0:
         out[...] = 0
-    elif beta != 1:
+    else:
         with np.errstate(all="ignore"):
             out *= beta
+    transfers.update_mirrors(out)
 
 
 def _multiply(
@@ -216,7 +227,7 @@ def _repacked(operand: View, conjugate: bool) -> View:
     """A copy that BLAS can address either way round, under a plan with that `conjugate`."""
     source = copies.without_repeats(operand.conjugated() if conjugate else operand, kept_axes=2)
     packed = copies.duplicate(source, order="C" if len(source.shape) > 2 else None)
-    return copies.repeated(packed.conjugated() if conjugate else packed, operand.shape)
+    return copies.broadcast(packed.conjugated() if conjugate else packed, operand.shape)
 
 
 def _run(

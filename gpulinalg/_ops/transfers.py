@@ -1,19 +1,27 @@
-"""Copies between the host and a device. Only the addressed elements move."""
+"""Copies between the host and a device. Only the addressed elements move.
+
+Inside gl.resident, reads are served from the device copies, and writes reach both copies.
+"""
 
 from collections.abc import Callable
 
 import numpy as np
 
+from gpulinalg import _tracing
+from gpulinalg._backends import recording
 from gpulinalg._backends.protocol import Backend, Courier
 from gpulinalg._backends.view import View
 from gpulinalg._dtypes import DType, HostArray, native
-from gpulinalg._layout import Order, nearest_order, runs
-from gpulinalg._ops import copies
+from gpulinalg._layout import Order, nearest_order, pieces, runs
+from gpulinalg._ops import copies, mirrors
+from gpulinalg._ops.mirrors import Mirror
 from gpulinalg._ops.operands import Operand
+from gpulinalg.errors import StaleDataError
 
 # A copy engine is slow on short rows, which are better packed first.
 _SHORTEST_PITCHED_ROW = 256
 _LONGEST_PITCH = 2**31 - 1
+_COMPARED_BYTES = 64 << 20
 
 
 def _in_step(view: View, host: HostArray) -> tuple[View, HostArray] | None:
@@ -26,23 +34,34 @@ def _in_step(view: View, host: HostArray) -> tuple[View, HostArray] | None:
     if nearest_order(view.shape, view.strides) != nearest_order(host.shape, host.strides):
         return None
     axes = sorted(range(host.ndim), key=lambda axis: -view.strides[axis])
-    shape, strides = (tuple(sizes[axis] for axis in axes) for sizes in (view.shape, view.strides))
-    found = runs(shape, strides, view.dtype.itemsize)
+    view = view.permuted(axes)
+    found = runs(view.shape, view.strides, view.dtype.itemsize)
     if found is None:
         return None
     if found.number > 1 and (found.nbytes < _SHORTEST_PITCHED_ROW or found.pitch > _LONGEST_PITCH):
         return None
-    return view.window(shape, strides), host.transpose(axes)
+    return view, host.transpose(axes)
 
 
-def upload(target: View, source: HostArray) -> None:
-    """Equal shapes. Any strides and types."""
+def send(target: View, source: HostArray) -> None:
+    """`upload`, from the host even if the array is resident."""
     if not source.size:
         return
     if pair := _in_step(target, source):
         target.backend.upload(*pair)
     else:
-        copies.copy(target, to_device(target.backend, source, native(target.dtype)))
+        order = nearest_order(source.shape, source.strides)
+        packed = copies.empty(target.backend, source.shape, native(target.dtype), order)
+        send(packed, source)
+        copies.copy(target, packed)
+
+
+def upload(target: View, source: HostArray) -> None:
+    """Equal shapes. Any strides and types."""
+    if served := resident(target.backend, source):
+        copies.copy(target, served)
+    else:
+        send(target, source)
 
 
 def download(target: HostArray, source: View) -> None:
@@ -51,9 +70,58 @@ def download(target: HostArray, source: View) -> None:
         return
     if pair := _in_step(source, target):
         source.backend.download(pair[1], pair[0])
+        update_mirrors(target, source)
     else:
         order = nearest_order(target.shape, target.strides)
         download(target, copies.duplicate(source, order=order))
+
+
+def resident(backend: Backend, operand: Operand) -> View | None:
+    """The device copy of a host view, if gl.resident has one. A captured run would outlive it."""
+    if not mirrors.thread.mirrors or isinstance(operand, View):
+        return None
+    found = mirrors.find(backend, operand)
+    if found is None or (_tracing.active and recording.current()):
+        return None
+    if _tracing.active and _tracing.guardian():
+        with _tracing.paused():
+            check_fresh(*found, operand)
+    return found[1]
+
+
+def update_mirrors(written: HostArray, source: View | None = None) -> None:
+    """After a write to a host array, whose new values `source` may hold."""
+    for mirror in mirrors.touching(written) if mirrors.thread.mirrors else ():
+        window = mirror.window(written)
+        if window is None:
+            send(mirror.view, mirror.host)
+        elif source and source.backend is window.backend:
+            copies.copy(window, source)
+        else:
+            send(_as_native(window), mirrors.as_native(written))
+
+
+def _as_native(view: View) -> View:
+    return view.retyped(native(view.dtype), view.shape, view.strides)
+
+
+def check_fresh(mirror: Mirror, window: View, host: HostArray) -> None:
+    """Compares the bytes, a piece at a time so that little host memory is needed."""
+    window = _as_native(window.window((1, *window.shape), (0, *window.strides)))
+    host = mirrors.as_native(host)[None]
+    for key, shape, offset in pieces(host.shape, window.strides, _COMPARED_BYTES // host.itemsize):
+        part = window.window(shape, window.strides[len(window.shape) - len(shape) :], offset)
+        theirs, ours = (
+            x.reshape(-1).view(np.uint8)
+            for x in (np.ascontiguousarray(host[key]), to_host(part, "C"))
+        )
+        if not np.array_equal(theirs, ours):
+            raise StaleDataError(
+                f"resident: {mirror.label} was changed on the host, and its device copy is stale. "
+                "Results that used it since the change are wrong. Call refresh on the array, or on "
+                "the part that changed, after each write that is not gpulinalg's own.",
+                index=mirror.index,
+            )
 
 
 def start_upload(courier: Courier, target: View, source: HostArray) -> Callable[[], None]:
@@ -86,6 +154,7 @@ def to_host(source: View, order: Order | None = None) -> HostArray:
 
 def place(backend: Backend, operand: Operand, dtype: DType) -> View:
     """An input on the device, as a plain view of `dtype`. Broadcast axes are not expanded."""
+    operand = resident(backend, operand) or operand
     if isinstance(operand, View):
         if operand.dtype == dtype and copies.is_plain(operand):
             return operand
@@ -93,7 +162,7 @@ def place(backend: Backend, operand: Operand, dtype: DType) -> View:
     else:
         once = tuple(slice(None) if stride else slice(1) for stride in operand.strides)
         placed = to_device(backend, operand[(*once, ...)], dtype)
-    return copies.repeated(placed, operand.shape)
+    return copies.broadcast(placed, operand.shape)
 
 
 def assign(target: Operand, source: Operand) -> None:

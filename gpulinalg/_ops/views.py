@@ -54,8 +54,8 @@ def _are_whole(values: HostArray) -> bool:
     return bool((np.trunc(values) == values).all())
 
 
-def store(routine: str, target: View, value: Operand) -> None:
-    """target[...] = value, with broadcasting."""
+def _check_assignment(routine: str, target: View, shape: Shape, value: Operand) -> None:
+    """For a value that is to fill `shape` within the target."""
     if target.readonly:
         problem = "the array is read-only, as are views of JAX arrays and some .imag"
         raise arguments.refusal(routine, "self", None, problem, "Assign to a .copy() of it")
@@ -68,15 +68,35 @@ def store(routine: str, target: View, value: Operand) -> None:
         whole = target.dtype.kind not in "iu" or value.dtype.kind != "f" or _are_whole(value)
         check_conversion(routine, value.dtype, target.dtype, explicit=whole)
         check_range(routine, value, target.dtype)
-    backend = common_backend(routine, array=target, value=value)
+    common_backend(routine, array=target, value=value)
     # As in NumPy, the value may have extra leading axes of length 1.
-    extra = max(len(value.shape) - len(target.shape), 0)
-    shape: Shape = value.shape[extra:] if prod(value.shape[:extra]) == 1 else value.shape
-    if broadcast_strides(shape, shape, target.shape) is None:
-        problem = f"a value of shape {value.shape} cannot fill an array of shape {target.shape}"
-        fix = f"Pass a value that broadcasts to {target.shape}"
+    extra = max(len(value.shape) - len(shape), 0)
+    own = value.shape[extra:] if prod(value.shape[:extra]) == 1 else value.shape
+    if broadcast_strides(own, own, shape) is None:
+        problem = f"a value of shape {value.shape} cannot fill an array of shape {shape}"
+        fix = f"Pass a value that broadcasts to {shape}"
         raise arguments.refusal(routine, "value", value.shape, problem, fix)
 
+
+def _spread(value: View, shape: Shape) -> View:
+    extra = max(len(value.shape) - len(shape), 0)
+    return copies.broadcast(value.window(value.shape[extra:], value.strides[extra:]), shape)
+
+
+def assigned_value(routine: str, target: View, shape: Shape, value: Operand) -> View:
+    """The value, checked, as a plain view of `shape` and of the target's type."""
+    _check_assignment(routine, target, shape, value)
+    if isinstance(value, np.ndarray) and value.ndim == 0:
+        placed = copies.empty(target.backend, (), native(target.dtype))
+        copies.fill(placed, value)
+    else:
+        placed = transfers.place(target.backend, value, native(target.dtype))
+    return _spread(placed, shape)
+
+
+def store(routine: str, target: View, value: Operand) -> None:
+    """target[...] = value, with broadcasting."""
+    _check_assignment(routine, target, target.shape, value)
     if isinstance(value, np.ndarray):
         if value.ndim == 0:
             copies.fill(target, value)
@@ -84,7 +104,5 @@ def store(routine: str, target: View, value: Operand) -> None:
         if value.shape == target.shape:
             transfers.upload(target, value)
             return
-        value = transfers.place(backend, value, native(target.dtype))
-    strides = broadcast_strides(shape, value.strides[extra:], target.shape)
-    assert strides is not None
-    copies.copy(target, value.window(target.shape, strides))
+        value = transfers.place(target.backend, value, native(target.dtype))
+    copies.copy(target, _spread(value, target.shape))

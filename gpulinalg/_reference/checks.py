@@ -58,11 +58,10 @@ class Checker:
             raise self.refusal(name, size, problem, "Use a value from 0 to 2^63 - 1")
         return size
 
-    def scalar(self, name: str, value: complex) -> complex:
-        if isinstance(value, complex) and self.dtype.kind != "c":
-            raise DTypeError(
-                f"{self.routine}: {self.label(name, value)} is complex, but the routine is real."
-            )
+    def scalar(self, name: str, value: complex, real: bool = False) -> complex:
+        if isinstance(value, complex) and (real or self.dtype.kind != "c"):
+            reason = "must be real" if real else "the routine is real"
+            raise DTypeError(f"{self.routine}: {self.label(name, value)} is complex, but {reason}.")
         return arguments.rounded(self.routine, name, value, self.dtype)
 
     def matrix(self, stored: Stored, buffer: Operand, ld: Any, batch: Batch | None) -> Operand:

@@ -6,7 +6,9 @@ import numpy as np
 from hypothesis import strategies as st
 
 from gpulinalg._dtypes import HostArray
+from gpulinalg.conformance._case import Case
 from gpulinalg.conformance._draws import Options, among, one_in
+from gpulinalg.conformance._matrices import used_part
 from gpulinalg.conformance._storage import Storage
 from gpulinalg.conformance._values import sentinels
 
@@ -25,6 +27,21 @@ def matrices_in(flat: HostArray, shape: tuple[int, int, int], ld: int, stride: i
         raise IndexError(f"{len(flat)} elements cannot hold {shape} with ld={ld}.")
     steps = [step * flat.strides[0] for step in (stride, 1, ld)]
     return np.lib.stride_tricks.as_strided(flat, shape, steps)
+
+
+def square_in(case: Case, name: str, flat: HostArray) -> HostArray:
+    """The n x n matrix in a buffer like the argument `name`."""
+    n = case.arguments["n"]
+    return matrices_in(flat, (1, n, n), case.arguments[f"ld{name}"], 0)[0, ...]
+
+
+def written_triangle(name: str, case: Case) -> HostArray:
+    """The elements of that buffer which `uplo`, and `diag` if there is one, let a routine write."""
+    given = case.arguments
+    written = np.zeros(len(given[name]), bool)
+    unit = given.get("diag", "N") in "Uu"
+    square_in(case, name, written)[...] = used_part(given["n"], given["uplo"] in "Ll", unit)
+    return written
 
 
 def packed(

@@ -15,11 +15,11 @@ import numpy as np
 from hypothesis import strategies as st
 
 from gpulinalg._dtypes import BLAS_TYPES, DType, HostArray
-from gpulinalg._layout import Order
+from gpulinalg._layout import Order, Shape
 from gpulinalg._ops import arguments
 from gpulinalg.conformance._case import Case
 from gpulinalg.conformance._storage import Storage
-from gpulinalg.conformance._values import DTYPES
+from gpulinalg.conformance._values import DTYPES, sentinels
 from gpulinalg.errors import DTypeError
 
 Strict: TypeAlias = bool | str | Collection[str]
@@ -140,3 +140,40 @@ def storage_for(draw: st.DrawFn, values: HostArray, options: Options) -> Storage
     odd = "odd_inputs" in options.demands
     storage = draw(storages(values.ndim, options.on_device, odd, roomy=values.size < 10_000))
     return replace(storage, conjugated=storage.conjugated and values.dtype.kind == "c")
+
+
+def storages_for(
+    draw: st.DrawFn, arguments: dict[str, Any], options: Options
+) -> dict[str, Storage]:
+    arrays = {name: value for name, value in arguments.items() if isinstance(value, np.ndarray)}
+    return {name: storage_for(draw, values, options) for name, values in arrays.items()}
+
+
+def draw_batch(draw: st.DrawFn, size: int, options: Options) -> Shape:
+    """For matrices whose longest side is `size`."""
+    batches = weighted(((), 12), ((1,), 1), ((3,), 2), ((2, 2), 1), ((0,), 1))
+    batch = () if options.matrices_only else draw(batches)
+    return () if size > 1000 else batch[:1] if size > 65 else batch
+
+
+def draw_out(
+    draw: st.DrawFn,
+    arguments: dict[str, Any],
+    storages: dict[str, Storage],
+    options: Options,
+    shape: Shape,
+    alias: str,
+) -> None:
+    """Adds `out`: None, a fresh array, or the argument `alias` or its transpose if that fits."""
+    given = arguments[alias]
+    overlaps = ["same", "transposed"] * ("overlap" in options.demands)
+    target = draw(among("new", "out", *overlaps))
+    transposed = target == "transposed" and given.ndim > 1
+    shared = given.mT if transposed else given
+    if target == "new":
+        arguments["out"] = None
+    elif target == "out" or shared.shape != shape:
+        arguments["out"] = sentinels(shape, given.dtype)
+        storages["out"] = storage_for(draw, arguments["out"], options)
+    else:
+        arguments["out"], storages["out"] = shared, Storage(alias=alias, transposed=transposed)

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpulinalg._dtypes import HostArray
 from gpulinalg._ops.arguments import refusal
 from gpulinalg.conformance._case import Case
+from gpulinalg.conformance._family import Result
 from gpulinalg.conformance._routines import ROUTINES
 from gpulinalg.conformance._storage import Storage
 from gpulinalg.errors import ArgumentError
@@ -24,7 +24,7 @@ _FIX = "Pass the .npz file that failure.save wrote"
 class Record(NamedTuple):
     case: Case
     reason: str
-    result: HostArray | None
+    result: Result | None
     device: str
     method: str
 
@@ -46,7 +46,9 @@ def encode(record: Record) -> bytes:
         **{name: getattr(record, name) for name in ("reason", "device", "method")},
     }
     arrays = {name: case.arguments[name] for name in case._storages}
-    if record.result is not None:
+    if isinstance(record.result, tuple):
+        arrays.update({f"result_{at}": part for at, part in enumerate(record.result)})
+    elif record.result is not None:
         arrays["result"] = record.result
     file = io.BytesIO()
     np.savez_compressed(file, failure=np.array(json.dumps(described)), **arrays)
@@ -90,4 +92,5 @@ def _decode(described: dict[str, Any], arrays: Any) -> Record:
     flags = (described[name] for name in ("exact", "ill_conditioned", "raises"))
     case = Case(routine, arguments, storages, *flags)
     reason, device, method = (described[name] for name in ("reason", "device", "method"))
-    return Record(case, reason, arrays.get("result"), device, method)
+    parts = tuple(arrays[name] for name in sorted(arrays) if name.startswith("result_"))
+    return Record(case, reason, parts or arrays.get("result"), device, method)

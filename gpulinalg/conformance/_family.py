@@ -1,14 +1,21 @@
 """What a family of routines brings to the kit."""
 
 from collections.abc import Callable, Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from hypothesis import strategies as st
 
 from gpulinalg._dtypes import DType, HostArray
+from gpulinalg._layout import Shape
 from gpulinalg.conformance._case import Case
 from gpulinalg.conformance._draws import Options
+
+Result: TypeAlias = HostArray | tuple[HostArray, ...]
+
+
+class Wrong(Exception):
+    """A failure that has no ratio. Its text is the reason."""
 
 
 class Landmark(NamedTuple):
@@ -26,14 +33,21 @@ class Verdict(NamedTuple):
 
 class Family(NamedTuple):
     cases: Callable[[DType, Options], st.SearchStrategy[Case]]
-    landmarks: Callable[[DType, Options], Iterable[Landmark]]
-    # Takes the output, which has the right type, and whether the implementation is ours.
-    judge: Callable[[Case, HostArray, bool], Verdict]
+    # Takes the Result, which has the right types, and whether the implementation is ours.
+    judge: Callable[[Case, Any, bool], Verdict]
     limit: float
-    output: str  # the argument that is written
+    landmarks: Callable[[DType, Options], Iterable[Landmark]] = lambda dtype, options: ()
+    output: str = "out"  # the argument that is written, if the routine has it
     positional: int | None = None  # how many arguments are not keywords; None for BLAS order
     # For BLAS order, the elements of the output buffer that the routine may write.
     written: Callable[[Case], HostArray] | None = None
+    # For each array that it returns, whether that is real whatever the operands' type.
+    real_results: Callable[[Case], tuple[bool, ...]] = lambda case: (False,)
+
+
+def require_shape(name: str, result: HostArray, shape: Shape) -> None:
+    if result.shape != shape:
+        raise Wrong(f"{name} has shape {result.shape}, but must have {shape}.")
 
 
 def first_of(mask: HostArray) -> tuple[int, ...]:

@@ -7,42 +7,27 @@ import numpy as np
 from hypothesis import strategies as st
 
 from gpulinalg._backends.cuda.kernels.triangular_plan import SMALL_SIZES
-from gpulinalg._backends.protocol import WIDEST_SOLVE
-from gpulinalg._dtypes import BLAS_TYPES, FLOAT32, DType, HostArray
+from gpulinalg._backends.jobs import WIDEST_SOLVE
+from gpulinalg._dtypes import BLAS_TYPES, DType, HostArray
 from gpulinalg._layout import Shape
 from gpulinalg.conformance import _draws as draws
-from gpulinalg.conformance import oracles
 from gpulinalg.conformance._buffers import Buffer, draw_buffer, draw_flag, packed
 from gpulinalg.conformance._case import Case
 from gpulinalg.conformance._draws import Options, among, one_in, weighted
 from gpulinalg.conformance._family import Landmark
+from gpulinalg.conformance._matrices import is_single, kernel_factor, one_triangle
 from gpulinalg.conformance._storage import Storage
-from gpulinalg.conformance._values import phases, powers_of_two, random, sentinels
+from gpulinalg.conformance._values import phases, powers_of_two, random
 
 # Both sides of the size of each of our kernels, and of their panels' edges.
-_SIZES = among(*sorted([*draws.SHORT, *draws.LONG, *draws.edges(*SMALL_SIZES, 96)]), 0)
-
-
-def used_part(n: int, lower: bool, unit: bool) -> HostArray:
-    used = np.tri(n, k=-unit, dtype=bool)
-    return used if lower else used.T
+SIZES = among(*sorted([*draws.SHORT, *draws.LONG, *draws.edges(*SMALL_SIZES, 96)]), 0)
 
 
 def _poisoned(matrices: HostArray, dtype: DType, lower: bool, unit: bool) -> HostArray:
     """From lower triangles, with sentinels wherever a routine must not look."""
     if unit:
         matrices = matrices / matrices.diagonal(0, -2, -1)[..., None, :]
-    matrices = (matrices if lower else matrices.mT).astype(dtype)
-    np.copyto(matrices, sentinels((), dtype), where=~used_part(matrices.shape[-1], lower, unit))
-    return matrices
-
-
-def is_single(dtype: DType) -> bool:
-    return BLAS_TYPES[dtype].real == FLOAT32
-
-
-def _kernel_factor(n: int, dtype: DType) -> HostArray:
-    return oracles.gaussian_kernel_factor(n, 1e-5 if is_single(dtype) else 1e-12)
+    return one_triangle((matrices if lower else matrices.mT).astype(dtype), lower, unit)
 
 
 def triangles(
@@ -56,7 +41,7 @@ def triangles(
     """Of the `kind` "well" conditioned, widely "scaled", or "ill" conditioned."""
     n, vector = shape[-1], shape[:-1]
     if kind == "ill":
-        matrices = _kernel_factor(n, dtype) * phases(rng, vector, dtype)[..., None]
+        matrices = kernel_factor(n, dtype) * phases(rng, vector, dtype)[..., None]
     else:
         matrices = np.tril(random(rng, shape, dtype), -1) / (3 * np.sqrt(max(n, 1)))
         diagonal = phases(rng, vector, dtype) * (1 + rng.random(vector))
@@ -66,7 +51,7 @@ def triangles(
     return _poisoned(matrices, dtype, lower, unit)
 
 
-def _draw_triangles(
+def draw_triangles(
     draw: st.DrawFn, shape: Shape, dtype: DType, lower: bool, unit: bool, options: Options
 ) -> tuple[HostArray, bool, str]:
     """The matrices, whether they are ill conditioned, and the error that they must raise."""
@@ -81,20 +66,12 @@ def _draw_triangles(
 
 @st.composite
 def trtri_cases(draw: st.DrawFn, dtype: DType, options: Options) -> Case:
-    n, lower, unit = draw(_SIZES), not draw(st.booleans()), draw(one_in(3))
-    batches = weighted(((), 12), ((1,), 1), ((3,), 2), ((2, 2), 1), ((0,), 1))
-    batch = () if options.matrices_only else draw(batches)
-    batch = batch[:1] if n > 65 else batch
-    a, ill, raises = _draw_triangles(draw, (*batch, n, n), dtype, lower, unit, options)
-    storages, out = {"a": draws.storage_for(draw, a, options)}, None
-    target = draw(among("new", "out", *["a", "a.T"] * ("overlap" in options.demands)))
-    if target == "out":
-        out = sentinels(a.shape, dtype)
-        storages["out"] = draws.storage_for(draw, out, options)
-    elif target != "new":
-        out = a.mT if target == "a.T" else a
-        storages["out"] = Storage(alias="a", transposed=target == "a.T")
-    arguments = {"a": a, "lower": lower, "unit_diagonal": unit, "out": out}
+    n, lower, unit = draw(SIZES), not draw(st.booleans()), draw(one_in(3))
+    batch = draws.draw_batch(draw, n, options)
+    a, ill, raises = draw_triangles(draw, (*batch, n, n), dtype, lower, unit, options)
+    arguments = {"a": a, "lower": lower, "unit_diagonal": unit}
+    storages = draws.storages_for(draw, arguments, options)
+    draws.draw_out(draw, arguments, storages, options, a.shape, alias="a")
     return Case("trtri", arguments, storages, ill_conditioned=ill, raises=raises)
 
 
@@ -106,9 +83,9 @@ def _lapack_case(uplo: str, diag: str, n: int, a: Buffer, ill: bool, raises: str
 
 @st.composite
 def lapack_trtri_cases(draw: st.DrawFn, dtype: DType, options: Options) -> Case:
-    n = draw(_SIZES)
+    n = draw(SIZES)
     uplo, diag = draw_flag(draw, "LU", options), draw_flag(draw, "NNU", options)
-    a, ill, raises = _draw_triangles(draw, (1, n, n), dtype, uplo in "Ll", diag in "Uu", options)
+    a, ill, raises = draw_triangles(draw, (1, n, n), dtype, uplo in "Ll", diag in "Uu", options)
     buffer = draw_buffer(draw, a, options)
     if "errors" in options.demands and draw(one_in(25)):
         buffer, raises = buffer._replace(ld=n - 1), "ArgumentError"
@@ -120,7 +97,7 @@ def landmarks(dtype: DType, options: Options, lapack: bool = False) -> Iterator[
 
     def build(lower: bool, ill: bool, n: int) -> Case:
         if ill:
-            a = _poisoned(_kernel_factor(n, dtype), dtype, lower, unit=False)
+            a = _poisoned(kernel_factor(n, dtype), dtype, lower, unit=False)
         else:
             a = triangles(np.random.default_rng(0), (n, n), dtype, lower, unit=False)
         if lapack:

@@ -4,17 +4,16 @@ import numpy as np
 
 from gpulinalg._dtypes import HostArray
 from gpulinalg.conformance import oracles
-from gpulinalg.conformance._buffers import matrices_in
+from gpulinalg.conformance._buffers import square_in
 from gpulinalg.conformance._case import Case
-from gpulinalg.conformance._family import Verdict, element, first_of
-from gpulinalg.conformance._inverse_cases import is_single, used_part
+from gpulinalg.conformance._family import Verdict, element, first_of, require_shape
+from gpulinalg.conformance._matrices import is_single, used_part
 from gpulinalg.conformance._rounding import vendors_allowance
 
 
 def judge_trtri(case: Case, result: HostArray, ours: bool) -> Verdict:
     a, lower, unit = (case.arguments[name] for name in ("a", "lower", "unit_diagonal"))
-    if result.shape != a.shape:
-        return Verdict(np.inf, f"The result has shape {result.shape}, but must have {a.shape}.")
+    require_shape("The result", result, a.shape)
     wanted = oracles.triangle(result, lower=lower, unit_diagonal=unit)
     stray = (result != wanted) & ~used_part(a.shape[-1], lower, unit)
     if stray.any():
@@ -29,22 +28,11 @@ def judge_trtri(case: Case, result: HostArray, ours: bool) -> Verdict:
     return _judge(result, a, lower, unit, case.ill_conditioned)
 
 
-def _matrix(case: Case, flat: HostArray) -> tuple[HostArray, bool, bool]:
-    n, lda, uplo, diag = (case.arguments[name] for name in ("n", "lda", "uplo", "diag"))
-    return matrices_in(flat, (1, n, n), lda, 0)[0], uplo in "Ll", diag in "Uu"
-
-
 def judge_lapack_trtri(case: Case, buffer: HostArray, ours: bool) -> Verdict:
-    result, lower, unit = _matrix(case, buffer)
-    inverse = oracles.triangle(result, lower=lower, unit_diagonal=unit)
-    return _judge(inverse, _matrix(case, case.arguments["a"])[0], lower, unit, case.ill_conditioned)
-
-
-def written_by_lapack_trtri(case: Case) -> HostArray:
-    written = np.zeros(len(case.arguments["a"]), bool)
-    matrix, lower, unit = _matrix(case, written)
-    matrix[...] = used_part(len(matrix), lower, unit)
-    return written
+    lower, unit = case.arguments["uplo"] in "Ll", case.arguments["diag"] in "Uu"
+    inverse = oracles.triangle(square_in(case, "a", buffer), lower=lower, unit_diagonal=unit)
+    a = square_in(case, "a", case.arguments["a"])
+    return _judge(inverse, a, lower, unit, case.ill_conditioned)
 
 
 def _judge(x: HostArray, a: HostArray, lower: bool, unit: bool, ill: bool) -> Verdict:

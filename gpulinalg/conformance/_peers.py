@@ -1,16 +1,17 @@
 """SciPy, CuPy and PyTorch behind our signatures. Each sees the case's own strides where it can."""
 
-import ctypes
 from collections.abc import Callable
+from functools import partialmethod
 from typing import Any
 
 import numpy as np
 
 from gpulinalg._backends.cpu import fortran
-from gpulinalg._dtypes import HostArray
+from gpulinalg._dtypes import DType, HostArray
 from gpulinalg._layout import extent
 from gpulinalg._ops.product_plan import result_shape
 from gpulinalg.conformance._buffers import matrices_in
+from gpulinalg.conformance._peer_factors import Factors
 from gpulinalg.conformance._routines import ROUTINES
 from gpulinalg.conformance.oracles import triangle
 from gpulinalg.errors import DeviceError
@@ -28,18 +29,16 @@ def _span(array: HostArray) -> tuple[HostArray, int]:
     return span, -low // array.itemsize
 
 
-class _Peer:
+class _Peer(Factors):
     """A library that takes strided arrays, and has no routines in BLAS order."""
-
-    def mirror(self, array: HostArray) -> tuple[Any, Callable[[], None]]:
-        """The array on the device, and a function that copies it back, with its padding."""
-        raise NotImplementedError
 
     def multiply(self, a: Any, b: Any, alpha: complex, beta: complex, out: Any) -> None:
         raise NotImplementedError
 
     def invert(self, a: Any, lower: bool, unit: bool, out: Any) -> None:
-        raise NotImplementedError
+        identity = self.mirror(np.eye(a.shape[-1], dtype=self.fetch(a).dtype))[0]
+        for at in np.ndindex(*a.shape[:-2]):
+            out[at] = self.substitute(a[at], identity, lower, unit)
 
     def gemm(
         self, a: HostArray, b: HostArray, *, alpha: complex, beta: complex, out: HostArray | None
@@ -94,6 +93,7 @@ class _CuPy(_Peer):
         if device == "cpu":
             raise DeviceError("CuPy needs a GPU, but the device is the CPU.", "Choose a GPU.")
         self._cupy, self._device = cupy, cupy.cuda.Device(int(device.partition(":")[2]))
+        self.linalg = cupy.linalg
 
     def mirror(self, array: HostArray) -> tuple[Any, Callable[[], None]]:
         cupy = self._cupy
@@ -111,12 +111,13 @@ class _CuPy(_Peer):
         else:
             out[...] = alpha * (a @ b) + (beta * out if beta else 0)
 
-    def invert(self, a: Any, lower: bool, unit: bool, out: Any) -> None:
+    def fetch(self, array: Any) -> HostArray:
+        return np.asarray(array.get())
+
+    def substitute(self, a: Any, b: Any, lower: bool, unit: bool) -> Any:
         from cupyx.scipy.linalg import solve_triangular
 
-        identity = self._cupy.eye(a.shape[-1], dtype=a.dtype)
-        for at in np.ndindex(a.shape[:-2]):
-            out[at] = solve_triangular(a[at], identity, lower=lower, unit_diagonal=unit)
+        return solve_triangular(a, b, lower=lower, unit_diagonal=unit)
 
 
 class _Torch(_Peer):
@@ -125,7 +126,7 @@ class _Torch(_Peer):
 
         if device != "cpu" and not torch.cuda.is_available():
             raise DeviceError(f"This PyTorch cannot use {device}.", "Choose the device cpu.")
-        self._torch, self._device = torch, device
+        self._torch, self._device, self.linalg = torch, device, torch.linalg
 
     def mirror(self, array: HostArray) -> tuple[Any, Callable[[], None]]:
         if not array.size or min(array.strides, default=0) < 0 or not array.dtype.isnative:
@@ -146,10 +147,11 @@ class _Torch(_Peer):
         else:
             out[...] = alpha * (a @ b) + (beta * out if beta else 0)
 
-    def invert(self, a: Any, lower: bool, unit: bool, out: Any) -> None:
-        identity = self._torch.eye(a.shape[-1], dtype=a.dtype, device=a.device)
-        solve = self._torch.linalg.solve_triangular
-        out[...] = solve(a, identity, upper=not lower, unitriangular=unit)
+    def fetch(self, array: Any) -> HostArray:
+        return np.asarray(array.resolve_conj().cpu().numpy())
+
+    def substitute(self, a: Any, b: Any, lower: bool, unit: bool) -> Any:
+        return self.linalg.solve_triangular(a, b, upper=not lower, unitriangular=unit)
 
 
 class _SciPy(_Peer):
@@ -158,7 +160,27 @@ class _SciPy(_Peer):
     def __init__(self, device: str) -> None:
         import scipy.linalg
 
-        self._linalg = scipy.linalg
+        self._linalg, self.linalg = scipy.linalg, np.linalg
+
+    def fetch(self, array: Any) -> HostArray:
+        return np.asarray(array)
+
+    def substitute(self, a: Any, b: Any, lower: bool, unit: bool) -> Any:
+        options = {"lower": lower, "unit_diagonal": unit, "check_finite": False}
+        return self._linalg.solve_triangular(a, b, **options)
+
+    def eigh(
+        self, a: HostArray, b: HostArray | None, *, subset_by_index: Any, **flags: bool
+    ) -> Any:
+        values, vectors = np.zeros(a.shape[:-1], a.real.dtype), np.zeros(a.shape, a.dtype)
+        options = {"lower": flags["lower"], "driver": "evd" if b is None else "gvd"}
+        for at in np.ndindex(a.shape[:-2]) if a.size else ():
+            pair = a[at], None if b is None else b[at]
+            values[at], vectors[at] = self._linalg.eigh(*pair, check_finite=False, **options)
+        kept = slice(subset_by_index[0], subset_by_index[1] + 1) if subset_by_index else slice(None)
+        return (
+            values[..., kept] if flags["eigvals_only"] else (values[..., kept], vectors[..., kept])
+        )
 
     def mirror(self, array: HostArray) -> tuple[Any, Callable[[], None]]:
         return array, lambda: None
@@ -187,22 +209,47 @@ class _SciPy(_Peer):
         self, transa: str, transb: str, m: int, n: int, k: int, *rest: Any
     ) -> None:
         alpha, a, lda, stride_a, b, ldb, stride_b, beta, c, ldc, stride_c, count = rest
-        sizes = [fortran.integer("size", size) for size in (m, n, k)]
-        lda, ldb, ldc = (fortran.integer("ld", ld) for ld in (lda, ldb, ldc))
+        alpha, beta = np.array(alpha, c.dtype), np.array(beta, c.dtype)
         for at in range(count):
-            fortran.routine("gemm", c.dtype)(
-                transa.encode(), transb.encode(), *sizes, fortran.scalar(alpha, c.dtype),
-                a[at * stride_a :].ctypes, lda, b[at * stride_b :].ctypes, ldb,
-                fortran.scalar(beta, c.dtype), c[at * stride_c :].ctypes, ldc,
+            _fortran(
+                "gemm", c.dtype, transa, transb, m, n, k, alpha, a[at * stride_a :], lda,
+                b[at * stride_b :], ldb, beta, c[at * stride_c :], ldc,
             )  # fmt: skip
 
     def blas_trtri(self, uplo: str, diag: str, n: int, a: HostArray, lda: int) -> None:
-        info = ctypes.c_int()
-        fortran.routine("trtri", a.dtype)(
-            uplo.encode(), diag.encode(), fortran.integer("n", n), a.ctypes,
-            fortran.integer("lda", lda), ctypes.byref(info),
-        )  # fmt: skip
-        _raise_on(info.value)
+        _lapack("trtri", a.dtype, uplo, diag, n, a, lda)
+
+    def blas_potrf(self, uplo: str, n: int, a: HostArray, lda: int) -> None:
+        _lapack("potrf", a.dtype, uplo, n, a, lda)
+
+    def _sided(self, name: str, *given: Any) -> None:
+        *head, alpha, a, lda, b, ldb = given
+        _fortran(name, a.dtype, *head, np.array(alpha, a.dtype), a, lda, b, ldb)
+
+    blas_trsm, blas_trmm = partialmethod(_sided, "trsm"), partialmethod(_sided, "trmm")
+
+    def blas_herk(self, *given: Any) -> None:
+        *head, alpha, a, lda, beta, c, ldc = given
+        alpha, beta = (np.array(scalar, a.real.dtype) for scalar in (alpha, beta))
+        name = "herk" if a.dtype.kind == "c" else "syrk"
+        _fortran(name, a.dtype, *head, alpha, a, lda, beta, c, ldc)
+
+    blas_syrk = blas_herk
+
+
+def _fortran(name: str, dtype: DType, *given: str | int | HostArray) -> None:
+    def passed(value: str | int | HostArray) -> Any:
+        if isinstance(value, np.ndarray):
+            return value.ctypes
+        return value.encode() if isinstance(value, str) else fortran.integer("size", value)
+
+    fortran.routine(name, dtype)(*map(passed, given))
+
+
+def _lapack(name: str, dtype: DType, *given: str | int | HostArray) -> None:
+    info = np.zeros((), np.intc)
+    _fortran(name, dtype, *given, info)
+    _raise_on(int(info))
 
 
 def _raise_on(info: int) -> None:

@@ -10,12 +10,12 @@ from gpulinalg._ops.product_plan import result_shape
 from gpulinalg.conformance import oracles
 from gpulinalg.conformance._buffers import as_flagged, matrices_in
 from gpulinalg.conformance._case import Case
-from gpulinalg.conformance._family import Verdict, element, first_of
+from gpulinalg.conformance._family import Verdict, element, first_of, require_shape
 from gpulinalg.conformance._rounding import element_ratios, reference_product
 from gpulinalg.conformance._values import differs
 
 
-class _Product(NamedTuple):
+class Product(NamedTuple):
     a: HostArray
     b: HostArray
     alpha: complex
@@ -24,11 +24,9 @@ class _Product(NamedTuple):
 
 
 def judge_gemm(case: Case, result: HostArray, ours: bool) -> Verdict:
-    product = _Product(*(case.arguments[name] for name in ("a", "b", "alpha", "beta", "out")))
-    shape = result_shape(product.a.shape, product.b.shape)
-    if result.shape != shape:
-        return Verdict(np.inf, f"The result has shape {result.shape}, but must have {shape}.")
-    return _judge(product, result, case.exact, ours)
+    product = Product(*(case.arguments[name] for name in ("a", "b", "alpha", "beta", "out")))
+    require_shape("The result", result, result_shape(product.a.shape, product.b.shape))
+    return judge_product(product, result, case.exact, ours)
 
 
 def _operand(case: Case, name: str, flat: HostArray) -> HostArray:
@@ -44,8 +42,8 @@ def _operand(case: Case, name: str, flat: HostArray) -> HostArray:
 
 def judge_blas_gemm(case: Case, buffer: HostArray, ours: bool) -> Verdict:
     a, b, c = (_operand(case, name, case.arguments[name]) for name in "abc")
-    product = _Product(a, b, case.arguments["alpha"], case.arguments["beta"], c)
-    return _judge(product, _operand(case, "c", buffer), case.exact, ours)
+    product = Product(a, b, case.arguments["alpha"], case.arguments["beta"], c)
+    return judge_product(product, _operand(case, "c", buffer), case.exact, ours)
 
 
 def written_by_blas_gemm(case: Case) -> HostArray:
@@ -54,7 +52,7 @@ def written_by_blas_gemm(case: Case) -> HostArray:
     return written
 
 
-def _judge(product: _Product, result: HostArray, exact: bool, ours: bool) -> Verdict:
+def judge_product(product: Product, result: HostArray, exact: bool, ours: bool) -> Verdict:
     ratios = element_ratios(result, *product, random_data=ours)
     ratio = float(ratios.max(initial=0))
     if ratio < oracles.PRODUCT_LIMIT and not (exact and ratio):
@@ -72,10 +70,10 @@ def _judge(product: _Product, result: HostArray, exact: bool, ours: bool) -> Ver
     return Verdict(ratio, f"{reason} {_likely_cause(product, result, exact, at)}".strip())
 
 
-def _likely_cause(product: _Product, result: HostArray, exact: bool, at: tuple[int, ...]) -> str:
+def _likely_cause(product: Product, result: HostArray, exact: bool, at: tuple[int, ...]) -> str:
     a, _, alpha, beta, before = product
 
-    def explains(mistaken: _Product) -> bool:
+    def explains(mistaken: Product) -> bool:
         ratio = oracles.product_ratio(result, *mistaken, random_data=True)
         return ratio == 0 if exact else ratio < oracles.PRODUCT_LIMIT
 
@@ -104,13 +102,13 @@ def _likely_cause(product: _Product, result: HostArray, exact: bool, at: tuple[i
     return ""
 
 
-def _mistakes(product: _Product) -> dict[str, _Product]:
+def _mistakes(product: Product) -> dict[str, Product]:
     a, b, alpha, beta, before = product
     mistakes = {
         "a conjugate of the first operand were lost or added": product._replace(a=a.conj()),
         "a conjugate of the second operand were lost or added": product._replace(b=b.conj()),
         "both operands were conjugated": product._replace(a=a.conj(), b=b.conj()),
-        "the scalars lost their imaginary parts": _Product(a, b, alpha.real, beta.real, before),
+        "the scalars lost their imaginary parts": Product(a, b, alpha.real, beta.real, before),
         "beta were 0": product._replace(beta=0),
         "alpha were 1": product._replace(alpha=1),
     }
@@ -124,8 +122,8 @@ def _mistakes(product: _Product) -> dict[str, _Product]:
 
 
 def _shorter_sums(
-    product: _Product, result: HostArray, at: tuple[int, ...]
-) -> Iterator[tuple[int, _Product]]:
+    product: Product, result: HostArray, at: tuple[int, ...]
+) -> Iterator[tuple[int, Product]]:
     """The few counts of dropped terms that best explain one element, each with its product."""
     a, b, alpha, beta, before = product
     if a.ndim != b.ndim or a.ndim < 2 or a.shape[:-2] != b.shape[:-2] or not result.any():
@@ -134,4 +132,4 @@ def _shorter_sums(
     missing = reference_product(*product)[at] - result[at]
     mismatch = abs(alpha * np.cumsum(terms[:0:-1]) - missing)
     for dropped in (np.argsort(mismatch, kind="stable")[:8] + 1).tolist():
-        yield dropped, _Product(a[..., :-dropped], b[..., :-dropped, :], alpha, beta, before)
+        yield dropped, Product(a[..., :-dropped], b[..., :-dropped, :], alpha, beta, before)

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 import gpulinalg as gl
-from gpulinalg._dtypes import HostArray
 from gpulinalg.conformance import _failure_file, _reproducer
 from gpulinalg.conformance._case import Case
+from gpulinalg.conformance._family import Result
 from gpulinalg.conformance._running import Subject
 
 
@@ -19,12 +19,12 @@ class Failure:
 
     case: Case
     reason: str
-    result: HostArray | None = field(default=None, repr=False)
+    result: Result | None = field(default=None, repr=False)
     _device: str = field(default="", repr=False)  # that gpulinalg ran on
     _subject: Subject = field(default=Subject(None), repr=False)
 
     @classmethod
-    def _of(cls, case: Case, reason: str, result: HostArray | None, subject: Subject) -> "Failure":
+    def _of(cls, case: Case, reason: str, result: Result | None, subject: Subject) -> "Failure":
         device = str(gl.current_device()) if subject.implementation is None else ""
         return cls(case, reason, result, device, subject)
 

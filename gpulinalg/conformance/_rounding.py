@@ -71,6 +71,18 @@ def element_ratios(
     return np.where(np.isnan(ratios), np.inf, ratios)
 
 
+def one_norm(matrices: HostArray) -> Any:
+    return abs(matrices).sum(axis=-2).max(axis=-1, initial=0)
+
+
+def relative(errors: Any, scales: Any, size: float, dtype: Any) -> float:
+    """The worst of errors / (scales size u). No error is 0, and NaN is infinite."""
+    roundoff = float(np.finfo(compute_type("oracle", dtype)).eps) / 2
+    with np.errstate(all="ignore"):
+        worst = float(np.where(errors == 0, 0, errors / scales).max(initial=0))
+    return math.inf if math.isnan(worst) else worst / (max(size, 1) * roundoff)
+
+
 def check_shape(result: HostArray, shape: tuple[int, ...]) -> None:
     if result.shape != shape:
         problem = f"the result has shape {result.shape}"

@@ -1,5 +1,6 @@
 """The table of routines. A new one joins `check`, `strategies.cases` and the command here."""
 
+import inspect
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
@@ -9,12 +10,23 @@ from hypothesis import strategies as st
 import gpulinalg as gl
 from gpulinalg._dtypes import DType
 from gpulinalg._ops import arguments
-from gpulinalg.conformance import _inverse_cases, _inverse_judge, _product_cases, _product_judge
+from gpulinalg.conformance import (
+    _factor_cases,
+    _factor_judge,
+    _inverse_cases,
+    _inverse_judge,
+    _product_cases,
+    _product_judge,
+    _sided_cases,
+    _sided_judge,
+    _sums,
+)
+from gpulinalg.conformance._buffers import written_triangle
 from gpulinalg.conformance._case import Case
 from gpulinalg.conformance._draws import Options
 from gpulinalg.conformance._family import Family
 from gpulinalg.conformance._values import DTYPES, LETTERS
-from gpulinalg.conformance.oracles import INVERSE_LIMIT, PRODUCT_LIMIT
+from gpulinalg.conformance.oracles import FACTOR_LIMIT, INVERSE_LIMIT, PRODUCT_LIMIT
 
 
 class Routine(NamedTuple):
@@ -25,6 +37,10 @@ class Routine(NamedTuple):
     @property
     def in_blas_order(self) -> bool:
         return self.family.positional is None
+
+    @property
+    def has_methods(self) -> bool:
+        return "method" in inspect.signature(self.ours).parameters
 
     def cases(self, dtype: DType, options: Options) -> st.SearchStrategy[Case]:
         cases = self.family.cases(dtype, options)
@@ -40,51 +56,99 @@ class Routine(NamedTuple):
 def _blas_gemm(batched: bool) -> Family:
     return Family(
         partial(_product_cases.blas_gemm_cases, batched=batched),
-        partial(_product_cases.landmarks, form="batched" if batched else "blas"),
         _product_judge.judge_blas_gemm,
         PRODUCT_LIMIT,
+        partial(_product_cases.landmarks, form="batched" if batched else "blas"),
         output="c",
         written=_product_judge.written_by_blas_gemm,
     )
 
 
+def _sided(name: str, blas: bool) -> Family:
+    judge, limit = getattr(_sided_judge, name), FACTOR_LIMIT if name == "trsm" else PRODUCT_LIMIT
+    landmarks = partial(_sided_cases.landmarks, name, blas=blas)
+    if blas:
+        cases, judge = (
+            partial(_sided_cases.blas_cases, name),
+            partial(_sided_judge.in_blas_order, judge),
+        )
+        return Family(cases, judge, limit, landmarks, output="b", written=_sided_judge.written)
+    cases, judge = partial(_sided_cases.cases, name), partial(_sided_judge.operation, judge)
+    return Family(cases, judge, limit, landmarks, positional=2)
+
+
+def _sum(name: str, **fields: Any) -> Family:
+    cases, judge = getattr(_sums, f"{name}_cases"), getattr(_sums, f"judge_{name}")
+    return Family(cases, judge, PRODUCT_LIMIT, partial(_sums.landmarks, name), **fields)
+
+
+def _factors(name: str, **fields: Any) -> Family:
+    cases, judge = getattr(_factor_cases, f"{name}_cases"), getattr(_factor_judge, f"judge_{name}")
+    return Family(cases, judge, FACTOR_LIMIT, partial(_factor_cases.landmarks, name), **fields)
+
+
+def _eigh_results(case: Case) -> tuple[bool, ...]:
+    return (True,) if case.arguments["eigvals_only"] else (True, False)
+
+
+def _svd_results(case: Case) -> tuple[bool, ...]:
+    return (False, True, False) if case.arguments["compute_uv"] else (True,)
+
+
 _OPERATIONS = {
     "gemm": Family(
         _product_cases.gemm_cases,
-        _product_cases.landmarks,
         _product_judge.judge_gemm,
         PRODUCT_LIMIT,
-        output="out",
+        _product_cases.landmarks,
         positional=2,
     ),
     "trtri": Family(
         _inverse_cases.trtri_cases,
-        _inverse_cases.landmarks,
         _inverse_judge.judge_trtri,
         INVERSE_LIMIT,
-        output="out",
+        _inverse_cases.landmarks,
         positional=1,
     ),
+    "trsm": _sided("trsm", blas=False),
+    "trmm": _sided("trmm", blas=False),
+    "gram": _sum("gram", positional=1),
+    "cholesky": _factors("cholesky", positional=1),
+    "eigh": _factors("eigh", positional=2, real_results=_eigh_results),
+    "qr": _factors("qr", positional=1, real_results=lambda case: (False, False)),
+    "solve": _factors("solve", positional=2),
+    "inv": _factors("inv", positional=1),
+    "svd": _factors("svd", positional=1, real_results=_svd_results),
+    "norm": _sum("norm", positional=1, real_results=lambda case: (True,)),
+    "vdot": _sum("vdot", positional=2),
+    "trace": _sum("trace", positional=1),
 }
+_HERK = _sum("herk", output="c", written=partial(written_triangle, "c"))
 _IN_BLAS_ORDER = {
     "gemm": _blas_gemm(batched=False),
     "gemm_strided_batched": _blas_gemm(batched=True),
     "trtri": Family(
         _inverse_cases.lapack_trtri_cases,
-        partial(_inverse_cases.landmarks, lapack=True),
         _inverse_judge.judge_lapack_trtri,
         INVERSE_LIMIT,
+        partial(_inverse_cases.landmarks, lapack=True),
         output="a",
-        written=_inverse_judge.written_by_lapack_trtri,
+        written=partial(written_triangle, "a"),
     ),
+    "trsm": _sided("trsm", blas=True),
+    "trmm": _sided("trmm", blas=True),
+    "syrk": _HERK,
+    "herk": _HERK,
+    "potrf": _factors("potrf", output="a", written=partial(written_triangle, "a")),
 }
 
 ROUTINES = {
     name: Routine(family, tuple(DTYPES), getattr(gl, name)) for name, family in _OPERATIONS.items()
 } | {
-    letter + name: Routine(family, (dtype,), {**vars(gl.blas), **vars(gl.lapack)}[letter + name])
+    letter + name: Routine(family, (dtype,), ours)
     for name, family in _IN_BLAS_ORDER.items()
     for letter, dtype in LETTERS.items()
+    if (ours := {**vars(gl.blas), **vars(gl.lapack)}.get(letter + name))
 }
 
 

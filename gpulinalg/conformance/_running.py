@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import gpulinalg as gl
-from gpulinalg._dtypes import HostArray, native
+from gpulinalg._dtypes import BLAS_TYPES, DType, HostArray, native
 from gpulinalg.conformance._case import Case
-from gpulinalg.conformance._family import Verdict, element, first_of
+from gpulinalg.conformance._family import Result, Verdict, Wrong, element, first_of
 from gpulinalg.conformance._routines import ROUTINES
 from gpulinalg.conformance._storage import Stored, host
 from gpulinalg.conformance._values import differs
@@ -27,7 +27,7 @@ class Subject(NamedTuple):
         if self.implementation is not None:
             return self.implementation
         ours = ROUTINES[routine].ours
-        return ours if ROUTINES[routine].in_blas_order else partial(ours, method=self.method)
+        return partial(ours, method=self.method) if ROUTINES[routine].has_methods else ours
 
     def is_vendor(self, routine: str) -> bool:
         function, known = self.function(routine), ROUTINES[routine]
@@ -38,11 +38,7 @@ class Subject(NamedTuple):
 
 class Outcome(NamedTuple):
     verdict: Verdict
-    result: HostArray | None = None
-
-
-class _Wrong(Exception):
-    pass
+    result: Result | None = None
 
 
 def run(case: Case, subject: Subject) -> Outcome:
@@ -60,15 +56,15 @@ def run(case: Case, subject: Subject) -> Outcome:
             result = _result(case, placed, returned, subject.implementation is None)
             _check_sentinels(case, stored, may_write=True)
             return Outcome(family.judge(case, result, subject.implementation is None), result)
-    except _Wrong as wrong:
+    except Wrong as wrong:
         return Outcome(Verdict(np.inf, str(wrong)), result)
     except (gl.DeviceError, gl.LibraryError) as error:
         return Outcome(Verdict(np.inf, f"The device failed: {error}"), result)
 
 
 def _call(case: Case, function: Callable[..., Any], placed: dict[str, Any]) -> Any:
-    given = list(placed.items())
-    cut = ROUTINES[case.routine].family.positional or len(given)
+    given, family = list(placed.items()), ROUTINES[case.routine].family
+    cut = family.positional or len(given)
     try:
         returned = function(*(value for _, value in given[:cut]), **dict(given[cut:]))
     except (Exception, SystemExit) as error:
@@ -79,13 +75,13 @@ def _call(case: Case, function: Callable[..., Any], placed: dict[str, Any]) -> A
             reason += " What it must not read holds NaN on purpose: pass SciPy check_finite=False."
         if case.raises:
             reason += f" It must raise gpulinalg.{case.raises}."
-        elif cut < len(given) and any(np.ndim(case.arguments[x]) != 2 for x in case._storages):
+        elif family.positional and any(np.ndim(case.arguments[x]) != 2 for x in case._storages):
             reason += " If vectors and batches are not meant to work, check with matrices_only."
         elif case._is_empty():
             reason += " To see past empty matrices, check with skip_empty."
-        raise _Wrong(reason) from error
+        raise Wrong(reason) from error
     if case.raises:
-        raise _Wrong(f"It raised nothing, but must raise gpulinalg.{case.raises}.")
+        raise Wrong(f"It raised nothing, but must raise gpulinalg.{case.raises}.")
     return returned
 
 
@@ -100,45 +96,56 @@ def _origin(error: BaseException) -> str:
     return f" (at {own[-1]})" if own else ""
 
 
-def _result(case: Case, placed: dict[str, Any], returned: Any, ours: bool) -> HostArray:
-    routine = ROUTINES[case.routine]
-    output = placed[routine.family.output]
-    if ours:
-        _check_returned(case, placed, returned)
-    if output is not None:
-        result = host(output).astype(native(output.dtype))
-        untouched = not differs(result, case.arguments[routine.family.output]).any()
-        copied = isinstance(returned, np.ndarray) and returned.shape == result.shape
-        if untouched and copied and not np.array_equal(returned, result, equal_nan=True):
-            raise _Wrong(f"It returned a new array, but must write to {routine.family.output}.")
-        return result
+def _result(case: Case, placed: dict[str, Any], returned: Any, ours: bool) -> Result:
+    family = ROUTINES[case.routine].family
+    if (output := placed.get(family.output)) is not None:
+        return _written(case, output, returned, ours)
     if returned is None:
-        raise _Wrong("It returned None, but with no out it must return the result.")
+        raise Wrong("It returned None, but with no out it must return the result.")
+    kinds, dtype = family.real_results(case), case.arguments["a"].dtype
+    parts = returned if len(kinds) > 1 else [returned]
+    if not isinstance(parts, (tuple, list)) or len(parts) != len(kinds):
+        raise Wrong(f"It must return a tuple of {len(kinds)} arrays for these arguments.")
+    for part in parts if ours else ():
+        _check_placement(placed, part)
+    types = (BLAS_TYPES[dtype].real if is_real else dtype for is_real in kinds)
+    results = tuple(map(_fetched, parts, types))
+    return results if len(kinds) > 1 else results[0]
+
+
+def _written(case: Case, output: Any, returned: Any, ours: bool) -> HostArray:
+    routine = ROUTINES[case.routine]
+    if ours and returned is not (None if routine.in_blas_order else output):
+        raise Wrong(f"It must return {'None' if routine.in_blas_order else 'out itself'}.")
+    result = host(output).astype(native(output.dtype))
+    untouched = not differs(result, case.arguments[routine.family.output]).any()
+    copied = isinstance(returned, np.ndarray) and returned.shape == result.shape
+    if untouched and copied and not np.array_equal(returned, result, equal_nan=True):
+        raise Wrong(f"It returned a new array, but must write to {routine.family.output}.")
+    return result
+
+
+def _fetched(returned: Any, dtype: DType) -> HostArray:
     try:
         result = host(returned)
     except Exception as error:
         kind = f"{type(returned).__module__}.{type(returned).__name__}"
-        raise _Wrong(f"It returned a {kind}. Download it, and return a NumPy array.") from error
-    dtype = case.arguments["a"].dtype
+        raise Wrong(f"It returned a {kind}. Download it, and return a NumPy array.") from error
     if native(result.dtype) != dtype:
-        raise _Wrong(f"The result has type {result.dtype}, but must have the operands', {dtype}.")
+        raise Wrong(
+            f"The result has type {result.dtype}, but must have {dtype} for these operands."
+        )
     return result.astype(dtype)
 
 
-def _check_returned(case: Case, placed: dict[str, Any], returned: Any) -> None:
-    """Where the result lives, which only gpulinalg promises."""
-    routine = ROUTINES[case.routine]
-    output = placed[routine.family.output]
-    if output is not None:
-        if returned is not (None if routine.in_blas_order else output):
-            raise _Wrong(f"It must return {'None' if routine.in_blas_order else 'out itself'}.")
-        return
+def _check_placement(placed: dict[str, Any], returned: Any) -> None:
+    """Where a new result lives, which only gpulinalg promises."""
     on_device = any(isinstance(value, gl.Array) for value in placed.values())
     if type(returned) is not (gl.Array if on_device else np.ndarray):
-        raise _Wrong(f"It returned a {type(returned).__name__} for these operands.")
+        raise Wrong(f"It returned a {type(returned).__name__} for these operands.")
     packed = [np.empty(returned.shape, returned.dtype, order).strides for order in ("C", "F")]
     if returned.size and returned.strides not in packed:
-        raise _Wrong(f"The result has strides {returned.strides}, and is not contiguous.")
+        raise Wrong(f"The result has strides {returned.strides}, and is not contiguous.")
 
 
 def _check_sentinels(case: Case, stored: dict[str, Stored], may_write: bool) -> None:
@@ -148,12 +155,12 @@ def _check_sentinels(case: Case, stored: dict[str, Stored], may_write: bool) -> 
     for name, array in stored.items():
         changed, around = array.changes()
         if around:
-            raise _Wrong(f"It wrote outside {name}: {around} element(s) of its padding changed.")
+            raise Wrong(f"It wrote outside {name}: {around} element(s) of its padding changed.")
         if name != output and changed.any():
             state = "which it may only read" if may_write else "although the call was refused"
-            raise _Wrong(f"It changed {element(first_of(changed))} of {name}, {state}.")
+            raise Wrong(f"It changed {element(first_of(changed))} of {name}, {state}.")
         if name == output and family.written and (stray := changed & ~family.written(case)).any():
-            raise _Wrong(
+            raise Wrong(
                 f"It wrote to {element(first_of(stray))} of the buffer {name}, which is padding "
                 f"or an unused part of the matrix ({np.count_nonzero(stray)} such changed)."
             )

@@ -5,22 +5,28 @@ from typing import Any
 
 import numpy as np
 
-from gpulinalg._dtypes import HostArray, compute_type
-from gpulinalg.conformance._rounding import check_shape, element_ratios, widened
+from gpulinalg._dtypes import HostArray
+from gpulinalg.conformance._rounding import check_shape, element_ratios, one_norm, relative, widened
 from gpulinalg.conformance._storage import host
 
 __all__ = [
+    "FACTOR_LIMIT",
     "INVERSE_LIMIT",
     "PRODUCT_LIMIT",
+    "eigenpair_ratio",
+    "factor_ratio",
     "gaussian_kernel_factor",
+    "hermitian",
     "inverse_ratio",
+    "orthogonality_ratio",
     "product_ratio",
+    "solution_ratio",
     "triangle",
 ]
 
 # A result passes if its ratio is under the limit.
 PRODUCT_LIMIT = 1.0
-INVERSE_LIMIT = 30.0
+INVERSE_LIMIT = FACTOR_LIMIT = 30.0
 
 
 def product_ratio(
@@ -49,6 +55,13 @@ def triangle(a: Any, *, lower: bool, unit_diagonal: bool = False) -> HostArray:
     return np.where(np.eye(kept.shape[-1], dtype=bool), 1, kept) if unit_diagonal else kept
 
 
+def hermitian(a: Any, *, lower: bool) -> HostArray:
+    """The Hermitian matrix that one triangle of `a` stands for."""
+    a = host(a)
+    strict = np.tril(a, -1) if lower else np.triu(a, 1)
+    return np.asarray(np.where(np.eye(a.shape[-1], dtype=bool), a.real, strict + strict.mT.conj()))
+
+
 def inverse_ratio(x: Any, a: Any) -> float:
     """LAPACK's ||X A - I|| / (n ||A|| ||X|| u) in the 1-norm, for the better of X A and A X.
 
@@ -57,18 +70,54 @@ def inverse_ratio(x: Any, a: Any) -> float:
     """
     x, a = host(x), host(a)
     check_shape(x, a.shape)
-    if not x.size:
-        return 0.0
-    n, roundoff = a.shape[-1], float(np.finfo(compute_type("oracle: a", a.dtype)).eps) / 2
-
-    def norm(matrices: HostArray) -> Any:
-        return abs(matrices).sum(axis=-2).max(axis=-1)
-
+    n, dtype = a.shape[-1], a.dtype
     with np.errstate(all="ignore"):
         x, a = widened(x.size * n, x, a)
-        residual = np.minimum(norm(x @ a - np.eye(n)), norm(a @ x - np.eye(n)))
-        worst = float(np.max(residual / (norm(a) * norm(x)) / (n * roundoff)))
-    return math.inf if math.isnan(worst) else worst
+        residual = np.minimum(one_norm(x @ a - np.eye(n)), one_norm(a @ x - np.eye(n)))
+        return relative(residual, one_norm(a) * one_norm(x), n, dtype)
+
+
+def solution_ratio(x: Any, a: Any, b: Any, alpha: complex = 1) -> float:
+    """||A x - alpha b|| / (n ||A|| ||x|| u) in the 1-norm, for the worst column of X and B."""
+    x, a, b = host(x), host(a), host(b)
+    n, dtype = a.shape[-1], a.dtype
+    with np.errstate(all="ignore"):
+        x, a, b = widened(x.size * n, x, a, b)
+        residuals = abs(a @ x - alpha * b).sum(axis=-2)
+        return relative(residuals, one_norm(a)[..., None] * abs(x).sum(axis=-2), n, dtype)
+
+
+def _size(shape: tuple[int, ...]) -> float:
+    """LAPACK divides by the longer side, which allows anything on a tall block."""
+    short, long = sorted(shape[-2:])
+    return max(short, math.sqrt(long))
+
+
+def factor_ratio(a: Any, left: Any, right: Any) -> float:
+    """||left right - A|| / (s ||A|| u) in the 1-norm, where s is max(n, sqrt(m)) for m >= n."""
+    a, left, right = host(a), host(left), host(right)
+    with np.errstate(all="ignore"):
+        wide, left, right = widened(a.size * left.shape[-1], a, left, right)
+        return relative(one_norm(left @ right - wide), one_norm(wide), _size(a.shape), a.dtype)
+
+
+def orthogonality_ratio(q: Any, b: Any = None, *, size: float | None = None) -> float:
+    """||Q^H B Q - I|| / (size u) in the 1-norm. By default B is I, and `size` is as above."""
+    q = host(q)
+    with np.errstate(all="ignore"):
+        wide = widened(q.size * q.shape[-1], q)[0]
+        error = wide.mT.conj() @ (wide if b is None else host(b) @ wide) - np.eye(q.shape[-1])
+        return relative(one_norm(error), 1, size or _size(q.shape), q.dtype)
+
+
+def eigenpair_ratio(values: Any, vectors: Any, a: Any, b: Any = None) -> float:
+    """||A V - B V w|| / (n ||A|| ||V|| u) in the 1-norm, for whole matrices."""
+    a, vectors = host(a), host(vectors)
+    with np.errstate(all="ignore"):
+        wide, vectors = widened(vectors.size * a.shape[-1], a, vectors)
+        images = vectors if b is None else host(b) @ vectors
+        residual = one_norm(wide @ vectors - images * host(values)[..., None, :])
+        return relative(residual, one_norm(wide) * one_norm(vectors), a.shape[-1], a.dtype)
 
 
 def gaussian_kernel_factor(n: int, shift: float = 1e-12) -> HostArray:

@@ -1,5 +1,6 @@
 """Hypothesis strategies for `conformance.Case`. Judge one with `conformance.replay`."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -9,7 +10,23 @@ from gpulinalg.conformance import _routines
 from gpulinalg.conformance._case import Case
 from gpulinalg.conformance._draws import Options, Strict
 
-__all__ = ["cases", "gemm_cases", "trtri_cases"]
+__all__ = [
+    "cases",
+    "cholesky_cases",
+    "eigh_cases",
+    "gemm_cases",
+    "gram_cases",
+    "inv_cases",
+    "norm_cases",
+    "qr_cases",
+    "solve_cases",
+    "svd_cases",
+    "trace_cases",
+    "trmm_cases",
+    "trsm_cases",
+    "trtri_cases",
+    "vdot_cases",
+]
 
 
 def cases(
@@ -39,5 +56,13 @@ def cases(
     return st.one_of([chosen.cases(dtype, options) for dtype in types])
 
 
-gemm_cases, trtri_cases = partial(cases, "gemm"), partial(cases, "trtri")
-gemm_cases.__doc__ = trtri_cases.__doc__ = cases.__doc__
+def _for(routine: str) -> Callable[..., st.SearchStrategy[Case]]:
+    strategy = partial(cases, routine)
+    strategy.__doc__ = cases.__doc__
+    return strategy
+
+
+gemm_cases, trtri_cases, trsm_cases, trmm_cases = map(_for, ("gemm", "trtri", "trsm", "trmm"))
+gram_cases, norm_cases, vdot_cases, trace_cases = map(_for, ("gram", "norm", "vdot", "trace"))
+cholesky_cases, eigh_cases, qr_cases, svd_cases = map(_for, ("cholesky", "eigh", "qr", "svd"))
+solve_cases, inv_cases = map(_for, ("solve", "inv"))

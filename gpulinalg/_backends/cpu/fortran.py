@@ -7,7 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from gpulinalg._backends.jobs import Triangle
 from gpulinalg._dtypes import BLAS_TYPES, DType
+from gpulinalg._tracing import starting
 from gpulinalg.errors import ArgumentError
 
 _LARGEST_INTEGER = 2**31 - 1
@@ -30,6 +32,17 @@ def routine(family: str, dtype: DType) -> Callable[..., None]:
     signature = _capsule_name(capsule)
     prototype = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * (signature.count(b",") + 1))
     return prototype(_capsule_pointer(capsule, signature))
+
+
+def start(family: str, dtype: DType) -> Callable[..., None]:
+    """The routine, named as the one that does the running job."""
+    function = routine(family, dtype)
+    starting(BLAS_TYPES[dtype].letter + family)
+    return function
+
+
+def flags(triangle: Triangle) -> tuple[bytes, bytes]:
+    return b"L" if triangle.lower else b"U", b"U" if triangle.unit else b"N"
 
 
 def integer(name: str, value: int) -> Any:

@@ -1,57 +1,51 @@
 """The CUDA device: puts each job on the thread's stream, after the work that it depends on."""
 
-import ctypes
 import weakref
 from collections.abc import Callable
 from functools import cached_property, partial
 from typing import Any, TypeVar
 
-import numpy as np
-
-from gpulinalg._backends.cuda import borrowed, direct, exports, pinned, products
+from gpulinalg._backends.cuda import borrowed, exports, pinned, products
+from gpulinalg._backends.cuda.blas import Blas
 from gpulinalg._backends.cuda.courier import CudaCourier, transfer
 from gpulinalg._backends.cuda.driver import Context, check, cu, fault_name
 from gpulinalg._backends.cuda.graphs import CudaGraph
 from gpulinalg._backends.cuda.handles import ThreadResources
+from gpulinalg._backends.cuda.kernels import sparse
 from gpulinalg._backends.cuda.kernels.elementwise import Elementwise
 from gpulinalg._backends.cuda.kernels.loader import Loader
+from gpulinalg._backends.cuda.kernels.reductions import Reductions
 from gpulinalg._backends.cuda.kernels.triangular import TriangularKernels
+from gpulinalg._backends.cuda.lapack import Lapack
 from gpulinalg._backends.cuda.memory import Pool, PooledMemory
 from gpulinalg._backends.cuda.ordering import in_order
 from gpulinalg._backends.cuda.staging import Bus
 from gpulinalg._backends.cuda.streams import LEGACY_STREAM, CudaQueue, OwnStream
-from gpulinalg._backends.protocol import (
-    Backend,
-    Courier,
+from gpulinalg._backends.jobs import (
+    Factor,
     Gemm,
-    Graph,
+    Herk,
     Method,
-    Op,
+    Operator,
     Product,
-    Side,
+    Reduction,
+    Sided,
     Solve,
     Triangle,
+    Verdict,
 )
+from gpulinalg._backends.protocol import Backend, Courier, Graph
 from gpulinalg._backends.recording import Recorded
 from gpulinalg._backends.steps import step
 from gpulinalg._backends.view import Memory, View
-from gpulinalg._bindings import c_types, cublas, cusolver
+from gpulinalg._bindings import cublas
 from gpulinalg._bindings.library import INSTALL_CURE
 from gpulinalg._dtypes import DType, HostArray
-from gpulinalg._tracing import starting, watchers
+from gpulinalg._tracing import watchers
 from gpulinalg.errors import DeviceError
 
 _Result = TypeVar("_Result")
-_SIDES = dict(zip("LR", c_types.cublasSideMode_t, strict=True))
-_INFO_BYTES = 256  # One int32, padded so that the workspace behind it stays aligned.
-
-
-def _flags(triangle: Triangle) -> tuple[int, int]:
-    fill, diag = c_types.cublasFillMode_t, c_types.cublasDiagType_t
-    return (
-        fill.CUBLAS_FILL_MODE_LOWER if triangle.lower else fill.CUBLAS_FILL_MODE_UPPER,
-        diag.CUBLAS_DIAG_UNIT if triangle.unit else diag.CUBLAS_DIAG_NON_UNIT,
-    )
+_Views = tuple[View | HostArray | None, ...]
 
 
 class CudaBackend(Backend):
@@ -75,10 +69,12 @@ class CudaBackend(Backend):
             self._bus = Bus(context)
         self._queues: weakref.WeakValueDictionary[int, CudaQueue] = weakref.WeakValueDictionary()
         self._resources = ThreadResources(self.allocate_workspace)
-        loader = Loader(context)
+        self._loader = loader = Loader(context)
         self._elementwise = Elementwise(loader)
         self._products = products.Products(self, loader, self._resources)
-        self._triangular = TriangularKernels(loader)
+        self._triangular = TriangularKernels(loader, self._resources)
+        self._reductions = Reductions(loader, self._resources)
+        self._blas, self._lapack = Blas(self._resources), Lapack(self, self._resources)
 
     @cached_property
     def can_solve(self) -> bool:  # type: ignore[override]
@@ -129,14 +125,14 @@ class CudaBackend(Backend):
             return fault_name(self.context.status_when_drained())
 
     def _in_order(
-        self, written: View | None, read: View | None, work: Callable[..., _Result], *arguments: Any
+        self, written: _Views, read: _Views, work: Callable[..., _Result], *arguments: Any
     ) -> _Result:
-        writes = (written.memory.usage,) if written else ()
-        reads = (read.memory.usage,) if read else ()
+        writes = [view.memory.usage for view in written if type(view) is View]
+        reads = [view.memory.usage for view in read if type(view) is View]
         return in_order(self.thread.queue, writes, reads, work, *arguments)
 
     def users_handle(self, binding: Any) -> int:
-        handle = self._in_order(None, None, partial(self._resources.users_handle, binding))
+        handle = self._in_order((), (), partial(self._resources.users_handle, binding))
         # Raw calls do not pass through us, so the handle's context must stay current.
         check(cu.cuCtxSetCurrent, self.context.handle)
         return handle
@@ -162,19 +158,51 @@ class CudaBackend(Backend):
 
     @step
     def copy(self, target: View, source: View) -> None:
-        self._in_order(target, source, self._elementwise.copy, target, source)
+        self._in_order((target,), (source,), self._elementwise.copy, target, source)
 
     @step
     def fill(self, target: View, value: HostArray) -> None:
-        self._in_order(target, None, self._elementwise.fill, target, value)
+        self._in_order((target,), (), self._elementwise.fill, target, value)
 
     @step
     def scale(self, target: View, factor: complex) -> None:
-        self._in_order(target, None, self._elementwise.scale, target, factor)
+        self._in_order((target,), (), self._elementwise.scale, target, factor)
 
     @step
     def keep_triangle(self, target: View, lower: bool, unit: bool) -> None:
-        self._in_order(target, None, self._elementwise.keep_triangle, target, lower, unit)
+        self._in_order((target,), (), self._elementwise.keep_triangle, target, lower, unit)
+
+    @step
+    def mirror(self, target: View) -> None:
+        self._in_order((target,), (), self._elementwise.mirror, target)
+
+    @step
+    def combine(
+        self, operator: Operator, target: View, left: View | HostArray, right: View | HostArray
+    ) -> None:
+        work = self._elementwise.combine
+        self._in_order((target,), (left, right), work, operator, target, left, right)
+
+    @step
+    def gather(self, target: View, source: View, axis: int, indices: View) -> None:
+        work = self._elementwise.move_indexed
+        self._in_order((target,), (source, indices), work, "gather", target, source, axis, indices)
+
+    @step
+    def scatter(self, target: View, source: View, axis: int, indices: View) -> None:
+        work = self._elementwise.move_indexed
+        self._in_order((target,), (source, indices), work, "scatter", target, source, axis, indices)
+
+    @step
+    def reduce(self, kind: Reduction, target: View, a: View, b: View) -> None:
+        self._in_order((target,), (a, b), self._reductions.reduce, kind, target, a, b)
+
+    @step
+    def sparse_product(
+        self, target: View, starts: View, indices: View, values: View, x: View
+    ) -> None:
+        read = starts, indices, values, x
+        self._in_order((target,), read, sparse.multiply, self._loader, target, *read)
 
     def obstacle_to(self, method: Method, dtype: DType, elements: int) -> str | None:
         if method != "emulated":
@@ -191,48 +219,64 @@ class CudaBackend(Backend):
         self._products.prepared(call, method)(alpha, a, b, beta, c)
 
     @step
-    def solve(self, job: Solve, a: View, x: View) -> None:
-        self._in_order(x, a, self._triangular.solve, job, a.ptr, x.ptr)
+    def herk(self, call: Herk, alpha: float, a: View, beta: float, c: View) -> None:
+        self._in_order((c,), (a,), self._blas.herk, call, alpha, a, beta, c)
 
     @step
-    def find_zero(self, job: Solve, a: View) -> Callable[[], bool]:
-        return self._in_order(None, a, self._triangular.find_zero, job, a.ptr)
+    def trsm(self, call: Sided, alpha: complex, a: View, b: View) -> None:
+        self._in_order((b,), (a,), self._blas.trsm, call, alpha, a, b)
 
     @step
-    def trsm(self, side: Side, triangle: Triangle, op: Op, a: View, b: View, ldb: int) -> None:
-        uplo, diag = _flags(triangle)
+    def trmm(self, call: Sided, alpha: complex, a: View, b: View) -> None:
+        self._in_order((b,), (a,), self._blas.trmm, call, alpha, a, b)
 
-        def work(queue: CudaQueue) -> None:
-            handle = self._resources.cublas(queue)
-            one, _ = self._resources.scalars(a.dtype, 1, 0)
-            starting(cublas.TRSM[a.dtype].name)
-            cublas.TRSM[a.dtype](
-                handle, _SIDES[side], uplo, products.OPS[op], diag, triangle.n, triangle.n,
-                one, a.ptr, triangle.ld, b.ptr, ldb,
-            )  # fmt: skip
+    @step
+    def solve(self, job: Solve, alpha: complex, a: View, b: View, x: View) -> None:
+        self._in_order((x,), (a, b), self._triangular.solve, job, alpha, a.ptr, b.ptr, x.ptr)
 
-        self._in_order(b, a, work)
+    @step
+    def find_zero(self, job: Solve, a: View) -> Verdict:
+        return self._in_order((), (a,), self._triangular.find_zero, job, a.ptr)
+
+    @step
+    def factor(self, job: Factor, a: View, x: View) -> Verdict:
+        return self._in_order((x,), (a,), self._triangular.factor, job, a.ptr, x.ptr)
 
     @step
     def trtri(self, triangle: Triangle, a: View) -> int:
-        def work(queue: CudaQueue) -> int:
-            handle, data_type = self._resources.cusolver(queue), cusolver.DATA_TYPES[a.dtype]
-            matrix = (handle, *_flags(triangle), triangle.n, data_type, a.ptr, triangle.ld)
-            on_device, on_host = ctypes.c_size_t(), ctypes.c_size_t()
-            cusolver.trtri.query(*matrix, ctypes.byref(on_device), ctypes.byref(on_host))
-            scratch = self.allocate_workspace(_INFO_BYTES + on_device.value)
-            host_scratch = np.empty(on_host.value, np.uint8)
-            check(cu.cuMemsetD8Async, scratch.ptr, 0, _INFO_BYTES, queue.stream)
-            starting(cusolver.trtri.run.name)
-            cusolver.trtri.run(
-                *matrix, scratch.ptr + _INFO_BYTES, on_device.value,
-                host_scratch.ctypes.data, on_host.value, scratch.ptr,
-            )  # fmt: skip
-            info = np.empty((), np.int32)
-            direct.move(queue.stream, View(scratch, scratch.ptr, (), (), info.dtype), info, False)
-            return int(info)
+        return self._in_order((a,), (), self._lapack.trtri, triangle, a)
 
-        return self._in_order(a, None, work)
+    @step
+    def potrf(self, triangle: Triangle, a: View) -> int:
+        return self._in_order((a,), (), self._lapack.potrf, triangle, a)
+
+    @step
+    def getrf(self, a: View, pivots: View) -> None:
+        self._in_order((a, pivots), (), self._lapack.getrf, a, pivots)
+
+    @step
+    def getrs(self, a: View, pivots: View, b: View) -> None:
+        self._in_order((b,), (a, pivots), self._lapack.getrs, a, pivots, b)
+
+    @step
+    def geqrf(self, a: View, tau: View) -> None:
+        self._in_order((a, tau), (), self._lapack.geqrf, a, tau)
+
+    @step
+    def orgqr(self, a: View, tau: View) -> None:
+        self._in_order((a,), (tau,), self._lapack.orgqr, a, tau)
+
+    @step
+    def syevd(self, a: View, values: View, vectors: bool) -> HostArray:
+        return self._in_order((a, values), (), self._lapack.syevd, a, values, vectors)
+
+    @step
+    def gesvd(self, a: View, s: View, u: View | None, vh: View | None) -> int:
+        return self._in_order((a, s, u, vh), (), self._lapack.gesvd, a, s, u, vh)
+
+    @step
+    def quick_svd(self, a: View, s: View, u: View, v: View) -> bool:
+        return self._in_order((a, s, u, v), (), self._lapack.quick_svd, a, s, u, v)
 
     def export_dlpack(self, view: View, stream: Any, max_version: tuple[int, int] | None) -> Any:
         consumer = None  # The stream -1 asks for no ordering.

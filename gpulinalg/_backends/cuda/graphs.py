@@ -55,7 +55,7 @@ class CudaGraph(Graph):
         gemms = (job.arguments for job in self.jobs if job.job == "gemm")
         calls = {(call, method) for call, *_, method in gemms}
         methods = {method for call, method in calls if not products.small_plan(call, method)}
-        if methods or any(job.job == "trsm" for job in self.jobs):
+        if methods or any(job.job in ("herk", "reduce", "trmm", "trsm") for job in self.jobs):
             self._workspace = resources.workspace(queue)
             resources.cublas(queue)
         if "emulated" in methods:

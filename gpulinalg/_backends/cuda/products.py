@@ -12,7 +12,8 @@ from gpulinalg._backends.cuda.kernels.tall import TallProducts
 from gpulinalg._backends.cuda.kernels.tall_plan import BURST_BYTES, tall_form
 from gpulinalg._backends.cuda.ordering import in_order, product_in_order
 from gpulinalg._backends.cuda.streams import CudaQueue
-from gpulinalg._backends.protocol import Backend, Gemm, Method, Product
+from gpulinalg._backends.jobs import Gemm, Method, Product
+from gpulinalg._backends.protocol import Backend
 from gpulinalg._backends.view import View, each_shifted
 from gpulinalg._bindings import c_types, cublas
 from gpulinalg._bindings.c_types import as_pointer
@@ -110,7 +111,11 @@ class Products:
             queue, at_a, at_b, at_c = thread.queue, a.ptr, b.ptr, c.ptr
             if tall and (
                 kernel := tall(
-                    at_a % BURST_BYTES, at_b % BURST_BYTES, at_c % BURST_BYTES, beta != 0
+                    at_a % BURST_BYTES,
+                    at_b % BURST_BYTES,
+                    at_c % BURST_BYTES,
+                    beta != 0,
+                    at_a == at_b,
                 )
             ):
                 job = kernel.job(queue, alpha, at_a, at_b, beta, at_c, resources)

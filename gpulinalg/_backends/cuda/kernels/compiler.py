@@ -39,6 +39,10 @@ def _sources() -> dict[str, bytes]:
     return {file.name: file.read_bytes() for file in files if file.name.endswith((".cu", ".cuh"))}
 
 
+def _headers() -> dict[bytes, bytes]:
+    return {name.encode(): text for name, text in _sources().items() if name.endswith(".cuh")}
+
+
 @cache
 def _nvrtc() -> tuple[Any, tuple[int, int]]:
     try:
@@ -59,9 +63,8 @@ def cubin(program: Program, architecture: int) -> bytes:
     """Machine code for `sm_<architecture>`, from the cache if it is there and whole."""
     options = [f"--gpu-architecture=sm_{architecture}", "--std=c++17", "--generate-line-info"]
     options += [f"-D{name}={value}" for name, value in program.macros]
-    key = hashlib.sha256(
-        repr((program.file, options, nvrtc_version(), _sources())).encode()
-    ).digest()
+    source = _sources()[program.file], _headers()
+    key = hashlib.sha256(repr((program.file, options, nvrtc_version(), source)).encode()).digest()
     # A cache that cannot be read or written costs a compilation, and is never an error.
     with contextlib.suppress(OSError, KeyError):
         entry: bytes = _disk_cache(_cache_folder())[key]
@@ -98,7 +101,7 @@ def _disk_cache(folder: Path) -> Any:
 
 def _compile(file: str, options: list[str]) -> bytes:
     nvrtc, version = _nvrtc()
-    headers = {name.encode(): text for name, text in _sources().items() if name.endswith(".cuh")}
+    headers = _headers()
     _, unit = nvrtc.nvrtcCreateProgram(
         _sources()[file], file.encode(), len(headers), list(headers.values()), list(headers)
     )

@@ -39,6 +39,16 @@ __device__ void store_streaming(T* global, const T* value) {
     if constexpr (sizeof(T) == 4) __stcs((float*)global, *(const float*)value);
 }
 
+// For what another block of the same launch has written, of which L1 may hold an older copy.
+template <typename T>
+__device__ T load_past_l1(const T* global) {
+    T value;
+    if constexpr (sizeof(T) == 16) *(double2*)&value = __ldcg((const double2*)global);
+    if constexpr (sizeof(T) == 8) *(double*)&value = __ldcg((const double*)global);
+    if constexpr (sizeof(T) == 4) *(float*)&value = __ldcg((const float*)global);
+    return value;
+}
+
 // Hides a value from the optimiser, so that what is computed from it stays inside its loop.
 __device__ inline long long opaque(long long value) {
     asm volatile("" : "+l"(value));

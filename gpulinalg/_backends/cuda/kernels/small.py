@@ -6,7 +6,8 @@ from gpulinalg import _tracing
 from gpulinalg._backends.cuda.kernels.loader import Loader, parameters
 from gpulinalg._backends.cuda.kernels.small_plan import THREADS, SmallPlan
 from gpulinalg._backends.cuda.ordering import product_in_order
-from gpulinalg._backends.protocol import Backend, Gemm, Op, Product
+from gpulinalg._backends.jobs import Gemm, Op, Product
+from gpulinalg._backends.protocol import Backend
 from gpulinalg._backends.view import View
 
 # The parts that no call changes are packed once, and go in as bytes.

@@ -6,7 +6,7 @@ docs/performance.md says how the thresholds were measured.
 from typing import NamedTuple
 
 from gpulinalg._backends.cuda.kernels.compiler import Program
-from gpulinalg._backends.protocol import Gemm
+from gpulinalg._backends.jobs import Gemm
 from gpulinalg._dtypes import FLOAT64, DType, parts_of
 
 THREADS = 128

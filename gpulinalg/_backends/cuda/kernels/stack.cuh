@@ -26,6 +26,9 @@ struct alignas(PARTS * sizeof(T)) Number {
         return Number<U>::of(re(), im());
     }
 
+    __device__ Number conjugated(bool wanted) const { return of(re(), wanted ? -im() : im()); }
+    __device__ Number scaled(T factor) const { return of(re() * factor, im() * factor); }
+
     __device__ Number times(Number b) const {
         if (PARTS == 1) return of(re() * b.re());
         return of(re() * b.re() - im() * b.im(), re() * b.im() + im() * b.re());
@@ -62,4 +65,20 @@ struct Stack {
 
     // Whether neighbouring threads should take neighbouring columns, and not rows.
     __device__ bool by_rows() const { return llabs(across) <= llabs(down); }
+
+    // The stack that starts at an element of this one.
+    __device__ Stack from(long long matrix, long long row, long long column) const {
+        return {&at(matrix, row, column), next, down, across};
+    }
+
+    // Visits the share of thread `own`, of N, in a N x N matrix, in the order of memory.
+    template <int N, typename Action>
+    __device__ void visit_square(long long matrix, int own, Action action) const {
+        const bool rows = by_rows();
+        Element* element = &at(matrix, rows ? 0 : own, rows ? own : 0);
+#pragma unroll
+        for (int other = 0; other < N; ++other, element += rows ? down : across) {
+            action(other, rows ? other : own, rows ? own : other, element);
+        }
+    }
 };

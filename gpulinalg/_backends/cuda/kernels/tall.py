@@ -15,9 +15,10 @@ from gpulinalg._backends.cuda.kernels.tall_plan import (
     plan_tall,
     tall_form,
     vendor_is_as_fast,
+    with_one_address,
 )
 from gpulinalg._backends.cuda.streams import CudaQueue
-from gpulinalg._backends.protocol import Gemm
+from gpulinalg._backends.jobs import Gemm
 from gpulinalg._dtypes import DType, parts_of
 
 _INNER_JOB = struct.Struct("QqQqqQQqddddiiq")
@@ -44,7 +45,7 @@ class TallKernel:
             self._finish = finish.launcher(-(-reals // FINISH_REALS), early)
         # The blocks of partial_sums must spread evenly, so they wait for an empty GPU.
         self._launch = kernel.launcher(self._blocks, early and form.kind == "apply")
-        _, x, y, small = form
+        x, y, small = form.x, form.y, form.small
         self._x_is_a, self._lds_and_rows = x.name == "a", (plan.x.ld, plan.y.ld, x.rows)
         self._small_steps = small.down, small.across
         self._conjugates = x.conj, y.conj if self._finish else small.conj
@@ -84,8 +85,8 @@ class TallKernel:
             self._finish(queue, job)
 
 
-# Takes the addresses of A, B and C modulo BURST_BYTES, and whether C is read.
-Finder: TypeAlias = Callable[[int, int, int, bool], TallKernel | None]
+# Takes the addresses of A, B and C modulo BURST_BYTES, whether C is read, and whether A is at B.
+Finder: TypeAlias = Callable[[int, int, int, bool, bool], TallKernel | None]
 
 
 class TallProducts:
@@ -102,10 +103,13 @@ class TallProducts:
             return None
         return cache(partial(self._load, call))
 
-    def _load(self, call: Gemm, a: int, b: int, c: int, reads_c: bool) -> TallKernel | None:
+    def _load(
+        self, call: Gemm, a: int, b: int, c: int, reads_c: bool, a_at_b: bool
+    ) -> TallKernel | None:
         form = tall_form(call)
         if form is None or vendor_is_as_fast(form, call.dtype):
             return None
+        form = with_one_address(form) if a_at_b else form
         plan = plan_tall(form, call.dtype, {"a": a, "b": b, "c": c}, reads_c)
         if plan.shared_bytes > self._shared_limit or not self._loader.can_offer(plan.program):
             return None

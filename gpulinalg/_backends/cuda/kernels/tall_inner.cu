@@ -3,8 +3,8 @@
 // `partial_sums` reads every byte once and leaves one small matrix for each block. `finish` adds
 // those in a fixed order. All sums are in double precision.
 //
-// Macros: the Tile parameters of X and Y, STAGES, SHARED_BYTES, FINISH_THREADS, FINISH_REALS, and
-// those of tall_tile.cuh.
+// Macros: the Tile parameters of X and Y, Y_IS_X (in memory), STAGES, SHARED_BYTES, FINISH_THREADS,
+// FINISH_REALS, and those of tall_tile.cuh.
 
 #include "tall_tile.cuh"
 
@@ -35,11 +35,17 @@ struct Job {
     long long blocks;
 };
 
+#if Y_IS_X
+union Stage {
+#else
+struct Stage {
+#endif
+    XTile x;
+    YTile y;
+};
+
 union Shared {
-    struct {
-        XTile x;
-        YTile y;
-    } stages[STAGES];
+    Stage stages[STAGES];
     double sums[8 * P_TILES][8 * Q_TILES + 2];
 };
 static_assert(sizeof(Shared) <= SHARED_BYTES);
@@ -56,7 +62,9 @@ __device__ void accumulate(XTile& x, YTile& y, Sums& sums) {
 #pragma unroll
         for (int i = 0; i < P_TILES; ++i) a[i] = x.at(row, min(g % SLOT, P - 1 - 8 * i), 8 * i);
 #pragma unroll
-        for (int j = 0; j < Q_TILES; ++j) b[j] = y.at(row, min(g % SLOT, Q - 1 - 8 * j), 8 * j);
+        for (int j = 0; j < Q_TILES; ++j) {
+            b[j] = Y_IS_X ? a[j % P_TILES] : y.at(row, min(g % SLOT, Q - 1 - 8 * j), 8 * j);
+        }
 #pragma unroll
         for (int j = 0; j < Q_TILES; ++j) {
 #pragma unroll
@@ -75,7 +83,7 @@ __device__ void sum_own_tiles(const Job& job, Shared& shared, Sums& sums) {
     const auto refill = [&](int stage, long long row) {
         if (row < job.rows) {
             shared.stages[stage].x.load(job.x, row, job.rows);
-            shared.stages[stage].y.load(job.y, row, job.rows);
+            if (!Y_IS_X) shared.stages[stage].y.load(job.y, row, job.rows);
         }
         close_copy_group();
     };

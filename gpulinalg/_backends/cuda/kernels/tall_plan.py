@@ -6,7 +6,7 @@ Every threshold of the dispatch is here. docs/performance.md says how they were 
 from typing import Literal, NamedTuple
 
 from gpulinalg._backends.cuda.kernels.compiler import Program
-from gpulinalg._backends.protocol import Gemm, Op
+from gpulinalg._backends.jobs import Gemm, Op
 from gpulinalg._dtypes import BLAS_TYPES, FLOAT32, FLOAT64, DType, parts_of
 
 MIN_ROWS = 16384
@@ -44,6 +44,7 @@ class Form(NamedTuple):
     x: Matrix
     y: Matrix
     small: Matrix
+    y_is_x: bool = False  # in memory, so that it is read once
 
 
 class Tile(NamedTuple):
@@ -95,6 +96,12 @@ def tall_form(call: Gemm) -> Form | None:
     return Form("apply", b.transposed(), c.transposed(), a.transposed())
 
 
+def with_one_address(form: Form) -> Form:
+    """The form of a call whose A and B start at the same element."""
+    layouts = {(tall.columns, tall.down, tall.across) for tall in (form.x, form.y)}
+    return form._replace(y_is_x=form.kind == "inner" and len(layouts) == 1)
+
+
 def _tile(matrix: Matrix, dtype: DType, tile_rows: int, address: int) -> Tile:
     parts, real_bytes = parts_of(dtype), BLAS_TYPES[dtype].real.itemsize
     real_width = matrix.columns * parts
@@ -110,7 +117,7 @@ def _tile(matrix: Matrix, dtype: DType, tile_rows: int, address: int) -> Tile:
 
 
 def _row_bytes(form: Form, dtype: DType) -> int:
-    return (form.x.columns + form.y.columns) * dtype.itemsize
+    return (form.x.columns + form.y.columns * (not form.y_is_x)) * dtype.itemsize
 
 
 def _tile_rows(form: Form, dtype: DType, target_bytes: int, step: int) -> int:
@@ -126,6 +133,7 @@ def _tune_inner(form: Form, dtype: DType) -> Tuning:
     # One block has a multiprocessor to itself, and keeps about 96 KiB in flight.
     stages = min(max(round(98304 / (rows * _row_bytes(form, dtype))), 2), 4)
     macros: dict[str, object] = {
+        "Y_IS_X": int(form.y_is_x),
         "FINISH_THREADS": FINISH_THREADS,
         "FINISH_REALS": FINISH_REALS,
     }

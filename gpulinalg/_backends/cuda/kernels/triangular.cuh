@@ -4,10 +4,24 @@
 
 #include "stack.cuh"
 
-// X A = B for `count` matrices, where A is n x n and X has `rows` rows. B's first
-// `identity_rows` rows are those of the identity, and X holds the others.
+// X A = alpha B for `count` matrices, where A is n x n and X has `rows` rows. B may be X. Its first
+// `identity_rows` rows are those of the identity, and are not read.
 struct Job {
-    Stack a, x;
+    Stack a, b, x;
     long long count, rows;
-    int n, identity_rows, unit;
+    double alpha[2];
+    int n, identity_rows, unit, conjugate_a;
+
+    // Past row `end`, A reads as the identity.
+    __device__ Element a_at(long long matrix, int row, int column, int end) const {
+        const bool stored = row < end && column < row + !unit;
+        const Element value = stored ? a.at(matrix, row, column) : Element::of(row == column);
+        return value.conjugated(conjugate_a);
+    }
+
+    // A complex 1 is not multiplied by, since that would turn an Inf into a NaN.
+    __device__ Element times_alpha(Element value) const {
+        if (PARTS == 1 || alpha[1] == 0) return value.scaled(alpha[0]);
+        return value.times(Element::of(alpha[0], alpha[1]));
+    }
 };

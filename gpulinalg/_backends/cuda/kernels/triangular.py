@@ -1,94 +1,123 @@
-"""Launchers for the triangular kernels."""
+"""Launchers for the triangular and Cholesky kernels."""
 
-import ctypes
 import struct
-import threading
-from collections.abc import Callable
-from functools import cached_property, lru_cache, partial
+from functools import lru_cache
 
-from gpulinalg._backends.cuda.driver import Context, Finalized, check, cu
+from gpulinalg._backends.cuda.driver import check, cu
+from gpulinalg._backends.cuda.handles import WORKSPACE_BYTES, ThreadResources
+from gpulinalg._backends.cuda.kernels.flag import ThreadFlag
 from gpulinalg._backends.cuda.kernels.loader import Kernel, Loader, pack
-from gpulinalg._backends.cuda.kernels.triangular_plan import Launch, plan_solve, plan_zero_search
-from gpulinalg._backends.cuda.streams import CudaQueue, Event
-from gpulinalg._backends.protocol import Solve, Steps
+from gpulinalg._backends.cuda.kernels.triangular_plan import (
+    Launch,
+    counters_for,
+    plan_factor,
+    plan_solve,
+    plan_zero_search,
+)
+from gpulinalg._backends.cuda.streams import CudaQueue
+from gpulinalg._backends.jobs import Factor, Solve, Steps, Verdict
 from gpulinalg._dtypes import FLOAT64
 from gpulinalg._tracing import starting
 
-_JOB = struct.Struct("QqqqQqqqqqiii4x")
+# The parts that no call changes are packed once, and go in as bytes.
+_SOLVE_JOB = struct.Struct("Q24sQ24sQ24s16sdd16s")
+_FACTOR_JOB = struct.Struct("QqqqQqqqqQQiii4x")
+_Stack = tuple[int, bytes]
 
 
-class _Flag(Finalized):
-    """An int in pinned memory, which a kernel writes and the host reads with no copy."""
+def _as_lower(steps: Steps, rows: int, job: Solve) -> _Stack:
+    """The offset in bytes and the strides under which the kernels see a lower triangle.
 
-    def __init__(self, context: Context) -> None:
-        self.written = Event(context)
-        self.address = int(check(cu.cuMemAllocHost, 4))
-        self.number = ctypes.c_int.from_address(self.address)
-        self.context = self._context = context
-
-    def is_set(self) -> bool:
-        with self._context:
-            self.written.synchronize()
-        return bool(self.number.value)
-
-    def release(self) -> None:
-        self._context.between_captures(partial(check, cu.cuMemFreeHost, self.address))
-
-
-class _ThreadFlag(threading.local):
-    def __init__(self, context: Context) -> None:
-        self._context = context
-
-    @cached_property
-    def flag(self) -> _Flag:
-        return _Flag(self._context)
-
-
-def _as_lower(steps: Steps, rows: int, job: Solve) -> tuple[int, Steps]:
-    """The offset in bytes and the strides under which the kernels see a lower triangle."""
-    if job.lower:
-        return 0, steps
+    `rows` is how many rows are reversed with the columns, or 0 if their order does not matter.
+    """
     following, down, across = steps
-    last = (rows - 1) * down + (job.n - 1) * across
-    return last * job.dtype.itemsize, (following, -down, -across)
+    if job.lower:
+        return 0, struct.pack("qqq", *steps)
+    last = max(rows - 1, 0) * down + (job.n - 1) * across
+    return last * job.dtype.itemsize, struct.pack(
+        "qqq", following, -down if rows else down, -across
+    )
+
+
+class _Prepared:
+    """A launch of a kernel that takes the Job of triangular.cuh."""
+
+    def __init__(self, kernel: Kernel, launch: Launch, job: Solve) -> None:
+        self._kernel, self._blocks, self._file = kernel, launch.blocks, launch.program.file
+        rows = job.rows * job.identity
+        self._a = _as_lower(job.a_steps, job.n, job)
+        self._b, self._x = (_as_lower(steps, rows, job) for steps in (job.b_steps, job.x_steps))
+        self._counts = struct.pack("qq", job.batch, job.rows)
+        self._rest = struct.pack("iiii", job.n, job.n * job.identity, job.unit, job.conjugate_a)
+
+    def launch(self, queue: CudaQueue, alpha: complex, a: int, b: int, x: int) -> None:
+        (a_offset, a_steps), (b_offset, b_steps), (x_offset, x_steps) = self._a, self._b, self._x
+        parameters = pack(
+            _SOLVE_JOB, a + a_offset, a_steps, b + b_offset, b_steps, x + x_offset, x_steps,
+            self._counts, alpha.real, alpha.imag, self._rest,
+        )  # fmt: skip
+        starting(self._file)
+        self._kernel.launch(queue, self._blocks, parameters)
 
 
 class TriangularKernels:
-    def __init__(self, loader: Loader) -> None:
-        self._loader = loader
-        self._thread = _ThreadFlag(loader.context)
+    def __init__(self, loader: Loader, resources: ThreadResources) -> None:
+        self._loader, self._resources = loader, resources
+        self._thread = ThreadFlag(loader.context)
         self._solver = lru_cache(maxsize=1024)(self._load_solver)
         self._searcher = lru_cache(maxsize=1024)(self._load_searcher)
+        self._factorer = lru_cache(maxsize=1024)(self._load_factorer)
 
     def can_run(self) -> bool:
         return self._loader.can_offer(plan_zero_search(FLOAT64, 1, 1).program)
 
-    def _load(self, launch: Launch) -> tuple[Launch, Kernel]:
+    def _kernel(self, launch: Launch) -> Kernel:
         program, name, threads, _, shared_bytes, most = launch
-        return launch, self._loader.kernel(program, name, threads, most).with_shared(shared_bytes)
+        return self._loader.kernel(program, name, threads, most).with_shared(shared_bytes)
 
-    def _load_solver(self, job: Solve) -> tuple[Launch, Kernel]:
-        return self._load(plan_solve(job))
+    def _load_solver(self, job: Solve) -> _Prepared:
+        launch = plan_solve(job)
+        return _Prepared(self._kernel(launch), launch, job)
 
-    def _load_searcher(self, job: Solve) -> tuple[Launch, Kernel]:
-        return self._load(plan_zero_search(job.dtype, job.batch, job.n))
+    def _load_searcher(self, job: Solve) -> _Prepared:
+        launch = plan_zero_search(job.dtype, job.batch, job.n)
+        return _Prepared(self._kernel(launch), launch, job._replace(lower=True))
 
-    def solve(self, queue: CudaQueue, job: Solve, a: int, x: int) -> None:
-        launch, kernel = self._solver(job)
-        a_offset, a_steps = _as_lower(job.a_steps, job.n, job)
-        x_offset, x_steps = _as_lower(job.x_steps, job.rows, job)
-        parameters = pack(
-            _JOB, a + a_offset, *a_steps, x + x_offset, *x_steps,
-            job.batch, job.rows, job.n, job.n * job.identity, job.unit,
-        )  # fmt: skip
-        starting(launch.program.file)
-        kernel.launch(queue, launch.blocks, parameters)
+    def _load_factorer(self, job: Factor) -> list[tuple[Kernel, Launch, int, int]]:
+        """Each launch, with its first matrix and its count. The counters must fit the workspace."""
+        most = (WORKSPACE_BYTES // 4 - 1) // counters_for(job) if counters_for(job) else job.batch
+        spans = [(first, min(most, job.batch - first)) for first in range(0, job.batch, most)]
+        launches = [
+            (plan_factor(job._replace(batch=count)), first, count) for first, count in spans
+        ]
+        return [(self._kernel(launch[0]), *launch) for launch in launches]
 
-    def find_zero(self, queue: CudaQueue, job: Solve, a: int) -> Callable[[], bool]:
-        (launch, kernel), flag = self._searcher(job), self._thread.flag
-        flag.number.value = 0
-        parameters = pack(_JOB, a, *job.a_steps, flag.address, 0, 0, 0, job.batch, 0, job.n, 0, 0)
-        starting(launch.program.file)
-        kernel.launch(queue, launch.blocks, parameters)
+    def solve(self, queue: CudaQueue, job: Solve, alpha: complex, a: int, b: int, x: int) -> None:
+        self._solver(job).launch(queue, alpha, a, b, x)
+
+    def find_zero(self, queue: CudaQueue, job: Solve, a: int) -> Verdict:
+        searcher, flag = self._searcher(job), self._thread.flag
+        flag.clear()
+        searcher.launch(queue, 0, a, 0, flag.address)
+        flag.written.record(queue.stream)
+        return flag.is_set
+
+    def factor(self, queue: CudaQueue, job: Factor, a: int, x: int) -> Verdict:
+        launches, flag, counters = self._factorer(job), self._thread.flag, 0
+        # A panel with rows below its corner leaves the verdict to the panels that follow it.
+        if job.rows == job.n:
+            flag.clear()
+        for kernel, launch, first, count in launches:
+            starting(launch.program.file)
+            if needed := counters_for(job) * count:
+                counters = self._resources.workspace(queue).ptr
+                check(cu.cuMemsetD8Async, counters, 0, 4 * (needed + 1), queue.stream)
+            skipped = first * job.dtype.itemsize
+            parameters = pack(
+                _FACTOR_JOB, a + skipped * job.a_steps[0], *job.a_steps,
+                x + skipped * job.x_steps[0], *job.x_steps, count,
+                flag.address * (job.rows == job.n), counters, job.rows, job.n, job.conjugate_a,
+            )  # fmt: skip
+            kernel.launch(queue, launch.blocks, parameters)
         flag.written.record(queue.stream)
         return flag.is_set

@@ -7,17 +7,6 @@
 // The odd length keeps rows and columns alike free of bank conflicts.
 using Square = Element[SIZE][SIZE + 1];
 
-// Visits a thread's share of a matrix, in the order in which the stack lies in memory.
-template <typename Action>
-__device__ void for_each_element(const Stack& stack, long long matrix, int own, Action action) {
-    const bool by_rows = stack.by_rows();
-    Element* element = &stack.at(matrix, by_rows ? 0 : own, by_rows ? own : 0);
-#pragma unroll
-    for (int other = 0; other < SIZE; ++other, element += by_rows ? stack.down : stack.across) {
-        action(other, by_rows ? other : own, by_rows ? own : other, element);
-    }
-}
-
 extern "C" __global__ void __launch_bounds__(MATRICES * SIZE) invert(const Job job) {
     const int slot = threadIdx.x / SIZE, own = threadIdx.x % SIZE;
     const long long matrix = (long long)blockIdx.x * MATRICES + slot;
@@ -26,11 +15,11 @@ extern "C" __global__ void __launch_bounds__(MATRICES * SIZE) invert(const Job j
 
     // Through registers, so that all of a thread's loads are in flight together.
     Element x[SIZE];
-    for_each_element(job.a, matrix, own, [&](int index, int row, int column, Element* element) {
+    job.a.visit_square<SIZE>(matrix, own, [&](int index, int row, int column, Element* element) {
         x[index] = row < n && column < row + !job.unit ? *element : Element::of(row == column);
     });
-    for_each_element(job.a, matrix, own, [&](int index, int row, int column, Element*) {
-        square[row][column] = x[index];
+    job.a.visit_square<SIZE>(matrix, own, [&](int index, int row, int column, Element*) {
+        square[row][column] = x[index].conjugated(job.conjugate_a);
     });
     square[own][own] = square[own][own].reciprocal();  // This thread stored it.
     __syncthreads();
@@ -49,7 +38,7 @@ extern "C" __global__ void __launch_bounds__(MATRICES * SIZE) invert(const Job j
     for (int column = 0; column < SIZE; ++column) square[own][column] = x[column];
     __syncthreads();
 
-    for_each_element(job.x, matrix, own, [&](int, int row, int column, Element* element) {
+    job.x.visit_square<SIZE>(matrix, own, [&](int, int row, int column, Element* element) {
         if (row < n && column < n) *element = square[row][column];
     });
 }

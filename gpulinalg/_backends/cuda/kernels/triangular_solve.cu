@@ -1,4 +1,4 @@
-// X A = B by substitution, for a triangle of moderate size and any number of rows.
+// X A = alpha B by substitution, for a triangle of moderate size and any number of rows.
 //
 // The rows of X are independent, so a block keeps ROWS of them in shared memory. From the last
 // panel of columns to the first, it solves against the panel's own triangle, and then takes the
@@ -37,10 +37,7 @@ struct Triangle {
     long long matrix;
     int end;
 
-    __device__ Element at(int row, int column) const {
-        const bool stored = row < end && column < row + !job.unit;
-        return stored ? job.a.at(matrix, row, column) : Element::of(row == column);
-    }
+    __device__ Element at(int row, int column) const { return job.a_at(matrix, row, column, end); }
 };
 
 // A panel's own triangle, with the reciprocals on its diagonal.
@@ -96,7 +93,7 @@ struct Terms {
     }
 
     // The product is formed transposed, so that A takes the long side of Hopper's mma.
-    __device__ void subtract(const Rows& rows, int panel, int first_column) const {
+    __device__ void subtract(const Job& job, const Rows& rows, int panel, int first_column) const {
         const int g = threadIdx.x % 32 / 4, t = threadIdx.x % 4;
 #pragma unroll
         for (int group = 0; group < ROW_GROUPS; ++group) {
@@ -105,7 +102,8 @@ struct Terms {
 #pragma unroll
             for (int step = 0; step < PANEL / 4; ++step) {
                 const Wide x = rows.get(8 * group + g, panel + 4 * step + t);
-                const Element(&pair)[2] = a[step];
+                const Element pair[2] = {a[step][0].conjugated(job.conjugate_a),
+                                         a[step][1].conjugated(job.conjugate_a)};
                 mma_pair(re[0], re[1], pair[0].re(), pair[1].re(), x.re());
                 if constexpr (PARTS == 2) {
                     mma_pair(im[0], im[1], pair[0].re(), pair[1].re(), x.im());
@@ -172,11 +170,12 @@ extern "C" __global__ void __launch_bounds__(THREADS, 2) solve(const Job job) {
 
     CornerShare next_corner;
     next_corner.load(a, last_panel);
-    for_each_element(job.x, last_panel + PANEL, [&](int row, int column) {
+    for_each_element(job.b, last_panel + PANEL, [&](int row, int column) {
         const long long at = first_row + row;
         const bool given = at >= job.identity_rows && at < job.rows && column < job.n;
         const Element one_or_zero = Element::of(at == column && at < job.identity_rows);
-        rows.set(row, column, (given ? job.x.at(matrix, at, column) : one_or_zero).as<double>());
+        const Element value = given ? job.b.at(matrix, at, column) : one_or_zero;
+        rows.set(row, column, job.times_alpha(value).as<double>());
     });
     next_corner.store(a, corner);
 
@@ -190,7 +189,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, 2) solve(const Job job) {
         __syncthreads();
         for (int column = own_column; column < panel; column += WARPS * TILE) {
             if (column != own_column) terms.load(a, panel, column);
-            terms.subtract(rows, panel, column);
+            terms.subtract(job, rows, panel, column);
         }
         if (panel) next_corner.store(a, corner);
     }

@@ -1,0 +1,116 @@
+"""An Array in a notebook: its facts, its corners and a heat map, from a small sample."""
+
+from collections import defaultdict
+from html import escape
+
+import numpy as np
+
+from gpulinalg._backends.view import View
+from gpulinalg._dtypes import HostArray
+from gpulinalg._layout import Order, is_contiguous
+from gpulinalg._ops import matrices, transfers
+
+_CORNER, _MOST_WHOLE = 3, 8  # rows or columns
+_MOST_SAMPLED, _MAP_PIXELS, _SHADES = 32, 160, 8
+_POSITIVE, _NEGATIVE, _ZERO = (178, 24, 43), (33, 102, 172), (247, 247, 247)
+_NOT_FINITE = "#000000"
+
+
+def _layout(view: View) -> str:
+    orders: tuple[Order, Order] = ("C", "F")
+    size = view.dtype.itemsize
+    fits = "".join(x for x in orders if is_contiguous(view.shape, view.strides, size, x))
+    layout = {"": f"strides {view.strides}", "CF": "contiguous"}.get(fits, f"{fits} order")
+    return layout + ", conjugated" * view.conj + ", read-only" * view.readonly
+
+
+def _size(nbytes: float) -> str:
+    for unit in ("B", "kB", "MB"):
+        if nbytes < 999.5:
+            return f"{nbytes:.3g} {unit}"
+        nbytes /= 1000
+    return f"{nbytes:,.1f} GB"
+
+
+def _ends(length: int) -> list[range]:
+    if length <= _MOST_WHOLE:
+        return [range(length)]
+    return [range(_CORNER), range(length - _CORNER, length)]
+
+
+def _corners(matrix: View) -> str:
+    def line(label: object, groups: list[list[str]], tag: str = "td") -> str:
+        gap = f"<{tag}>⋯</{tag}>"
+        cells = gap.join("".join(f"<{tag}>{escape(x)}</{tag}>" for x in texts) for texts in groups)
+        return f"<tr><th>{label}</th>{cells}</tr>"
+
+    row_ends, column_ends = map(_ends, matrix.shape)
+    spec, bands = ".4g" if matrix.dtype.kind in "fc" else "", []
+    for rows in row_ends:
+        blocks = [transfers.to_host(matrices.block(matrix, rows, x)).tolist() for x in column_ends]
+        texts = (
+            [[format(x, spec) for x in block[at]] for block in blocks] for at in range(len(rows))
+        )
+        bands.append("".join(map(line, rows, texts)))
+    head = line("", [list(map(str, columns)) for columns in column_ends], "th")
+    gap = line("⋮", [["⋮"] * len(columns) for columns in column_ends])
+    style = "text-align:right;font-family:monospace;width:auto;margin:0"
+    return f'<table style="{style}"><thead>{head}</thead><tbody>{gap.join(bands)}</tbody></table>'
+
+
+def _sample(matrix: View) -> HostArray:
+    steps = [-(-length // _MOST_SAMPLED) for length in matrix.shape]
+    shape = tuple(-(-length // step) for length, step in zip(matrix.shape, steps, strict=True))
+    strides = tuple(stride * step for stride, step in zip(matrix.strides, steps, strict=True))
+    return transfers.to_host(matrix.window(shape, strides))
+
+
+def _colour(fraction: float) -> str:
+    if not np.isfinite(fraction):
+        return _NOT_FINITE
+    depth = np.ceil(abs(fraction) * _SHADES - 0.5) / _SHADES
+    ends = zip(_ZERO, _POSITIVE if fraction > 0 else _NEGATIVE, strict=True)
+    return "#" + "".join(f"{round(pale + depth * (deep - pale)):02x}" for pale, deep in ends)
+
+
+def _heat_map(matrix: View) -> str:
+    sample = _sample(matrix)
+    with np.errstate(all="ignore"):
+        values = abs(sample.astype(complex)) if sample.dtype.kind == "c" else sample.astype(float)
+    finite = values[np.isfinite(values)]
+    largest = abs(finite).max(initial=0) or 1
+    paths: dict[str, list[str]] = defaultdict(list)
+    for (row, column), value in np.ndenumerate(values):
+        paths[_colour(value / largest)].append(f"M{column} {row}h1v1h-1z")
+    cells = "".join(f'<path fill="{fill}" d="{"".join(path)}"/>' for fill, path in paths.items())
+    rows, columns = values.shape
+    cell = min(_MAP_PIXELS // max(rows, columns), 20)
+    picture = (
+        f'<svg role="img" aria-label="heat map" width="{max(columns * cell, 20)}" '
+        f'height="{max(rows * cell, 20)}" viewBox="0 0 {columns} {rows}" '
+        'preserveAspectRatio="none" shape-rendering="crispEdges" style="outline:1px solid #999">'
+        f"{cells}</svg>"
+    )
+    notes = [f"{rows} x {columns} sample"] * (sample.shape != matrix.shape)
+    if finite.size:
+        kind = "magnitudes " * (sample.dtype.kind == "c")
+        notes.append(f"{kind}{finite.min():.3g} to {finite.max():.3g}")
+    notes += ["black: NaN or Inf"] * (finite.size < values.size)
+    caption = "<br>".join(map(escape, notes))
+    return f'<div>{picture}<div style="font-size:smaller">{caption}</div></div>'
+
+
+def html(view: View) -> str:
+    size, batch = _size(view.size * view.dtype.itemsize), view.shape[:-2]
+    facts = [f"shape {view.shape}", str(view.dtype), view.backend.name, _layout(view), size]
+    if batch and view.size:
+        facts.append(f"showing {matrices.named('', (0,) * len(batch))}")
+    body = ""
+    if view.size:
+        # A vector is shown as a row.
+        matrix = view.window((1, 1, *view.shape)[-2:], (0, 0, *view.strides)[-2:])
+        body = _corners(matrix) + (_heat_map(matrix) if matrix.size > 1 else "")
+    return (
+        f"<div><div><b>gl.Array</b> {escape(' · '.join(facts))}</div>"
+        f'<div style="display:flex;flex-wrap:wrap;gap:1.5em;align-items:center">{body}</div></div>'
+    )

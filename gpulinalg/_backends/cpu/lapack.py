@@ -1,0 +1,117 @@
+"""The CPU device's LAPACK jobs. Packed stacks go through SciPy's wrappers, which find workspace."""
+
+import ctypes
+from typing import Any
+
+import numpy as np
+
+from gpulinalg._backends.cpu.arrays import ordered, stored
+from gpulinalg._backends.cpu.fortran import flags, integer, start
+from gpulinalg._backends.jobs import Triangle
+from gpulinalg._backends.routines import LapackJobs
+from gpulinalg._backends.steps import step
+from gpulinalg._backends.view import View
+from gpulinalg._dtypes import BLAS_TYPES, HostArray
+from gpulinalg._tracing import starting
+
+_BLOCK = 64  # A workspace of this many columns lets LAPACK take its blocked paths.
+
+
+def _wrapper(family: str, matrix: View) -> Any:
+    from scipy.linalg import lapack
+
+    integer("m", max(matrix.shape[-2:]))
+    name = BLAS_TYPES[matrix.dtype].letter + family
+    starting(name)
+    return getattr(lapack, name)
+
+
+def _on_triangle(family: str, letters: tuple[bytes, ...], triangle: Triangle, a: View) -> int:
+    info = ctypes.c_int()
+    n, lda = integer("n", triangle.n), integer("lda", triangle.ld)
+    start(family, a.dtype)(*letters, n, a.ptr, lda, ctypes.byref(info))
+    return info.value
+
+
+def _decompose(driver: Any, a: View, s: View, u: View | None) -> HostArray | None:
+    """Returns V^H, or None if the driver did not converge."""
+    import scipy.linalg
+
+    _wrapper(driver, a)
+    options: dict[str, Any] = {"overwrite_a": True, "check_finite": False, "lapack_driver": driver}
+    try:
+        if u is None:
+            stored(s)[...] = scipy.linalg.svd(stored(a), compute_uv=False, **options)
+            return np.empty(0)
+        full = u.shape[0] == u.shape[1]
+        stored(u)[...], stored(s)[...], vh = scipy.linalg.svd(stored(a), full, **options)
+    except np.linalg.LinAlgError:
+        return None
+    return np.asarray(vh)
+
+
+class CpuLapackJobs(LapackJobs):
+    @step
+    @ordered
+    def trtri(self, triangle: Triangle, a: View) -> int:
+        return _on_triangle("trtri", flags(triangle), triangle, a)
+
+    @step
+    @ordered
+    def potrf(self, triangle: Triangle, a: View) -> int:
+        return _on_triangle("potrf", flags(triangle)[:1], triangle, a)
+
+    @step
+    @ordered
+    def getrf(self, a: View, pivots: View) -> None:
+        getrf = _wrapper("getrf", a)
+        for matrix, rows in zip(stored(a), stored(pivots), strict=True):
+            matrix[...], rows[...], _ = getrf(matrix, overwrite_a=True)
+
+    @step
+    @ordered
+    def getrs(self, a: View, pivots: View, b: View) -> None:
+        getrs = _wrapper("getrs", b)
+        for matrix, rows, sides in zip(stored(a), stored(pivots), stored(b), strict=True):
+            sides[...], _ = getrs(matrix, rows.astype(np.int32), sides, overwrite_b=True)
+
+    @step
+    @ordered
+    def geqrf(self, a: View, tau: View) -> None:
+        geqrf, room = _wrapper("geqrf", a), _BLOCK * a.shape[-1]
+        for matrix, factors in zip(stored(a), stored(tau), strict=True):
+            matrix[...], factors[...], *_ = geqrf(matrix, room, overwrite_a=True)
+
+    @step
+    @ordered
+    def orgqr(self, a: View, tau: View) -> None:
+        orgqr = _wrapper("ungqr" if a.dtype.kind == "c" else "orgqr", a)
+        for matrix, factors in zip(stored(a), stored(tau), strict=True):
+            matrix[...], *_ = orgqr(matrix, factors, _BLOCK * a.shape[-1], overwrite_a=True)
+
+    @step
+    @ordered
+    def syevd(self, a: View, values: View, vectors: bool) -> HostArray:
+        syevd = _wrapper("heevd" if a.dtype.kind == "c" else "syevd", a)
+        infos = np.zeros(a.shape[0], np.int32)
+        for at, (matrix, found) in enumerate(zip(stored(a), stored(values), strict=True)):
+            found[...], matrix[...], infos[at] = syevd(
+                matrix, vectors, lower=True, overwrite_a=True
+            )
+        return infos
+
+    @step
+    @ordered
+    def gesvd(self, a: View, s: View, u: View | None, vh: View | None) -> int:
+        found = _decompose("gesvd", a, s, u)
+        if found is not None and vh is not None:
+            stored(vh)[...] = found
+        return int(found is None)
+
+    @step
+    @ordered
+    def quick_svd(self, a: View, s: View, u: View, v: View) -> bool:
+        found = _decompose("gesdd", a, s, u)
+        if found is not None:
+            stored(v)[...] = found.conj().T
+        return found is not None

@@ -1,0 +1,153 @@
+"""The CPU device's matrix jobs, each by a real BLAS on the job's own description."""
+
+import ctypes
+
+import numpy as np
+
+from gpulinalg._backends.cpu.arrays import keep_triangle, ordered, stored
+from gpulinalg._backends.cpu.fortran import flags, integer, scalar, start
+from gpulinalg._backends.jobs import (
+    Factor,
+    Gemm,
+    Herk,
+    Method,
+    Sided,
+    Solve,
+    Steps,
+    Triangle,
+    Verdict,
+)
+from gpulinalg._backends.routines import MatrixJobs
+from gpulinalg._backends.steps import step
+from gpulinalg._backends.view import View
+from gpulinalg._dtypes import BLAS_TYPES, DType, HostArray
+from gpulinalg._layout import stored_order
+
+
+def _stack(view: View, job: Solve | Factor, rows: int, steps: Steps) -> HostArray:
+    strides = tuple(step * job.dtype.itemsize for step in steps)
+    return stored(view.window((job.batch, rows, job.n), strides))
+
+
+def _as_column_major(matrix: HostArray) -> tuple[bool, int]:
+    """Whether BLAS must take the matrix transposed, and its leading dimension."""
+    found = stored_order(matrix.shape, matrix.strides, matrix.itemsize)
+    assert found is not None
+    return found[0] == "C", found[1]
+
+
+def _sided(family: str, dtype: DType, call: Sided, alpha: complex, a: int, b: int) -> None:
+    uplo, diag = flags(call.a)
+    start(family, dtype)(
+        call.side.encode(), uplo, call.op.encode(), diag, integer("m", call.m),
+        integer("n", call.n), scalar(alpha, dtype), a, integer("lda", call.a.ld), b,
+        integer("ldb", call.ldb),
+    )  # fmt: skip
+
+
+def _substitute(a: HostArray, x: HostArray, lower: bool, unit: bool) -> None:
+    """BLAS sees a row-major matrix as its transpose, so X A = B may become A^T X^T = B^T."""
+    (a_flipped, lda), (x_flipped, ldb) = _as_column_major(a), _as_column_major(x)
+    m, n = x.T.shape if x_flipped else x.shape
+    triangle = Triangle(len(a), lda, lower != a_flipped, unit)
+    call = Sided(
+        "L" if x_flipped else "R", "N" if a_flipped == x_flipped else "T", triangle, m, n, ldb
+    )
+    _sided("trsm", x.dtype, call, 1, a.ctypes.data, x.ctypes.data)
+
+
+def _factor_corner(corner: HostArray) -> bool:
+    """Whether a pivot was bad."""
+    (flipped, ld), info = _as_column_major(corner), ctypes.c_int()
+    start("potrf", corner.dtype)(
+        b"U" if flipped else b"L", integer("n", len(corner)), corner.ctypes.data,
+        integer("lda", ld), ctypes.byref(info),
+    )  # fmt: skip
+    if info.value:
+        corner[:, info.value - 1 :] = np.nan
+    return not np.isfinite(corner.diagonal()).all()
+
+
+class CpuMatrixJobs(MatrixJobs):
+    can_solve = True
+
+    def obstacle_to(self, method: Method, dtype: DType, elements: int) -> str:
+        return "it needs a GPU, and this call runs on the CPU device"
+
+    @step
+    @ordered
+    def gemm(
+        self, call: Gemm, alpha: complex, a: View, b: View, beta: complex, c: View, method: Method
+    ) -> None:
+        dtype, size = call.dtype, call.dtype.itemsize
+        m, n, k, lda, ldb, ldc = (
+            integer(name, getattr(call, name)) for name in ("m", "n", "k", "lda", "ldb", "ldc")
+        )
+        alpha_ref, beta_ref = scalar(alpha, dtype), scalar(beta, dtype)
+        gemm = start("gemm", dtype)
+        for at in range(call.batch):
+            gemm(
+                call.op_a.encode(), call.op_b.encode(), m, n, k, alpha_ref,
+                a.ptr + at * call.stride_a * size, lda, b.ptr + at * call.stride_b * size, ldb,
+                beta_ref, c.ptr + at * call.stride_c * size, ldc,
+            )  # fmt: skip
+
+    @step
+    @ordered
+    def herk(self, call: Herk, alpha: float, a: View, beta: float, c: View) -> None:
+        real = BLAS_TYPES[a.dtype].real
+        start("herk" if a.dtype.kind == "c" else "syrk", a.dtype)(
+            flags(call.c)[0], b"C" if call.adjoint else b"N", integer("n", call.c.n),
+            integer("k", call.k), scalar(alpha, real), a.ptr, integer("lda", call.lda),
+            scalar(beta, real), c.ptr, integer("ldc", call.c.ld),
+        )  # fmt: skip
+
+    @step
+    @ordered
+    def trsm(self, call: Sided, alpha: complex, a: View, b: View) -> None:
+        _sided("trsm", a.dtype, call, alpha, a.ptr, b.ptr)
+
+    @step
+    @ordered
+    def trmm(self, call: Sided, alpha: complex, a: View, b: View) -> None:
+        _sided("trmm", a.dtype, call, alpha, a.ptr, b.ptr)
+
+    @step
+    @ordered
+    def solve(self, job: Solve, alpha: complex, a: View, b: View, x: View) -> None:
+        n, stack = job.n, _stack(x, job, job.rows, job.x_steps)
+        stack[...] = _stack(b, job, job.rows, job.b_steps)
+        inverses = stack[:, :n] if job.lower else stack[:, -n:]
+        if job.identity:
+            inverses[...] = 0
+            inverses[:, range(n), range(n)] = 1
+        if alpha != 1:
+            stack *= alpha
+        # BLAS cannot conjugate A in every order, but conj(X) A = conj(B) serves as well.
+        if job.conjugate_a:
+            np.conjugate(stack, out=stack)
+        for triangle, rows in zip(_stack(a, job, n, job.a_steps), stack, strict=True):
+            _substitute(triangle, rows, job.lower, job.unit)
+        if job.conjugate_a:
+            np.conjugate(stack, out=stack)
+        if job.identity:
+            keep_triangle(inverses, job.lower, job.unit)
+
+    @step
+    @ordered
+    def find_zero(self, job: Solve, a: View) -> Verdict:
+        found = not _stack(a, job, job.n, job.a_steps).diagonal(0, 1, 2).all()
+        return lambda: found
+
+    @step
+    @ordered
+    def factor(self, job: Factor, a: View, x: View) -> Verdict:
+        n, stack, failed = job.n, _stack(x, job, job.rows, job.x_steps), False
+        source = _stack(a, job, job.rows, job.a_steps)
+        stack[...] = source.conj() if job.conjugate_a else source
+        for panel in stack:
+            failed |= _factor_corner(panel[:n])
+            if job.rows > n:
+                _substitute(panel[:n].conj().T, panel[n:], lower=False, unit=False)
+        keep_triangle(stack, lower=True, unit=False)
+        return lambda: failed

@@ -1,0 +1,60 @@
+"""cuBLAS's routines for triangular and Hermitian matrices."""
+
+from gpulinalg._backends.cuda.handles import ThreadResources
+from gpulinalg._backends.cuda.products import OPS
+from gpulinalg._backends.cuda.streams import CudaQueue
+from gpulinalg._backends.jobs import Herk, Sided, Triangle
+from gpulinalg._backends.view import View
+from gpulinalg._bindings import c_types, cublas
+from gpulinalg._bindings.defects import ONE_ROW_ZTRMM
+from gpulinalg._dtypes import BLAS_TYPES, COMPLEX128
+from gpulinalg._tracing import starting
+
+_SIDES = dict(zip("LR", c_types.cublasSideMode_t, strict=True))
+
+
+def flags(triangle: Triangle) -> tuple[int, int]:
+    fill, diag = c_types.cublasFillMode_t, c_types.cublasDiagType_t
+    return (
+        fill.CUBLAS_FILL_MODE_LOWER if triangle.lower else fill.CUBLAS_FILL_MODE_UPPER,
+        diag.CUBLAS_DIAG_UNIT if triangle.unit else diag.CUBLAS_DIAG_NON_UNIT,
+    )
+
+
+class Blas:
+    def __init__(self, resources: ThreadResources) -> None:
+        self._resources = resources
+
+    def _sided(
+        self, queue: CudaQueue, call: Sided, alpha: complex, a: View, b: View
+    ) -> tuple[object, ...]:
+        handle, (uplo, diag) = self._resources.cublas(queue), flags(call.a)
+        return (
+            handle, _SIDES[call.side], uplo, OPS[call.op], diag, call.m, call.n,
+            self._resources.scalars(a.dtype, alpha, 0)[0], a.ptr, call.a.ld, b.ptr, call.ldb,
+        )  # fmt: skip
+
+    def trsm(self, queue: CudaQueue, call: Sided, alpha: complex, a: View, b: View) -> None:
+        routine, arguments = cublas.TRSM[a.dtype], self._sided(queue, call, alpha, a, b)
+        starting(routine.name)
+        routine(*arguments)
+
+    def trmm(self, queue: CudaQueue, call: Sided, alpha: complex, a: View, b: View) -> None:
+        if (a.dtype, call.side, call.m) == (COMPLEX128, "R", 1):
+            capability = "{}.{}".format(*divmod(queue.context.architecture, 10))
+            ONE_ROW_ZTRMM.refuse(cublas.LIBRARY.version, (capability,))
+        routine, arguments = cublas.TRMM[a.dtype], self._sided(queue, call, alpha, a, b)
+        starting(routine.name)
+        routine(*arguments, b.ptr, call.ldb)
+
+    def herk(
+        self, queue: CudaQueue, call: Herk, alpha: float, a: View, beta: float, c: View
+    ) -> None:
+        routine, handle = cublas.HERK[a.dtype], self._resources.cublas(queue)
+        op = "N" if not call.adjoint else "C" if a.dtype.kind == "c" else "T"
+        alpha_ptr, beta_ptr = self._resources.scalars(BLAS_TYPES[a.dtype].real, alpha, beta)
+        starting(routine.name)
+        routine(
+            handle, flags(call.c)[0], OPS[op], call.c.n, call.k,
+            alpha_ptr, a.ptr, call.lda, beta_ptr, c.ptr, call.c.ld,
+        )  # fmt: skip

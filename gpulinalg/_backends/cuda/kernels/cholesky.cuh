@@ -1,0 +1,53 @@
+// What the Cholesky kernels share. All arithmetic is in double precision.
+//
+// Macros: those of stack.cuh.
+#pragma once
+
+#include "stack.cuh"
+
+// X is the first n columns of the lower factor of A, which has `rows` rows. A may be X.
+struct Job {
+    Stack a, x;
+    long long count;
+    int* failed;         // if not null, set where a pivot is not positive and finite
+    unsigned* counters;  // zeros, for cholesky_tiles.cu
+    int rows, n, conjugate_a;
+
+    // Only the lower triangle is read. Past its end, A reads as the identity.
+    __device__ Element a_at(long long matrix, int row, int column) const {
+        const bool stored = row < rows && column < n && column <= row;
+        return stored ? a.at(matrix, row, column) : Element::of(row == column);
+    }
+};
+
+__device__ inline bool is_sound(double pivot) { return pivot > 0 && isfinite(pivot); }
+
+// Takes a finished column's terms from the rest of a row. `others` is that column of the factor.
+template <int N>
+__device__ void eliminate(Wide (&row)[N], int column, const Wide* others) {
+#pragma unroll
+    for (int k = column + 1; k < N; ++k) {
+        row[k] = row[k].less(row[column], others[k].conjugated(true));
+    }
+}
+
+// N neighbouring lanes factor a matrix, a row each. A lane gives the entries left of its
+// diagonal and its `pivot`, and gets the factor's. `columns` gets the factor's columns, with the
+// reciprocals on the diagonal. After a bad pivot all is NaN, so any later pivot tells of it.
+template <int N, int LD>
+__device__ double factor_rows(const Job& job, Wide (&row)[N], double pivot, Wide (*columns)[LD]) {
+    const int own = threadIdx.x % N, first_lane = threadIdx.x % 32 - own;
+#pragma unroll
+    for (int column = 0; column < N; ++column) {
+        const double current = __shfl_sync(0xffffffff, pivot, first_lane + column);
+        const double reciprocal = rsqrt(is_sound(current) ? current : -1);
+        const Wide entry = row[column] = row[column].scaled(reciprocal);
+        // Kept apart from the row, so that the next pivot does not wait for shared memory.
+        if (own > column) pivot = Wide::of(pivot).less(entry, entry.conjugated(true)).re();
+        columns[column][own] = own == column ? Wide::of(reciprocal) : entry;
+        __syncwarp();
+        eliminate(row, column, columns[column]);
+    }
+    if (!is_sound(pivot) && job.failed) *job.failed = 1;
+    return sqrt(pivot);
+}

@@ -1,0 +1,38 @@
+// The Cholesky factors of small matrices. A thread takes a row, in its registers.
+//
+// Macros: SIZE (a power of two from n to 32), THREADS, and those of cholesky.cuh.
+
+#include "cholesky.cuh"
+
+// The odd length keeps rows and columns alike free of bank conflicts.
+using Square = Wide[SIZE][SIZE + 1];
+
+extern "C" __global__ void __launch_bounds__(THREADS) factor(const Job job) {
+    const int slot = threadIdx.x / SIZE, own = threadIdx.x % SIZE;
+    const long long wanted = (long long)blockIdx.x * (THREADS / SIZE) + slot;
+    // Lanes past the last matrix stay for the shuffles, and factor the identity.
+    const int n = wanted < job.count ? job.n : 0;
+    Square& columns = reinterpret_cast<Square*>(dynamic_shared)[slot];
+
+    // Through registers, so that all of a thread's loads are in flight together.
+    Element given[SIZE];
+    job.a.visit_square<SIZE>(wanted, own, [&](int index, int row, int column, Element* element) {
+        given[index] = row < n && column <= row ? *element : Element::of(row == column);
+    });
+    job.a.visit_square<SIZE>(wanted, own, [&](int index, int row, int column, Element*) {
+        columns[column][row] = given[index].as<double>().conjugated(job.conjugate_a);
+    });
+    __syncwarp();
+
+    Wide row[SIZE];
+#pragma unroll
+    for (int column = 0; column < SIZE; ++column) row[column] = columns[column][own];
+    const double diagonal = factor_rows(job, row, columns[own][own].re(), columns);
+    columns[own][own] = Wide::of(diagonal);
+    __syncwarp();
+
+    job.x.visit_square<SIZE>(wanted, own, [&](int, int row, int column, Element* element) {
+        const Wide value = columns[column][row];
+        if (row < n && column < n) *element = column <= row ? value.as<Real>() : Element::of(0);
+    });
+}

@@ -1,0 +1,213 @@
+// A Cholesky factor in one launch, with a block for each tile of its lower triangle.
+//
+// The block of tile (i, j) takes the terms of tiles (i, k) and (j, k), for each k < j, as soon as
+// their blocks have finished. It also does that for the corner (j, j), and factors the corner for
+// itself. That is more arithmetic, but a column of tiles then waits for one other block, not two.
+//
+// Blocks draw tickets, and wait only for lower ones. So none waits for a block that cannot start.
+//
+// Macros: those of cholesky.cuh.
+
+#include "cholesky.cuh"
+
+constexpr int TILE = 32, THREADS = 128;
+
+// The corner's rows and then the block's own, with real and imaginary parts apart for mma.
+template <int LD>
+struct Panel {
+    double parts[PARTS][2 * TILE][LD];
+
+    __device__ Wide get(int row, int column) const {
+        return Wide::of(parts[0][row][column], parts[PARTS - 1][row][column]);
+    }
+
+    __device__ void set(int row, int column, Wide value) {
+#pragma unroll
+        for (int part = 0; part < PARTS; ++part) parts[part][row][column] = value.parts[part];
+    }
+};
+
+struct Shared {
+    Wide columns[TILE][TILE];
+    union {
+        Panel<TILE + 4> terms;  // spread over the banks for mma
+        Panel<TILE + 1> rows;   // and for a thread a row
+    };
+    unsigned ticket, ready;
+};
+
+struct Place {
+    long long matrix;
+    int i, j, height;             // in tiles
+    volatile unsigned* finished;  // for each row of tiles, how many are
+
+    // Column by column, each with its corner last. The matrices of a batch take turns.
+    __device__ Place(const Job& job, unsigned ticket) : j(0), height((job.rows + TILE - 1) / TILE) {
+        matrix = ticket % unsigned(job.count);
+        int rest = ticket / unsigned(job.count);
+        for (; rest >= height - j; ++j) rest -= height - j;
+        i = rest + 1 == height - j ? j : j + 1 + rest;
+        finished = job.counters + 1 + matrix * height;
+    }
+
+    __device__ int matrix_row(int panel_row) const {
+        return (panel_row < TILE ? j : i) * TILE + panel_row % TILE;
+    }
+};
+
+// Visits a thread's share of `ROWS` rows of a panel, in the order in which X lies in memory.
+template <int ROWS, typename Action>
+__device__ void for_each_element(const Job& job, Action action) {
+    const bool by_rows = job.x.by_rows();
+#pragma unroll
+    for (int step = 0; step < ROWS * TILE / THREADS; ++step) {
+        const int fast = threadIdx.x % TILE;
+        const int slow = step * (THREADS / TILE) % TILE + threadIdx.x / TILE;
+        const int half = step * THREADS / (TILE * TILE) * TILE;
+        action(step, half + (by_rows ? slow : fast), by_rows ? fast : slow);
+    }
+}
+
+// What is left of A in a warp's 16 rows of the panel, as the fragments of mma.
+struct Remainder {
+    double sums[PARTS][2][TILE / 8][2];
+    const int first_row = threadIdx.x / 32 * 16, g = threadIdx.x % 32 / 4, t = threadIdx.x % 4;
+
+    template <typename Action>
+    __device__ void for_each(Action action) {
+#pragma unroll
+        for (int index = 0; index < TILE / 2; ++index) {
+            const int half = index / 8, group = index / 2 % 4, odd = index % 2;
+            action(first_row + 8 * half + g, 8 * group + 2 * t + odd, sums[0][half][group][odd],
+                   sums[PARTS - 1][half][group][odd]);
+        }
+    }
+
+    __device__ void subtract(const Panel<TILE + 4>& terms) {
+        auto &re = sums[0], &im = sums[PARTS - 1];
+#pragma unroll
+        for (int step = 0; step < TILE / 4; ++step) {
+            const int k = 4 * step + t;
+            const Wide a0 = terms.get(first_row + g, k).scaled(-1);
+            const Wide a1 = terms.get(first_row + 8 + g, k).scaled(-1);
+#pragma unroll
+            for (int group = 0; group < TILE / 8; ++group) {
+                const Wide b = terms.get(8 * group + g, k);
+                mma_pair(re[0][group], re[1][group], a0.re(), a1.re(), b.re());
+                if constexpr (PARTS == 2) {
+                    mma_pair(im[0][group], im[1][group], a0.im(), a1.im(), b.re());
+                    mma_pair(re[0][group], re[1][group], a0.im(), a1.im(), b.im());
+                    mma_pair(im[0][group], im[1][group], a0.re(), a1.re(), -b.im());
+                }
+            }
+        }
+    }
+};
+
+// How many columns of tiles are finished in both of the block's rows, once that is over `k`.
+__device__ int await_terms(const Place& place, int k, Shared& shared) {
+    if (threadIdx.x == 0) {
+        int ready;
+        do ready = min(int(place.finished[place.i]), int(place.finished[place.j]));
+        while (ready <= k);
+        __threadfence();
+        shared.ready = ready;
+    }
+    __syncthreads();
+    return shared.ready;
+}
+
+__device__ void load_terms(const Job& job, const Place& place, int k, Shared& shared) {
+    Element values[2 * TILE * TILE / THREADS];
+    for_each_element<2 * TILE>(job, [&](int step, int row, int column) {
+        // A row past the end repeats the last, so that no load waits for a branch.
+        const int at = min(place.matrix_row(row), job.rows - 1);
+        values[step] = load_past_l1(&job.x.at(place.matrix, at, k * TILE + column));
+    });
+    __syncthreads();
+    for_each_element<2 * TILE>(job, [&](int step, int row, int column) {
+        const bool inside = place.matrix_row(row) < job.rows;
+        shared.terms.set(row, column, inside ? values[step].as<double>() : Wide::of(0));
+    });
+    __syncthreads();
+}
+
+// Leaves the corner's factor in `columns`, and its diagonal and the block's own tile in `rows`.
+__device__ void factor_panel(const Job& job, const Place& place, Shared& shared) {
+    const int own = threadIdx.x;
+    Wide row[TILE];
+    if (own < 2 * TILE) {
+#pragma unroll
+        for (int column = 0; column < TILE; ++column) row[column] = shared.rows.get(own, column);
+    }
+    if (own < TILE) {
+        const double pivot = shared.rows.get(own, own).re();
+        shared.rows.set(own, own, Wide::of(factor_rows(job, row, pivot, shared.columns)));
+    }
+    __syncthreads();
+    if (own / TILE == 1 && place.i != place.j) {
+#pragma unroll
+        for (int column = 0; column < TILE; ++column) {
+            row[column] = row[column].scaled(shared.columns[column][column].re());
+            shared.rows.set(own, column, row[column]);
+            eliminate(row, column, shared.columns[column]);
+        }
+    }
+    __syncthreads();
+}
+
+template <typename Value>
+__device__ void store_tile(const Job& job, long long matrix, int i, int j, Value value) {
+    for_each_element<TILE>(job, [&](int, int row, int column) {
+        if (i * TILE + row >= job.rows || j * TILE + column >= job.n) return;
+        job.x.at(matrix, i * TILE + row, j * TILE + column) = Wide(value(row, column)).as<Real>();
+    });
+}
+
+extern "C" __global__ void __launch_bounds__(THREADS, 4 / PARTS) factor(const Job job) {
+    Shared& shared = *reinterpret_cast<Shared*>(dynamic_shared);
+    if (threadIdx.x == 0) shared.ticket = atomicAdd(job.counters, 1);
+    __syncthreads();
+    const Place place(job, shared.ticket);
+    const int i = place.i, j = place.j;
+
+    Remainder remainder;
+    remainder.for_each([&](int row, int column, double& re, double& im) {
+        const Element given = job.a_at(place.matrix, place.matrix_row(row), j * TILE + column);
+        im = given.conjugated(job.conjugate_a).im();
+        re = given.re();
+    });
+    for (int k = 0, ready = 0; k < j; ++k) {
+        if (k >= ready) ready = await_terms(place, k, shared);
+        load_terms(job, place, k, shared);
+        remainder.subtract(shared.terms);
+    }
+    __syncthreads();
+    remainder.for_each([&](int row, int column, double re, double im) {
+        shared.rows.set(row, column, Wide::of(re, im));
+    });
+    __syncthreads();
+    factor_panel(job, place, shared);
+
+    if (i != j) {
+        store_tile(job, place.matrix, i, j, [&](int row, int column) {
+            return shared.rows.get(TILE + row, column);
+        });
+        __syncthreads();
+        if (threadIdx.x == 0) {
+            __threadfence();
+            place.finished[i] = j + 1;
+        }
+        store_tile(job, place.matrix, j, i, [](int, int) { return Wide::of(0); });
+        return;
+    }
+    // If A is X, the blocks below must first have read the corner.
+    for (int below = j + 1 + threadIdx.x; below < place.height; below += THREADS) {
+        while (place.finished[below] <= j) {}
+    }
+    __syncthreads();
+    store_tile(job, place.matrix, j, j, [&](int row, int column) {
+        if (column == row) return shared.rows.get(row, row);
+        return column < row ? shared.columns[column][row] : Wide::of(0);
+    });
+}

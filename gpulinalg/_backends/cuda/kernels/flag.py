@@ -1,0 +1,47 @@
+"""How a kernel tells the host of a bad pivot."""
+
+import ctypes
+import threading
+from functools import cached_property, partial
+
+from gpulinalg._backends.cuda.driver import Context, Finalized, check, cu
+from gpulinalg._backends.cuda.streams import Event
+
+
+class Flag(Finalized):
+    """An int in pinned memory, which a kernel writes and the host reads with no copy."""
+
+    def __init__(self, context: Context) -> None:
+        self.written = Event(context)
+        self.address = int(check(cu.cuMemAllocHost, 4))
+        self.number = ctypes.c_int.from_address(self.address)
+        self.is_awaited = True
+        self.context = self._context = context
+
+    def clear(self) -> None:
+        # A call that was interrupted may have left a kernel that is still to write.
+        if not self.is_awaited:
+            self.written.synchronize()
+        self.number.value, self.is_awaited = 0, False
+
+    def is_set(self) -> bool:
+        entered = self._context.enter_unless_current()
+        try:
+            self.written.synchronize()
+        finally:
+            if entered:
+                self._context.__exit__()
+        self.is_awaited = True
+        return bool(self.number.value)
+
+    def release(self) -> None:
+        self._context.between_captures(partial(check, cu.cuMemFreeHost, self.address))
+
+
+class ThreadFlag(threading.local):
+    def __init__(self, context: Context) -> None:
+        self._context = context
+
+    @cached_property
+    def flag(self) -> Flag:
+        return Flag(self._context)

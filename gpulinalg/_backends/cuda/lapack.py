@@ -1,0 +1,230 @@
+"""cuSOLVER's routines, with their workspaces and `info`; and cuBLAS's LU for long batches."""
+
+import ctypes
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpulinalg import _tracing
+from gpulinalg._backends.cuda import direct
+from gpulinalg._backends.cuda.blas import flags
+from gpulinalg._backends.cuda.driver import check, cu
+from gpulinalg._backends.cuda.handles import WORKSPACE_BYTES, ThreadResources
+from gpulinalg._backends.cuda.products import OPS
+from gpulinalg._backends.cuda.streams import CudaQueue
+from gpulinalg._backends.jobs import Triangle
+from gpulinalg._backends.protocol import Backend
+from gpulinalg._backends.view import Memory, View
+from gpulinalg._bindings import cublas, cusolver
+from gpulinalg._bindings.c_types import cublasFillMode_t
+from gpulinalg._bindings.cusolver import DATA_TYPES, WithWorkspace
+from gpulinalg._bindings.defects import LARGE_GETRF, LARGE_SYEVD
+from gpulinalg._dtypes import HostArray
+from gpulinalg.errors import ArgumentError
+
+_ALIGNMENT = 256
+_DEFAULT_PARAMS = None
+# The batched routines have 32-bit sizes, and XsyevBatched's workspace grows with the batch.
+_MOST_MATRICES, _MOST_ELEMENTS = 4096, 1 << 26
+_LARGEST_BATCHED = 512
+
+
+class _Scratch(NamedTuple):
+    """A call's infos, and its workspace behind them."""
+
+    memory: Memory
+    info_count: int
+    workspace: int
+
+    def infos(self, queue: CudaQueue) -> HostArray:
+        found = np.empty(self.info_count, np.int32)
+        view = View(self.memory, self.memory.ptr, found.shape, found.strides, found.dtype)
+        direct.move(queue.stream, view, found, False)
+        return found
+
+
+def _matrix(view: View, at: int = 0) -> tuple[int, int, int]:
+    """The type, address and ld of a packed matrix, or of one in a stack."""
+    return *_vector(view, at), view.shape[-2]
+
+
+def _vector(view: View, at: int = 0) -> tuple[int, int]:
+    return DATA_TYPES[view.dtype], view.ptr + at * view.strides[0]
+
+
+def _chunks(stack: View) -> Iterator[range]:
+    count, rows, columns = stack.shape
+    step = max(min(_MOST_MATRICES, _MOST_ELEMENTS // (rows * columns)), 1)
+    return (range(first, min(first + step, count)) for first in range(0, count, step))
+
+
+def _is_long_batch(stack: View) -> bool:
+    """cuBLAS gives a matrix to one block, which pays only if there are enough of them."""
+    count, n, _ = stack.shape
+    return count > 1 and n <= min(32 * count, _LARGEST_BATCHED)
+
+
+class Lapack:
+    def __init__(self, backend: Backend, resources: ThreadResources) -> None:
+        self._backend, self._resources = backend, resources
+
+    def _scratch(self, queue: CudaQueue, nbytes: int, count: int = 1) -> _Scratch:
+        head = 4 * count + -4 * count % _ALIGNMENT
+        # Under gl.debug a workspace has its exact size, so that the guards show an overrun.
+        if head + nbytes <= WORKSPACE_BYTES and not (_tracing.active and _tracing.guardian()):
+            memory = self._resources.workspace(queue)
+        else:
+            memory = self._backend.allocate_workspace(head + nbytes)
+        check(cu.cuMemsetD8Async, memory.ptr, 0, head, queue.stream)
+        return _Scratch(memory, count, memory.ptr + head)
+
+    def _run(
+        self,
+        queue: CudaQueue,
+        routine: WithWorkspace,
+        arguments: tuple[Any, ...],
+        *,
+        asked: tuple[Any, ...] = (),
+        count: int | None = None,
+        results: tuple[Any, ...] = (),
+    ) -> _Scratch:
+        """The query takes the same `arguments`, unless it is `asked` others."""
+        handle, counts = self._resources.cusolver(queue), () if count is None else (count,)
+        on_device, on_host = ctypes.c_size_t(), ctypes.c_size_t()
+        sizes = ctypes.byref(on_device), ctypes.byref(on_host)
+        routine.query(handle, *(asked or arguments), *sizes, *counts)
+        scratch = self._scratch(queue, on_device.value, count or 1)
+        host_scratch = np.empty(on_host.value, np.uint8)
+        _tracing.starting(routine.run.name)
+        routine.run(
+            handle, *arguments, scratch.workspace, on_device, host_scratch.ctypes.data, on_host,
+            scratch.memory.ptr, *counts, *results,
+        )  # fmt: skip
+        if on_host.value:  # It must outlive the work.
+            check(cu.cuStreamSynchronize, queue.stream)
+        return scratch
+
+    def trtri(self, queue: CudaQueue, triangle: Triangle, a: View) -> int:
+        arguments = *flags(triangle), triangle.n, DATA_TYPES[a.dtype], a.ptr, triangle.ld
+        return int(self._run(queue, cusolver.trtri, arguments).infos(queue)[0])
+
+    def potrf(self, queue: CudaQueue, triangle: Triangle, a: View) -> int:
+        kind, uplo = DATA_TYPES[a.dtype], flags(triangle)[0]
+        arguments = _DEFAULT_PARAMS, uplo, triangle.n, kind, a.ptr, triangle.ld, kind
+        return int(self._run(queue, cusolver.potrf, arguments).infos(queue)[0])
+
+    def _with_addresses(self, queue: CudaQueue, *stacks: View) -> tuple[_Scratch, list[int]]:
+        """For each stack, a table on the device of its matrices' addresses."""
+        count = stacks[0].shape[0]
+        tables = np.array([x.ptr + x.strides[0] * np.arange(count) for x in stacks], np.int64)
+        scratch = self._scratch(queue, tables.nbytes, count)
+        view = View(scratch.memory, scratch.workspace, tables.shape, tables.strides, tables.dtype)
+        direct.move(queue.stream, view, tables, True)
+        return scratch, [view.ptr + at * view.strides[0] for at in range(len(stacks))]
+
+    def getrf(self, queue: CudaQueue, a: View, pivots: View) -> None:
+        count, n, _ = a.shape
+        if _is_long_batch(a):
+            routine, handle = cublas.GETRF_BATCHED[a.dtype], self._resources.cublas(queue)
+            scratch, (table,) = self._with_addresses(queue, a)
+            _tracing.starting(routine.name)
+            for chunk in _chunks(a):
+                rows = pivots.ptr + 4 * n * chunk.start
+                routine(handle, n, table + 8 * chunk.start, n, rows, scratch.memory.ptr, len(chunk))
+            return
+        if n * n > 2**31:
+            LARGE_GETRF.refuse(cusolver.LIBRARY.version)
+        for at in range(count):
+            matrix, kind = (_DEFAULT_PARAMS, n, n, *_matrix(a, at)), DATA_TYPES[a.dtype]
+            rows = pivots.ptr + 8 * n * at
+            self._run(queue, cusolver.getrf, (*matrix, rows, kind), asked=(*matrix, kind))
+
+    def getrs(self, queue: CudaQueue, a: View, pivots: View, b: View) -> None:
+        count, n, sides = b.shape
+        if _is_long_batch(a):
+            _require_32_bits("cuBLAS's batched solve", n * sides)
+            routine, handle = cublas.GETRS_BATCHED[a.dtype], self._resources.cublas(queue)
+            scratch, (factors, results) = self._with_addresses(queue, a, b)
+            _tracing.starting(routine.name)
+            for chunk in _chunks(b):
+                routine(
+                    handle, OPS["N"], n, sides, factors + 8 * chunk.start, n,
+                    pivots.ptr + 4 * n * chunk.start, results + 8 * chunk.start, n,
+                    ctypes.byref(ctypes.c_int()), len(chunk),
+                )  # fmt: skip
+            return
+        handle, scratch = self._resources.cusolver(queue), self._scratch(queue, 0)
+        _tracing.starting(cusolver.getrs.name)
+        for at in range(count):
+            cusolver.getrs(
+                handle, _DEFAULT_PARAMS, OPS["N"], n, sides, *_matrix(a, at),
+                pivots.ptr + 8 * n * at, *_matrix(b, at), scratch.memory.ptr,
+            )  # fmt: skip
+
+    def geqrf(self, queue: CudaQueue, a: View, tau: View) -> None:
+        count, m, n = a.shape
+        for at in range(count):
+            matrices = *_matrix(a, at), *_vector(tau, at), DATA_TYPES[a.dtype]
+            self._run(queue, cusolver.geqrf, (_DEFAULT_PARAMS, m, n, *matrices))
+
+    def orgqr(self, queue: CudaQueue, a: View, tau: View) -> None:
+        count, m, n = a.shape
+        _require_32_bits("cuSOLVER's orgqr", m * n)
+        routine, room = cusolver.ORGQR[a.dtype], ctypes.c_int()
+        sizes = self._resources.cusolver(queue), m, n, n
+        routine.query(*sizes, a.ptr, m, tau.ptr, ctypes.byref(room))
+        scratch = self._scratch(queue, room.value * a.dtype.itemsize)
+        _tracing.starting(routine.run.name)
+        for at in range(count):
+            matrices = _matrix(a, at)[1], m, _vector(tau, at)[1]
+            routine.run(*sizes, *matrices, scratch.workspace, room, scratch.memory.ptr)
+
+    def syevd(self, queue: CudaQueue, a: View, values: View, vectors: bool) -> HostArray:
+        count, n, _ = a.shape
+        if n > 32768:
+            LARGE_SYEVD.refuse(cusolver.LIBRARY.version)
+
+        def arguments(at: int) -> tuple[Any, ...]:
+            mode, lower = int(vectors), cublasFillMode_t.CUBLAS_FILL_MODE_LOWER
+            matrices = *_matrix(a, at), *_vector(values, at), DATA_TYPES[a.dtype]
+            return _DEFAULT_PARAMS, mode, lower, n, *matrices
+
+        offered = count > 1 and cusolver.LIBRARY.version >= cusolver.SYEV_BATCHED_SINCE
+        if offered and n <= _LARGEST_BATCHED:
+            runs = (
+                self._run(queue, cusolver.syev_batched, arguments(chunk.start), count=len(chunk))
+                for chunk in _chunks(a)
+            )
+        else:
+            runs = (self._run(queue, cusolver.syevd, arguments(at)) for at in range(count))
+        return np.concatenate([scratch.infos(queue) for scratch in runs])
+
+    def gesvd(self, queue: CudaQueue, a: View, s: View, u: View | None, vh: View | None) -> int:
+        m, n = a.shape
+        kind, job = DATA_TYPES[a.dtype], ord("N" if u is None else "A" if u.shape[1] == m else "S")
+        vectors = (*_matrix(u), *_matrix(vh)) if u and vh else (kind, None, m, kind, None, n)
+        arguments = _DEFAULT_PARAMS, job, job, m, n, *_matrix(a), *_vector(s), *vectors, kind
+        return int(self._run(queue, cusolver.gesvd, arguments).infos(queue)[0])
+
+    def quick_svd(self, queue: CudaQueue, a: View, s: View, u: View, v: View) -> bool:
+        """By the polar decomposition, which perturbs a matrix that is singular to rounding."""
+        (m, n), perturbation = a.shape, ctypes.c_double()
+        mode, economy = cusolver.cusolverEigMode_t.CUSOLVER_EIG_MODE_VECTOR, int(u.shape[1] < m)
+        matrices = *_matrix(a), *_vector(s), *_matrix(u), *_matrix(v), DATA_TYPES[a.dtype]
+        arguments = _DEFAULT_PARAMS, mode, economy, m, n, *matrices
+        scratch = self._run(
+            queue, cusolver.gesvdp, arguments, results=(ctypes.byref(perturbation),)
+        )
+        return not scratch.infos(queue)[0] and perturbation.value == 0
+
+
+def _require_32_bits(routine: str, elements: int) -> None:
+    if elements >= 2**31:
+        fix = "Keep each matrix under 2^31 elements"
+        raise ArgumentError(
+            f"This call needs {routine} on a matrix of {elements:,} elements, but that routine has "
+            f"32-bit sizes. {fix}.",
+            value=elements,
+            expected=fix,
+        )

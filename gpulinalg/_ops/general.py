@@ -1,0 +1,77 @@
+"""solve and inv, by LU with row pivoting."""
+
+from math import prod
+
+import numpy as np
+
+from gpulinalg._backends.view import View
+from gpulinalg._ops import copies, matrices, reductions, substitution, transfers
+from gpulinalg._ops.operands import Operand, common_backend
+from gpulinalg.errors import SingularMatrixError
+
+_PIVOT = np.dtype(np.int64)
+
+
+def solve(a: Operand, b: Operand) -> Operand:
+    dtype = matrices.common_type("solve", a.dtype, b.dtype)
+    shape = matrices.solution_shape("solve", a.shape, b.shape, left=True)
+    backend = common_backend("solve", a=a, b=b)
+    if 0 in shape:
+        return matrices.deliver(copies.empty(backend, shape, dtype), None, a, b)
+    source, sides = (transfers.place(backend, operand, dtype) for operand in (a, b))
+    if len(b.shape) > 1:
+        return matrices.deliver(_solve("solve", source, sides), None, a, b)
+    x = _solve("solve", source, matrices.with_axis(sides, -1))
+    return matrices.deliver(x.window(shape, x.strides[:-1]), None, a, b)
+
+
+def inv(a: Operand) -> Operand:
+    dtype = matrices.common_type("inv", a.dtype, None)
+    matrices.require_matrix("inv", "a", a.shape, square=True)
+    source = transfers.place(common_backend("inv", a=a), a, dtype)
+    if not a.size:
+        return matrices.deliver(copies.empty(source.backend, a.shape, dtype), None, a)
+    return matrices.deliver(_solve("inv", source, None), None, a)
+
+
+def _solve(routine: str, a: View, b: View | None) -> View:
+    """With no `b`, it is the identity."""
+    backend, n = a.backend, a.shape[-1]
+    batch = matrices.common_batch(routine, a.shape, (b or a).shape)
+    # One matrix is factored once, however many right sides it has.
+    shared = a.size == n * n
+    factors = matrices.column_major(backend, a.shape if shared else (*batch, n, n), a.dtype)
+    matrices.load(factors, a)
+    stack = matrices.as_stack(factors)
+    pivots = copies.empty(backend, stack.shape[:2], _PIVOT)
+    backend.getrf(stack, pivots)
+    has_zero = substitution.find_zero(stack)
+
+    # cuSOLVER's getrf can drop a NaN, so the right sides carry it into the result.
+    taint = reductions.reduce("taint", len(a.shape) - 2, a)
+    x = matrices.column_major(backend, (*batch, n, (b or a).shape[-1]), a.dtype)
+    taints = copies.broadcast(taint.window((*taint.shape, 1, 1), (*taint.strides, 0, 0)), x.shape)
+    if b:
+        backend.combine("+", x, copies.broadcast(b, x.shape), taints)
+    else:
+        copies.copy(x, taints)
+        backend.combine("+", x.diagonal(), x.diagonal(), np.ones((), a.dtype))
+    sides = x.window((n, prod(x.shape) // n), x.strides[-2:]) if shared else x
+    backend.getrs(stack, pivots, matrices.as_stack(sides))
+    if has_zero is None or has_zero():
+        _refuse_zero_pivot(routine, factors, taint)
+    return x
+
+
+def _refuse_zero_pivot(routine: str, factors: View, taint: View) -> None:
+    finite = transfers.to_host(taint) == 0
+    zeros = (transfers.to_host(factors.diagonal()) == 0) & finite[..., None]
+    if zeros.any():
+        *position, index = np.argwhere(zeros)[0].tolist()
+        batch = tuple(position[len(position) - finite.ndim :])
+        raise SingularMatrixError(
+            f"{routine}: {matrices.named('a', batch)} is singular. Elimination met a zero pivot in "
+            f"column {index}, which is zero or a combination of the columns before it.",
+            index=index,
+            batch_index=batch or None,
+        )

@@ -1,0 +1,75 @@
+"""The Gram matrix A^H A, exactly Hermitian."""
+
+from gpulinalg._backends.jobs import Herk
+from gpulinalg._backends.view import View
+from gpulinalg._ops import arguments, copies, matrices, products, transfers
+from gpulinalg._ops.operands import Operand, common_backend
+from gpulinalg.errors import DTypeError
+
+# herk has half the arithmetic of a product, but fills the GPU only from about this width.
+LEAST_HERK_WIDTH = 1200
+
+
+def _herk_can_write(a: View, c: View) -> bool:
+    """herk conjugates the result if `a` is row-major or conjugated, as C's own layout may undo."""
+    flips = {(matrices.as_stored(x, True)[0] == "C") != x.conj for x in (a, c)}
+    return len(flips) == 1 or a.dtype.kind != "c"
+
+
+def update_lower(alpha: float, a: View, beta: float, c: View) -> None:
+    """C = alpha A^H A + beta C in the lower triangle, for views that `_herk_can_write`."""
+    (order, stored), triangle = matrices.as_stored(a, True), matrices.as_stored(c, True)[1]
+    call = Herk(triangle, order == "F", a.shape[-2], stored.ld)
+    for matrix, result in matrices.each_matrix(a, c):
+        a.backend.herk(call, alpha, matrix, beta, result)
+
+
+def _compute(alpha: float, a: View, beta: float, c: View, vendor: bool) -> None:
+    if not vendor and a.shape[-1] < LEAST_HERK_WIDTH:
+        if beta != 0 and c.dtype.kind == "c":  # The diagonal's imaginary parts must not count.
+            c.backend.mirror(c)
+        products.gemm(a.transposed().conjugated(), a, alpha, beta, c, "auto")
+    elif _herk_can_write(a := matrices.addressable(a), c):
+        update_lower(alpha, a, beta, c)
+    else:
+        held = c.conjugated()
+        if beta != 0:
+            copies.copy(held, c)
+        update_lower(alpha, a, beta, held)
+        copies.copy(c, held)
+
+
+def gram(a: Operand, alpha: complex, beta: complex, out: Operand | None, method: object) -> Operand:
+    vendor, dtype = matrices.is_vendor("gram", method), matrices.common_type("gram", a.dtype, None)
+    for name, value in (("alpha", alpha), ("beta", beta)):
+        if type(value) is complex:
+            raise DTypeError(f"gram: {name}={value} must be real, for the result to be Hermitian.")
+    is_vector = len(a.shape) == 1
+    if not is_vector:
+        matrices.require_matrix("gram", "a", a.shape)
+    shape = () if is_vector else (*a.shape[:-2], a.shape[-1], a.shape[-1])
+    products.check_out_or_beta("gram", out, shape, dtype, beta)
+    alpha = arguments.rounded("gram", "alpha", alpha, dtype).real
+    beta = arguments.rounded("gram", "beta", beta, dtype).real
+    backend = common_backend("gram", a=a, out=out)
+    source = transfers.place(backend, a, dtype) if alpha != 0 and a.size else None
+
+    inputs = [source] if source else []
+    if isinstance(out, View) and not is_vector and matrices.can_compute_in(out, *inputs):
+        work = out
+    else:
+        work = copies.empty(backend, shape, dtype, matrices.result_order(a.shape, a.strides))
+        if out is not None and beta != 0:
+            transfers.assign(work, out)
+    if work.size:
+        c = work.window((1, 1), (0, 0)) if is_vector else work
+        if source:
+            _compute(
+                alpha, matrices.with_axis(source, -1) if is_vector else source, beta, c, vendor
+            )
+        else:
+            if beta != 0:
+                backend.mirror(c)
+            copies.scale(c, beta)
+        backend.mirror(c)
+    return matrices.deliver(work, out, a)

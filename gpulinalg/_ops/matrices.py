@@ -1,0 +1,181 @@
+"""What the operations on matrices and on batches of them share."""
+
+from collections.abc import Iterator
+from functools import lru_cache
+from math import prod
+
+import numpy as np
+
+from gpulinalg._backends.jobs import Steps, Triangle
+from gpulinalg._backends.protocol import Backend
+from gpulinalg._backends.view import View, each_shifted
+from gpulinalg._dtypes import COMPLEX64, DType, compute_type
+from gpulinalg._layout import (
+    Order,
+    Shape,
+    Strides,
+    contiguous_strides,
+    is_contiguous,
+    nearest_order,
+    stored_order,
+)
+from gpulinalg._ops import arguments, copies, transfers
+from gpulinalg._ops.operands import Operand, views_overlap
+
+
+def is_vendor(routine: str, method: object) -> bool:
+    return arguments.choice(routine, "method", method, ("auto", "vendor")) == "vendor"
+
+
+@lru_cache(maxsize=1024)
+def common_type(routine: str, a: DType, b: DType | None, complex_scalar: bool = False) -> DType:
+    types = [compute_type(f"{routine}: a", a), *[COMPLEX64] * complex_scalar]
+    return np.result_type(*types, *([] if b is None else [compute_type(f"{routine}: b", b)]))
+
+
+def require_matrix(routine: str, name: str, shape: Shape, square: bool = False) -> None:
+    if len(shape) < 2 or (square and shape[-1] != shape[-2]):
+        problem = f"{name} has shape {shape}, which is not {'square' if square else 'a matrix'}"
+        fix = f"Pass an array of shape (..., {'n' if square else 'm'}, n)"
+        raise arguments.refusal(routine, name, shape, problem, fix)
+
+
+def common_batch(routine: str, a: Shape, b: Shape) -> Shape:
+    """Of two operands' whole shapes."""
+    if a[:-2] == b[:-2]:
+        return a[:-2]
+    try:
+        return np.broadcast_shapes(a[:-2], b[:-2])
+    except ValueError:
+        problem = f"the batch shapes {a[:-2]} of a and {b[:-2]} of b do not broadcast"
+        fix = "Matching batch axes must be equal, or 1"
+        raise arguments.refusal(routine, "b", b, problem, fix) from None
+
+
+def solution_shape(routine: str, a: Shape, b: Shape, left: bool) -> Shape:
+    """For a square `a` on one side of x. As in NumPy, `b` is a vector only if it has one axis."""
+    require_matrix(routine, "a", a, square=True)
+    n, axis = a[-1], -2 if left and len(b) > 1 else -1
+    if not b or b[axis] != n:
+        lines = "elements" if len(b) < 2 else "rows" if left else "columns"
+        fix = f"b must have {n} {lines}"
+        if len(b) > 1 and b[-3 - axis] == n:
+            fix += ", or may be meant transposed"
+        problem = f"a has shape {a} and b has shape {b}, which do not fit"
+        raise arguments.refusal(routine, "b", b, problem, fix)
+    return common_batch(routine, a, b) + b[-2:]
+
+
+def with_axis(view: View, position: int) -> View:
+    """With an axis of length 1 inserted, so that it becomes axis -1 or -2."""
+    shape, strides, at = view.shape, view.strides, len(view.shape) + position + 1
+    return view.window((*shape[:at], 1, *shape[at:]), (*strides[:at], 0, *strides[at:]))
+
+
+def block(view: View, rows: range, columns: range) -> View:
+    offset = rows.start * view.strides[-2] + columns.start * view.strides[-1]
+    return view.window((*view.shape[:-2], len(rows), len(columns)), view.strides, offset)
+
+
+def each_matrix(*views: View) -> Iterator[tuple[View, ...]]:
+    """Each matrix of the views' batch, in C order."""
+    axes = tuple(zip(views[0].shape[:-2], *(view.strides for view in views), strict=False))
+    return each_shifted(axes, *(view.window(view.shape[-2:], view.strides[-2:]) for view in views))
+
+
+def batch_index(flat: int, batch: Shape) -> tuple[int, ...]:
+    return tuple(map(int, np.unravel_index(flat, batch))) if batch else ()
+
+
+def named(name: str, index: tuple[int, ...]) -> str:
+    """As in "a[2, 0]"."""
+    return f"{name}{list(index)}" if index else name
+
+
+def steps(following: int, strides: Strides, dtype: DType) -> Steps:
+    size = dtype.itemsize
+    return following // size, strides[-2] // size, strides[-1] // size
+
+
+def result_order(shape: Shape, strides: Strides) -> Order:
+    """For a result like a source: its own order, or C for a batch, which BLAS can address."""
+    return "C" if len(shape) > 2 else nearest_order(shape, strides)
+
+
+def order_of(view: View) -> tuple[Order, int] | None:
+    """The order and leading dimension with which BLAS can address the matrices."""
+    return stored_order(view.shape, view.strides, view.dtype.itemsize)
+
+
+def as_stored(view: View, lower: bool, unit: bool = False) -> tuple[Order, Triangle]:
+    """BLAS sees a row-major matrix as its transpose, which has the other triangle."""
+    stored = order_of(view)
+    assert stored is not None
+    order, ld = stored
+    return order, Triangle(view.shape[-1], ld, lower == (order == "F"), unit)
+
+
+def addressable(view: View) -> View:
+    """The matrices as they are if BLAS can address them, and else a copy."""
+    if order_of(view):
+        return view
+    once = copies.without_repeats(view, kept_axes=2)
+    packed = copies.duplicate(once, order=result_order(once.shape, once.strides))
+    return copies.broadcast(packed, view.shape)
+
+
+def can_compute_in(out: View, *inputs: View) -> bool:
+    if not (copies.is_plain(out) and order_of(out)):
+        return False
+    return not any(views_overlap(out, view) for view in inputs)
+
+
+def column_major(backend: Backend, shape: Shape, dtype: DType) -> View:
+    """A new batch of packed column-major matrices."""
+    return copies.empty(backend, (*shape[:-2], shape[-1], shape[-2]), dtype).transposed()
+
+
+def as_stack(view: View, kept_axes: int = 2) -> View:
+    """A packed batch that is not empty, with exactly one batch axis."""
+    shape, strides = view.shape[-kept_axes:], view.strides[-kept_axes:]
+    count, size = prod(view.shape[:-kept_axes]), prod(shape) * view.dtype.itemsize
+    return view.window((count, *shape), (size, *strides))
+
+
+def load(work: View, source: Operand) -> None:
+    """work[...] = source, which broadcasts to it."""
+    if source.shape != work.shape:
+        placed = (
+            source
+            if isinstance(source, View)
+            else transfers.place(work.backend, source, work.dtype)
+        )
+        source = copies.broadcast(placed, work.shape)
+    transfers.assign(work, source)
+
+
+def _contiguous(view: View) -> View:
+    size = view.dtype.itemsize
+    orders: tuple[Order, ...] = (nearest_order(view.shape, view.strides), "C", "F")
+    for order in () if view.conj else orders:
+        if is_contiguous(view.shape, view.strides, size, order):
+            return view.window(view.shape, contiguous_strides(view.shape, size, order))
+    return copies.duplicate(view, order=result_order(view.shape, view.strides))
+
+
+def deliver(work: View, out: Operand | None, *inputs: Operand | None) -> Operand:
+    """A finished result, where the rules say that it lives."""
+    if out is not None:
+        transfers.assign(out, work)
+        return out
+    if any(type(operand) is View for operand in inputs):
+        return _contiguous(work)
+    return transfers.to_host(work, result_order(work.shape, work.strides))
+
+
+def failure_in(routine: str, info: int) -> bool:
+    """Whether LAPACK's `info` tells of a numerical failure."""
+    if info < 0:
+        problem = f"the library rejected its argument {-info}, which had passed our checks"
+        raise arguments.refusal(routine, "", None, problem, "Please report this")
+    return info > 0

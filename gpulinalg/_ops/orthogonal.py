@@ -1,0 +1,97 @@
+"""The reduced QR factorisation, whose R has a real diagonal that is not negative."""
+
+import numpy as np
+
+from gpulinalg._backends.view import View
+from gpulinalg._dtypes import FLOAT64, HostArray
+from gpulinalg._layout import nearest_order
+from gpulinalg._ops import copies, gram, matrices, ranges, sided, transfers
+from gpulinalg._ops.operands import Operand, common_backend
+from gpulinalg._ops.substitution import Flags
+
+# Cholesky QR pays on a long block. Its small factors are found on the host.
+LEAST_ROWS, LEAST_ASPECT, MOST_COLUMNS = 4096, 16, 256
+_MOST_ROUNDS = 5
+
+
+def qr(a: Operand, method: object) -> tuple[Operand, Operand]:
+    vendor, dtype = matrices.is_vendor("qr", method), matrices.common_type("qr", a.dtype, None)
+    matrices.require_matrix("qr", "a", a.shape)
+    q, r = factor(transfers.place(common_backend("qr", a=a), a, dtype), vendor)
+    return matrices.deliver(q, None, a), matrices.deliver(r, None, a)
+
+
+def is_tall(a: View) -> bool:
+    m, n = a.shape[-2:]
+    return len(a.shape) == 2 and 0 < n <= MOST_COLUMNS and m >= max(LEAST_ROWS, LEAST_ASPECT * n)
+
+
+def factor(a: View, vendor: bool = False) -> tuple[View, View]:
+    """Of a plain view."""
+    return (not vendor and is_tall(a) and _by_cholesky(a)) or _by_reflections(a)
+
+
+def _upper_factor(overlap: HostArray, rounding: float) -> HostArray | None:
+    """With the least shift that makes it exist. A shifted round only improves the conditioning."""
+    for shift in (0, 16 * rounding, 4096 * rounding):
+        try:
+            return np.linalg.cholesky(overlap + shift * np.diag(overlap.diagonal()), upper=True)
+        except np.linalg.LinAlgError:
+            continue
+    return None
+
+
+def _by_cholesky(a: View) -> tuple[View, View] | None:
+    """Rounds of Q = Q R^-1, with R from Q^H Q. None if they cannot vouch for the result.
+
+    Substitution keeps A = Q R to rounding while the columns of Q stay short. A round that starts
+    from a nearly orthogonal Q ends orthogonal to rounding. Both conditions are checked.
+    """
+    n, dtype = a.shape[1], a.dtype
+    least, most = ranges.safe_range(dtype)
+    q = copies.empty(a.backend, a.shape, dtype, nearest_order(a.shape, a.strides))
+    source, r = a, np.eye(n)
+    for _ in range(_MOST_ROUNDS):
+        found = gram.gram(source, 1.0, 0.0, None, "auto")
+        assert isinstance(found, View)
+        overlap = transfers.to_host(found).astype(np.result_type(dtype, FLOAT64))
+        lengths = np.sqrt(overlap.diagonal().real)
+        if not (least < lengths.min() and lengths.max() < (most if source is a else 2)):
+            return None
+        upper = _upper_factor(overlap, n * float(np.finfo(dtype).eps))
+        if upper is None:
+            return None
+        upper = upper.astype(dtype)
+        triangle = transfers.to_device(a.backend, upper, dtype)
+        sided.solve_from_right(1.0, triangle, source, q, Flags(lower=False, unit=False))
+        source, r = q, upper @ r
+        if np.linalg.norm(overlap / np.outer(lengths, lengths) - np.eye(n)) < 0.5:
+            return q, transfers.to_device(a.backend, r, dtype)
+    return None
+
+
+def _by_reflections(a: View) -> tuple[View, View]:
+    backend, (*batch, m, n) = a.backend, a.shape
+    k = min(m, n)
+    if not a.size:
+        q, r = (copies.empty(backend, (*batch, *sides), a.dtype) for sides in ((m, k), (k, n)))
+        return q, r
+    work = matrices.column_major(backend, a.shape, a.dtype)
+    copies.copy(work, a)
+    scales = ranges.scales_for(ranges.largest(work.transposed(), len(batch) + 1))
+    if scales is not None:
+        ranges.multiply(work, 1 / scales[..., None, :])
+    stack, tau = matrices.as_stack(work), copies.empty(backend, (work.size // (m * n), k), a.dtype)
+    backend.geqrf(stack, tau)
+    r = copies.duplicate(matrices.block(work, range(k), range(n)), order="C")
+    backend.orgqr(matrices.block(stack, range(m), range(k)), tau)
+    q = matrices.block(work, range(m), range(k))
+
+    # The signs that make the factors unique, whichever way they were found.
+    signs = np.where(transfers.to_host(r.diagonal()).real < 0, -1, 1).astype(a.dtype)
+    ranges.multiply(q, signs[..., None, :])
+    ranges.multiply(r, signs[..., None])
+    if scales is not None:
+        ranges.multiply(r, scales[..., None, :])
+    backend.keep_triangle(r, False, False)
+    return q if k == n else copies.duplicate(q), r

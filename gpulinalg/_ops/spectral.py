@@ -1,0 +1,101 @@
+"""The Hermitian eigenproblem, standard and generalised."""
+
+import numpy as np
+
+from gpulinalg._backends.view import View
+from gpulinalg._dtypes import BLAS_TYPES
+from gpulinalg._layout import nearest_order
+from gpulinalg._ops import arguments, cholesky, copies, matrices, ranges, sided, transfers
+from gpulinalg._ops.operands import Operand, common_backend
+from gpulinalg._ops.substitution import Flags
+from gpulinalg.errors import ConvergenceError
+
+_LOWER, _UPPER = Flags(lower=True, unit=False), Flags(lower=False, unit=False)
+
+
+def not_converged(routine: str, batch: tuple[int, ...]) -> ConvergenceError:
+    message = f"{routine}: the iteration did not converge on {matrices.named('a', batch)}."
+    return ConvergenceError(message, batch_index=batch or None)
+
+
+def _subset(value: object, n: int) -> range:
+    if value is None:
+        return range(n)
+    name, fix = "subset_by_index", f"Pass [first, last] with 0 <= first <= last <= {n - 1}"
+    if not isinstance(value, (tuple, list, np.ndarray)) or np.shape(value) != (2,):
+        problem = f"{name}={arguments.shown(value)} is not a pair"
+        raise arguments.refusal("eigh", name, value, problem, fix)
+    first, last = (arguments.integer("eigh", name, end) for end in value)
+    if not 0 <= first <= last < n:
+        problem = f"{name}=[{first}, {last}] does not fit a matrix of size {n}"
+        raise arguments.refusal("eigh", name, (first, last), problem, fix)
+    return range(first, last + 1)
+
+
+def _load_hermitian(work: View, a: Operand, lower: bool) -> None:
+    # A Hermitian matrix is its own adjoint, which spares a row-major one the transposing.
+    by_rows = nearest_order(a.shape[-2:], a.strides[-2:]) == "C"
+    target = work.transposed().conjugated() if by_rows else work
+    matrices.load(target, a)
+    work.backend.mirror(target if lower else target.transposed())
+
+
+def _solve_from_left(a: View, x: View, flags: Flags) -> None:
+    rows = x.transposed()
+    sided.solve_from_right(1.0, a.transposed(), rows, rows, flags._replace(lower=not flags.lower))
+
+
+def eigh(
+    a: Operand, b: Operand | None, lower: object, values_only: object, subset: object
+) -> tuple[Operand, Operand | None]:
+    lower = arguments.switch("eigh", "lower", lower)
+    vectors = not arguments.switch("eigh", "eigvals_only", values_only)
+    dtype = matrices.common_type("eigh", a.dtype, None if b is None else b.dtype)
+    matrices.require_matrix("eigh", "a", a.shape, square=True)
+    n, batch = a.shape[-1], a.shape[:-2]
+    if b is not None:
+        if b.shape[-2:] != (n, n):
+            problem, fix = (
+                f"a has shape {a.shape} and b has shape {b.shape}",
+                f"b must be {n} x {n}",
+            )
+            raise arguments.refusal("eigh", "b", b.shape, problem, fix)
+        batch = matrices.common_batch("eigh", a.shape, b.shape)
+    chosen, backend = _subset(subset, n), common_backend("eigh", a=a, b=b)
+    work = matrices.column_major(backend, (*batch, n, n), dtype)
+    values = copies.empty(backend, (*batch, n), BLAS_TYPES[dtype].real)
+
+    adjoint = None
+    if work.size:
+        _load_hermitian(work, a, lower)
+        if b is not None:
+            # With B = L L^H, the problem is the standard one for L^-1 A L^-H.
+            factor = cholesky.factor("eigh", "b", transfers.place(backend, b, dtype), lower)
+            factor = copies.broadcast(factor, work.shape)
+            adjoint = factor.transposed().conjugated() if lower else factor
+            _solve_from_left(adjoint.transposed().conjugated(), work, _LOWER)
+            sided.solve_from_right(1.0, adjoint, work, work, _UPPER)
+        _diagonalise(work, values, vectors, reduced=b is not None)
+
+    if len(chosen) < n:
+        offset = chosen.start * values.dtype.itemsize
+        values = values.window((*batch, len(chosen)), values.strides, offset)
+        if vectors:  # A copy, so that the other vectors' memory can go.
+            kept = matrices.block(work, range(n), chosen)
+            work = copies.duplicate(kept, order=matrices.result_order(kept.shape, kept.strides))
+    if vectors and adjoint:
+        _solve_from_left(adjoint, work, _UPPER)
+    found = matrices.deliver(values, None, a, b)
+    return found, matrices.deliver(work, None, a, b) if vectors else None
+
+
+def _diagonalise(work: View, values: View, vectors: bool, reduced: bool) -> None:
+    subject = "holds NaN or Inf" + ", or overflows when b is divided out" * reduced
+    scales = ranges.balance("eigh", subject, work)
+    infos = work.backend.syevd(matrices.as_stack(work), matrices.as_stack(values, 1), vectors)
+    if infos.any():
+        first = int(infos.nonzero()[0][0])
+        matrices.failure_in("eigh", int(infos[first]))
+        raise not_converged("eigh", matrices.batch_index(first, work.shape[:-2]))
+    if scales is not None:
+        ranges.multiply(values, scales[..., None])

@@ -1,0 +1,86 @@
+"""gl.resident: host arrays that are uploaded once, for code that must keep them on the host."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from gpulinalg import _tracing
+from gpulinalg._backends import selection
+from gpulinalg._dtypes import HostArray, storage_type
+from gpulinalg._ops import arguments, mirrors, transfers
+from gpulinalg._ops.mirrors import Mirror
+from gpulinalg._ops.operands import as_operand
+from gpulinalg._overlap import overlaps_itself
+
+
+def _host_array(routine: str, name: str, value: Any) -> HostArray:
+    """A list would be converted anew at each use, so no view of it could ever be recognised."""
+    if not isinstance(value, np.ndarray):
+        problem = f"{name} is of type {type(value).__name__}"
+        fix = "Pass a NumPy array. A device array is resident already"
+        raise arguments.refusal(routine, "arrays", value, problem, fix)
+    return np.asarray(as_operand(routine, name, value))
+
+
+class Resident:
+    """The scope of `gl.resident`."""
+
+    def __init__(self, arrays: list[HostArray]) -> None:
+        self._arrays, self._mirrors = arrays, mirrors.thread.mirrors
+        self._is_open = True
+
+    @_tracing.traced("resident.refresh")
+    def refresh(self, *arrays: HostArray) -> None:
+        """Announce a host write: upload these arrays or views of them, or all with no argument."""
+        if not self._is_open or self._mirrors is not mirrors.thread.mirrors:
+            problem = "the scope has ended, or is another thread's"
+            raise arguments.refusal("refresh", "self", None, problem, "Call it inside the scope")
+        changed = [_host_array("refresh", "the array", x) for x in arrays]
+        for array in changed:
+            if array.size and not mirrors.touching(array):
+                problem = f"the array of shape {array.shape} shares no memory with a resident one"
+                fix = "Write into the resident array, as in A[...] = new, and pass that array"
+                raise arguments.refusal("refresh", "arrays", array.shape, problem, fix)
+        for array in changed or self._arrays:
+            transfers.update_mirrors(array)
+
+
+def _checked(label: str, value: Any) -> HostArray:
+    array = _host_array("resident", label, value)
+    storage_type(f"resident: {label}", array.dtype)
+    if overlaps_itself(array.shape, array.strides, array.itemsize):
+        problem, fix = f"{label} overlaps itself", "Pass the array that it is a view of"
+        raise arguments.refusal("resident", "arrays", array.strides, problem, fix)
+    return array
+
+
+@contextmanager
+def resident(*arrays: HostArray) -> Iterator[Resident]:
+    """Upload NumPy arrays once, and serve this thread's calls on any view of them from the copies.
+
+    A result that a call writes into one of them updates both copies. Announce any other write with
+    `refresh`. Where the code is yours to change, views of `gl.asarray` are simpler and faster.
+
+    Raises:
+        StaleDataError: At the end, if an array differs from its copy.
+    """
+    checked = [_checked(f"array {index}", value) for index, value in enumerate(arrays)]
+    scope, backend, own = Resident(checked), selection.current(), []
+    try:
+        with _tracing.call("resident"):
+            # The largest first, so that a view which is listed too needs no copy of its own.
+            for index, array in sorted(enumerate(checked), key=lambda entry: -entry[1].nbytes):
+                if array.size and not mirrors.find(backend, array):
+                    label = f"array {index} ({array.dtype}, shape {array.shape})"
+                    own.append(mirror := Mirror(backend, array, label, index))
+                    transfers.send(mirror.view, mirror.host)
+                    scope._mirrors.append(mirror)
+        yield scope
+    finally:
+        scope._is_open = False
+        scope._mirrors[:] = [mirror for mirror in scope._mirrors if mirror not in own]
+    with _tracing.call("the end of resident"):
+        for mirror in sorted(own, key=lambda mirror: mirror.index):
+            transfers.check_fresh(mirror, mirror.view, mirror.host)

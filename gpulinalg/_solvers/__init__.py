@@ -1,0 +1,1 @@
+"""Iterative solvers, written with the public operations."""

@@ -1,0 +1,232 @@
+"""gl.lobpcg: Knyazev's block eigensolver, on a basis that is kept B-orthonormal.
+
+Each step finds the best vectors in the span of the current ones (X), the last step's directions
+(P) and the preconditioned residuals (W). Dependent directions are dropped from P and W.
+"""
+
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpulinalg import _tracing
+from gpulinalg._array.array import Array, unwrap, unwrap_scalar, wrap
+from gpulinalg._array.creation import asarray, concat
+from gpulinalg._backends.view import View
+from gpulinalg._dtypes import HostArray, compute_type
+from gpulinalg._linalg import norm
+from gpulinalg._ops import arguments, copies, transfers
+from gpulinalg._ops.operands import Operand, common_backend
+from gpulinalg._runtime import device_of
+from gpulinalg._solvers.blocks import (
+    Block,
+    fetched,
+    hermitian,
+    inner,
+    not_definite,
+    orthonormalised,
+)
+from gpulinalg._solvers.operators import Apply, Operator
+
+_Report = Callable[[int, HostArray], None]  # takes the iterations and the residual norms
+
+
+@dataclass(frozen=True, eq=False)
+class LobpcgResult:
+    """The most extreme eigenvalue is first. The eigenvectors are B-orthonormal columns."""
+
+    eigenvalues: Any
+    eigenvectors: Any
+    residual_norms: Any
+    iterations: int
+    converged: bool
+
+
+class _Problem(NamedTuple):
+    a: Apply
+    b: Apply | None
+    preconditioner: Apply | None
+    largest: bool
+
+    def block(self, v: Array, bv: Array) -> Block:
+        return Block(v, self.a(v), bv)
+
+
+def _start(problem: _Problem, x: Array) -> Block:
+    """Columns that `x` lacks in rank are made up with random ones."""
+    n, k = x.shape
+    v, bv = orthonormalised(x, problem.b)
+    if missing := k - v.shape[1]:
+        random = asarray(np.random.default_rng(0).standard_normal((missing, n)).T, x.dtype)
+        more = orthonormalised(random, problem.b, Block(v, v, bv) if v.size else None)[0]
+        if more.size:
+            v, bv = orthonormalised(concat([v, more], axis=1), problem.b)
+    if v.shape[1] < k:
+        raise not_definite()
+    return problem.block(v, bv)
+
+
+def _ritz(
+    problem: _Problem, basis: Block, k: int, moving: HostArray | None = None
+) -> tuple[HostArray, Block]:
+    """The best k values, and their vectors followed by the new directions of those `moving`."""
+    try:
+        factor = np.linalg.cholesky(hermitian(inner(basis.v, basis.bv)))
+    except np.linalg.LinAlgError:
+        raise not_definite() from None
+    whitening = np.linalg.inv(factor).conj().T
+    projected = whitening.conj().T @ inner(basis.v, basis.av) @ whitening
+    values, vectors = np.linalg.eigh(hermitian(projected))
+    if problem.largest:
+        values, vectors = values[::-1], vectors[:, ::-1]
+    best, others = vectors[:, :k], vectors[:, k:]
+    if moving is not None:
+        # What the step added to the old vectors, less its part in the new ones.
+        steps = others[k:].conj().T @ best[k:, moving]
+        best = np.hstack([best, others @ np.linalg.qr(steps).Q])
+    return values[:k], basis.times(whitening @ best)
+
+
+def _iterate(
+    problem: _Problem, x: Array, tol: float, maxiter: int, report: _Report
+) -> tuple[HostArray, Array, HostArray, int]:
+    """The values, the vectors, the residual norms and the iterations."""
+    k, iterations, is_stuck = x.shape[1], 0, False
+    values, basis = _ritz(problem, _start(problem, x), k)
+    is_fresh = True
+    while True:
+        best = basis.first(k)
+        residuals = best.av - best.bv * values.astype(np.finfo(x.dtype).dtype)
+        norms = fetched(norm(residuals, axis=0))
+        active = norms > tol
+        report(iterations, norms)
+        if is_stuck or iterations == maxiter or not active.any():
+            if is_fresh:
+                return values, best.v, norms, iterations
+            # A X and B X have come by recurrence, so they are applied anew before they are trusted.
+            again = problem.block(best.v, problem.b(best.v) if problem.b else best.v)
+            (values, basis), is_fresh = _ritz(problem, again, k), True
+            continue
+        w = residuals if active.all() else residuals[:, active]
+        w = problem.preconditioner(w) if problem.preconditioner else w
+        w, bw = orthonormalised(w, problem.b, basis)
+        if not w.size and problem.preconditioner:
+            w, bw = orthonormalised(residuals[:, active], problem.b, basis)
+        if is_stuck := not w.size:
+            continue
+        basis = basis.joined(problem.block(w, bw))
+        del best, residuals, w, bw  # They are large, and the next line needs the most memory.
+        values, basis = _ritz(problem, basis, k, active)
+        iterations, is_fresh = iterations + 1, False
+
+
+@contextmanager
+def _progress(wanted: bool, maxiter: int, tol: float) -> Iterator[_Report]:
+    if not wanted:
+        yield lambda iterations, norms: None
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
+
+    columns = "lobpcg", BarColumn(), MofNCompleteColumn(), "{task.description}", TimeElapsedColumn()
+    with Progress(*columns, console=Console(stderr=True), redirect_stdout=False) as bar:
+        task = bar.add_task("", total=maxiter)
+
+        def report(iterations: int, norms: HostArray) -> None:
+            state = f"residual {norms.max():.1e}, {(norms <= tol).sum()} of {len(norms)} converged"
+            bar.update(task, completed=iterations, description=state)
+
+        yield report
+
+
+def _block_shape(x: Operand) -> tuple[int, int]:
+    if len(x.shape) != 2 or not 1 <= x.shape[1] <= x.shape[0]:
+        fix = "Pass n x k starting vectors, with k from 1 to n"
+        raise arguments.refusal("lobpcg", "x", x.shape, f"x has shape {x.shape}", fix)
+    return x.shape[0], x.shape[1]
+
+
+def _tolerance(tol: Any, default: float) -> float:
+    value = default if tol is None else unwrap_scalar("lobpcg", "tol", tol)
+    if isinstance(value, complex) or not value >= 0:
+        problem = f"tol={value} is not valid"
+        raise arguments.refusal("lobpcg", "tol", value, problem, "Use 0 or more, or None")
+    return value
+
+
+def lobpcg(
+    a: Any,
+    x: Any,
+    *,
+    largest: bool,
+    b: Any = None,
+    preconditioner: Any = None,
+    tol: float | None = None,
+    maxiter: int = 200,
+    progress: bool = False,
+) -> LobpcgResult:
+    """Find the k largest or smallest eigenpairs of `a @ v = w * b @ v`, from n x k vectors `x`.
+
+    Args:
+        a, b, preconditioner: Each is a dense array, a SciPy or CuPy sparse matrix, or a callable
+            from an n x j Array to its product. `a` is Hermitian, and `b` positive definite too.
+        tol: The bound on each `norm(a @ v - w * b @ v)`. The default, n sqrt(eps), is SciPy's,
+            and is loose for a large n.
+        progress: Show a bar on stderr, or in a notebook.
+
+    Returns:
+        `.eigenvalues`, `.eigenvectors`, `.residual_norms`, `.iterations` and `.converged`. The
+        arrays are on the device if any argument is. If it has not converged, it also warns.
+    """
+    largest = arguments.switch("lobpcg", "largest", largest)
+    progress = arguments.switch("lobpcg", "progress", progress)
+    if (maxiter := arguments.integer("lobpcg", "maxiter", maxiter)) < 0:
+        problem = f"maxiter={maxiter} is negative"
+        raise arguments.refusal("lobpcg", "maxiter", maxiter, problem, "Use 0 or more")
+    start = unwrap("lobpcg", "x", x)
+    n, _ = _block_shape(start)
+    given = {"a": a, "b": b, "preconditioner": preconditioner}
+    operators = {
+        name: Operator("lobpcg", name, value, n)
+        for name, value in given.items()
+        if value is not None or name == "a"
+    }
+    types = (dtype for operator in operators.values() for dtype in operator.dtypes)
+    dtype = np.result_type(compute_type("lobpcg: x", start.dtype), *types)
+    tol = _tolerance(tol, n * float(np.finfo(dtype).eps) ** 0.5)
+    operands = {"x": start, **{name: operator.values for name, operator in operators.items()}}
+    backend = common_backend("lobpcg", **operands)
+
+    with device_of(backend), _progress(progress, maxiter, tol) as report:
+        with _tracing.call("lobpcg"):
+            applied = {name: operator.on(backend, dtype) for name, operator in operators.items()}
+            # By columns, so that joining and choosing columns moves whole runs.
+            vectors = wrap(copies.empty(backend, start.shape, dtype, "F"))
+            transfers.assign(vectors._view, start)
+        solved = _Problem(applied["a"], applied.get("b"), applied.get("preconditioner"), largest)
+        values, vectors, norms, iterations = _iterate(solved, vectors, tol, maxiter, report)
+        small = (each.astype(np.finfo(dtype).dtype) for each in (values, norms))
+        on_device = any(isinstance(operand, View) for operand in operands.values())
+        eigenvalues, residual_norms = map(asarray, small) if on_device else small
+        eigenvectors = vectors if on_device else vectors.get()
+    if not (converged := bool(norms.max() <= tol)):
+        _warn(norms, tol, iterations, maxiter)
+    return LobpcgResult(eigenvalues, eigenvectors, residual_norms, iterations, converged)
+
+
+def _warn(norms: HostArray, tol: float, iterations: int, maxiter: int) -> None:
+    advice = (
+        "Raise maxiter, add a preconditioner, or go on from .eigenvectors"
+        if iterations == maxiter
+        else "No search direction is left, so tol may be under what rounding allows"
+    )
+    warnings.warn(
+        f"lobpcg: {(norms > tol).sum()} of {len(norms)} eigenpairs have not converged after "
+        f"{iterations} iterations. The largest residual norm is {norms.max():.2e}, and tol is "
+        f"{tol:.2e}. {advice}. Also check that a is Hermitian.",
+        RuntimeWarning,
+        stacklevel=_tracing.users_line()[0],
+    )

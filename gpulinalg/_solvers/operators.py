@@ -1,0 +1,65 @@
+"""A dense, sparse or callable operator, as one function from a block to a block."""
+
+from collections.abc import Callable
+from typing import Any
+
+from gpulinalg._array.array import Array, unwrap, wrap
+from gpulinalg._array.creation import asarray
+from gpulinalg._backends.protocol import Backend
+from gpulinalg._dtypes import DType, compute_type
+from gpulinalg._layout import Shape
+from gpulinalg._ops import arguments, sparse, transfers
+from gpulinalg._ops.operands import Operand
+from gpulinalg.errors import DTypeError
+
+Apply = Callable[[Array], Array]
+
+
+class Operator:
+    """Checked against the size n, and not yet moved. `values` is None for a callable."""
+
+    def __init__(self, routine: str, name: str, given: Any, n: int) -> None:
+        self._routine, self._name, self._given = routine, name, given
+        self._csr: sparse.Csr | None = None
+        self.values: Operand | None = None
+        if hasattr(given, "tocsr"):
+            self._require_shape(tuple(given.shape), (n, n), name)
+            self._csr = sparse.as_csr(routine, name, given)
+            self.values = self._csr.values
+        elif not callable(given):
+            self.values = unwrap(routine, name, given)
+            self._require_shape(self.values.shape, (n, n), name)
+
+    def _require_shape(self, shape: Shape, wanted: Shape, subject: str) -> None:
+        if shape != wanted:
+            problem, fix = f"{subject} has shape {shape}", f"To fit x, it must have shape {wanted}"
+            raise arguments.refusal(self._routine, self._name, shape, problem, fix)
+
+    @property
+    def dtypes(self) -> list[DType]:
+        label = f"{self._routine}: {self._name}"
+        return [] if self.values is None else [compute_type(label, self.values.dtype)]
+
+    def on(self, backend: Backend, dtype: DType) -> Apply:
+        if self._csr:
+            csr = self._csr.on(backend, dtype)
+            return lambda block: wrap(csr.times(block._view))
+        if self.values is not None:
+            return wrap(transfers.place(backend, self.values, dtype)).__matmul__
+        return self._call
+
+    def _call(self, block: Array) -> Array:
+        # Copies both ways, since a callable may work in place or reuse the array that it returns.
+        returned = self._given(block.copy())
+        subject = f"what {self._name} returned"
+        if returned is None:
+            problem, fix = (
+                f"{self._name} returned None",
+                "It must return its product with the block",
+            )
+            raise arguments.refusal(self._routine, self._name, None, problem, fix)
+        result = unwrap(self._routine, subject, returned)
+        self._require_shape(result.shape, block.shape, subject)
+        if result.dtype.kind == "c" != block.dtype.kind:
+            raise DTypeError(f"{self._routine}: {subject} is complex. Pass a complex x.")
+        return asarray(returned, block.dtype, device=block.device, copy=True)

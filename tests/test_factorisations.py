@@ -1,0 +1,198 @@
+"""cholesky, eigh, qr, solve, inv and svd, beyond the kit's cases."""
+
+from functools import partial
+
+import numpy as np
+import pytest
+import scipy.linalg
+
+import gpulinalg as gl
+from gpulinalg import conformance
+from gpulinalg._cli.demo_jobs import load_benzene
+from gpulinalg._ops import cholesky as cholesky_plan
+from gpulinalg._ops.orthogonal import LEAST_ROWS, MOST_COLUMNS
+from gpulinalg.conformance import _matrices, oracles
+from gpulinalg.conformance._storage import Storage, host
+from gpulinalg.conformance._values import DTYPES, random
+
+METHODS = pytest.mark.parametrize("method", ["auto", "vendor"])
+
+
+def assert_sound(routine, **arguments):
+    storages = {name: Storage() for name, x in arguments.items() if isinstance(x, np.ndarray)}
+    report = conformance.replay(conformance.Case(routine, arguments, storages))
+    assert report.passed, report
+
+
+@METHODS
+def test_cholesky_reads_one_triangle(put, method):
+    factor = gl.cholesky(put([[4, np.nan], [2, 2]]), method=method)
+    assert host(factor).tolist() == [[2, 0], [1, 1]]
+
+
+@METHODS
+@pytest.mark.parametrize(("value", "index"), [(np.nan, 0), (np.inf, 0), (0, 0), (1, 1)])
+def test_a_failed_cholesky_loses_nothing(put, method, value, index):
+    a = put(np.full((2, 2), value, float))
+    with pytest.raises(gl.NotPositiveDefiniteError, match=f"row {index}") as caught:
+        gl.cholesky(a, out=a, method=method)
+    assert (caught.value.index, caught.value.batch_index) == (index, None)
+    assert np.array_equal(host(a), np.full((2, 2), value), equal_nan=True)
+
+
+@METHODS
+@pytest.mark.parametrize("n", [5, 70])
+@pytest.mark.parametrize("value", [9.0, np.nan, np.inf])
+def test_cholesky_names_the_matrix_and_the_row(method, n, value):
+    a = np.tile(np.eye(n), (2, 3, 1, 1))
+    a[1, 1, n - 2, 1] = a[1, 2, 2, 1] = value
+    with pytest.raises(gl.NotPositiveDefiniteError, match=r"a\[1, 1\]") as caught:
+        gl.cholesky(gl.asarray(a), method=method)
+    assert (caught.value.index, caught.value.batch_index) == (n - 2, (1, 1))
+
+
+@pytest.mark.parametrize(("dtype", "lower"), [("float64", True), ("complex64", False)])
+@pytest.mark.parametrize("extra", [0, 1, 600])
+def test_a_large_cholesky(rng, dtype, lower, extra):
+    n = cholesky_plan.WIDEST // (1 + (dtype == "complex64")) + extra
+    a = oracles.hermitian(random(rng, (n, n), dtype), lower=True) + np.diag(np.full(n, n, dtype))
+    assert_sound("cholesky", a=_matrices.one_triangle(a, lower), lower=lower, out=None)
+    a[37, 37] = -1
+    with pytest.raises(gl.NotPositiveDefiniteError) as caught:
+        gl.cholesky(a, lower=lower)
+    assert caught.value.index == 37
+
+
+@pytest.mark.parametrize(("count", "n"), [(70_001, 3), (1001, 16), (300, 40)])
+def test_long_batches(rng, count, n):
+    a = _matrices.definite(rng, (count, n, n), DTYPES[1], "well")
+    assert_sound("cholesky", a=a, lower=True, out=None)
+    assert_sound("solve", a=a, b=rng.standard_normal((count, n, 2)))
+    assert_sound("eigh", a=a, b=None, lower=True, eigvals_only=False, subset_by_index=None)
+
+
+def test_benzene(put):
+    overlap, fock = load_benzene()
+    expected = scipy.linalg.eigh(fock, overlap, eigvals_only=True)
+    inverse = gl.trtri(gl.cholesky(put(overlap)), lower=True)
+    by_hand = gl.eigh(gl.gemm(gl.gemm(inverse, fock), inverse.T), eigvals_only=True)
+    values, vectors = map(host, gl.eigh(put(fock), put(overlap)))
+    assert round(values[0], 3) == -11.238
+    assert abs(host(by_hand) - expected).max() < 1e-9
+    assert abs(values - expected).max() < 1e-9
+    assert abs(vectors.T @ overlap @ vectors - np.eye(414)).max() < 1e-9
+
+
+def test_eigh_broadcasts_a_against_b(rng):
+    a = _matrices.hermitian(rng, (2, 1, 4, 4), DTYPES[1], "normal")
+    b = _matrices.definite(rng, (3, 4, 4), DTYPES[1], "well")
+    values, vectors = gl.eigh(a, b)
+    assert values.shape == (2, 3, 4)
+    assert oracles.eigenpair_ratio(values, vectors, a, b) < oracles.FACTOR_LIMIT
+
+
+def test_eigh_says_that_it_is_b_which_is_indefinite():
+    with pytest.raises(gl.NotPositiveDefiniteError, match="eigh: b is not"):
+        gl.eigh(np.eye(2), np.diag([1, -1]))
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+@pytest.mark.parametrize("call", [gl.eigh, gl.svd, partial(gl.svd, compute_uv=False)])
+def test_no_iteration_starts_on_nan_or_inf(call, value):
+    a = np.tile(np.eye(40), (3, 1, 1))
+    a[2, 30, 7] = value
+    with pytest.raises(gl.ConvergenceError, match=r"a\[2\] holds NaN or Inf") as caught:
+        call(a)
+    assert caught.value.batch_index == (2,)
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+@pytest.mark.parametrize("rows", [6, LEAST_ROWS])
+def test_qr_carries_nan(rng, rows, value):
+    a = rng.standard_normal((rows, 3))
+    a[4, 1] = value
+    q, r = gl.qr(a)
+    assert np.isnan(q[:, 1]).all()
+    assert np.isnan(r[1, 1])
+    with pytest.raises(gl.ConvergenceError):
+        gl.svd(a, full_matrices=False)
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+@pytest.mark.parametrize("shape", [(2, 5, 5), (1, 300, 300), (70, 5, 5)])
+def test_solve_and_inv_carry_nan_in_their_own_matrix(shape, value):
+    a = np.broadcast_to(np.eye(shape[-1]), shape).copy()
+    a[-1, 3, 1] = value
+    for x in (gl.inv(a), gl.solve(a, np.eye(shape[-1]))):
+        assert np.isnan(x[-1]).any(axis=0).all()
+        assert np.array_equal(x[:-1], a[:-1])
+
+
+@pytest.mark.parametrize("count", [2, 70])
+@pytest.mark.parametrize("n", [3, 200])
+def test_a_singular_matrix_is_named(count, n):
+    a = np.tile(np.eye(n), (count, 1, 1))
+    a[1, :, 2] = a[1, :, 0]
+    for call in (gl.inv, partial(gl.solve, b=np.ones((4, 1, n, 1)))):
+        with pytest.raises(gl.SingularMatrixError, match=r"a\[1\] is singular") as caught:
+            call(gl.asarray(a))
+        assert (caught.value.index, caught.value.batch_index) == (2, (1,))
+
+
+def test_one_matrix_with_very_many_right_sides(rng):
+    a = _matrices.general(rng, (3, 3), DTYPES[1], "normal")
+    assert_sound("solve", a=a, b=rng.standard_normal((300_001, 3, 1)))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "complex128"])
+@pytest.mark.parametrize("digits", range(0, 21, 2))
+def test_a_tall_qr_is_right_at_any_conditioning(rng, dtype, digits):
+    left, right = (np.linalg.qr(random(rng, (m, 12), dtype)).Q for m in (17_000, 12))
+    assert_sound("qr", a=((left * np.logspace(0, -digits, 12)) @ right).astype(dtype))
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        np.zeros,
+        np.ones,
+        lambda shape: np.eye(*shape)[::-1] * [1e-300, 1, 1e300, 1],
+        lambda shape: np.vander(np.linspace(0, 1, shape[0]), shape[1]) + 1e6,
+        lambda shape: np.full(shape, 1e305) + np.eye(*shape) * 1e305,
+    ],
+)
+def test_awkward_tall_blocks(make):
+    assert_sound("qr", a=make((17_000, 4)))
+
+
+@pytest.mark.parametrize("n", [MOST_COLUMNS, MOST_COLUMNS + 1])
+def test_qr_on_both_sides_of_its_widest_block(rng, n):
+    assert_sound("qr", a=_matrices.general(rng, (16 * n + 5, n), DTYPES[1], "graded"))
+
+
+@pytest.mark.parametrize("shape", [(300, 200), (200, 300)])
+@pytest.mark.parametrize("kind", ["normal", "ill", "low rank"])
+def test_a_mid_sized_svd(rng, shape, kind):
+    a = _matrices.general(rng, shape, DTYPES[1], kind)
+    for full, vectors in ((True, True), (False, True), (False, False)):
+        assert_sound("svd", a=a, full_matrices=full, compute_uv=vectors)
+
+
+@pytest.mark.parametrize("call", [gl.cholesky, gl.eigh, gl.qr, gl.inv, gl.svd, gl.gram, gl.norm])
+def test_the_same_input_gives_the_same_bits_and_passes_debug(rng, call):
+    def bits():
+        result = call(a)
+        return [x.get().tobytes() for x in (result if isinstance(result, tuple) else [result])]
+
+    a = gl.asarray(_matrices.definite(rng, (301, 301), DTYPES[1], "well"))
+    first = bits()
+    with gl.debug():
+        assert bits() == first == bits()
+
+
+def test_nothing_large_leaves_the_device(rng):
+    x = gl.asarray(rng.standard_normal((20_000, 6)))
+    with gl.profile() as p:
+        u, s, vh = gl.svd(x, full_matrices=False)
+    assert p.bytes_to_host + p.bytes_to_device < 4000
+    assert gl.norm(u * s @ vh - x) < 1e-11
