@@ -12,6 +12,9 @@ sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
 from benchmark import (
     batches,
+    eigensolver,
+    factorisations,
+    glue,
     hosts,
     inverses,
     machine,
@@ -42,6 +45,14 @@ TARGETS = {
     "T10": batches.beside_peers,
     "T10-sweep": batches.sweep,
     "T11": inverses.batch,
+    "T11-cholesky": factorisations.batch,
+    "T12": factorisations.tall_qr,
+    "T13": factorisations.tall_gram_and_solve,
+    "T13-sweep": factorisations.block_sweep,
+    "T14": eigensolver.iteration,
+    "T15": factorisations.square,
+    "T15-sweep": factorisations.cholesky_sweep,
+    "glue": glue.beside_peers,
     "opt-in": opt_in.beside_vendor,
     "T17": rows.import_time,
 }

@@ -9,7 +9,7 @@ import numpy as np
 import gpulinalg as gl
 from benchmark import peers
 from benchmark.machine import Machine
-from benchmark.rows import MEMORY_BOUND
+from benchmark.rows import MEMORY_BOUND, beside_vendor
 from benchmark.timing import OURS, Call, Row, median_ms
 
 COUNT = 60_000
@@ -25,7 +25,7 @@ def _random(shape: tuple[int, ...], dtype: str, seed: int) -> gl.Array:
     return gl.full((count // some, some, *matrix), values.astype(dtype), dtype).reshape(shape)
 
 
-def _check(job: str, a: gl.Array, b: gl.Array, calls: dict[str, Call]) -> None:
+def _check(a: gl.Array, b: gl.Array, job: str, calls: dict[str, Call]) -> None:
     expected = a[::-97].get() @ b[::-97].get()
     for name, call in calls.items():
         error = abs(gl.asarray(call())[::-97].get() - expected).max()
@@ -38,7 +38,7 @@ def beside_peers(machine: Machine) -> Iterator[Row]:
         a, b = (_random((COUNT, n, n), "float64", seed) for seed in (5, 6))
         job, calls = f"{COUNT:,} products of {n} x {n}", {OURS: partial(a.__matmul__, b)}
         calls.update(peers.products(a, b, transpose_a=False))
-        _check(job, a, b, calls)
+        _check(a, b, job, calls)
         row = Row("T10", job, median_ms(calls), f"{speedup}x or {MEMORY_BOUND:.0%}")
         row.copy_fraction = machine.copy_fraction(3 * a.nbytes, row.ms[OURS])
         row.holds = row.speedup >= speedup or row.copy_fraction >= MEMORY_BOUND
@@ -56,10 +56,5 @@ def sweep(machine: Machine) -> Iterator[Row]:
         count, transposed = next(variants)
         a = _random((count, k, m), dtype, 5).mT if transposed else _random((count, m, k), dtype, 5)
         b, job = _random((count, k, n), dtype, 6), f"{count} x {m} x {n} x {k}, {dtype}"
-        calls = {OURS: partial(gl.gemm, a, b), "cuBLAS": partial(gl.gemm, a, b, method="vendor")}
-        _check(job, a, b, calls)
-        row = Row(
-            "T10", job, median_ms(calls, rounds=5, speedup=0.95), "0.95x", group=f"batches, {dtype}"
-        )
-        row.holds = row.speedup >= 0.95
-        yield row
+        call, check = partial(gl.gemm, a, b), partial(_check, a, b)
+        yield beside_vendor("T10", job, f"batches, {dtype}", call, check)

@@ -9,7 +9,7 @@ import numpy as np
 import gpulinalg as gl
 from benchmark import peers
 from benchmark.machine import Machine
-from benchmark.rows import TALL, check_product, random_matrix
+from benchmark.rows import TALL, beside_vendor, check_product, random_matrix
 from benchmark.timing import OURS, Row, median_ms
 
 PINNED_MIB_ALLOWED = 512
@@ -32,7 +32,7 @@ def square(machine: Machine) -> Iterator[Row]:
         for out, speedup in ((None, 3), (np.zeros((n, n)), 4)):
             job = f"NumPy to NumPy, {n}" + ("" if out is None else ", with out=")
             calls = {OURS: partial(gl.gemm, a, b, out=out), **peers.host_products(a, b, out)}
-            check_product(job, a, b, calls)
+            check_product(a, b, job, calls)
             row = Row("T7", job, median_ms(calls, rounds=5), f"{speedup}x")
             row.holds = row.speedup >= speedup and _pinned_mib() <= PINNED_MIB_ALLOWED
             yield row
@@ -43,7 +43,7 @@ def tall(machine: Machine) -> Iterator[Row]:
     job = "NumPy to NumPy, M x 8 by 8 x 8"
     calls = {OURS: partial(gl.gemm, x, s), "NumPy": partial(np.matmul, x, s)}
     calls.update(peers.host_products(x, s, None))
-    check_product(job, x, s, calls)
+    check_product(x, s, job, calls)
     row = Row("T8", job, median_ms(calls, rounds=5), "1x NumPy, 5x CuPy")
     row.holds = row.ms[OURS] <= min(row.ms["NumPy"], row.ms.get("CuPy", np.inf) / 5)
     yield row
@@ -91,11 +91,5 @@ def sweep(machine: Machine) -> Iterator[Row]:
         a, b = (np.asarray(x, order=order) for x in _operands(m, n, k, dtype))
         out = np.zeros((m, n), dtype, order) if reuses else None
         job = f"NumPy to NumPy, {m} x {n} x {k}, {a.dtype}, {order}" + ", with out=" * reuses
-        methods = {OURS: "auto", "cuBLAS": "vendor"}
-        calls = {name: partial(gl.gemm, a, b, out=out, method=x) for name, x in methods.items()}
-        check_product(job, a, b, calls)
-        row = Row(
-            "T7", job, median_ms(calls, rounds=5, speedup=0.95), "0.95x", group="NumPy to NumPy"
-        )
-        row.holds = row.speedup >= 0.95
-        yield row
+        call, check = partial(gl.gemm, a, b, out=out), partial(check_product, a, b)
+        yield beside_vendor("T7", job, "NumPy to NumPy", call, check)

@@ -9,6 +9,7 @@ import numpy as np
 import gpulinalg as gl
 from benchmark import peers
 from benchmark.machine import Machine, extra_mib
+from benchmark.rows import beside_vendor
 from benchmark.timing import OURS, Call, Row, median_ms
 from gpulinalg._backends.cuda.handles import WORKSPACE_BYTES
 
@@ -26,7 +27,7 @@ def _triangles(shape: tuple[int, ...], dtype: str) -> np.ndarray:
     return matrices
 
 
-def _check(job: str, host: np.ndarray, calls: dict[str, Call]) -> None:
+def _check(host: np.ndarray, job: str, calls: dict[str, Call]) -> None:
     probe = np.random.default_rng(4).standard_normal((host.shape[-1], 1))
     image = host @ probe
     for name, call in calls.items():
@@ -40,7 +41,7 @@ def _row(target: str, shape: tuple[int, ...], dtype: str, speedup: float) -> Row
     a, job = gl.asarray(host), f"trtri, {dtype}, {' x '.join(map(str, shape))}"
     ours = partial(gl.trtri, a, lower=True)
     calls = {OURS: ours, **peers.inverses(a)}
-    _check(job, host, calls)
+    _check(host, job, calls)
     row = Row(target, job, median_ms(calls, rounds=5), f"{speedup}x", extra_mib=extra_mib(ours))
     # The workspace belongs to the thread, whatever it runs.
     row.holds = row.speedup >= speedup and row.extra_mib <= (a.nbytes + WORKSPACE_BYTES) / 2**20
@@ -72,8 +73,4 @@ def sweep(machine: Machine) -> Iterator[Row]:
         host = np.asarray(host if lower else host.T, order=order)
         job = f"trtri, {dtype}, n = {n}, {'lower' if lower else 'upper'}, {order}"
         invert = partial(gl.trtri, gl.asarray(host), lower=lower)
-        calls = {OURS: invert, "cuSOLVER": partial(invert, method="vendor")}
-        _check(job, host, calls)
-        row = Row("T5", job, median_ms(calls, rounds=3), "0.95x", group=f"trtri, {dtype}")
-        row.holds = row.speedup >= 0.95
-        yield row
+        yield beside_vendor("T5", job, f"trtri, {dtype}", invert, partial(_check, host), rounds=3)

@@ -26,7 +26,7 @@ def beside_vendor(machine: Machine) -> Iterator[Row]:
             methods, job = {OURS: method, "cuBLAS": "vendor"}, f"{method}, {dtype}, {n}"
             calls = {name: partial(product, method=x) for name, x in methods.items()}
             try:
-                check_product(job, *hosts, calls)
+                check_product(*hosts, job, calls)
             except gl.ArgumentError as error:
                 print(f"{job} is left out. {error}")
                 continue

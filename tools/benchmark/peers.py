@@ -18,7 +18,7 @@ from gpulinalg.raw import cublas
 
 
 @cache
-def _installed() -> dict[str, Any]:
+def installed() -> dict[str, Any]:
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     os.environ.setdefault("JAX_ENABLE_X64", "1")
     found = {}
@@ -31,7 +31,7 @@ def _installed() -> dict[str, Any]:
 
 
 def versions() -> dict[str, str]:
-    return {title: module.__version__ for title, module in _installed().items()}
+    return {title: module.__version__ for title, module in installed().items()}
 
 
 def to_host(result: Any) -> np.ndarray:
@@ -58,7 +58,7 @@ def products(a: gl.Array, b: gl.Array, transpose_a: bool) -> dict[str, Call]:
         return out
 
     calls: dict[str, Call] = {"cuBLAS": vendor}
-    for title, library in _installed().items():
+    for title, library in installed().items():
         if title == "JAX":
             compiled = library.jit(lambda x, y: (x.T if transpose_a else x) @ y)
             calls[title] = partial(compiled, *map(library.numpy.from_dlpack, (a, b)))
@@ -81,7 +81,7 @@ class Mover(NamedTuple):
 def _from_torch(tensor: Any, out: np.ndarray | None) -> np.ndarray:
     if out is None:
         return tensor.cpu().numpy()
-    _installed()["PyTorch"].from_numpy(out).copy_(tensor)
+    installed()["PyTorch"].from_numpy(out).copy_(tensor)
     return out
 
 
@@ -94,7 +94,7 @@ def _from_jax(array: Any, out: np.ndarray | None) -> np.ndarray:
 
 def movers() -> dict[str, Mover]:
     found = {}
-    for title, library in _installed().items():
+    for title, library in installed().items():
         if title == "JAX":
             found[title] = Mover(library.device_put, _from_jax, library.jit(operator.matmul))
         elif title == "CuPy":
@@ -113,28 +113,33 @@ def host_products(a: np.ndarray, b: np.ndarray, out: np.ndarray | None) -> dict[
     return {title: partial(product, peer) for title, peer in movers().items()}
 
 
+def prepared(
+    routine: cusolver.WithWorkspace, *arguments: Any, asked: tuple = (), results: tuple = ()
+) -> Call:
+    """A cuSOLVER routine with its workspace ready. Its `info` is never read."""
+    handle, sizes = gl.raw.cusolver_handle(), (ctypes.c_size_t(), ctypes.c_size_t())
+    routine.query(handle, *(asked or arguments), *map(ctypes.byref, sizes))
+    on_device, on_host = gl.empty(sizes[0].value, "uint8"), np.empty(sizes[1].value, np.uint8)
+    info = gl.zeros((), "int32")
+    return lambda: routine.run(
+        handle, *arguments, on_device.ptr, sizes[0], on_host.ctypes, sizes[1], info.ptr, *results
+    )
+
+
 def _vendors_inverse(a: gl.Array) -> Call:
-    """In place and with its workspace ready, so each call undoes the last."""
-    work, n, info = a.copy(), len(a), gl.zeros((), "int32")
+    """In place, so each call undoes the last."""
+    work, n = a.copy(), len(a)
     # To cuSOLVER, a row-major lower triangle is an upper one.
     flags = gl.raw.cusolver.CUBLAS_FILL_MODE_UPPER, gl.raw.cusolver.CUBLAS_DIAG_NON_UNIT
-    matrix = gl.raw.cusolver_handle(), *flags, n, cusolver.DATA_TYPES[a.dtype], work.ptr, n
-    sizes = ctypes.c_size_t(), ctypes.c_size_t()
-    cusolver.trtri.query(*matrix, *map(ctypes.byref, sizes))
-    on_device, on_host = gl.empty(sizes[0].value, "uint8"), np.empty(sizes[1].value, np.uint8)
-
-    def invert() -> gl.Array:
-        cusolver.trtri.run(*matrix, on_device.ptr, sizes[0], on_host.ctypes, sizes[1], info.ptr)
-        return work
-
-    return invert
+    invert = prepared(cusolver.trtri, *flags, n, cusolver.DATA_TYPES[a.dtype], work.ptr, n)
+    return lambda: invert() or work
 
 
 def inverses(a: gl.Array) -> dict[str, Call]:
     """Each peer's inverse of C-ordered lower triangles, by a solve against the identity."""
     identity = gl.full(a.shape, np.eye(a.shape[-1]), a.dtype)
     calls = {"cuSOLVER": _vendors_inverse(a)} if a.ndim == 2 else {}
-    for title, library in _installed().items():
+    for title, library in installed().items():
         if title == "JAX":
             solve = importlib.import_module("jax.scipy.linalg").solve_triangular
             compiled = library.jit(partial(solve, lower=True))

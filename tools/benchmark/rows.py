@@ -1,10 +1,13 @@
 """The rows that are measured beside every peer."""
 
+import math
 import statistics
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -22,7 +25,33 @@ def random_matrix(rng: np.random.Generator, shape: tuple[int, int], dtype: type)
     return rng.standard_normal((shape[0], shape[1] * (2 if dtype is complex else 1))).view(dtype)
 
 
-def check_product(job: str, a: np.ndarray, b: np.ndarray, calls: dict[str, Call]) -> None:
+def random_block(shape: tuple[int, ...], dtype: str = "float64", seed: int = 0) -> gl.Array:
+    """Past a few million values they repeat, with a prime period."""
+    size, period = math.prod(shape), 4_000_037
+    kind = complex if "complex" in dtype else float
+    values = random_matrix(np.random.default_rng(seed), (1, min(size, period)), kind).astype(dtype)
+    return (
+        gl.full((-(-size // period), values.size), values, dtype).reshape(-1)[:size].reshape(shape)
+    )
+
+
+def beside_vendor(
+    target: str,
+    job: str,
+    group: str,
+    call: Callable[..., Any],
+    check: Callable[[str, dict[str, Call]], None],
+    rounds: int = 5,
+) -> Row:
+    """`call` takes a method."""
+    calls = {OURS: call, "vendor": partial(call, method="vendor")}
+    check(job, calls)
+    row = Row(target, job, median_ms(calls, rounds, speedup=0.95), "0.95x", group=group)
+    row.holds = row.speedup >= 0.95
+    return row
+
+
+def check_product(a: np.ndarray, b: np.ndarray, job: str, calls: dict[str, Call]) -> None:
     probe = np.random.default_rng(3).standard_normal(b.shape[1])
     expected = a @ (b @ probe)
     for name, call in calls.items():
@@ -47,7 +76,7 @@ def _product_row(
     calls = {OURS: (lambda: a.T @ b) if transpose_a else (lambda: a @ b)}
     calls.update(peers.products(a, b, transpose_a))
 
-    check_product(job, host_a.T if transpose_a else host_a, host_b, calls)
+    check_product(host_a.T if transpose_a else host_a, host_b, job, calls)
     # A product of milliseconds is bound by the GPU alone, and needs no more rounds.
     ms = median_ms(calls, speedup=speedup if a.size < 4096**2 else None)
     row = Row(target, job, ms, f"{speedup}x", extra_mib=extra_mib(calls[OURS]))

@@ -9,7 +9,7 @@ import numpy as np
 import gpulinalg as gl
 from benchmark import peers
 from benchmark.machine import Machine
-from benchmark.rows import check_product, random_matrix
+from benchmark.rows import beside_vendor, check_product, random_matrix
 from benchmark.timing import OURS, Row, median_ms
 
 CAPTURED = 100  # products in the graph
@@ -28,7 +28,7 @@ def beside_peers(machine: Machine) -> Iterator[Row]:
     a, b, out = gl.asarray(host_a), gl.asarray(host_b), gl.empty((32, 32))
     calls = {OURS: partial(gl.gemm, a, b, out=out), **peers.products(a, b, transpose_a=False)}
     job = "One product of 32 x 32"
-    check_product(job, host_a, host_b, calls)
+    check_product(host_a, host_b, job, calls)
     row = Row("T9", job, median_ms(calls, speedup=1.3), "1.3x")
     row.holds = row.speedup >= 1.3
     yield row
@@ -36,7 +36,7 @@ def beside_peers(machine: Machine) -> Iterator[Row]:
     out[...] = np.nan
     run = gl.capture(lambda: [calls[OURS]() for _ in range(CAPTURED)][-1])
     job = f"The same, among {CAPTURED} captured"
-    check_product(job, host_a, host_b, {OURS: run})
+    check_product(host_a, host_b, job, {OURS: run})
     ms = median_ms({OURS: run})[OURS] / CAPTURED
     yield Row("T9", job, {**row.ms, OURS: ms}, "under 3 us", holds=ms < MOST_CAPTURED_MS)
 
@@ -50,15 +50,5 @@ def sweep(machine: Machine) -> Iterator[Row]:
         hosts = _operands(m, n, k, dtype)
         a, b = (gl.asarray(x).copy(order) for x, order in zip(hosts, next(orders), strict=True))
         job, out = f"{m} x {n} x {k}, {dtype}", gl.empty((m, n), dtype)
-        methods = {OURS: "auto", "cuBLAS": "vendor"}
-        calls = {name: partial(gl.gemm, a, b, out=out, method=x) for name, x in methods.items()}
-        check_product(job, *hosts, calls)
-        row = Row(
-            "T9",
-            job,
-            median_ms(calls, rounds=5, speedup=0.95),
-            "0.95x",
-            group=f"small products, {dtype}",
-        )
-        row.holds = row.speedup >= 0.95
-        yield row
+        call, check = partial(gl.gemm, a, b, out=out), partial(check_product, *hosts)
+        yield beside_vendor("T9", job, f"small products, {dtype}", call, check)

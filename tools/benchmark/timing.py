@@ -9,7 +9,7 @@ from typing import Any
 import gpulinalg as gl
 
 OURS = "gpulinalg"
-RUN_MS, _SLOW_MS = 8, 50
+RUN_MS, _SLOW_MS, _TIMED_ONCE_MS = 8, 50, 600
 _CLOSE, _CLOSE_ROUNDS = 0.15, 16
 Call = Callable[[], Any]
 
@@ -41,8 +41,9 @@ def _ms_a_call(call: Call, count: int) -> float:
     for _ in range(count - 1):
         call()
     last = call()
-    if hasattr(last, "block_until_ready"):  # JAX may not have reached the GPU yet.
-        last.block_until_ready()
+    for part in last if isinstance(last, (tuple, list)) else [last]:
+        if hasattr(part, "block_until_ready"):  # JAX may not have reached the GPU yet.
+            part.block_until_ready()
     gl.synchronize()
     return (time.perf_counter() - start) / count * 1e3
 
@@ -57,12 +58,15 @@ class Race:
     """Calls that are timed against each other: warmed up, and interleaved."""
 
     def __init__(self, calls: dict[str, Call]) -> None:
-        self._calls, self._counts, self._turn = calls, {}, 0
+        self._calls, self._counts, self._turn = dict(calls), {}, 0
         self._times: dict[str, list[float]] = {name: [] for name in calls}
         for name, call in calls.items():
             _ms_a_call(call, 1)
             ms = _ms_a_call(call, 1)
             self._counts[name] = _calls_in_a_run(ms if ms >= _SLOW_MS else _ms_a_call(call, 4))
+            if ms > _TIMED_ONCE_MS and name != OURS:
+                self._times[name].append(ms)
+                del self._calls[name]
 
     def run_round(self) -> None:
         # The order rotates, so that nobody always meets a GPU that another has heated.
@@ -79,7 +83,7 @@ class Race:
         """A race that is close to its target, on either side, gets more rounds."""
         ms = self.median_ms()
         ours = ms.pop(OURS)
-        if abs(min(ms.values()) / ours / speedup - 1) < _CLOSE:
+        if abs(min(ms.values()) / ours / speedup - 1) < _CLOSE and ours < _SLOW_MS:
             for _ in range(_CLOSE_ROUNDS):
                 self.run_round()
 

@@ -1,0 +1,131 @@
+"""T11 to T13 and T15: factorisations and solves beside every peer, and beside method="vendor"."""
+
+import itertools
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+import gpulinalg as gl
+from benchmark import peers, solvers
+from benchmark.machine import EXTRA_MIB_ALLOWED, Machine, extra_mib
+from benchmark.rows import MEMORY_BOUND, TALL, beside_vendor, random_block
+from benchmark.timing import OURS, Call, Row, median_ms
+from gpulinalg._backends.cuda.handles import WORKSPACE_BYTES
+
+RIGHT_SIDES = 8
+DTYPES = ("float32", "float64", "complex64", "complex128")
+Rebuild = Callable[..., gl.Array]
+
+
+def _definite(shape: tuple[int, ...], dtype: str = "float64") -> gl.Array:
+    n = shape[-1]
+    return gl.gram(random_block(shape, dtype), alpha=1 / n) + gl.eye(n, dtype)
+
+
+def _check(job: str, calls: dict[str, Call], rebuild: Rebuild, expected: gl.Array) -> None:
+    """`rebuild` takes a call's results, and gives what must be `expected`."""
+    for name, call in calls.items():
+        results = call()
+        parts = results if isinstance(results, (tuple, list)) else [results]
+        error = float(gl.norm(rebuild(*map(gl.asarray, parts)) - expected) / gl.norm(expected))
+        if not error < np.finfo(expected.dtype).eps ** 0.6:
+            raise SystemExit(f"{job}: {name} is wrong by {error:.1e}.")
+
+
+def _from_factor(factor: gl.Array) -> gl.Array:
+    # The vendor's routine leaves the other triangle as it was.
+    lower = gl.trmm(factor, gl.eye(factor.shape[-1], factor.dtype), lower=True)
+    return lower @ lower.H
+
+
+def _from_qr(q: gl.Array, r: gl.Array) -> gl.Array:
+    return q @ (gl.gram(q) @ r)  # which is A only if Q is orthogonal too
+
+
+def _row(target: str, job: str, calls: dict[str, Call], speedup: float, most_mib: float) -> Row:
+    ms = median_ms(calls, rounds=5, speedup=speedup)
+    row = Row(target, job, ms, f"{speedup}x", extra_mib=extra_mib(calls[OURS]))
+    row.holds = row.speedup >= speedup and row.extra_mib <= most_mib
+    return row
+
+
+def batch(machine: Machine) -> Iterator[Row]:
+    a, job = _definite((60_000, 16, 16)), "cholesky, float64, 60000 x 16 x 16"
+    calls = {OURS: partial(gl.cholesky, a), **solvers.linalg("cholesky", a)}
+    _check(job, calls, _from_factor, a)
+    yield _row("T11", job, calls, 4, EXTRA_MIB_ALLOWED)
+
+
+def tall_qr(machine: Machine) -> Iterator[Row]:
+    for width, speedup in ((8, 30), (32, 6)):
+        x, job = random_block((TALL, width)), f"qr, M x {width}"
+        calls = {OURS: partial(gl.qr, x), **solvers.linalg("qr", x)}
+        _check(job, calls, _from_qr, x)
+        yield _row("T12", job, calls, speedup, (x.nbytes + WORKSPACE_BYTES) / 2**20)
+
+
+def tall_gram_and_solve(machine: Machine) -> Iterator[Row]:
+    x = random_block((TALL, 8))
+    upper = gl.asarray(np.eye(8) + np.triu(np.full((8, 8), 1e-3), 1))
+    grams = {OURS: partial(gl.gram, x), **peers.products(x, x, transpose_a=True)}
+    solves = {OURS: partial(gl.trsm, upper, x, lower=False, side="right")}
+    solves.update(solvers.solves_from_the_right(upper, x))
+    for job, calls, speedup, passes, rebuild, expected in [
+        ("gram, M x 8", grams, 3, 1, gl.asarray, gl.gemm(x.T, x, method="vendor")),
+        ("trsm from the right, M x 8", solves, 5, 2, lambda y: y @ upper, x),
+    ]:
+        _check(job, calls, rebuild, expected)
+        row = _row("T13", job, calls, speedup, EXTRA_MIB_ALLOWED)
+        row.copy_fraction = machine.copy_fraction(passes * x.nbytes, row.ms[OURS])
+        row.goal += f" or {MEMORY_BOUND:.0%}"
+        row.holds |= row.copy_fraction >= MEMORY_BOUND and row.extra_mib <= EXTRA_MIB_ALLOWED
+        yield row
+
+
+def square(machine: Machine) -> Iterator[Row]:
+    for n in (496, 4096):
+        a, b = _definite((n, n)), random_block((n, RIGHT_SIDES))
+        jobs: list[tuple[str, list[gl.Array], Rebuild]] = [
+            ("cholesky", [a], _from_factor),
+            ("eigh", [a], lambda w, v: v * w @ v.T),
+            ("solve", [a, b], a.__matmul__),
+            ("svd", [a], lambda u, s, vh: u * s @ vh),
+        ]
+        for name, given, rebuild in jobs:
+            job, ours = f"{name}, n = {n}", partial(getattr(gl, name), *given)
+            calls = {OURS: ours, "cuSOLVER": solvers.vendors(name, *given)}
+            calls.update(solvers.linalg(name, *given))
+            _check(job, calls, rebuild, given[-1])
+            yield _row("T15", job, calls, 0.95, np.inf)
+
+
+def _swept(target: str, job: str, call: Any, rebuild: Rebuild, expected: gl.Array) -> Row:
+    check = partial(_check, rebuild=rebuild, expected=expected)
+    return beside_vendor(target, job, job.partition(",")[0], call, check, rounds=3)
+
+
+def cholesky_sweep(machine: Machine) -> Iterator[Row]:
+    orders = itertools.cycle("CF")
+    for dtype, n in itertools.product(DTYPES, (9, 33, 100, 255, 744, 1025, 2049, 3001, 6000)):
+        a = _definite((n, n), dtype).copy(order := next(orders))
+        job = f"cholesky, {dtype}, n = {n}, {order}"
+        yield _swept("T15", job, partial(gl.cholesky, a), _from_factor, a)
+
+
+def block_sweep(machine: Machine) -> Iterator[Row]:
+    """gram, trsm and qr on blocks of many shapes. The types and memory orders take turns."""
+    shapes = [(1_000_003, n) for n in (1, 3, 13, 16, 24, 31, 33)]
+    shapes += [(4096, 8), (5000, 100), (20_001, 256), (200_001, 64), (100, 100), (8, 1000)]
+    shapes += [(1000, 1000), (10_000, 1200), (3001, 3001), (1, 4000)]
+    variants = itertools.cycle(zip(("float64", *DTYPES), itertools.cycle("CF")))
+    for m, n in shapes:
+        for dtype, order in itertools.islice(variants, 2):
+            x = random_block((m, n), dtype).copy(order)
+            upper, size = gl.cholesky(_definite((n, n), dtype)).H, f"{dtype}, {m} x {n}, {order}"
+            solve = partial(gl.trsm, upper, x, lower=False, side="right")
+            yield _swept("T13", f"trsm, {size}", solve, upper.__rmatmul__, x)
+            yield _swept("T13", f"gram, {size}", partial(gl.gram, x), gl.asarray, x.H @ x)
+            if m >= 4 * n and n <= 256:
+                yield _swept("T12", f"qr, {size}", partial(gl.qr, x), _from_qr, x)
