@@ -10,7 +10,8 @@ import gpulinalg as gl
 from gpulinalg import conformance
 from gpulinalg._cli.demo_jobs import load_benzene
 from gpulinalg._ops import cholesky as cholesky_plan
-from gpulinalg._ops.orthogonal import LEAST_ROWS, MOST_COLUMNS
+from gpulinalg._ops.general import LEAST_SUBSTITUTED
+from gpulinalg._ops.orthogonal import LEAST_ROWS
 from gpulinalg.conformance import _matrices, oracles
 from gpulinalg.conformance._storage import Storage, host
 from gpulinalg.conformance._values import DTYPES, random
@@ -52,9 +53,12 @@ def test_cholesky_names_the_matrix_and_the_row(method, n, value):
 
 
 @pytest.mark.parametrize(("dtype", "lower"), [("float64", True), ("complex64", False)])
-@pytest.mark.parametrize("extra", [0, 1, 600])
-def test_a_large_cholesky(rng, dtype, lower, extra):
-    n = cholesky_plan.WIDEST // (1 + (dtype == "complex64")) + extra
+@pytest.mark.parametrize("n", [1100, 1101, 1701])
+def test_a_cholesky_on_both_sides_of_its_panels(rng, monkeypatch, dtype, lower, n):
+    monkeypatch.setattr(
+        cholesky_plan, "WIDEST", {"f": 1100, "c": 1100}
+    )  # The true sizes take too long to judge.
+    monkeypatch.setattr(cholesky_plan, "TAIL", 600)
     a = oracles.hermitian(random(rng, (n, n), dtype), lower=True) + np.diag(np.full(n, n, dtype))
     assert_sound("cholesky", a=_matrices.one_triangle(a, lower), lower=lower, out=None)
     a[37, 37] = -1
@@ -139,6 +143,24 @@ def test_a_singular_matrix_is_named(count, n):
         assert (caught.value.index, caught.value.batch_index) == (2, (1,))
 
 
+@pytest.mark.parametrize("dtype", ["float64", "complex64"])
+@pytest.mark.parametrize("n", [LEAST_SUBSTITUTED - 1, LEAST_SUBSTITUTED, 1030])
+def test_solve_and_inv_on_both_sides_of_our_substitution(rng, dtype, n):
+    a = random(rng, (n, n), dtype)
+    for shape in [(n,), (n, 3), (2, n, 1)]:
+        assert_sound("solve", a=a, b=random(rng, shape, dtype))
+    assert_sound("inv", a=a)
+
+
+@pytest.mark.parametrize("scale", [1, 1e-250])
+def test_svd_starts_again_if_the_quick_routine_falls_short(rng, monkeypatch, scale):
+    backend = gl.empty(0)._view.backend
+    quick = backend.quick_svd
+    monkeypatch.setitem(vars(backend), "quick_svd", lambda *views: quick(*views) and False)
+    a = random(rng, (2, 40, 30), complex) * scale
+    assert_sound("svd", a=a, full_matrices=True, compute_uv=True)
+
+
 def test_one_matrix_with_very_many_right_sides(rng):
     a = _matrices.general(rng, (3, 3), DTYPES[1], "normal")
     assert_sound("solve", a=a, b=rng.standard_normal((300_001, 3, 1)))
@@ -165,9 +187,9 @@ def test_awkward_tall_blocks(make):
     assert_sound("qr", a=make((17_000, 4)))
 
 
-@pytest.mark.parametrize("n", [MOST_COLUMNS, MOST_COLUMNS + 1])
-def test_qr_on_both_sides_of_its_widest_block(rng, n):
-    assert_sound("qr", a=_matrices.general(rng, (16 * n + 5, n), DTYPES[1], "graded"))
+@pytest.mark.parametrize("rows", [4899, 4900])
+def test_qr_on_both_sides_of_its_widest_block(rng, rows):
+    assert_sound("qr", a=_matrices.general(rng, (rows, 70), DTYPES[1], "graded"))
 
 
 @pytest.mark.parametrize("shape", [(300, 200), (200, 300)])

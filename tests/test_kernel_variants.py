@@ -179,3 +179,19 @@ def test_sparse_products(rng, dtype, density, order):
     x = gl.asarray(random(rng, (203, 11), dtype, True)).copy(order)
     apply = Operator("", "a", scipy.sparse.csr_array(dense), 203).on(x._view.backend, x.dtype)
     assert np.array_equal(apply(x).get(), dense @ x.get())
+
+
+@pytest.mark.parametrize("dtype", ["float32", "complex128"])
+def test_the_kernels_beside_the_vendors_factorisations(rng, dtype):
+    values = random(rng, (45, 45), dtype)
+    source, work = gl.asarray(values).H, gl.empty((45, 45), dtype, order="F")
+    backend = work._view.backend
+    assert backend.load(work._view, source._view, False, (1, 9))
+    assert np.array_equal(work.get(), oracles.hermitian(source, lower=False))
+    assert not any(backend.load(work._view, source._view, None, x) for x in ((0, 1), (9, 99)))
+
+    a = gl.asarray(np.eye(300, dtype=dtype)[wanted := rng.permutation(300)].T[None]).copy("C").mT
+    pivots, order = gl.empty((1, 300), "int64"), gl.empty(300, "int64")
+    backend.getrf(a._view, pivots._view)
+    backend.row_order(order._view, pivots._view)
+    assert np.array_equal(order.get(), np.argsort(wanted))

@@ -39,11 +39,12 @@ def test_elementwise_compiles_for_every_type(elementwise):
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
 def test_the_kernels_that_have_no_fallback_compile_for_turing(elementwise, dtype):
-    from gpulinalg._backends.cuda.kernels import reductions, sparse
+    from gpulinalg._backends.cuda.kernels import preparing, reductions, sparse
 
     programs = [elementwise.arithmetic_program(sign, dtype, dtype, DTYPES[0]) for sign in "+-*/"]
     programs += [reductions.program(kind, dtype) for kind in typing.get_args(Reduction)]
     programs += [sparse.program(dtype, np.dtype(index), n) for index, n in (("i4", 1), ("i8", 32))]
+    programs += [preparing.loading_program(dtype), preparing.ROW_ORDER]
     assert all(compiler.cubin(program, 75).startswith(ELF) for program in programs)
 
 

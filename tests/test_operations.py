@@ -55,7 +55,9 @@ def test_a_singular_trsm_loses_nothing(put, method):
 
 
 @pytest.mark.parametrize("dtype", ["float64", "complex64"])
-@pytest.mark.parametrize(("n", "rows"), [(33, 20_000), (130, 9000), (1100, 70), (600, 2100)])
+@pytest.mark.parametrize(
+    ("n", "rows"), [(33, 20_000), (64, 100_001), (1100, 70), (600, 4096), (600, 4097), (513, 1)]
+)
 def test_trsm_on_each_path(rng, dtype, n, rows):
     a, b = triangles(rng, (n, n), np.dtype(dtype), False, False), random(rng, (rows, n), dtype)
     x = gl.trsm(gl.asarray(a), gl.asarray(b), lower=False, side="right", alpha=2).get()

@@ -126,7 +126,11 @@ class LapackJobs(ABC):
 
     @abstractmethod
     def getrf(self, a: View, pivots: View) -> None:
-        """On a stack. `pivots` has an int64 for each row, and only `getrs` can read it."""
+        """On a stack. `pivots` has an int64 for each row, in a form that is the backend's own."""
+
+    @abstractmethod
+    def row_order(self, order: View, pivots: View) -> None:
+        """From the pivots of a stack of one, the row that `getrf` has moved to each place."""
 
     @abstractmethod
     def getrs(self, a: View, pivots: View, b: View) -> None:
@@ -139,6 +143,15 @@ class LapackJobs(ABC):
     @abstractmethod
     def orgqr(self, a: View, tau: View) -> None:
         """On a stack, with a reflector for each column."""
+
+    @abstractmethod
+    def load(
+        self, target: View, source: View, lower: bool | None, bounds: tuple[float, float]
+    ) -> bool:
+        """Copies one plain matrix, as Hermitian from a triangle unless `lower` is None.
+
+        Returns whether its largest real or imaginary part lies between the bounds.
+        """
 
     @abstractmethod
     def syevd(self, a: View, values: View, vectors: bool) -> HostArray:

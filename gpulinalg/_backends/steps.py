@@ -110,7 +110,7 @@ _DESCRIBERS: dict[str, Callable[..., _Described]] = {
     "gemm": _gemm,
     "solve": _solve,
     "find_zero": _diagonals,
-    **dict.fromkeys(("mirror", "gather", "scatter"), _elements),
+    **dict.fromkeys(("mirror", "gather", "scatter", "load", "row_order"), _elements),
     **dict.fromkeys(("trsm", "trmm"), _sided),
     **dict.fromkeys(("getrf", "geqrf", "orgqr", "syevd", "gesvd", "quick_svd"), _packed),
     "combine": _combine,

@@ -1,17 +1,21 @@
 """Reading and assigning the positions that a list or a mask chooses on one axis."""
 
 from contextlib import nullcontext
+from functools import lru_cache
 
 import numpy as np
 
 from gpulinalg import _tracing
 from gpulinalg._backends import recording
+from gpulinalg._backends.protocol import Backend
 from gpulinalg._backends.view import View
 from gpulinalg._dtypes import HostArray, native
 from gpulinalg._indexing import Choice
 from gpulinalg._layout import Shape, nearest_order
 from gpulinalg._ops import copies, transfers, views
 from gpulinalg._ops.operands import Operand, views_overlap
+
+_MOST_KEPT = 1024  # positions in a table
 
 
 def _arranged(view: View, choice: Choice) -> tuple[View, int, Shape]:
@@ -35,8 +39,19 @@ def _as_slice(view: View, axis: int, positions: HostArray) -> View | None:
     return view.window(tuple(shape), tuple(strides), start)
 
 
+@lru_cache(maxsize=32)
+def _kept_table(backend: Backend, positions: bytes) -> View:
+    """An upload waits for the stream, which a loop over one mask should not do each time."""
+    memory, values = backend.allocate_workspace(len(positions)), np.frombuffer(positions, np.int64)
+    table = View(memory, memory.ptr, values.shape, values.strides, values.dtype)
+    transfers.send(table, values)
+    return table
+
+
 def _table(view: View, positions: HostArray) -> View:
     """gl.capture freezes the positions, as it does scalars."""
+    if len(positions) <= _MOST_KEPT and not _tracing.watchers():
+        return _kept_table(view.backend, positions.tobytes())
     with _tracing.paused() if _tracing.active and recording.current() else nullcontext():
         return transfers.to_device(view.backend, positions, positions.dtype)
 

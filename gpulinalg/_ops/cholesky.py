@@ -8,14 +8,16 @@ import numpy as np
 
 from gpulinalg._backends.jobs import Factor
 from gpulinalg._backends.view import Form, View
-from gpulinalg._dtypes import DType, HostArray, compute_type, parts_of
+from gpulinalg._dtypes import DType, HostArray, compute_type
 from gpulinalg._layout import Shape, Strides, contiguous_strides, merged_axes, swap_last_two
 from gpulinalg._ops import arguments, copies, gram, matrices, transfers
 from gpulinalg._ops.operands import Operand, check_out, common_backend
 from gpulinalg.errors import NotPositiveDefiniteError
 
-# In reals. One launch factors up to WIDEST. A larger matrix goes in panels, with a herk between.
-WIDEST, PANEL = 2048, 512
+# One launch factors up to this size, if real and if complex. A larger matrix goes in panels, with a
+# herk between, until only its TAIL is left.
+WIDEST = {"f": 4096, "c": 3072}
+PANEL, TAIL = 512, 2048
 # From here on, the vendor's routine hides its panels behind its updates, and is as fast.
 LEAST_FOR_VENDOR = 8193
 
@@ -76,7 +78,7 @@ def _ready(a: Form, lower: bool) -> _Ready | None:
     """The one job that factors such a view, if one does."""
     shape, dtype = a.shape, a.dtype
     matrices.require_matrix("cholesky", "a", shape, square=True)
-    if not (a.is_computable and a.backend.can_solve) or shape[-1] * parts_of(dtype) > WIDEST:
+    if not (a.is_computable and a.backend.can_solve) or shape[-1] > WIDEST[dtype.kind]:
         return None
     strides = contiguous_strides(shape, dtype.itemsize, matrices.result_order(shape, a.strides))
     both = (each if lower else swap_last_two(each) for each in (a.strides, strides))
@@ -95,10 +97,9 @@ def _factor_at_once(routine: str, name: str, a: View, ready: _Ready) -> View:
 
 def _factor_in_panels(x: View) -> bool:
     """In place, and lower. Returns whether a pivot was bad, which the last panel knows."""
-    n, width = x.shape[-1], PANEL // parts_of(x.dtype)
-    start = 0
+    n, start = x.shape[-1], 0
     while True:
-        stop = n if (n - start) * parts_of(x.dtype) <= WIDEST else start + width
+        stop = n if n - start <= TAIL else start + PANEL
         own, rest = range(start, stop), range(stop, n)
         panel = matrices.block(x, range(start, n), own)
         job = _job(x.dtype, panel.shape, False, x.strides, x.strides)

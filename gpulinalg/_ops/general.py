@@ -1,15 +1,16 @@
 """solve and inv, by LU with row pivoting."""
 
-from math import prod
-
 import numpy as np
 
 from gpulinalg._backends.view import View
-from gpulinalg._ops import copies, matrices, reductions, substitution, transfers
+from gpulinalg._ops import copies, matrices, reductions, sided, substitution, transfers
 from gpulinalg._ops.operands import Operand, common_backend
+from gpulinalg._ops.substitution import Flags
 from gpulinalg.errors import SingularMatrixError
 
 _PIVOT = np.dtype(np.int64)
+# From this size, our solves gain more on the GPU than their calls cost on the host.
+LEAST_SUBSTITUTED = 200
 
 
 def solve(a: Operand, b: Operand) -> Operand:
@@ -56,10 +57,26 @@ def _solve(routine: str, a: View, b: View | None) -> View:
     else:
         copies.copy(x, taints)
         backend.combine("+", x.diagonal(), x.diagonal(), np.ones((), a.dtype))
-    sides = x.window((n, prod(x.shape) // n), x.strides[-2:]) if shared else x
-    backend.getrs(stack, pivots, matrices.as_stack(sides))
+    sides = x.window((n, x.size // n), x.strides[-2:]) if shared else x
+    if shared and backend.can_solve and n >= LEAST_SUBSTITUTED and x.size > n:
+        solved = _substitute(stack.window((n, n), stack.strides[1:]), pivots, sides)
+        x = solved.window(x.shape, x.strides)
+    else:
+        backend.getrs(stack, pivots, matrices.as_stack(sides))
     if has_zero is None or has_zero():
         _refuse_zero_pivot(routine, factors, taint)
+    return x
+
+
+def _substitute(factors: View, pivots: View, sides: View) -> View:
+    """The vendor's getrs by our own solves, as a new array."""
+    backend = sides.backend
+    order = copies.empty(backend, sides.shape[:1], _PIVOT)
+    backend.row_order(order, pivots)
+    x = matrices.column_major(backend, sides.shape, sides.dtype)
+    backend.gather(x, sides, 0, order)
+    sided.solve_from_left(factors, x, Flags(lower=True, unit=True))
+    sided.solve_from_left(factors, x, Flags(lower=False, unit=False))
     return x
 
 

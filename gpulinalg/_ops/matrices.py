@@ -132,6 +132,8 @@ def can_compute_in(out: View, *inputs: View) -> bool:
 
 def column_major(backend: Backend, shape: Shape, dtype: DType) -> View:
     """A new batch of packed column-major matrices."""
+    if len(shape) == 2:
+        return copies.empty(backend, shape, dtype, "F")
     return copies.empty(backend, (*shape[:-2], shape[-1], shape[-2]), dtype).transposed()
 
 
@@ -154,13 +156,28 @@ def load(work: View, source: Operand) -> None:
     transfers.assign(work, source)
 
 
+def load_hermitian(work: View, source: Operand, lower: bool) -> None:
+    """`load`, from one triangle."""
+    # A Hermitian matrix is its own adjoint, which spares a row-major one the transposing.
+    by_rows = nearest_order(source.shape[-2:], source.strides[-2:]) == "C"
+    target = work.transposed().conjugated() if by_rows else work
+    load(target, source)
+    work.backend.mirror(target if lower else target.transposed())
+
+
+@lru_cache(maxsize=1024)
+def _packed_strides(shape: Shape, strides: Strides, itemsize: int) -> Strides | None:
+    """The usual strides of a contiguous array, whose axes of length 1 may have any."""
+    orders: tuple[Order, ...] = (nearest_order(shape, strides), "C", "F")
+    fits = (order for order in orders if is_contiguous(shape, strides, itemsize, order))
+    return next((contiguous_strides(shape, itemsize, order) for order in fits), None)
+
+
 def _contiguous(view: View) -> View:
-    size = view.dtype.itemsize
-    orders: tuple[Order, ...] = (nearest_order(view.shape, view.strides), "C", "F")
-    for order in () if view.conj else orders:
-        if is_contiguous(view.shape, view.strides, size, order):
-            return view.window(view.shape, contiguous_strides(view.shape, size, order))
-    return copies.duplicate(view, order=result_order(view.shape, view.strides))
+    strides = _packed_strides(view.shape, view.strides, view.dtype.itemsize)
+    if strides is None or view.conj:
+        return copies.duplicate(view, order=result_order(view.shape, view.strides))
+    return view if strides == view.strides else view.window(view.shape, strides)
 
 
 def deliver(work: View, out: Operand | None, *inputs: Operand | None) -> Operand:
@@ -168,7 +185,7 @@ def deliver(work: View, out: Operand | None, *inputs: Operand | None) -> Operand
     if out is not None:
         transfers.assign(out, work)
         return out
-    if any(type(operand) is View for operand in inputs):
+    if View in map(type, inputs):
         return _contiguous(work)
     return transfers.to_host(work, result_order(work.shape, work.strides))
 

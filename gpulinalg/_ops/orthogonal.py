@@ -9,8 +9,8 @@ from gpulinalg._ops import copies, gram, matrices, ranges, sided, transfers
 from gpulinalg._ops.operands import Operand, common_backend
 from gpulinalg._ops.substitution import Flags
 
-# Cholesky QR pays on a long block. Its small factors are found on the host.
-LEAST_ROWS, LEAST_ASPECT, MOST_COLUMNS = 4096, 16, 256
+# Cholesky QR finds its small factors on the host. That pays from this many rows, and from n^2.
+LEAST_ROWS = 4096
 _MOST_ROUNDS = 5
 
 
@@ -23,7 +23,7 @@ def qr(a: Operand, method: object) -> tuple[Operand, Operand]:
 
 def is_tall(a: View) -> bool:
     m, n = a.shape[-2:]
-    return len(a.shape) == 2 and 0 < n <= MOST_COLUMNS and m >= max(LEAST_ROWS, LEAST_ASPECT * n)
+    return len(a.shape) == 2 and n > 0 and m >= max(LEAST_ROWS, n * n)
 
 
 def factor(a: View, vendor: bool = False) -> tuple[View, View]:

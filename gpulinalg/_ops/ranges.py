@@ -6,7 +6,7 @@ import numpy as np
 
 from gpulinalg._backends.view import View
 from gpulinalg._dtypes import DType, HostArray
-from gpulinalg._ops import arithmetic, matrices, reductions, transfers
+from gpulinalg._ops import arithmetic, copies, matrices, reductions, transfers
 from gpulinalg.errors import ConvergenceError
 
 
@@ -40,7 +40,7 @@ def multiply(view: View, factors: HostArray) -> None:
     arithmetic.combine("*", view, factors, in_place=True)
 
 
-def balance(routine: str, subject: str, work: View) -> HostArray | None:
+def balance(routine: str, work: View, subject: str = "holds NaN or Inf") -> HostArray | None:
     """Brings each matrix into the safe range, and returns what it was divided by.
 
     An iteration on NaN or Inf could hang, or end on a plausible wrong answer, so those are refused.
@@ -56,3 +56,15 @@ def balance(routine: str, subject: str, work: View) -> HostArray | None:
         )
     multiply(work, 1 / scales[..., None, None])
     return scales
+
+
+def load(routine: str, work: View, source: View, lower: bool | None = None) -> HostArray | None:
+    """Copies plain matrices, as Hermitian from a triangle unless `lower` is None, and balances."""
+    if len(work.shape) == 2:
+        if work.backend.load(work, source, lower, safe_range(work.dtype)):
+            return None
+    elif lower is None:
+        copies.copy(work, source)
+    else:
+        matrices.load_hermitian(work, source, lower)
+    return balance(routine, work)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from gpulinalg._backends.jobs import Op, Sided
 from gpulinalg._backends.protocol import Backend
 from gpulinalg._backends.view import View
-from gpulinalg._dtypes import DType, parts_of
+from gpulinalg._dtypes import DType
 from gpulinalg._layout import Shape
 from gpulinalg._ops import arguments, copies, matrices, pivots, products, substitution, transfers
 from gpulinalg._ops.operands import Operand, check_out, common_backend, views_overlap
@@ -14,6 +14,8 @@ from gpulinalg._ops.substitution import Flags
 
 # cuBLAS's trmm has no batched form and is slow on a tall block, so a small triangle is filled out.
 _WIDEST_FILLED, _MANY_ROWS = 64, 16384
+# cuBLAS has a kernel for one right side, which beats our one block on a larger triangle.
+_WIDEST_FOR_A_VECTOR = 512
 
 
 class _Call(NamedTuple):
@@ -117,15 +119,9 @@ def solve_by_vendor(alpha: complex, a: View, b: View, x: View, flags: Flags) -> 
     _by_vendor(a.backend.trsm, alpha, a, b, x, flags)
 
 
-def _vendor_is_as_fast(x: View) -> bool:
-    """Our kernel reads the whole triangle for every few rows, which tells once both are large."""
-    rows, n = x.shape[-2:]
-    return n > 32 and rows > 16384 // parts_of(x.dtype)
-
-
 def solve_from_right(alpha: complex, a: View, b: View, x: View, flags: Flags) -> None:
     """X A = alpha B, on the terms of `substitution.solve`, but with any view conjugated."""
-    if not a.backend.can_solve or _vendor_is_as_fast(x):
+    if not a.backend.can_solve or _WIDEST_FOR_A_VECTOR < x.size == x.shape[-1]:
         solve_by_vendor(alpha, a, b, x, flags)
         return
     if x.conj:
@@ -134,6 +130,12 @@ def solve_from_right(alpha: complex, a: View, b: View, x: View, flags: Flags) ->
         copies.copy(x, b)
         b = x
     substitution.solve(alpha, a, b, x, flags)
+
+
+def solve_from_left(a: View, x: View, flags: Flags) -> None:
+    """A X = B in place."""
+    rows = x.transposed()
+    solve_from_right(1.0, a.transposed(), rows, rows, flags._replace(lower=not flags.lower))
 
 
 def trsm(

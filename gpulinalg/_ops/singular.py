@@ -41,40 +41,45 @@ def _of_upright(a: View, full: bool, vectors: bool) -> _Factors:
 
 def _decompose(a: View, full: bool, vectors: bool) -> _Factors:
     backend, dtype, (*batch, m, n) = a.backend, a.dtype, a.shape
-    s = copies.empty(backend, (*batch, n), BLAS_TYPES[dtype].real)
     quick = n >= (LEAST_QUICK if vectors else LEAST_QUICK_FOR_VALUES)
-    u_shape, vh_shape = (*batch, m, m if full else n), (*batch, n, n)
-    u, vh = (
-        matrices.column_major(backend, shape, dtype) if vectors else None
-        for shape in (u_shape, vh_shape)
-    )
-    if not a.size:
-        if u and u.size:
-            copies.fill(u, 0)
-            copies.fill(u.diagonal(), 1)
-        return s, u, vh
-    source = matrices.column_major(backend, a.shape, dtype)
-    copies.copy(source, a)
-    scales = ranges.balance("svd", "holds NaN or Inf", source)
-    stacks = [source, matrices.with_axis(s, -1), *([u, vh] if u and vh else [])]
-    for index, parts in zip(np.ndindex(*batch), matrices.each_matrix(*stacks), strict=True):
-        matrix, column, *factors = parts
-        values = column.window((n,), column.strides[:1])
-        if not (quick and _quickly(matrix, values, *factors)):
-            left, right = factors or (None, None)
-            if matrices.failure_in("svd", backend.gesvd(matrix, values, left, right)):
-                raise not_converged("svd", index)
-    if scales is not None:
-        ranges.multiply(s, scales[..., None])
-    return s, u, vh
+    s, u, vh = copies.empty(backend, (*batch, n), BLAS_TYPES[dtype].real), None, None
+    if vectors or quick:  # The quick routine finds them in any case.
+        u = matrices.column_major(backend, (*batch, m, m if full else n), dtype)
+        vh = matrices.column_major(backend, (*batch, n, n), dtype)
+        vh = vh.transposed().conjugated() if quick else vh
+    if a.size:
+        work = matrices.column_major(backend, a.shape, dtype)
+        scales = ranges.load("svd", work, a)
+        stacks = [a, work, matrices.with_axis(s, -1), *([u, vh] if u and vh else [])]
+        for at, parts in enumerate(matrices.each_matrix(*stacks) if batch else [stacks]):
+            if not _decompose_one(quick, 1 if scales is None else scales.flat[at], *parts):
+                raise not_converged("svd", matrices.batch_index(at, a.shape[:-2]))
+        if scales is not None:
+            ranges.multiply(s, scales[..., None])
+    elif u and u.size:
+        copies.fill(u, 0)
+        copies.fill(u.diagonal(), 1)
+    return (s, u, vh) if vectors else (s, None, None)
 
 
-def _quickly(a: View, s: View, u: View | None = None, vh: View | None = None) -> bool:
-    """Whether that reached full accuracy. `a` is kept for another try."""
-    backend, n = a.backend, a.shape[1]
-    v = matrices.column_major(backend, (n, n), a.dtype)
-    u = u or matrices.column_major(backend, a.shape, a.dtype)
-    accurate = backend.quick_svd(copies.duplicate(a, order="F"), s, u, v)
-    if accurate and vh:
-        copies.copy(vh, v.transposed().conjugated())
-    return accurate
+def _decompose_one(
+    quick: bool,
+    scale: float,
+    a: View,
+    work: View,
+    column: View,
+    u: View | None = None,
+    vh: View | None = None,
+) -> bool:
+    """Whether it converged. `work` is `a` over its scale, and is destroyed."""
+    backend, s = a.backend, column.window(column.shape[:1], column.strides[:1])
+    if not (quick and u and vh):
+        return not matrices.failure_in("svd", backend.gesvd(work, s, u, vh))
+    if backend.quick_svd(work, s, u, vh.transposed().conjugated()):
+        return True
+    copies.copy(work, a)
+    copies.scale(work, 1 / float(scale))
+    found = matrices.column_major(backend, vh.shape, vh.dtype)
+    converged = _decompose_one(False, scale, a, work, column, u, found)
+    copies.copy(vh, found)
+    return converged

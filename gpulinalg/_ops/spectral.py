@@ -3,8 +3,7 @@
 import numpy as np
 
 from gpulinalg._backends.view import View
-from gpulinalg._dtypes import BLAS_TYPES
-from gpulinalg._layout import nearest_order
+from gpulinalg._dtypes import BLAS_TYPES, HostArray
 from gpulinalg._ops import arguments, cholesky, copies, matrices, ranges, sided, transfers
 from gpulinalg._ops.operands import Operand, common_backend
 from gpulinalg._ops.substitution import Flags
@@ -32,19 +31,6 @@ def _subset(value: object, n: int) -> range:
     return range(first, last + 1)
 
 
-def _load_hermitian(work: View, a: Operand, lower: bool) -> None:
-    # A Hermitian matrix is its own adjoint, which spares a row-major one the transposing.
-    by_rows = nearest_order(a.shape[-2:], a.strides[-2:]) == "C"
-    target = work.transposed().conjugated() if by_rows else work
-    matrices.load(target, a)
-    work.backend.mirror(target if lower else target.transposed())
-
-
-def _solve_from_left(a: View, x: View, flags: Flags) -> None:
-    rows = x.transposed()
-    sided.solve_from_right(1.0, a.transposed(), rows, rows, flags._replace(lower=not flags.lower))
-
-
 def eigh(
     a: Operand, b: Operand | None, lower: object, values_only: object, subset: object
 ) -> tuple[Operand, Operand | None]:
@@ -66,16 +52,19 @@ def eigh(
     values = copies.empty(backend, (*batch, n), BLAS_TYPES[dtype].real)
 
     adjoint = None
-    if work.size:
-        _load_hermitian(work, a, lower)
-        if b is not None:
-            # With B = L L^H, the problem is the standard one for L^-1 A L^-H.
-            factor = cholesky.factor("eigh", "b", transfers.place(backend, b, dtype), lower)
-            factor = copies.broadcast(factor, work.shape)
-            adjoint = factor.transposed().conjugated() if lower else factor
-            _solve_from_left(adjoint.transposed().conjugated(), work, _LOWER)
-            sided.solve_from_right(1.0, adjoint, work, work, _UPPER)
-        _diagonalise(work, values, vectors, reduced=b is not None)
+    if work.size and b is None:
+        scales = ranges.load("eigh", work, transfers.place(backend, a, dtype), lower)
+        _diagonalise(work, values, vectors, scales)
+    elif work.size and b is not None:
+        # With B = L L^H, the problem is the standard one for L^-1 A L^-H.
+        factor = cholesky.factor("eigh", "b", transfers.place(backend, b, dtype), lower)
+        factor = copies.broadcast(factor, work.shape)
+        adjoint = factor.transposed().conjugated() if lower else factor
+        matrices.load_hermitian(work, a, lower)
+        sided.solve_from_left(adjoint.transposed().conjugated(), work, _LOWER)
+        sided.solve_from_right(1.0, adjoint, work, work, _UPPER)
+        subject = "holds NaN or Inf, or overflows when b is divided out"
+        _diagonalise(work, values, vectors, ranges.balance("eigh", work, subject))
 
     if len(chosen) < n:
         offset = chosen.start * values.dtype.itemsize
@@ -84,14 +73,12 @@ def eigh(
             kept = matrices.block(work, range(n), chosen)
             work = copies.duplicate(kept, order=matrices.result_order(kept.shape, kept.strides))
     if vectors and adjoint:
-        _solve_from_left(adjoint, work, _UPPER)
+        sided.solve_from_left(adjoint, work, _UPPER)
     found = matrices.deliver(values, None, a, b)
     return found, matrices.deliver(work, None, a, b) if vectors else None
 
 
-def _diagonalise(work: View, values: View, vectors: bool, reduced: bool) -> None:
-    subject = "holds NaN or Inf" + ", or overflows when b is divided out" * reduced
-    scales = ranges.balance("eigh", subject, work)
+def _diagonalise(work: View, values: View, vectors: bool, scales: HostArray | None) -> None:
     infos = work.backend.syevd(matrices.as_stack(work), matrices.as_stack(values, 1), vectors)
     if infos.any():
         first = int(infos.nonzero()[0][0])

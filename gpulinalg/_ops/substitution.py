@@ -16,6 +16,10 @@ from gpulinalg._ops.matrices import block, steps
 
 # Wider blocks make the products more efficient, and the solves less.
 BLOCK = 512  # in reals
+# One launch reads the whole triangle for every few rows, so past this many, blocks start sooner.
+MANY_ROWS = 4096
+# Past this many, two blocks of the tall kernel's width beat one launch.
+_VERY_MANY_ROWS, _NARROW_BLOCK = 100_000, 32
 
 
 class Flags(NamedTuple):
@@ -59,7 +63,9 @@ def solve(alpha: complex, a: View, b: View, x: View, flags: Flags) -> None:
     BLAS can address `a` and `x`. `x` is apart from `a`, and is either `b` or apart from it.
     """
     height, n = x.shape[-2:]
-    if n <= WIDEST_SOLVE:
+    is_narrow = height > _VERY_MANY_ROWS and n <= 2 * _NARROW_BLOCK
+    width = _NARROW_BLOCK if is_narrow else BLOCK // parts_of(a.dtype)
+    if n <= (width if height > MANY_ROWS else WIDEST_SOLVE):
         _solve_at_once(alpha, a, b, x, flags)
         return
     lower, _, identity = flags
@@ -68,7 +74,6 @@ def solve(alpha: complex, a: View, b: View, x: View, flags: Flags) -> None:
     else:
         copies.copy(x, b)
         copies.scale(x, alpha)
-    width = BLOCK // parts_of(a.dtype)
     starts = range(0, n, width)
     for start in reversed(starts) if lower else starts:
         own = range(start, min(start + width, n))
@@ -79,4 +84,4 @@ def solve(alpha: complex, a: View, b: View, x: View, flags: Flags) -> None:
         _solve_at_once(1.0, block(a, own, own), solved, solved, flags)
         if to_come:
             terms, rest = block(a, own, to_come), block(x, rows, to_come)
-            products.gemm(solved, terms, -1.0, 1.0, rest, "vendor")
+            products.gemm(solved, terms, -1.0, 1.0, rest, "auto" if is_narrow else "vendor")

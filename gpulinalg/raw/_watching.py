@@ -6,7 +6,6 @@ from typing import Any
 from gpulinalg import _tracing
 from gpulinalg._array.array import Array
 from gpulinalg._backends import recording, selection
-from gpulinalg._bindings import cusolver
 from gpulinalg._bindings.library import Routine
 from gpulinalg.errors import DeviceError
 
@@ -62,9 +61,10 @@ def _check_workspaces(routine: Routine, originals: dict[str, Any], values: dict[
             room = buffer.nbytes if isinstance(buffer, Array) else ctypes.sizeof(buffer)
             if room < values[size]:
                 problems.append(f"{size}={values[size]:,}, but {pointer} has {room:,} bytes")
-    if routine is cusolver.trtri.run:
+    if "bufferOnDevice" in values:
+        query = routine.library.routines[f"{routine.symbol}_bufferSize"]
         needed = {f"workspaceInBytesOn{side}": ctypes.c_size_t() for side in ("Device", "Host")}
-        cusolver.trtri.query(*list(values.values())[:7], *map(ctypes.byref, needed.values()))
+        query(*(ctypes.byref(needed[x]) if x in needed else values[x] for x in query.parameters))
         for size, need in needed.items():
             if values[size] < need.value:
                 problems.append(f"{size}={values[size]:,}, but the routine needs {need.value:,}")

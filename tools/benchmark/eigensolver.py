@@ -37,8 +37,12 @@ def _solvers(a: Any, x: gl.Array) -> dict[str, Callable[[int], Any]]:
     if jax := installed.get("JAX"):
         sparse = importlib.import_module("jax.experimental.sparse")
         standard = importlib.import_module("jax.experimental.sparse.linalg").lobpcg_standard
-        compiled = jax.jit(lambda a, x, count: standard(a.__matmul__, x, count, TOLERANCE**2)[0])
-        found["JAX"] = partial(compiled, sparse.BCSR.from_scipy_sparse(a), jax.numpy.from_dlpack(x))
+
+        def iterate(a: Any, x: Any, count: int) -> Any:
+            return standard(lambda block: a @ block, x, count, TOLERANCE**2)[0]
+
+        operands = sparse.BCSR.from_scipy_sparse(a), jax.numpy.from_dlpack(x)
+        found["JAX"] = partial(jax.jit(iterate, static_argnums=2), *operands)
     run = partial(gl.lobpcg, ours, x, largest=True, tol=TOLERANCE)
     return {OURS: lambda count: run(maxiter=count).eigenvalues, **found}
 

@@ -25,12 +25,15 @@ def _definite(shape: tuple[int, ...], dtype: str = "float64") -> gl.Array:
 
 
 def _check(job: str, calls: dict[str, Call], rebuild: Rebuild, expected: gl.Array) -> None:
-    """`rebuild` takes a call's results, and gives what must be `expected`."""
+    """`rebuild` takes a call's results, and gives what must be `expected`.
+
+    In single precision, the vendor's sum of a million terms keeps three digits.
+    """
     for name, call in calls.items():
         results = call()
         parts = results if isinstance(results, (tuple, list)) else [results]
         error = float(gl.norm(rebuild(*map(gl.asarray, parts)) - expected) / gl.norm(expected))
-        if not error < np.finfo(expected.dtype).eps ** 0.6:
+        if not error < (1e-10 if np.finfo(expected.dtype).bits == 64 else 1e-2):
             raise SystemExit(f"{job}: {name} is wrong by {error:.1e}.")
 
 
@@ -116,9 +119,18 @@ def cholesky_sweep(machine: Machine) -> Iterator[Row]:
 
 def block_sweep(machine: Machine) -> Iterator[Row]:
     """gram, trsm and qr on blocks of many shapes. The types and memory orders take turns."""
-    shapes = [(1_000_003, n) for n in (1, 3, 13, 16, 24, 31, 33)]
-    shapes += [(4096, 8), (5000, 100), (20_001, 256), (200_001, 64), (100, 100), (8, 1000)]
-    shapes += [(1000, 1000), (10_000, 1200), (3001, 3001), (1, 4000)]
+    shapes = [(500_009, n) for n in (1, 3, 13, 24, 31, 33)]
+    shapes += [
+        (4096, 8),
+        (4096, 64),
+        (10_000, 100),
+        (70_001, 256),
+        (50_001, 40),
+        (200_001, 64),
+        (100, 100),
+        (8, 1000),
+    ]
+    shapes += [(1000, 1000), (10_000, 1200), (3001, 3001), (1, 500), (1, 4000), (8, 4000)]
     variants = itertools.cycle(zip(("float64", *DTYPES), itertools.cycle("CF")))
     for m, n in shapes:
         for dtype, order in itertools.islice(variants, 2):
@@ -126,6 +138,7 @@ def block_sweep(machine: Machine) -> Iterator[Row]:
             upper, size = gl.cholesky(_definite((n, n), dtype)).H, f"{dtype}, {m} x {n}, {order}"
             solve = partial(gl.trsm, upper, x, lower=False, side="right")
             yield _swept("T13", f"trsm, {size}", solve, upper.__rmatmul__, x)
-            yield _swept("T13", f"gram, {size}", partial(gl.gram, x), gl.asarray, x.H @ x)
+            if n > 32 or m < 100_000:  # T3 has the others, on which the vendor's herk is very slow.
+                yield _swept("T13", f"gram, {size}", partial(gl.gram, x), gl.asarray, x.H @ x)
             if m >= 4 * n and n <= 256:
                 yield _swept("T12", f"qr, {size}", partial(gl.qr, x), _from_qr, x)

@@ -51,6 +51,12 @@ def _values(operand: View | HostArray, conjugate: bool = False) -> HostArray:
     return stored(operand).conj() if operand.conj != conjugate else stored(operand)
 
 
+def mirror(matrices: HostArray) -> None:
+    n = matrices.shape[-1]
+    np.copyto(matrices, matrices.mT.conj(), where=~np.tri(n, dtype=bool))
+    matrices[..., range(n), range(n)] = matrices.diagonal(0, -2, -1).real
+
+
 def keep_triangle(matrices: HostArray, lower: bool, unit: bool) -> None:
     rows, columns = matrices.shape[-2:]
     kept = np.tri(rows, columns, dtype=bool) if lower else np.tri(columns, rows, dtype=bool).T
@@ -99,9 +105,7 @@ class CpuArrayJobs(ArrayJobs):
     @step
     @ordered
     def mirror(self, target: View) -> None:
-        matrices, n = stored(target), target.shape[-1]
-        np.copyto(matrices, matrices.mT.conj(), where=~np.tri(n, dtype=bool))
-        matrices[..., range(n), range(n)] = matrices.diagonal(0, -2, -1).real
+        mirror(stored(target))
 
     @step
     @ordered

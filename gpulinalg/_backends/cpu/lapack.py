@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gpulinalg._backends.cpu.arrays import ordered, stored
+from gpulinalg._backends.cpu.arrays import mirror, ordered, stored
 from gpulinalg._backends.cpu.fortran import flags, integer, start
 from gpulinalg._backends.jobs import Triangle
 from gpulinalg._backends.routines import LapackJobs
@@ -70,6 +70,14 @@ class CpuLapackJobs(LapackJobs):
 
     @step
     @ordered
+    def row_order(self, order: View, pivots: View) -> None:
+        from scipy.linalg.lapack import dlaswp
+
+        rows = np.arange(order.size, dtype=float)[:, None]
+        stored(order)[...] = dlaswp(rows, stored(pivots)[0].astype(np.int32))[:, 0]
+
+    @step
+    @ordered
     def getrs(self, a: View, pivots: View, b: View) -> None:
         getrs = _wrapper("getrs", b)
         for matrix, rows, sides in zip(stored(a), stored(pivots), stored(b), strict=True):
@@ -88,6 +96,17 @@ class CpuLapackJobs(LapackJobs):
         orgqr = _wrapper("ungqr" if a.dtype.kind == "c" else "orgqr", a)
         for matrix, factors in zip(stored(a), stored(tau), strict=True):
             matrix[...], *_ = orgqr(matrix, factors, _BLOCK * a.shape[-1], overwrite_a=True)
+
+    @step
+    @ordered
+    def load(
+        self, target: View, source: View, lower: bool | None, bounds: tuple[float, float]
+    ) -> bool:
+        matrix = stored(target)
+        matrix[...] = stored(source).conj() if source.conj else stored(source)
+        if lower is not None:
+            mirror(matrix if lower else matrix.T)
+        return bool(bounds[0] < np.max([abs(matrix.real), abs(matrix.imag)]) < bounds[1])
 
     @step
     @ordered

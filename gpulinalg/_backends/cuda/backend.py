@@ -14,6 +14,7 @@ from gpulinalg._backends.cuda.handles import ThreadResources
 from gpulinalg._backends.cuda.kernels import sparse
 from gpulinalg._backends.cuda.kernels.elementwise import Elementwise
 from gpulinalg._backends.cuda.kernels.loader import Loader
+from gpulinalg._backends.cuda.kernels.preparing import Preparing
 from gpulinalg._backends.cuda.kernels.reductions import Reductions
 from gpulinalg._backends.cuda.kernels.triangular import TriangularKernels
 from gpulinalg._backends.cuda.lapack import Lapack
@@ -74,6 +75,7 @@ class CudaBackend(Backend):
         self._products = products.Products(self, loader, self._resources)
         self._triangular = TriangularKernels(loader, self._resources)
         self._reductions = Reductions(loader, self._resources)
+        self._preparing = Preparing(loader)
         self._blas, self._lapack = Blas(self._resources), Lapack(self, self._resources)
 
     @cached_property
@@ -255,6 +257,10 @@ class CudaBackend(Backend):
         self._in_order((a, pivots), (), self._lapack.getrf, a, pivots)
 
     @step
+    def row_order(self, order: View, pivots: View) -> None:
+        self._in_order((order,), (pivots,), self._preparing.row_order, order, pivots)
+
+    @step
     def getrs(self, a: View, pivots: View, b: View) -> None:
         self._in_order((b,), (a, pivots), self._lapack.getrs, a, pivots, b)
 
@@ -265,6 +271,13 @@ class CudaBackend(Backend):
     @step
     def orgqr(self, a: View, tau: View) -> None:
         self._in_order((a,), (tau,), self._lapack.orgqr, a, tau)
+
+    @step
+    def load(
+        self, target: View, source: View, lower: bool | None, bounds: tuple[float, float]
+    ) -> bool:
+        work = self._preparing.load
+        return self._in_order((target,), (source,), work, target, source, lower, bounds)
 
     @step
     def syevd(self, a: View, values: View, vectors: bool) -> HostArray:

@@ -2,6 +2,7 @@
 
 import ctypes
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -65,6 +66,16 @@ def _is_long_batch(stack: View) -> bool:
     return count > 1 and n <= min(32 * count, _LARGEST_BATCHED)
 
 
+@lru_cache(maxsize=256)
+def _workspace_bytes(
+    routine: WithWorkspace, handle: int, arguments: tuple[Any, ...], counts: tuple[int, ...]
+) -> tuple[int, int]:
+    """On the device and on the host."""
+    sizes = ctypes.c_size_t(), ctypes.c_size_t()
+    routine.query(handle, *arguments, *map(ctypes.byref, sizes), *counts)
+    return sizes[0].value, sizes[1].value
+
+
 class Lapack:
     def __init__(self, backend: Backend, resources: ThreadResources) -> None:
         self._backend, self._resources = backend, resources
@@ -91,17 +102,15 @@ class Lapack:
     ) -> _Scratch:
         """The query takes the same `arguments`, unless it is `asked` others."""
         handle, counts = self._resources.cusolver(queue), () if count is None else (count,)
-        on_device, on_host = ctypes.c_size_t(), ctypes.c_size_t()
-        sizes = ctypes.byref(on_device), ctypes.byref(on_host)
-        routine.query(handle, *(asked or arguments), *sizes, *counts)
-        scratch = self._scratch(queue, on_device.value, count or 1)
-        host_scratch = np.empty(on_host.value, np.uint8)
+        on_device, on_host = _workspace_bytes(routine, handle, asked or arguments, counts)
+        scratch = self._scratch(queue, on_device, count or 1)
+        host_scratch = np.empty(on_host, np.uint8)
         _tracing.starting(routine.run.name)
         routine.run(
             handle, *arguments, scratch.workspace, on_device, host_scratch.ctypes.data, on_host,
             scratch.memory.ptr, *counts, *results,
         )  # fmt: skip
-        if on_host.value:  # It must outlive the work.
+        if on_host:  # It must outlive the work.
             check(cu.cuStreamSynchronize, queue.stream)
         return scratch
 

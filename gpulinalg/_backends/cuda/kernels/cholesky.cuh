@@ -34,8 +34,10 @@ __device__ void eliminate(Wide (&row)[N], int column, const Wide* others) {
 // N neighbouring lanes factor a matrix, a row each. A lane gives the entries left of its
 // diagonal and its `pivot`, and gets the factor's. `columns` gets the factor's columns, with the
 // reciprocals on the diagonal. After a bad pivot all is NaN, so any later pivot tells of it.
-template <int N, int LD>
-__device__ double factor_rows(const Job& job, Wide (&row)[N], double pivot, Wide (*columns)[LD]) {
+// `announce` is called with each column, once that is in `columns`.
+template <int N, int LD, typename Announce>
+__device__ double factor_rows(const Job& job, Wide (&row)[N], double pivot, Wide (*columns)[LD],
+                              Announce announce) {
     const int own = threadIdx.x % N, first_lane = threadIdx.x % 32 - own;
 #pragma unroll
     for (int column = 0; column < N; ++column) {
@@ -46,6 +48,7 @@ __device__ double factor_rows(const Job& job, Wide (&row)[N], double pivot, Wide
         if (own > column) pivot = Wide::of(pivot).less(entry, entry.conjugated(true)).re();
         columns[column][own] = own == column ? Wide::of(reciprocal) : entry;
         __syncwarp();
+        announce(column);
         eliminate(row, column, columns[column]);
     }
     if (!is_sound(pivot) && job.failed) *job.failed = 1;

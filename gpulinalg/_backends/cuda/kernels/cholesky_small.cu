@@ -27,7 +27,7 @@ extern "C" __global__ void __launch_bounds__(THREADS) factor(const Job job) {
     Wide row[SIZE];
 #pragma unroll
     for (int column = 0; column < SIZE; ++column) row[column] = columns[column][own];
-    const double diagonal = factor_rows(job, row, columns[own][own].re(), columns);
+    const double diagonal = factor_rows(job, row, columns[own][own].re(), columns, [](int) {});
     columns[own][own] = Wide::of(diagonal);
     __syncwarp();
 

@@ -12,6 +12,17 @@
 
 constexpr int TILE = 32, THREADS = 128;
 
+// One warp hands the corner's columns to another in groups, each with a barrier of its own.
+constexpr int HANDED = 8;
+
+__device__ void hand_over(int column) {
+    asm volatile("bar.arrive %0, 64;" ::"r"(1 + column / HANDED) : "memory");
+}
+
+__device__ void take_over(int column) {
+    asm volatile("bar.sync %0, 64;" ::"r"(1 + column / HANDED) : "memory");
+}
+
 // The corner's rows and then the block's own, with real and imaginary parts apart for mma.
 template <int LD>
 struct Panel {
@@ -61,10 +72,11 @@ __device__ void for_each_element(const Job& job, Action action) {
     const bool by_rows = job.x.by_rows();
 #pragma unroll
     for (int step = 0; step < ROWS * TILE / THREADS; ++step) {
-        const int fast = threadIdx.x % TILE;
-        const int slow = step * (THREADS / TILE) % TILE + threadIdx.x / TILE;
-        const int half = step * THREADS / (TILE * TILE) * TILE;
-        action(step, half + (by_rows ? slow : fast), by_rows ? fast : slow);
+        const int half = step * THREADS / (TILE * TILE) * TILE, first = step * 4 % TILE;
+        const int warp = threadIdx.x / 32, lane = threadIdx.x % 32;
+        // By columns, half a warp takes 4 x 4 elements, which lie in different banks.
+        const int row = by_rows ? first + warp : 8 * warp + lane / 16 * 4 + lane % 4;
+        action(step, half + row, by_rows ? lane : first + lane / 4 % 4);
     }
 }
 
@@ -117,20 +129,30 @@ __device__ int await_terms(const Place& place, int k, Shared& shared) {
     return shared.ready;
 }
 
-__device__ void load_terms(const Job& job, const Place& place, int k, Shared& shared) {
-    Element values[2 * TILE * TILE / THREADS];
-    for_each_element<2 * TILE>(job, [&](int step, int row, int column) {
-        // A row past the end repeats the last, so that no load waits for a branch.
-        const int at = min(place.matrix_row(row), job.rows - 1);
-        values[step] = load_past_l1(&job.x.at(place.matrix, at, k * TILE + column));
-    });
-    __syncthreads();
-    for_each_element<2 * TILE>(job, [&](int step, int row, int column) {
-        const bool inside = place.matrix_row(row) < job.rows;
-        shared.terms.set(row, column, inside ? values[step].as<double>() : Wide::of(0));
-    });
-    __syncthreads();
-}
+// A thread's share of a column of tiles, on its way from global memory.
+struct Terms {
+    static constexpr int STEPS = TILE * TILE / THREADS;  // in each of the two tiles
+    Element values[2 * STEPS];
+
+    __device__ void load(const Job& job, const Place& place, int k) {
+        // Addresses kept from one column to the next would not fit the registers.
+        const long long next = opaque(job.x.by_rows() ? job.x.down : job.x.across) * (TILE / STEPS);
+        const Element* from = nullptr;
+        for_each_element<2 * TILE>(job, [&](int step, int row, int column) {
+            const int at = place.matrix_row(row);
+            from = step % STEPS ? from + next : &job.x.at(place.matrix, at, k * TILE + column);
+            values[step] = at < job.rows ? load_past_l1(from) : Element::of(0);
+        });
+    }
+
+    __device__ void store(const Job& job, Shared& shared) const {
+        __syncthreads();
+        for_each_element<2 * TILE>(job, [&](int step, int row, int column) {
+            shared.terms.set(row, column, values[step].as<double>());
+        });
+        __syncthreads();
+    }
+};
 
 // Leaves the corner's factor in `columns`, and its diagonal and the block's own tile in `rows`.
 __device__ void factor_panel(const Job& job, const Place& place, Shared& shared) {
@@ -140,14 +162,17 @@ __device__ void factor_panel(const Job& job, const Place& place, Shared& shared)
 #pragma unroll
         for (int column = 0; column < TILE; ++column) row[column] = shared.rows.get(own, column);
     }
+    const bool is_below = place.i != place.j;
     if (own < TILE) {
+        const auto announce = [&](int column) {
+            if (is_below && (column + 1) % HANDED == 0) hand_over(column);
+        };
         const double pivot = shared.rows.get(own, own).re();
-        shared.rows.set(own, own, Wide::of(factor_rows(job, row, pivot, shared.columns)));
-    }
-    __syncthreads();
-    if (own / TILE == 1 && place.i != place.j) {
+        shared.rows.set(own, own, Wide::of(factor_rows(job, row, pivot, shared.columns, announce)));
+    } else if (own < 2 * TILE && is_below) {
 #pragma unroll
         for (int column = 0; column < TILE; ++column) {
+            if (column % HANDED == 0) take_over(column);
             row[column] = row[column].scaled(shared.columns[column][column].re());
             shared.rows.set(own, column, row[column]);
             eliminate(row, column, shared.columns[column]);
@@ -164,7 +189,7 @@ __device__ void store_tile(const Job& job, long long matrix, int i, int j, Value
     });
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS, 4 / PARTS) factor(const Job job) {
+extern "C" __global__ void __launch_bounds__(THREADS, 4 - PARTS) factor(const Job job) {
     Shared& shared = *reinterpret_cast<Shared*>(dynamic_shared);
     if (threadIdx.x == 0) shared.ticket = atomicAdd(job.counters, 1);
     __syncthreads();
@@ -177,10 +202,15 @@ extern "C" __global__ void __launch_bounds__(THREADS, 4 / PARTS) factor(const Jo
         im = given.conjugated(job.conjugate_a).im();
         re = given.re();
     });
-    for (int k = 0, ready = 0; k < j; ++k) {
-        if (k >= ready) ready = await_terms(place, k, shared);
-        load_terms(job, place, k, shared);
-        remainder.subtract(shared.terms);
+    for (int k = 0; k < j;) {
+        const int ready = await_terms(place, k, shared);
+        Terms terms;
+        terms.load(job, place, k);
+        for (; k < ready; ++k) {
+            terms.store(job, shared);
+            if (k + 1 < ready) terms.load(job, place, k + 1);  // behind the arithmetic
+            remainder.subtract(shared.terms);
+        }
     }
     __syncthreads();
     remainder.for_each([&](int row, int column, double re, double im) {

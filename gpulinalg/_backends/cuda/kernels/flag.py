@@ -1,4 +1,4 @@
-"""How a kernel tells the host of a bad pivot."""
+"""How a kernel tells the host what it found."""
 
 import ctypes
 import threading
@@ -9,12 +9,12 @@ from gpulinalg._backends.cuda.streams import Event
 
 
 class Flag(Finalized):
-    """An int in pinned memory, which a kernel writes and the host reads with no copy."""
+    """Two ints in pinned memory, which a kernel writes and the host reads with no copy."""
 
     def __init__(self, context: Context) -> None:
         self.written = Event(context)
-        self.address = int(check(cu.cuMemAllocHost, 4))
-        self.number = ctypes.c_int.from_address(self.address)
+        self.address = int(check(cu.cuMemAllocHost, 8))
+        self.number = ctypes.c_int64.from_address(self.address)
         self.is_awaited = True
         self.context = self._context = context
 
@@ -24,7 +24,7 @@ class Flag(Finalized):
             self.written.synchronize()
         self.number.value, self.is_awaited = 0, False
 
-    def is_set(self) -> bool:
+    def value(self) -> int:
         entered = self._context.enter_unless_current()
         try:
             self.written.synchronize()
@@ -32,7 +32,10 @@ class Flag(Finalized):
             if entered:
                 self._context.__exit__()
         self.is_awaited = True
-        return bool(self.number.value)
+        return self.number.value
+
+    def is_set(self) -> bool:
+        return bool(self.value())
 
     def release(self) -> None:
         self._context.between_captures(partial(check, cu.cuMemFreeHost, self.address))

@@ -26,18 +26,21 @@ struct Norm : Sums<3> {
     __device__ void add(Wide a, Wide) {
 #pragma unroll
         for (const double part : a.parts) {
-            const bool huge = sizeof(Real) == 8 && fabs(part) > 0x1p486;
-            const bool tiny = sizeof(Real) == 8 && fabs(part) < 0x1p-511;
-            const double scaled = part * (huge ? 0x1p-538 : tiny ? 0x1p537 : 1);
-            if (huge) values[0] += scaled * scaled;
-            if (tiny) values[1] += scaled * scaled;
-            if (!huge && !tiny) values[2] += scaled * scaled;
+            // From 2^-511 to 2^486, or zero.
+            const unsigned high = __double2hiint(part) & 0x7fffffff;
+            if (sizeof(Real) == 4 || high - 0x20000000 < 0x3e500000 || part == 0) {
+                values[2] += part * part;
+            } else if (fabs(part) < 1) {
+                values[1] += (part * 0x1p537) * (part * 0x1p537);
+            } else {
+                values[0] += (part * 0x1p-538) * (part * 0x1p-538);
+            }
         }
     }
 
     __device__ Real result() const {
         const auto [huge, tiny, usual] = values;
-        if (huge > 0) return sqrt(huge + usual * 0x1p-538 * 0x1p-538) * 0x1p538;
+        if (huge != 0) return sqrt(huge + usual * 0x1p-538 * 0x1p-538) * 0x1p538;
         if (usual < 0x1p-900) return sqrt(tiny + usual * 0x1p537 * 0x1p537) * 0x1p-537;
         return sqrt(usual);
     }
@@ -97,25 +100,51 @@ __device__ void store(const Job& job, long long result, const Total& total) {
     element<decltype(total.result())>(job.target, job.results.at(result).in[2]) = total.result();
 }
 
-__device__ Total own_terms(const Job& job, long long result, long long first) {
-    const Offsets start = job.results.at(result);
-    const long long stride = (long long)job.splits * job.sharers;
-    Total total;
-    for (long long term = first; term < job.terms.size; term += PER_THREAD * stride) {
-        // Through registers, so that the loads are in flight together. Zeros change no total.
-        Element a[PER_THREAD] = {}, b[PER_THREAD] = {};
-#pragma unroll
-        for (int step = 0; step < PER_THREAD; ++step) {
-            if (term + step * stride >= job.terms.size) break;
-            const Offsets at = job.terms.at(term + step * stride);
-            a[step] = element<Element>(job.a, start.in[0] + at.in[0]);
-            if (Total::READS_B) b[step] = element<Element>(job.b, start.in[1] + at.in[1]);
-        }
+// Through registers, so that the loads are in flight together.
+struct Group {
+    Element a[PER_THREAD] = {}, b[PER_THREAD] = {};  // Zeros change no total.
+
+    __device__ void load(const Job& job, int step, long long at_a, long long at_b) {
+        a[step] = element<Element>(job.a, at_a);
+        if (Total::READS_B) b[step] = element<Element>(job.b, at_b);
+    }
+
+    __device__ void add_to(Total& total, const Job& job) const {
 #pragma unroll
         for (int step = 0; step < PER_THREAD; ++step) {
             total.add(a[step].as<double>().conjugated(job.conjugate_a),
                       b[step].as<double>().conjugated(job.conjugate_b));
         }
+    }
+};
+
+__device__ Total own_terms(const Job& job, long long result, long long term) {
+    const Offsets start = job.results.at(result);
+    const long long stride = (long long)job.splits * job.sharers;
+    Total total;
+    if (job.terms.axis_count == 1) {  // An address is then one addition.
+        const auto& steps = job.terms.axes[0].strides;
+        long long at_a = start.in[0] + term * steps[0], at_b = start.in[1] + term * steps[1];
+        for (; term + (PER_THREAD - 1) * stride < job.terms.size; term += PER_THREAD * stride) {
+            Group group;
+#pragma unroll
+            for (int step = 0; step < PER_THREAD; ++step) {
+                group.load(job, step, at_a, at_b);
+                at_a += stride * steps[0];
+                at_b += stride * steps[1];
+            }
+            group.add_to(total, job);
+        }
+    }
+    for (; term < job.terms.size; term += PER_THREAD * stride) {
+        Group group;
+#pragma unroll
+        for (int step = 0; step < PER_THREAD; ++step) {
+            if (term + step * stride >= job.terms.size) break;
+            const Offsets at = job.terms.at(term + step * stride);
+            group.load(job, step, start.in[0] + at.in[0], start.in[1] + at.in[1]);
+        }
+        group.add_to(total, job);
     }
     return total;
 }

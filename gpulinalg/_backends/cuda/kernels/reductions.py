@@ -15,7 +15,7 @@ from gpulinalg._dtypes import DType
 from gpulinalg._layout import Shape, Strides, merged_axes
 from gpulinalg._tracing import starting
 
-_THREADS, _PER_THREAD, _BLOCKS_A_MULTIPROCESSOR = 256, 8, 16
+_THREADS, _PER_THREAD = 256, 8
 _SHARED_BYTES = _THREADS * 3 * 8
 _LAYOUT = struct.Struct(f"iiq{WALK}{WALK}")
 _JOB = struct.Struct(f"QQQQii{_LAYOUT.size}s")
@@ -51,14 +51,15 @@ class Reductions:
         most = _THREADS // _power_of_two(results.size, 32) if adjacent else _THREADS
         sharers = _power_of_two(-(-terms.size // _PER_THREAD), most)
         groups = -(-results.size * sharers // _THREADS)
-        wanted = _BLOCKS_A_MULTIPROCESSOR * self._loader.context.attribute("MULTIPROCESSOR_COUNT")
-        splits = max(min(wanted // groups, terms.size // (sharers * _PER_THREAD)), 1)
-        blocks = {"reduce": groups * splits, "finish": results.size * (splits > 1)}
-        kernels = tuple(
-            (self._loader.kernel(program(kind, dtype), name, _THREADS, _SHARED_BYTES), count)
-            for name, count in blocks.items()
-            if count
+        first, finish = (
+            self._loader.kernel(program(kind, dtype), name, _THREADS, _SHARED_BYTES)
+            for name in ("reduce", "finish")
         )
+        # One wave of blocks, so that none runs alone at the end.
+        multiprocessors = self._loader.context.attribute("MULTIPROCESSOR_COUNT")
+        resident = multiprocessors * first.blocks_per_multiprocessor()
+        splits = max(min(resident // groups, terms.size // (sharers * _PER_THREAD)), 1)
+        kernels = ((first, groups * splits), (finish, results.size))[: 1 + (splits > 1)]
         return _Launch(
             kernels, _LAYOUT.pack(splits, sharers, adjacent, results.packed, terms.packed)
         )
