@@ -12,10 +12,11 @@ def test_the_demo_passes(device):
     assert (result.returncode, result.stderr) == (0, "")
     report = json.loads(result.stdout)
     assert report["device"] == device
-    assert len(report["jobs"]) == 11
+    assert len(report["jobs"]) == 13
     for job in report["jobs"]:
         assert job["error"] <= job["tolerance"]
-        assert (job["vendor_seconds"] is None) == (device == "cpu")
+    timed = [job for job in report["jobs"] if job["vendor_seconds"] is not None]
+    assert len(timed) == (0 if device == "cpu" else 11)
 
 
 @pytest.mark.parametrize(

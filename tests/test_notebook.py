@@ -1,5 +1,6 @@
 """How an Array shows itself, and the tutorial."""
 
+import json
 import os
 from xml.etree import ElementTree
 
@@ -55,3 +56,12 @@ def test_the_tutorial_runs_in_jupyter(device, tmp_path):
     nbclient.NotebookClient(notebook, timeout=300).execute(cwd=tmp_path, env=environment)
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
     assert sum("<svg" in output.get("data", {}).get("text/html", "") for output in outputs) >= 3
+
+
+@pytest.mark.gpu
+def test_the_tutorials_code_runs_on_a_gpu_without_jupyter():
+    cells, names = json.loads(TUTORIAL.read_text())["cells"], {}
+    for cell in cells:
+        if cell["cell_type"] == "code":
+            exec("".join(cell["source"]), names)
+    assert names["energies"].device == gl.current_device()

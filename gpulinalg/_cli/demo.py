@@ -33,7 +33,7 @@ def _measure(job: Job, on_gpu: bool) -> dict[str, Any]:
     error = job.error(job.run("auto"))
     seconds = _seconds(partial(job.run, "auto"))
     vendor_seconds = None
-    if on_gpu:
+    if on_gpu and job.has_methods:
         job.run("vendor")
         vendor_seconds = _seconds(partial(job.run, "vendor"))
     return {
@@ -52,7 +52,7 @@ def _row(result: dict[str, Any], on_gpu: bool) -> tuple[str, ...]:
     return (
         result["name"],
         result["size"],
-        *(f"{seconds * 1e3:.3f}" for seconds in times),
+        *("" if seconds is None else f"{seconds * 1e3:.3f}" for seconds in times),
         f"{result['error']:.1e}",
         "ok" if result["passed"] else "FAILED",
     )

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.linalg
+import scipy.sparse
 
 import gpulinalg as gl
 from gpulinalg._dtypes import HostArray
@@ -17,6 +18,7 @@ class Job(NamedTuple):
     run: Callable[[str], Any]  # takes a method
     error: Callable[[Any], float]  # takes what `run` returned
     tolerance: float = 1e-12
+    has_methods: bool = True
 
 
 def _error_against(reference: HostArray) -> Callable[[Any], float]:
@@ -30,14 +32,28 @@ def _error_against(reference: HostArray) -> Callable[[Any], float]:
 def _eigensolver_step(rng: np.random.Generator) -> Job:
     """The residuals R = X - X L of a block eigensolver, and X^T R for the 7 active ones."""
     host_x, host_l = rng.standard_normal((4_985_944, 8)), rng.standard_normal((8, 8))
-    x, identity_less_l = gl.asarray(host_x), gl.asarray(np.eye(8) - host_l)
+    x, ritz, active = gl.asarray(host_x), gl.asarray(host_l), np.arange(8) != 3
 
     def run(method: str) -> Any:
-        residuals = gl.gemm(x, identity_less_l, method=method)
-        return gl.gemm(x.T, residuals[:, :7], method=method)
+        residuals = x - gl.gemm(x, ritz, method=method)
+        return gl.gemm(x.T, residuals[:, active], method=method)
 
-    reference = host_x.T @ (host_x - host_x @ host_l)[:, :7]
+    reference = (host_x.T @ (host_x - host_x @ host_l))[:, active]
     return Job("Block eigensolver step", "4,985,944 x 8", run, _error_against(reference))
+
+
+def _eigensolver(rng: np.random.Generator) -> Job:
+    """The lowest levels of a chain with a rising potential."""
+    n, k = 100_000, 8
+    diagonal, beside = np.arange(1.0, n + 1), np.full(n - 1, 0.4)
+    a = scipy.sparse.diags([beside, diagonal, beside], [-1, 0, 1], format="csr")
+    inverse, start = scipy.sparse.diags(1 / diagonal), gl.asarray(rng.standard_normal((n, k)))
+
+    def run(method: str) -> Any:
+        return gl.lobpcg(a, start, largest=False, preconditioner=inverse, tol=1e-7).eigenvalues
+
+    reference = scipy.linalg.eigvalsh_tridiagonal(diagonal, beside, "i", (0, k - 1), tol=1e-300)
+    return Job("LOBPCG", "100,000 x 8", run, _error_against(reference), has_methods=False)
 
 
 def _transposed_product(rng: np.random.Generator) -> Job:
@@ -64,39 +80,35 @@ def _complex_product(rng: np.random.Generator) -> Job:
     )
 
 
-def _chain(rng: np.random.Generator) -> Job:
-    """Blocks of two host arrays, which are uploaded once. Each result feeds the next product."""
-    host_a, host_b = rng.standard_normal((2, 1024, 1024))
-
-    def run(method: str) -> Any:
-        a, b = gl.asarray(host_a), gl.asarray(host_b)
-        first = gl.gemm(a[:600, :400], b[100:500, :800], method=method)
-        second = gl.gemm(first, a[:500, 200:1000].T, method=method)
-        return gl.gemm(a[:600, :400].T, second, method=method).get()
-
-    block = host_a[:600, :400]
-    reference = block.T @ (block @ host_b[100:500, :800] @ host_a[:500, 200:1000].T)
-    return Job("Chain on host blocks", "3 in 1024 x 1024", run, _error_against(reference))
+def _chain(a: Any, b: Any, c: Any, method: str) -> Any:
+    """Products of blocks, in which each result feeds the next."""
+    gl.gemm(a[:600, :400], b[100:500, :500], out=c[:600, :500], method=method)
+    gl.gemm(c[:600, :500], a[:500, 200:700].T, out=c[:600, 500:1000], method=method)
+    return gl.gemm(a[:600, :400].T, c[:600, 500:1000], method=method)
 
 
-def _inverse_factor(name: str, overlap: HostArray, tolerance: float) -> Job:
-    n = len(overlap)
-    host_factor = scipy.linalg.cholesky(overlap, lower=True)
-    factor = gl.asarray(host_factor)
-    return Job(
-        name,
-        f"n = {n}",
-        lambda method: gl.trtri(factor, lower=True, method=method),
-        _error_against(scipy.linalg.solve_triangular(host_factor, np.eye(n), lower=True)),
-        tolerance,
-    )
+def _chains(rng: np.random.Generator) -> Iterator[Job]:
+    """Both upload each host array once."""
+    a, b, c = rng.standard_normal((3, 1024, 1024))
+
+    def on_views(method: str) -> Any:
+        return _chain(gl.asarray(a), gl.asarray(b), gl.empty(c.shape), method).get()
+
+    def resident(method: str) -> Any:
+        with gl.resident(a, b, c):
+            return _chain(a, b, c, method)
+
+    block = a[:600, :400]
+    error = _error_against(block.T @ (block @ b[100:500, :500] @ a[:500, 200:700].T))
+    yield Job("Chain on views", "3 in 1024 x 1024", on_views, error)
+    yield Job("Chain on resident arrays", "3 in 1024 x 1024", resident, error)
 
 
-def _gaussian_overlap(n: int) -> HostArray:
-    """The overlaps of unit Gaussians on a line, one apart."""
-    centres = np.arange(n)
-    overlap: HostArray = np.exp(-(np.subtract.outer(centres, centres) ** 2) / 2)
-    return overlap
+def _gaussians(n: int) -> tuple[HostArray, HostArray]:
+    """The overlaps and the kinetic energies of Gaussians on a line, one apart."""
+    squares = np.subtract.outer(np.arange(n), np.arange(n)) ** 2
+    overlap = np.exp(-squares / 2)
+    return overlap, (1 - squares) / 2 * overlap
 
 
 def load_benzene() -> tuple[HostArray, HostArray]:
@@ -110,32 +122,33 @@ def load_benzene() -> tuple[HostArray, HostArray]:
     return matrices[0], matrices[1]
 
 
-def _orbital_energies(overlap: HostArray, host_fock: HostArray) -> Job:
-    """F C = S C E as a standard eigenproblem. SciPy factors S and diagonalises, untimed."""
-    factor, fock = gl.asarray(scipy.linalg.cholesky(overlap, lower=True)), gl.asarray(host_fock)
+def _energies(name: str, host_s: HostArray, host_f: HostArray, tolerance: float) -> Job:
+    """F C = S C E, made a standard eigenproblem by the inverse of S's Cholesky factor."""
+    overlap, fock = gl.asarray(host_s), gl.asarray(host_f)
 
     def run(method: str) -> Any:
-        inverse = gl.trtri(factor, lower=True, method=method)
-        return gl.gemm(gl.gemm(inverse, fock, method=method), inverse.T, method=method)
+        inverse = gl.trtri(gl.cholesky(overlap, method=method), lower=True, method=method)
+        reduced = gl.gemm(gl.gemm(inverse, fock, method=method), inverse.T, method=method)
+        return gl.eigh(reduced).eigenvalues
 
-    error = _error_against(scipy.linalg.eigh(host_fock, overlap, eigvals_only=True))
-    return Job(
-        "Benzene: orbital energies",
-        "n = 414",
-        run,
-        lambda reduced: error(np.linalg.eigvalsh(reduced.get())),
-        1e-10,
-    )
+    error = _error_against(scipy.linalg.eigh(host_f, host_s, eigvals_only=True))
+    return Job(name, f"n = {len(host_s)}", run, error, tolerance)
 
 
 def all_jobs() -> Iterator[Job]:
     """One at a time, so that each job's arrays are gone before the next."""
     rng = np.random.default_rng(0)
-    for make in (_eigensolver_step, _transposed_product, _complex_product, _chain):
+    for make in (_eigensolver_step, _eigensolver, _transposed_product, _complex_product):
         yield make(rng)
+    yield from _chains(rng)
     for n in (9, 248, 496, 744, 992):
-        yield _inverse_factor("Inverse overlap factor", _gaussian_overlap(n), 1e-12)
-    overlap, fock = load_benzene()
-    # The factor's condition number is 7e3, which times rounding error is about 1e-12.
-    yield _inverse_factor("Benzene: inverse factor", overlap, 1e-11)
-    yield _orbital_energies(overlap, fock)
+        yield _energies("Inverse factor, then eigh", *_gaussians(n), 1e-12)
+    host_s, host_f = load_benzene()
+    # S has a condition number of 5e7, which SciPy's answer suffers from too.
+    yield (by_hand := _energies("Benzene: inverse factor, then eigh", host_s, host_f, 1e-10))
+    overlap, fock = gl.asarray(host_s), gl.asarray(host_f)
+    yield by_hand._replace(
+        name="Benzene: eigh(F, S)",
+        run=lambda method: gl.eigh(fock, overlap).eigenvalues,
+        has_methods=False,
+    )
