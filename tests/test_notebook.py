@@ -56,6 +56,8 @@ def test_the_tutorial_runs_in_jupyter(device, tmp_path):
     nbclient.NotebookClient(notebook, timeout=300).execute(cwd=tmp_path, env=environment)
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
     assert sum("<svg" in output.get("data", {}).get("text/html", "") for output in outputs) >= 3
+    assert "8 of 8 converged" in str(outputs)
+    assert not [output for output in outputs if output.get("name") == "stderr"]
 
 
 @pytest.mark.gpu

@@ -10,7 +10,7 @@ from gpulinalg.errors import SingularMatrixError
 
 _PIVOT = np.dtype(np.int64)
 # From this size, our solves gain more on the GPU than their calls cost on the host.
-LEAST_SUBSTITUTED = 200
+LEAST_SUBSTITUTED = 256
 
 
 def solve(a: Operand, b: Operand) -> Operand:

@@ -18,7 +18,7 @@ from gpulinalg._ops.matrices import block, steps
 BLOCK = 512  # in reals
 # One launch reads the whole triangle for every few rows, so past this many, blocks start sooner.
 MANY_ROWS = 4096
-# Past this many, two blocks of the tall kernel's width beat one launch.
+# Past this many, or half if complex, two blocks of the tall kernel's width beat one launch.
 _VERY_MANY_ROWS, _NARROW_BLOCK = 100_000, 32
 
 
@@ -63,7 +63,7 @@ def solve(alpha: complex, a: View, b: View, x: View, flags: Flags) -> None:
     BLAS can address `a` and `x`. `x` is apart from `a`, and is either `b` or apart from it.
     """
     height, n = x.shape[-2:]
-    is_narrow = height > _VERY_MANY_ROWS and n <= 2 * _NARROW_BLOCK
+    is_narrow = height * parts_of(a.dtype) > _VERY_MANY_ROWS and n <= 2 * _NARROW_BLOCK
     width = _NARROW_BLOCK if is_narrow else BLOCK // parts_of(a.dtype)
     if n <= (width if height > MANY_ROWS else WIDEST_SOLVE):
         _solve_at_once(alpha, a, b, x, flags)

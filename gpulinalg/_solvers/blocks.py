@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpulinalg._array.array import Array
-from gpulinalg._array.creation import concat
+from gpulinalg._array.creation import asarray, empty
 from gpulinalg._dtypes import HostArray
 from gpulinalg._linalg import gemm, gram, norm
 from gpulinalg._solvers.operators import Apply
@@ -18,25 +18,34 @@ _MOST_PASSES = 4
 
 
 class Block(NamedTuple):
-    """V, A V and B V. For B = I, `bv` is `v` itself."""
+    """V, A V and B V, as the first `width` columns of arrays. For B = I there is no third."""
 
-    v: Array
-    av: Array
-    bv: Array
+    arrays: tuple[Array, ...]
+    width: int
 
-    def times(self, small: HostArray) -> "Block":
-        small = small.astype(self.v.dtype)
-        v = self.v @ small
-        return Block(v, self.av @ small, v if self.bv is self.v else self.bv @ small)
+    @classmethod
+    def of(cls, v: Array, av: Array, bv: Array) -> "Block":
+        return cls((v, av) if bv is v else (v, av, bv), v.shape[1])
 
-    def first(self, count: int) -> "Block":
-        v = self.v[:, :count]
-        return Block(v, self.av[:, :count], v if self.bv is self.v else self.bv[:, :count])
+    def parts(self) -> tuple[Array, Array, Array]:
+        v, av, *bv = (array[:, : self.width] for array in self.arrays)
+        return v, av, bv[0] if bv else v
 
-    def joined(self, other: "Block") -> "Block":
-        v = concat([self.v, other.v], axis=1)
-        bv = v if self.bv is self.v else concat([self.bv, other.bv], axis=1)
-        return Block(v, concat([self.av, other.av], axis=1), bv)
+    def times(self, small: HostArray, room: int) -> "Block":
+        """With `room` for so many more columns."""
+        first, width = self.arrays[0], small.shape[1]
+        factor, shape = asarray(small, first.dtype), (len(first), width + room)
+        results = tuple(empty(shape, first.dtype, order="F") for _ in self.arrays)
+        for array, result in zip(self.arrays, results, strict=True):
+            gemm(array[:, : self.width], factor, out=result[:, :width])
+        return Block(results, width)
+
+    def extended(self, other: "Block") -> "Block":
+        """In its own room."""
+        width = self.width + other.width
+        for array, more in zip(self.arrays, other.arrays, strict=True):
+            array[:, self.width : width] = more
+        return Block(self.arrays, width)
 
 
 def fetched(small: Array) -> HostArray:
@@ -49,8 +58,9 @@ def fetched(small: Array) -> HostArray:
     return values.astype(np.result_type(values, float))
 
 
-def inner(left: Array, right: Array) -> HostArray:
-    return fetched(gram(left) if left is right else left.H @ right)
+def inner(left: Array, right: Array) -> Array:
+    product: Array = gram(left) if left is right else left.H @ right
+    return product
 
 
 def hermitian(matrix: HostArray) -> HostArray:
@@ -76,26 +86,32 @@ def _whitening(overlap: HostArray, rounding: float) -> tuple[HostArray, bool]:
     return transform, bool(values[0] > 0.1)
 
 
-def orthonormalised(w: Array, b: Apply | None, basis: Block | None = None) -> tuple[Array, Array]:
+def orthonormalised(
+    w: Array, b: Apply | None, basis: Block | None = None, lengths: HostArray | None = None
+) -> tuple[Array, Array]:
     """W and B W, for a B-orthonormal basis of what `w` adds to `basis`. It may have no columns.
 
-    A pass that cancels much leaves errors that are large beside what remains, so it is repeated.
+    `w` is overwritten, and `lengths` are its columns' if known. A pass that cancels much leaves
+    errors that are large beside what remains, so it is repeated.
     """
     rounding = float(np.finfo(w.dtype).eps)
-    lengths = fetched(norm(w, axis=0))
-    w = w / np.where(lengths > 0, lengths, 1).astype(w.dtype)
+    lengths = fetched(norm(w, axis=0)) if lengths is None else lengths
+    if not np.all((rounding < lengths) & (lengths < 1 / rounding)):  # Squares must stay in range.
+        w /= np.where(lengths > 0, lengths, 1).astype(w.dtype)
     for _ in range(_MOST_PASSES):
-        removed = np.zeros(w.shape[1])
         if basis:
-            parts = basis.bv.H @ w
-            gemm(basis.v, parts, alpha=-1, beta=1, out=w)
-            removed = np.square(abs(fetched(parts))).sum(axis=0)
+            v, bv = basis.parts()[::2]
+            shares = bv.H @ w
+            gemm(v, shares, alpha=-1, beta=1, out=w)
         bw = b(w) if b else w
-        overlap = inner(w, bw)
+        overlap = fetched(inner(w, bw))
+        removed = np.square(abs(fetched(shares))).sum(axis=0) if basis else np.zeros(len(overlap))
         # What is left of a column that lay in the basis is rounding error.
         alive = abs(overlap.diagonal()) > (8 * rounding) ** 2 * removed
         transform, is_final = _whitening(overlap * np.outer(alive, alive), rounding)
-        w = w @ transform.astype(w.dtype)
+        factor = asarray(transform, w.dtype)
+        w = w @ factor
         if not w.size or (is_final and (overlap.diagonal().real > 0.1 * removed).all()):
-            return w, bw @ transform.astype(w.dtype) if b else w
-    return w[:, :0], w[:, :0]
+            return w, bw @ factor if b else w
+    nothing = w[:, :0]
+    return nothing, nothing

@@ -30,6 +30,7 @@ from gpulinalg._solvers.blocks import (
     orthonormalised,
 )
 from gpulinalg._solvers.operators import Apply, Operator
+from gpulinalg._solvers.progress import bar
 
 _Report = Callable[[int, HostArray], None]  # takes the iterations and the residual norms
 
@@ -52,7 +53,7 @@ class _Problem(NamedTuple):
     largest: bool
 
     def block(self, v: Array, bv: Array) -> Block:
-        return Block(v, self.a(v), bv)
+        return Block.of(v, self.a(v), bv)
 
 
 def _start(problem: _Problem, x: Array) -> Block:
@@ -61,7 +62,7 @@ def _start(problem: _Problem, x: Array) -> Block:
     v, bv = orthonormalised(x, problem.b)
     if missing := k - v.shape[1]:
         random = asarray(np.random.default_rng(0).standard_normal((missing, n)).T, x.dtype)
-        more = orthonormalised(random, problem.b, Block(v, v, bv) if v.size else None)[0]
+        more = orthonormalised(random, problem.b, Block.of(v, v, bv) if v.size else None)[0]
         if more.size:
             v, bv = orthonormalised(concat([v, more], axis=1), problem.b)
     if v.shape[1] < k:
@@ -73,12 +74,14 @@ def _ritz(
     problem: _Problem, basis: Block, k: int, moving: HostArray | None = None
 ) -> tuple[HostArray, Block]:
     """The best k values, and their vectors followed by the new directions of those `moving`."""
+    v, av, bv = basis.parts()
+    overlap, energies = map(fetched, (inner(v, bv), inner(v, av)))
     try:
-        factor = np.linalg.cholesky(hermitian(inner(basis.v, basis.bv)))
+        factor = np.linalg.cholesky(hermitian(overlap))
     except np.linalg.LinAlgError:
         raise not_definite() from None
     whitening = np.linalg.inv(factor).conj().T
-    projected = whitening.conj().T @ inner(basis.v, basis.av) @ whitening
+    projected = whitening.conj().T @ energies @ whitening
     values, vectors = np.linalg.eigh(hermitian(projected))
     if problem.largest:
         values, vectors = values[::-1], vectors[:, ::-1]
@@ -87,7 +90,18 @@ def _ritz(
         # What the step added to the old vectors, less its part in the new ones.
         steps = others[k:].conj().T @ best[k:, moving]
         best = np.hstack([best, others @ np.linalg.qr(steps).Q])
-    return values[:k], basis.times(whitening @ best)
+    return values[:k], basis.times(whitening @ best, room=k)
+
+
+def _directions(
+    problem: _Problem, basis: Block, residuals: Array, norms: HostArray
+) -> tuple[Array, Array]:
+    """W and B W. If the preconditioner adds nothing to the basis, the plain residuals may."""
+    if problem.preconditioner:
+        w, bw = orthonormalised(problem.preconditioner(residuals), problem.b, basis)
+        if w.size:
+            return w, bw
+    return orthonormalised(residuals, problem.b, basis, norms)
 
 
 def _iterate(
@@ -98,27 +112,25 @@ def _iterate(
     values, basis = _ritz(problem, _start(problem, x), k)
     is_fresh = True
     while True:
-        best = basis.first(k)
-        residuals = best.av - best.bv * values.astype(np.finfo(x.dtype).dtype)
+        v, av, bv = basis._replace(width=k).parts()
+        residuals = av - bv * values.astype(np.finfo(x.dtype).dtype)
         norms = fetched(norm(residuals, axis=0))
         active = norms > tol
         report(iterations, norms)
         if is_stuck or iterations == maxiter or not active.any():
             if is_fresh:
-                return values, best.v, norms, iterations
+                return values, v.copy(), norms, iterations
             # A X and B X have come by recurrence, so they are applied anew before they are trusted.
-            again = problem.block(best.v, problem.b(best.v) if problem.b else best.v)
+            again = problem.block(v, problem.b(v) if problem.b else v)
             (values, basis), is_fresh = _ritz(problem, again, k), True
             continue
-        w = residuals if active.all() else residuals[:, active]
-        w = problem.preconditioner(w) if problem.preconditioner else w
-        w, bw = orthonormalised(w, problem.b, basis)
-        if not w.size and problem.preconditioner:
-            w, bw = orthonormalised(residuals[:, active], problem.b, basis)
+        w, bw = _directions(
+            problem, basis, residuals if active.all() else residuals[:, active], norms[active]
+        )
         if is_stuck := not w.size:
             continue
-        basis = basis.joined(problem.block(w, bw))
-        del best, residuals, w, bw  # They are large, and the next line needs the most memory.
+        basis = basis.extended(problem.block(w, bw))
+        del residuals, w, bw  # They are large, and the next line needs the most memory.
         values, basis = _ritz(problem, basis, k, active)
         iterations, is_fresh = iterations + 1, False
 
@@ -128,16 +140,11 @@ def _progress(wanted: bool, maxiter: int, tol: float) -> Iterator[_Report]:
     if not wanted:
         yield lambda iterations, norms: None
         return
-    from rich.console import Console
-    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
-
-    columns = "lobpcg", BarColumn(), MofNCompleteColumn(), "{task.description}", TimeElapsedColumn()
-    with Progress(*columns, console=Console(stderr=True), redirect_stdout=False) as bar:
-        task = bar.add_task("", total=maxiter)
+    with bar("lobpcg", maxiter) as update:
 
         def report(iterations: int, norms: HostArray) -> None:
             state = f"residual {norms.max():.1e}, {(norms <= tol).sum()} of {len(norms)} converged"
-            bar.update(task, completed=iterations, description=state)
+            update(iterations, state)
 
         yield report
 

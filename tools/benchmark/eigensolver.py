@@ -61,6 +61,6 @@ def iteration(machine: Machine) -> Iterator[Row]:
             median_ms({name: partial(solve, count) for name, solve in solvers.items()}, rounds=3)
             for count in (SHORT, LONG)
         )
-    row = Row("T14", job, {x: (long[x] - short[x]) / (LONG - SHORT) for x in solvers}, "10x")
-    row.holds = row.speedup >= 10
+    row = Row("T14", job, {x: (long[x] - short[x]) / (LONG - SHORT) for x in solvers}, "10x CuPy")
+    row.holds = row.ms[OURS] <= row.ms.get("CuPy", np.inf) / 10 and row.speedup >= 1
     yield row

@@ -104,10 +104,10 @@ class Lapack:
         handle, counts = self._resources.cusolver(queue), () if count is None else (count,)
         on_device, on_host = _workspace_bytes(routine, handle, asked or arguments, counts)
         scratch = self._scratch(queue, on_device, count or 1)
-        host_scratch = np.empty(on_host, np.uint8)
+        host_scratch = np.empty(on_host, np.uint8).ctypes if on_host else None
         _tracing.starting(routine.run.name)
         routine.run(
-            handle, *arguments, scratch.workspace, on_device, host_scratch.ctypes.data, on_host,
+            handle, *arguments, scratch.workspace, on_device, host_scratch, on_host,
             scratch.memory.ptr, *counts, *results,
         )  # fmt: skip
         if on_host:  # It must outlive the work.
@@ -199,7 +199,9 @@ class Lapack:
             matrices = *_matrix(a, at), *_vector(values, at), DATA_TYPES[a.dtype]
             return _DEFAULT_PARAMS, mode, lower, n, *matrices
 
-        offered = count > 1 and cusolver.LIBRARY.version >= cusolver.SYEV_BATCHED_SINCE
+        if count == 1:
+            return self._run(queue, cusolver.syevd, arguments(0)).infos(queue)
+        offered = cusolver.LIBRARY.version >= cusolver.SYEV_BATCHED_SINCE
         if offered and n <= _LARGEST_BATCHED:
             runs = (
                 self._run(queue, cusolver.syev_batched, arguments(chunk.start), count=len(chunk))

@@ -1,0 +1,38 @@
+"""A progress bar for a terminal or a notebook."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from importlib import import_module
+
+_SECONDS_BETWEEN_PICTURES = 0.1
+
+
+@contextmanager
+def bar(title: str, total: int) -> Iterator[Callable[[int, str], None]]:
+    """Gives a function that takes the steps done, and a few words on the state."""
+    from rich.console import Console
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
+
+    columns = title, BarColumn(), MofNCompleteColumn(), "{task.description}", TimeElapsedColumn()
+    progress = Progress(*columns, console=Console(stderr=True), redirect_stdout=False)
+    task = progress.add_task("", total=total)
+    if not progress.console.is_jupyter:
+        with progress:
+            yield lambda done, state: progress.update(task, completed=done, description=state)
+        return
+
+    # Rich's own live display would need ipywidgets.
+    output, shown = import_module("IPython.display").display(progress, display_id=True), 0.0
+
+    def update(done: int, state: str) -> None:
+        nonlocal shown
+        progress.update(task, completed=done, description=state)
+        if time.monotonic() - shown > _SECONDS_BETWEEN_PICTURES:
+            output.update(progress)
+            shown = time.monotonic()
+
+    try:
+        yield update
+    finally:
+        output.update(progress)
