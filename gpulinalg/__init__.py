@@ -9,7 +9,17 @@ from gpulinalg._array.creation import asarray, concat, empty, eye, full, ones, z
 from gpulinalg._capture import capture
 from gpulinalg._diagnostics.debugging import debug
 from gpulinalg._diagnostics.profiling import profile
-from gpulinalg._factorisations import cholesky, eigh, inv, qr, solve, svd
+from gpulinalg._factorisations import (
+    EighResult,
+    QRResult,
+    SVDResult,
+    cholesky,
+    eigh,
+    inv,
+    qr,
+    solve,
+    svd,
+)
 from gpulinalg._linalg import gemm, gram, norm, trace, trmm, trsm, trtri, vdot
 from gpulinalg._resident import resident
 from gpulinalg._runtime import (
@@ -25,7 +35,7 @@ from gpulinalg._runtime import (
     stream,
     synchronize,
 )
-from gpulinalg._solvers.lobpcg import lobpcg
+from gpulinalg._solvers.lobpcg import LobpcgResult, lobpcg
 from gpulinalg.errors import (
     ArgumentError,
     ConvergenceError,
@@ -56,11 +66,15 @@ __all__ = [
     "DTypeError",
     "Device",
     "DeviceError",
+    "EighResult",
     "Error",
     "LibraryError",
     "LinAlgError",
+    "LobpcgResult",
     "NotPositiveDefiniteError",
     "OutOfMemoryError",
+    "QRResult",
+    "SVDResult",
     "SingularMatrixError",
     "StaleDataError",
     "Stream",

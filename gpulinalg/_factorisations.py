@@ -24,6 +24,10 @@ class SVDResult(NamedTuple):
     Vh: Any
 
 
+# Pickles name the classes by this path, so it must never move.
+EighResult.__module__ = QRResult.__module__ = SVDResult.__module__ = "gpulinalg"
+
+
 @traced("cholesky")
 def cholesky(a: Any, *, lower: bool = True, out: Any = None, method: str = "auto") -> Any:
     """Return L with `a = L @ L.H`, or if not `lower`, U with `a = U.H @ U`.

@@ -13,6 +13,7 @@ from gpulinalg._ops import arguments, mirrors, transfers
 from gpulinalg._ops.mirrors import Mirror
 from gpulinalg._ops.operands import as_operand
 from gpulinalg._overlap import overlaps_itself
+from gpulinalg.errors import LinAlgError
 
 
 def _host_array(routine: str, name: str, value: Any) -> HostArray:
@@ -78,9 +79,16 @@ def resident(*arrays: HostArray) -> Iterator[Resident]:
                     transfers.send(mirror.view, mirror.host)
                     scope._mirrors.append(mirror)
         yield scope
+    except LinAlgError:
+        _compare(own)  # A stale copy may be why the matrix failed.
+        raise
     finally:
         scope._is_open = False
         scope._mirrors[:] = [mirror for mirror in scope._mirrors if mirror not in own]
+    _compare(own)
+
+
+def _compare(own: list[Mirror]) -> None:
     with _tracing.call("the end of resident"):
         for mirror in sorted(own, key=lambda mirror: mirror.index):
             transfers.check_fresh(mirror, mirror.view, mirror.host)

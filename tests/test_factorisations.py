@@ -1,5 +1,6 @@
 """cholesky, eigh, qr, solve, inv and svd, beyond the kit's cases."""
 
+import pickle
 from functools import partial
 
 import numpy as np
@@ -12,6 +13,7 @@ from gpulinalg._cli.demo_jobs import load_benzene
 from gpulinalg._ops import cholesky as cholesky_plan
 from gpulinalg._ops.general import LEAST_SUBSTITUTED
 from gpulinalg._ops.orthogonal import LEAST_ROWS
+from gpulinalg._ops.ranges import safe_range
 from gpulinalg.conformance import _matrices, oracles
 from gpulinalg.conformance._storage import Storage, host
 from gpulinalg.conformance._values import DTYPES, random
@@ -159,6 +161,35 @@ def test_svd_starts_again_if_the_quick_routine_falls_short(rng, monkeypatch, sca
     monkeypatch.setitem(vars(backend), "quick_svd", lambda *views: quick(*views) and False)
     a = random(rng, (2, 40, 30), complex) * scale
     assert_sound("svd", a=a, full_matrices=True, compute_uv=True)
+
+
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+@pytest.mark.parametrize("shape", [(5, 5), (3, 20, 20), (170, 170)])
+def test_the_vendor_copes_at_both_ends_of_the_unscaled_range(rng, dtype, shape):
+    a = _matrices.hermitian(rng, shape, dtype, "normal")
+    least, most = safe_range(dtype)
+    for scaled in (a * (2 * least), a / abs(a).max() * (0.99 * most)):
+        assert_sound("eigh", a=scaled, b=None, lower=True, eigvals_only=False, subset_by_index=None)
+        assert_sound("svd", a=scaled, full_matrices=True, compute_uv=True)
+        assert_sound("qr", a=scaled)
+
+
+def test_scaling_down_keeps_small_elements():
+    assert gl.qr([[1, 1e200], [0, 1e-200]]).R[1, 1] == 1e-200
+    assert gl.svd(np.diag([1e200, 1e-200]), compute_uv=False)[1] == pytest.approx(1e-200, 1e-14, 0)
+    assert gl.svd(np.full((LEAST_ROWS, 1), 1e307), compute_uv=False) == np.inf
+
+
+@pytest.mark.parametrize("shape", [(5, 5), (300, 300), (70, 5, 5)])
+def test_a_matrix_of_nothing_but_nan(shape):
+    for sides in (np.ones(shape[-1]), np.eye(shape[-1])):
+        assert np.isnan(gl.solve(np.full(shape, np.nan), sides)).all()
+
+
+def test_results_pickle_under_public_names():
+    for result in (gl.eigh([[2]]), gl.qr([[2]]), gl.svd([[2]])):
+        assert b"_factorisations" not in pickle.dumps(result)
+        assert pickle.loads(pickle.dumps(result)) == result
 
 
 def test_one_matrix_with_very_many_right_sides(rng):

@@ -190,8 +190,9 @@ def test_the_kernels_beside_the_vendors_factorisations(rng, dtype):
     assert np.array_equal(work.get(), oracles.hermitian(source, lower=False))
     assert not any(backend.load(work._view, source._view, None, x) for x in ((0, 1), (9, 99)))
 
-    a = gl.asarray(np.eye(300, dtype=dtype)[wanted := rng.permutation(300)].T[None]).copy("C").mT
-    pivots, order = gl.empty((1, 300), "int64"), gl.empty(300, "int64")
-    backend.getrf(a._view, pivots._view)
-    backend.row_order(order._view, pivots._view)
-    assert np.array_equal(order.get(), np.argsort(wanted))
+    pivots, wanted = rng.integers(range(300), 300), np.arange(300)
+    for row, other in enumerate(pivots):
+        wanted[[row, other]] = wanted[[other, row]]
+    first_row, order = int(work.device != "cpu"), gl.empty(300, "int64")
+    backend.row_order(order._view, gl.asarray(pivots[None] + first_row)._view)
+    assert np.array_equal(order.get(), wanted)

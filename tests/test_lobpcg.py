@@ -1,3 +1,4 @@
+import pickle
 import warnings
 
 import numpy as np
@@ -118,6 +119,29 @@ def test_a_preconditioner_that_loses_rank(rng):
     a, x = with_spectrum(rng, np.arange(40.0)), rng.standard_normal((40, 3))
     result = gl.lobpcg(a, x, largest=True, preconditioner=lambda block: block * 0, tol=1e-9)
     assert_solved(result, a, True, 1e-9)
+
+
+@pytest.mark.parametrize(("dtype", "penalty", "tol"), [("f8", 1e20, 1e-9), ("f4", 1e8, 1e-5)])
+def test_a_penalty_boundary_condition(rng, dtype, penalty, tol):
+    a = laplacian(200).toarray().astype(dtype)
+    a[0, 0] = a[-1, -1] = penalty
+    x = rng.standard_normal((200, 4), dtype)
+    result = gl.lobpcg(a, x, largest=False, preconditioner=np.linalg.inv(a), tol=tol)
+    assert result.converged
+    assert abs(result.eigenvalues - np.linalg.eigvalsh(laplacian(198).toarray())[:4]).max() < tol
+
+
+def test_a_default_tolerance_that_means_nothing_is_told(rng):
+    with pytest.warns(RuntimeWarning, match="no right digit"):
+        gl.lobpcg(1e-9 * laplacian(200), rng.standard_normal((200, 2)), largest=False)
+
+
+def test_a_host_operator_is_told_how_to_be_wrapped(rng):
+    a, x = scipy.sparse.linalg.aslinearoperator(laplacian(20)), rng.random((20, 2))
+    with pytest.raises(TypeError, match=r"lambda block: operator\(block.get"):
+        gl.lobpcg(a, x, largest=True)
+    result = gl.lobpcg(lambda block: a(block.get()), x, largest=True)
+    assert pickle.loads(pickle.dumps(result)).converged
 
 
 def test_a_tolerance_under_rounding_keeps_the_answer(rng):

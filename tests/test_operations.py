@@ -154,6 +154,7 @@ SQUARE, WIDE = np.eye(3), np.ones((3, 4))
         (lambda: gl.eigh(SQUARE, np.eye(4)), "b must be 3 x 3"),
         (lambda: gl.eigh(SQUARE, subset_by_index=[1, 3]), "last <= 2"),
         (lambda: gl.eigh(SQUARE, subset_by_index=2), "not a pair"),
+        (lambda: gl.eigh(SQUARE, subset_by_index=[0, [1]]), "not an integer"),
         (lambda: gl.qr([1, 2]), "not a matrix"),
         (lambda: gl.qr(WIDE, method="fast"), "'auto' or 'vendor'"),
         (lambda: gl.solve(SQUARE, [1, 2]), "3 elements"),

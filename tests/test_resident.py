@@ -60,6 +60,24 @@ def test_a_write_that_was_not_announced(old, new):
     assert caught.value.index == 1
 
 
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda c: gl.gemm(np.eye(2), np.eye(2), beta=1, out=c[:2]),
+        lambda c: gl.trsm(np.eye(2), c[:2], lower=True, out=c[:2]),
+        lambda c: gl.lapack.dtrtri("L", "N", 2, c.ravel(), 2),
+        lambda c: gl.ones((2, 2)).get(out=c[2:]),
+        lambda c: gl.cholesky(c[:2]),
+    ],
+)
+def test_a_call_does_not_hide_such_a_write(call):
+    c = np.ones((4, 2))
+    with pytest.raises(gl.StaleDataError), gl.resident(c[:3]):  # noqa: PT012
+        c[:2] = np.eye(2)
+        call(c)
+    assert c.tolist() == [[1, 0], [0, 1], [1, 1], [1, 1]]
+
+
 def test_debug_finds_it_at_the_next_use():
     a = np.ones((3, 3))
     with gl.debug(), gl.resident(a) as scope:
@@ -152,6 +170,7 @@ class Mirrors(RuleBasedStateMachine):
         self.uploaded += sum(x.nbytes for x in (self.arrays if whole else self.unannounced))
         self.unannounced.clear()
 
+    @precondition(lambda self: not self.unannounced)
     @rule(place=blocks, value=st.integers(-3, 3))
     def download_into(self, place, value):
         gl.full((SIZE, SIZE), value).get(out=block(self.arrays, place))

@@ -373,3 +373,14 @@ def dot_without_conjugate(a, b):
 @fault("trace", "shape")
 def trace_of_the_first_axes(a):
     return np.trace(a)
+
+
+@fault("solve", "residual")
+def solve_by_the_inverse(a, b):
+    return gl.gemm(gl.inv(a), b)
+
+
+@fault("trsm", "residual")
+def substitution_by_the_inverse(a, b, **options):
+    inverse = gl.trtri(a, lower=options["lower"], unit_diagonal=options["unit_diagonal"])
+    return gl.trmm(inverse, b, **options)

@@ -45,6 +45,10 @@ def either(choices: Sequence[object]) -> str:
     return ", ".join(map(repr, choices[:-1])) + f" or {choices[-1]!r}"
 
 
+def is_vendor(routine: str, method: object) -> bool:
+    return choice(routine, "method", method, ("auto", "vendor")) == "vendor"
+
+
 def memory_order(routine: str, value: object) -> Order:
     orders: tuple[Order, Order] = ("C", "F")
     return choice(routine, "order", value, orders)

@@ -10,7 +10,7 @@ from gpulinalg._backends.jobs import Factor
 from gpulinalg._backends.view import Form, View
 from gpulinalg._dtypes import DType, HostArray, compute_type
 from gpulinalg._layout import Shape, Strides, contiguous_strides, merged_axes, swap_last_two
-from gpulinalg._ops import arguments, copies, gram, matrices, transfers
+from gpulinalg._ops import arguments, copies, gram, matrices, shapes, transfers
 from gpulinalg._ops.operands import Operand, check_out, common_backend
 from gpulinalg.errors import NotPositiveDefiniteError
 
@@ -23,13 +23,13 @@ LEAST_FOR_VENDOR = 8193
 
 
 def cholesky(a: Operand, lower: object, out: Operand | None, method: object) -> Operand:
-    vendor = matrices.is_vendor("cholesky", method)
+    vendor = arguments.is_vendor("cholesky", method)
     lower = arguments.switch("cholesky", "lower", lower)
     is_usual = out is None and not vendor
     if is_usual and type(a) is View and (ready := _ready(a.form or a.find_form(), lower)):
         return _factor_at_once("cholesky", "a", a, ready)
     dtype = compute_type("cholesky: a", a.dtype)
-    matrices.require_matrix("cholesky", "a", a.shape, square=True)
+    shapes.require_matrix("cholesky", "a", a.shape, square=True)
     if out is not None:
         check_out("cholesky", out, a.shape, dtype)
     source = transfers.place(common_backend("cholesky", a=a, out=out), a, dtype)
@@ -77,7 +77,7 @@ class _Ready(NamedTuple):
 def _ready(a: Form, lower: bool) -> _Ready | None:
     """The one job that factors such a view, if one does."""
     shape, dtype = a.shape, a.dtype
-    matrices.require_matrix("cholesky", "a", shape, square=True)
+    shapes.require_matrix("cholesky", "a", shape, square=True)
     if not (a.is_computable and a.backend.can_solve) or shape[-1] > WIDEST[dtype.kind]:
         return None
     strides = contiguous_strides(shape, dtype.itemsize, matrices.result_order(shape, a.strides))

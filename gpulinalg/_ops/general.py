@@ -3,7 +3,15 @@
 import numpy as np
 
 from gpulinalg._backends.view import View
-from gpulinalg._ops import copies, matrices, reductions, sided, substitution, transfers
+from gpulinalg._ops import (
+    copies,
+    matrices,
+    reductions,
+    shapes,
+    sided,
+    substitution,
+    transfers,
+)
 from gpulinalg._ops.operands import Operand, common_backend
 from gpulinalg._ops.substitution import Flags
 from gpulinalg.errors import SingularMatrixError
@@ -14,8 +22,8 @@ LEAST_SUBSTITUTED = 256
 
 
 def solve(a: Operand, b: Operand) -> Operand:
-    dtype = matrices.common_type("solve", a.dtype, b.dtype)
-    shape = matrices.solution_shape("solve", a.shape, b.shape, left=True)
+    dtype = shapes.common_type("solve", a.dtype, b.dtype)
+    shape = shapes.solution_shape("solve", a.shape, b.shape, left=True)
     backend = common_backend("solve", a=a, b=b)
     if 0 in shape:
         return matrices.deliver(copies.empty(backend, shape, dtype), None, a, b)
@@ -27,8 +35,8 @@ def solve(a: Operand, b: Operand) -> Operand:
 
 
 def inv(a: Operand) -> Operand:
-    dtype = matrices.common_type("inv", a.dtype, None)
-    matrices.require_matrix("inv", "a", a.shape, square=True)
+    dtype = shapes.common_type("inv", a.dtype, None)
+    shapes.require_matrix("inv", "a", a.shape, square=True)
     source = transfers.place(common_backend("inv", a=a), a, dtype)
     if not a.size:
         return matrices.deliver(copies.empty(source.backend, a.shape, dtype), None, a)
@@ -38,7 +46,7 @@ def inv(a: Operand) -> Operand:
 def _solve(routine: str, a: View, b: View | None) -> View:
     """With no `b`, it is the identity."""
     backend, n = a.backend, a.shape[-1]
-    batch = matrices.common_batch(routine, a.shape, (b or a).shape)
+    batch = shapes.common_batch(routine, a.shape, (b or a).shape)
     # One matrix is factored once, however many right sides it has.
     shared = a.size == n * n
     factors = matrices.column_major(backend, a.shape if shared else (*batch, n, n), a.dtype)

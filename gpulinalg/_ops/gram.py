@@ -2,7 +2,7 @@
 
 from gpulinalg._backends.jobs import Herk
 from gpulinalg._backends.view import View
-from gpulinalg._ops import arguments, copies, matrices, products, transfers
+from gpulinalg._ops import arguments, copies, matrices, products, shapes, transfers
 from gpulinalg._ops.operands import Operand, common_backend
 from gpulinalg.errors import DTypeError
 
@@ -40,13 +40,13 @@ def _compute(alpha: float, a: View, beta: float, c: View, vendor: bool) -> None:
 
 
 def gram(a: Operand, alpha: complex, beta: complex, out: Operand | None, method: object) -> Operand:
-    vendor, dtype = matrices.is_vendor("gram", method), matrices.common_type("gram", a.dtype, None)
+    vendor, dtype = arguments.is_vendor("gram", method), shapes.common_type("gram", a.dtype, None)
     for name, value in (("alpha", alpha), ("beta", beta)):
         if type(value) is complex:
             raise DTypeError(f"gram: {name}={value} must be real, for the result to be Hermitian.")
     is_vector = len(a.shape) == 1
     if not is_vector:
-        matrices.require_matrix("gram", "a", a.shape)
+        shapes.require_matrix("gram", "a", a.shape)
     shape = () if is_vector else (*a.shape[:-2], a.shape[-1], a.shape[-1])
     products.check_out_or_beta("gram", out, shape, dtype, beta)
     alpha = arguments.rounded("gram", "alpha", alpha, dtype).real

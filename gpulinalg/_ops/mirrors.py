@@ -1,6 +1,7 @@
 """The device copies that gl.resident keeps of host arrays, and where a host view lies in one."""
 
 import threading
+from collections import deque
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from gpulinalg._dtypes import HostArray, native
 from gpulinalg._layout import extent, merged_axes
 from gpulinalg._ops import copies
 from gpulinalg._ops.operands import region
-from gpulinalg._overlap import may_overlap
+from gpulinalg._overlap import Region, may_overlap
 
 
 def as_native(array: HostArray) -> HostArray:
@@ -71,6 +72,7 @@ class Mirror:
 class _Thread(threading.local):
     def __init__(self) -> None:
         self.mirrors: list[Mirror] = []
+        self.served: deque[Region] = deque(maxlen=4)  # since the last write to a resident array
 
 
 thread = _Thread()

@@ -5,7 +5,7 @@ import numpy as np
 from gpulinalg._backends.view import View
 from gpulinalg._dtypes import FLOAT64, HostArray
 from gpulinalg._layout import nearest_order
-from gpulinalg._ops import copies, gram, matrices, ranges, sided, transfers
+from gpulinalg._ops import arguments, copies, gram, matrices, ranges, shapes, sided, transfers
 from gpulinalg._ops.operands import Operand, common_backend
 from gpulinalg._ops.substitution import Flags
 
@@ -15,8 +15,8 @@ _MOST_ROUNDS = 5
 
 
 def qr(a: Operand, method: object) -> tuple[Operand, Operand]:
-    vendor, dtype = matrices.is_vendor("qr", method), matrices.common_type("qr", a.dtype, None)
-    matrices.require_matrix("qr", "a", a.shape)
+    vendor, dtype = arguments.is_vendor("qr", method), shapes.common_type("qr", a.dtype, None)
+    shapes.require_matrix("qr", "a", a.shape)
     q, r = factor(transfers.place(common_backend("qr", a=a), a, dtype), vendor)
     return matrices.deliver(q, None, a), matrices.deliver(r, None, a)
 

@@ -19,7 +19,7 @@ from gpulinalg._layout import (
     swap_last_two,
 )
 from gpulinalg._ops.arguments import refusal
-from gpulinalg._ops.matrices import common_batch
+from gpulinalg._ops.shapes import common_batch
 from gpulinalg._overlap import overlaps_itself
 
 

@@ -14,7 +14,6 @@ from gpulinalg._backends.view import Form, View, each_shifted
 from gpulinalg._dtypes import BLAS_TYPES, FLOAT64, DType
 from gpulinalg._layout import Order, Shape, Strides, nearest_order
 from gpulinalg._ops import arguments, copies, panels, transfers
-from gpulinalg._ops.matrices import common_type
 from gpulinalg._ops.operands import Operand, check_out, common_backend, region, views_overlap
 from gpulinalg._ops.product_plan import (
     ProductPlan,
@@ -23,6 +22,7 @@ from gpulinalg._ops.product_plan import (
     plan_without_copies,
     result_shape,
 )
+from gpulinalg._ops.shapes import common_type
 
 # The usual alpha and beta, which are known by identity and need no check.
 ONE, ZERO = 1.0, 0.0
@@ -164,6 +164,7 @@ def scale(out: Operand, beta: complex) -> None:
     recording.refuse("writes to a host array", "Pass a device array as out")
     if beta == 1:
         return
+    transfers.check_before_write(out)
     if beta == 0:
         out[...] = 0
     else:

@@ -31,7 +31,9 @@ def scales_for(sizes: HostArray) -> HostArray | None:
     if safe.all():
         return None
     reach = np.finfo(sizes.dtype).maxexp - 4  # so that the reciprocal is normal too
-    exponents = np.where(safe, 0, np.frexp(sizes)[1].clip(-reach, reach))
+    # A large size comes down no further than it must, or small elements would underflow.
+    exponents = np.frexp(sizes)[1] - (np.frexp(most)[1] - 1) * (sizes > 1)
+    exponents = np.where(safe, 0, exponents.clip(-reach, reach))
     return np.where(np.isfinite(sizes), np.ldexp(1.0, exponents), np.nan).astype(sizes.dtype)
 
 

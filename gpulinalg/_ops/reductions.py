@@ -4,7 +4,7 @@ from gpulinalg._backends.jobs import MOST_AXES, Reduction
 from gpulinalg._backends.view import View
 from gpulinalg._dtypes import BLAS_TYPES
 from gpulinalg._layout import merged_axes
-from gpulinalg._ops import arguments, copies, matrices, transfers, views
+from gpulinalg._ops import arguments, copies, matrices, shapes, transfers, views
 from gpulinalg._ops.operands import Operand, common_backend
 
 
@@ -43,14 +43,14 @@ def _axes(axis: object, ndim: int) -> list[int]:
 
 
 def norm(a: Operand, axis: object) -> Operand:
-    dtype, summed = matrices.common_type("norm", a.dtype, None), _axes(axis, len(a.shape))
+    dtype, summed = shapes.common_type("norm", a.dtype, None), _axes(axis, len(a.shape))
     kept = [axis for axis in range(len(a.shape)) if axis not in summed]
     source = transfers.place(common_backend("norm", a=a), a, dtype)
     return matrices.deliver(reduce("norm", len(kept), source.permuted(kept + summed)), None, a)
 
 
 def vdot(a: Operand, b: Operand) -> Operand:
-    dtype = matrices.common_type("vdot", a.dtype, b.dtype)
+    dtype = shapes.common_type("vdot", a.dtype, b.dtype)
     if a.size != b.size:
         problem = f"a has shape {a.shape} and b has shape {b.shape}, so their sizes differ"
         raise arguments.refusal("vdot", "b", b.shape, problem, f"b must have {a.size} elements")
@@ -61,8 +61,8 @@ def vdot(a: Operand, b: Operand) -> Operand:
 
 
 def trace(a: Operand) -> Operand:
-    dtype = matrices.common_type("trace", a.dtype, None)
-    matrices.require_matrix("trace", "a", a.shape)
+    dtype = shapes.common_type("trace", a.dtype, None)
+    shapes.require_matrix("trace", "a", a.shape)
     diagonal = a.diagonal() if isinstance(a, View) else a.diagonal(0, -2, -1)
     source = transfers.place(common_backend("trace", a=a), diagonal, dtype)
     return matrices.deliver(reduce("sum", len(a.shape) - 2, source), None, a)

@@ -8,7 +8,16 @@ from gpulinalg._backends.protocol import Backend
 from gpulinalg._backends.view import View
 from gpulinalg._dtypes import DType
 from gpulinalg._layout import Shape
-from gpulinalg._ops import arguments, copies, matrices, pivots, products, substitution, transfers
+from gpulinalg._ops import (
+    arguments,
+    copies,
+    matrices,
+    pivots,
+    products,
+    shapes,
+    substitution,
+    transfers,
+)
 from gpulinalg._ops.operands import Operand, check_out, common_backend, views_overlap
 from gpulinalg._ops.substitution import Flags
 
@@ -39,8 +48,8 @@ def _checked(
     flags = Flags(
         arguments.switch(routine, "lower", lower), arguments.switch(routine, "unit_diagonal", unit)
     )
-    dtype = matrices.common_type(routine, a.dtype, b.dtype, type(alpha) is complex)
-    shape = matrices.solution_shape(routine, a.shape, b.shape, left)
+    dtype = shapes.common_type(routine, a.dtype, b.dtype, type(alpha) is complex)
+    shape = shapes.solution_shape(routine, a.shape, b.shape, left)
     if out is not None:
         check_out(routine, out, shape, dtype)
     alpha = arguments.rounded(routine, "alpha", alpha, dtype)
@@ -142,7 +151,7 @@ def trsm(
     a: Operand, b: Operand, out: Operand | None, alpha: complex, method: object, *options: object
 ) -> Operand:
     """The options are lower, side and unit_diagonal."""
-    vendor = matrices.is_vendor("trsm", method)
+    vendor = arguments.is_vendor("trsm", method)
     call = _checked("trsm", a, b, out, alpha, *options)
     with pivots.checking_diagonal("trsm", a, call.flags.unit or call.is_trivial, out is None):
         work = _compute(call, a, b, out, solve_by_vendor if vendor else solve_from_right)

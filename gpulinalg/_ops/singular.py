@@ -4,9 +4,19 @@ import numpy as np
 
 from gpulinalg._backends.view import View
 from gpulinalg._dtypes import BLAS_TYPES
-from gpulinalg._ops import arguments, copies, matrices, orthogonal, products, ranges, transfers
+from gpulinalg._ops import (
+    arguments,
+    copies,
+    matrices,
+    orthogonal,
+    products,
+    ranges,
+    shapes,
+    transfers,
+)
 from gpulinalg._ops.operands import Operand, common_backend
 from gpulinalg._ops.spectral import not_converged
+from gpulinalg.errors import ConvergenceError
 
 # The widths from which the quick routine beats QR iteration, with the vectors and without.
 LEAST_QUICK, LEAST_QUICK_FOR_VALUES = 24, 160
@@ -18,8 +28,8 @@ def svd(a: Operand, full: object, vectors: object) -> list[Operand]:
     """U, S and V^H, or S alone."""
     vectors = arguments.switch("svd", "compute_uv", vectors)
     full = arguments.switch("svd", "full_matrices", full) and vectors
-    dtype = matrices.common_type("svd", a.dtype, None)
-    matrices.require_matrix("svd", "a", a.shape)
+    dtype = shapes.common_type("svd", a.dtype, None)
+    shapes.require_matrix("svd", "a", a.shape)
     source = transfers.place(common_backend("svd", a=a), a, dtype)
     if a.shape[-2] >= a.shape[-1]:
         s, u, vh = _of_upright(source, full, vectors)
@@ -33,7 +43,10 @@ def _of_upright(a: View, full: bool, vectors: bool) -> _Factors:
     if full or not orthogonal.is_tall(a):
         return _decompose(a, full, vectors)
     q, r = orthogonal.factor(a)
-    s, u, vh = _decompose(r, False, vectors)
+    try:
+        s, u, vh = _decompose(r, False, vectors)
+    except ConvergenceError:  # R can overflow where A does not.
+        return _decompose(a, False, vectors)
     product = u and products.gemm(q, u, 1.0, 0.0, None, "auto")
     assert not isinstance(product, np.ndarray)
     return s, product, vh

@@ -4,7 +4,7 @@ import numpy as np
 
 from gpulinalg._backends.view import View
 from gpulinalg._dtypes import BLAS_TYPES, HostArray
-from gpulinalg._ops import arguments, cholesky, copies, matrices, ranges, sided, transfers
+from gpulinalg._ops import arguments, cholesky, copies, matrices, ranges, shapes, sided, transfers
 from gpulinalg._ops.operands import Operand, common_backend
 from gpulinalg._ops.substitution import Flags
 from gpulinalg.errors import ConvergenceError
@@ -21,7 +21,8 @@ def _subset(value: object, n: int) -> range:
     if value is None:
         return range(n)
     name, fix = "subset_by_index", f"Pass [first, last] with 0 <= first <= last <= {n - 1}"
-    if not isinstance(value, (tuple, list, np.ndarray)) or np.shape(value) != (2,):
+    value = value.tolist() if isinstance(value, np.ndarray) else value
+    if not isinstance(value, (tuple, list, range)) or len(value) != 2:
         problem = f"{name}={arguments.shown(value)} is not a pair"
         raise arguments.refusal("eigh", name, value, problem, fix)
     first, last = (arguments.integer("eigh", name, end) for end in value)
@@ -36,8 +37,8 @@ def eigh(
 ) -> tuple[Operand, Operand | None]:
     lower = arguments.switch("eigh", "lower", lower)
     vectors = not arguments.switch("eigh", "eigvals_only", values_only)
-    dtype = matrices.common_type("eigh", a.dtype, None if b is None else b.dtype)
-    matrices.require_matrix("eigh", "a", a.shape, square=True)
+    dtype = shapes.common_type("eigh", a.dtype, None if b is None else b.dtype)
+    shapes.require_matrix("eigh", "a", a.shape, square=True)
     n, batch = a.shape[-1], a.shape[:-2]
     if b is not None:
         if b.shape[-2:] != (n, n):
@@ -46,7 +47,7 @@ def eigh(
                 f"b must be {n} x {n}",
             )
             raise arguments.refusal("eigh", "b", b.shape, problem, fix)
-        batch = matrices.common_batch("eigh", a.shape, b.shape)
+        batch = shapes.common_batch("eigh", a.shape, b.shape)
     chosen, backend = _subset(subset, n), common_backend("eigh", a=a, b=b)
     work = matrices.column_major(backend, (*batch, n, n), dtype)
     values = copies.empty(backend, (*batch, n), BLAS_TYPES[dtype].real)

@@ -15,7 +15,8 @@ from gpulinalg._dtypes import DType, HostArray, native
 from gpulinalg._layout import Order, nearest_order, pieces, runs
 from gpulinalg._ops import copies, mirrors
 from gpulinalg._ops.mirrors import Mirror
-from gpulinalg._ops.operands import Operand
+from gpulinalg._ops.operands import Operand, region
+from gpulinalg._overlap import may_overlap
 from gpulinalg.errors import StaleDataError
 
 # A copy engine is slow on short rows, which are better packed first.
@@ -69,6 +70,7 @@ def download(target: HostArray, source: View) -> None:
     if not target.size:
         return
     if pair := _in_step(source, target):
+        check_before_write(target)
         source.backend.download(pair[1], pair[0])
         update_mirrors(target, source)
     else:
@@ -86,7 +88,24 @@ def resident(backend: Backend, operand: Operand) -> View | None:
     if _tracing.active and _tracing.guardian():
         with _tracing.paused():
             check_fresh(*found, operand)
+    mirrors.thread.served.append(region(operand))
     return found[1]
+
+
+def check_before_write(target: HostArray) -> None:
+    """Finds stale data that the write would hide from the comparison at the end.
+
+    That costs a download, so it is done only if the target was just read, as by a call in place.
+    """
+    if not mirrors.thread.mirrors or not (touched := mirrors.touching(target)):
+        return
+    was_read = any(may_overlap(region(target), served) for served in mirrors.thread.served)
+    mirrors.thread.served.clear()
+    for mirror in touched:
+        if (window := mirror.window(target)) is None:  # All of it will be sent again.
+            check_fresh(mirror, mirror.view, mirror.host)
+        elif was_read:
+            check_fresh(mirror, window, target)
 
 
 def update_mirrors(written: HostArray, source: View | None = None) -> None:

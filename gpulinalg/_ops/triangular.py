@@ -7,20 +7,29 @@ from gpulinalg._backends.jobs import WIDEST_SOLVE, Solve
 from gpulinalg._backends.view import Form, View
 from gpulinalg._dtypes import compute_type
 from gpulinalg._layout import Strides, contiguous_strides, stored_order
-from gpulinalg._ops import arguments, copies, matrices, pivots, sided, substitution, transfers
+from gpulinalg._ops import (
+    arguments,
+    copies,
+    matrices,
+    pivots,
+    shapes,
+    sided,
+    substitution,
+    transfers,
+)
 from gpulinalg._ops.operands import Operand, check_out, common_backend, views_overlap
 from gpulinalg._ops.substitution import Flags
 
 
 def trtri(a: Operand, lower: object, unit: object, out: Operand | None, method: object) -> Operand:
-    vendor = matrices.is_vendor("trtri", method)
+    vendor = arguments.is_vendor("trtri", method)
     lower = arguments.switch("trtri", "lower", lower)
     unit = arguments.switch("trtri", "unit_diagonal", unit)
     is_usual = out is None and not vendor
     if is_usual and type(a) is View and (ready := _ready(a.form or a.find_form(), lower, unit)):
         return _invert_as_it_is(a, *ready)
     dtype = compute_type("trtri: a", a.dtype)
-    matrices.require_matrix("trtri", "a", a.shape, square=True)
+    shapes.require_matrix("trtri", "a", a.shape, square=True)
     if out is not None:
         check_out("trtri", out, a.shape, dtype)
     backend = common_backend("trtri", a=a, out=out)
@@ -33,7 +42,7 @@ def trtri(a: Operand, lower: object, unit: object, out: Operand | None, method: 
 def _ready(a: Form, lower: bool, unit: bool) -> tuple[Solve, Strides, int] | None:
     """The one job that inverts such a view, with the result's strides and bytes, if one does."""
     shape, size = a.shape, a.dtype.itemsize
-    matrices.require_matrix("trtri", "a", shape, square=True)
+    shapes.require_matrix("trtri", "a", shape, square=True)
     if not (a.is_computable and a.backend.can_solve) or shape[-1] > WIDEST_SOLVE:
         return None
     strides = contiguous_strides(shape, size, matrices.result_order(shape, a.strides))

@@ -82,5 +82,6 @@ def placed_triangle(
     if isinstance(matrix, np.ndarray):
         # The rest of the square may be another thread's, as in a packed LU factorisation.
         triangle = np.tri(len(matrix), k=-unit, dtype=bool)
+        transfers.check_before_write(matrix)
         np.copyto(matrix, transfers.to_host(work.view), where=triangle if lower else triangle.T)
         transfers.update_mirrors(matrix, work.view)

@@ -1,1 +1,1 @@
-"""Iterative solvers, written with the public operations."""
+"""Iterative solvers. Their iterations use only the public operations."""

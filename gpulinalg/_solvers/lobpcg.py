@@ -39,6 +39,7 @@ _Report = Callable[[int, HostArray], None]  # takes the iterations and the resid
 class LobpcgResult:
     """The most extreme eigenvalue is first. The eigenvectors are B-orthonormal columns."""
 
+    __module__ = "gpulinalg"  # Pickles name the class by this path.
     eigenvalues: Any
     eigenvectors: Any
     residual_norms: Any
@@ -110,19 +111,23 @@ def _iterate(
     """The values, the vectors, the residual norms and the iterations."""
     k, iterations, is_stuck = x.shape[1], 0, False
     values, basis = _ritz(problem, _start(problem, x), k)
-    is_fresh = True
+    is_fresh, peak, rounding = True, 0.0, float(np.finfo(x.dtype).eps)
     while True:
         v, av, bv = basis._replace(width=k).parts()
         residuals = av - bv * values.astype(np.finfo(x.dtype).dtype)
         norms = fetched(norm(residuals, axis=0))
         active = norms > tol
         report(iterations, norms)
-        if is_stuck or iterations == maxiter or not active.any():
-            if is_fresh:
-                return values, v.copy(), norms, iterations
-            # A X and B X have come by recurrence, so they are applied anew before they are trusted.
+        is_over, peak = (
+            is_stuck or iterations == maxiter or not active.any(),
+            max(peak, norms.max()),
+        )
+        if is_over and is_fresh:
+            return values, v.copy(), norms, iterations
+        # A X and B X come by recurrence, and keep the rounding errors of their largest past values.
+        if is_over or norms.max() < 100 * rounding * peak:
             again = problem.block(v, problem.b(v) if problem.b else v)
-            (values, basis), is_fresh = _ritz(problem, again, k), True
+            (values, basis), is_fresh, peak = _ritz(problem, again, k), True, 0.0
             continue
         w, bw = _directions(
             problem, basis, residuals if active.all() else residuals[:, active], norms[active]
@@ -203,7 +208,7 @@ def lobpcg(
     }
     types = (dtype for operator in operators.values() for dtype in operator.dtypes)
     dtype = np.result_type(compute_type("lobpcg: x", start.dtype), *types)
-    tol = _tolerance(tol, n * float(np.finfo(dtype).eps) ** 0.5)
+    is_default, tol = tol is None, _tolerance(tol, n * float(np.finfo(dtype).eps) ** 0.5)
     operands = {"x": start, **{name: operator.values for name, operator in operators.items()}}
     backend = common_backend("lobpcg", **operands)
 
@@ -220,20 +225,27 @@ def lobpcg(
         eigenvalues, residual_norms = map(asarray, small) if on_device else small
         eigenvectors = vectors if on_device else vectors.get()
     if not (converged := bool(norms.max() <= tol)):
-        _warn(norms, tol, iterations, maxiter)
+        _warn(_shortfall(norms, tol, iterations, maxiter))
+    elif is_default and norms.max() > abs(values).max() / 10:
+        _warn(
+            f"the default tol, {tol:.2e}, has let residual norms of {norms.max():.2e} pass beside "
+            f"eigenvalues of {abs(values).max():.2e}, which may have no right digit. Pass a tol."
+        )
     return LobpcgResult(eigenvalues, eigenvectors, residual_norms, iterations, converged)
 
 
-def _warn(norms: HostArray, tol: float, iterations: int, maxiter: int) -> None:
+def _warn(message: str) -> None:
+    warnings.warn(f"lobpcg: {message}", RuntimeWarning, stacklevel=_tracing.users_line()[0])
+
+
+def _shortfall(norms: HostArray, tol: float, iterations: int, maxiter: int) -> str:
     advice = (
         "Raise maxiter, add a preconditioner, or go on from .eigenvectors"
         if iterations == maxiter
         else "No search direction is left, so tol may be under what rounding allows"
     )
-    warnings.warn(
-        f"lobpcg: {(norms > tol).sum()} of {len(norms)} eigenpairs have not converged after "
+    return (
+        f"{(norms > tol).sum()} of {len(norms)} eigenpairs have not converged after "
         f"{iterations} iterations. The largest residual norm is {norms.max():.2e}, and tol is "
-        f"{tol:.2e}. {advice}. Also check that a is Hermitian.",
-        RuntimeWarning,
-        stacklevel=_tracing.users_line()[0],
+        f"{tol:.2e}. {advice}. Also check that a is Hermitian."
     )

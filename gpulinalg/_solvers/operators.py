@@ -50,7 +50,14 @@ class Operator:
 
     def _call(self, block: Array) -> Array:
         # Copies both ways, since a callable may work in place or reuse the array that it returns.
-        returned = self._given(block.copy())
+        try:
+            returned = self._given(block.copy())
+        except TypeError as error:
+            error.add_note(
+                f"{self._routine} called {self._name} with a gl.Array. Wrap an operator that needs "
+                "NumPy arrays, as in: lambda block: operator(block.get())"
+            )
+            raise
         subject = f"what {self._name} returned"
         if returned is None:
             problem, fix = (

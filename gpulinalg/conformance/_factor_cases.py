@@ -137,7 +137,9 @@ def _lu_cases(draw: st.DrawFn, routine: str, dtype: DType, options: Options) -> 
         batch = draw(among(shape[:-2], (), (3, *shape[:-2]))) * (not options.matrices_only)
         is_vector = not options.matrices_only and draw(one_in(6))
         sides = (shape[-1],) if is_vector else (*batch, shape[-1], draw(draws.lengths))
-        arguments["b"] = random(rng, sides, dtype)
+        b = random(rng, sides, dtype)
+        # Only a solution that is small beside the inverse exposes an unstable method.
+        arguments["b"] = a @ b if draw(st.booleans()) and not is_vector else b
     has_work = all(x.size for x in arguments.values())
     raises = "SingularMatrixError" * (column is not None and has_work)
     return Case(routine, arguments, draws.storages_for(draw, arguments, options), raises=raises)

@@ -10,8 +10,9 @@ from hypothesis import strategies as st
 from gpulinalg._backends.jobs import WIDEST_SOLVE
 from gpulinalg._dtypes import BLAS_TYPES, DType
 from gpulinalg._layout import Shape
-from gpulinalg._ops.matrices import solution_shape
+from gpulinalg._ops.shapes import solution_shape
 from gpulinalg.conformance import _draws as draws
+from gpulinalg.conformance import oracles
 from gpulinalg.conformance._buffers import Buffer, draw_buffer, draw_flag, packed
 from gpulinalg.conformance._case import Case
 from gpulinalg.conformance._draws import Options, among, one_in
@@ -107,6 +108,7 @@ def landmarks(
     def build(kind: str, lower: bool, n: int) -> Case:
         rng = np.random.default_rng(0)
         a, b = triangles(rng, (n, n), dtype, lower, False, kind), random(rng, (n, 9), dtype)
+        b = oracles.triangle(a, lower=lower) @ b  # Only a small solution exposes an unstable solve.
         if blas:
             buffers = (packed(x[None], on_device, pad=1) for x in (a, b))
             return _blas_case(routine, ["L", "L" if lower else "U", "N", "N"], b.shape, 1, *buffers)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from gpulinalg._dtypes import HostArray
-from gpulinalg._ops.matrices import solution_shape
+from gpulinalg._ops.shapes import solution_shape
 from gpulinalg.conformance import oracles
 from gpulinalg.conformance._buffers import as_flagged, matrices_in
 from gpulinalg.conformance._case import Case

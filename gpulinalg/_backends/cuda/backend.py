@@ -12,6 +12,7 @@ from gpulinalg._backends.cuda.driver import Context, check, cu, fault_name
 from gpulinalg._backends.cuda.graphs import CudaGraph
 from gpulinalg._backends.cuda.handles import ThreadResources
 from gpulinalg._backends.cuda.kernels import sparse
+from gpulinalg._backends.cuda.kernels.cholesky import CholeskyKernels
 from gpulinalg._backends.cuda.kernels.elementwise import Elementwise
 from gpulinalg._backends.cuda.kernels.loader import Loader
 from gpulinalg._backends.cuda.kernels.preparing import Preparing
@@ -73,7 +74,8 @@ class CudaBackend(Backend):
         self._loader = loader = Loader(context)
         self._elementwise = Elementwise(loader)
         self._products = products.Products(self, loader, self._resources)
-        self._triangular = TriangularKernels(loader, self._resources)
+        self._triangular = TriangularKernels(loader)
+        self._cholesky = CholeskyKernels(loader, self._resources)
         self._reductions = Reductions(loader, self._resources)
         self._preparing = Preparing(loader)
         self._blas, self._lapack = Blas(self._resources), Lapack(self, self._resources)
@@ -242,7 +244,7 @@ class CudaBackend(Backend):
 
     @step
     def factor(self, job: Factor, a: View, x: View) -> Verdict:
-        return self._in_order((x,), (a,), self._triangular.factor, job, a.ptr, x.ptr)
+        return self._in_order((x,), (a,), self._cholesky.factor, job, a.ptr, x.ptr)
 
     @step
     def trtri(self, triangle: Triangle, a: View) -> int:

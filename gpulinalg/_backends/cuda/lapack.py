@@ -106,12 +106,14 @@ class Lapack:
         scratch = self._scratch(queue, on_device, count or 1)
         host_scratch = np.empty(on_host, np.uint8).ctypes if on_host else None
         _tracing.starting(routine.run.name)
-        routine.run(
-            handle, *arguments, scratch.workspace, on_device, host_scratch, on_host,
-            scratch.memory.ptr, *counts, *results,
-        )  # fmt: skip
-        if on_host:  # It must outlive the work.
-            check(cu.cuStreamSynchronize, queue.stream)
+        try:
+            routine.run(
+                handle, *arguments, scratch.workspace, on_device, host_scratch, on_host,
+                scratch.memory.ptr, *counts, *results,
+            )  # fmt: skip
+        finally:
+            if on_host:  # It must outlive the work.
+                check(cu.cuStreamSynchronize, queue.stream)
         return scratch
 
     def trtri(self, queue: CudaQueue, triangle: Triangle, a: View) -> int:
@@ -173,13 +175,13 @@ class Lapack:
 
     def geqrf(self, queue: CudaQueue, a: View, tau: View) -> None:
         count, m, n = a.shape
+        _require_32_bits("cuSOLVER's Householder QR", m * min(m, n))  # for orgqr, which follows
         for at in range(count):
             matrices = *_matrix(a, at), *_vector(tau, at), DATA_TYPES[a.dtype]
             self._run(queue, cusolver.geqrf, (_DEFAULT_PARAMS, m, n, *matrices))
 
     def orgqr(self, queue: CudaQueue, a: View, tau: View) -> None:
         count, m, n = a.shape
-        _require_32_bits("cuSOLVER's orgqr", m * n)
         routine, room = cusolver.ORGQR[a.dtype], ctypes.c_int()
         sizes = self._resources.cusolver(queue), m, n, n
         routine.query(*sizes, a.ptr, m, tau.ptr, ctypes.byref(room))

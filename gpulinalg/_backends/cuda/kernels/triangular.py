@@ -1,27 +1,22 @@
-"""Launchers for the triangular and Cholesky kernels."""
+"""Launchers for the triangular kernels."""
 
 import struct
 from functools import lru_cache
 
-from gpulinalg._backends.cuda.driver import check, cu
-from gpulinalg._backends.cuda.handles import WORKSPACE_BYTES, ThreadResources
 from gpulinalg._backends.cuda.kernels.flag import ThreadFlag
 from gpulinalg._backends.cuda.kernels.loader import Kernel, Loader, pack
 from gpulinalg._backends.cuda.kernels.triangular_plan import (
     Launch,
-    counters_for,
-    plan_factor,
     plan_solve,
     plan_zero_search,
 )
 from gpulinalg._backends.cuda.streams import CudaQueue
-from gpulinalg._backends.jobs import Factor, Solve, Steps, Verdict
+from gpulinalg._backends.jobs import Solve, Steps, Verdict
 from gpulinalg._dtypes import FLOAT64
 from gpulinalg._tracing import starting
 
 # The parts that no call changes are packed once, and go in as bytes.
 _SOLVE_JOB = struct.Struct("Q24sQ24sQ24s16sdd16s")
-_FACTOR_JOB = struct.Struct("QqqqQqqqqQQiii4x")
 _Stack = tuple[int, bytes]
 
 
@@ -61,12 +56,11 @@ class _Prepared:
 
 
 class TriangularKernels:
-    def __init__(self, loader: Loader, resources: ThreadResources) -> None:
-        self._loader, self._resources = loader, resources
+    def __init__(self, loader: Loader) -> None:
+        self._loader = loader
         self._thread = ThreadFlag(loader.context)
         self._solver = lru_cache(maxsize=1024)(self._load_solver)
         self._searcher = lru_cache(maxsize=1024)(self._load_searcher)
-        self._factorer = lru_cache(maxsize=1024)(self._load_factorer)
 
     def can_run(self) -> bool:
         return self._loader.can_offer(plan_zero_search(FLOAT64, 1, 1).program)
@@ -83,15 +77,6 @@ class TriangularKernels:
         launch = plan_zero_search(job.dtype, job.batch, job.n)
         return _Prepared(self._kernel(launch), launch, job._replace(lower=True))
 
-    def _load_factorer(self, job: Factor) -> list[tuple[Kernel, Launch, int, int]]:
-        """Each launch, with its first matrix and its count. The counters must fit the workspace."""
-        most = (WORKSPACE_BYTES // 4 - 1) // counters_for(job) if counters_for(job) else job.batch
-        spans = [(first, min(most, job.batch - first)) for first in range(0, job.batch, most)]
-        launches = [
-            (plan_factor(job._replace(batch=count)), first, count) for first, count in spans
-        ]
-        return [(self._kernel(launch[0]), *launch) for launch in launches]
-
     def solve(self, queue: CudaQueue, job: Solve, alpha: complex, a: int, b: int, x: int) -> None:
         self._solver(job).launch(queue, alpha, a, b, x)
 
@@ -99,25 +84,5 @@ class TriangularKernels:
         searcher, flag = self._searcher(job), self._thread.flag
         flag.clear()
         searcher.launch(queue, 0, a, 0, flag.address)
-        flag.written.record(queue.stream)
-        return flag.is_set
-
-    def factor(self, queue: CudaQueue, job: Factor, a: int, x: int) -> Verdict:
-        launches, flag, counters = self._factorer(job), self._thread.flag, 0
-        # A panel with rows below its corner leaves the verdict to the panels that follow it.
-        if job.rows == job.n:
-            flag.clear()
-        for kernel, launch, first, count in launches:
-            starting(launch.program.file)
-            if needed := counters_for(job) * count:
-                counters = self._resources.workspace(queue).ptr
-                check(cu.cuMemsetD8Async, counters, 0, 4 * (needed + 1), queue.stream)
-            skipped = first * job.dtype.itemsize
-            parameters = pack(
-                _FACTOR_JOB, a + skipped * job.a_steps[0], *job.a_steps,
-                x + skipped * job.x_steps[0], *job.x_steps, count,
-                flag.address * (job.rows == job.n), counters, job.rows, job.n, job.conjugate_a,
-            )  # fmt: skip
-            kernel.launch(queue, launch.blocks, parameters)
         flag.written.record(queue.stream)
         return flag.is_set
