@@ -46,6 +46,7 @@ def test_scipy_passes(routine):
 
 
 @pytest.mark.gpu
+@pytest.mark.filterwarnings("ignore:torch.linalg.svd")  # of its own fallback on low rank
 @pytest.mark.parametrize("peer", ["cupy", "torch"])
 @pytest.mark.parametrize("routine", [*PEER_OPERATIONS, "zgemm"])
 def test_a_peer_runs_a_plain_case(peer, routine):

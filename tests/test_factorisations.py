@@ -218,7 +218,7 @@ def test_awkward_tall_blocks(make):
     assert_sound("qr", a=make((17_000, 4)))
 
 
-@pytest.mark.parametrize("rows", [4899, 4900])
+@pytest.mark.parametrize("rows", [14_699, 14_700])
 def test_qr_on_both_sides_of_its_widest_block(rng, rows):
     assert_sound("qr", a=_matrices.general(rng, (rows, 70), DTYPES[1], "graded"))
 

@@ -56,7 +56,17 @@ def test_a_singular_trsm_loses_nothing(put, method):
 
 @pytest.mark.parametrize("dtype", ["float64", "complex64"])
 @pytest.mark.parametrize(
-    ("n", "rows"), [(33, 20_000), (64, 100_001), (1100, 70), (600, 4096), (600, 4097), (513, 1)]
+    ("n", "rows"),
+    [
+        (33, 20_000),
+        (64, 100_001),
+        (1100, 70),
+        (600, 4096),
+        (600, 4097),
+        (513, 1),
+        (1025, 64),
+        (129, 32_769),
+    ],
 )
 def test_trsm_on_each_path(rng, dtype, n, rows):
     a, b = triangles(rng, (n, n), np.dtype(dtype), False, False), random(rng, (rows, n), dtype)
@@ -75,7 +85,7 @@ def test_out_may_be_the_triangle_or_a_shifted_right_side(rng, routine):
     assert np.allclose([ours_a.get(), ours_wide[:, 1:].get()], expected, rtol=1e-14, atol=1e-15)
 
 
-@pytest.mark.parametrize("n", [LEAST_HERK_WIDTH - 1, LEAST_HERK_WIDTH])
+@pytest.mark.parametrize("n", [LEAST_HERK_WIDTH["c"] - 1, LEAST_HERK_WIDTH["c"]])
 @pytest.mark.parametrize("orders", ["CC", "CF", "FC"])
 def test_a_wide_gram_reads_one_triangle_and_writes_both(rng, n, orders):
     a, c = random(rng, (5, n), "complex64", True), random(rng, (n, n), "complex64", True)

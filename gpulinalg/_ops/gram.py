@@ -4,10 +4,11 @@ from gpulinalg._backends.jobs import Herk
 from gpulinalg._backends.view import View
 from gpulinalg._ops import arguments, copies, matrices, products, shapes, transfers
 from gpulinalg._ops.operands import Operand, common_backend
+from gpulinalg._ops.products import ONE, ZERO
 from gpulinalg.errors import DTypeError
 
 # herk has half the arithmetic of a product, but fills the GPU only from about this width.
-LEAST_HERK_WIDTH = 1200
+LEAST_HERK_WIDTH = {"f": 1200, "c": 850}
 
 
 def _herk_can_write(a: View, c: View) -> bool:
@@ -25,7 +26,7 @@ def update_lower(alpha: float, a: View, beta: float, c: View) -> None:
 
 
 def _compute(alpha: float, a: View, beta: float, c: View, vendor: bool) -> None:
-    if not vendor and a.shape[-1] < LEAST_HERK_WIDTH:
+    if not vendor and a.shape[-1] < LEAST_HERK_WIDTH[a.dtype.kind]:
         if beta != 0 and c.dtype.kind == "c":  # The diagonal's imaginary parts must not count.
             c.backend.mirror(c)
         products.gemm(a.transposed().conjugated(), a, alpha, beta, c, "auto")
@@ -39,11 +40,24 @@ def _compute(alpha: float, a: View, beta: float, c: View, vendor: bool) -> None:
         copies.copy(c, held)
 
 
+def _as_it_is(a: View) -> View | None:
+    """The long way takes about as much host time as a tall block takes on a GPU."""
+    if len(a.shape) != 2 or a.shape[-1] >= LEAST_HERK_WIDTH.get(a.dtype.kind, 0):
+        return None
+    result = products.multiply_as_they_are(a.transposed().conjugated(), a, ONE, ZERO, None, "auto")
+    if result:
+        result.backend.mirror(result)
+    return result
+
+
 def gram(a: Operand, alpha: complex, beta: complex, out: Operand | None, method: object) -> Operand:
     vendor, dtype = arguments.is_vendor("gram", method), shapes.common_type("gram", a.dtype, None)
     for name, value in (("alpha", alpha), ("beta", beta)):
         if type(value) is complex:
             raise DTypeError(f"gram: {name}={value} must be real, for the result to be Hermitian.")
+    is_usual = out is None and alpha == 1 and beta == 0 and not vendor
+    if is_usual and type(a) is View and (done := _as_it_is(a)):
+        return done
     is_vector = len(a.shape) == 1
     if not is_vector:
         shapes.require_matrix("gram", "a", a.shape)

@@ -9,7 +9,7 @@ from gpulinalg._ops import arguments, copies, gram, matrices, ranges, shapes, si
 from gpulinalg._ops.operands import Operand, common_backend
 from gpulinalg._ops.substitution import Flags
 
-# Cholesky QR finds its small factors on the host. That pays from this many rows, and from n^2.
+# Cholesky QR finds its small factors on the host. That pays from this many rows, and 3 n^2.
 LEAST_ROWS = 4096
 _MOST_ROUNDS = 5
 
@@ -23,7 +23,7 @@ def qr(a: Operand, method: object) -> tuple[Operand, Operand]:
 
 def is_tall(a: View) -> bool:
     m, n = a.shape[-2:]
-    return len(a.shape) == 2 and n > 0 and m >= max(LEAST_ROWS, n * n)
+    return len(a.shape) == 2 and n > 0 and m >= max(LEAST_ROWS, 3 * n * n)
 
 
 def factor(a: View, vendor: bool = False) -> tuple[View, View]:

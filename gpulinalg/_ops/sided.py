@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from gpulinalg._backends.jobs import Op, Sided
+from gpulinalg._backends.jobs import WIDEST_SOLVE, Op, Sided
 from gpulinalg._backends.protocol import Backend
 from gpulinalg._backends.view import View
-from gpulinalg._dtypes import DType
+from gpulinalg._dtypes import COMPLEX64, DType
 from gpulinalg._layout import Shape
 from gpulinalg._ops import (
     arguments,
@@ -23,8 +23,6 @@ from gpulinalg._ops.substitution import Flags
 
 # cuBLAS's trmm has no batched form and is slow on a tall block, so a small triangle is filled out.
 _WIDEST_FILLED, _MANY_ROWS = 64, 16384
-# cuBLAS has a kernel for one right side, which beats our one block on a larger triangle.
-_WIDEST_FOR_A_VECTOR = 512
 
 
 class _Call(NamedTuple):
@@ -128,9 +126,18 @@ def solve_by_vendor(alpha: complex, a: View, b: View, x: View, flags: Flags) -> 
     _by_vendor(a.backend.trsm, alpha, a, b, x, flags)
 
 
+def _vendor_is_as_fast(x: View) -> bool:
+    rows, n = x.shape[-2:]
+    if x.size > rows * n:  # It has no batches.
+        return False
+    # Few rows leave most of the GPU idle in our kernel, and many show that it works in double.
+    few = (rows == 1 and n > 512) or (rows <= 64 and n > WIDEST_SOLVE and x.dtype.kind == "c")
+    return few or (x.dtype == COMPLEX64 and rows > 32768 and n > 128)
+
+
 def solve_from_right(alpha: complex, a: View, b: View, x: View, flags: Flags) -> None:
     """X A = alpha B, on the terms of `substitution.solve`, but with any view conjugated."""
-    if not a.backend.can_solve or _WIDEST_FOR_A_VECTOR < x.size == x.shape[-1]:
+    if not a.backend.can_solve or _vendor_is_as_fast(x):
         solve_by_vendor(alpha, a, b, x, flags)
         return
     if x.conj:

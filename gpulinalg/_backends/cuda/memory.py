@@ -16,8 +16,8 @@ from gpulinalg.errors import DeviceError, LibraryError
 class Pool:
     """A driver pool of our own, which keeps freed memory until it is trimmed."""
 
-    # Work on anything larger hides the driver's time.
-    _LARGEST_SPARE = 64 << 20
+    # Beside work on anything larger the driver's time is lost, even in a call that waits.
+    _LARGEST_SPARE = 256 << 20
 
     def __init__(self, context: Context, out_of_memory: Callable[[int], Exception]) -> None:
         self._context, self._out_of_memory = context, out_of_memory
