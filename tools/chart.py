@@ -8,12 +8,13 @@ import matplotlib as mpl
 from matplotlib.figure import Figure
 
 AHEAD, BEHIND = "#2a6f97", "#c8553d"
-TICKS = (0.5, 1, 2, 4, 8, 16)
+TICKS = (0.5, 1, 2, 4, 8, 16, 32, 64)
 
 
 def draw(figures: dict) -> Figure:
     rows = [row for row in figures["rows"] if not row["group"] and row["target"] != "opt-in"]
-    rows = [row for row in rows if row["target"] != "T17"][::-1]
+    rows = [row for row in rows if row["target"] != "T17"]
+    rows = sorted(rows, key=lambda row: (len(row["target"]), row["target"]))[::-1]
     ratios = [row["speedup"] for row in rows]
     figure = Figure(figsize=(9, 1 + 0.27 * len(rows)), layout="constrained")
     axes = figure.subplots()
@@ -24,7 +25,7 @@ def draw(figures: dict) -> Figure:
         axes.text(max(ratio, 1), at, label, verticalalignment="center", fontsize=9)
     axes.set_xscale("log")
     axes.set_xticks(TICKS, [f"{tick:g}x" for tick in TICKS])
-    axes.set(xlim=(min(*ratios, 1) / 1.2, max(ratios) * 2), ylim=(-0.7, len(rows) - 0.3))
+    axes.set(xlim=(min(*ratios, 1) / 1.2, max(ratios) * 3), ylim=(-0.7, len(rows) - 0.3))
     axes.minorticks_off()
     axes.axvline(1, color="black", linewidth=0.8)
     axes.spines[["top", "right", "left"]].set_visible(False)
