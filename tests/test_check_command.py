@@ -21,8 +21,18 @@ def test_every_routine_and_type_passes(device):
     report = json.loads(result.stdout)
     assert (report["device"], len(report["results"])) == (device, 84)
     assert {row["routine"] for row in report["results"]} == set(conformance.routines())
-    assert all(row["examples"] >= 5 and row["passed"] for row in report["results"])
+    assert all(row["passed"] for row in report["results"])
+    # The rows share the cases of 20. A row with more fixed cases than its share runs them all.
+    assert min(row["examples"] for row in report["results"]) == 5
     assert list(Path().iterdir()) == []
+
+
+def test_twenty_rows_each_get_the_whole_effort():
+    names = ",".join(x for x in conformance.routines() if "gemm" in x or "trtri" in x)
+    options = "--effort", "quick", "--json", "--device", "cpu", "--routines", names
+    result = run("-m", "gpulinalg", "check", *options)
+    assert (result.returncode, result.stderr) == (0, "")
+    assert [row["examples"] for row in json.loads(result.stdout)["results"]] == [20] * 20
 
 
 def test_the_table(capsys):

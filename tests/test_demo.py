@@ -15,8 +15,8 @@ def test_the_demo_passes(device):
     assert len(report["jobs"]) == 13
     for job in report["jobs"]:
         assert job["error"] <= job["tolerance"]
-    timed = [job for job in report["jobs"] if job["vendor_seconds"] is not None]
-    assert len(timed) == (0 if device == "cpu" else 11)
+        has_no_methods = job["name"] in ("LOBPCG", "Benzene: eigh(F, S)")
+        assert (job["vendor_seconds"] is None) == (device == "cpu" or has_no_methods)
 
 
 @pytest.mark.parametrize(
