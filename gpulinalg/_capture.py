@@ -7,6 +7,7 @@ from typing import TypeVar
 from gpulinalg import _tracing
 from gpulinalg._backends import recording
 from gpulinalg._backends.recording import Recording
+from gpulinalg._exhaustion import letting_go
 from gpulinalg._ops import arguments
 
 _Result = TypeVar("_Result")
@@ -33,6 +34,7 @@ def _runner(recorded: Recording, result: _Result) -> Callable[[], _Result]:
     return run
 
 
+@letting_go
 def capture(fn: Callable[[], _Result]) -> Callable[[], _Result]:
     """Record the work of `fn()` without doing it, and return a function that does it.
 

@@ -84,6 +84,14 @@ def stored_order(shape: Shape, strides: Strides, itemsize: int) -> tuple[Order, 
     return None
 
 
+def broadcast_shape(first: Shape, second: Shape) -> Shape | None:
+    """None if they do not broadcast. NumPy's own says so too of a result that is merely huge."""
+    pairs = list(itertools.zip_longest(first[::-1], second[::-1], fillvalue=1))
+    if any(one != other and 1 not in (one, other) for one, other in pairs):
+        return None
+    return tuple(other if one == 1 else one for one, other in reversed(pairs))
+
+
 def broadcast_strides(shape: Shape, strides: Strides, target: Shape) -> Strides | None:
     """The strides that repeat an array to `target`, or None if it does not broadcast."""
     added = len(target) - len(shape)
@@ -128,6 +136,9 @@ def reshaped_strides(
         result.append(step)
         left, step = left // length, step * length
     return tuple(reversed(result))
+
+
+LONGEST_PITCH = 2**31 - 1  # that a GPU's copy engine takes
 
 
 class Runs(NamedTuple):

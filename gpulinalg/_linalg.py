@@ -3,6 +3,7 @@
 from typing import Any
 
 from gpulinalg._array.array import Array, unwrap, unwrap_out, unwrap_scalar, wrap, wrap_result
+from gpulinalg._exhaustion import on_leaving
 from gpulinalg._ops import gram as _gram
 from gpulinalg._ops import products, reductions, sided, triangular
 from gpulinalg._ops.products import ONE, ZERO, multiply_as_they_are
@@ -36,18 +37,20 @@ def gemm(
         return traced("gemm")(gemm)(a, b, alpha=alpha, beta=beta, out=out, method=method)
     alpha = ONE if alpha is _DEFAULT_ALPHA else unwrap_scalar("gemm", "alpha", alpha)
     beta = ZERO if beta is _DEFAULT_BETA else unwrap_scalar("gemm", "beta", beta)
-    if type(a) is type(b) is Array and type(method) is str and (out is None or type(out) is Array):
-        target = None if out is None else out._view
-        if done := multiply_as_they_are(a._view, b._view, alpha, beta, target, method):
-            return wrap(done) if out is None else out
-    result = products.gemm(
-        unwrap("gemm", "a", a),
-        unwrap("gemm", "b", b),
-        alpha,
-        beta,
-        unwrap_out("gemm", out),
-        method,
-    )
+    try:
+        is_plain = type(method) is str and (out is None or type(out) is Array)
+        if type(a) is type(b) is Array and is_plain:
+            target = None if out is None else out._view
+            if done := multiply_as_they_are(a._view, b._view, alpha, beta, target, method):
+                return wrap(done) if out is None else out
+        result = products.gemm(
+            unwrap("gemm", "a", a), unwrap("gemm", "b", b), alpha, beta, unwrap_out("gemm", out),
+            method,
+        )  # fmt: skip
+    except MemoryError as error:
+        a = b = out = target = None
+        on_leaving("gemm", error)
+        raise
     return wrap_result(result, out)
 
 

@@ -181,10 +181,10 @@ def free_unused_memory() -> None:
 
 
 def set_memory_limit(nbytes: int | None) -> None:
-    """Cap `memory_info().used` on the current device, or lift the cap with None."""
+    """Cap `memory_info().used` and the cache on the current device, or lift the cap with None."""
     if nbytes is not None:
         nbytes = arguments.integer("set_memory_limit", "nbytes", nbytes)
         if nbytes < 0:
             problem, fix = f"nbytes={nbytes} is negative", "Use 0 or more, or None"
             raise arguments.refusal("set_memory_limit", "nbytes", nbytes, problem, fix)
-    selection.current().limit_bytes = nbytes
+    selection.current().set_limit(nbytes)

@@ -7,11 +7,12 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
 from functools import wraps
-from typing import Any, ParamSpec, TypeVar, cast
+from typing import Any, ParamSpec, TypeVar
+
+from gpulinalg import _exhaustion
 
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
-_Method = TypeVar("_Method", bound=Callable[..., Any])
 _PACKAGE = os.path.dirname(__file__) + os.sep
 
 
@@ -155,26 +156,22 @@ def call(name: str) -> Iterator[None]:
 
 
 def traced(name: str) -> Callable[[Callable[_Arguments, _Result]], Callable[_Arguments, _Result]]:
-    """Marks a public function that can reach a device."""
+    """Marks a public function or method that can reach a device."""
 
     def decorate(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
         @wraps(function)
         def watched(*arguments: _Arguments.args, **options: _Arguments.kwargs) -> _Result:
-            if not active:
-                return function(*arguments, **options)
-            with call(name):
-                return function(*arguments, **options)
+            try:
+                if not active:
+                    return function(*arguments, **options)
+                with call(name):
+                    return function(*arguments, **options)
+            except MemoryError as error:
+                del arguments, options
+                _exhaustion.on_leaving(name, error)
+                raise
 
         return watched
-
-    return decorate
-
-
-def traced_method(name: str) -> Callable[[_Method], _Method]:
-    """Like `traced`, at no cost while nothing watches."""
-
-    def decorate(method: _Method) -> _Method:
-        return cast(_Method, Hook(method, traced(name)(method)))
 
     return decorate
 

@@ -1,5 +1,6 @@
 """The suite runs on the default device. With GPULINALG_DEVICE=cuda, a missing GPU is a failure."""
 
+import gc
 import os
 import tempfile
 import warnings
@@ -10,7 +11,7 @@ from hypothesis import HealthCheck, settings
 
 import gpulinalg as gl
 
-pytest.register_assert_rewrite("judging")
+pytest.register_assert_rewrite("judging", "operations")
 
 for _name, _examples in (("quick", 150), ("thorough", 3000)):
     settings.register_profile(
@@ -38,7 +39,7 @@ def device():
 
 @pytest.fixture(autouse=True)
 def _skip_without_gpu(request, device):
-    if request.node.get_closest_marker("gpu") and device == "cpu":
+    if any(map(request.node.get_closest_marker, ("gpu", "whole_gpu"))) and device == "cpu":
         pytest.skip("needs an NVIDIA GPU, and the current device is the CPU")
 
 
@@ -51,6 +52,14 @@ def rng():
 def put(request):
     """Leaves an array on the host, or puts it on the device."""
     return np.asarray if request.param == "host" else gl.asarray
+
+
+@pytest.fixture
+def baseline():
+    """The bytes in use before the test. Any limit that the test sets ends with it."""
+    gc.collect()
+    yield gl.memory_info().used
+    gl.set_memory_limit(None)
 
 
 @pytest.fixture

@@ -11,7 +11,8 @@ ROOT = Path(__file__).parent.parent
 
 def run(*arguments, **environment):
     """A variable set to None is removed."""
-    path = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
+    folders = [str(ROOT), str(ROOT / "tests"), os.environ.get("PYTHONPATH")]
+    path = os.pathsep.join(filter(None, folders))
     merged = {**os.environ, "PYTHONPATH": path, **environment}
     return subprocess.run(
         [sys.executable, *arguments],

@@ -39,7 +39,7 @@ def test_the_vendors_routines_are_tried_by_the_vendors_method(device, monkeypatc
 
 
 def test_with_nothing_working(tmp_path):
-    for package in ("rich", "hypothesis", "scipy", "cuda"):
+    for package in ("rich", "hypothesis", "scipy"):
         (tmp_path / f"{package}.py").write_text("raise ImportError('broken')")
     (tmp_path / "sitecustomize.py").write_text("import sys; sys.modules['cuda'] = None")
     path = f"{tmp_path}:{probes.__file__.rpartition('/gpulinalg/')[0]}"

@@ -159,57 +159,6 @@ def test_an_export_keeps_the_memory(cupy):
 
 
 @gpu
-def test_cupys_current_stream_is_waited_for(cupy, stall):
-    x = cupy.zeros((64, 64))
-    x.fill(1)
-    with cupy.cuda.Stream(non_blocking=True) as stream:
-        gl.synchronize()
-        with gl.stream(stream):
-            assert gl.current_stream().handle == stream.ptr
-            stall()
-        x.fill(2)
-        assert np.all(gl.gemm(x, x).get() == 256)
-
-
-@gpu
-def test_torchs_current_stream_is_waited_for(torch, stall):
-    x = torch.ones((64, 64), device="cuda", dtype=torch.float64)
-    gl.asarray(x)
-    stream = torch.cuda.Stream()
-    with torch.cuda.stream(stream):
-        gl.synchronize()
-        with gl.stream(stream):
-            assert gl.current_stream().handle == stream.cuda_stream
-            stall()
-        x.fill_(2)
-        assert np.all(gl.gemm(x, x).get() == 256)
-
-
-@gpu
-def test_an_export_is_ordered_for_the_consumer(cupy, stall):
-    x = gl.zeros(1000)
-    cupy.from_dlpack(x)
-    with gl.stream(gl.Stream()):
-        stall()
-        x[...] = 5
-    with cupy.cuda.Stream(non_blocking=True):
-        assert np.all(cupy.from_dlpack(x).get() == 5)
-
-
-@gpu
-def test_a_dropped_foreign_input_outlives_its_product(cupy, stall):
-    x = cupy.ones((64, 64))
-    cupy.full((64, 64), np.nan)
-    with gl.stream(gl.Stream()):
-        stall()
-        product = gl.gemm(x, x)
-    del x
-    spoilers = [cupy.full((64, 64), np.nan) for _ in range(8)]
-    assert np.all(product.get() == 64)
-    del spoilers
-
-
-@gpu
 def test_a_cuda_core_stream():
     from cuda.core import Device
 

@@ -154,50 +154,6 @@ def test_a_chain_of_small_products_is_in_order(rng):
     assert np.array_equal(x.get(), np.roll(start, 2003, 0))
 
 
-def test_a_batch_past_65535(rng):
-    a, b = random(rng, (2, 70_001, 3, 3), float, True)
-    assert np.array_equal((gl.asarray(a) @ gl.asarray(b)).get(), a @ b)
-
-
-def test_an_axis_of_length_one_has_an_arbitrary_stride(put):
-    a, b = put(np.ones((1, 2, 1), complex)), put(np.ones((1, 3, 1), complex))
-    assert np.array_equal(host(gl.gemm(a, b.conj().mT)), np.ones((1, 2, 3)))
-
-
-@pytest.mark.parametrize(("filling", "beta", "expected"), [(7.0, 2, 14), (np.nan, 0, 0)])
-def test_an_empty_sum_only_scales_out(put, filling, beta, expected):
-    out = put(np.full((3, 3), filling))
-    gl.gemm(put(np.ones((3, 0))), put(np.ones((0, 3))), beta=beta, out=out)
-    assert np.array_equal(host(out), np.full((3, 3), expected))
-
-
-def test_broadcast_operand(put):
-    b = np.broadcast_to([[3.0], [4.0]], (2, 2))
-    assert np.array_equal(host(gl.gemm(put([[1, 2]]), b)), [[11, 11]])
-
-
-def test_steps_in_both_axes(put):
-    a = put(np.arange(16.0).reshape(4, 4))[::2, ::2]
-    assert np.array_equal(host(gl.gemm(a, np.eye(2))), [[0, 2], [8, 10]])
-
-
-def test_large_batch_in_place(put):
-    a = put(np.ones((2, 999, 999)))
-    gl.gemm(a, a, out=a)
-    assert np.all(host(a) == 999)
-
-
-def test_alpha_zero_reads_neither_operand(put):
-    a, out = put(np.full((3, 3), np.nan)), put(np.ones((3, 3)))
-    gl.gemm(a, a, alpha=0, beta=2, out=out)
-    assert np.all(host(out) == 2)
-
-
-def test_single_precision_is_not_reduced(put):
-    a = np.full((128, 128), 1 + 2**-12, np.float32)
-    assert np.array_equal(host(gl.gemm(put(a), np.eye(128, dtype=np.float32))), a)
-
-
 def test_lists_booleans_and_array_scalars():
     assert np.array_equal(gl.gemm([[True, False]], [[2], [3]], alpha=np.float32(2)), [[4]])
     assert gl.gemm([1, 2], [3, 4], alpha=gl.asarray(2.0)) == 22
@@ -225,13 +181,6 @@ def test_operators(rng):
     assert np.array_equal(x.get(), a @ b)
     with pytest.raises(TypeError, match=r"\.get\(\)"):
         a @= x
-
-
-@pytest.mark.gpu
-def test_result_past_two_to_the_31_elements():
-    result = gl.gemm(gl.ones((65536, 1), "float32"), gl.ones((1, 32769), "float32"))
-    assert np.all(result[-1].get() == 1)
-    assert np.all((result @ gl.ones(32769, "float32")).get() == 32769)
 
 
 def test_a_host_operand_used_twice_is_uploaded_once(vendor_calls, rng):

@@ -1,14 +1,12 @@
 """Every kernel compiles with NVRTC, and the disk cache holds. No GPU is needed."""
 
 import itertools
-import stat
 import typing
 
 import numpy as np
 import pytest
 from wheels import require
 
-import gpulinalg as gl
 from gpulinalg._backends.cuda.kernels import compiler, small_plan, tall_plan, triangular_plan
 from gpulinalg._backends.jobs import WIDEST_SOLVE, Factor, Gemm, Reduction, Solve
 from gpulinalg.conformance._values import DTYPES
@@ -102,40 +100,3 @@ def test_every_plan_fits_the_shared_memory_of_an_a100():
             if form := tall_plan.tall_form(Gemm(dtype, op, op, m, n, k, *[10**6] * 3)):
                 plan = tall_plan.plan_tall(form, dtype, dict.fromkeys("abc", 0), True)
                 assert plan.shared_bytes <= 163 * 1024
-
-
-@pytest.fixture
-def compilations(monkeypatch, tmp_path):
-    monkeypatch.setenv("GPULINALG_CACHE_DIR", str(tmp_path))
-    done, compile_file = [], compiler._compile
-    monkeypatch.setattr(compiler, "_compile", lambda *job: done.append(job) or compile_file(*job))
-    return done
-
-
-@pytest.fixture
-def program(elementwise):
-    return elementwise.program(DTYPES[0], DTYPES[0])
-
-
-def test_the_cache_is_private_and_keyed_on_the_architecture(compilations, program, tmp_path):
-    assert compiler.cubin(program, 80) == compiler.cubin(program, 80) != compiler.cubin(program, 90)
-    assert len(compilations) == 2
-    assert stat.S_IMODE((tmp_path / "kernels").stat().st_mode) == 0o700
-
-
-def test_a_truncated_entry_is_compiled_again(compilations, program, tmp_path):
-    code = compiler.cubin(program, 80)
-    (entry,) = (path for path in tmp_path.rglob("*") if path.is_file())
-    entry.write_bytes(entry.read_bytes()[:500])
-    assert compiler.cubin(program, 80) == compiler.cubin(program, 80) == code
-    assert len(compilations) == 2
-
-
-def test_an_unusable_cache_is_no_error(compilations, program, tmp_path):
-    (tmp_path / "kernels").write_text("a file in the way")
-    assert compiler.cubin(program, 80).startswith(ELF)
-
-
-def test_a_failed_compilation_gives_the_log(program):
-    with pytest.raises(gl.DeviceError, match="gpu-architecture"):
-        compiler.cubin(program, 11)

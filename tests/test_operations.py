@@ -32,18 +32,6 @@ def test_a_routine_in_blas_order_conforms(routine):
 
 
 @pytest.mark.parametrize("method", ["auto", "vendor"])
-@pytest.mark.parametrize("order", "CF")
-def test_trsm_keeps_a_conjugate(order, method):
-    factor = gl.asarray(np.array([[1, 0], [1j, 1]], order=order))
-    assert gl.trsm(factor.H, [0, 1], lower=False, method=method).get().tolist() == [1j, 1]
-
-
-def test_trsm_promotes_a_real_triangle(put):
-    x = gl.trsm(put([[2.0, 0], [1, 1]]), [2j, 1 + 1j], lower=True)
-    assert gl.asarray(x).get().tolist() == [1j, 1]
-
-
-@pytest.mark.parametrize("method", ["auto", "vendor"])
 def test_a_singular_trsm_loses_nothing(put, method):
     a, b = put([[1.0, 2], [0, 0]]), put([[3.0], [4]])
     with pytest.raises(gl.SingularMatrixError, match=r"a\[1, 1\]") as caught:

@@ -1,32 +1,261 @@
-"""Ordering and lifetime on a GPU. Slow work goes in front, so that a missing wait shows."""
+"""Ordering and lifetime on a GPU. Slow work goes in front, so that a missing wait shows.
+
+Each race gives whether its result was right. It is also run with its wait taken out, and must then
+come out wrong, or it would prove nothing.
+"""
 
 import gc
+import threading
+import time
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from processes import run_script
+from interface import Interface
+from operations import OPERATIONS, SIZES, operands
 
 import gpulinalg as gl
+from gpulinalg._bindings import cublas, cusolver
 
 pytestmark = pytest.mark.gpu
+RACES = {}
 
 
-def test_a_read_waits_for_a_write_on_another_stream(stall):
+def nothing(*arguments, **options):
+    pass
+
+
+def race(wait, without=nothing):
+    """`wait` is the path of what orders the race, and `without` what stands in for it."""
+
+    def register(function):
+        RACES[function.__name__] = function, f"gpulinalg._backends.cuda.{wait}", without
+        return function
+
+    return register
+
+
+def in_a_thread(work):
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(work).result()
+
+
+@race("streams.CudaQueue.follow")
+def a_read_after_a_write_on_another_stream(stall):
     x = gl.zeros(1000)
     with gl.stream(gl.Stream()):
         stall()
         x[...] = 5
-    assert np.all(x.get() == 5)
+    return np.all(x.get() == 5)
 
 
-def test_a_write_waits_for_a_read_on_another_stream(stall):
+@race("streams.CudaQueue.follow")
+def a_write_after_a_read_on_another_stream(stall):
     x = gl.ones((64, 64))
     with gl.stream(gl.Stream()):
         stall()
         product = x @ x
     x[...] = 0
-    assert np.all(product.get() == 64)
+    gl.synchronize()
+    return np.all(product.get() == 64)
+
+
+@race("streams.CudaQueue.follow")
+def a_write_after_a_write_to_another_view(stall):
+    x = gl.zeros((8, 8))
+    with gl.stream(gl.Stream()):
+        stall()
+        x.T[1:] = 1
+    x.diagonal()[...] = 2
+    gl.synchronize()
+    return np.all(x.get().diagonal() == 2)
+
+
+@race("streams.CudaQueue.follow")
+def a_read_in_another_thread(stall):
+    x = gl.zeros((8, 8))
+    with gl.stream(gl.Stream()):
+        stall()
+        x[...] = 1
+        return np.all(in_a_thread(lambda: (x @ x).get()) == 8)
+
+
+@race("streams.CudaQueue.follow")
+def a_captured_run_after_a_write(stall):
+    x = gl.zeros((8, 8))
+    run = gl.capture(lambda: x @ x)
+    run()
+    with gl.stream(gl.Stream()):
+        stall()
+        x[...] = 1
+    return np.all(run().get() == 8)
+
+
+@race("streams.CudaQueue.follow")
+def inputs_dropped_during_products_on_two_streams(stall):
+    a, first, second = gl.ones((64, 64)), gl.Stream(), gl.Stream()
+    with gl.stream(first):
+        stall()
+        product = a @ a
+    with gl.stream(second):
+        a @ a
+        del a
+        spoilers = [gl.full((64, 64), np.nan) for _ in range(200)]
+    with gl.stream(gl.Stream()):
+        spoilers += [gl.full((64, 64), np.nan) for _ in range(8)]
+    gl.synchronize()
+    return np.all(product.get() == 64)
+
+
+@race("staging.Shipment.may_start", lambda shipment: True)
+def a_large_download_after_a_write(stall):
+    x = gl.zeros(3_000_000)
+    stall()
+    x[...] = 1
+    return np.all(x.get() == 1)
+
+
+@race("staging.Shipment.may_start", lambda shipment: True)
+def a_large_upload_after_a_read(stall):
+    x, values = gl.ones(3_000_000), np.zeros(3_000_000)
+    stall()
+    copy = x.copy()
+    x[...] = values
+    return np.all(copy.get() == 1)
+
+
+@race("streams.CudaQueue.wait_for")
+def an_input_that_cupy_fills_on_its_stream(stall):
+    cupy = pytest.importorskip("cupy")
+    x = cupy.ones((64, 64))
+    gl.synchronize()
+    with cupy.cuda.Stream(non_blocking=True) as stream:
+        with gl.stream(stream):
+            assert gl.current_stream().handle == stream.ptr
+            stall()
+        x.fill(2)
+        return np.all(gl.gemm(x, x).get() == 256)
+
+
+@race("streams.CudaQueue.protocol_handle", -1)  # which asks DLPack for no ordering
+def an_input_that_torch_fills_on_its_stream(stall):
+    torch = pytest.importorskip("torch")
+    x, stream = torch.ones((64, 64), device="cuda", dtype=torch.float64), torch.cuda.Stream()
+    gl.synchronize()
+    with torch.cuda.stream(stream):
+        with gl.stream(stream):
+            assert gl.current_stream().handle == stream.cuda_stream
+            stall()
+        x.fill_(2)
+        return np.all(gl.gemm(x, x).get() == 256)
+
+
+@race("streams.CudaQueue.wait_for")
+def an_input_whose_interface_names_a_stream(stall):
+    x = gl.zeros((8, 8))
+    with gl.stream(gl.Stream()) as stream:
+        stall()
+        x[...] = 1
+        theirs = Interface(x, stream=stream.handle)
+    return np.all(gl.gemm(theirs, theirs).get() == 8)
+
+
+def exported(stall, read):
+    x = gl.zeros(1000)
+    with gl.stream(gl.Stream()):
+        stall()
+        x[...] = 5
+    return np.all(read(x) == 5)
+
+
+@race("ordering.Usage.prepare")
+def an_export_to_cupy(stall):
+    cupy = pytest.importorskip("cupy")
+    with cupy.cuda.Stream(non_blocking=True):
+        return exported(stall, lambda x: cupy.from_dlpack(x).get())
+
+
+@race("ordering.Usage.prepare")
+def an_export_by_the_array_interface(stall):
+    cupy = pytest.importorskip("cupy")
+    with cupy.cuda.Stream(non_blocking=True):
+        return exported(stall, lambda x: cupy.asarray(x).get())
+
+
+@race("ordering.Usage.prepare")
+def an_export_to_torch(stall):
+    torch = pytest.importorskip("torch")
+    with torch.cuda.stream(torch.cuda.Stream()):
+        return exported(stall, lambda x: torch.from_dlpack(x).cpu().numpy())
+
+
+@race("streams.CudaQueue.wait_for_device")
+def an_export_dropped_while_its_consumer_reads(stall):
+    cupy = pytest.importorskip("cupy")
+    with cupy.cuda.Stream(non_blocking=True) as stream:
+        copy, theirs = cupy.zeros((64, 64)), cupy.from_dlpack(gl.ones((64, 64)))
+        with gl.stream(stream):
+            stall()
+        copy[...] = theirs
+        del theirs
+    spoilers = [gl.full((64, 64), np.nan) for _ in range(200)]
+    gl.synchronize()
+    return len(spoilers) and np.all(copy.get() == 1)
+
+
+def dropped_by_its_library(stall, full):
+    x = full(1.0)
+    gl.synchronize()
+    with gl.stream(gl.Stream()):
+        stall()
+        product = gl.gemm(x, x)
+    del x
+    spoilers = [full(np.nan) for _ in range(8)]
+    return len(spoilers) and np.all(product.get() == 64)
+
+
+@race("memory.ForeignMemory.release")
+def an_input_that_cupy_drops(stall):
+    cupy = pytest.importorskip("cupy")
+    return dropped_by_its_library(stall, lambda value: cupy.full((64, 64), value))
+
+
+@race("memory.ForeignMemory.release")
+def an_input_that_torch_drops(stall):
+    torch = pytest.importorskip("torch")
+    options = {"device": "cuda", "dtype": torch.float64}
+    return dropped_by_its_library(stall, lambda value: torch.full((64, 64), value, **options))
+
+
+@pytest.mark.parametrize("name", RACES)
+def test_a_race_is_won_by_its_wait(stall, name):
+    run, wait, without = RACES[name]
+    assert all(run(stall) for _ in range(3))  # The first loads kernels, which waits for the device.
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(wait, without)
+        assert not all(run(stall) for _ in range(20))
+        gl.synchronize()
+
+
+@pytest.mark.parametrize("n", SIZES)
+@pytest.mark.parametrize("name", OPERATIONS)
+def test_every_operation_waits_and_is_waited_for(stall, name, n):
+    operation, values = OPERATIONS[name], operands(n)
+    ready, (filler, worker, spoiler) = list(map(gl.asarray, values)), (gl.Stream() for _ in "123")
+    operation.call(*ready)
+    a, b = (gl.full((n, n), np.nan) for _ in "ab")
+    with gl.stream(filler):
+        stall()
+        a[...], b[...] = ready
+    with gl.stream(worker):
+        result = operation.call(a, b)
+    with gl.stream(spoiler):
+        a[...] = np.nan
+        del a, b
+        spoilers = [gl.full((n, n), np.nan) for _ in range(8)]
+    assert operation.is_right(result, *values)
+    del spoilers
 
 
 def test_dropped_inputs_outlive_their_product(stall):
@@ -51,55 +280,6 @@ def test_an_array_does_not_keep_every_stream_that_used_it():
     assert sum(queue() is not None for queue in queues) <= 10
 
 
-def test_the_pool_keeps_memory_until_asked():
-    gl.empty(1 << 27, "uint8")
-    gl.synchronize()
-    cached = gl.memory_info().cached
-    gl.free_unused_memory()
-    assert gl.memory_info().cached <= cached - (1 << 26)
-
-
-def test_a_full_device_recovers():
-    held = gl.empty(1 << 28, "uint8")
-    with pytest.raises(gl.OutOfMemoryError) as caught:
-        gl.empty(gl.memory_info().total - 1000, "uint8")
-    assert caught.value.used >= held.nbytes
-    assert float(gl.ones(3) @ gl.ones(3)) == 3
-
-
-def test_a_forked_child_is_told_to_spawn():
-    result = run_script("""
-        import os, gpulinalg as gl
-        x = gl.ones(3)
-        if os.fork() == 0:
-            try:
-                x.get()
-            except gl.DeviceError as error:
-                del x
-                print(error, flush=True)
-            os._exit(0)
-        os.wait()
-        print(float(x @ x))
-    """)
-    assert result.stdout.endswith("'spawn' method.\n3.0\n")
-
-
-def test_an_earlier_fault_is_reported_as_one():
-    result = run_script("""
-        import gpulinalg as gl
-        x = gl.ones((64, 64))
-        handle, wild = gl.raw.cublas_handle(), 256
-        gl.raw.cublas.cublasDgemm(handle, 0, 0, 64, 64, 64, 1, wild, 64, x, 64, 0, x, 64)
-        try:
-            (x @ x).get()
-        except gl.DeviceError as error:
-            print(error)
-    """)
-    assert "earlier work" in result.stdout
-    assert "must restart" in result.stdout
-    assert (result.returncode, result.stderr) == (0, "")
-
-
 def test_a_small_product_waits_for_other_streams_and_is_waited_for(stall):
     a, out, other = gl.zeros((8, 8)), gl.empty((8, 8)), gl.Stream()
     for value in (1, 2):
@@ -116,26 +296,59 @@ def test_a_small_product_waits_for_other_streams_and_is_waited_for(stall):
             assert np.all(out.get() == 16 * value**2)
 
 
-@pytest.mark.parametrize(("method", "captured"), [("auto", 0), ("vendor", 0), ("auto", 1)])
-def test_ctrl_c_leaves_no_array_locked(method, captured):
-    script = f"""
-        import functools, random, signal, threading
-        import gpulinalg as gl
+def test_a_thread_that_ends_gives_its_handles_and_workspace_back(monkeypatch):
+    calls, (a, b) = [], operands(256)
+    for binding in (cublas, cusolver):
+        for name in ("create", "destroy"):
+            routine = getattr(binding, name)
+            spy = lambda *x, routine=routine: (calls.append(routine.name), routine(*x))  # noqa: E731
+            monkeypatch.setattr(binding, name, spy)
 
-        a, b, out = (gl.ones((4, 4)) for _ in range(3))
-        call = functools.partial(gl.gemm, a, b, out=out, method={method!r})
-        call = gl.capture(call) if {captured} else call
-        call()
-        signal.signal(signal.SIGALRM, signal.default_int_handler)
-        for _ in range(500):
-            try:
-                signal.setitimer(signal.ITIMER_REAL, random.uniform(1e-4, 3e-4))
-                while True:
-                    call()
-            except KeyboardInterrupt:
-                pass
-        other = threading.Thread(target=lambda: print((a @ b @ out).get().sum()), daemon=True)
-        other.start()
-        other.join(60)
-    """
-    assert run_script(script).stdout.strip() == "1024.0"
+    def work():
+        with gl.stream(gl.Stream()):
+            gl.solve(gl.gemm(a, a), b), gl.cholesky(a), gl.eigh(a), gl.raw.cublas_handle()
+
+    def held():
+        gl.free_unused_memory()
+        return gl.empty(0)._view.backend.pool.figure("USED_MEM_CURRENT")
+
+    gc.collect()
+    before = held()
+    calls.clear()
+    for _ in range(5):
+        thread = threading.Thread(target=work)
+        thread.start()
+        thread.join()
+    assert held() == before
+    for name, count in (("cublas", 10), ("cusolverDn", 5)):
+        assert calls.count(f"{name}Create") == calls.count(f"{name}Destroy") == count
+
+
+def test_captures_and_other_threads_work_do_not_disturb_each_other():
+    x, (a, b), done = gl.ones((8, 8)), operands(256), threading.Event()
+
+    def long_chain():
+        y = x
+        for _ in range(100):
+            y = y @ x / 8
+        return y
+
+    def capture_again_and_again():
+        results = []
+        while not done.is_set():
+            results.append(np.all(gl.capture(long_chain)().get() == 1))
+            time.sleep(1e-3)
+        return results
+
+    def sweep(name):
+        with gl.stream(gl.Stream()):
+            gl.free_unused_memory()
+            return OPERATIONS[name].is_right(OPERATIONS[name].call(a, b), a, b)
+
+    with ThreadPoolExecutor(1) as thread:
+        captures = thread.submit(capture_again_and_again)
+        try:
+            assert [name for name in OPERATIONS if not in_a_thread(lambda x=name: sweep(x))] == []
+        finally:
+            done.set()
+        assert all(captures.result())

@@ -20,7 +20,7 @@ from gpulinalg._ops.operands import Operand, as_operand, as_output, check_out
 from gpulinalg._ops.product_plan import result_shape
 from gpulinalg._ops.products import ONE, ZERO
 from gpulinalg._runtime import Device, device_of
-from gpulinalg._tracing import traced, traced_method
+from gpulinalg._tracing import traced
 from gpulinalg.errors import DTypeError
 
 _PICKLE_VERSION = 1
@@ -47,15 +47,15 @@ def _arithmetic(operator: Operator) -> tuple[_Binary, _Binary, _Binary]:
     """An operator's plain, reflected and in-place methods."""
     routine, updating = f"x {operator} y", f"x {operator}= y"
 
-    @traced_method(routine)
+    @traced(routine)
     def plain(self: Array, other: Any) -> Array:
         return wrap(arithmetic.combine(operator, self._view, _term(routine, "y", other)))
 
-    @traced_method(routine)
+    @traced(routine)
     def reflected(self: Array, other: Any) -> Array:
         return wrap(arithmetic.combine(operator, _term(routine, "x", other), self._view))
 
-    @traced_method(updating)
+    @traced(updating)
     def in_place(self: Array, other: Any) -> Array:
         arithmetic.combine(operator, self._view, _term(updating, "y", other), in_place=True)
         return self
@@ -164,26 +164,26 @@ class Array:
             )
         return self._view
 
-    @traced_method("reshape")
+    @traced("reshape")
     def reshape(self, *shape: Any) -> Array:
         """As NumPy's, in C order: a view if the strides allow it, and otherwise a copy."""
         return wrap(views.reshaped(self._view, shape[0] if len(shape) == 1 else shape))
 
-    @traced_method("copy")
+    @traced("copy")
     def copy(self, order: str = "K") -> Array:
         """A packed copy in "C" or "F" order, or in the nearer of the two ("K")."""
         orders: dict[str, Order | None] = {"C": "C", "F": "F", "K": None}
         chosen = orders[arguments.choice("copy", "order", order, list(orders))]
         return wrap(copies.duplicate(self._view, order=chosen))
 
-    @traced_method("astype")
+    @traced("astype")
     def astype(self, dtype: Any) -> Array:
         """A copy of another type. Complex to real is refused: use `.real`."""
         target = requested_type("astype", dtype)
         check_conversion("astype", self.dtype, target, explicit=True)
         return wrap(copies.duplicate(self._view, target))
 
-    @traced_method("get")
+    @traced("get")
     def get(self, out: HostArray | None = None) -> HostArray:
         """Download to a new NumPy array, or into `out`, which has the same shape and type."""
         if out is None:
@@ -211,11 +211,11 @@ class Array:
         offset, shape, strides = _indexing.select(view.shape, view.strides, key)
         return wrap(view.window(shape, strides, offset))
 
-    @traced_method("indexing")
+    @traced("indexing")
     def _gather(self, choice: _indexing.Choice) -> Array:
         return wrap(choices.read(self._view, choice))
 
-    @traced_method("assignment")
+    @traced("assignment")
     def __setitem__(self, key: object, value: Any) -> None:
         source = unwrap("assignment", "value", value)
         if choice := _indexing.choice_in(self.shape, key):
@@ -228,14 +228,14 @@ class Array:
     __mul__, __rmul__, __imul__ = _arithmetic("*")
     __truediv__, __rtruediv__, __itruediv__ = _arithmetic("/")
 
-    @traced_method("-x")
+    @traced("-x")
     def __neg__(self) -> Array:
         return wrap(arithmetic.negate(self._view))
 
     def __pos__(self) -> Array:
         return self.copy()
 
-    @traced_method("gemm")
+    @traced("gemm")
     def __matmul__(self, other: Any) -> Array:
         if type(other) is Array:
             done = products.multiply_as_they_are(self._view, other._view, ONE, ZERO, None, "auto")
@@ -243,11 +243,11 @@ class Array:
                 return wrap(done)
         return _product(self._view, unwrap("gemm", "b", other))
 
-    @traced_method("gemm")
+    @traced("gemm")
     def __rmatmul__(self, other: Any) -> Array:
         return _product(unwrap("gemm", "a", other), self._view)
 
-    @traced_method("gemm")
+    @traced("gemm")
     def __imatmul__(self, other: Any) -> Array:
         b = unwrap("gemm", "b", other)
         if (shape := result_shape(self.shape, b.shape)) != self.shape:
@@ -321,7 +321,7 @@ class Array:
         values = np.array2string(self.get(), separator=", ", prefix="Array(")
         return f"Array({values}, shape={self.shape}, {facts})"
 
-    @traced_method("_repr_html_")
+    @traced("_repr_html_")
     def _repr_html_(self) -> str:
         from gpulinalg._array import display
 
@@ -330,7 +330,7 @@ class Array:
     def __dlpack_device__(self) -> tuple[int, int]:
         return self._view.backend.dlpack_device
 
-    @traced_method("__dlpack__")
+    @traced("__dlpack__")
     def __dlpack__(
         self,
         *,
@@ -354,7 +354,7 @@ class Array:
     def __getstate__(self) -> dict[str, Any]:
         return {"version": _PICKLE_VERSION, "values": self.get()}
 
-    @traced_method("pickle.load")
+    @traced("pickle.load")
     def __setstate__(self, state: dict[str, Any]) -> None:
         """Loads onto the current device, so a pickle made on a GPU opens anywhere."""
         if state["version"] > _PICKLE_VERSION:

@@ -21,6 +21,8 @@ Product: TypeAlias = Callable[[complex, View, View, complex, View], None]
 # Waits for a job, and tells if it met a bad pivot. It is good until the thread's next such job.
 Verdict: TypeAlias = Callable[[], bool]
 
+# A thread's workspace: what cuBLAS asks for on Hopper and newer. Our kernels use it between calls.
+WORKSPACE_BYTES = 32 << 20
 WIDEST_SOLVE = 1024
 MOST_AXES = 5  # of a reduction's results, and of its terms, once they are merged
 

@@ -1,12 +1,14 @@
 """What a device must offer. Everything above this seam is the same code on every device."""
 
+import gc
 import threading
 from abc import abstractmethod
 from collections.abc import Callable
 from typing import Any, Self
 
-from gpulinalg import _tracing
+from gpulinalg import _exhaustion, _tracing
 from gpulinalg._backends import recording
+from gpulinalg._backends.jobs import WORKSPACE_BYTES
 from gpulinalg._backends.routines import ArrayJobs, LapackJobs, MatrixJobs
 from gpulinalg._backends.view import Memory, View
 from gpulinalg._dtypes import HostArray
@@ -94,47 +96,64 @@ class Backend(ArrayJobs, MatrixJobs, LapackJobs):
         return self.allocate_unrecorded(nbytes)
 
     def allocate_unrecorded(self, nbytes: int, workspace: bool = False) -> Memory:
-        counted = 0 if workspace else nbytes
-        with self._accounts:
-            limit = self.limit_bytes
-            over_limit = limit is not None and counted > max(limit - self.used_bytes, 0)
-            if over_limit or nbytes > self.total_bytes:
-                raise self.out_of_memory(nbytes)
-            self.used_bytes += counted
+        """If there is no room, it makes what room it can and tries once more."""
+        counted = 0 if workspace and nbytes <= WORKSPACE_BYTES else nbytes
         guardian = _tracing.guardian() if _tracing.active else None
-        try:
-            memory = self._allocate(
-                nbytes + 2 * guardian.guard_bytes if guardian else nbytes, counted
-            )
-        except BaseException as error:
-            self.released(counted)
-            # Made here, so that its figures leave this request out.
-            if isinstance(error, MemoryError):
-                raise self.out_of_memory(nbytes) from None
-            raise
+        whole = nbytes + 2 * guardian.guard_bytes if guardian else nbytes
+        memory = self._try_to_allocate(whole, counted)
+        if memory is None and nbytes <= self.total_bytes:
+            self.make_room()
+            memory = self._try_to_allocate(whole, counted)
+        if memory is None:
+            raise self.out_of_memory(nbytes)
+        if (limit := self.limit_bytes) is not None:
+            self.keep_cache_within(limit)
         if guardian:
             memory = guardian.guard(memory, nbytes, "a workspace" if workspace else "an array")
         return memory
 
+    def _try_to_allocate(self, nbytes: int, counted: int) -> Memory | None:
+        with self._accounts:
+            limit = self.limit_bytes
+            over_limit = limit is not None and counted > max(limit - self.used_bytes, 0)
+            if over_limit or nbytes > self.total_bytes:
+                return None
+            self.used_bytes += counted
+        try:
+            return self._allocate(nbytes, counted)
+        except BaseException as error:
+            self.released(counted)
+            if isinstance(error, MemoryError):
+                return None
+            raise
+
     def allocate_workspace(self, nbytes: int) -> Memory:
+        """It counts against the limit only if it is larger than a thread's own."""
         return self.allocate_unrecorded(nbytes, workspace=True)
 
     def released(self, nbytes: int) -> None:
         with self._accounts:
             self.used_bytes -= nbytes
 
-    def out_of_memory(self, requested: int) -> OutOfMemoryError:
-        used, free = self.used_bytes, self.free_bytes()
-        limit = ""
-        if self.limit_bytes is not None:
-            free = min(free, max(self.limit_bytes - used, 0))
-            limit = f" under the limit of {self.limit_bytes:,} from gl.set_memory_limit"
-        return OutOfMemoryError(
-            f"Out of memory on {self.name}: asked for {requested:,} bytes, with {used:,} in use "
-            f"and {free:,} free{limit}. Drop arrays that are no longer needed, or work in blocks.",
-            requested=requested,
-            used=used,
-            free=free,
+    def make_room(self) -> None:
+        gc.collect()  # Python does not know that a small object in a cycle may hold gigabytes.
+        self.free_cache()
+
+    def set_limit(self, nbytes: int | None) -> None:
+        self.limit_bytes = nbytes
+        if nbytes is not None:
+            self.keep_cache_within(nbytes, anew=True)
+
+    def keep_cache_within(self, nbytes: int, anew: bool = False) -> None:
+        """Frees the cache if it takes the memory held past a limit, which is `anew` or old."""
+
+    def out_of_memory(self, requested: int, asker: str = "") -> OutOfMemoryError:
+        used, free, limit, remark = self.used_bytes, self.free_bytes(), self.limit_bytes, ""
+        if limit is not None and limit - used < free and not asker:
+            free = max(limit - used, 0)
+            remark = f" under the limit of {limit:,} from gl.set_memory_limit"
+        return _exhaustion.out_of_memory(
+            self.name, requested, used, free, asker=asker, remark=remark
         )
 
     @abstractmethod

@@ -74,6 +74,7 @@ class MatrixJobs(ABC):
     """On matrices that BLAS can address, which the descriptions give. `conj` is not looked at."""
 
     can_solve: bool  # whether it has `solve`, `find_zero` and `factor`
+    largest_size = 2**63 - 1  # of a dimension or a leading dimension
 
     @abstractmethod
     def obstacle_to(self, method: Method, dtype: DType, elements: int) -> str | None:

@@ -7,7 +7,7 @@ import warnings
 
 from gpulinalg._backends.protocol import Backend
 from gpulinalg._tracing import users_line
-from gpulinalg.errors import ArgumentError, DeviceError
+from gpulinalg.errors import ArgumentError, DeviceError, LibraryError
 
 _NAME = re.compile(r"cpu|cuda(?::([0-9]{1,6}))?")
 _NAMES = "'cpu', 'cuda' or 'cuda:N'"
@@ -106,7 +106,11 @@ def _open_gpu(ordinal: int) -> Backend:
         )
     from gpulinalg._backends.cuda.backend import CudaBackend
 
-    return CudaBackend(ordinal)
+    try:
+        return CudaBackend(ordinal, _open_cpu)
+    except LibraryError as error:
+        cure = "See nvidia-smi for its free memory and its health."
+        raise DeviceError(f"cuda:{ordinal} did not start: {error}", cure) from error
 
 
 def _require_gpus() -> int:

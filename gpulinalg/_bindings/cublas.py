@@ -46,7 +46,12 @@ class cublasEmulationStrategy_t(IntEnum):
 
 FP64_EMULATION_SINCE = (13, 1, 0)
 LIBRARY = Library(
-    "cuBLAS", cublasStatus_t, cublasPointerMode_t, cublasMath_t, cublasEmulationStrategy_t
+    "cuBLAS",
+    cublasStatus_t,
+    cublasPointerMode_t,
+    cublasMath_t,
+    cublasEmulationStrategy_t,
+    other_half="cublasLt",
 )
 declare = LIBRARY.declare
 

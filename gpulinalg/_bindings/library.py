@@ -1,9 +1,13 @@
 """Loading a library, binding its routines at first use, and checking their status."""
 
 import ctypes
+import os
+import re
 from collections.abc import Callable
+from contextlib import suppress
 from enum import IntEnum
 from functools import cached_property
+from pathlib import Path
 from typing import Any, cast
 
 from gpulinalg._bindings.c_types import SHARED_ENUMS, CType, libraryPropertyType
@@ -12,6 +16,10 @@ from gpulinalg.errors import DeviceError, LibraryError
 INSTALL_CURE = (
     "Install NVIDIA's libraries with pip install 'gpulinalg[cu13]' "
     "(or 'gpulinalg[cu12]' for a driver older than 580), or install the CUDA toolkit."
+)
+_STRAY_CURE = (
+    "Take the stray file's folder out of LD_LIBRARY_PATH and LD_PRELOAD, or import the package "
+    "that loads it after gpulinalg's first call."
 )
 
 # The libraries give these different numbers, so they are keyed by name.
@@ -29,10 +37,26 @@ _MEANINGS = {
 }
 
 
-class Library:
-    """One shared library: its prototypes, enums and status table."""
+def loaded_files(*prefixes: str) -> list[str]:
+    """The libraries in this process whose file names start so. Only Linux tells."""
+    try:
+        lines = Path("/proc/self/maps").read_text(errors="replace").splitlines()
+    except OSError:
+        return []
+    paths = {line[line.find("/") :] for line in lines if "/" in line}
+    return sorted(path for path in paths if os.path.basename(path).startswith(prefixes))
 
-    def __init__(self, title: str, statuses: type[IntEnum], *enums: type[IntEnum]) -> None:
+
+class Library:
+    """One shared library: its prototypes, enums and status table.
+
+    Its `other_half` is a second file, which must be of the same release.
+    """
+
+    def __init__(
+        self, title: str, statuses: type[IntEnum], *enums: type[IntEnum], other_half: str = ""
+    ) -> None:
+        self._other_half = other_half
         self.title = title
         self.name = title.lower()
         self.statuses = statuses
@@ -52,12 +76,36 @@ class Library:
 
             return str(load_nvidia_dynamic_lib(self.name).abs_path)
         except (ImportError, OSError, RuntimeError) as error:
-            reason = str(error).partition("\n")[0]
-            raise DeviceError(f"{self.title} did not load ({reason}).", INSTALL_CURE) from error
+            raise self._did_not_load(error) from error
 
     @cached_property
     def dll(self) -> ctypes.CDLL:
-        return ctypes.CDLL(self.path)
+        try:
+            dll = ctypes.CDLL(self.path)
+        except OSError as error:
+            raise self._did_not_load(error) from error
+        self._refuse_stray_half()
+        return dll
+
+    def _halves(self) -> list[str]:
+        return loaded_files(f"lib{self._other_half}.so.") if self._other_half else []
+
+    def _refuse_stray_half(self) -> None:
+        """Two releases that happen to link can still crash, and report the stray one's version."""
+        for loaded in self._halves():
+            soname = ".".join(os.path.basename(loaded).split(".")[:3])
+            own = Path(self.path).resolve().with_name(soname)
+            with suppress(OSError):  # It has no such half, or that is of another major version.
+                if own.stat().st_size != os.path.getsize(loaded):
+                    cause = f"{self.path} belongs with {own}, but {loaded} was loaded first."
+                    raise DeviceError(cause, _STRAY_CURE)
+
+    def _did_not_load(self, error: Exception) -> DeviceError:
+        reason = str(error).partition("\n")[0]
+        cause, halves = f"{self.title} did not load ({reason})", " and ".join(self._halves())
+        if halves and re.search("undefined symbol|version .* not found", reason):
+            return DeviceError(f"{cause}, because {halves} is of another release.", _STRAY_CURE)
+        return DeviceError(f"{cause}.", INSTALL_CURE)
 
     @cached_property
     def version(self) -> tuple[int, ...]:

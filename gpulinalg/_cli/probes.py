@@ -1,15 +1,12 @@
 """Doctor's examinations. Each runs in a process of its own, which may crash or hang."""
 
 import json
-import os
-import re
 import signal
 import subprocess
 import sys
 import warnings
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,6 +14,7 @@ import numpy as np
 import gpulinalg as gl
 from gpulinalg._backends import selection
 from gpulinalg._bindings import cublas, cusolver
+from gpulinalg._bindings.library import loaded_files
 
 _SECONDS_ALLOWED = 90
 _CHILD = (
@@ -24,7 +22,7 @@ _CHILD = (
     "from gpulinalg._cli import probes; probes.answer(*sys.argv[2:])"
 )
 _ANSWER = "gpulinalg probe: "
-_NVIDIA_FILE = re.compile(r"/.*/lib(?:cuda|cublas|cusolver|cusparse|nvrtc|nvJitLink)[^/]*$")
+_NVIDIA_FILES = "libcuda", "libcublas", "libcusolver", "libcusparse", "libnvrtc", "libnvJitLink"
 _REINSTALL = "Reinstall gpulinalg in a fresh environment, with no other CUDA on the library path."
 Facts = dict[str, Any]
 
@@ -77,13 +75,7 @@ def ask(probe: str, *arguments: str) -> Facts:
 def answer(probe: str, *arguments: str) -> None:
     warnings.simplefilter("ignore")
     facts = _attempt(_PROBES[probe], *arguments)
-    print(_ANSWER + json.dumps({**facts, "files": _loaded_files()}), flush=True)
-
-
-def _loaded_files() -> list[str]:
-    maps = Path("/proc/self/maps")
-    lines = maps.read_text(errors="replace").splitlines() if maps.exists() else []
-    return sorted({match[0] for line in lines if (match := _NVIDIA_FILE.search(line))})
+    print(_ANSWER + json.dumps({**facts, "files": loaded_files(*_NVIDIA_FILES)}), flush=True)
 
 
 def _driver() -> Facts:
@@ -101,7 +93,7 @@ def _library(title: str) -> Facts:
         from gpulinalg._backends.cuda.kernels.compiler import nvrtc_version
 
         version = nvrtc_version()
-        paths = [path for path in _loaded_files() if os.path.basename(path).startswith("libnvrtc.")]
+        paths = loaded_files("libnvrtc.")
         return {"version": version, "path": paths[0] if paths else None}
     library = {"cuBLAS": cublas, "cuSOLVER": cusolver}[title].LIBRARY
     return {"version": library.version, "path": library.path}

@@ -13,6 +13,7 @@ from gpulinalg._layout import Order, Shape
 from gpulinalg.errors import ArgumentError, DTypeError
 
 MAX_AXES = 32
+MAX_SIZE_BITS = 59  # so that an array's bytes fit 64 bits in any type
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
 _Choice = TypeVar("_Choice")
 
@@ -100,7 +101,7 @@ def shape(routine: str, value: Any) -> Shape:
         problem = f"the shape has the length {shown(min(result))}"
         raise refusal(routine, "shape", result, problem, "Use lengths of 0 or more")
     # An empty array takes no memory, so nothing else would refuse it.
-    if 0 in result and prod(filter(None, result)) >= 2**59:
+    if 0 in result and prod(filter(None, result)) >= 2**MAX_SIZE_BITS:
         problem = "the shape's strides would not fit 64 bits"
         raise refusal(routine, "shape", result, problem, "Use shorter axes")
     return result

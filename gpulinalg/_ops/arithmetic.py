@@ -9,7 +9,7 @@ from gpulinalg._backends.jobs import Operator
 from gpulinalg._backends.protocol import Backend
 from gpulinalg._backends.view import View
 from gpulinalg._dtypes import BLAS_TYPES, COMPLEX64, FLOAT32, DType, HostArray, compute_type, native
-from gpulinalg._layout import Order, Shape, Strides, nearest_order
+from gpulinalg._layout import Order, Shape, Strides, broadcast_shape, nearest_order
 from gpulinalg._ops import arguments, copies, transfers
 from gpulinalg._ops.operands import Operand, check_writable, common_backend, views_overlap
 from gpulinalg.errors import DTypeError
@@ -30,12 +30,11 @@ def _described(term: Term) -> _Described:
 def _plan(routine: str, left: _Described, right: _Described) -> tuple[DType, Shape, Order]:
     types = (compute_type(f"{routine}: {name}", x[0]) for name, x in (("x", left), ("y", right)))
     dtype = np.result_type(*types)
-    try:
-        shape = np.broadcast_shapes(left[1], right[1])
-    except ValueError:
+    shape = broadcast_shape(left[1], right[1])
+    if shape is None:
         problem = f"the shapes {left[1]} and {right[1]} do not broadcast"
         fix = "Counted from the last, matching axes must be equal, or 1"
-        raise arguments.refusal(routine, "y", right[1], problem, fix) from None
+        raise arguments.refusal(routine, "y", right[1], problem, fix)
     whole = [x for x in (left, right) if x[1] == shape]
     by_columns = whole and all(nearest_order(*x[1:]) == "F" for x in whole)
     return dtype, shape, "F" if by_columns else "C"

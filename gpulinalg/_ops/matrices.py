@@ -72,9 +72,15 @@ def as_stored(view: View, lower: bool, unit: bool = False) -> tuple[Order, Trian
     return order, Triangle(view.shape[-1], ld, lower == (order == "F"), unit)
 
 
+def _is_addressable(view: View) -> bool:
+    """Also by the backend's integers, which would otherwise refuse a call that has begun."""
+    stored = order_of(view)
+    return stored is not None and max(stored[1], *view.shape[-2:]) <= view.backend.largest_size
+
+
 def addressable(view: View) -> View:
     """The matrices as they are if BLAS can address them, and else a copy."""
-    if order_of(view):
+    if _is_addressable(view):
         return view
     once = copies.without_repeats(view, kept_axes=2)
     packed = copies.duplicate(once, order=result_order(once.shape, once.strides))
@@ -82,7 +88,7 @@ def addressable(view: View) -> View:
 
 
 def can_compute_in(out: View, *inputs: View) -> bool:
-    if not (copies.is_plain(out) and order_of(out)):
+    if not (copies.is_plain(out) and _is_addressable(out)):
         return False
     return not any(views_overlap(out, view) for view in inputs)
 

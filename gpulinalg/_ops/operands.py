@@ -10,7 +10,7 @@ from gpulinalg._backends.protocol import Backend
 from gpulinalg._backends.view import View
 from gpulinalg._dtypes import DType, HostArray, native
 from gpulinalg._layout import Shape
-from gpulinalg._ops.arguments import MAX_AXES, refusal, scalar
+from gpulinalg._ops.arguments import MAX_AXES, MAX_SIZE_BITS, refusal, scalar
 from gpulinalg._overlap import Region, may_overlap, overlaps_itself
 from gpulinalg.errors import ArgumentError, DeviceError, DTypeError, LibraryError
 
@@ -23,6 +23,11 @@ def as_operand(routine: str, name: str, value: Any) -> Operand:
     if len(operand.shape) > MAX_AXES:
         problem = f"{name} has {len(operand.shape)} axes"
         raise refusal(routine, name, len(operand.shape), problem, f"Use at most {MAX_AXES}")
+    if operand.size >> MAX_SIZE_BITS:
+        problem = f"{name} has shape {operand.shape}, whose bytes would not fit 64 bits"
+        raise refusal(
+            routine, name, operand.shape, problem, f"Use under 2^{MAX_SIZE_BITS} elements"
+        )
     return operand
 
 

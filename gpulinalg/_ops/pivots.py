@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import numpy as np
 
 from gpulinalg._backends.view import View
-from gpulinalg._ops import substitution, transfers
+from gpulinalg._ops import copies, substitution, transfers
 from gpulinalg._ops.matrices import named
 from gpulinalg._ops.operands import Operand
 from gpulinalg.errors import SingularMatrixError
@@ -22,7 +22,10 @@ def singular(routine: str, index: int, batch: tuple[int, ...] = ()) -> SingularM
 
 
 def refuse_zero_diagonal(routine: str, a: Operand) -> None:
-    diagonal = transfers.to_host(a.diagonal()) if isinstance(a, View) else a.diagonal(0, -2, -1)
+    if isinstance(a, View):
+        diagonal = transfers.to_host(copies.without_repeats(a.diagonal()))
+    else:
+        diagonal = transfers.without_repeats(a.diagonal(0, -2, -1))
     if not diagonal.all():
         *batch, index = np.argwhere(diagonal == 0)[0].tolist()
         raise singular(routine, index, tuple(batch))

@@ -12,6 +12,7 @@ from gpulinalg._backends.jobs import Method, Product
 from gpulinalg._backends.protocol import Backend
 from gpulinalg._backends.view import Form, View, each_shifted
 from gpulinalg._dtypes import BLAS_TYPES, FLOAT64, DType
+from gpulinalg._exhaustion import host_empty
 from gpulinalg._layout import Order, Shape, Strides, nearest_order
 from gpulinalg._ops import arguments, copies, panels, transfers
 from gpulinalg._ops.operands import Operand, check_out, common_backend, region, views_overlap
@@ -58,7 +59,7 @@ def gemm(
         if method != "vendor" and (to_host or isinstance(out, np.ndarray)):
             assert not isinstance(out, View)
             if cut := panels.plan_cut(left, right, out, shape, dtype):
-                whole = np.empty(shape, dtype, cut.order) if out is None else out
+                whole = host_empty(shape, dtype, cut.order) if out is None else out
 
                 def product(a_panel: View, b_panel: View, out_panel: View) -> None:
                     gemm(a_panel, b_panel, alpha, beta, out_panel, method)

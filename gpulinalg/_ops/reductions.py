@@ -7,6 +7,15 @@ from gpulinalg._layout import merged_axes
 from gpulinalg._ops import arguments, copies, matrices, shapes, transfers, views
 from gpulinalg._ops.operands import Operand, common_backend
 
+# Only a broadcast view has more, and nothing could interrupt the one kernel that would sum it.
+_MOST_TERM_BITS = 40
+
+
+def _require_bounded(routine: str, a: Operand) -> None:
+    if a.size > 2**_MOST_TERM_BITS:
+        problem = f"it would sum {a.size:,} terms, which is past the limit of 2^{_MOST_TERM_BITS}"
+        raise arguments.refusal(routine, "a", a.shape, problem, "Take the broadcast axes out")
+
 
 def _has_few_axes(kept: int, a: View, b: View) -> bool:
     parts = slice(kept), slice(kept, None)
@@ -44,6 +53,7 @@ def _axes(axis: object, ndim: int) -> list[int]:
 
 def norm(a: Operand, axis: object) -> Operand:
     dtype, summed = shapes.common_type("norm", a.dtype, None), _axes(axis, len(a.shape))
+    _require_bounded("norm", a)
     kept = [axis for axis in range(len(a.shape)) if axis not in summed]
     source = transfers.place(common_backend("norm", a=a), a, dtype)
     return matrices.deliver(reduce("norm", len(kept), source.permuted(kept + summed)), None, a)
@@ -54,6 +64,7 @@ def vdot(a: Operand, b: Operand) -> Operand:
     if a.size != b.size:
         problem = f"a has shape {a.shape} and b has shape {b.shape}, so their sizes differ"
         raise arguments.refusal("vdot", "b", b.shape, problem, f"b must have {a.size} elements")
+    _require_bounded("vdot", a)
     backend = common_backend("vdot", a=a, b=b)
     left, right = (transfers.place(backend, operand, dtype) for operand in (a, b))
     right = views.reshaped(right, left.shape)
@@ -64,5 +75,6 @@ def trace(a: Operand) -> Operand:
     dtype = shapes.common_type("trace", a.dtype, None)
     shapes.require_matrix("trace", "a", a.shape)
     diagonal = a.diagonal() if isinstance(a, View) else a.diagonal(0, -2, -1)
+    _require_bounded("trace", diagonal)
     source = transfers.place(common_backend("trace", a=a), diagonal, dtype)
     return matrices.deliver(reduce("sum", len(a.shape) - 2, source), None, a)

@@ -5,7 +5,7 @@ from functools import lru_cache
 import numpy as np
 
 from gpulinalg._dtypes import COMPLEX64, DType, compute_type
-from gpulinalg._layout import Shape
+from gpulinalg._layout import Shape, broadcast_shape
 from gpulinalg._ops import arguments
 
 
@@ -26,12 +26,12 @@ def common_batch(routine: str, a: Shape, b: Shape) -> Shape:
     """Of two operands' whole shapes."""
     if a[:-2] == b[:-2]:
         return a[:-2]
-    try:
-        return np.broadcast_shapes(a[:-2], b[:-2])
-    except ValueError:
+    batch = broadcast_shape(a[:-2], b[:-2])
+    if batch is None:
         problem = f"the batch shapes {a[:-2]} of a and {b[:-2]} of b do not broadcast"
         fix = "Matching batch axes must be equal, or 1"
-        raise arguments.refusal(routine, "b", b, problem, fix) from None
+        raise arguments.refusal(routine, "b", b, problem, fix)
+    return batch
 
 
 def solution_shape(routine: str, a: Shape, b: Shape, left: bool) -> Shape:

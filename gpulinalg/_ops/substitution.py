@@ -47,6 +47,8 @@ def find_zero(a: View) -> Verdict | None:
     """As the backend's, for a view that one launch can search."""
     if not (a.dtype in BLAS_TYPES and a.size and copies.is_plain(a) and a.backend.can_solve):
         return None
+    if 0 in a.strides[:-2]:
+        a = copies.without_repeats(a, kept_axes=2)
     job, loops = plan(a.dtype, a.shape, Flags(True, False), False, *[a.strides] * 3)
     return None if loops else a.backend.find_zero(job, a)
 

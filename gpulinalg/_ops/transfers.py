@@ -12,7 +12,8 @@ from gpulinalg._backends import recording
 from gpulinalg._backends.protocol import Backend, Courier
 from gpulinalg._backends.view import View
 from gpulinalg._dtypes import DType, HostArray, native
-from gpulinalg._layout import Order, nearest_order, pieces, runs
+from gpulinalg._exhaustion import host_empty
+from gpulinalg._layout import LONGEST_PITCH, Order, nearest_order, pieces, runs
 from gpulinalg._ops import copies, mirrors
 from gpulinalg._ops.mirrors import Mirror
 from gpulinalg._ops.operands import Operand, region
@@ -21,7 +22,6 @@ from gpulinalg.errors import StaleDataError
 
 # A copy engine is slow on short rows, which are better packed first.
 _SHORTEST_PITCHED_ROW = 256
-_LONGEST_PITCH = 2**31 - 1
 _COMPARED_BYTES = 64 << 20
 
 
@@ -39,7 +39,7 @@ def _in_step(view: View, host: HostArray) -> tuple[View, HostArray] | None:
     found = runs(view.shape, view.strides, view.dtype.itemsize)
     if found is None:
         return None
-    if found.number > 1 and (found.nbytes < _SHORTEST_PITCHED_ROW or found.pitch > _LONGEST_PITCH):
+    if found.number > 1 and (found.nbytes < _SHORTEST_PITCHED_ROW or found.pitch > LONGEST_PITCH):
         return None
     return view, host.transpose(axes)
 
@@ -166,9 +166,15 @@ def to_device(backend: Backend, source: HostArray, dtype: DType) -> View:
 
 def to_host(source: View, order: Order | None = None) -> HostArray:
     order = order or nearest_order(source.shape, source.strides)
-    result = np.empty(source.shape, native(source.dtype), order)
+    result = host_empty(source.shape, native(source.dtype), order)
     download(result, source)
     return result
+
+
+def without_repeats(host: HostArray) -> HostArray:
+    """With each broadcast axis cut to length 1."""
+    once = tuple(slice(None) if stride else slice(1) for stride in host.strides)
+    return host[(*once, ...)]
 
 
 def place(backend: Backend, operand: Operand, dtype: DType) -> View:
@@ -179,8 +185,7 @@ def place(backend: Backend, operand: Operand, dtype: DType) -> View:
             return operand
         placed = copies.duplicate(copies.without_repeats(operand), dtype)
     else:
-        once = tuple(slice(None) if stride else slice(1) for stride in operand.strides)
-        placed = to_device(backend, operand[(*once, ...)], dtype)
+        placed = to_device(backend, without_repeats(operand), dtype)
     return copies.broadcast(placed, operand.shape)
 
 

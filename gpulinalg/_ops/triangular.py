@@ -48,9 +48,10 @@ def _ready(a: Form, lower: bool, unit: bool) -> tuple[Solve, Strides, int] | Non
     strides = contiguous_strides(shape, size, matrices.result_order(shape, a.strides))
     flags = Flags(lower, unit, identity=True)
     job, loops = substitution.plan(a.dtype, shape, flags, a.conj, a.strides, strides, strides)
-    if loops or not stored_order(shape, a.strides, size):
+    nbytes = prod(shape) * size
+    if loops or nbytes > a.backend.total_bytes or not stored_order(shape, a.strides, size):
         return None
-    return job, strides, prod(shape) * size
+    return job, strides, nbytes
 
 
 def _invert_as_it_is(a: View, job: Solve, strides: Strides, nbytes: int) -> View:

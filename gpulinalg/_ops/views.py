@@ -43,7 +43,7 @@ def check_range(routine: str, values: HostArray, dtype: DType) -> None:
     """Integer types hold pivots and sizes, so a value that would wrap is refused."""
     if dtype.kind not in "iu" or not values.size or np.can_cast(values.dtype, dtype):
         return
-    limits = np.iinfo(dtype)
+    limits, values = np.iinfo(dtype), transfers.without_repeats(values)
     for value in (values.min().item(), values.max().item()):
         if not limits.min <= value <= limits.max:
             problem, fix = f"{value} does not fit {dtype}", f"Use {limits.min} to {limits.max}"
@@ -51,6 +51,7 @@ def check_range(routine: str, values: HostArray, dtype: DType) -> None:
 
 
 def _are_whole(values: HostArray) -> bool:
+    values = transfers.without_repeats(values)
     return bool((np.trunc(values) == values).all())
 
 

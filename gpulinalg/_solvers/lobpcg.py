@@ -17,6 +17,7 @@ from gpulinalg._array.array import Array, unwrap, unwrap_scalar, wrap
 from gpulinalg._array.creation import asarray, concat
 from gpulinalg._backends.view import View
 from gpulinalg._dtypes import HostArray, compute_type
+from gpulinalg._exhaustion import letting_go
 from gpulinalg._linalg import norm
 from gpulinalg._ops import arguments, copies, transfers
 from gpulinalg._ops.operands import Operand, common_backend
@@ -169,6 +170,7 @@ def _tolerance(tol: Any, default: float) -> float:
     return value
 
 
+@letting_go
 def lobpcg(
     a: Any,
     x: Any,

@@ -1,6 +1,5 @@
 """The CPU device: its memory and transfers. NumPy and a real BLAS do its other jobs."""
 
-import os
 import sys
 import threading
 from typing import Any
@@ -14,6 +13,7 @@ from gpulinalg._backends.protocol import Backend, Graph, Queue
 from gpulinalg._backends.steps import step
 from gpulinalg._backends.view import Memory, View
 from gpulinalg._dtypes import HostArray
+from gpulinalg._exhaustion import host_free_bytes, host_total_bytes
 from gpulinalg._layout import runs
 
 _ALIGNMENT = 256
@@ -37,13 +37,6 @@ def _as_runs(view: View) -> HostArray:
     return stored(view)
 
 
-def _system_bytes(pages: str) -> int:
-    try:
-        return os.sysconf(pages) * os.sysconf("SC_PAGE_SIZE")
-    except (AttributeError, ValueError, OSError):
-        return 0
-
-
 class CpuBackend(CpuArrayJobs, CpuMatrixJobs, CpuLapackJobs, Backend):
     name = "cpu"
     description = "CPU, on SciPy's BLAS and LAPACK"
@@ -51,7 +44,7 @@ class CpuBackend(CpuArrayJobs, CpuMatrixJobs, CpuLapackJobs, Backend):
 
     def __init__(self) -> None:
         super().__init__(Queue())
-        self.total_bytes = _system_bytes("SC_PHYS_PAGES") or sys.maxsize // 2
+        self.total_bytes = host_total_bytes() or sys.maxsize // 2
 
     def _allocate(self, nbytes: int, counted: int) -> Memory:
         return _HostMemory(self, np.empty(nbytes + _ALIGNMENT, np.uint8), counted)
@@ -60,7 +53,7 @@ class CpuBackend(CpuArrayJobs, CpuMatrixJobs, CpuLapackJobs, Backend):
         """SciPy's BLAS has its own."""
 
     def free_bytes(self) -> int:
-        return _system_bytes("SC_AVPHYS_PAGES") or self.total_bytes - self.used_bytes
+        return host_free_bytes() or self.total_bytes - self.used_bytes
 
     def cached_bytes(self) -> int:
         return 0

@@ -12,7 +12,7 @@ from gpulinalg._dtypes import BLAS_TYPES, DType
 from gpulinalg._tracing import starting
 from gpulinalg.errors import ArgumentError
 
-_LARGEST_INTEGER = 2**31 - 1
+LARGEST_INTEGER = 2**31 - 1
 
 _capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(
     ("PyCapsule_GetName", ctypes.pythonapi)
@@ -47,7 +47,7 @@ def flags(triangle: Triangle) -> tuple[bytes, bytes]:
 
 def integer(name: str, value: int) -> Any:
     """SciPy's integers are 32-bit, and ctypes would wrap a larger one silently."""
-    if value > _LARGEST_INTEGER:
+    if value > LARGEST_INTEGER:
         raise ArgumentError(
             f"The BLAS size {name}={value} is past the CPU device's limit of 2^31 - 1. "
             "Work in blocks, or use a GPU.",

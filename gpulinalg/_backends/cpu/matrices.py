@@ -5,7 +5,7 @@ import ctypes
 import numpy as np
 
 from gpulinalg._backends.cpu.arrays import keep_triangle, ordered, stored
-from gpulinalg._backends.cpu.fortran import flags, integer, scalar, start
+from gpulinalg._backends.cpu.fortran import LARGEST_INTEGER, flags, integer, scalar, start
 from gpulinalg._backends.jobs import (
     Factor,
     Gemm,
@@ -69,7 +69,7 @@ def _factor_corner(corner: HostArray) -> bool:
 
 
 class CpuMatrixJobs(MatrixJobs):
-    can_solve = True
+    can_solve, largest_size = True, LARGEST_INTEGER
 
     def obstacle_to(self, method: Method, dtype: DType, elements: int) -> str:
         return "it needs a GPU, and this call runs on the CPU device"

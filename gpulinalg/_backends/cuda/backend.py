@@ -8,13 +8,15 @@ from typing import Any, TypeVar
 from gpulinalg._backends.cuda import borrowed, exports, pinned, products
 from gpulinalg._backends.cuda.blas import Blas
 from gpulinalg._backends.cuda.courier import CudaCourier, transfer
-from gpulinalg._backends.cuda.driver import Context, check, cu, fault_name
+from gpulinalg._backends.cuda.detour import Detour, or_on_host
+from gpulinalg._backends.cuda.driver import Context, Gpu, check, cu, fault_name
 from gpulinalg._backends.cuda.graphs import CudaGraph
 from gpulinalg._backends.cuda.handles import ThreadResources
+from gpulinalg._backends.cuda.inventory import require_fit
 from gpulinalg._backends.cuda.kernels import sparse
 from gpulinalg._backends.cuda.kernels.cholesky import CholeskyKernels
 from gpulinalg._backends.cuda.kernels.elementwise import Elementwise
-from gpulinalg._backends.cuda.kernels.loader import Loader
+from gpulinalg._backends.cuda.kernels.loader import Loader, NoKernel
 from gpulinalg._backends.cuda.kernels.preparing import Preparing
 from gpulinalg._backends.cuda.kernels.reductions import Reductions
 from gpulinalg._backends.cuda.kernels.triangular import TriangularKernels
@@ -40,25 +42,17 @@ from gpulinalg._backends.protocol import Backend, Courier, Graph
 from gpulinalg._backends.recording import Recorded
 from gpulinalg._backends.steps import step
 from gpulinalg._backends.view import Memory, View
-from gpulinalg._bindings import cublas
-from gpulinalg._bindings.library import INSTALL_CURE
 from gpulinalg._dtypes import DType, HostArray
 from gpulinalg._tracing import watchers
-from gpulinalg.errors import DeviceError
 
 _Result = TypeVar("_Result")
 _Views = tuple[View | HostArray | None, ...]
 
 
 class CudaBackend(Backend):
-    def __init__(self, ordinal: int) -> None:
-        # First, so that a missing library leaves no context behind on any GPU.
-        needed, supported = cublas.LIBRARY.version[0], check(cu.cuDriverGetVersion) // 1000
-        if needed > supported:
-            raise DeviceError(
-                f"{cublas.LIBRARY.path} needs CUDA {needed}, but the driver supports {supported}.",
-                f"Update the driver, or match it. {INSTALL_CURE}",
-            )
+    def __init__(self, ordinal: int, new_host: Callable[[], Backend]) -> None:
+        """`new_host` makes a device that works in host memory."""
+        require_fit(Gpu(ordinal))  # First, so that a refusal leaves no context behind.
         self.context = context = Context(ordinal)
         self.name = f"cuda:{ordinal}"
         self.description = context.gpu_name
@@ -67,7 +61,7 @@ class CudaBackend(Backend):
         self._default_queue = CudaQueue(context, 0)
         super().__init__(self._default_queue)
         with context:
-            self.pool = Pool(context, self.out_of_memory)
+            self.pool = Pool(context)
             self._bus = Bus(context)
         self._queues: weakref.WeakValueDictionary[int, CudaQueue] = weakref.WeakValueDictionary()
         self._resources = ThreadResources(self.allocate_workspace)
@@ -79,6 +73,8 @@ class CudaBackend(Backend):
         self._reductions = Reductions(loader, self._resources)
         self._preparing = Preparing(loader)
         self._blas, self._lapack = Blas(self._resources), Lapack(self, self._resources)
+        self.detour = Detour(new_host)
+        context.tenant = self
 
     @cached_property
     def can_solve(self) -> bool:  # type: ignore[override]
@@ -86,6 +82,10 @@ class CudaBackend(Backend):
 
     def _allocate(self, nbytes: int, counted: int) -> Memory:
         return PooledMemory(self, self.pool, nbytes, counted, self.thread.queue)
+
+    def keep_cache_within(self, nbytes: int, anew: bool = False) -> None:
+        with self.context:
+            self.pool.keep_within(nbytes, self.used_bytes, anew)
 
     def drop_workspace(self) -> None:
         self._resources.drop_workspace()
@@ -154,33 +154,42 @@ class CudaBackend(Backend):
         return Courier(self) if watchers() else CudaCourier(self, self._bus)
 
     def new_graph(self, jobs: list[Recorded]) -> Graph:
-        return CudaGraph(self, jobs, self._products, self._resources)
+        try:
+            return CudaGraph(self, jobs, self._products, self._resources)
+        except NoKernel:  # A graph cannot hold a job that the host does.
+            return Graph(self, jobs)
 
     @step
     def replay(self, graph: Graph) -> None:
         graph.launch()
 
     @step
+    @or_on_host
     def copy(self, target: View, source: View) -> None:
         self._in_order((target,), (source,), self._elementwise.copy, target, source)
 
     @step
+    @or_on_host
     def fill(self, target: View, value: HostArray) -> None:
         self._in_order((target,), (), self._elementwise.fill, target, value)
 
     @step
+    @or_on_host
     def scale(self, target: View, factor: complex) -> None:
         self._in_order((target,), (), self._elementwise.scale, target, factor)
 
     @step
+    @or_on_host
     def keep_triangle(self, target: View, lower: bool, unit: bool) -> None:
         self._in_order((target,), (), self._elementwise.keep_triangle, target, lower, unit)
 
     @step
+    @or_on_host
     def mirror(self, target: View) -> None:
         self._in_order((target,), (), self._elementwise.mirror, target)
 
     @step
+    @or_on_host
     def combine(
         self, operator: Operator, target: View, left: View | HostArray, right: View | HostArray
     ) -> None:
@@ -188,20 +197,24 @@ class CudaBackend(Backend):
         self._in_order((target,), (left, right), work, operator, target, left, right)
 
     @step
+    @or_on_host
     def gather(self, target: View, source: View, axis: int, indices: View) -> None:
         work = self._elementwise.move_indexed
         self._in_order((target,), (source, indices), work, "gather", target, source, axis, indices)
 
     @step
+    @or_on_host
     def scatter(self, target: View, source: View, axis: int, indices: View) -> None:
         work = self._elementwise.move_indexed
         self._in_order((target,), (source, indices), work, "scatter", target, source, axis, indices)
 
     @step
+    @or_on_host
     def reduce(self, kind: Reduction, target: View, a: View, b: View) -> None:
         self._in_order((target,), (a, b), self._reductions.reduce, kind, target, a, b)
 
     @step
+    @or_on_host
     def sparse_product(
         self, target: View, starts: View, indices: View, values: View, x: View
     ) -> None:
@@ -275,6 +288,7 @@ class CudaBackend(Backend):
         self._in_order((a,), (tau,), self._lapack.orgqr, a, tau)
 
     @step
+    @or_on_host
     def load(
         self, target: View, source: View, lower: bool | None, bounds: tuple[float, float]
     ) -> bool:

@@ -1,7 +1,7 @@
 """cuBLAS's routines for triangular and Hermitian matrices."""
 
 from gpulinalg._backends.cuda.handles import ThreadResources
-from gpulinalg._backends.cuda.products import OPS
+from gpulinalg._backends.cuda.products import OPS, refuse_wrong_emulation
 from gpulinalg._backends.cuda.streams import CudaQueue
 from gpulinalg._backends.jobs import Herk, Sided, Triangle
 from gpulinalg._backends.view import View
@@ -35,14 +35,14 @@ class Blas:
         )  # fmt: skip
 
     def trsm(self, queue: CudaQueue, call: Sided, alpha: complex, a: View, b: View) -> None:
+        refuse_wrong_emulation(a.dtype, call.m * call.n)
         routine, arguments = cublas.TRSM[a.dtype], self._sided(queue, call, alpha, a, b)
         starting(routine.name)
         routine(*arguments)
 
     def trmm(self, queue: CudaQueue, call: Sided, alpha: complex, a: View, b: View) -> None:
         if (a.dtype, call.side, call.m) == (COMPLEX128, "R", 1):
-            capability = "{}.{}".format(*divmod(queue.context.architecture, 10))
-            ONE_ROW_ZTRMM.refuse(cublas.LIBRARY.version, (capability,))
+            ONE_ROW_ZTRMM.refuse(cublas.LIBRARY.version, (queue.context.capability,))
         routine, arguments = cublas.TRMM[a.dtype], self._sided(queue, call, alpha, a, b)
         starting(routine.name)
         routine(*arguments, b.ptr, call.ldb)

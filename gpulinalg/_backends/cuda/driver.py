@@ -6,20 +6,31 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Protocol
 
 from cuda.bindings import driver as cu
 
-from gpulinalg.errors import DeviceError, LibraryError
+from gpulinalg.errors import DeviceError, Error, LibraryError
 
 __all__ = [
-    "Context", "Finalized", "Gpu", "check", "count_gpus", "cu", "failure", "fault_among",
+    "Context", "Finalized", "Gpu", "after_failure", "check", "count_gpus", "cu", "failure",
     "fault_name",
 ]  # fmt: skip
 
 # These last until the process ends, and surface at whichever call comes next.
-_FAULTS = frozenset({214, 700, 702, 710, 714, 715, 716, 717, 718, 719})
-_STUB_LIBRARY, _NO_DEVICE = 34, 100
+_FAULTS = frozenset({214, 220, 226, 700, 702, 709, 710, 714, 715, 716, 717, 718, 719, 721})
+_OUT_OF_MEMORY, _STUB_LIBRARY, _NO_DEVICE, _CONTEXT_DESTROYED = 2, 34, 100, 709
+# A library that cannot load a kernel or make a handle seldom says that it lacked memory.
+_VAGUE_STATUSES = ("NOT_INITIALIZED", "EXECUTION_FAILED", "INTERNAL_ERROR")
+_NEARLY_FULL_BYTES = 256 << 20
+
+
+class Tenant(Protocol):
+    """What holds memory in a context."""
+
+    def make_room(self) -> None: ...
+
+    def out_of_memory(self, requested: int, asker: str = "") -> Error: ...
 
 
 class _Process:
@@ -51,9 +62,14 @@ def fault_name(status: Any) -> str | None:
     return status.name if status in _FAULTS else None
 
 
-def fault_among(status: Any) -> DeviceError | None:
+def _fault(status: Any) -> DeviceError | None:
     if status not in _FAULTS:
         return None
+    if status == _CONTEXT_DESTROYED:
+        return DeviceError(
+            f"Other code has reset the GPU's context ({status.name}), and all its arrays are lost.",
+            "The process must restart. Take out cudaDeviceReset, numba.cuda.close and their like.",
+        )
     return DeviceError(
         f"The GPU reports {status.name}. The fault came from earlier work, ours or another "
         "library's, and not necessarily from this call.",
@@ -63,7 +79,7 @@ def fault_among(status: Any) -> DeviceError | None:
 
 
 def failure(function: Callable[..., Any], status: Any) -> Exception:
-    return fault_among(status) or LibraryError(
+    return _fault(status) or LibraryError(
         f"{function.__name__} returned {status.name} (CUDA driver status {int(status)}).",
         library="CUDA driver",
         routine=function.__name__,
@@ -74,10 +90,30 @@ def failure(function: Callable[..., Any], status: Any) -> Exception:
 
 def check(function: Callable[..., Any], *arguments: Any) -> Any:
     """Call the driver and return its first result, if it has one."""
-    results = function(*arguments)
-    if status := results[0]:
-        raise failure(function, status)
+    try:
+        results = function(*arguments)
+    except RuntimeError as error:
+        raise DeviceError(
+            f"The driver is too old for {function.__name__} of this cuda-python ({error}).",
+            "Update the driver, or match it with pip install 'gpulinalg[cu12]'.",
+        ) from error
+    if results[0]:
+        results = after_failure(results[0], function, *arguments)
     return results[1] if len(results) > 1 else None
+
+
+def after_failure(status: Any, function: Callable[..., Any], *arguments: Any) -> Any:
+    """Raises, unless the call only lacked memory, and succeeds once room has been made."""
+    context = _contexts.get(int(cu.cuCtxGetCurrent()[1] or 0)) if status == _OUT_OF_MEMORY else None
+    if context is None or context.tenant is None:
+        raise failure(function, status)
+    context.make_room()
+    results = function(*arguments)
+    if results[0] == _OUT_OF_MEMORY:
+        raise context.tenant.out_of_memory(0, function.__name__)
+    if results[0]:
+        raise failure(function, results[0])
+    return results
 
 
 def count_gpus() -> tuple[int, str]:
@@ -112,7 +148,7 @@ class Gpu:
         self.total_bytes: int = check(cu.cuDeviceTotalMem, self._device)
         self.driver_version: int = check(cu.cuDriverGetVersion)
         major, minor = (self.attribute(f"COMPUTE_CAPABILITY_{part}") for part in ("MAJOR", "MINOR"))
-        self.architecture = 10 * major + minor
+        self.architecture, self.capability = 10 * major + minor, f"{major}.{minor}"
 
     def attribute(self, name: str) -> int:
         key = getattr(cu.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
@@ -139,6 +175,8 @@ class Context(Gpu):
         # A wait for the whole context would fail, and spoil any capture that is under way.
         self._whole, self._is_capturing = threading.RLock(), False
         self._postponed: deque[Callable[[], None]] = deque()
+        self.tenant: Tenant | None = None
+        _contexts[self._address] = self
 
     def _unusable(self, status: Any) -> DeviceError:
         mode = self.attribute("COMPUTE_MODE")
@@ -189,6 +227,38 @@ class Context(Gpu):
         if status := self.status_when_drained():
             raise failure(cu.cuCtxSynchronize, status)
 
+    def make_room(self) -> None:
+        with self._whole:
+            if self.tenant and not self._is_capturing:
+                self.tenant.make_room()
+
+    def with_room(self, routine: Callable[..., None], *arguments: Any) -> None:
+        """Calls a vendor's routine that is safe to repeat, and again if it lacked memory."""
+        for is_last in (False, True):
+            try:
+                return routine(*arguments)
+            except LibraryError as error:
+                cause = self.cause_of(error)
+                if cause is None:
+                    raise
+                if is_last or not isinstance(cause, MemoryError):
+                    raise cause from error
+
+    def cause_of(self, error: LibraryError) -> Error | None:
+        """A library gives an earlier fault, or a lack of memory, a status of its own.
+
+        After a lack of memory, this makes what room it can.
+        """
+        if fault := _fault(self.status_when_drained()):
+            return fault
+        is_vague = error.status_name.endswith(_VAGUE_STATUSES)
+        if self.tenant is None or not (is_vague or error.status_name.endswith("ALLOC_FAILED")):
+            return None
+        if is_vague and check(cu.cuMemGetInfo) > _NEARLY_FULL_BYTES:
+            return None
+        self.make_room()
+        return self.tenant.out_of_memory(0, error.routine)
+
     def is_current(self) -> bool:
         current = cu.cuCtxGetCurrent()[1]
         return current is not None and int(current) == self._address and not _Process.inherited_cuda
@@ -210,6 +280,9 @@ class Context(Gpu):
 
     def __exit__(self, *exception: object) -> None:
         cu.cuCtxPopCurrent()
+
+
+_contexts: dict[int, Context] = {}  # by address
 
 
 class Finalized:
@@ -235,6 +308,6 @@ class Finalized:
         try:
             with self.context:
                 self.release()
-        except (DeviceError, LibraryError):
+        except Error:
             pass  # The context is lost, which the next call reports.
         self._needs.pop(id(self), None)

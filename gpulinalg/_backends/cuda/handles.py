@@ -9,13 +9,11 @@ from typing import Any
 
 from gpulinalg._backends.cuda.driver import Context, Finalized
 from gpulinalg._backends.cuda.streams import CudaQueue
+from gpulinalg._backends.jobs import WORKSPACE_BYTES
 from gpulinalg._backends.view import Memory
 from gpulinalg._bindings import cublas, cusolver
 from gpulinalg._bindings.c_types import as_pointer
 from gpulinalg._dtypes import COMPLEX64, COMPLEX128, FLOAT32, FLOAT64, DType
-
-# What cuBLAS asks for on Hopper and newer. Our kernels use it between cuBLAS calls.
-WORKSPACE_BYTES = 32 << 20
 
 _SCALAR_PAIRS = {
     FLOAT32: struct.Struct("ff8xff"),
@@ -30,7 +28,8 @@ class Handle(Finalized):
 
     def __init__(self, binding: Any, context: Context) -> None:
         created = ctypes.c_void_p()
-        binding.create(ctypes.byref(created))
+        # A failed cusolverDnCreate leaves an address there, which is no handle to destroy.
+        context.with_room(binding.create, ctypes.byref(created))
         self.value: int = created.value or 0
         self.binding = binding
         self.queue: CudaQueue | None = None

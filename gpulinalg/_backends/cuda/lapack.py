@@ -11,10 +11,10 @@ from gpulinalg import _tracing
 from gpulinalg._backends.cuda import direct
 from gpulinalg._backends.cuda.blas import flags
 from gpulinalg._backends.cuda.driver import check, cu
-from gpulinalg._backends.cuda.handles import WORKSPACE_BYTES, ThreadResources
+from gpulinalg._backends.cuda.handles import ThreadResources
 from gpulinalg._backends.cuda.products import OPS
 from gpulinalg._backends.cuda.streams import CudaQueue
-from gpulinalg._backends.jobs import Triangle
+from gpulinalg._backends.jobs import WORKSPACE_BYTES, Triangle
 from gpulinalg._backends.protocol import Backend
 from gpulinalg._backends.view import Memory, View
 from gpulinalg._bindings import cublas, cusolver

@@ -1,16 +1,14 @@
 """Device memory: our stream-ordered pool, and memory borrowed from other libraries."""
 
 from collections import deque
-from collections.abc import Callable
 from functools import partial
 
 from gpulinalg._backends.cuda import borrowed
-from gpulinalg._backends.cuda.driver import Context, Finalized, check, cu
+from gpulinalg._backends.cuda.driver import Context, Finalized, check, cu, failure
 from gpulinalg._backends.cuda.ordering import Usage
 from gpulinalg._backends.cuda.streams import CudaQueue, Event, clock
 from gpulinalg._backends.protocol import Backend
 from gpulinalg._backends.view import Memory
-from gpulinalg.errors import DeviceError, LibraryError
 
 
 class Pool:
@@ -19,14 +17,10 @@ class Pool:
     # Beside work on anything larger the driver's time is lost, even in a call that waits.
     _LARGEST_SPARE = 256 << 20
 
-    def __init__(self, context: Context, out_of_memory: Callable[[int], Exception]) -> None:
-        self._context, self._out_of_memory = context, out_of_memory
+    def __init__(self, context: Context) -> None:
+        self._context = context
         self._spare: deque[Block] = deque(maxlen=1)
-        if not context.attribute("MEMORY_POOLS_SUPPORTED"):
-            raise DeviceError(
-                f"{context.gpu_name} has no stream-ordered memory pools with this driver.",
-                "Update the driver. On a virtual GPU, enable unified memory.",
-            )
+        self._untrimmable_bytes = 0
         properties = cu.CUmemPoolProps()
         properties.allocType = cu.CUmemAllocationType.CU_MEM_ALLOCATION_TYPE_PINNED
         properties.location.type = cu.CUmemLocationType.CU_MEM_LOCATION_TYPE_DEVICE
@@ -55,21 +49,26 @@ class Pool:
         return sum(block.nbytes for block in self._spare.copy())
 
     def take(self, nbytes: int, queue: CudaQueue) -> int:
-        """If there is no room, frees the cache and tries once more."""
-        for _ in range(2):
-            try:
-                return int(check(cu.cuMemAllocFromPoolAsync, nbytes, self.handle, queue.stream))
-            except LibraryError as error:
-                if error.status != cu.CUresult.CUDA_ERROR_OUT_OF_MEMORY:
-                    raise
-            self.trim()
-        raise self._out_of_memory(nbytes)
+        status, address = cu.cuMemAllocFromPoolAsync(nbytes, self.handle, queue.stream)
+        if status == cu.CUresult.CUDA_ERROR_OUT_OF_MEMORY:
+            raise MemoryError
+        if status:
+            raise failure(cu.cuMemAllocFromPoolAsync, status)
+        return int(address)
 
     def trim(self) -> None:
         self._spare.clear()
         self._context.drain()  # Frees that are still queued hold their memory.
         borrowed.give_back()
         check(cu.cuMemPoolTrimTo, self.handle, 0)
+
+    def keep_within(self, limit: int, used: int, anew: bool) -> None:
+        """What the last trim left beyond the arrays, workspaces and part pages, is let pass."""
+        if anew:
+            self._untrimmable_bytes = 0
+        if self.figure("RESERVED_MEM_CURRENT") > limit + self._untrimmable_bytes:
+            self.trim()
+            self._untrimmable_bytes = self.figure("RESERVED_MEM_CURRENT") - used
 
     def figure(self, name: str) -> int:
         key = getattr(cu.CUmemPool_attribute, f"CU_MEMPOOL_ATTR_{name}")

@@ -6,7 +6,6 @@ from contextlib import suppress
 from typing import Any, TypeVar
 
 from gpulinalg._backends.cuda import borrowed
-from gpulinalg._backends.cuda.driver import fault_among
 from gpulinalg._backends.cuda.streams import CudaQueue, clock
 from gpulinalg.errors import LibraryError
 
@@ -70,11 +69,8 @@ def in_order(
         return result
     except BaseException as error:
         _note_and_unlock(queue, written, blocks)
-        # A library reports an earlier kernel's fault under a status of its own.
-        if type(error) is LibraryError:
-            status = queue.context.status_when_drained()
-            if fault := fault_among(status):
-                raise fault from error
+        if type(error) is LibraryError and (cause := queue.context.cause_of(error)):
+            raise cause from error
         raise
     finally:
         if entered:

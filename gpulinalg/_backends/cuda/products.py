@@ -1,5 +1,6 @@
 """A product, prepared once. Host time is most of what a small one costs."""
 
+import os
 from functools import lru_cache
 
 from gpulinalg import _tracing
@@ -18,9 +19,10 @@ from gpulinalg._backends.view import View, each_shifted
 from gpulinalg._bindings import c_types, cublas
 from gpulinalg._bindings.c_types import as_pointer
 from gpulinalg._bindings.defects import LARGE_EMULATED_ZGEMM
-from gpulinalg._dtypes import DType
+from gpulinalg._dtypes import COMPLEX128, DType
 
 OPS = {op: int(c_types.cublasOperation_t[f"CUBLAS_OP_{op}"]) for op in "NTC"}
+_EMULATION_SWITCH = "CUBLAS_EMULATE_DOUBLE_PRECISION"
 
 
 def obstacle_to_emulation(gpu: Gpu, dtype: DType, elements: int) -> str | None:
@@ -34,6 +36,12 @@ def obstacle_to_emulation(gpu: Gpu, dtype: DType, elements: int) -> str | None:
     if defective and dtype.kind == "c" and elements > 2**31:
         return f"{installed} emulates a complex product of over 2^31 elements wrongly"
     return None
+
+
+def refuse_wrong_emulation(dtype: DType, elements: int) -> None:
+    """The environment can switch emulation on for every handle."""
+    if elements > 2**31 and dtype == COMPLEX128 and os.environ.get(_EMULATION_SWITCH) == "1":
+        LARGE_EMULATED_ZGEMM.refuse(cublas.LIBRARY.version)
 
 
 class Products:
@@ -71,7 +79,7 @@ class Products:
 
     def _tall_or_cublas(self, call: Gemm, method: Method) -> Product:
         thread, resources = self._backend.thread, self._resources
-        dtype, batched = call.dtype, call.batch > 1
+        dtype, batched, is_huge = call.dtype, call.batch > 1, call.m * call.n > 2**31
         tall = self._tall.finder(call) if method == "auto" else None
         handle_on = resources.emulating_cublas if method == "emulated" else resources.cublas
         single = cublas.GEMM_3M if method == "3m" else cublas.GEMM
@@ -90,6 +98,8 @@ class Products:
         def by_cublas(
             queue: CudaQueue, alpha: complex, a: int, b: int, beta: complex, c: int
         ) -> None:
+            if is_huge:
+                refuse_wrong_emulation(dtype, call.m * call.n)
             handle = as_pointer(handle_on(queue))
             alpha_ptr, beta_ptr = resources.scalars(dtype, alpha, beta)
             a_ptr, b_ptr, c_ptr = as_pointer(a), as_pointer(b), as_pointer(c)

@@ -100,6 +100,9 @@ class CudaQueue(Queue):
     def is_busy(self) -> bool:
         return bool(cu.cuStreamQuery(self.stream)[0] == cu.CUresult.CUDA_ERROR_NOT_READY)
 
+    def is_capturing(self) -> bool:
+        return bool(self.handle and check(cu.cuStreamIsCapturing, self.stream))
+
     def wait_for(self, stream: Any) -> None:
         """Later work here starts after all that is now queued on `stream`."""
         event = Event(self.context).record(stream)

@@ -4,12 +4,12 @@ import struct
 from functools import lru_cache
 
 from gpulinalg._backends.cuda.driver import check, cu
-from gpulinalg._backends.cuda.handles import WORKSPACE_BYTES, ThreadResources
+from gpulinalg._backends.cuda.handles import ThreadResources
 from gpulinalg._backends.cuda.kernels.flag import ThreadFlag
 from gpulinalg._backends.cuda.kernels.loader import Kernel, Loader, pack
 from gpulinalg._backends.cuda.kernels.triangular_plan import Launch, counters_for, plan_factor
 from gpulinalg._backends.cuda.streams import CudaQueue
-from gpulinalg._backends.jobs import Factor, Verdict
+from gpulinalg._backends.jobs import WORKSPACE_BYTES, Factor, Verdict
 from gpulinalg._tracing import starting
 
 _FACTOR_JOB = struct.Struct("QqqqQqqqqQQiii4x")

@@ -9,11 +9,11 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
-from gpulinalg._backends.cuda.driver import Context, check, cu, failure
+from gpulinalg._backends.cuda.driver import Context, after_failure, check, cu
 from gpulinalg._backends.cuda.kernels.compiler import Program, cubin
 from gpulinalg._backends.cuda.streams import CudaQueue
 from gpulinalg._tracing import users_line
-from gpulinalg.errors import DeviceError
+from gpulinalg.errors import DeviceError, LibraryError
 
 
 class _Parameters(threading.local):
@@ -88,9 +88,13 @@ class Kernel:
 
         def launch(queue: CudaQueue, job: int) -> None:
             if status := launch_kernel(configuration(queue.handle), function, job, 0)[0]:
-                raise failure(launch_kernel, status)
+                after_failure(status, launch_kernel, configuration(queue.handle), function, job, 0)
 
         return launch
+
+
+class NoKernel(DeviceError):
+    """A kernel did not compile or load. The user has been warned, and nothing was launched."""
 
 
 class Loader:
@@ -101,31 +105,57 @@ class Loader:
         self.offers_matrix_kernels = context.has_fast_tensor_doubles()
         # Older drivers have early launches too, but cannot put them in a graph.
         self.launches_early = context.architecture >= 90 and context.driver_version >= 12030
+        self._compiling: dict[Program, threading.Lock] = {}
         self._code: dict[Program, bytes] = {}
         self._modules: dict[Program, Any] = {}
+        self._obstacles: dict[Program, tuple[str, str]] = {}  # a cause and a cure
+        self._warned = threading.Lock()
         self._kernels: dict[tuple[Program, str], Kernel] = {}
 
-    def compile(self, program: Program) -> bytes:
-        if program not in self._code:
-            self._code[program] = cubin(program, self.context.architecture)
-        return self._code[program]
+    def _module(self, program: Program) -> Any:
+        if program not in self._modules and program not in self._obstacles:
+            self._load(program)
+        if program in self._obstacles:
+            raise NoKernel(*self._obstacles[program])
+        return self._modules[program]
+
+    def _load(self, program: Program) -> None:
+        try:
+            with self._compiling.setdefault(program, threading.Lock()):
+                if program not in self._code:
+                    self._code[program] = cubin(program, self.context.architecture)
+        except DeviceError as error:
+            self._do_without(program, error.cause, error.cure)
+            return
+        try:
+            with self.context:
+                self._modules[program] = check(cu.cuModuleLoadData, self._code[program])
+        except LibraryError as error:
+            cause = f"The driver refused NVRTC's code for {program.file}: {error}"
+            self._do_without(program, cause, "Use an NVRTC that is no newer than the driver.")
+
+    def _do_without(self, program: Program, cause: str, cure: str) -> None:
+        self._obstacles[program] = cause, cure
+        if self._warned.acquire(blocking=False):
+            warnings.warn(
+                "gpulinalg will take the vendor's slower paths, and do element-wise work on the "
+                f"host. {cause} {cure}",
+                RuntimeWarning,
+                stacklevel=users_line()[0],
+            )
 
     def can_offer(self, program: Program) -> bool:
         """Whether a kernel that has the vendor's routine as its fallback can run."""
         if self.offers_matrix_kernels:
             try:
-                self.compile(program)
-            except DeviceError as error:
+                self._module(program)
+            except NoKernel:
                 self.offers_matrix_kernels = False
-                message = f"gpulinalg will take the vendor's slower paths. {error}"
-                warnings.warn(message, RuntimeWarning, stacklevel=users_line()[0])
         return self.offers_matrix_kernels
 
     def kernel(self, program: Program, name: str, threads: int, shared_bytes: int = 0) -> Kernel:
         kernel = self._kernels.get((program, name))
         if kernel is None:
-            if program not in self._modules:
-                self._modules[program] = check(cu.cuModuleLoadData, self.compile(program))
-            function = check(cu.cuModuleGetFunction, self._modules[program], name.encode())
+            function = check(cu.cuModuleGetFunction, self._module(program), name.encode())
             kernel = self._kernels[program, name] = Kernel(function, threads, shared_bytes)
         return kernel

@@ -5,7 +5,7 @@ docs/performance.md says how the thresholds were measured.
 
 from typing import NamedTuple
 
-from gpulinalg._backends.cuda.kernels.compiler import Program
+from gpulinalg._backends.cuda.kernels.compiler import MOST_BLOCKS, Program
 from gpulinalg._backends.jobs import Gemm
 from gpulinalg._dtypes import FLOAT64, DType, parts_of
 
@@ -28,7 +28,8 @@ def largest_batched(dtype: DType) -> int:
 
 def plan_small(call: Gemm) -> SmallPlan | None:
     m_tiles, n_tiles, k_tiles = (-(-size // 8) for size in (call.m, call.n, call.k))
-    if call.batch >= MIN_BATCH and max(call.m, call.n, call.k) <= largest_batched(call.dtype):
+    is_long = MIN_BATCH <= call.batch <= MOST_BLOCKS * (THREADS // 32)
+    if is_long and max(call.m, call.n, call.k) <= largest_batched(call.dtype):
         tiles = {"M_TILES": m_tiles, "N_TILES": n_tiles, "K_TILES": k_tiles}
         return _plan("batched_product.cu", call.dtype, call.batch, tiles)
     parts, warps = parts_of(call.dtype), call.batch * m_tiles * n_tiles

@@ -6,7 +6,7 @@ from functools import cache, partial
 from typing import TypeAlias
 
 from gpulinalg import _tracing
-from gpulinalg._backends.cuda.handles import WORKSPACE_BYTES, ThreadResources
+from gpulinalg._backends.cuda.handles import ThreadResources
 from gpulinalg._backends.cuda.kernels.loader import Loader, pack
 from gpulinalg._backends.cuda.kernels.tall_plan import (
     FINISH_REALS,
@@ -18,7 +18,7 @@ from gpulinalg._backends.cuda.kernels.tall_plan import (
     with_one_address,
 )
 from gpulinalg._backends.cuda.streams import CudaQueue
-from gpulinalg._backends.jobs import Gemm
+from gpulinalg._backends.jobs import WORKSPACE_BYTES, Gemm
 from gpulinalg._dtypes import DType, parts_of
 
 _INNER_JOB = struct.Struct("QqQqqQQqddddiiq")

@@ -3,6 +3,7 @@
 import struct
 from functools import lru_cache
 
+from gpulinalg._backends.cuda.kernels.compiler import MOST_BLOCKS
 from gpulinalg._backends.cuda.kernels.flag import ThreadFlag
 from gpulinalg._backends.cuda.kernels.loader import Kernel, Loader, pack
 from gpulinalg._backends.cuda.kernels.triangular_plan import (
@@ -20,15 +21,15 @@ _SOLVE_JOB = struct.Struct("Q24sQ24sQ24s16sdd16s")
 _Stack = tuple[int, bytes]
 
 
-def _as_lower(steps: Steps, rows: int, job: Solve) -> _Stack:
+def _as_lower(steps: Steps, rows: int, job: Solve, first: int) -> _Stack:
     """The offset in bytes and the strides under which the kernels see a lower triangle.
 
     `rows` is how many rows are reversed with the columns, or 0 if their order does not matter.
     """
     following, down, across = steps
     if job.lower:
-        return 0, struct.pack("qqq", *steps)
-    last = max(rows - 1, 0) * down + (job.n - 1) * across
+        return first * following * job.dtype.itemsize, struct.pack("qqq", *steps)
+    last = first * following + max(rows - 1, 0) * down + (job.n - 1) * across
     return last * job.dtype.itemsize, struct.pack(
         "qqq", following, -down if rows else down, -across
     )
@@ -37,11 +38,12 @@ def _as_lower(steps: Steps, rows: int, job: Solve) -> _Stack:
 class _Prepared:
     """A launch of a kernel that takes the Job of triangular.cuh."""
 
-    def __init__(self, kernel: Kernel, launch: Launch, job: Solve) -> None:
+    def __init__(self, kernel: Kernel, launch: Launch, job: Solve, first: int = 0) -> None:
+        """`first` is the number of matrices that come before the job's."""
         self._kernel, self._blocks, self._file = kernel, launch.blocks, launch.program.file
         rows = job.rows * job.identity
-        self._a = _as_lower(job.a_steps, job.n, job)
-        self._b, self._x = (_as_lower(steps, rows, job) for steps in (job.b_steps, job.x_steps))
+        self._a = _as_lower(job.a_steps, job.n, job, first)
+        self._b, self._x = (_as_lower(x, rows, job, first) for x in (job.b_steps, job.x_steps))
         self._counts = struct.pack("qq", job.batch, job.rows)
         self._rest = struct.pack("iiii", job.n, job.n * job.identity, job.unit, job.conjugate_a)
 
@@ -69,16 +71,22 @@ class TriangularKernels:
         program, name, threads, _, shared_bytes, most = launch
         return self._loader.kernel(program, name, threads, most).with_shared(shared_bytes)
 
-    def _load_solver(self, job: Solve) -> _Prepared:
+    def _load_solver(self, job: Solve, first: int = 0) -> list[_Prepared]:
+        """A batch that has too many blocks for one launch is halved."""
         launch = plan_solve(job)
-        return _Prepared(self._kernel(launch), launch, job)
+        if launch.blocks <= MOST_BLOCKS or job.batch == 1:
+            return [_Prepared(self._kernel(launch), launch, job, first)]
+        half = job.batch // 2
+        front = self._load_solver(job._replace(batch=half), first)
+        return front + self._load_solver(job._replace(batch=job.batch - half), first + half)
 
     def _load_searcher(self, job: Solve) -> _Prepared:
         launch = plan_zero_search(job.dtype, job.batch, job.n)
         return _Prepared(self._kernel(launch), launch, job._replace(lower=True))
 
     def solve(self, queue: CudaQueue, job: Solve, alpha: complex, a: int, b: int, x: int) -> None:
-        self._solver(job).launch(queue, alpha, a, b, x)
+        for prepared in self._solver(job):
+            prepared.launch(queue, alpha, a, b, x)
 
     def find_zero(self, queue: CudaQueue, job: Solve, a: int) -> Verdict:
         searcher, flag = self._searcher(job), self._thread.flag

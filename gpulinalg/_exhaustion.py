@@ -1,0 +1,96 @@
+"""Running out of memory, on a device or on the host, as a user is told of it."""
+
+import os
+import sys
+import traceback
+from collections.abc import Callable
+from functools import wraps
+from math import prod
+from typing import ParamSpec, TypeVar
+
+import numpy as np
+
+from gpulinalg._dtypes import DType, HostArray
+from gpulinalg._layout import Order, Shape
+from gpulinalg.errors import OutOfMemoryError
+
+_Arguments = ParamSpec("_Arguments")
+_Result = TypeVar("_Result")
+_NOT_THE_USERS = ("gpulinalg", "contextlib", "numpy", "scipy")
+
+
+def _system_bytes(pages: str) -> int:
+    try:
+        return os.sysconf(pages) * os.sysconf("SC_PAGE_SIZE")
+    except (AttributeError, ValueError, OSError):
+        return 0
+
+
+def host_total_bytes() -> int:
+    """0 if the system does not say."""
+    return _system_bytes("SC_PHYS_PAGES")
+
+
+def host_free_bytes() -> int:
+    return _system_bytes("SC_AVPHYS_PAGES")
+
+
+def out_of_memory(
+    place: str, requested: int, used: int, free: int, *, asker: str = "", remark: str = ""
+) -> OutOfMemoryError:
+    """An `asker` is a routine that wanted memory of its own, and did not say how much."""
+    size = f"{requested:,}" if requested < 2**64 else f"over 2^{requested.bit_length() - 1}"
+    wish = f"{asker} found too little for its own use" if asker else f"asked for {size} bytes"
+    return OutOfMemoryError(
+        f"Out of memory on {place}: {wish}, with {used:,} in use and {free:,} free{remark}. "
+        "Drop arrays that are no longer needed, or work in blocks.",
+        requested=requested,
+        used=used,
+        free=free,
+    )
+
+
+def _on_host(requested: int, asker: str = "") -> OutOfMemoryError:
+    free = host_free_bytes()
+    return out_of_memory("the host", requested, host_total_bytes() - free, free, asker=asker)
+
+
+def host_empty(shape: Shape, dtype: DType, order: Order) -> HostArray:
+    """NumPy would call a size past 64 bits a ValueError."""
+    if (nbytes := prod(shape) * dtype.itemsize) > sys.maxsize:
+        raise _on_host(nbytes)
+    return np.empty(shape, dtype, order)
+
+
+def on_leaving(routine: str, error: MemoryError) -> None:
+    """For a public call. Raises ours in place of NumPy's, and lets go of the call's temporaries.
+
+    A notebook keeps its last traceback, whose frames would hold what the next attempt needs. The
+    caller's own frame is still running, so it must let go of its arguments itself.
+    """
+    for frame, line in traceback.walk_tb(error.__traceback__):
+        if frame.f_globals.get("__name__", "").partition(".")[0] not in _NOT_THE_USERS:
+            error.add_note(f"It came through {frame.f_code.co_filename}:{line}.")
+    error.__traceback__ = None
+    if error.__cause__:
+        error.__cause__.__traceback__ = None
+    if isinstance(error, OutOfMemoryError):
+        return
+    if (shape := getattr(error, "shape", None)) and (dtype := getattr(error, "dtype", None)):
+        raise _on_host(prod(shape) * dtype.itemsize) from error
+    raise _on_host(0, routine) from error
+
+
+def letting_go(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
+    """`on_leaving`, for a public function that is made of other public calls."""
+
+    @wraps(function)
+    def public(*arguments: _Arguments.args, **options: _Arguments.kwargs) -> _Result:
+        try:
+            return function(*arguments, **options)
+        except MemoryError as error:
+            del arguments, options
+            on_leaving(function.__name__, error)
+            raise
+
+    return public

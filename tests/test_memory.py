@@ -1,0 +1,269 @@
+"""The memory limit, a full device, and shapes that no device could hold."""
+
+import gc
+import json
+import traceback
+from functools import partial
+
+import numpy as np
+import pytest
+from operations import BATCHED, OPERATIONS, all_but, operands
+from processes import run_script
+
+import gpulinalg as gl
+from gpulinalg._array.array import wrap
+
+
+def test_a_view_keeps_its_memory_and_no_longer(baseline):
+    view = gl.ones(1000)[:10]
+    gl.trtri(gl.gemm(np.eye(9), gl.eye(9)), lower=True)
+    info = gl.memory_info()
+    assert info.used == baseline + 8000
+    assert 0 < info.free <= info.total
+    del view
+    assert gl.memory_info().used == baseline
+
+
+def test_memory_limit(baseline):
+    gl.set_memory_limit(baseline + 10_000)
+    held = gl.ones(1000)
+    with pytest.raises(gl.OutOfMemoryError, match="set_memory_limit") as caught:
+        gl.ones(1000)
+    error = caught.value
+    assert (error.requested, error.used, error.free) == (8000, baseline + 8000, 2000)
+    assert float(held @ held) == 1000
+    with pytest.raises(gl.ArgumentError, match="negative"):
+        gl.set_memory_limit(-1)
+
+
+@pytest.mark.parametrize("own_stream", [False, True])
+def test_an_array_in_a_garbage_cycle_is_freed_once_and_before_its_stream(baseline, own_stream):
+    """A caught exception makes such a cycle of its frames' arrays."""
+    with gl.stream(gl.Stream() if own_stream else gl.current_stream()) as stream:
+        cycle = [stream, gl.asarray(np.ones(5))]
+    cycle.append(cycle)
+    del cycle, stream
+    gc.collect()
+    assert gl.memory_info().used == baseline
+    first, second = gl.asarray(np.arange(5.0)), gl.zeros(5)
+    assert first.ptr != second.ptr
+    assert np.array_equal(first.get(), np.arange(5))
+
+
+@pytest.mark.gpu
+def test_the_pool_keeps_memory_until_asked():
+    gl.empty(1 << 27, "uint8")
+    gl.synchronize()
+    cached = gl.memory_info().cached
+    gl.free_unused_memory()
+    assert gl.memory_info().cached <= cached - (1 << 26)
+
+
+@pytest.mark.whole_gpu
+def test_a_full_device_recovers():
+    held = gl.empty(1 << 28, "uint8")
+    with pytest.raises(gl.OutOfMemoryError) as caught:
+        gl.empty(gl.memory_info().total - 1000, "uint8")
+    assert caught.value.used >= held.nbytes
+    assert float(gl.ones(3) @ gl.ones(3)) == 3
+
+
+@pytest.mark.parametrize("name", OPERATIONS)
+def test_under_any_limit_an_operation_is_right_or_leaves_nothing_behind(
+    baseline, monkeypatch, put, name
+):
+    operation, (a, b) = OPERATIONS[name], operands(16)
+    given = put(a), put(b)
+    monkeypatch.setattr(gc, "collect", lambda: 0)  # Nothing may depend on it.
+    before, refusals = gl.memory_info().used, []
+    for room in range(0, 100 * a.nbytes, a.nbytes // 2):
+        gl.set_memory_limit(before + room)
+        try:
+            result = operation.call(*given)
+            break
+        except gl.OutOfMemoryError as error:
+            refusals.append(error)  # A notebook keeps the traceback too.
+        for frame, _ in traceback.walk_tb(refusals[-1].__traceback__):
+            if frame.f_globals["__name__"] == "operations" or frame.f_code.co_name == "__getitem__":
+                frame.clear()  # These hold the user's own arrays.
+        assert refusals[-1].requested > refusals[-1].free == before + room - refusals[-1].used
+        assert gl.memory_info().used == before
+    gl.set_memory_limit(None)
+    assert refusals
+    assert operation.is_right(result, a, b)
+    assert all(map(np.array_equal, (gl.asarray(x).get() for x in given), (a, b)))
+
+
+def test_a_refusal_in_a_users_function_still_says_where(baseline):
+    gl.set_memory_limit(baseline)
+    with pytest.raises(gl.OutOfMemoryError) as caught:
+        gl.capture(lambda: gl.ones(3))
+    line = caught.traceback[0].lineno + 1
+    assert caught.value.__notes__ == [f"It came through {__file__}:{line}."]
+
+
+def test_garbage_is_collected_before_a_refusal(baseline):
+    gl.set_memory_limit(baseline + 10_000)
+    gc.disable()
+    try:
+        cycle = [gl.ones(1000)]
+        cycle.append(cycle)
+        del cycle
+        assert gl.ones(1000).get().sum() == 1000
+    finally:
+        gc.enable()
+
+
+@pytest.mark.gpu
+def test_a_large_workspace_counts_against_the_limit(baseline):
+    a = gl.eye(3000)
+    gl.set_memory_limit(baseline + 2 * a.nbytes + (1 << 20))
+    with pytest.raises(gl.OutOfMemoryError, match="set_memory_limit") as caught:
+        gl.eigh(a)
+    assert caught.value.used > baseline + 2 * a.nbytes
+
+
+@pytest.mark.gpu
+def test_the_cache_keeps_to_the_limit(baseline, stall):
+    def held():
+        return gl.empty(0)._view.backend.pool.figure("RESERVED_MEM_CURRENT")
+
+    size, streams = 600 << 20, [gl.Stream() for _ in range(4)]
+    gl.free_unused_memory()
+    before = held()
+    gl.empty(4 * size, "uint8")
+    limit = before + size + (100 << 20)
+    gl.set_memory_limit(limit)
+    assert held() <= limit
+    for stream in streams:  # Each frees its block behind slow work, so the next cannot have it.
+        with gl.stream(stream):
+            stall()
+            gl.zeros(size, "uint8")
+        assert held() <= limit
+
+
+def repeated(value, shape, on_device):
+    one = np.array(value)
+    if not on_device:
+        return np.broadcast_to(one, shape)
+    return wrap(gl.asarray(one)._view.window(shape, (0,) * len(shape)))
+
+
+@pytest.mark.parametrize("on_device", [False, True])
+@pytest.mark.parametrize("shape", [(1 << 22, 1 << 22), (1 << 50, 4, 4), (1 << 25, 1 << 25, 3, 3)])
+def test_every_operation_refuses_an_absurd_shape(baseline, on_device, shape):
+    huge = repeated(1.0, shape, on_device)
+    # A single matrix's diagonal and three of its columns are small.
+    for name in BATCHED.keys() - ({"trace", "gather"} if len(shape) == 2 else set()):
+        with pytest.raises((gl.OutOfMemoryError, gl.ArgumentError), match=r"asked for|limit of 2"):
+            BATCHED[name].call(huge, huge)
+
+
+@pytest.mark.parametrize("on_device", [False, True])
+@pytest.mark.parametrize("length", [1 << 23, 1 << 40])
+def test_small_operands_with_an_absurd_result(on_device, length):
+    column = repeated(1.0, (length, 1), on_device)
+    for call in (
+        partial(gl.gemm, column, column.T),
+        partial(gl.gemm, column[:, :0], column.T[:0]),
+        partial(gl.gemm, column[..., None, None], column[..., None]),
+        partial(gl.gram, column.T),
+        partial(gl.svd, column),
+        lambda: gl.asarray(column) + column.T,
+    ):
+        with pytest.raises(gl.OutOfMemoryError, match="asked for"):
+            call()
+
+
+@pytest.mark.parametrize("length", [1 << 50, 1 << 64, 10**5000], ids=["2^50", "2^64", "10^5000"])
+def test_an_absurd_new_array(length):
+    for make in (gl.empty, gl.zeros, gl.eye, partial(gl.full, value=1)):
+        with pytest.raises(gl.OutOfMemoryError, match="asked for") as caught:
+            make(length)
+        assert caught.value.requested >= 8 * length
+
+
+def test_an_absurd_download_or_conversion():
+    with pytest.raises(gl.OutOfMemoryError, match="on the host: asked for 9,007,199,254,740,992"):
+        repeated(1.0, (1 << 50,), True).get()
+    with pytest.raises(gl.OutOfMemoryError):
+        gl.asarray(repeated(1, (1 << 50,), False), "int32")
+    with pytest.raises(gl.ArgumentError, match="cannot fill"):
+        gl.zeros(3, "int32")[...] = repeated(1.0, (1 << 50,), False)
+    with pytest.raises(gl.ArgumentError, match=r"under 2\^59"):
+        gl.inv(repeated(np.uint8(1), (1 << 31, 1 << 31), False))
+
+
+FILL = """
+    import json, gpulinalg as gl
+    from concurrent.futures import ThreadPoolExecutor
+    from operations import operands, outcomes
+
+    def fill(allocate, refusal):
+        blocks, size = [], 1 << 36
+        while size >= 1 << 20:
+            try:
+                blocks.append(allocate(size))
+            except refusal:
+                size //= 2
+        return blocks
+
+    def in_a_new_thread():
+        def sweep():
+            with gl.stream(gl.Stream()):
+                return outcomes(*operands(256))
+        with ThreadPoolExecutor(1) as thread:
+            print(json.dumps(thread.submit(sweep).result()))
+
+    def fill_pool():
+        return fill(lambda size: gl.empty(size, "uint8"), gl.OutOfMemoryError)
+"""
+
+
+def sweeps(script):
+    result = run_script(FILL + script)
+    assert (result.returncode, result.stderr) == (0, "")
+    return [json.loads(line) for line in result.stdout.splitlines()]
+
+
+@pytest.mark.whole_gpu
+def test_a_new_thread_works_when_the_pool_holds_all_memory_unused():
+    script = """
+    import operations
+    for name in operations.OPERATIONS:  # Each loads its kernels with no memory free.
+        fill_pool()
+        with ThreadPoolExecutor(1) as thread:
+            print(json.dumps(thread.submit(outcomes, *operands(256), names=[name]).result()))
+    """
+    found = {name: outcome for sweep in sweeps(script) for name, outcome in sweep.items()}
+    assert found == dict.fromkeys(OPERATIONS, "right")
+
+
+@pytest.mark.whole_gpu
+@pytest.mark.parametrize("spare", [0, 200])
+def test_when_memory_is_truly_full_calls_say_so_and_later_calls_work(spare):
+    full, afterwards = sweeps(f"""
+    from cuda.bindings import driver
+    from gpulinalg._backends.cuda.driver import check
+
+    def take(size):
+        status, address = driver.cuMemAlloc(size)
+        if status:
+            raise MemoryError
+        return address
+
+    # The pool keeps the page that this shares with the room for operands and workspaces.
+    kept = [gl.empty(1 << 20, "uint8") for _ in range({spare})]
+    with gl.empty(0)._view.backend.context:
+        theirs = fill(take, MemoryError)
+        del kept[1::32], kept[1:-1]
+        gl.synchronize()
+        outcome = outcomes(*operands(256))
+        print(json.dumps(outcome))
+        for address in theirs:
+            check(driver.cuMemFree, address)
+    print(json.dumps(outcomes(*operands(256))))
+    """)
+    assert all_but(full, "right")
+    assert all_but(full, "right", "OutOfMemoryError") == {}
+    assert all_but(afterwards, "right") == {}

@@ -1,0 +1,221 @@
+"""Batches past 65,535, and sizes past 2^31: right, or refused with the limit named.
+
+Huge operands repeat with a prime period, so an index that wrapped would meet another value.
+"""
+
+import numpy as np
+import pytest
+from operations import BATCHED, operands
+
+import gpulinalg as gl
+from gpulinalg._backends.cpu import fortran
+from gpulinalg._bindings import cublas, cusolver
+from gpulinalg.conformance._values import random
+
+PERIOD = 1021
+LONG = PERIOD * (2**31 // PERIOD + 100)
+SIDE = 46_400  # Its square is past 2^31.
+METHODS = pytest.mark.parametrize("method", ["auto", "vendor"])
+
+
+@pytest.fixture
+def room(device):
+    gl.free_unused_memory()
+    if device == "cpu" or gl.memory_info().free < 70e9:
+        pytest.skip("needs a GPU with 70 GB free")
+    yield
+    gl.free_unused_memory()
+
+
+def huge(test):
+    return pytest.mark.whole_gpu(pytest.mark.usefixtures("room")(test))
+
+
+def tile(*rest, seed=0):
+    return random(np.random.default_rng(seed), (PERIOD, *rest), "float32", True)
+
+
+def periods(x):
+    return x.reshape(-1, PERIOD, *x.shape[1:])
+
+
+def repeated(pattern, length=LONG, order="C"):
+    x = gl.empty((length, *pattern.shape[1:]), pattern.dtype, order=order)
+    periods(x)[...] = pattern
+    return x
+
+
+def assert_repeats(x, pattern):
+    """It spoils x."""
+    for at in (0, len(x) // PERIOD // 2, -1):
+        assert np.array_equal(periods(x)[at].get(), pattern)
+    differences = periods(x)
+    differences -= pattern
+    assert gl.norm(x) == 0
+
+
+def test_a_batch_past_65535(rng):
+    a, b = random(rng, (2, 70_001, 3, 3), float, True)
+    assert np.array_equal((gl.asarray(a) @ gl.asarray(b)).get(), a @ b)
+
+
+@pytest.mark.gpu
+def test_result_past_two_to_the_31_elements():
+    result = gl.gemm(gl.ones((65536, 1), "float32"), gl.ones((1, 32769), "float32"))
+    assert np.all(result[-1].get() == 1)
+    assert np.all((result @ gl.ones(32769, "float32")).get() == 32769)
+
+
+def test_the_cpu_device_names_its_size_limit():
+    with pytest.raises(gl.ArgumentError, match=r"k=2147483648 .* 2\^31 - 1"):
+        fortran.integer("k", 2**31)
+
+
+ONE_AT_A_TIME = {"qr, auto", "qr, vendor", "svd", "cholesky, vendor", "trtri, vendor"}
+
+
+@pytest.mark.parametrize("name", sorted(BATCHED.keys() - ONE_AT_A_TIME))
+def test_every_operation_that_takes_a_batch_whole_past_65535(name):
+    a, b = operands(3, batch=(66_001,))
+    assert BATCHED[name].is_right(BATCHED[name].call(gl.asarray(a), gl.asarray(b)), a, b)
+
+
+@pytest.mark.parametrize("routine", ["trsm", "trmm", "trtri"])
+def test_sizes_past_a_devices_integers_lose_nothing(monkeypatch, routine):
+    monkeypatch.setattr(fortran, "LARGEST_INTEGER", 9)
+    with gl.device("cpu"):
+        monkeypatch.setattr(gl.empty(0)._view.backend, "largest_size", 9)
+        a, out = gl.eye(10), gl.full((10, 10), 7)
+        call, count = getattr(gl, routine), 1 + (routine != "trtri")
+        with pytest.raises(gl.ArgumentError, match=r"2\^31 - 1"):
+            call(*[a] * count, lower=True, out=out)
+        assert np.all(out.get() == 7)
+        call(*[a[:3, :3]] * count, lower=True, out=out[:3, :3])  # Only the strides are too long.
+        assert np.array_equal(out[:3, :3].get(), np.eye(3))
+
+
+@huge
+def test_element_wise_jobs_and_sums_past_2_to_the_32():
+    pattern = tile(2)
+    x = repeated(pattern)
+    squares = LONG // PERIOD * (pattern.astype(float) ** 2).sum(axis=0)
+    assert gl.norm(x, axis=0).get() == pytest.approx(squares**0.5, rel=2e-7)
+    assert float(gl.vdot(x, x)) == pytest.approx(squares.sum(), rel=2e-7)
+    assert_repeats(x * 2, 2 * pattern)
+    assert_repeats(x.copy("F"), pattern)
+    assert_repeats(x[::-1].copy(), pattern[::-1])
+    assert_repeats(x[:, [1, 1, 0]], pattern[:, [1, 1, 0]])
+    assert_repeats(gl.concat([x[:, 1:], x[:, :1]], axis=1), pattern[:, ::-1])
+    assert_repeats(gl.norm(x[:, :1], axis=1), abs(pattern[:, 0]))
+    assert_repeats(x[:, 0].astype(float), pattern[:, 0])
+    assert np.array_equal(x[[LONG - 1, 0, 2**31]].get(), pattern[[-1, 0, 2**31 % PERIOD]])
+
+
+@huge
+def test_a_transfer_past_2_to_the_32_bytes():
+    pattern = tile()
+    x = repeated(pattern, LONG // PERIOD // 2 * PERIOD)
+    values = x.get()
+    assert (periods(values)[::997] == pattern).all()
+    assert_repeats(gl.asarray(values), pattern)
+
+
+@huge
+@METHODS
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("routine", ["gemm", "trsm", "trmm"])
+def test_a_result_with_more_than_2_to_the_31_rows(routine, order, method):
+    pattern, s = tile(2), np.array([[1, 2], [0, -1]], np.float32)  # It is its own inverse.
+    x, options = repeated(pattern, order=order), {"method": method} if routine != "trmm" else {}
+    if routine == "gemm":
+        result = gl.gemm(x, s, **options)
+    else:
+        result = getattr(gl, routine)(s, x, lower=False, side="right", **options)
+    assert_repeats(result, pattern @ s)
+
+
+@huge
+@METHODS
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("routine", ["gemm", "gram"])
+def test_a_sum_of_more_than_2_to_the_31_terms(routine, order, method):
+    x, rows = gl.zeros((LONG, 2), "float32", order=order), tile(2)[:5]
+    x[[0, 2**30, 2**31 - 1, 2**31, LONG - 1]] = rows
+    result = gl.gram(x, method=method) if routine == "gram" else gl.gemm(x.T, x, method=method)
+    assert np.array_equal(result.get(), rows.T @ rows)
+
+
+@huge
+def test_factorisations_with_a_side_past_2_to_the_31():
+    pattern = tile(2)
+    x, exact = repeated(pattern), np.linalg.qr(pattern.astype(float)).R * (LONG // PERIOD) ** 0.5
+    assert abs(gl.qr(x).R.get()) == pytest.approx(abs(exact), rel=1e-5)
+    assert gl.svd(x, compute_uv=False).get() == pytest.approx(np.linalg.svdvals(exact), rel=1e-5)
+    with pytest.raises(gl.ArgumentError, match=r"2\^31"):
+        gl.qr(x, method="vendor")
+    s = np.array([[1, 2], [0, -1]], np.float32)
+    assert_repeats(gl.solve(s, x.T).T, pattern @ s.T)
+
+
+@huge
+@pytest.mark.parametrize("name", ["gemm, auto", "gemm, vendor", "trsm, auto", "trtri, auto"])
+def test_a_batch_past_2_to_the_31(name):
+    pattern = np.exp2(tile(1, 1))
+    x = repeated(pattern)
+    assert_repeats(BATCHED[name].call(x, x * x), BATCHED[name].expected(pattern, pattern**2))
+
+
+def bidiagonal():
+    """Its inverse is a triangle of ones."""
+    factor = gl.eye(SIDE, "float32")
+    factor.diagonal(-1)[...] = -1
+    return factor
+
+
+@huge
+@METHODS
+def test_triangles_of_more_than_2_to_the_31_elements(method):
+    factor, ones, counts = bidiagonal(), gl.ones((SIDE, 3), "float32"), np.arange(1, SIDE + 1)
+    sums = gl.trsm(factor, ones, lower=True, method=method)
+    assert (counts == sums.get().T).all()
+    assert (gl.trmm(factor, sums, lower=True).get() == 1).all()
+    inverse = gl.trtri(factor, lower=True, method=method)
+    assert (counts == (inverse @ ones).get().T).all()
+    assert (counts[::-1] == (inverse.T @ ones).get().T).all()
+
+
+@huge
+@METHODS
+def test_a_gram_matrix_and_its_factor_of_more_than_2_to_the_31_elements(method):
+    rows = random(np.random.default_rng(0), (2, SIDE), "float32", True)
+    gram = gl.gram(gl.asarray(rows), method=method)
+    gram -= gl.gemm(gl.asarray(rows.T), rows, method=method)
+    assert gl.norm(gram) == 0
+    gram.diagonal()[...], gram.diagonal(-1)[...], gram[0, 0] = 2, -1, 1
+    assert gl.norm(gl.cholesky(gram, method=method) - bidiagonal()) == 0
+
+
+@huge
+def test_a_solve_of_more_than_2_to_the_31_elements():
+    a, b = bidiagonal(), np.ones(SIDE, np.float32)
+    if cusolver.LIBRARY.version >= (12, 3, 4):
+        assert np.array_equal(gl.solve(a, b).get(), np.arange(1, SIDE + 1))
+    else:
+        with pytest.raises(gl.ArgumentError, match=r"2\^31"):
+            gl.solve(a, b)
+
+
+@huge
+def test_an_old_cusolver_is_not_given_a_large_eigenproblem(monkeypatch):
+    monkeypatch.setitem(vars(cusolver.LIBRARY), "version", (11, 7, 5))
+    with pytest.raises(gl.ArgumentError, match="at most 32768"):
+        gl.eigh(gl.eye(32769, "float32"))
+
+
+@huge
+def test_emulation_from_the_environment_is_refused_where_it_is_wrong(monkeypatch):
+    monkeypatch.setitem(vars(cublas.LIBRARY), "version", (13, 1, 0))
+    monkeypatch.setenv("CUBLAS_EMULATE_DOUBLE_PRECISION", "1")
+    column = gl.ones((SIDE, 1), complex)
+    with pytest.raises(gl.ArgumentError, match="CUBLAS_EMULATE_DOUBLE_PRECISION"):
+        gl.gemm(column, column.T)
