@@ -206,6 +206,30 @@ def test_a_solve_of_more_than_2_to_the_31_elements():
 
 
 @huge
+def test_an_eigenproblem_of_more_than_2_to_the_31_elements():
+    a = gl.full((SIDE, SIDE), 1 / SIDE, "float32")
+    a.diagonal()[...] = diagonal = np.linspace(-1, 1, SIDE, dtype=np.float32)
+    values, vectors = gl.eigh(a)
+    some, few = vectors[:, ::-997], values[::-997]
+    assert values.get().sum(dtype=float) == pytest.approx(diagonal.sum(dtype=float), abs=0.1)
+    assert gl.norm(a @ some - some * few, axis=0).get().max() < 1e-4
+    assert abs(gl.gram(some).get() - np.eye(some.shape[1])).max() < 1e-4
+
+
+@huge
+@pytest.mark.parametrize("rank", [1000, 999], ids=["by gesvdp", "by gesvd"])
+def test_an_svd_of_more_than_2_to_the_31_elements(rank):
+    pattern, count = tile(1000), 2**31 // (1000 * PERIOD) + 9
+    pattern[:, rank:] = 0
+    x = repeated(pattern, count * PERIOD)
+    u, s, vh = gl.svd(x, full_matrices=False)
+    exact = np.linalg.svdvals(pattern.astype(float)) * count**0.5
+    assert abs(s.get() - exact).max() < 1e-4 * exact[0]
+    gl.gemm(u, s[:, None] * vh, beta=-1, out=x)
+    assert gl.norm(x) < 1e-4 * np.linalg.norm(exact)
+
+
+@huge
 def test_an_old_cusolver_is_not_given_a_large_eigenproblem(monkeypatch):
     monkeypatch.setitem(vars(cusolver.LIBRARY), "version", (11, 7, 5))
     with pytest.raises(gl.ArgumentError, match="at most 32768"):

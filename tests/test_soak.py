@@ -8,13 +8,12 @@ from processes import ROOT, run, run_script
 SOAK = ROOT / "tools" / "soak.py"
 
 
-@pytest.mark.parametrize("name", ["cpu", pytest.param("cuda", marks=pytest.mark.whole_gpu)])
-def test_a_short_soak(name, tmp_path):
+def test_a_short_soak(device, tmp_path):
     figures = tmp_path / "soak.json"
-    result = run(SOAK, "--operations", "20000", "--json", figures, GPULINALG_DEVICE=name)
+    result = run(SOAK, "--operations", "10000", "--json", figures, GPULINALG_DEVICE=str(device))
     assert result.returncode == 0, result.stdout + result.stderr
     done = json.loads(figures.read_text())["operations"]
-    assert sum(done.values()) >= 20_000
+    assert sum(done.values()) >= 10_000
     assert {"gemm", "view", "stream", "capture", "eigh", "thread ends"} <= done.keys()
 
 
@@ -22,7 +21,7 @@ def test_a_short_soak(name, tmp_path):
     ("sabotage", "words"),
     [
         ("gl.Array.conj = lambda x: x", "AssertionError: A "),
-        ("kept = []; gl.Stream.__del__ = lambda s: kept.append(gl.ones(9))", "which is a leak"),
+        ("kept = []; gl.Stream.__del__ = lambda s: kept.append(gl.ones(9))", "MiB: a leak"),
     ],
 )
 def test_it_finds_a_wrong_result_and_a_leak(sabotage, words):

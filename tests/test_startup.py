@@ -111,7 +111,7 @@ def machine(monkeypatch):
         return str(caught.value)
 
     monkeypatch.delenv("GPULINALG_DEVICE", raising=False)
-    monkeypatch.setattr(driver._Process, "started_cuda", driver._Process.started_cuda)
+    monkeypatch.setattr(driver.State, "started_cuda", driver.State.started_cuda)
     monkeypatch.setattr(selection, "_default", None)
     monkeypatch.setattr(selection, "opened", {})
     fresh = library.Library("cuBLAS", cublas.cublasStatus_t)

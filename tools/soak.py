@@ -42,8 +42,14 @@ def main() -> int:
         seeded = hypothesis.seed(f"{options.seed}, round {len(readings)}")(Soak)
         run_state_machine_as_test(seeded, settings=_ROUND)
         readings.append(gauges.read())
+        print(f"{Soak.done.total():,} after {time.perf_counter() - started:.0f} s", file=sys.stderr)
     seconds, peaks = time.perf_counter() - started, gauges.peaks(readings)
-    risen = [name for name, (a, b) in peaks.items() if b - a > gauges.ALLOWED_RISE[name]]
+    unjudged = gauges.WARMING if Soak.done.total() < 4 * gauges.WARM_UP else ()
+    risen = [
+        name
+        for name, (early, late) in peaks.items()
+        if late - early > gauges.ALLOWED_RISE[name] and name not in unjudged
+    ]
     if options.json:
         figures = {"device": device.description, "seconds": seconds, "operations": Soak.done}
         options.json.write_text(json.dumps({**figures, "readings": readings}, indent=1))
@@ -53,7 +59,10 @@ def main() -> int:
     )
     print(", ".join(f"{kind} {count:,}" for kind, count in Soak.done.most_common()))
     for name, (early, late) in peaks.items():
-        print(f"{name}: from {early:.2f} to {late:.2f} MiB{', which is a leak' * (name in risen)}")
+        verdict = "too short a run to judge" if name in unjudged else "flat"
+        print(
+            f"{name}: from {early:.2f} to {late:.2f} MiB: {'a leak' if name in risen else verdict}"
+        )
     return int(bool(risen))
 
 

@@ -1,5 +1,6 @@
 """Which devices exist, which is the default, and which is current in this thread."""
 
+import atexit
 import os
 import re
 import threading
@@ -39,6 +40,14 @@ def _renew_lock() -> None:
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_renew_lock)
+
+
+@atexit.register  # now, so that it runs after the handlers that users register later
+def _stop_daemons() -> None:
+    if opened.keys() - {"cpu"}:
+        from gpulinalg._backends.cuda import process
+
+        process.stop_daemons()
 
 
 def current() -> Backend:

@@ -74,7 +74,6 @@ class Crew:
         self._held.clear()
         for worker in self._retired:
             worker.thread.shutdown(wait=False)
-        self._retired.clear()
 
     def replace(self, worker: Worker) -> None:
         """Its thread ends once its tasks are done."""
@@ -93,4 +92,5 @@ class Crew:
     def dismiss(self) -> None:
         for worker in self.workers:
             worker.thread.submit(worker.leave_scopes)
+        for worker in (*self.workers, *self._retired):
             worker.thread.shutdown()

@@ -9,6 +9,8 @@ import gpulinalg as gl
 
 # What each gauge may rise by, in MiB, from the second quarter of a run to the last.
 ALLOWED_RISE = {"arrays": 0, "pool in use": 1, "device": 64, "pinned": 0, "host": 64}
+# These also rise while the libraries load their kernels, which takes about so many operations.
+WARMING, WARM_UP = ("device", "host"), 25_000
 
 
 def _resident_bytes() -> int:

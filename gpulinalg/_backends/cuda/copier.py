@@ -70,7 +70,8 @@ class Copier(Generic[_Tag]):
             del target, source  # Once the copy is reported, the user may expect them to be freed.
             self._ended.put(tag)
         except BaseException as error:
-            self._ended.put(error)
+            # Its traceback would hold this copier, and so the arrays, until a garbage collection.
+            self._ended.put(error.with_traceback(None))
         finally:
             self._busy.pop()
 

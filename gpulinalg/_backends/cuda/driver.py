@@ -1,6 +1,5 @@
 """The CUDA driver: its errors in words, and the life of a context."""
 
-import os
 import sys
 import threading
 from collections import deque
@@ -10,6 +9,7 @@ from typing import Any, ClassVar, Protocol
 
 from cuda.bindings import driver as cu
 
+from gpulinalg._backends.cuda.process import State, forked, require_access
 from gpulinalg.errors import DeviceError, Error, LibraryError
 
 __all__ = [
@@ -31,31 +31,6 @@ class Tenant(Protocol):
     def make_room(self) -> None: ...
 
     def out_of_memory(self, requested: int, asker: str = "") -> Error: ...
-
-
-class _Process:
-    started_cuda = False
-    inherited_cuda = False
-
-
-def _note_fork() -> None:
-    _Process.inherited_cuda = _Process.started_cuda
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_note_fork)
-
-
-def _forked() -> DeviceError:
-    return DeviceError(
-        "This process was forked after CUDA had started, and a child cannot use it.",
-        "Start workers with multiprocessing's 'spawn' method.",
-    )
-
-
-def _refuse_forked_child() -> None:
-    if _Process.inherited_cuda:
-        raise _forked()
 
 
 def fault_name(status: Any) -> str | None:
@@ -118,13 +93,13 @@ def after_failure(status: Any, function: Callable[..., Any], *arguments: Any) ->
 
 def count_gpus() -> tuple[int, str]:
     """How many GPUs the driver shows, and the reason if there are none."""
-    _refuse_forked_child()
+    require_access()
     try:
         (status,) = cu.cuInit(0)
     except RuntimeError:
         return 0, "no NVIDIA driver was found"
     if status == cu.CUresult.CUDA_ERROR_NOT_INITIALIZED:  # Another library had started it.
-        raise _forked()
+        raise forked()
     if status == _STUB_LIBRARY:
         return 0, "the libcuda that was loaded is a stub"
     if status and status != _NO_DEVICE:
@@ -134,7 +109,7 @@ def count_gpus() -> tuple[int, str]:
             "To run on the CPU instead, set GPULINALG_DEVICE=cpu.",
         )
     count = 0 if status else check(cu.cuDeviceGetCount)
-    _Process.started_cuda = count > 0
+    State.started_cuda = count > 0
     return count, "" if count else "the NVIDIA driver shows no GPU"
 
 
@@ -261,7 +236,7 @@ class Context(Gpu):
 
     def is_current(self) -> bool:
         current = cu.cuCtxGetCurrent()[1]
-        return current is not None and int(current) == self._address and not _Process.inherited_cuda
+        return current is not None and int(current) == self._address and not State.is_restricted
 
     def enter_unless_current(self) -> bool:
         """Whether it was entered, and so must be left."""
@@ -273,9 +248,9 @@ class Context(Gpu):
         return bool(current or self.ordinal)
 
     def __enter__(self) -> None:
-        if _Process.inherited_cuda or cu.cuCtxPushCurrent(self.handle)[0]:
+        if State.is_restricted or cu.cuCtxPushCurrent(self.handle)[0]:
             # Only a failure pays for the calls that explain it.
-            _refuse_forked_child()
+            require_access()
             check(cu.cuCtxPushCurrent, self.handle)
 
     def __exit__(self, *exception: object) -> None:
@@ -303,7 +278,7 @@ class Finalized:
 
     def __del__(self, is_finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
         # At exit the driver reclaims everything, and a forked child owns nothing.
-        if is_finalizing() or self.context is None or _Process.inherited_cuda:
+        if is_finalizing() or self.context is None or State.is_restricted:
             return
         try:
             with self.context:

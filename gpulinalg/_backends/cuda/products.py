@@ -22,6 +22,7 @@ from gpulinalg._bindings.defects import LARGE_EMULATED_ZGEMM
 from gpulinalg._dtypes import COMPLEX128, DType
 
 OPS = {op: int(c_types.cublasOperation_t[f"CUBLAS_OP_{op}"]) for op in "NTC"}
+_LONGEST_SUM = 2**30
 _EMULATION_SWITCH = "CUBLAS_EMULATE_DOUBLE_PRECISION"
 
 
@@ -60,6 +61,8 @@ class Products:
     def _prepare(self, call: Gemm, method: Method) -> Product:
         if plan := self.small_plan(call, method):
             return prepare_small(self._backend, self._loader, plan, call)
+        if call.k > _LONGEST_SUM and not (method == "auto" and self._tall.finder(call)):
+            return self._in_halves(call, method)
         strides = call.stride_a, call.stride_b, call.stride_c
         # cuBLAS has no batched 3M for complex128, and promises nothing for a negative stride.
         if call.batch > 1 and (method == "3m" or min(strides) < 0):
@@ -74,6 +77,19 @@ class Products:
         def run(alpha: complex, a: View, b: View, beta: complex, c: View) -> None:
             for left, right, result in each_shifted((axis,), a, b, c):
                 single(alpha, left, right, beta, result)
+
+        return run
+
+    def _in_halves(self, call: Gemm, method: Method) -> Product:
+        """cuBLAS gives a sum of about 2^31 terms to one block of threads, for a minute or more."""
+        half, size = call.k // 2, call.dtype.itemsize
+        front, back = (self.prepared(call._replace(k=k), method) for k in (half, call.k - half))
+        a_offset = half * size * (call.lda if call.op_a == "N" else 1)
+        b_offset = half * size * (1 if call.op_b == "N" else call.ldb)
+
+        def run(alpha: complex, a: View, b: View, beta: complex, c: View) -> None:
+            front(alpha, a, b, beta, c)
+            back(alpha, a.window((), (), a_offset), b.window((), (), b_offset), 1.0, c)
 
         return run
 
