@@ -1,11 +1,14 @@
 """Running out of memory, on a device or on the host, as a user is told of it."""
 
 import os
+import re
 import sys
 import traceback
 from collections.abc import Callable
+from contextlib import suppress
 from functools import wraps
 from math import prod
+from pathlib import Path
 from typing import ParamSpec, TypeVar
 
 import numpy as np
@@ -32,6 +35,10 @@ def host_total_bytes() -> int:
 
 
 def host_free_bytes() -> int:
+    """With the file cache, where the system says what that would give up."""
+    with suppress(OSError):
+        if found := re.search(r"MemAvailable: +(\d+) kB", Path("/proc/meminfo").read_text()):
+            return int(found[1]) << 10
     return _system_bytes("SC_AVPHYS_PAGES")
 
 

@@ -17,9 +17,11 @@ NO_GPU = {"CUDA_VISIBLE_DEVICES": "", "GPULINALG_DEVICE": None}
 
 def test_import_loads_nothing_heavy():
     result = run_script("""
-        import sys, gpulinalg
+        import sys
+        before = set(sys.modules)  # cuda-bindings 12 imports its namespace as Python starts.
+        import gpulinalg
         heavy = {"scipy", "cuda", "rich", "hypothesis", "cupy", "torch", "jax"}
-        print(sorted(heavy & set(sys.modules)))
+        print(sorted(heavy & {name.partition(".")[0] for name in sys.modules.keys() - before}))
     """)
     assert (result.stdout, result.stderr) == ("[]\n", "")
 

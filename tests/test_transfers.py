@@ -20,7 +20,7 @@ from processes import run_script
 import gpulinalg as gl
 from gpulinalg._backends.cuda import copier
 from gpulinalg._layout import pieces, runs
-from gpulinalg._ops import panels
+from gpulinalg._ops import out_of_core, panels
 from gpulinalg.conformance import strategies
 from gpulinalg.conformance._draws import rngs, storages
 from gpulinalg.conformance._storage import Stored
@@ -264,10 +264,11 @@ def test_panels_of_a_square_product_and_of_a_batch(rng):
     assert np.array_equal(gl.gemm(a, b, out=b), expected)
 
 
-def test_running_out_of_memory_leaves_out_as_it_was():
+def test_running_out_of_memory_leaves_out_as_it_was(monkeypatch):
     x, s, out = np.ones((4096, 2048)), np.eye(2048), np.full((4096, 2048), 7.0)
     assert panels.plan_cut(x, s, out, out.shape, out.dtype)
     before = gl.memory_info().used
+    monkeypatch.setattr(out_of_core, "is_needed", lambda *call: False)  # as if it had just filled
     gl.set_memory_limit(before + x.nbytes + s.nbytes + out.nbytes - 1)
     try:
         with pytest.raises(gl.OutOfMemoryError):

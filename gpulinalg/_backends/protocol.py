@@ -14,6 +14,8 @@ from gpulinalg._backends.view import Memory, View
 from gpulinalg._dtypes import HostArray
 from gpulinalg.errors import OutOfMemoryError
 
+_MARGIN_BYTES = 256 << 20
+
 
 def nothing_to_wait_for() -> None:
     pass
@@ -134,6 +136,11 @@ class Backend(ArrayJobs, MatrixJobs, LapackJobs):
     def released(self, nbytes: int) -> None:
         with self._accounts:
             self.used_bytes -= nbytes
+
+    def room_bytes(self) -> int:
+        """What could be allocated now, less a margin for the libraries' own needs."""
+        room = self.free_bytes() + self.cached_bytes() - _MARGIN_BYTES
+        return room if self.limit_bytes is None else min(room, self.limit_bytes - self.used_bytes)
 
     def make_room(self) -> None:
         gc.collect()  # Python does not know that a small object in a cycle may hold gigabytes.

@@ -1,8 +1,10 @@
 """The Gram matrix A^H A, exactly Hermitian."""
 
+from functools import partial
+
 from gpulinalg._backends.jobs import Herk
 from gpulinalg._backends.view import View
-from gpulinalg._ops import arguments, copies, matrices, products, shapes, transfers
+from gpulinalg._ops import arguments, copies, matrices, out_of_core, products, shapes, transfers
 from gpulinalg._ops.operands import Operand, common_backend
 from gpulinalg._ops.products import ONE, ZERO
 from gpulinalg.errors import DTypeError
@@ -50,6 +52,15 @@ def _as_it_is(a: View) -> View | None:
     return result
 
 
+def _add_tile(
+    alpha: float, beta: float, method: str, a: View | None, b: View, c: View, is_first: bool
+) -> None:
+    if a is None:
+        gram(b, alpha, beta if is_first else ONE, c, method)
+    else:
+        products.gemm(a, b, alpha, beta if is_first else ONE, c, method)
+
+
 def gram(a: Operand, alpha: complex, beta: complex, out: Operand | None, method: object) -> Operand:
     vendor, dtype = arguments.is_vendor("gram", method), shapes.common_type("gram", a.dtype, None)
     for name, value in (("alpha", alpha), ("beta", beta)):
@@ -66,7 +77,14 @@ def gram(a: Operand, alpha: complex, beta: complex, out: Operand | None, method:
     alpha = arguments.rounded("gram", "alpha", alpha, dtype).real
     beta = arguments.rounded("gram", "beta", beta, dtype).real
     backend = common_backend("gram", a=a, out=out)
-    source = transfers.place(backend, a, dtype) if alpha != 0 and a.size else None
+    has_terms = alpha != 0 and a.size > 0
+    served = (has_terms and transfers.resident(backend, a)) or a
+    if has_terms and out_of_core.is_needed(backend, dtype, shape, out, served):
+        part = partial(_add_tile, alpha, beta, "vendor" if vendor else "auto")
+        to_host = not isinstance(a, View)
+        call = out_of_core.Call("gram", backend, dtype, shape, out, to_host, beta != 0, part)
+        return out_of_core.multiply(call, None, served)
+    source = transfers.place(backend, served, dtype) if has_terms else None
 
     inputs = [source] if source else []
     if isinstance(out, View) and not is_vector and matrices.can_compute_in(out, *inputs):

@@ -14,7 +14,7 @@ from gpulinalg._backends.view import Form, View, each_shifted
 from gpulinalg._dtypes import BLAS_TYPES, FLOAT64, DType
 from gpulinalg._exhaustion import host_empty
 from gpulinalg._layout import Order, Shape, Strides, nearest_order
-from gpulinalg._ops import arguments, copies, panels, transfers
+from gpulinalg._ops import arguments, copies, out_of_core, panels, transfers
 from gpulinalg._ops.operands import Operand, check_out, common_backend, region, views_overlap
 from gpulinalg._ops.product_plan import (
     ProductPlan,
@@ -55,7 +55,17 @@ def gemm(
         scale(result, beta)
     else:
         left, right = (transfers.resident(backend, operand) or operand for operand in (a, b))
-        left, right = _share_upload(backend, left, right, dtype)
+        inputs = [left] if _is_same_upload(left, right) else [left, right]
+        if out_of_core.is_needed(backend, dtype, shape, out, *inputs):
+
+            def part(a_tile: View, b_tile: View, c_tile: View, is_first: bool) -> None:
+                gemm(a_tile, b_tile, alpha, beta if is_first else ONE, c_tile, method)
+
+            call = out_of_core.Call("gemm", backend, dtype, shape, out, to_host, beta != 0, part)
+            return out_of_core.multiply(call, left, right)
+        if len(inputs) == 1:
+            placed = transfers.place(backend, left, dtype)
+            left, right = placed, placed if region(left) == region(right) else placed.transposed()
         if method != "vendor" and (to_host or isinstance(out, np.ndarray)):
             assert not isinstance(out, View)
             if cut := panels.plan_cut(left, right, out, shape, dtype):
@@ -81,16 +91,11 @@ def check_out_or_beta(
         raise arguments.refusal(routine, "beta", beta, problem, "Pass out=, or leave beta at 0")
 
 
-def _share_upload(
-    backend: Backend, a: Operand, b: Operand, dtype: DType
-) -> tuple[Operand, Operand]:
-    """X.T @ X and X @ X upload X once. Other operands are left where they are."""
-    if isinstance(a, np.ndarray) and isinstance(b, np.ndarray) and a.dtype == b.dtype:
-        same = region(a) == region(b)
-        if same or (a.ndim > 1 and region(a.mT) == region(b)):
-            left = transfers.place(backend, a, dtype)
-            return left, left if same else left.transposed()
-    return a, b
+def _is_same_upload(a: Operand, b: Operand) -> bool:
+    """X.T @ X and X @ X upload X once."""
+    if isinstance(a, View) or isinstance(b, View) or a.dtype != b.dtype:
+        return False
+    return region(a) == region(b) or (a.ndim > 1 and region(a.mT) == region(b))
 
 
 def _check_opt_in(backend: Backend, method: Method, dtype: DType, elements: int) -> None:

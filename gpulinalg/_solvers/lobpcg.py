@@ -21,6 +21,7 @@ from gpulinalg._exhaustion import letting_go
 from gpulinalg._linalg import norm
 from gpulinalg._ops import arguments, copies, transfers
 from gpulinalg._ops.operands import Operand, common_backend
+from gpulinalg._progress import bar
 from gpulinalg._runtime import device_of
 from gpulinalg._solvers.blocks import (
     Block,
@@ -31,7 +32,6 @@ from gpulinalg._solvers.blocks import (
     orthonormalised,
 )
 from gpulinalg._solvers.operators import Apply, Operator
-from gpulinalg._solvers.progress import bar
 
 _Report = Callable[[int, HostArray], None]  # takes the iterations and the residual norms
 

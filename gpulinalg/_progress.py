@@ -1,11 +1,13 @@
 """A progress bar for a terminal or a notebook."""
 
+import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from importlib import import_module
 
 _SECONDS_BETWEEN_PICTURES = 0.1
+SECONDS_UNSHOWN = 2.0
 
 
 @contextmanager
@@ -36,3 +38,25 @@ def bar(title: str, total: int) -> Iterator[Callable[[int, str], None]]:
         yield update
     finally:
         output.update(progress)
+
+
+def _has_viewer() -> bool:
+    return "ipykernel" in sys.modules or bool(getattr(sys.stderr, "isatty", bool)())
+
+
+@contextmanager
+def if_long(title: str, total: int) -> Iterator[Callable[[], None]]:
+    """Gives a function to call after each step. A bar appears once the work has taken a while."""
+    started, done = time.monotonic(), 0
+    update: Callable[[int, str], None] | None = None
+
+    def advance() -> None:
+        nonlocal done, update
+        done += 1
+        if update is None and time.monotonic() - started >= SECONDS_UNSHOWN and _has_viewer():
+            update = shown.enter_context(bar(title, total))
+        if update:
+            update(done, "tiles")
+
+    with ExitStack() as shown:
+        yield advance

@@ -1,0 +1,174 @@
+"""gemm and gram on host arrays that do not fit the device."""
+
+import io
+import sys
+import tracemalloc
+from contextlib import contextmanager
+from unittest import mock
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from judging import assert_conforms
+
+import gpulinalg as gl
+from gpulinalg import _progress
+from gpulinalg._ops import out_of_core, tile_plan, tiles
+from gpulinalg.conformance import strategies
+from gpulinalg.conformance._storage import host
+from gpulinalg.conformance._values import DTYPES, random
+
+LIMIT = 24 << 20
+
+
+@pytest.fixture
+def limited(baseline):
+    gl.set_memory_limit(baseline + LIMIT)
+
+
+@contextmanager
+def in_tiles(fraction):
+    """Every call that could be cut is, into tiles that take a fraction of its bytes."""
+
+    def plan(problem, room):
+        whole = tile_plan.Tiling(*problem[:4], None)
+        nbytes = int(tile_plan.needed_bytes(problem, whole) * fraction)
+        return tile_plan.plan_tiles(problem, max(nbytes, 6 * problem.itemsize))
+
+    def is_needed(backend, dtype, shape, out, *inputs):
+        return np.ndarray in map(type, (out, *inputs))
+
+    with mock.patch.multiple(out_of_core, plan_tiles=plan, is_needed=is_needed):
+        yield
+
+
+@pytest.mark.parametrize("routine", ["gemm", "gram"])
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+@settings(max_examples=settings().max_examples // 2)
+@given(data=st.data(), fraction=st.sampled_from([0.06, 0.15, 0.4, 1]))
+def test_any_case_conforms_in_tiles(routine, dtype, data, fraction):
+    on_device = data.draw(st.sampled_from([False, False, None]))
+    case = data.draw(strategies.cases(routine, dtype, strict=True, on_device=on_device))
+    with in_tiles(fraction):
+        assert_conforms(case)
+
+
+@given(
+    batch=st.lists(st.integers(1, 9), max_size=2).map(tuple),
+    sides=st.tuples(*[st.integers(1, 3000)] * 3),
+    on_host=st.tuples(*[st.booleans()] * 3),
+    hermitian=st.booleans(),
+    nbytes=st.integers(1 << 20, 1 << 27),
+)
+@settings(max_examples=40)
+def test_a_plan_fits_and_its_steps_are_counted(batch, sides, on_host, hermitian, nbytes):
+    m, n, k = sides
+    problem = tile_plan.Problem(
+        batch, n if hermitian else m, n, k, 8, on_host, bool(k % 2), hermitian
+    )
+    tiling = tile_plan.plan_tiles(problem, nbytes)
+    assert tile_plan.needed_bytes(problem, tiling) <= nbytes
+    assert sum(1 for _ in tiles._steps(problem, tiling)) == tiles._count_steps(problem, tiling)
+
+
+@pytest.mark.parametrize("dtype", [float, np.complex64])
+@pytest.mark.parametrize(
+    ("m", "n", "k", "passes"),
+    [(1900, 1901, 1902, 3), (700_001, 7, 8, 1), (8, 7, 700_001, 1), (9, 400_001, 9, 1)],
+)
+def test_square_and_tall_shapes(limited, rng, dtype, m, n, k, passes):
+    a, b, out = (random(rng, shape, dtype, True) for shape in ((m, k), (k, n), (m, n)))
+    a[:, 20_000:] *= rng.random(a[:, 20_000:].shape) < 0.01  # so that a long sum stays exact
+    expected, before = a @ b, out.copy()
+    with gl.profile() as profile:
+        result = gl.gemm(a, b)
+    assert np.array_equal(result, expected)
+    assert len(profile.calls) > 1
+    assert profile.bytes_to_device <= passes * (a.nbytes + b.nbytes)
+    assert profile.bytes_to_host == result.nbytes
+    assert gl.gemm(np.asfortranarray(a), b, alpha=2, beta=-3, out=out) is out
+    assert np.array_equal(out, 2 * expected - 3 * before)
+
+
+@pytest.mark.parametrize("method", ["auto", "vendor"])
+@pytest.mark.parametrize(("m", "n"), [(300_001, 8), (1500, 1501), (3, 1700)])
+def test_gram_reads_one_triangle_and_is_exactly_hermitian(limited, rng, method, m, n):
+    a, before = random(rng, (m, n), complex, True), random(rng, (n, n), complex, True)
+    before += before.conj().T
+    out = np.where(np.tri(n, dtype=bool), before, np.nan)
+    gl.gram(a, alpha=2, beta=-1, out=out, method=method)
+    assert np.array_equal(out, 2 * a.conj().T @ a - before)
+    rough = gl.gram(a / 3, method=method)
+    assert np.array_equal(rough, rough.conj().T)
+
+
+def test_a_tall_gram_uploads_its_block_once(limited):
+    a = np.ones((1_000_000, 8))
+    with gl.profile() as profile:
+        assert np.all(gl.gram(a) == len(a))
+    assert profile.bytes_to_device == a.nbytes
+
+
+def test_files_in_and_out_with_little_host_memory(limited, device, rng, tmp_path):
+    shape, s = (3_000_000, 8), random(rng, (8, 8), float, True)
+    x = np.memmap(tmp_path / "x", ">i2", "w+", shape=shape)
+    x[...] = rng.integers(-9, 9, shape, np.int16)
+    x = np.memmap(tmp_path / "x", ">i2", "r", shape=shape)
+    y = np.lib.format.open_memmap(tmp_path / "y.npy", "w+", float, shape)
+    gl.gemm(x[:99_999], s)  # Kernels are compiled, and modules imported.
+    tracemalloc.start()
+    try:
+        assert gl.gemm(x, s, out=y) is y
+        gl.gemm(y, s, out=y)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < (16 << 20) + LIMIT * (device == "cpu") < y.nbytes / 4
+    y.flush()
+    assert np.array_equal(np.load(tmp_path / "y.npy"), x @ s @ s)
+
+
+def test_a_square_out_may_be_an_operand(limited, rng):
+    a = random(rng, (1900, 1900), float, True)
+    expected = a @ a.T - a
+    gl.gemm(a, a.T, beta=-1, out=a)
+    assert np.array_equal(a, expected)
+
+
+def test_a_batch_and_a_device_operand(limited, rng):
+    many, one = random(rng, (9, 40_000, 4, 4), float, True), random(rng, (4, 4), float, True)
+    assert np.array_equal(gl.gemm(many, one), many @ one)
+    tall = many.reshape(-1, 4)
+    assert np.array_equal(gl.gemm(tall, gl.asarray(one), out=np.empty_like(tall)), tall @ one)
+    on_device = gl.asarray(tall[:, :1])
+    assert np.array_equal(host(on_device.T @ tall), tall[:, :1].T @ tall)
+
+
+def test_with_next_to_no_room_it_is_refused(baseline):
+    a, out = np.ones((500, 500)), np.full((500, 500), 7.0)
+    gl.set_memory_limit(baseline + out_of_core.LEAST_ROOM - 1)
+    with pytest.raises(gl.OutOfMemoryError):
+        gl.gemm(a, a, out=out)
+    assert np.all(out == 7)
+
+
+@pytest.mark.whole_gpu
+def test_a_device_that_is_nearly_full(rng):
+    gl.free_unused_memory()
+    ballast = gl.empty(gl.memory_info().free - (600 << 20), "uint8")
+    a, probe = random(rng, (8000, 8000), float, True), random(rng, (8000,), float, True)
+    assert np.array_equal(gl.gemm(a, a.T[::-1]) @ probe, a @ (a.T[::-1] @ probe))
+    del ballast
+    gl.free_unused_memory()
+
+
+@pytest.mark.parametrize(("terminal", "seconds"), [(True, 0), (False, 0), (True, 3600)])
+def test_only_a_long_run_in_a_terminal_shows_a_bar(limited, monkeypatch, terminal, seconds):
+    screen = io.StringIO()
+    screen.isatty = lambda: terminal
+    monkeypatch.setattr(sys, "stderr", screen)
+    monkeypatch.delitem(sys.modules, "ipykernel", raising=False)
+    monkeypatch.setattr(_progress, "SECONDS_UNSHOWN", seconds)
+    gl.gram(np.ones((1_000_000, 8)))
+    assert ("tiles" in screen.getvalue()) == (terminal and not seconds) == bool(screen.getvalue())
