@@ -54,8 +54,8 @@ __version__ = "0.1.0"
 
 
 def __getattr__(name: str) -> _Any:
-    if name == "conformance":  # It brings hypothesis, so it is loaded on first use.
-        return _import_module("gpulinalg.conformance")
+    if name in ("conformance", "distributed"):  # They bring hypothesis and Dask.
+        return _import_module(f"gpulinalg.{name}")
     raise AttributeError(f"module 'gpulinalg' has no attribute {name!r}")
 
 

@@ -12,6 +12,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
 from benchmark import (
     batches,
+    beyond,
     eigensolver,
     factorisations,
     glue,
@@ -52,6 +53,8 @@ TARGETS = {
     "T14": eigensolver.iteration,
     "T15": factorisations.square,
     "T15-sweep": factorisations.cholesky_sweep,
+    "T16": beyond.out_of_core,
+    "dask": beyond.two_workers,
     "glue": glue.beside_peers,
     "opt-in": opt_in.beside_vendor,
     "T17": rows.import_time,

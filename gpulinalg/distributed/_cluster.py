@@ -1,0 +1,67 @@
+"""Giving tasks to the workers that hold their blocks, and fetching small results."""
+
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+from gpulinalg.errors import DeviceError
+
+_PREFIX = "gpulinalg"
+
+
+def new_key() -> str:
+    return f"{_PREFIX}-{uuid.uuid4().hex}"
+
+
+def _forbid_stealing() -> None:
+    """On the scheduler. An idle worker would take a waiting task, and its block with it.
+
+    A strict restriction would stop that too, but would wait for ever for a worker that has died.
+    """
+    from distributed import stealing
+
+    stealing.fast_tasks.add(_PREFIX)
+
+
+class Layout(NamedTuple):
+    """Each block's rows, and the worker that is its home for as long as that lives."""
+
+    client: Any
+    rows: tuple[int, ...]
+    homes: tuple[str, ...]
+
+    @classmethod
+    def dealt(cls, client: Any, rows: tuple[int, ...], workers: Sequence[str]) -> "Layout":
+        client.run_on_scheduler(_forbid_stealing)
+        return cls(client, rows, tuple(workers[at % len(workers)] for at in range(len(rows))))
+
+    def each(self, task: Callable[..., Any], *columns: Sequence[Any]) -> list[Any]:
+        """A future for each block. A column has an argument for each."""
+        with _losses_explained():
+            return [
+                self.client.submit(
+                    task, *arguments, key=new_key(), workers=[home], allow_other_workers=True
+                )
+                for home, *arguments in zip(self.homes, *columns, strict=True)
+            ]
+
+    def to_all(self, value: Any) -> list[Any]:
+        """A column of one value."""
+        return [value] * len(self.rows)
+
+    def fetch(self, futures: list[Any]) -> list[Any]:
+        with _losses_explained():
+            return list(self.client.gather(futures))
+
+
+@contextmanager
+def _losses_explained() -> Iterator[None]:
+    try:
+        yield
+    except CancelledError as error:
+        raise DeviceError(
+            "A block was lost with its worker or its client, and Dask cannot compute it again.",
+            "Scatter it again. Blocks that come from a dask.array survive the loss of a worker.",
+        ) from error

@@ -1,0 +1,104 @@
+"""Putting an array's rows on the workers."""
+
+import itertools
+from collections.abc import Sequence
+from math import isnan
+from typing import Any
+
+import numpy as np
+from distributed import get_client
+
+import gpulinalg as gl
+from gpulinalg._array.array import unwrap
+from gpulinalg._backends.foreign import library_of
+from gpulinalg._dtypes import HostArray, compute_type
+from gpulinalg._ops import arguments
+from gpulinalg.distributed import _tasks
+from gpulinalg.distributed._blocks import RowBlocks, assembled
+from gpulinalg.distributed._cluster import Layout
+
+_MOST_BLOCKS = 100_000
+
+
+def _refusal(argument: str, value: object, problem: str, fix: str) -> gl.ArgumentError:
+    return arguments.refusal("scatter", argument, value, problem, fix)
+
+
+def _checked_client(client: Any) -> tuple[Any, list[str]]:
+    """With its workers, in an order that every call agrees on."""
+    fix = "Start a distributed.Client that is not asynchronous, and pass it"
+    if client is None:
+        try:
+            client = get_client()
+        except ValueError:
+            raise _refusal("client", None, "there is no Dask client", fix) from None
+    if not hasattr(client, "run_on_scheduler") or client.asynchronous or client.status != "running":
+        raise _refusal("client", client, "client is not a running Dask client", fix)
+    if not (workers := sorted(client.nthreads())):
+        raise _refusal(
+            "client", client, "the cluster has no workers", "Call wait_for_workers first"
+        )
+    return client, workers
+
+
+def _partition(rows: int, blocks: Any) -> tuple[int, ...]:
+    fix = f"Pass a count from 1 to {_MOST_BLOCKS:,}, or each block's rows, which add up to {rows}"
+    if np.ndim(blocks) == 0:
+        count = arguments.integer("scatter", "blocks", blocks)
+        if not 1 <= count <= _MOST_BLOCKS:
+            raise _refusal("blocks", count, f"blocks={arguments.shown(count)} is not valid", fix)
+        return tuple(rows // count + (at < rows % count) for at in range(count))
+    sizes = tuple(arguments.integer("scatter", "blocks", size) for size in blocks)
+    if not 1 <= len(sizes) <= _MOST_BLOCKS or min(sizes) < 0 or sum(sizes) != rows:
+        problem = (
+            f"the {len(sizes)} blocks have {sum(sizes)} rows, the least {min(sizes, default=0)}"
+        )
+        raise _refusal("blocks", sizes, problem, fix)
+    return sizes
+
+
+def _sent(x: HostArray, layout: Layout) -> list[Any]:
+    ends = itertools.pairwise(itertools.accumulate(layout.rows, initial=0))
+    # A copy, since a worker in this process would get the array itself.
+    return [
+        layout.client.scatter([np.array(x[start:stop])], workers=[home], hash=False)[0]
+        for (start, stop), home in zip(ends, layout.homes, strict=True)
+    ]
+
+
+def _computed(x: Any, layout: Layout) -> list[Any]:
+    chunks = x.rechunk((layout.rows, *x.shape[1:])).to_delayed().ravel()
+    futures: dict[int, Any] = {}
+    for worker in set(layout.homes):
+        own = [at for at, home in enumerate(layout.homes) if home == worker]
+        started = layout.client.compute(list(chunks[own]), workers=worker, allow_other_workers=True)
+        futures.update(zip(own, started, strict=True))
+    return [futures[at] for at in range(len(chunks))]
+
+
+def scatter(x: Any, client: Any = None, blocks: int | Sequence[int] | None = None) -> RowBlocks:
+    """Put the rows of a matrix or a vector on the workers' devices, in blocks that take turns.
+
+    Args:
+        x: A NumPy array, of which this is a snapshot, or a dask.array. Only the blocks of a
+            dask.array can be computed again if a worker is lost.
+        client: A `distributed.Client`. The default is the current one.
+        blocks: How many, or the rows of each. The default is a dask.array's own chunks, or else one
+            for each worker.
+    """
+    is_lazy = "dask" in library_of(x) and hasattr(x, "rechunk")
+    if not is_lazy and not isinstance(x := unwrap("scatter", "x", x), np.ndarray):
+        raise _refusal("x", x, "x is on a device of this process", "Pass a NumPy array")
+    dtype = compute_type("scatter: x", x.dtype)
+    if x.ndim not in (1, 2):
+        raise _refusal("x", x.shape, f"x has shape {x.shape}", "Pass a matrix or a vector")
+    if any(map(isnan, x.shape)):
+        raise _refusal("x", None, "x has chunks of unknown size", "Call x.compute_chunk_sizes()")
+    client, workers = _checked_client(client)
+    if blocks is None:
+        blocks = x.chunks[0] if is_lazy else len(workers)
+    layout = Layout.dealt(client, _partition(x.shape[0], blocks), workers)
+    chunks = (_computed if is_lazy else _sent)(x, layout)
+    shapes = [(rows, *x.shape[1:]) for rows in layout.rows]
+    futures = layout.each(_tasks.upload, chunks, layout.to_all(dtype), shapes)
+    return assembled(layout, futures, tuple(x.shape[1:]), dtype)
