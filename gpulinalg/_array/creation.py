@@ -110,8 +110,7 @@ def eye(
     """The n x n identity."""
     n = arguments.integer("eye", "n", n)
     view = _new("eye", (n, n), dtype, order, device)
-    copies.fill(view, 0)
-    copies.fill(view.diagonal(), 1)
+    copies.fill_identity(view)
     return wrap(view)
 
 

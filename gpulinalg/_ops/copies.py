@@ -91,6 +91,11 @@ def fill(target: View, value: complex | HostArray) -> None:
     target.backend.fill(target, np.asarray(element.conj()) if target.conj else element)
 
 
+def fill_identity(target: View) -> None:
+    fill(target, 0)
+    fill(target.diagonal(), 1)
+
+
 def scale(target: View, factor: complex) -> None:
     """Multiply in place. A factor of 0 does not read the target."""
     if factor == 0:

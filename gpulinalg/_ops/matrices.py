@@ -80,8 +80,11 @@ def _is_addressable(view: View) -> bool:
 
 def addressable(view: View) -> View:
     """The matrices as they are if BLAS can address them, and else a copy."""
-    if _is_addressable(view):
-        return view
+    return view if _is_addressable(view) else repacked(view)
+
+
+def repacked(view: View) -> View:
+    """An unconjugated copy of each distinct matrix, which BLAS can address either way round."""
     once = copies.without_repeats(view, kept_axes=2)
     packed = copies.duplicate(once, order=result_order(once.shape, once.strides))
     return copies.broadcast(packed, view.shape)

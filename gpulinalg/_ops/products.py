@@ -14,7 +14,7 @@ from gpulinalg._backends.view import Form, View, each_shifted
 from gpulinalg._dtypes import BLAS_TYPES, FLOAT64, DType
 from gpulinalg._exhaustion import host_empty
 from gpulinalg._layout import Order, Shape, Strides, nearest_order
-from gpulinalg._ops import arguments, copies, out_of_core, panels, transfers
+from gpulinalg._ops import arguments, copies, matrices, out_of_core, panels, transfers
 from gpulinalg._ops.operands import Operand, check_out, common_backend, region, views_overlap
 from gpulinalg._ops.product_plan import (
     ProductPlan,
@@ -231,10 +231,10 @@ def _new_result(backend: Backend, shape: Shape, dtype: DType, plan: ProductPlan)
 
 
 def _repacked(operand: View, conjugate: bool) -> View:
-    """A copy that BLAS can address either way round, under a plan with that `conjugate`."""
-    source = copies.without_repeats(operand.conjugated() if conjugate else operand, kept_axes=2)
-    packed = copies.duplicate(source, order="C" if len(source.shape) > 2 else None)
-    return copies.broadcast(packed.conjugated() if conjugate else packed, operand.shape)
+    """For a plan with that `conjugate`."""
+    if conjugate:
+        return matrices.repacked(operand.conjugated()).conjugated()
+    return matrices.repacked(operand)
 
 
 def _run(

@@ -70,8 +70,7 @@ def _decompose(a: View, full: bool, vectors: bool) -> _Factors:
         if scales is not None:
             ranges.multiply(s, scales[..., None])
     elif u and u.size:
-        copies.fill(u, 0)
-        copies.fill(u.diagonal(), 1)
+        copies.fill_identity(u)
     return (s, u, vh) if vectors else (s, None, None)
 
 

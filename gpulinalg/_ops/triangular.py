@@ -106,8 +106,7 @@ def _invert_by_substitution(work: View, source: View, lower: bool, unit: bool) -
     if work.backend.can_solve:
         substitution.solve(1.0, a, x, x, Flags(lower, unit, identity=True))
         return
-    copies.fill(x, 0)
-    copies.fill(x.diagonal(), 1)
+    copies.fill_identity(x)
     sided.solve_by_vendor(1.0, a, x, x, Flags(lower, unit))
     # An Inf or a NaN in the triangle would have spoilt the zeros.
     work.backend.keep_triangle(work, lower, unit)

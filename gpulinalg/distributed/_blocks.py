@@ -93,7 +93,7 @@ class RowBlocks:
         return self._with_blocks("-", operator.sub, other)
 
     def _with_scalar(self, sign: str, operate: Callable[..., Any], value: Any) -> RowBlocks:
-        if not isinstance(value, (numbers.Number, np.ndarray)) or getattr(value, "ndim", 0):
+        if not isinstance(value, (numbers.Number, np.ndarray)) or getattr(value, "shape", None):
             raise gl.DTypeError(
                 f"X {sign} scalar: a {type(value).__name__} is not a number. "
                 "To scale the columns, write X @ numpy.diag(factors)."

@@ -21,9 +21,6 @@ class CholeskyKernels:
         self._thread = ThreadFlag(loader.context)
         self._factorer = lru_cache(maxsize=1024)(self._load_factorer)
 
-    def _kernel(self, launch: Launch) -> Kernel:
-        return self._loader.kernel(launch.program, launch.name, launch.threads, launch.shared_bytes)
-
     def _load_factorer(self, job: Factor) -> list[tuple[Kernel, Launch, int, int]]:
         """Each launch, with its first matrix and its count. The counters must fit the workspace."""
         most = (WORKSPACE_BYTES // 4 - 1) // counters_for(job) if counters_for(job) else job.batch
@@ -31,7 +28,7 @@ class CholeskyKernels:
         launches = [
             (plan_factor(job._replace(batch=count)), first, count) for first, count in spans
         ]
-        return [(self._kernel(launch[0]), *launch) for launch in launches]
+        return [(self._loader.planned(launch[0]), *launch) for launch in launches]
 
     def factor(self, queue: CudaQueue, job: Factor, a: int, x: int) -> Verdict:
         launches, flag, counters = self._factorer(job), self._thread.flag, 0

@@ -11,6 +11,7 @@ from typing import Any
 
 from gpulinalg._backends.cuda.driver import Context, after_failure, check, cu
 from gpulinalg._backends.cuda.kernels.compiler import Program, cubin
+from gpulinalg._backends.cuda.kernels.triangular_plan import Launch
 from gpulinalg._backends.cuda.streams import CudaQueue
 from gpulinalg._tracing import users_line
 from gpulinalg.errors import DeviceError, LibraryError
@@ -152,6 +153,10 @@ class Loader:
             except NoKernel:
                 self.offers_matrix_kernels = False
         return self.offers_matrix_kernels
+
+    def planned(self, launch: Launch) -> Kernel:
+        kernel = self.kernel(launch.program, launch.name, launch.threads, launch.most_shared_bytes)
+        return kernel.with_shared(launch.shared_bytes)
 
     def kernel(self, program: Program, name: str, threads: int, shared_bytes: int = 0) -> Kernel:
         kernel = self._kernels.get((program, name))

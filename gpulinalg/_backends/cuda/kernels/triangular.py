@@ -67,22 +67,18 @@ class TriangularKernels:
     def can_run(self) -> bool:
         return self._loader.can_offer(plan_zero_search(FLOAT64, 1, 1).program)
 
-    def _kernel(self, launch: Launch) -> Kernel:
-        program, name, threads, _, shared_bytes, most = launch
-        return self._loader.kernel(program, name, threads, most).with_shared(shared_bytes)
-
     def _load_solver(self, job: Solve, first: int = 0) -> list[_Prepared]:
         """A batch that has too many blocks for one launch is halved."""
         launch = plan_solve(job)
         if launch.blocks <= MOST_BLOCKS or job.batch == 1:
-            return [_Prepared(self._kernel(launch), launch, job, first)]
+            return [_Prepared(self._loader.planned(launch), launch, job, first)]
         half = job.batch // 2
         front = self._load_solver(job._replace(batch=half), first)
         return front + self._load_solver(job._replace(batch=job.batch - half), first + half)
 
     def _load_searcher(self, job: Solve) -> _Prepared:
         launch = plan_zero_search(job.dtype, job.batch, job.n)
-        return _Prepared(self._kernel(launch), launch, job._replace(lower=True))
+        return _Prepared(self._loader.planned(launch), launch, job._replace(lower=True))
 
     def solve(self, queue: CudaQueue, job: Solve, alpha: complex, a: int, b: int, x: int) -> None:
         for prepared in self._solver(job):
