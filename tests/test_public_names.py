@@ -1,0 +1,26 @@
+"""The public names and signatures. Programs depend on them, so a line is added and never changed."""
+
+import runpy
+
+import pytest
+from processes import ROOT
+
+pytest.importorskip("distributed")
+REFERENCE = runpy.run_path(str(ROOT / "tools" / "reference.py"))
+
+
+def test_they_are_as_pinned():
+    pinned = (ROOT / "tests" / "data" / "public-names.txt").read_text().splitlines()
+    assert sorted(REFERENCE["signatures"]()) == sorted(pinned)
+
+
+def test_the_reference_is_current():
+    written = (ROOT / "docs" / "api.md").read_text()
+    assert written == REFERENCE["page"](), "Run python tools/reference.py"
+
+
+def test_no_other_module_is_public():
+    files = (path.relative_to(ROOT).with_suffix("") for path in ROOT.glob("gpulinalg/**/*.py"))
+    names = {".".join(file.parts).removesuffix(".__init__") for file in files}
+    extra = {"gpulinalg.errors", "gpulinalg.raw.cublas", "gpulinalg.raw.cusolver"}
+    assert {name for name in names if "._" not in name} == {*REFERENCE["MODULES"], *extra}

@@ -1,0 +1,132 @@
+"""Write docs/api.md from the docstrings. With --signatures, print the public names instead."""
+
+import argparse
+import dataclasses
+import enum
+import importlib
+import inspect
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+ROOT = Path(__file__).resolve().parent.parent
+sys.path.insert(0, str(ROOT))
+
+import gpulinalg as gl  # noqa: E402
+
+MODULES = (
+    "gpulinalg",
+    "gpulinalg.blas",
+    "gpulinalg.lapack",
+    "gpulinalg.raw",
+    "gpulinalg.distributed",
+    "gpulinalg.conformance",
+    "gpulinalg.conformance.strategies",
+    "gpulinalg.conformance.oracles",
+)
+_RAW_MODULES = ("gpulinalg.raw.cublas", "gpulinalg.raw.cusolver")
+_OPERATOR = re.compile(r"__(?:[ri]?(?:add|sub|mul|truediv|matmul)|neg|pos|[gs]etitem|len|iter)__")
+_PROTOCOL = re.compile(r"__(?:enter|float|complex|int|dlpack\w*|cuda_\w+)__")
+_HEAD = """# API reference
+
+`tools/reference.py` writes this page from the docstrings. The operations share [one set of rules](operations.md#rules).
+[BLAS order and raw calls](low-level.md) has the routines of `gl.raw.cublas` and `gl.raw.cusolver`.
+"""
+
+
+def _yielded() -> dict[str, type]:
+    """Classes that users get from a scope, and never name."""
+    from gpulinalg._diagnostics.profiling import Call, Copy, Profile
+    from gpulinalg._resident import Resident
+
+    return {"profile()": Profile, "profile().calls[]": Call, "profile().calls[].copies[]": Copy,
+            "resident()": Resident}  # fmt: skip
+
+
+def _signature(value: Any) -> str:
+    """With no annotations, which are no part of a call."""
+    if not callable(value) or isinstance(value, enum.EnumType):
+        return f" = {int(value)}" if isinstance(value, enum.Enum) else ""
+    if inspect.isclass(value) and not _is_made_by_users(value):
+        return ""
+    found = inspect.signature(value)
+    kept = [x.replace(annotation=x.empty) for x in found.parameters.values() if x.name != "self"]
+    text = str(inspect.Signature(kept))
+    return re.sub(r"<class '(\w+)'>", r"\1", text)
+
+
+def _is_made_by_users(kind: type) -> bool:
+    is_ours = inspect.isfunction(kind.__init__) and not dataclasses.is_dataclass(kind)
+    return is_ours and "args" not in inspect.signature(kind).parameters
+
+
+def _members(kind: type) -> Iterator[tuple[str, Any]]:
+    fields = getattr(kind, "_fields", None) or getattr(kind, "__dataclass_fields__", ())
+    yield from ((name, None) for name in fields if not name.startswith("_"))
+    for name in vars(kind):
+        is_public = name[0] != "_" or _OPERATOR.fullmatch(name) or _PROTOCOL.fullmatch(name)
+        if is_public and name not in fields:
+            yield name, getattr(kind, name)
+
+
+def _names(module: str) -> Iterator[tuple[str, Any]]:
+    loaded = importlib.import_module(module)
+    named = ((name, getattr(loaded, name)) for name in sorted(loaded.__all__, key=str.lower))
+    yield from ((name, value) for name, value in named if not inspect.ismodule(value))
+    if loaded is gl:
+        yield from _yielded().items()
+
+
+def signatures() -> Iterator[str]:
+    for module in (*MODULES, *_RAW_MODULES):
+        for name, value in _names(module):
+            yield f"{module}.{name}{'' if '(' in name else _signature(value)}"
+            if inspect.isclass(value) and not isinstance(value, enum.EnumType):
+                yield from (f"{module}.{name}.{x}{_signature(y)}" for x, y in _members(value))
+
+
+def _prose(value: Any) -> str:
+    """A docstring's "Args:" and its like become lists."""
+    text = inspect.cleandoc(value.__doc__ or "") if callable(value) or _is_property(value) else ""
+    text = re.sub(r"\n {8}", " ", text)
+    return re.sub(r"^ {4}", "- ", re.sub(r"^(\w+:)$", r"\1\n", text, flags=re.M), flags=re.M)
+
+
+def _is_property(value: Any) -> bool:
+    return isinstance(value, property)
+
+
+def _entry(name: str, value: Any) -> Iterator[str]:
+    title = f"What `{name}` gives" if "(" in name else f"`{name}{_signature(value)}`"
+    yield f"### {title}\n"
+    if prose := _prose(value):
+        yield prose + "\n"
+    members = _members(value) if inspect.isclass(value) else ()
+    if listed := [(x, y) for x, y in members if x[0] != "_"]:
+        for member, found in listed:
+            summary = " ".join(_prose(found).split())
+            yield f"- `.{member}{_signature(found)}`{': ' * bool(summary)}{summary}"
+        yield ""
+
+
+def page() -> str:
+    lines = [_HEAD]
+    for module in MODULES:
+        lines += [f"## {module}\n", f"{inspect.getdoc(importlib.import_module(module))}\n"]
+        for name, value in _names(module):
+            # One letter stands for all four types.
+            if module.endswith(("blas", "lapack")) and not re.match("d|zherk", name):
+                continue
+            lines += _entry(name, value)
+    return "\n".join(lines)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--signatures", action="store_true")
+    if parser.parse_args().signatures:
+        print(*signatures(), sep="\n")
+    else:
+        (ROOT / "docs" / "api.md").write_text(page())
