@@ -1,4 +1,4 @@
-"""The public names and signatures. Programs depend on them, so a line is added and never changed."""
+"""Public names and signatures. Programs depend on them, so a pinned line never changes."""
 
 import runpy
 

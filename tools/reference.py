@@ -31,18 +31,20 @@ _OPERATOR = re.compile(r"__(?:[ri]?(?:add|sub|mul|truediv|matmul)|neg|pos|[gs]et
 _PROTOCOL = re.compile(r"__(?:enter|float|complex|int|dlpack\w*|cuda_\w+)__")
 _HEAD = """# API reference
 
-`tools/reference.py` writes this page from the docstrings. The operations share [one set of rules](operations.md#rules).
+`tools/reference.py` writes this page from the docstrings.
+The operations share [one set of rules](operations.md#rules).
 [BLAS order and raw calls](low-level.md) has the routines of `gl.raw.cublas` and `gl.raw.cusolver`.
 """
 
 
 def _yielded() -> dict[str, type]:
-    """Classes that users get from a scope, and never name."""
+    """Classes that users get from a call, and never name."""
     from gpulinalg._diagnostics.profiling import Call, Copy, Profile
     from gpulinalg._resident import Resident
+    from gpulinalg._runtime import MemoryInfo
 
     return {"profile()": Profile, "profile().calls[]": Call, "profile().calls[].copies[]": Copy,
-            "resident()": Resident}  # fmt: skip
+            "resident()": Resident, "memory_info()": MemoryInfo}  # fmt: skip
 
 
 def _signature(value: Any) -> str:
