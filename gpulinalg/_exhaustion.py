@@ -19,7 +19,7 @@ from gpulinalg.errors import OutOfMemoryError
 
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
-_NOT_THE_USERS = ("gpulinalg", "contextlib", "numpy", "scipy")
+_OURS = ("gpulinalg", "contextlib", "numpy", "scipy")
 
 
 def _system_bytes(pages: str) -> int:
@@ -75,9 +75,12 @@ def on_leaving(routine: str, error: MemoryError) -> None:
     A notebook keeps its last traceback, whose frames would hold what the next attempt needs. The
     caller's own frame is still running, so it must let go of its arguments itself.
     """
-    for frame, line in traceback.walk_tb(error.__traceback__):
-        if frame.f_globals.get("__name__", "").partition(".")[0] not in _NOT_THE_USERS:
-            error.add_note(f"It came through {frame.f_code.co_filename}:{line}.")
+    frames = list(traceback.walk_tb(error.__traceback__))
+    users = [x for x in frames if x[0].f_globals.get("__name__", "").split(".")[0] not in _OURS]
+    if frames[-1] in users and not isinstance(error, OutOfMemoryError):
+        return  # A user's function, or a library that it called, ran out by itself.
+    for frame, line in users:
+        error.add_note(f"It came through {frame.f_code.co_filename}:{line}.")
     error.__traceback__ = None
     if error.__cause__:
         error.__cause__.__traceback__ = None

@@ -77,6 +77,9 @@ def choice_in(shape: Shape, key: object) -> Choice | None:
 
 
 def _positions(item: Any, axis: int, length: int) -> HostArray:
+    count = getattr(item, "size", 0) if not isinstance(item, range) else len(item[: 2**33])
+    if count > 2**32 and getattr(item, "dtype", None) != np.bool_:
+        raise _refuse("The list in the index has over 2^32 positions", None, "a slice, or fewer")
     try:
         values = np.asarray(item)
     except (TypeError, ValueError):

@@ -8,6 +8,7 @@ import numpy as np
 
 from gpulinalg import _tracing
 from gpulinalg._backends import selection
+from gpulinalg._backends.protocol import Backend
 from gpulinalg._dtypes import HostArray, storage_type
 from gpulinalg._ops import arguments, mirrors, transfers
 from gpulinalg._ops.mirrors import Mirror
@@ -57,6 +58,19 @@ def _checked(label: str, value: Any) -> HostArray:
     return array
 
 
+@_tracing.traced("resident")
+def _uploaded(backend: Backend, arrays: list[HostArray]) -> list[Mirror]:
+    """The largest first, so that a view which is listed too needs no copy of its own."""
+    own: list[Mirror] = []
+    for index, array in sorted(enumerate(arrays), key=lambda entry: -entry[1].nbytes):
+        is_held = not array.size or mirrors.find(backend, array)
+        if not is_held and not any(mirror.window(array) for mirror in own):
+            label = f"array {index} ({array.dtype}, shape {array.shape})"
+            own.append(mirror := Mirror(backend, array, label, index))
+            transfers.send(mirror.view, mirror.host)
+    return own
+
+
 @contextmanager
 def resident(*arrays: HostArray) -> Iterator[Resident]:
     """Upload NumPy arrays once, and serve this thread's calls on any view of them from the copies.
@@ -68,16 +82,9 @@ def resident(*arrays: HostArray) -> Iterator[Resident]:
         StaleDataError: At the end, if an array differs from its copy.
     """
     checked = [_checked(f"array {index}", value) for index, value in enumerate(arrays)]
-    scope, backend, own = Resident(checked), selection.current(), []
+    scope, own = Resident(checked), _uploaded(selection.current(), checked)
     try:
-        with _tracing.call("resident"):
-            # The largest first, so that a view which is listed too needs no copy of its own.
-            for index, array in sorted(enumerate(checked), key=lambda entry: -entry[1].nbytes):
-                if array.size and not mirrors.find(backend, array):
-                    label = f"array {index} ({array.dtype}, shape {array.shape})"
-                    own.append(mirror := Mirror(backend, array, label, index))
-                    transfers.send(mirror.view, mirror.host)
-                    scope._mirrors.append(mirror)
+        scope._mirrors.extend(own)
         yield scope
     except LinAlgError:
         _compare(own)  # A stale copy may be why the matrix failed.

@@ -66,7 +66,6 @@ def test_an_earlier_fault_is_reported_as_one():
     assert (result.returncode, result.stderr) == (0, "")
 
 
-@gpu
 @pytest.mark.parametrize(("method", "captured"), [("auto", 0), ("vendor", 0), ("auto", 1)])
 def test_ctrl_c_leaves_no_array_locked(method, captured):
     script = f"""
@@ -90,6 +89,26 @@ def test_ctrl_c_leaves_no_array_locked(method, captured):
         other.join(60)
     """
     assert run_script(script).stdout.strip() == "1024.0"
+
+
+def test_ctrl_c_in_an_allocation_never_releases_twice(device):
+    script = """
+        import random, signal, gpulinalg as gl
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        interrupts, kept = 0, [gl.empty(1)]
+        for _ in range(500):
+            try:
+                signal.setitimer(signal.ITIMER_REAL, random.uniform(1e-4, 3e-4))
+                for _ in range(200):
+                    kept.append(gl.empty(10))
+                signal.setitimer(signal.ITIMER_REAL, 0)
+            except KeyboardInterrupt:
+                interrupts += 1
+            kept.clear()
+        print(interrupts > 100, gl.memory_info().used)
+    """
+    result = run_script(script, GPULINALG_DEVICE=str(device))
+    assert (result.stdout, result.stderr) == ("True 0\n", "")
 
 
 @gpu

@@ -102,6 +102,22 @@ def test_a_refusal_in_a_users_function_still_says_where(baseline):
     assert caught.value.__notes__ == [f"It came through {__file__}:{line}."]
 
 
+def test_a_users_own_memory_error_is_left_alone():
+    def run_out():
+        raise MemoryError("mine")
+
+    with pytest.raises(MemoryError, match=r"^mine$") as caught:
+        gl.capture(run_out)
+    assert caught.traceback[-1].name == "run_out"
+
+
+def test_a_refused_resident_scope_keeps_no_upload(baseline):
+    gl.set_memory_limit(baseline + 12_000)
+    with pytest.raises(gl.OutOfMemoryError) as caught, gl.resident(np.ones(1000), np.ones(1000)):
+        pass
+    assert gl.memory_info().used == baseline == caught.value.used - 8000
+
+
 def test_garbage_is_collected_before_a_refusal(baseline):
     gl.set_memory_limit(baseline + 10_000)
     gc.disable()
@@ -194,6 +210,16 @@ def test_an_absurd_download_or_conversion():
         gl.inv(repeated(np.uint8(1), (1 << 31, 1 << 31), False))
 
 
+def test_an_absurd_choice_or_empty_result():
+    for positions in (np.broadcast_to(0, (1 << 40,)), range(10**12)):
+        with pytest.raises(gl.ArgumentError, match=r"2\^32"):
+            gl.ones((3, 3))[:, positions]
+    with pytest.raises(gl.ArgumentError, match="64 bits"):
+        gl.concat([np.empty((1 << 58, 0))] * 64)
+    with pytest.raises(gl.ArgumentError, match="64 bits"):
+        gl.gemm(np.empty((1 << 40, 1, 0, 1)), np.empty((1 << 40, 1, 0)))
+
+
 FILL = """
     import json, gpulinalg as gl
     from concurrent.futures import ThreadPoolExecutor
@@ -208,13 +234,6 @@ FILL = """
                 size //= 2
         return blocks
 
-    def in_a_new_thread():
-        def sweep():
-            with gl.stream(gl.Stream()):
-                return outcomes(*operands(256))
-        with ThreadPoolExecutor(1) as thread:
-            print(json.dumps(thread.submit(sweep).result()))
-
     def fill_pool():
         return fill(lambda size: gl.empty(size, "uint8"), gl.OutOfMemoryError)
 """
@@ -227,16 +246,21 @@ def sweeps(script):
 
 
 @pytest.mark.whole_gpu
-def test_a_new_thread_works_when_the_pool_holds_all_memory_unused():
-    script = """
+@pytest.mark.parametrize("new_threads", [4, 0])
+def test_first_calls_work_when_the_pool_holds_all_memory_unused(new_threads):
+    script = f"""
     import operations
+    gl.solve(gl.gemm(gl.eye(2), gl.eye(2), method="vendor"), gl.eye(2))  # This thread has handles.
     for name in operations.OPERATIONS:  # Each loads its kernels with no memory free.
         fill_pool()
-        with ThreadPoolExecutor(1) as thread:
-            print(json.dumps(thread.submit(outcomes, *operands(256), names=[name]).result()))
+        sweep = lambda _: outcomes(*operands(256), names=[name])
+        with ThreadPoolExecutor(4) as threads:
+            for found in list(threads.map(sweep, range({new_threads}))) or [sweep(0)]:
+                print(json.dumps(found))
     """
-    found = {name: outcome for sweep in sweeps(script) for name, outcome in sweep.items()}
-    assert found == dict.fromkeys(OPERATIONS, "right")
+    found = sweeps(script)
+    assert len(found) == len(OPERATIONS) * max(new_threads, 1)
+    assert [sweep for sweep in found if all_but(sweep, "right")] == []
 
 
 @pytest.mark.whole_gpu

@@ -243,3 +243,8 @@ def test_emulation_from_the_environment_is_refused_where_it_is_wrong(monkeypatch
     column = gl.ones((SIDE, 1), complex)
     with pytest.raises(gl.ArgumentError, match="CUBLAS_EMULATE_DOUBLE_PRECISION"):
         gl.gemm(column, column.T)
+    out = gl.empty((SIDE, SIDE), complex)
+    out[0, 0] = 7
+    with pytest.raises(gl.ArgumentError, match="CUBLAS_EMULATE_DOUBLE_PRECISION"):
+        gl.trsm(*[np.broadcast_to(1j, out.shape)] * 2, lower=True, out=out)
+    assert out[0, 0] == 7

@@ -226,7 +226,7 @@ def test_a_stray_half_that_does_not_link_is_named(own_half, monkeypatch):
     def refuse(path):
         raise OSError(f"{path}: undefined symbol: cublasLtNovelty, version libcublasLt.so.13")
 
-    fresh = library.Library("cuBLAS", cublas.cublasStatus_t, other_half="cublasLt")
+    fresh = library.Library("cuBLAS", cublas.cublasStatus_t)
     path = fresh.path
     monkeypatch.setattr(ctypes, "CDLL", refuse)
     with pytest.raises(gl.DeviceError, match="LD_LIBRARY_PATH") as caught:
@@ -239,8 +239,8 @@ def test_a_stray_half_that_links_must_be_a_copy_of_the_right_one(own_half, monke
     def load_beside(name, size):
         with open(tmp_path / name, "wb") as stray:
             stray.truncate(size)
-        monkeypatch.setattr(library, "loaded_files", lambda prefix: [stray.name])
-        return library.Library("cuBLAS", cublas.cublasStatus_t, other_half="cublasLt").dll
+        monkeypatch.setattr(library, "loaded_files", lambda start: [stray.name] * (start in name))
+        return library.Library("cuBLAS", cublas.cublasStatus_t).dll
 
     assert load_beside(own_half.name, own_half.stat().st_size).cublasCreate_v2
     assert load_beside("libcublasLt.so.11", 1).cublasCreate_v2  # Another library's, and unused

@@ -36,6 +36,8 @@ def main() -> int:
     options = parser.parse_args()
     if options.operations < 1:
         parser.error("--operations must be 1 or more")
+    if options.json and not options.json.parent.is_dir():
+        parser.error(f"there is no folder {options.json.parent}")
     device, started = gl.current_device(), time.perf_counter()
     readings: list[dict[str, float]] = []
     while Soak.done.total() < options.operations:

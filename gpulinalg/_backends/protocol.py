@@ -115,19 +115,23 @@ class Backend(ArrayJobs, MatrixJobs, LapackJobs):
         return memory
 
     def _try_to_allocate(self, nbytes: int, counted: int) -> Memory | None:
-        with self._accounts:
-            limit = self.limit_bytes
-            over_limit = limit is not None and counted > max(limit - self.used_bytes, 0)
-            if over_limit or nbytes > self.total_bytes:
-                return None
-            self.used_bytes += counted
+        """The charge changes hands in single steps, between which Ctrl-C finds one owner."""
+        charged = 0
         try:
-            return self._allocate(nbytes, counted)
+            with self._accounts:
+                limit = self.limit_bytes
+                over_limit = limit is not None and counted > max(limit - self.used_bytes, 0)
+                if over_limit or nbytes > self.total_bytes:
+                    return None
+                self.used_bytes, charged = self.used_bytes + counted, counted
+            memory = self._allocate(nbytes)
+            memory.counted, charged = counted, 0
         except BaseException as error:
-            self.released(counted)
+            self.released(charged)
             if isinstance(error, MemoryError):
                 return None
             raise
+        return memory
 
     def allocate_workspace(self, nbytes: int) -> Memory:
         """It counts against the limit only if it is larger than a thread's own."""
@@ -164,8 +168,8 @@ class Backend(ArrayJobs, MatrixJobs, LapackJobs):
         )
 
     @abstractmethod
-    def _allocate(self, nbytes: int, counted: int) -> Memory:
-        """Raises MemoryError. The memory calls `released(counted)` when it goes."""
+    def _allocate(self, nbytes: int) -> Memory:
+        """Raises MemoryError. The memory calls `released` with its `counted` when it goes."""
 
     @abstractmethod
     def drop_workspace(self) -> None:

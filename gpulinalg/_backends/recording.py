@@ -75,6 +75,8 @@ class Lender:
 class _Loan(Memory):
     """Once it is dropped, later jobs of the recording may use its memory for another array."""
 
+    _nbytes: int | None = None  # set last
+
     def __init__(self, lent: Memory, nbytes: int, lender: Lender) -> None:
         self.backend, self.ptr = lent.backend, lent.ptr
         self.lent, self.lender, self._nbytes = lent, lender, nbytes
@@ -90,7 +92,7 @@ class _Loan(Memory):
         return self.lent.whole
 
     def __del__(self) -> None:
-        if (returned := self.lender.returned) is not None:
+        if self._nbytes is not None and (returned := self.lender.returned) is not None:
             returned[self.backend, self._nbytes].append(self.lent)
 
 

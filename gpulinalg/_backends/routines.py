@@ -85,6 +85,9 @@ class MatrixJobs(ABC):
         self, call: Gemm, alpha: complex, a: View, b: View, beta: complex, c: View, method: Method
     ) -> None: ...
 
+    def require_sound_solve(self, dtype: DType, elements: int) -> None:  # noqa: B027
+        """Raises if a known defect would spoil a solution of so many elements."""
+
     def prepare_gemm(self, call: Gemm, method: Method) -> Product:
         """`gemm` for many calls alike. What it returns is not for use while anything watches."""
         return lambda alpha, a, b, beta, c: self.gemm(call, alpha, a, b, beta, c, method)

@@ -3,6 +3,7 @@
 import atexit
 import os
 import re
+import sys
 import threading
 import warnings
 
@@ -44,9 +45,7 @@ if hasattr(os, "register_at_fork"):
 
 @atexit.register  # now, so that it runs after the handlers that users register later
 def _stop_daemons() -> None:
-    if opened.keys() - {"cpu"}:
-        from gpulinalg._backends.cuda import process
-
+    if process := sys.modules.get("gpulinalg._backends.cuda.process"):
         process.stop_daemons()
 
 

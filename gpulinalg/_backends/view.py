@@ -47,6 +47,7 @@ class Memory:
     ptr: int
     # Another library's memory may alias any other; two allocations of ours never do.
     foreign = False
+    counted = 0  # the bytes that it gives back to the backend's account when it goes
     usage: Any = None  # the backend's own record of the work queued on it
 
     @property

@@ -46,12 +46,7 @@ class cublasEmulationStrategy_t(IntEnum):
 
 FP64_EMULATION_SINCE = (13, 1, 0)
 LIBRARY = Library(
-    "cuBLAS",
-    cublasStatus_t,
-    cublasPointerMode_t,
-    cublasMath_t,
-    cublasEmulationStrategy_t,
-    other_half="cublasLt",
+    "cuBLAS", cublasStatus_t, cublasPointerMode_t, cublasMath_t, cublasEmulationStrategy_t
 )
 declare = LIBRARY.declare
 

@@ -33,7 +33,7 @@ class cusolverEigMode_t(IntEnum):
 
 
 SYEV_BATCHED_SINCE = (11, 7, 1)
-LIBRARY = Library("cuSOLVER", cusolverStatus_t, cusolverEigMode_t, other_half="cublasLt")
+LIBRARY = Library("cuSOLVER", cusolverStatus_t, cusolverEigMode_t)
 declare = LIBRARY.declare
 
 HANDLE = CType("cusolverDnHandle_t", ctypes.c_void_p)

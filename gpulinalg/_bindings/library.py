@@ -48,15 +48,9 @@ def loaded_files(*prefixes: str) -> list[str]:
 
 
 class Library:
-    """One shared library: its prototypes, enums and status table.
+    """One shared library: its prototypes, enums and status table."""
 
-    Its `other_half` is a second file, which must be of the same release.
-    """
-
-    def __init__(
-        self, title: str, statuses: type[IntEnum], *enums: type[IntEnum], other_half: str = ""
-    ) -> None:
-        self._other_half = other_half
+    def __init__(self, title: str, statuses: type[IntEnum], *enums: type[IntEnum]) -> None:
         self.title = title
         self.name = title.lower()
         self.statuses = statuses
@@ -87,23 +81,21 @@ class Library:
         self._refuse_stray_half()
         return dll
 
-    def _halves(self) -> list[str]:
-        return loaded_files(f"lib{self._other_half}.so.") if self._other_half else []
-
     def _refuse_stray_half(self) -> None:
-        """Two releases that happen to link can still crash, and report the stray one's version."""
-        for loaded in self._halves():
-            soname = ".".join(os.path.basename(loaded).split(".")[:3])
-            own = Path(self.path).resolve().with_name(soname)
-            with suppress(OSError):  # It has no such half, or that is of another major version.
+        """cuBLAS is two files. Two releases that happen to link can still crash."""
+        path = Path(self.path).resolve()
+        own = path.with_name(".".join([f"lib{self.name}Lt", *path.name.split(".")[1:3]]))
+        for loaded in loaded_files(own.name):
+            with suppress(OSError):  # The two lie in different folders on this system.
                 if own.stat().st_size != os.path.getsize(loaded):
                     cause = f"{self.path} belongs with {own}, but {loaded} was loaded first."
                     raise DeviceError(cause, _STRAY_CURE)
 
     def _did_not_load(self, error: Exception) -> DeviceError:
         reason = str(error).partition("\n")[0]
-        cause, halves = f"{self.title} did not load ({reason})", " and ".join(self._halves())
-        if halves and re.search("undefined symbol|version .* not found", reason):
+        cause = f"{self.title} did not load ({reason})"
+        halves = " and ".join(loaded_files("libcublasLt.so"))
+        if halves and re.search("(undefined symbol:|version) .?(lib)?cublasLt", reason):
             return DeviceError(f"{cause}, because {halves} is of another release.", _STRAY_CURE)
         return DeviceError(f"{cause}.", INSTALL_CURE)
 

@@ -15,10 +15,13 @@ from gpulinalg._layout import (
     contiguous_strides,
     nearest_order,
 )
+from gpulinalg._ops import arguments
 from gpulinalg._ops.operands import views_overlap
 
 
 def empty(backend: Backend, shape: Shape, dtype: DType, order: Order = "C") -> View:
+    if 0 in shape:
+        arguments.shape("the result", shape)
     memory = backend.allocate(prod(shape) * dtype.itemsize)
     return View(memory, memory.ptr, shape, contiguous_strides(shape, dtype.itemsize, order), dtype)
 

@@ -24,7 +24,7 @@ def as_operand(routine: str, name: str, value: Any) -> Operand:
         problem = f"{name} has {len(operand.shape)} axes"
         raise refusal(routine, name, len(operand.shape), problem, f"Use at most {MAX_AXES}")
     if operand.size >> MAX_SIZE_BITS:
-        problem = f"{name} has shape {operand.shape}, whose bytes would not fit 64 bits"
+        problem = f"{name} has shape {operand.shape}, which is past any memory"
         raise refusal(
             routine, name, operand.shape, problem, f"Use under 2^{MAX_SIZE_BITS} elements"
         )

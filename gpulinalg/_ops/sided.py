@@ -1,6 +1,7 @@
 """trsm and trmm. A triangle on the left is moved to the right, as A X = B is X^T A^T = B^T."""
 
 from collections.abc import Callable
+from math import prod
 from typing import NamedTuple
 
 from gpulinalg._backends.jobs import WIDEST_SOLVE, Op, Sided
@@ -160,6 +161,7 @@ def trsm(
     """The options are lower, side and unit_diagonal."""
     vendor = arguments.is_vendor("trsm", method)
     call = _checked("trsm", a, b, out, alpha, *options)
+    call.backend.require_sound_solve(call.dtype, prod(call.shape[-2:]))
     with pivots.checking_diagonal("trsm", a, call.flags.unit or call.is_trivial, out is None):
         work = _compute(call, a, b, out, solve_by_vendor if vendor else solve_from_right)
     return matrices.deliver(work, out, a, b)

@@ -1,7 +1,6 @@
 """The CPU device's memory as NumPy arrays, and the jobs that NumPy does on them."""
 
 from collections.abc import Callable
-from contextlib import ExitStack
 from functools import wraps
 from types import SimpleNamespace
 from typing import Any, ParamSpec, TypeVar
@@ -9,6 +8,7 @@ from typing import Any, ParamSpec, TypeVar
 import numpy as np
 
 from gpulinalg._backends.jobs import Operator, Reduction
+from gpulinalg._backends.locks import lock_all, unlock_all
 from gpulinalg._backends.routines import ArrayJobs
 from gpulinalg._backends.steps import step
 from gpulinalg._backends.view import View
@@ -21,14 +21,19 @@ _UFUNCS = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide}
 
 def ordered(job: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
     """As on a GPU, threads take turns at each block of memory, and arithmetic never warns."""
+    quietly = np.errstate(all="ignore")(job)
 
     @wraps(job)
     def locked(*arguments: _Arguments.args, **options: _Arguments.kwargs) -> _Result:
-        locks = [view.memory.usage for view in arguments if isinstance(view, View)]
-        with ExitStack() as held, np.errstate(all="ignore"):
-            for lock in sorted(locks, key=id):
-                held.enter_context(lock)
-            return job(*arguments, **options)
+        blocks = [view.memory.usage for view in arguments if isinstance(view, View)]
+        try:
+            lock_all(blocks)
+            result = quietly(*arguments, **options)
+            unlock_all(blocks)
+        except BaseException:
+            unlock_all(blocks)
+            raise
+        return result
 
     return locked
 

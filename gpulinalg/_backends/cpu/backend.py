@@ -1,7 +1,6 @@
 """The CPU device: its memory and transfers. NumPy and a real BLAS do its other jobs."""
 
 import sys
-import threading
 from typing import Any
 
 import numpy as np
@@ -9,6 +8,7 @@ import numpy as np
 from gpulinalg._backends.cpu.arrays import CpuArrayJobs, ordered, stored
 from gpulinalg._backends.cpu.lapack import CpuLapackJobs
 from gpulinalg._backends.cpu.matrices import CpuMatrixJobs
+from gpulinalg._backends.locks import Lockable
 from gpulinalg._backends.protocol import Backend, Graph, Queue
 from gpulinalg._backends.steps import step
 from gpulinalg._backends.view import Memory, View
@@ -20,15 +20,15 @@ _ALIGNMENT = 256
 
 
 class _HostMemory(Memory):
-    def __init__(self, backend: Backend, block: HostArray, counted: int) -> None:
+    def __init__(self, backend: Backend, block: HostArray) -> None:
         self.backend = backend
         self.ptr = block.ctypes.data + -block.ctypes.data % _ALIGNMENT
         self._block = block
-        self._counted = counted
-        self.usage = threading.RLock()
+        self.usage = Lockable()
 
     def __del__(self) -> None:
-        self.backend.released(self._counted)
+        if self.counted:
+            self.backend.released(self.counted)
 
 
 def _as_runs(view: View) -> HostArray:
@@ -46,8 +46,8 @@ class CpuBackend(CpuArrayJobs, CpuMatrixJobs, CpuLapackJobs, Backend):
         super().__init__(Queue())
         self.total_bytes = host_total_bytes() or sys.maxsize // 2
 
-    def _allocate(self, nbytes: int, counted: int) -> Memory:
-        return _HostMemory(self, np.empty(nbytes + _ALIGNMENT, np.uint8), counted)
+    def _allocate(self, nbytes: int) -> Memory:
+        return _HostMemory(self, np.empty(nbytes + _ALIGNMENT, np.uint8))
 
     def drop_workspace(self) -> None:
         """SciPy's BLAS has its own."""

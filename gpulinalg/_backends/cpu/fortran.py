@@ -59,4 +59,5 @@ def integer(name: str, value: int) -> Any:
 
 
 def scalar(value: complex, dtype: DType) -> Any:
-    return np.array(value, dtype).ctypes
+    """Not an array's `.ctypes`, inside whose conversion Ctrl-C would become another error."""
+    return ctypes.create_string_buffer(np.array(value, dtype).tobytes())

@@ -80,12 +80,12 @@ class CudaBackend(Backend):
     def can_solve(self) -> bool:  # type: ignore[override]
         return self._triangular.can_run()
 
-    def _allocate(self, nbytes: int, counted: int) -> Memory:
-        return PooledMemory(self, self.pool, nbytes, counted, self.thread.queue)
+    def _allocate(self, nbytes: int) -> Memory:
+        return PooledMemory(self, self.pool, nbytes, self.thread.queue)
 
     def keep_cache_within(self, nbytes: int, anew: bool = False) -> None:
         with self.context:
-            self.pool.keep_within(nbytes, self.used_bytes, anew)
+            self.pool.keep_within(nbytes, self, anew)
 
     def drop_workspace(self) -> None:
         self._resources.drop_workspace()
@@ -225,6 +225,9 @@ class CudaBackend(Backend):
         if method != "emulated":
             return None
         return products.obstacle_to_emulation(self.context, dtype, elements)
+
+    def require_sound_solve(self, dtype: DType, elements: int) -> None:
+        products.refuse_wrong_emulation(dtype, elements)
 
     def prepare_gemm(self, call: Gemm, method: Method) -> Product:
         return self._products.prepared(call, method)

@@ -7,6 +7,8 @@ import threading
 from collections import deque
 from typing import Any, NamedTuple
 
+from gpulinalg._backends.locks import try_lock
+
 # A host that runs far ahead of the GPU must not hoard a loop's temporaries. Past these, it waits.
 _MOST_HELD, _MOST_BYTES = 64, 256 << 20
 _ONE_CALL = 3
@@ -31,14 +33,15 @@ def _too_many() -> bool:
 
 def give_back() -> None:
     """Drop those whose work is done, oldest first."""
-    if not _giving_back.acquire(blocking=False):
-        return
+    got: list[bool] = []
     try:
-        while held:
+        try_lock(_giving_back, got)
+        while held and got[0]:
             if held[0].done.is_pending():
                 if not _too_many():
                     return
                 held[0].done.synchronize()
             held.popleft()
     finally:
-        _giving_back.release()
+        if got == [True]:
+            _giving_back.release()

@@ -17,7 +17,7 @@ from gpulinalg._backends.view import View
 from gpulinalg._layout import LONGEST_PITCH, Runs, extent
 
 _Method = TypeVar("_Method", bound=Callable[..., Any])
-_READ_THEIR_TARGET = ("scale", "keep_triangle", "mirror", "scatter")
+_OVERWRITE_THEIR_TARGET = ("copy", "fill", "combine", "gather", "reduce", "sparse_product", "load")
 
 
 class Twin:
@@ -74,7 +74,7 @@ class Detour:
             target, *sources = (x for x in arguments if isinstance(x, View))
             twins = {view: Twin(view, self._host) for view in {target, *sources}}
             try:
-                for view in {*sources, *[target] * (job in _READ_THEIR_TARGET)}:
+                for view in {*sources, *[target] * (job not in _OVERWRITE_THEIR_TARGET)}:
                     twins[view].move(queue.stream, to_device=False)
                 check(cu.cuStreamSynchronize, queue.stream)
                 moved = (twins[x].view if isinstance(x, View) else x for x in arguments)

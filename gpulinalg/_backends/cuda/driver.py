@@ -10,6 +10,7 @@ from typing import Any, ClassVar, Protocol
 from cuda.bindings import driver as cu
 
 from gpulinalg._backends.cuda.process import State, forked, require_access
+from gpulinalg._backends.locks import try_lock
 from gpulinalg.errors import DeviceError, Error, LibraryError
 
 __all__ = [
@@ -22,6 +23,7 @@ _FAULTS = frozenset({214, 220, 226, 700, 702, 709, 710, 714, 715, 716, 717, 718,
 _OUT_OF_MEMORY, _STUB_LIBRARY, _NO_DEVICE, _CONTEXT_DESTROYED = 2, 34, 100, 709
 # A library that cannot load a kernel or make a handle seldom says that it lacked memory.
 _VAGUE_STATUSES = ("NOT_INITIALIZED", "EXECUTION_FAILED", "INTERNAL_ERROR")
+_NEVER_REPEATED = ("cuMemGetInfo", "cuMemPoolTrimTo", "cuStreamEndCapture")
 _NEARLY_FULL_BYTES = 256 << 20
 
 
@@ -80,7 +82,7 @@ def check(function: Callable[..., Any], *arguments: Any) -> Any:
 def after_failure(status: Any, function: Callable[..., Any], *arguments: Any) -> Any:
     """Raises, unless the call only lacked memory, and succeeds once room has been made."""
     context = _contexts.get(int(cu.cuCtxGetCurrent()[1] or 0)) if status == _OUT_OF_MEMORY else None
-    if context is None or context.tenant is None:
+    if context is None or context.tenant is None or function.__name__ in _NEVER_REPEATED:
         raise failure(function, status)
     context.make_room()
     results = function(*arguments)
@@ -181,14 +183,17 @@ class Context(Gpu):
         self._do_postponed()
 
     def _do_postponed(self) -> None:
-        while self._postponed and self._whole.acquire(blocking=False):
+        while self._postponed:
+            got: list[bool] = []
             try:
-                if self._is_capturing:
+                try_lock(self._whole, got)
+                if not got[0] or self._is_capturing:
                     return
                 with suppress(IndexError):  # Another thread has just done it.
                     self._postponed.popleft()()
             finally:
-                self._whole.release()
+                if got == [True]:
+                    self._whole.release()
 
     def status_when_drained(self) -> Any:
         """Waits for every stream."""
@@ -208,31 +213,30 @@ class Context(Gpu):
                 self.tenant.make_room()
 
     def with_room(self, routine: Callable[..., None], *arguments: Any) -> None:
-        """Calls a vendor's routine that is safe to repeat, and again if it lacked memory."""
-        for is_last in (False, True):
-            try:
-                return routine(*arguments)
-            except LibraryError as error:
-                cause = self.cause_of(error)
-                if cause is None:
-                    raise
-                if is_last or not isinstance(cause, MemoryError):
-                    raise cause from error
+        """Calls a vendor's routine that is safe to repeat, and once more after making room."""
+        with suppress(LibraryError):
+            return routine(*arguments)
+        self.make_room()  # It raises after a fault.
+        try:
+            routine(*arguments)
+        except LibraryError as error:
+            if cause := self.diagnose(error):
+                raise cause from error
+            raise
 
-    def cause_of(self, error: LibraryError) -> Error | None:
-        """A library gives an earlier fault, or a lack of memory, a status of its own.
-
-        After a lack of memory, this makes what room it can.
-        """
+    def diagnose(self, error: LibraryError) -> Error | None:
+        """Finds an earlier fault or a lack of memory behind a status. It makes room after that."""
+        status, free, _ = cu.cuMemGetInfo()  # First, before another thread makes room.
         if fault := _fault(self.status_when_drained()):
             return fault
-        is_vague = error.status_name.endswith(_VAGUE_STATUSES)
-        if self.tenant is None or not (is_vague or error.status_name.endswith("ALLOC_FAILED")):
+        is_full = not status and free <= _NEARLY_FULL_BYTES
+        telling = ("ALLOC_FAILED", *(_VAGUE_STATUSES if is_full else ()))
+        if self.tenant is None or not error.status_name.endswith(telling):
             return None
-        if is_vague and check(cu.cuMemGetInfo) > _NEARLY_FULL_BYTES:
-            return None
+        exhaustion = self.tenant.out_of_memory(0, error.routine)
         self.make_room()
-        return self.tenant.out_of_memory(0, error.routine)
+        exhaustion.add_note("Our cache has now been freed, so the call may work if it is repeated.")
+        return exhaustion
 
     def is_current(self) -> bool:
         current = cu.cuCtxGetCurrent()[1]

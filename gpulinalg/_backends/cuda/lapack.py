@@ -104,7 +104,7 @@ class Lapack:
         handle, counts = self._resources.cusolver(queue), () if count is None else (count,)
         on_device, on_host = _workspace_bytes(routine, handle, asked or arguments, counts)
         scratch = self._scratch(queue, on_device, count or 1)
-        host_scratch = np.empty(on_host, np.uint8).ctypes if on_host else None
+        host_scratch = ctypes.create_string_buffer(on_host) if on_host else None
         _tracing.starting(routine.run.name)
         try:
             routine.run(

@@ -62,13 +62,13 @@ class Pool:
         borrowed.give_back()
         check(cu.cuMemPoolTrimTo, self.handle, 0)
 
-    def keep_within(self, limit: int, used: int, anew: bool) -> None:
+    def keep_within(self, limit: int, backend: Backend, anew: bool) -> None:
         """What the last trim left beyond the arrays, workspaces and part pages, is let pass."""
         if anew:
             self._untrimmable_bytes = 0
         if self.figure("RESERVED_MEM_CURRENT") > limit + self._untrimmable_bytes:
             self.trim()
-            self._untrimmable_bytes = self.figure("RESERVED_MEM_CURRENT") - used
+            self._untrimmable_bytes = self.figure("RESERVED_MEM_CURRENT") - backend.used_bytes
 
     def figure(self, name: str) -> int:
         key = getattr(cu.CUmemPool_attribute, f"CU_MEMPOOL_ATTR_{name}")
@@ -112,15 +112,12 @@ class CudaMemory(Memory, Finalized):
 class PooledMemory(CudaMemory):
     _block: Block | None = None
 
-    def __init__(
-        self, backend: Backend, pool: Pool, nbytes: int, counted: int, queue: CudaQueue
-    ) -> None:
+    def __init__(self, backend: Backend, pool: Pool, nbytes: int, queue: CudaQueue) -> None:
         self.backend = backend
-        self._counted = counted
         self._pool = pool
-        self._block = block = pool.block(nbytes, queue) if nbytes else None
+        block = pool.block(nbytes, queue) if nbytes else None
         self.ptr, self.usage = (block.ptr, block.usage) if block else (0, Usage(queue))
-        self._needs[id(self)] = block
+        self._needs[id(self)] = self._block = block
 
     def __del__(self, *_: object) -> None:
         """Needs no context: the block frees itself unless the pool keeps it."""
@@ -128,11 +125,11 @@ class PooledMemory(CudaMemory):
         block, self._block = self._block, None
         if block is None:
             return
-        self.backend.released(self._counted)
+        self.backend.released(self.counted)
         uses = self.usage.uses
         if self.exported_on or len(uses) != 1 or block.queue not in uses:
             # A workspace's uses are not recorded, so it must go back on its own stream.
-            if self._counted:
+            if self.counted:
                 block.queue = next(reversed(uses), block.queue)
             block.exported = bool(self.exported_on)
         elif block.queue.handle == 0:  # A spare must not keep a user's stream alive.

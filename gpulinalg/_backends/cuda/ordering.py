@@ -1,29 +1,28 @@
 """Ordering the work on each block of memory across streams and threads."""
 
-import threading
 from collections.abc import Callable, Collection
-from contextlib import suppress
 from typing import Any, TypeVar
 
 from gpulinalg._backends.cuda import borrowed
 from gpulinalg._backends.cuda.streams import CudaQueue, clock
+from gpulinalg._backends.locks import Lockable, lock_all, unlock_all
 from gpulinalg.errors import LibraryError
 
 _MANY_STREAMS = 8
 _Result = TypeVar("_Result")
 
 
-class Usage:
+class Usage(Lockable):
     """When each stream last used, and last wrote, a block of memory."""
 
-    __slots__ = ("lock", "only", "uses", "writes")
+    __slots__ = ("only", "uses", "writes")
 
     def __init__(self, creator: CudaQueue) -> None:
+        super().__init__()
         moment = next(clock)
         self.uses = {creator: moment}
         self.writes = {creator: moment}
         self.only: CudaQueue | None = creator  # the stream that has no other to wait for
-        self.lock = threading.RLock()
 
     def prepare(self, queue: CudaQueue, *, writing: bool) -> None:
         """Make `queue` wait for the other streams. Readers never wait for readers."""
@@ -53,7 +52,7 @@ def in_order(
     blocks = (*written, *read)
     entered = queue.context.enter_unless_current()
     try:
-        _lock(blocks)
+        lock_all(blocks)
         for usage in blocks:
             if usage.only is not queue:
                 usage.prepare(queue, writing=usage in written)
@@ -69,21 +68,12 @@ def in_order(
         return result
     except BaseException as error:
         _note_and_unlock(queue, written, blocks)
-        if type(error) is LibraryError and (cause := queue.context.cause_of(error)):
+        if type(error) is LibraryError and (cause := queue.context.diagnose(error)):
             raise cause from error
         raise
     finally:
         if entered:
             queue.context.__exit__()
-
-
-def _lock(blocks: tuple[Usage, ...]) -> None:
-    for usage in blocks:
-        if not usage.lock.acquire(False):
-            _unlock(blocks)
-            for wanted in sorted(blocks, key=id):  # One order, so that threads cannot deadlock.
-                wanted.lock.acquire()
-            return
 
 
 def _note_and_unlock(
@@ -97,15 +87,7 @@ def _note_and_unlock(
                 usage.writes[queue] = moment
             if usage.only is not queue:
                 usage.only = None
-    _unlock(blocks)
-
-
-def _unlock(blocks: tuple[Usage, ...]) -> None:
-    """Those that this thread holds."""
-    for usage in blocks:
-        with suppress(RuntimeError):  # It does not hold this one, or no longer.
-            while True:
-                usage.lock.release()
+    unlock_all(blocks)
 
 
 def product_in_order(
@@ -134,7 +116,7 @@ def product_in_order(
                 left.lock.release()
                 right.lock.release()
                 return
-            _unlock((written, left, right))
+            unlock_all((written, left, right))
         except BaseException:
             _note_and_unlock(queue, (written,), (written, left, right))
             raise

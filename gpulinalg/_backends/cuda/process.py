@@ -50,6 +50,8 @@ def _is_in_a_library(top: FrameType) -> bool:
 
 def stop_daemons() -> None:
     """NVIDIA's libraries take themselves down at exit, which crashes a thread that is in one."""
+    if not State.started_cuda:
+        return
     State.is_restricted, deadline = True, time.monotonic() + _SECONDS_FOR_DAEMONS
     while time.monotonic() < deadline:
         others = sys._current_frames()
