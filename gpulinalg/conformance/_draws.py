@@ -34,11 +34,11 @@ ORDERS: tuple[Order, Order] = ("C", "F")
 class Options:
     """Which cases to make."""
 
-    dtypes: tuple[DType, ...] = tuple(DTYPES)
-    demands: frozenset[str] = frozenset()
-    on_device: bool | None = False  # None: either, for each operand
-    matrices_only: bool = False
-    skip_empty: bool = False
+    dtypes: tuple[DType, ...]
+    demands: frozenset[str]
+    on_device: bool | None  # None: either, for each operand
+    matrices_only: bool
+    skip_empty: bool
 
     @classmethod
     def of(
@@ -49,6 +49,10 @@ class Options:
             on_device = arguments.switch(label, "on_device", on_device)
         switches = {name: arguments.switch(label, name, on) for name, on in switches.items()}
         return cls(_types(label, dtypes), _demands(label, strict), on_device, **switches)
+
+    @property
+    def landmarks_on_device(self) -> bool:
+        return self.on_device is not False
 
     def allows(self, case: Case) -> bool:
         return not (self.skip_empty and case._is_empty())
@@ -102,6 +106,28 @@ LONG = [*edges(64), 100, *edges(128), 150, *edges(256)]
 lengths = st.sampled_from([*SHORT, 0])
 any_lengths = st.sampled_from([*SHORT, *LONG, 0])
 rngs = st.integers(0, 99).map(np.random.default_rng)
+conditionings = weighted(("well", 4), ("scaled", 1), ("ill", 2))
+
+
+def extreme_kinds(options: Options) -> list[str]:
+    return ["tiny", "huge"] * ("odd_inputs" in options.demands)
+
+
+def draw_index(draw: st.DrawFn, size: int) -> int:
+    """One of ten, spread from the first to the last."""
+    return draw(st.integers(0, 9)) * (size - 1) // 9
+
+
+def draw_fault(draw: st.DrawFn, matrices: HostArray, options: Options) -> int | None:
+    """The row or column to spoil, if any."""
+    if "errors" in options.demands and matrices.size and draw(one_in(12)):
+        return draw_index(draw, matrices.shape[-1])
+    return None
+
+
+def draw_refused(draw: st.DrawFn, options: Options) -> bool:
+    """Whether a call in BLAS order gets an argument that it must refuse."""
+    return "errors" in options.demands and draw(one_in(25))
 
 
 def scalars(is_complex: bool, first: int = 1, exact: bool = True) -> st.SearchStrategy[complex]:

@@ -14,7 +14,7 @@ from gpulinalg.conformance import _draws as draws
 from gpulinalg.conformance import _matrices
 from gpulinalg.conformance._buffers import Buffer, draw_buffer, draw_flag, packed
 from gpulinalg.conformance._case import Case
-from gpulinalg.conformance._draws import Options, among, one_in, weighted
+from gpulinalg.conformance._draws import Options, among, one_in
 from gpulinalg.conformance._family import Landmark
 from gpulinalg.conformance._inverse_cases import SIZES
 from gpulinalg.conformance._product_cases import HEIGHTS, widths
@@ -29,24 +29,13 @@ def _draw_square(draw: st.DrawFn, options: Options, sizes: st.SearchStrategy[int
     return (*draws.draw_batch(draw, n, options), n, n)
 
 
-def _draw_fault(draw: st.DrawFn, matrices: HostArray, options: Options) -> int | None:
-    """The row to spoil, if any."""
-    if "errors" in options.demands and matrices.size and draw(one_in(12)):
-        return int(draw(st.integers(0, 9)) * (matrices.shape[-1] - 1) // 9)
-    return None
-
-
-def _extremes(options: Options) -> list[str]:
-    return ["tiny", "huge"] * ("odd_inputs" in options.demands)
-
-
 def _draw_definite(
     draw: st.DrawFn, shape: Shape, dtype: DType, lower: bool, options: Options, kind: str = ""
 ) -> tuple[HostArray, str]:
     """One triangle of the matrices, and the error that they must raise."""
-    kind = kind or draw(weighted(("well", 4), ("scaled", 1), ("ill", 2)))
+    kind = kind or draw(draws.conditionings)
     a = _matrices.definite(draw(draws.rngs), shape, dtype, kind)
-    if (row := _draw_fault(draw, a, options)) is not None:
+    if (row := draws.draw_fault(draw, a, options)) is not None:
         a[..., row, row] = draw(among(-1, np.nan))
     return _matrices.one_triangle(a, lower), "NotPositiveDefiniteError" * (row is not None)
 
@@ -73,7 +62,7 @@ def potrf_cases(draw: st.DrawFn, dtype: DType, options: Options) -> Case:
     n, uplo = draw(SIZES), draw_flag(draw, "LU", options)
     a, raises = _draw_definite(draw, (1, n, n), dtype, uplo in "Ll", options)
     buffer = draw_buffer(draw, a, options)
-    if "errors" in options.demands and draw(one_in(25)):
+    if draws.draw_refused(draw, options):
         buffer, raises = buffer._replace(ld=n - 1), "ArgumentError"
     return _potrf_case(uplo, n, buffer, raises)
 
@@ -81,15 +70,16 @@ def potrf_cases(draw: st.DrawFn, dtype: DType, options: Options) -> Case:
 @st.composite
 def eigh_cases(draw: st.DrawFn, dtype: DType, options: Options) -> Case:
     shape, lower = _draw_square(draw, options, _ITERATED_SIZES), not draw(st.booleans())
-    kind = draw(among("normal", "normal", "repeated", "clustered", "scaled", *_extremes(options)))
+    kinds = "normal", "normal", "repeated", "clustered", "scaled", *draws.extreme_kinds(options)
+    kind = draw(among(*kinds))
     a = _matrices.one_triangle(_matrices.hermitian(draw(draws.rngs), shape, dtype, kind), lower)
     b, raises, subset = None, "", None
     if draw(one_in(3)):
         b, raises = _draw_definite(draw, shape, dtype, lower, options, "well")
-    elif (row := _draw_fault(draw, a, options)) is not None:
+    elif (row := draws.draw_fault(draw, a, options)) is not None:
         a[..., row, row], raises = draw(among(np.nan, np.inf)), "ConvergenceError"
     if shape[-1] and draw(one_in(4)):
-        subset = sorted(draw(st.integers(0, 9)) * (shape[-1] - 1) // 9 for _ in range(2))
+        subset = sorted(draws.draw_index(draw, shape[-1]) for _ in range(2))
     flags = {"lower": lower, "eigvals_only": draw(one_in(4)), "subset_by_index": subset}
     arguments = {"a": a, "b": b, **flags}
     return Case("eigh", arguments, draws.storages_for(draw, arguments, options), raises=raises)
@@ -102,7 +92,7 @@ def _draw_general(draw: st.DrawFn, dtype: DType, options: Options, may_be_tall: 
     else:
         m, n = draw(_ITERATED_SIZES), draw(_ITERATED_SIZES)
         shape = (*draws.draw_batch(draw, max(m, n), options), m, n)
-    kinds = "normal", "normal", "scaled", "graded", "ill", "low rank", *_extremes(options)
+    kinds = "normal", "normal", "scaled", "graded", "ill", "low rank", *draws.extreme_kinds(options)
     return _matrices.general(draw(draws.rngs), shape, dtype, draw(among(*kinds)))
 
 
@@ -116,7 +106,7 @@ def qr_cases(draw: st.DrawFn, dtype: DType, options: Options) -> Case:
 def svd_cases(draw: st.DrawFn, dtype: DType, options: Options) -> Case:
     full, vectors = draw(st.booleans()), not draw(one_in(4))
     a = _draw_general(draw, dtype, options, may_be_tall=not full)
-    if (row := _draw_fault(draw, a, options)) is not None:
+    if (row := draws.draw_fault(draw, a, options)) is not None:
         a[..., 0, row] = draw(among(np.nan, np.inf))
     arguments = {"a": a, "full_matrices": full, "compute_uv": vectors}
     raises = "ConvergenceError" * (row is not None)
@@ -130,7 +120,7 @@ def _lu_cases(draw: st.DrawFn, routine: str, dtype: DType, options: Options) -> 
     a = _matrices.general(rng, shape, dtype, draw(among("normal", "normal", "scaled", "graded")))
     if shape[-1] > 1 and draw(one_in(3)):  # Elimination must then exchange rows.
         a[..., 0, 0] = 0
-    if (column := _draw_fault(draw, a, options)) is not None:
+    if (column := draws.draw_fault(draw, a, options)) is not None:
         a[..., column] = 0
     arguments = {"a": a}
     if routine == "solve":
@@ -178,6 +168,4 @@ _LANDMARKS = {
 
 def landmarks(routine: str, dtype: DType, options: Options) -> Iterator[Landmark]:
     for kind, size in _LANDMARKS.get(routine, ()):
-        yield Landmark(
-            partial(_landmark, routine, dtype, options.on_device is not False, kind), size
-        )
+        yield Landmark(partial(_landmark, routine, dtype, options.landmarks_on_device, kind), size)

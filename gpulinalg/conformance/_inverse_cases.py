@@ -13,7 +13,7 @@ from gpulinalg._layout import Shape
 from gpulinalg.conformance import _draws as draws
 from gpulinalg.conformance._buffers import Buffer, draw_buffer, draw_flag, packed
 from gpulinalg.conformance._case import Case
-from gpulinalg.conformance._draws import Options, among, one_in, weighted
+from gpulinalg.conformance._draws import Options, among, one_in
 from gpulinalg.conformance._family import Landmark
 from gpulinalg.conformance._matrices import is_single, kernel_factor, one_triangle
 from gpulinalg.conformance._storage import Storage
@@ -55,13 +55,12 @@ def draw_triangles(
     draw: st.DrawFn, shape: Shape, dtype: DType, lower: bool, unit: bool, options: Options
 ) -> tuple[HostArray, bool, str]:
     """The matrices, whether they are ill conditioned, and the error that they must raise."""
-    kind = draw(weighted(("well", 4), ("scaled", 1), ("ill", 2)))
+    kind = draw(draws.conditionings)
     matrices = triangles(draw(draws.rngs), shape, dtype, lower, unit, kind)
-    singular = "errors" in options.demands and not unit and matrices.size and draw(one_in(12))
-    if singular:
-        index = draw(st.integers(0, 9)) * (shape[-1] - 1) // 9
-        matrices[..., index, index] = 0
-    return matrices, kind == "ill", "SingularMatrixError" if singular else ""
+    row = None if unit else draws.draw_fault(draw, matrices, options)
+    if row is not None:
+        matrices[..., row, row] = 0
+    return matrices, kind == "ill", "" if row is None else "SingularMatrixError"
 
 
 @st.composite
@@ -87,13 +86,13 @@ def lapack_trtri_cases(draw: st.DrawFn, dtype: DType, options: Options) -> Case:
     uplo, diag = draw_flag(draw, "LU", options), draw_flag(draw, "NNU", options)
     a, ill, raises = draw_triangles(draw, (1, n, n), dtype, uplo in "Ll", diag in "Uu", options)
     buffer = draw_buffer(draw, a, options)
-    if "errors" in options.demands and draw(one_in(25)):
+    if draws.draw_refused(draw, options):
         buffer, raises = buffer._replace(ld=n - 1), "ArgumentError"
     return _lapack_case(uplo, diag, n, buffer, ill, raises)
 
 
 def landmarks(dtype: DType, options: Options, lapack: bool = False) -> Iterator[Landmark]:
-    on_device = options.on_device is not False
+    on_device = options.landmarks_on_device
 
     def build(lower: bool, ill: bool, n: int) -> Case:
         if ill:

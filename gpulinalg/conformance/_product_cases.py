@@ -167,7 +167,7 @@ def blas_gemm_cases(draw: st.DrawFn, dtype: DType, options: Options, batched: bo
         buffer = draw_buffer(draw, matrices, options)
         buffers.append(buffer if len(matrices) == count else buffer._replace(stride=0))
     case = _blas_case(flags, (m, n, k), (alpha, beta), buffers, count if batched else None, exact)
-    if "errors" in options.demands and draw(one_in(25)):
+    if draws.draw_refused(draw, options):
         rows_of_a = m if flags[0] in "Nn" else k
         name, bad = draw(among(("lda", rows_of_a - 1), ("ldc", m - 1), ("transb", "X")))
         return replace(case, arguments={**case.arguments, name: bad}, raises="ArgumentError")
@@ -179,7 +179,7 @@ def _landmark_case(
 ) -> Case:
     """Exact, with no size over `most`. No term is zero, so none can be dropped unseen."""
     count, m, n, k = (min(size, most) for size in sizes)
-    rng, on_device = np.random.default_rng(0), options.on_device is not False
+    rng, on_device = np.random.default_rng(0), options.landmarks_on_device
     a, b, c = (
         (rng.integers(0, 2, (count, rows, columns * parts_of(dtype)), np.int8) * 2 - 1)
         .astype(BLAS_TYPES[dtype].real)

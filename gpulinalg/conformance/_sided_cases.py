@@ -94,7 +94,7 @@ def blas_cases(draw: st.DrawFn, routine: str, dtype: DType, options: Options) ->
         a, b = sentinels(a.shape, dtype), sentinels(b.shape, dtype)
     triangle, block = draw_buffer(draw, a, options), draw_buffer(draw, b, options)
     raises *= sides > 0
-    if "errors" in options.demands and draw(one_in(25)):
+    if draws.draw_refused(draw, options):
         triangle, raises = triangle._replace(ld=n - 1), "ArgumentError"
     case = _blas_case(routine, flags, shape, alpha, triangle, block)
     return replace(case, ill_conditioned=ill, raises=raises)
@@ -103,7 +103,7 @@ def blas_cases(draw: st.DrawFn, routine: str, dtype: DType, options: Options) ->
 def landmarks(
     routine: str, dtype: DType, options: Options, blas: bool = False
 ) -> Iterator[Landmark]:
-    on_device = options.on_device is not False
+    on_device = options.landmarks_on_device
 
     def build(kind: str, lower: bool, n: int) -> Case:
         rng = np.random.default_rng(0)

@@ -74,7 +74,7 @@ def herk_cases(draw: st.DrawFn, dtype: DType, options: Options) -> Case:
     trans = draw_flag(draw, "NC" if dtype.kind == "c" else "NTC", options)
     a, c, alpha, beta, exact = _draw_update(draw, (1, k, n), dtype, options, uplo in "Ll", True)
     terms, square = (draw_buffer(draw, x, options) for x in (a.mT if trans in "Nn" else a, c))
-    refused = "errors" in options.demands and draw(one_in(25))
+    refused = draws.draw_refused(draw, options)
     arguments = {
         "uplo": uplo,
         "trans": trans,
@@ -108,7 +108,7 @@ def judge_herk(case: Case, buffer: HostArray, ours: bool) -> Verdict:
 @st.composite
 def norm_cases(draw: st.DrawFn, dtype: DType, options: Options) -> Case:
     shape = _draw_shape(draw, dtype, options)
-    kind = draw(among("normal", "scaled", *["tiny", "huge"] * ("odd_inputs" in options.demands)))
+    kind = draw(among("normal", "scaled", *draws.extreme_kinds(options)))
     a = _matrices.general(draw(draws.rngs), shape, dtype, kind)
     arguments = {"a": a, "axis": draw(among(None, 0, -1, -2))}
     return Case("norm", arguments, draws.storages_for(draw, arguments, options))
@@ -178,7 +178,7 @@ def landmarks(routine: str, dtype: DType, options: Options) -> Iterator[Landmark
     def build(rows: int) -> Case:
         a = np.random.default_rng(0).choice(np.array([-1, 1], dtype), (rows, 2))
         arrays = dict.fromkeys("ab" if routine == "vdot" else "a", a)
-        storages = dict.fromkeys(arrays, Storage(options.on_device is not False))
+        storages = dict.fromkeys(arrays, Storage(options.landmarks_on_device))
         return Case(routine, {**arrays, **_PLAIN[routine]}, storages, exact=routine != "norm")
 
     if routine in _PLAIN:
