@@ -29,10 +29,14 @@ def matrices_in(flat: HostArray, shape: tuple[int, int, int], ld: int, stride: i
     return np.lib.stride_tricks.as_strided(flat, shape, steps)
 
 
+def matrix_in(flat: HostArray, rows: int, columns: int, ld: int) -> HostArray:
+    return matrices_in(flat, (1, rows, columns), ld, 0)[0, ...]
+
+
 def square_in(case: Case, name: str, flat: HostArray) -> HostArray:
     """The n x n matrix in a buffer like the argument `name`."""
     n = case.arguments["n"]
-    return matrices_in(flat, (1, n, n), case.arguments[f"ld{name}"], 0)[0, ...]
+    return matrix_in(flat, n, n, case.arguments[f"ld{name}"])
 
 
 def written_triangle(name: str, case: Case) -> HostArray:

@@ -15,9 +15,9 @@ from gpulinalg.conformance._buffers import Buffer, draw_buffer, draw_flag, packe
 from gpulinalg.conformance._case import Case
 from gpulinalg.conformance._draws import Options, among, one_in
 from gpulinalg.conformance._family import Landmark
-from gpulinalg.conformance._matrices import is_single, kernel_factor, one_triangle
+from gpulinalg.conformance._matrices import kernel_factor, one_triangle
 from gpulinalg.conformance._storage import Storage
-from gpulinalg.conformance._values import phases, powers_of_two, random
+from gpulinalg.conformance._values import is_single, phases, powers_of_two, random
 
 # Both sides of the size of each of our kernels, and of their panels' edges.
 SIZES = among(*sorted([*draws.SHORT, *draws.LONG, *draws.edges(*SMALL_SIZES, 96)]), 0)

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from gpulinalg._backends.cuda.kernels.small_plan import MIN_BATCH
 from gpulinalg._backends.cuda.kernels.tall_plan import MAX_REAL_WIDTH, MIN_ROWS
-from gpulinalg._dtypes import BLAS_TYPES, FLOAT32, DType, HostArray, parts_of
+from gpulinalg._dtypes import BLAS_TYPES, DType, HostArray, parts_of
 from gpulinalg._layout import Shape
 from gpulinalg.conformance import _draws as draws
 from gpulinalg.conformance._buffers import Buffer, as_flagged, draw_buffer, draw_flag, packed
@@ -18,7 +18,7 @@ from gpulinalg.conformance._case import Case
 from gpulinalg.conformance._draws import Options, among, one_in, weighted
 from gpulinalg.conformance._family import Landmark
 from gpulinalg.conformance._storage import Storage
-from gpulinalg.conformance._values import powers_of_two, random, sentinels
+from gpulinalg.conformance._values import is_single, powers_of_two, random, sentinels
 
 # Both sides of the height at which our kernels start, and of their tiles' edges.
 HEIGHTS = [MIN_ROWS + extra for extra in (*draws.edges(0, 64, 128, 256), 1000, 4097)]
@@ -187,7 +187,10 @@ def _landmark_case(
         for rows, columns in ((m, k), (k, n), (m, n))
     )
     # Integers that the next lower precision cannot hold, if their sums stay exact in this one.
-    a *= 2**25 + 1 if BLAS_TYPES[dtype].real != FLOAT32 else 2**12 + 1 if k < 1000 else 1
+    if not is_single(dtype):
+        a *= 2**25 + 1
+    elif k < 1000:
+        a *= 2**12 + 1
     if form == "gemm":
         arguments = {"a": a[0], "b": b[0], "alpha": -1, "beta": 2, "out": c[0]}
         storage = Storage(on_device, "F", margins=(1, 0))

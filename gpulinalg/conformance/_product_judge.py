@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpulinalg._dtypes import BLAS_TYPES, FLOAT32, HostArray
+from gpulinalg._dtypes import HostArray
 from gpulinalg._ops.product_plan import result_shape
 from gpulinalg.conformance import oracles
 from gpulinalg.conformance._buffers import as_flagged, matrices_in
 from gpulinalg.conformance._case import Case
 from gpulinalg.conformance._family import Verdict, element, first_of, require_shape
 from gpulinalg.conformance._rounding import element_ratios, reference_product
-from gpulinalg.conformance._values import differs
+from gpulinalg.conformance._values import differs, is_single
 
 
 class Product(NamedTuple):
@@ -95,7 +95,7 @@ def _likely_cause(product: Product, result: HostArray, exact: bool, at: tuple[in
     for dropped, shorter in _shorter_sums(product, result, at):
         if explains(shorter):
             return f"It is as if the sum lacked its last terms: {dropped} or so, of {a.shape[-1]}."
-    reference, single = reference_product(*product), BLAS_TYPES[result.dtype].real == FLOAT32
+    reference, single = reference_product(*product), is_single(result.dtype)
     if abs(result - reference).max() < (2e-3 if single else 1e-6) * abs(reference).max():
         lower = "TF32 or half precision" if single else "single precision"
         return f"An error of this size is typical of {lower} somewhere inside."

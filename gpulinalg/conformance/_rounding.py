@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from gpulinalg._dtypes import BLAS_TYPES, FLOAT32, HostArray, compute_type
+from gpulinalg._dtypes import HostArray, compute_type
 from gpulinalg._ops.arguments import refusal
 from gpulinalg.conformance._storage import host
+from gpulinalg.conformance._values import is_single
 
 # Extended precision has no BLAS, and takes about 10 ms for this many real multiplications.
 _MOST_EXTENDED = 2_000_000
@@ -15,7 +16,7 @@ _MOST_EXTENDED = 2_000_000
 
 def widened(multiplications: int, *arrays: HostArray) -> list[HostArray]:
     """In higher precision where that is affordable."""
-    single = all(BLAS_TYPES[compute_type("oracle", x.dtype)].real == FLOAT32 for x in arrays)
+    single = all(is_single(compute_type("oracle", x.dtype)) for x in arrays)
     cost = multiplications * (4 if any(x.dtype.kind == "c" for x in arrays) else 1)
     real = np.longdouble if cost <= _MOST_EXTENDED and not single else np.float64
     return [

@@ -8,7 +8,7 @@ import numpy as np
 from gpulinalg._dtypes import HostArray
 from gpulinalg._ops.shapes import solution_shape
 from gpulinalg.conformance import oracles
-from gpulinalg.conformance._buffers import as_flagged, matrices_in
+from gpulinalg.conformance._buffers import as_flagged, matrix_in
 from gpulinalg.conformance._case import Case
 from gpulinalg.conformance._factor_judge import judge_solution
 from gpulinalg.conformance._family import Verdict, require_shape
@@ -44,13 +44,13 @@ def operation(judge: _Judge, case: Case, result: HostArray, ours: bool) -> Verdi
 
 
 def _block(given: Any, flat: HostArray) -> HostArray:
-    return matrices_in(flat, (1, given["m"], given["n"]), given["ldb"], 0)[0, ...]
+    return matrix_in(flat, given["m"], given["n"], given["ldb"])
 
 
 def in_blas_order(judge: _Judge, case: Case, buffer: HostArray, ours: bool) -> Verdict:
     given, left = case.arguments, case.arguments["side"] in "Ll"
     n = given["m" if left else "n"]
-    stored = matrices_in(given["a"], (1, n, n), given["lda"], 0)[0]
+    stored = matrix_in(given["a"], n, n, given["lda"])
     a = oracles.triangle(stored, lower=given["uplo"] in "Ll", unit_diagonal=given["diag"] in "Uu")
     b, x = _block(given, given["b"]), _block(given, buffer)
     return judge(as_flagged(given["transa"], a), b, given["alpha"], left, x, ours)

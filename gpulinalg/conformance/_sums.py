@@ -13,7 +13,7 @@ from gpulinalg.conformance._buffers import (
     as_flagged,
     draw_buffer,
     draw_flag,
-    matrices_in,
+    matrix_in,
     square_in,
 )
 from gpulinalg.conformance._case import Case
@@ -95,8 +95,8 @@ def herk_cases(draw: st.DrawFn, dtype: DType, options: Options) -> Case:
 def judge_herk(case: Case, buffer: HostArray, ours: bool) -> Verdict:
     given = case.arguments
     n, k, trans, lower = given["n"], given["k"], given["trans"], given["uplo"] in "Ll"
-    stored = matrices_in(given["a"], (1, n, k) if trans in "Nn" else (1, k, n), given["lda"], 0)
-    a = as_flagged(trans, stored[0])
+    rows, columns = (n, k) if trans in "Nn" else (k, n)
+    a = as_flagged(trans, matrix_in(given["a"], rows, columns, given["lda"]))
     before, result = (
         oracles.hermitian(square_in(case, "c", flat), lower=lower) for flat in (given["c"], buffer)
     )
