@@ -19,7 +19,8 @@ from gpulinalg.conformance import (
     _product_judge,
     _sided_cases,
     _sided_judge,
-    _sums,
+    _sum_cases,
+    _sum_judge,
 )
 from gpulinalg.conformance._buffers import written_triangle
 from gpulinalg.conformance._case import Case
@@ -78,8 +79,8 @@ def _sided(name: str, blas: bool) -> Family:
 
 
 def _sum(name: str, **fields: Any) -> Family:
-    cases, judge = getattr(_sums, f"{name}_cases"), getattr(_sums, f"judge_{name}")
-    return Family(cases, judge, PRODUCT_LIMIT, partial(_sums.landmarks, name), **fields)
+    cases, judge = getattr(_sum_cases, f"{name}_cases"), getattr(_sum_judge, f"judge_{name}")
+    return Family(cases, judge, PRODUCT_LIMIT, partial(_sum_cases.landmarks, name), **fields)
 
 
 def _factors(name: str, **fields: Any) -> Family:

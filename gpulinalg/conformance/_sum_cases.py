@@ -1,4 +1,4 @@
-"""Cases and judges for gram, syrk, herk, norm, vdot and trace, which are all sums of products."""
+"""Cases for gram, syrk, herk, norm, vdot and trace, which are all sums of products."""
 
 from collections.abc import Iterator
 
@@ -9,19 +9,11 @@ from gpulinalg._dtypes import BLAS_TYPES, DType, HostArray
 from gpulinalg._layout import Shape
 from gpulinalg.conformance import _draws as draws
 from gpulinalg.conformance import _matrices, oracles
-from gpulinalg.conformance._buffers import (
-    as_flagged,
-    draw_buffer,
-    draw_flag,
-    matrix_in,
-    square_in,
-)
+from gpulinalg.conformance._buffers import draw_buffer, draw_flag
 from gpulinalg.conformance._case import Case
 from gpulinalg.conformance._draws import Options, among, one_in
-from gpulinalg.conformance._family import Landmark, Verdict, element, first_of, require_shape
+from gpulinalg.conformance._family import Landmark
 from gpulinalg.conformance._product_cases import HEIGHTS, widths
-from gpulinalg.conformance._product_judge import Product, judge_product
-from gpulinalg.conformance._rounding import widened
 from gpulinalg.conformance._storage import Storage
 from gpulinalg.conformance._values import random, sentinels
 
@@ -55,18 +47,6 @@ def gram_cases(draw: st.DrawFn, dtype: DType, options: Options) -> Case:
     return Case("gram", arguments, draws.storages_for(draw, arguments, options), exact)
 
 
-def judge_gram(case: Case, result: HostArray, ours: bool) -> Verdict:
-    a, alpha, beta, out = (case.arguments[name] for name in ("a", "alpha", "beta", "out"))
-    require_shape("The result", result, (*a.shape[:-2], a.shape[-1], a.shape[-1]))
-    before = oracles.hermitian(out, lower=True) if beta else out
-    verdict = judge_product(Product(a.mT.conj(), a, alpha, beta, before), result, case.exact, ours)
-    if ours and not verdict.reason and (uneven := result != result.mT.conj()).any():
-        return Verdict(
-            np.inf, f"The result is not exactly Hermitian at {element(first_of(uneven))}."
-        )
-    return verdict
-
-
 @st.composite
 def herk_cases(draw: st.DrawFn, dtype: DType, options: Options) -> Case:
     k, n = _draw_shape(draw, dtype, options, batched=False)
@@ -92,19 +72,6 @@ def herk_cases(draw: st.DrawFn, dtype: DType, options: Options) -> Case:
     return Case(routine, arguments, storages, exact, raises="ArgumentError" * refused)
 
 
-def judge_herk(case: Case, buffer: HostArray, ours: bool) -> Verdict:
-    given = case.arguments
-    n, k, trans, lower = given["n"], given["k"], given["trans"], given["uplo"] in "Ll"
-    rows, columns = (n, k) if trans in "Nn" else (k, n)
-    a = as_flagged(trans, matrix_in(given["a"], rows, columns, given["lda"]))
-    before, result = (
-        oracles.hermitian(square_in(case, "c", flat), lower=lower) for flat in (given["c"], buffer)
-    )
-    result[np.diag_indices(n)] = square_in(case, "c", buffer).diagonal()
-    product = Product(a, a.T.conj(), given["alpha"], given["beta"], before)
-    return judge_product(product, result, case.exact, ours)
-
-
 @st.composite
 def norm_cases(draw: st.DrawFn, dtype: DType, options: Options) -> Case:
     shape = _draw_shape(draw, dtype, options)
@@ -112,28 +79,6 @@ def norm_cases(draw: st.DrawFn, dtype: DType, options: Options) -> Case:
     a = _matrices.general(draw(draws.rngs), shape, dtype, kind)
     arguments = {"a": a, "axis": draw(among(None, 0, -1, -2))}
     return Case("norm", arguments, draws.storages_for(draw, arguments, options))
-
-
-def judge_norm(case: Case, result: HostArray, ours: bool) -> Verdict:
-    a, axis = case.arguments["a"], case.arguments["axis"]
-    sizes = abs(widened(0, a)[0])
-    largest = sizes.max(axis, keepdims=True, initial=0)
-    scaled = sizes / np.where(largest > 0, largest, 1)
-    reference = np.asarray(np.sqrt(np.square(scaled).sum(axis)) * largest.squeeze(axis))
-    require_shape("The result", result, reference.shape)
-    terms, limits = a.size // max(result.size, 1), np.finfo(a.dtype)
-    growth = min(terms + 2, 8 * terms**0.5 + 2) if ours else terms + 2
-    ratios = np.nan_to_num(
-        abs(result - reference) / (growth * limits.eps * reference + limits.tiny), nan=np.inf
-    )
-    ratio = float(ratios.max(initial=0))
-    if ratio < oracles.PRODUCT_LIMIT:
-        return Verdict(ratio)
-    at = first_of(np.asarray(ratios >= oracles.PRODUCT_LIMIT))
-    wanted = reference[at].astype(result.dtype)
-    reason = f"{element(at).capitalize()} is {result[at]!s}, but must be {wanted!s}."
-    lost = result[at] in (0, np.inf)
-    return Verdict(ratio, reason + " The squares have left the type's range: scale first." * lost)
 
 
 @st.composite
@@ -144,25 +89,12 @@ def vdot_cases(draw: st.DrawFn, dtype: DType, options: Options) -> Case:
     return Case("vdot", arguments, draws.storages_for(draw, arguments, options), exact)
 
 
-def judge_vdot(case: Case, result: HostArray, ours: bool) -> Verdict:
-    a, b = (case.arguments[name].ravel() for name in "ab")
-    require_shape("The result", result, ())
-    return judge_product(Product(a.conj(), b, 1, 0, None), result, case.exact, ours)
-
-
 @st.composite
 def trace_cases(draw: st.DrawFn, dtype: DType, options: Options) -> Case:
     shape, exact = _draw_shape(draw, dtype, options), draw(st.booleans())
     a = random(draw(draws.rngs), shape, dtype, exact)
     np.copyto(a, sentinels((), dtype), where=np.eye(shape[-2], shape[-1]) == 0)
     return Case("trace", {"a": a}, draws.storages_for(draw, {"a": a}, options), exact)
-
-
-def judge_trace(case: Case, result: HostArray, ours: bool) -> Verdict:
-    diagonal = case.arguments["a"].diagonal(0, -2, -1)
-    require_shape("The result", result, diagonal.shape[:-1])
-    ones = np.ones(diagonal.shape[-1], diagonal.dtype)
-    return judge_product(Product(diagonal, ones, 1, 0, None), result, case.exact, ours)
 
 
 _PLAIN: dict[str, dict[str, object]] = {
