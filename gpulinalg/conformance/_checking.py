@@ -93,7 +93,7 @@ def replay(
         raise arguments.refusal("replay", "case", case, problem, "Pass a Case, as in failure.case")
     subject = _subject("replay", implementation, method)
     if implementation is None:
-        gl.current_device()
+        gl.current_device()  # Raises if it is unusable, as in `check`.
     tally = Tally(case.routine, subject, lambda: None)
     tally.passes(case)
     return tally.report()

@@ -145,11 +145,9 @@ def judge_solution(x: HostArray, a: HostArray, b: HostArray, alpha: complex = 1)
 def judge_solve(case: Case, result: HostArray, ours: bool) -> Verdict:
     a, b = case.arguments["a"], case.arguments["b"]
     require_shape("The result", result, solution_shape("", a.shape, b.shape, left=True))
-    return (
-        judge_solution(result, a, b)
-        if b.ndim > 1
-        else judge_solution(result[..., None], a, b[:, None])
-    )
+    if b.ndim == 1:
+        result, b = result[..., None], b[:, None]
+    return judge_solution(result, a, b)
 
 
 def judge_inv(case: Case, result: HostArray, ours: bool) -> Verdict:

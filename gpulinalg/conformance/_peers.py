@@ -16,8 +16,6 @@ from gpulinalg.conformance._routines import ROUTINES
 from gpulinalg.conformance.oracles import triangle
 from gpulinalg.errors import DeviceError
 
-PEERS = ("scipy", "cupy", "torch")
-
 
 def _span(array: HostArray) -> tuple[HostArray, int]:
     """All the memory from an array's lowest element to its highest, and its first one's index."""
@@ -78,11 +76,9 @@ class _Peer(Factors):
             return mirrored.conj() if flag in "Cc" else mirrored, copy_back
 
         target, copy_back = operand("N", c, m, n, ldc, stride_c)
-        left, right = (
-            operand(transa, a, m, k, lda, stride_a),
-            operand(transb, b, k, n, ldb, stride_b),
-        )
-        self.multiply(left[0], right[0], alpha, beta, target)
+        left, _ = operand(transa, a, m, k, lda, stride_a)
+        right, _ = operand(transb, b, k, n, ldb, stride_b)
+        self.multiply(left, right, alpha, beta, target)
         copy_back()
 
 
@@ -257,7 +253,7 @@ def _raise_on(info: int) -> None:
         raise np.linalg.LinAlgError(f"LAPACK's info is {info}")
 
 
-_CLASSES = dict(zip(PEERS, (_SciPy, _CuPy, _Torch), strict=True))
+PEERS = {"scipy": _SciPy, "cupy": _CuPy, "torch": _Torch}
 
 
 def _method(routine: str) -> str:
@@ -265,9 +261,9 @@ def _method(routine: str) -> str:
 
 
 def offers(peer: str, routine: str) -> bool:
-    return hasattr(_CLASSES[peer], _method(routine))
+    return hasattr(PEERS[peer], _method(routine))
 
 
 def adapter(peer: str, routine: str, device: str) -> Callable[..., Any]:
-    function: Callable[..., Any] = getattr(_CLASSES[peer](device), _method(routine))
+    function: Callable[..., Any] = getattr(PEERS[peer](device), _method(routine))
     return function

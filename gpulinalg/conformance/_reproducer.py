@@ -63,7 +63,7 @@ class _NotSavable(Exception):
 def script(routine: str, subject: Subject, device: str) -> str:
     function, setup = subject.implementation, []
     if function is None:
-        setup.append(f'os.environ.setdefault("GPULINALG_DEVICE", {device!r})')
+        setup.append(_device_line(device))
         replay = f"report = conformance.replay(failure.case, method={subject.method!r})"
     else:
         try:
@@ -79,6 +79,10 @@ def script(routine: str, subject: Subject, device: str) -> str:
     text = _SCRIPT.format(setup="\n".join(dict.fromkeys(setup)), replay=replay)
     text = text if "os." in text else text.replace("import os\n", "", 1)
     return text.replace("\n\n\n\n\n", "\n\n\n")
+
+
+def _device_line(device: str) -> str:
+    return f'os.environ.setdefault("GPULINALG_DEVICE", {device!r})'
 
 
 def _import_path(value: Any) -> tuple[str, str] | None:
@@ -116,9 +120,7 @@ class _Source:
             if function.folder:
                 self._lines.append(f"sys.path.append({function.folder!r})")
             if function.device:
-                self._lines.append(
-                    f'os.environ.setdefault("GPULINALG_DEVICE", {function.device!r})'
-                )
+                self._lines.append(_device_line(function.device))
             return f"conformance.find_implementation({function.name!r}, {routine!r})"
         if isinstance(function, partial):
             self._bind("partial", partial)

@@ -61,10 +61,8 @@ def element_ratios(
         scale = abs(alpha) * (sizes[0] @ sizes[1]) if alpha != 0 else 0.0
         if beta != 0:
             scale = scale + abs(beta) * abs(host(before)).astype(np.float64)
-        k, limits = (
-            a.shape[-1],
-            np.finfo(np.result_type(*(compute_type("oracle", x.dtype) for x in (a, b)))),
-        )
+        k = a.shape[-1]
+        limits = np.finfo(np.result_type(*(compute_type("oracle", x.dtype) for x in (a, b))))
         growth = min(k + 2, 8 * math.sqrt(max(k, 1))) if random_data else k + 2
         underflow = (k + 2) * float(limits.tiny) * max(abs(alpha), 1)
         bound = (growth * float(limits.eps) * scale + underflow) * (1 + (result.dtype.kind == "c"))

@@ -69,10 +69,8 @@ def _sided(name: str, blas: bool) -> Family:
     judge, limit = getattr(_sided_judge, name), FACTOR_LIMIT if name == "trsm" else PRODUCT_LIMIT
     landmarks = partial(_sided_cases.landmarks, name, blas=blas)
     if blas:
-        cases, judge = (
-            partial(_sided_cases.blas_cases, name),
-            partial(_sided_judge.in_blas_order, judge),
-        )
+        cases = partial(_sided_cases.blas_cases, name)
+        judge = partial(_sided_judge.in_blas_order, judge)
         return Family(cases, judge, limit, landmarks, output="b", written=_sided_judge.written)
     cases, judge = partial(_sided_cases.cases, name), partial(_sided_judge.operation, judge)
     return Family(cases, judge, limit, landmarks, positional=2)

@@ -50,8 +50,8 @@ def run(case: Case, subject: Subject) -> Outcome:
             returned = _call(case, subject.function(case.routine), placed)
             if case.raises:
                 # A routine in LAPACK order may have written its output when it meets a zero.
-                lapack = family.written is not None and case.raises != "ArgumentError"
-                _check_sentinels(case, stored, may_write=lapack)
+                may_write = family.written is not None and case.raises != "ArgumentError"
+                _check_sentinels(case, stored, may_write)
                 return Outcome(Verdict())
             result = _result(case, placed, returned, subject.implementation is None)
             _check_sentinels(case, stored, may_write=True)
