@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpulinalg._array.array import unwrap_scalar
 from gpulinalg._backends.view import View
 from gpulinalg._dtypes import BLAS_TYPES, DType
 from gpulinalg._ops import arguments, copies
@@ -58,7 +59,8 @@ class Checker:
             raise self.refusal(name, size, problem, "Use a value from 0 to 2^63 - 1")
         return size
 
-    def scalar(self, name: str, value: complex, real: bool = False) -> complex:
+    def scalar(self, name: str, given: Any, real: bool = False) -> complex:
+        value = unwrap_scalar(self.routine, name, given)
         if isinstance(value, complex) and (real or self.dtype.kind != "c"):
             reason = "must be real" if real else "the routine is real"
             raise DTypeError(f"{self.routine}: {self.label(name, value)} is complex, but {reason}.")

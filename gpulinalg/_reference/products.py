@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, cast
 
-from gpulinalg._array.array import unwrap, unwrap_output, unwrap_scalar
+from gpulinalg._array.array import unwrap, unwrap_output
 from gpulinalg._backends.jobs import Gemm, Herk, Op, Triangle
 from gpulinalg._ops import copies, products, transfers
 from gpulinalg._ops.operands import common_backend
@@ -70,8 +70,8 @@ def _gemm(
     routine, dtype = check.routine, check.dtype
     transa, transb = check.flag("transa", flags[0], "NTC"), check.flag("transb", flags[1], "NTC")
     m, n, k = map(check.size, "mnk", sizes)
-    alpha = check.scalar("alpha", unwrap_scalar(routine, "alpha", alpha))
-    beta = check.scalar("beta", unwrap_scalar(routine, "beta", beta))
+    alpha = check.scalar("alpha", alpha)
+    beta = check.scalar("beta", beta)
     layouts = (
         _stored("a", transa, {"m": m, "k": k}),
         _stored("b", transb, {"k": k, "n": n}),
@@ -115,8 +115,8 @@ def herk_routine(letter: str) -> Callable[..., None]:
         routine, lower = check.routine, check.flag("uplo", uplo, "UL") == "L"
         trans = check.flag("trans", trans, "NC" if is_complex else "NTC")
         n, k = check.size("n", n), check.size("k", k)
-        alpha = check.scalar("alpha", unwrap_scalar(routine, "alpha", alpha), real=True).real
-        beta = check.scalar("beta", unwrap_scalar(routine, "beta", beta), real=True).real
+        alpha = check.scalar("alpha", alpha, real=True).real
+        beta = check.scalar("beta", beta, real=True).real
         stored = _stored("a", trans, {"n": n, "k": k}, "trans", "C" if is_complex else "T")
         source = check.matrix(stored, unwrap(routine, "a", a), lda, None)
         square = buffers.square_output(check, "c", n, c, ldc)

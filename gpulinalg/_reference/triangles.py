@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, cast
 
-from gpulinalg._array.array import unwrap, unwrap_output, unwrap_scalar
+from gpulinalg._array.array import unwrap, unwrap_output
 from gpulinalg._backends.jobs import Op, Side, Sided, Triangle
 from gpulinalg._ops import cholesky, pivots, products, transfers, triangular
 from gpulinalg._ops.operands import common_backend
@@ -27,7 +27,7 @@ def sided_routine(family: str, letter: str) -> Callable[..., None]:
         lower, op = check.flag("uplo", uplo, "UL") == "L", check.flag("transa", transa, "NTC")
         unit = check.flag("diag", diag, "NU") == "U"
         m, n = check.size("m", m), check.size("n", n)
-        alpha = check.scalar("alpha", unwrap_scalar(routine, "alpha", alpha))
+        alpha = check.scalar("alpha", alpha)
         size, k = ("m", m) if side == "L" else ("n", n)
         why = f"With side={side!r}, A is stored as {size} x {size} = {k} x {k}"
         triangle = check.matrix(Stored("a", k, k, why), unwrap(routine, "a", a), lda, None)
@@ -39,10 +39,8 @@ def sided_routine(family: str, letter: str) -> Callable[..., None]:
             products.scale(block, 0)
             return
         with pivots.checking_diagonal(routine, triangle, unit or family == "trmm", can_wait=False):
-            left, right = (
-                buffers.placed_input(backend, triangle, lda),
-                buffers.placed(backend, block, ldb),
-            )
+            left = buffers.placed_input(backend, triangle, lda)
+            right = buffers.placed(backend, block, ldb)
         call = Sided(
             cast(Side, side), cast(Op, op), Triangle(k, left.ld, lower, unit), m, n, right.ld
         )

@@ -100,7 +100,7 @@ def orthonormalised(
         w /= np.where(lengths > 0, lengths, 1).astype(w.dtype)
     for _ in range(_MOST_PASSES):
         if basis:
-            v, bv = basis.parts()[::2]
+            v, _, bv = basis.parts()
             shares = bv.H @ w
             gemm(v, shares, alpha=-1, beta=1, out=w)
         bw = b(w) if b else w

@@ -60,13 +60,11 @@ class Operator:
             raise
         subject = f"what {self._name} returned"
         if returned is None:
-            problem, fix = (
-                f"{self._name} returned None",
-                "It must return its product with the block",
-            )
+            problem = f"{self._name} returned None"
+            fix = "It must return its product with the block"
             raise arguments.refusal(self._routine, self._name, None, problem, fix)
         result = unwrap(self._routine, subject, returned)
         self._require_shape(result.shape, block.shape, subject)
-        if result.dtype.kind == "c" != block.dtype.kind:
+        if result.dtype.kind == "c" and block.dtype.kind != "c":
             raise DTypeError(f"{self._routine}: {subject} is complex. Pass a complex x.")
         return asarray(returned, block.dtype, device=block.device, copy=True)
