@@ -57,7 +57,7 @@ class _Findings:
         return "trouble" in facts
 
 
-def dotted(version: Any) -> str:
+def _dotted(version: tuple[int, ...]) -> str:
     return ".".join(map(str, version))
 
 
@@ -74,12 +74,14 @@ def _environment(findings: _Findings) -> list[dict[str, Any]]:
         if (value := os.environ.get(name)) is not None:
             switch = name in _CHANGES_RESULTS or name in ("GPULINALG_DEBUG", "CUDA_LAUNCH_BLOCKING")
             off = switch and value.strip() in ("", "0")
-            changes, effect = name in _CHANGES_RESULTS and not off, "is off" if off else effect
+            changes = name in _CHANGES_RESULTS and not off
+            effect = "is off" if off else effect
             variables.append(
                 {"name": name, "value": value, "effect": effect, "changes_results": changes}
             )
             if changes:
-                findings.add(name, f"It {effect}.", f"Unless that is meant, unset {name}.", False)
+                cure = f"Unless that is meant, unset {name}."
+                findings.add(name, f"It {effect}.", cure, serious=False)
     return variables
 
 
@@ -120,7 +122,8 @@ def _examine(findings: _Findings, device: Facts, tried: Facts) -> Facts:
     }
     if device.get("compute_mode") == "exclusive":
         cause = "It is in exclusive mode, so a second process cannot start on it."
-        findings.add(name, cause, "Give each process its own GPU by GPULINALG_DEVICE.", False)
+        cure = "Give each process its own GPU by GPULINALG_DEVICE."
+        findings.add(name, cause, cure, serious=False)
     return {**device, "usable": True, "free_bytes": tried["free_bytes"], "jobs": jobs}
 
 
@@ -162,7 +165,7 @@ def diagnose() -> dict[str, Any]:
         "driver": {"version": release and release[1], "cuda": driver.get("cuda")},
         "devices": devices,
         "libraries": {
-            title: {"version": dotted(versions[title]), "path": facts["path"]}
+            title: {"version": _dotted(versions[title]), "path": facts["path"]}
             if title in versions
             else None
             for title, facts in libraries.items()

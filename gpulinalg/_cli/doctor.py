@@ -60,5 +60,6 @@ def run(options: argparse.Namespace) -> bool:
         terminal.print_json(report)
     else:
         for title, lines in _sections(report).items():
-            terminal.say(f"{title}\n{textwrap.indent(chr(10).join(lines or ['None.']), '  ')}")
+            body = textwrap.indent("\n".join(lines or ["None."]), "  ")
+            terminal.say(f"{title}\n{body}")
     return bool(report["passed"])

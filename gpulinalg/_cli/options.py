@@ -37,8 +37,8 @@ def device_of(options: argparse.Namespace) -> gl.Device:
 
 
 def _command(commands: Any, name: str, summary: str, device: bool = True) -> Any:
-    # An abbreviation that works today would break when a later option shares it. demo was
-    # released with them.
+    # An abbreviation that works today would break when a later option shares it. Only demo's
+    # are public, so they stay.
     command = commands.add_parser(
         name, help=summary, description=summary, allow_abbrev=name == "demo"
     )

@@ -77,9 +77,8 @@ def _trtri(matrix: files.Matrix, options: argparse.Namespace) -> tuple[str, tria
         )
     findings = trials.inverse(device_of(options), a, lower, unit)
     own, other = ("lower", "upper") if lower else ("upper", "lower")
-    used, ignored = (
-        np.nan_to_num(np.tril(x, -1)).any() for x in (values, values.T)[:: 1 if lower else -1]
-    )
+    below, above = (np.nan_to_num(np.tril(x, -1)).any() for x in (values, values.T))
+    used, ignored = (below, above) if lower else (above, below)
     if ignored and not used:
         note = f"The {own} triangle is only a diagonal. Did you mean --{other}?"
         findings.notes.insert(0, note)

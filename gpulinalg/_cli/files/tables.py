@@ -67,7 +67,7 @@ def _one_by_one(
     for line in lines:
         before = len(values)
         for column, field in enumerate(split(line.text, dialect.separator)[skipped:], skipped + 1):
-            count, value = _values(reading, line.number, column, field, dialect.decimal)
+            count, value = _count_and_value(reading, line.number, column, field, dialect.decimal)
             if count > 1:
                 reading.check_size(earlier + len(values) + count, "it goes on", line.number)
             values += [value] * count
@@ -75,10 +75,9 @@ def _one_by_one(
     return Table(np.array(values), np.array(counts))
 
 
-def _values(
+def _count_and_value(
     reading: Reading, line: int, column: int, field: str, decimal: str
 ) -> tuple[int, complex]:
-    """How often the field's value stands, and the value."""
     repeat = REPEAT.fullmatch(field)
     text, other = repeat[2] if repeat else field, OTHER_MARK[decimal]
     if GROUPED[other].fullmatch(text):

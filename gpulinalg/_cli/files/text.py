@@ -56,6 +56,10 @@ def read(reading: Reading, content: str) -> HostArray:
     return values if reading.hints.shape else _shaped(reading, body, Table(values, counts))
 
 
+def _no_numbers(reading: Reading) -> Exception:
+    return reading.refusal("it holds no numbers", "Check that it is the right file")
+
+
 def _is_row(line: Line, skipped: int, named: bool = False) -> bool:
     tokens = [token[0] for token in itertools.islice(_TOKEN.finditer(line.text), _TOKENS_TRIED)]
     if named and not (tokens and tokens[0][0].isalpha()):
@@ -79,7 +83,7 @@ def _find_rows(reading: Reading, lines: list[Line]) -> tuple[int, int, bool]:
     for line in lines:
         if _STARTS_AS_NUMBER.match(line.text.lstrip()):
             table(reading, [line], dialect_of(reading, [line]))  # Raises, naming the value.
-    raise reading.refusal("it holds no numbers", "Check that it is the right file")
+    raise _no_numbers(reading)
 
 
 def _refuse_too_many(reading: Reading, body: list[Line]) -> None:
@@ -185,7 +189,7 @@ def _note_skipped(reading: Reading, content: str, body: list[Line], titles: list
 def _shaped(reading: Reading, body: list[Line], rows: Table) -> HostArray:
     values, counts = rows
     if not values.size:
-        raise reading.refusal("it holds no numbers", "Check that it is the right file")
+        raise _no_numbers(reading)
     usual = statistics.mode(counts.tolist())
     if (odd := counts != usual).any():
         problem = (
