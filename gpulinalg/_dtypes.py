@@ -26,6 +26,7 @@ BLAS_TYPES: dict[DType, BlasType] = {
     COMPLEX64: BlasType("c", "cuComplex", "CUDA_C_32F", FLOAT32),
     COMPLEX128: BlasType("z", "cuDoubleComplex", "CUDA_C_64F", FLOAT64),
 }
+LETTERS = {kind.letter: dtype for dtype, kind in BLAS_TYPES.items()}
 STORAGE_TYPES = frozenset([*BLAS_TYPES, np.dtype("uint8"), np.dtype("int32"), np.dtype("int64")])
 
 _FOUR_TYPES = "float32, float64, complex64 or complex128"
@@ -34,6 +35,10 @@ _FOUR_TYPES = "float32, float64, complex64 or complex128"
 def parts_of(dtype: DType) -> int:
     """The reals in an element."""
     return 2 if dtype.kind == "c" else 1
+
+
+def is_single(dtype: DType) -> bool:
+    return BLAS_TYPES[dtype].real == FLOAT32
 
 
 def native(dtype: DType) -> DType:

@@ -5,8 +5,9 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache, reduce
 from math import prod
 from operator import or_
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias, TypeVar
 
+_Entry = TypeVar("_Entry")
 Shape: TypeAlias = tuple[int, ...]
 Strides: TypeAlias = tuple[int, ...]
 Order: TypeAlias = Literal["C", "F"]
@@ -24,7 +25,7 @@ def contiguous_strides(shape: Shape, itemsize: int, order: Order) -> Strides:
     return tuple(strides if order == "F" else strides[::-1])
 
 
-def swap_last_two(axes: tuple[int, ...]) -> tuple[int, ...]:
+def swap_last_two(axes: tuple[_Entry, ...]) -> tuple[_Entry, ...]:
     return (*axes[:-2], axes[-1], axes[-2])
 
 

@@ -47,7 +47,7 @@ def _interface(region: Region) -> SimpleNamespace:
             "data": (region.ptr, True),
             "shape": region.shape,
             "strides": region.strides,
-            "typestr": f"|V{region.itemsize}",
+            "typestr": f"|S{region.itemsize}",  # A void type here crashes NumPy 2.1.
         }
     )
 

@@ -10,7 +10,7 @@ from gpulinalg import _tracing
 from gpulinalg._backends import selection
 from gpulinalg._backends.protocol import Backend
 from gpulinalg._dtypes import HostArray, storage_type
-from gpulinalg._ops import arguments, mirrors, transfers
+from gpulinalg._ops import arguments, coherence, mirrors, moves
 from gpulinalg._ops.mirrors import Mirror
 from gpulinalg._ops.operands import as_operand
 from gpulinalg._overlap import overlaps_itself
@@ -46,7 +46,7 @@ class Resident:
                 fix = "Write into the resident array, as in A[...] = new, and pass that array"
                 raise arguments.refusal("refresh", "arrays", array.shape, problem, fix)
         for array in changed or self._arrays:
-            transfers.update_mirrors(array)
+            coherence.update_mirrors(array)
 
 
 def _checked(label: str, value: Any) -> HostArray:
@@ -67,7 +67,7 @@ def _uploaded(backend: Backend, arrays: list[HostArray]) -> list[Mirror]:
         if not is_held and not any(mirror.window(array) for mirror in own):
             label = f"array {index} ({array.dtype}, shape {array.shape})"
             own.append(mirror := Mirror(backend, array, label, index))
-            transfers.send(mirror.view, mirror.host)
+            moves.send(mirror.view, mirror.host)
     return own
 
 
@@ -98,4 +98,4 @@ def resident(*arrays: HostArray) -> Iterator[Resident]:
 def _compare(own: list[Mirror]) -> None:
     with _tracing.call("the end of resident"):
         for mirror in sorted(own, key=lambda mirror: mirror.index):
-            transfers.check_fresh(mirror, mirror.view, mirror.host)
+            coherence.check_fresh(mirror, mirror.view, mirror.host)

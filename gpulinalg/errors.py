@@ -104,7 +104,8 @@ class DeviceError(Error, RuntimeError):
         self.cure = cure
 
 
-class OutOfMemoryError(Error, MemoryError):
+# MemoryError is first, or tblib, which Dask pickles errors with, cannot rebuild it.
+class OutOfMemoryError(MemoryError, Error):
     """An allocation of `requested` bytes failed, with `used` bytes in use and `free` left."""
 
     def __init__(self, message: str, *, requested: int = 0, used: int = 0, free: int = 0) -> None:

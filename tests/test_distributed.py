@@ -1,6 +1,7 @@
 """gpulinalg.distributed, on a real cluster of worker processes on loopback."""
 
 import os
+import pickle
 import signal
 import time
 from contextlib import contextmanager
@@ -47,8 +48,8 @@ def largest_move(client):
 def test_results_match_numpy(client, rng, dtype, lazy):
     x, y, s = (random(rng, shape, dtype, True) for shape in ((1001, 5), (1001, 5), (5, 3)))
     X = distributed.scatter(da.from_array(x, (300, 2)) if lazy else x, client)
-    Y = distributed.scatter(y, client, X.blocks)
-    assert X.blocks == ((300, 300, 300, 101) if lazy else (501, 500))
+    Y = distributed.scatter(y, client, X)
+    assert X.block_rows == ((300, 300, 300, 101) if lazy else (501, 500))
     for found, expected in [
         (X.H @ Y, x.conj().T @ y),
         (X.H @ X, x.conj().T @ x),
@@ -64,15 +65,19 @@ def test_results_match_numpy(client, rng, dtype, lazy):
         (-X - Y / 2, -x - y / 2),
         (X * 2j, x * 2j),
         (np.float64(3) * X, 3 * x),
+        (X * gl.ones((), dtype), x),
+        (X[:, 1:4], x[:, 1:4]),
+        (X[:, [3, 0]], x[:, [3, 0]]),
+        (X[:, -1], x[:, -1]),
         (X, x),
     ]:
-        assert (found.shape, found.dtype, found.blocks) == (
+        assert (found.shape, found.dtype, found.block_rows) == (
             expected.shape,
             expected.dtype,
-            X.blocks,
+            X.block_rows,
         )
         assert np.array_equal(found.get(), expected)
-    assert X.to_dask().chunks == (X.blocks, (5,))
+    assert X.to_dask().chunks == (X.block_rows, (5,))
     assert np.array_equal(client.compute(X.to_dask() + 1).result(), x + 1)
 
 
@@ -114,7 +119,7 @@ def test_qr_and_svd(client, rng, dtype, shape, blocks, digits):
     x = (left * np.logspace(0, -digits, rank) @ right.conj().T).astype(dtype)
     X = distributed.scatter(x, client, blocks)
     Q, r = distributed.qr(X)
-    assert (Q.blocks, Q.shape, r.shape) == (X.blocks, (shape[0], rank), (rank, shape[1]))
+    assert (Q.block_rows, Q.shape, r.shape) == (X.block_rows, (shape[0], rank), (rank, shape[1]))
     assert np.array_equal(r, np.triu(r))
     assert np.all(r.diagonal().real >= 0)
     assert_factors(Q.get(), r, x)
@@ -132,6 +137,16 @@ def test_a_workers_error_reaches_the_caller(client):
         distributed.scatter(lying, client).get()
 
 
+def test_a_worker_that_runs_out_of_memory(client):
+    client.run(gl.set_memory_limit, 1 << 20)
+    try:
+        with pytest.raises(gl.OutOfMemoryError) as caught:
+            distributed.scatter(np.ones((400_000, 2)), client).get()
+    finally:
+        client.run(gl.set_memory_limit, None)
+    assert caught.value.requested == 3_200_000
+
+
 def test_a_block_that_is_factored_otherwise_the_second_time_is_refused():
     factors = gl.eye(2), np.eye(2)
     assert np.array_equal(
@@ -146,7 +161,7 @@ def test_no_block_moves_even_when_one_worker_is_idle_and_the_other_behind(device
     with cluster_on(device) as client:
         X, Y = distributed.scatter(x, client, 12), distributed.scatter(x, client, 12)
         X.H @ Y
-        busy = client.submit(time.sleep, 2.5, workers=[X._layout.homes[0]], priority=99)
+        busy = client.submit(time.sleep, 2.5, workers=[X._placement.homes[0]], priority=99)
         Z = (X + Y) @ np.eye(4) - X * 1
         Q, r = distributed.qr(Z)
         assert np.allclose(Q.H @ X, r)
@@ -168,13 +183,20 @@ def test_a_worker_is_killed_mid_run(device):
     x = lazy.compute(scheduler="synchronous")
     with cluster_on(device) as client:
         X = distributed.scatter(lazy.map_blocks(slowly, dtype=float), client)
-        sent = distributed.scatter(x, client, X.blocks)
+        sent = distributed.scatter(x, client, X)
         Q, r = distributed.qr(X)
         sent.H @ Q
         W = distributed.scatter((2 * lazy).map_blocks(slowly, dtype=float), client) - X
-        kill(client, X._layout.homes[0])
+        kill(client, X._placement.homes[0])
         assert np.allclose(Q.H @ W, r)
         assert_factors(Q.get(), r, x)
+        beside = distributed.scatter(x, blocks=Q)
+        beside.get()
+        holders = client.who_has(beside._futures + Q._futures)
+        assert all(
+            set(holders[a.key]) & set(holders[b.key])
+            for a, b in zip(beside._futures, Q._futures, strict=True)
+        )
         with pytest.raises(gl.DeviceError, match=r"lost with its worker.*dask\.array"):
             sent.get()
 
@@ -186,13 +208,19 @@ def test_a_worker_is_killed_mid_run(device):
             lambda X, s: X.H @ s(np.ones((10, 2)), blocks=(5, 4, 1)),
             r"block 1 on.*\(5, 5\).*\(5, 4, 1",
         ),
-        (lambda X, s: X + s(np.ones((10, 2)), blocks=3), r"blocks=X\.blocks"),
+        (lambda X, s: X + s(np.ones((10, 2)), blocks=3), r"blocks=X\)"),
         (lambda X, s: X - s(np.ones((10, 3))), "must be equal"),
         (lambda X, s: X.H @ s(np.ones((11, 2))), "rows must match"),
         (lambda X, s: X.H @ np.ones((10, 2)), "not distributed"),
         (lambda X, s: X @ X, r"X\.H @ Y"),
-        (lambda X, s: X @ np.ones((3, 3)), "inner sizes"),
+        (lambda X, s: X @ np.ones((3, 3)), "a row for each"),
         (lambda X, s: X @ np.ones((1, 2, 2)), "a matrix or a vector"),
+        (lambda X, s: np.ones((2, 10)) @ X, "not distributed"),
+        (lambda X, s: X[1:], "columns"),
+        (lambda X, s: X[:, 2], "out of range"),
+        (lambda X, s: s(np.ones(9), blocks=X), "add up to 9"),
+        (lambda X, s: s(np.ones(4), blocks=[1, [3]]), "not an integer"),
+        (lambda X, s: pickle.dumps(X), "Store"),
         (lambda X, s: X * X, "not a number"),
         (lambda X, s: X @ [["a"], ["b"]], "not supported"),
         (lambda X, s: np.asarray(X), r"\.get\(\)"),

@@ -3,7 +3,7 @@
 import io
 import sys
 import tracemalloc
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from unittest import mock
 
 import numpy as np
@@ -32,12 +32,12 @@ def in_tiles(fraction):
     """Every call that could be cut is, into tiles that take a fraction of its bytes."""
 
     def plan(problem, room):
-        whole = tile_plan.Tiling(*problem[:4], None)
+        whole = tile_plan.Tiling(problem.batch, problem.m, problem.n, problem.k, None)
         nbytes = int(tile_plan.needed_bytes(problem, whole) * fraction)
         return tile_plan.plan_tiles(problem, max(nbytes, 6 * problem.itemsize))
 
-    def is_needed(backend, dtype, shape, out, *inputs):
-        return np.ndarray in map(type, (out, *inputs))
+    def is_needed(call, *inputs):
+        return np.ndarray in map(type, (call.out, *inputs))
 
     with mock.patch.multiple(out_of_core, plan_tiles=plan, is_needed=is_needed):
         yield
@@ -143,6 +143,52 @@ def test_a_batch_and_a_device_operand(limited, rng):
     assert np.array_equal(gl.gemm(tall, gl.asarray(one), out=np.empty_like(tall)), tall @ one)
     on_device = gl.asarray(tall[:, :1])
     assert np.array_equal(host(on_device.T @ tall), tall[:, :1].T @ tall)
+
+
+def test_a_block_is_replaced_by_its_product_with_no_copy_on_the_host(baseline, device, rng):
+    x, s = random(rng, (12_000, 600), float, True), random(rng, (600, 600), float, True)
+    expected = s @ (x @ s).T
+    gl.set_memory_limit(baseline + (4 << 20))
+    with mock.patch.object(out_of_core, "host_empty", side_effect=AssertionError):
+        gl.gemm(x, s, out=x)
+        gl.gemm(s, x.T, out=x.T)
+    assert np.array_equal(x.T, expected)
+
+
+def test_one_matrix_for_a_whole_batch_is_not_sent_for_each(baseline, rng):
+    many, one = random(rng, (200, 4, 1000), float, True), random(rng, (1000, 1000), float, True)
+    gl.set_memory_limit(baseline + (7 << 20))
+    with gl.profile() as profile:
+        assert np.array_equal(gl.gemm(many, one), many @ one)
+    assert profile.bytes_to_device < 3 * (many.nbytes + one.nbytes)
+
+
+@pytest.mark.parametrize("scope", [nullcontext, gl.debug])
+@pytest.mark.parametrize("mebibytes", [2, 5, 9, 14, 19])
+def test_no_layout_needs_more_room_than_there_is(baseline, rng, scope, mebibytes):
+    wide, stack = random(rng, (9, 700), complex, True), random(rng, (90, 100, 100), float, True)
+    narrow, spaced = gl.ones((1000, 500), "float32"), gl.zeros((700, 1400), complex)[:, ::2]
+    gl.set_memory_limit(gl.memory_info().used + (mebibytes << 20))
+    with scope():
+        gram = gl.gram(wide, out=np.zeros((700, 700), complex, "F"))
+        gl.gram(wide, out=spaced)
+        products = gl.gemm(np.asfortranarray(stack), stack[0, :, :3])
+        sums = gl.gemm(narrow, np.ones((500, 10)))
+    gl.set_memory_limit(None)
+    assert np.array_equal(gram, wide.conj().T @ wide)
+    assert np.array_equal(spaced.get(), gram)
+    assert np.array_equal(products, stack @ stack[0, :, :3])
+    assert np.all(sums.get() == 500)
+
+
+def test_a_resident_out_is_not_cut(baseline):
+    x = np.ones((900, 900))
+    with gl.resident(x):
+        gl.set_memory_limit(gl.memory_info().used + (3 << 20))
+        with pytest.raises(gl.OutOfMemoryError):
+            gl.gram(x, out=x)
+        assert np.all(gl.gram(x) == 900)
+    assert np.all(x == 1)
 
 
 def test_with_next_to_no_room_it_is_refused(baseline):

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from gpulinalg._dtypes import BLAS_TYPES, FLOAT32, DType
+from gpulinalg._dtypes import DType, is_single
 from gpulinalg._layout import Order, Shape
 from gpulinalg.errors import ArgumentError, DTypeError
 
@@ -122,7 +122,7 @@ def scalar(routine: str, name: str, value: Any) -> float | complex:
 
 def rounded(routine: str, name: str, value: complex, dtype: DType) -> complex:
     """The scalar in the precision of `dtype`, so that every path multiplies by the same number."""
-    if value in (0, 1) or BLAS_TYPES[dtype].real != FLOAT32:
+    if value in (0, 1) or not is_single(dtype):
         return value
     if any(abs(part) > _FLOAT32_MAX and not isinf(part) for part in (value.real, value.imag)):
         raise _too_large(routine, name, value, dtype.name)

@@ -12,7 +12,7 @@ from gpulinalg._backends.view import View
 from gpulinalg._dtypes import HostArray, native
 from gpulinalg._indexing import Choice
 from gpulinalg._layout import Shape, nearest_order
-from gpulinalg._ops import copies, transfers, views
+from gpulinalg._ops import copies, moves, transfers, views
 from gpulinalg._ops.operands import Operand, views_overlap
 
 _MOST_KEPT = 1024  # positions in a table
@@ -44,7 +44,7 @@ def _kept_table(backend: Backend, positions: bytes) -> View:
     """An upload waits for the stream, which a loop over one mask should not do each time."""
     memory, values = backend.allocate_workspace(len(positions)), np.frombuffer(positions, np.int64)
     table = View(memory, memory.ptr, values.shape, values.strides, values.dtype)
-    transfers.send(table, values)
+    moves.send(table, values)
     return table
 
 

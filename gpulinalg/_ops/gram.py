@@ -4,7 +4,16 @@ from functools import partial
 
 from gpulinalg._backends.jobs import Herk
 from gpulinalg._backends.view import View
-from gpulinalg._ops import arguments, copies, matrices, out_of_core, products, shapes, transfers
+from gpulinalg._ops import (
+    arguments,
+    coherence,
+    copies,
+    matrices,
+    out_of_core,
+    products,
+    shapes,
+    transfers,
+)
 from gpulinalg._ops.operands import Operand, common_backend
 from gpulinalg._ops.products import ONE, ZERO
 from gpulinalg.errors import DTypeError
@@ -78,11 +87,11 @@ def gram(a: Operand, alpha: complex, beta: complex, out: Operand | None, method:
     beta = arguments.rounded("gram", "beta", beta, dtype).real
     backend = common_backend("gram", a=a, out=out)
     has_terms = alpha != 0 and a.size > 0
-    served = (has_terms and transfers.resident(backend, a)) or a
-    if has_terms and out_of_core.is_needed(backend, dtype, shape, out, served):
-        part = partial(_add_tile, alpha, beta, "vendor" if vendor else "auto")
-        to_host = not isinstance(a, View)
-        call = out_of_core.Call("gram", backend, dtype, shape, out, to_host, beta != 0, part)
+    served = (has_terms and coherence.resident(backend, a)) or a
+    part = partial(_add_tile, alpha, beta, "vendor" if vendor else "auto")
+    to_host = out is None and not isinstance(a, View)
+    call = out_of_core.Call("gram", backend, dtype, shape, out, to_host, beta != 0, part)
+    if has_terms and out_of_core.is_needed(call, served):
         return out_of_core.multiply(call, None, served)
     source = transfers.place(backend, served, dtype) if has_terms else None
 

@@ -9,11 +9,11 @@ from gpulinalg._backends.protocol import Backend
 from gpulinalg._backends.view import View
 from gpulinalg._dtypes import DType
 from gpulinalg._exhaustion import host_empty
-from gpulinalg._layout import Order, Shape, nearest_order
-from gpulinalg._ops import copies, matrices, tiles, transfers
+from gpulinalg._layout import Order, Shape, nearest_order, reshaped_strides
+from gpulinalg._ops import copies, matrices, mirrors, tiles, transfers
 from gpulinalg._ops.operands import Operand, region
 from gpulinalg._ops.product_plan import Layout, natural_order
-from gpulinalg._ops.tile_plan import A, Problem, Tiling, plan_tiles
+from gpulinalg._ops.tile_plan import A, B, Problem, Tiling, plan_tiles
 from gpulinalg._overlap import may_overlap
 
 # With less room, tiles would be so small that the call would seem to hang. More gains nothing.
@@ -22,25 +22,52 @@ _ALWAYS_TRIED = 64 << 20  # Asking the driver for its free memory would show in 
 _MOST_ELEMENTS = 2**42  # Only a broadcast view has more.
 
 
-def _uploaded_size(operand: Operand) -> int:
-    if isinstance(operand, View):
+class Call(NamedTuple):
+    routine: str
+    backend: Backend
+    dtype: DType
+    shape: Shape  # of the result
+    out: Operand | None
+    to_host: bool  # whether the result is a new host array
+    reads_out: bool
+    product: tiles.Product
+
+
+def _serves_as_it_is(operand: Operand, dtype: DType) -> bool:
+    if not isinstance(operand, View) or operand.dtype != dtype or operand.conj:
+        return False
+    return matrices.can_compute_in(operand if operand.shape[1:] else _as_column(operand))
+
+
+def _as_column(view: View) -> View:
+    return view.window((*view.shape, 1, 1)[:2], (*view.strides, 0, 0)[:2])
+
+
+def _copied_size(operand: Operand, dtype: DType) -> int:
+    """At most so many elements, if the call is not cut."""
+    if _serves_as_it_is(operand, dtype):
         return 0
     batch = zip(operand.shape[:-2], operand.strides, strict=False)
-    return prod(length for length, stride in batch if stride) * prod(operand.shape[-2:])
+    size = prod(length for length, stride in batch if stride) * prod(operand.shape[-2:])
+    is_by_rows = nearest_order(operand.shape, operand.strides) == "C"
+    may_be_repacked = not all(operand.strides[-2:]) or (len(operand.shape) > 2 and not is_by_rows)
+    return size * (2 if may_be_repacked or isinstance(operand, View) else 1)
 
 
-def is_needed(
-    backend: Backend, dtype: DType, shape: Shape, out: Operand | None, *inputs: Operand
-) -> bool:
-    """`shape` is the result's."""
-    uploaded = sum(map(_uploaded_size, inputs))
-    nbytes = (uploaded + prod(shape) * (not isinstance(out, View))) * dtype.itemsize
-    if nbytes < _ALWAYS_TRIED and backend.limit_bytes is None:
+def is_needed(call: Call, *inputs: Operand) -> bool:
+    """In doubt it is cut, since tiles cost little."""
+    backend, dtype, shape, out = call.backend, call.dtype, call.shape, call.out
+    if not call.to_host and np.ndarray not in map(type, (out, *inputs)):
         return False
-    if not (uploaded or isinstance(out, np.ndarray)) or any(
-        x.size > _MOST_ELEMENTS for x in inputs
-    ):
+    sizes = [operand.size for operand in inputs]
+    most = 2 * (sum(sizes) + prod(shape)) * dtype.itemsize
+    if (most < _ALWAYS_TRIED and backend.limit_bytes is None) or max(sizes) > _MOST_ELEMENTS:
         return False
+    if isinstance(out, np.ndarray) and mirrors.touching(out):
+        return False  # Its device copy is written from the whole result.
+    # A result on its way to `out` may have to be turned round.
+    results = prod(shape) * (1 if out is None else 2 * (not _serves_as_it_is(out, dtype)))
+    nbytes = (results + sum(_copied_size(operand, dtype) for operand in inputs)) * dtype.itemsize
     return LEAST_ROOM <= backend.room_bytes() < nbytes
 
 
@@ -57,12 +84,28 @@ def _in_batch(operand: Operand, batch: Shape) -> Operand:
     return operand if operand.shape == shape else np.broadcast_to(operand, shape)
 
 
-def _is_spoilt(operand: Operand, which: int, c: Operand, problem: Problem, tiling: Tiling) -> bool:
-    """Whether an early tile of C would overwrite what a later one reads of A or B."""
-    uncut = tiling.n == problem.n if which == A else tiling.m == problem.m
-    if uncut and tiling.k == problem.k and region(operand) == region(c):
-        return False  # As in X = X S, each tile needs only the one that it replaces.
-    return may_overlap(region(operand), region(c))
+def _stacked(operand: Operand) -> Operand | None:
+    """A batch as one tall matrix, if its strides allow that."""
+    shape, size = (prod(operand.shape[:-1]), operand.shape[-1]), operand.dtype.itemsize
+    strides = reshaped_strides(operand.shape, operand.strides, size, shape)
+    if strides is None:
+        return None
+    return operand.window(shape, strides) if isinstance(operand, View) else operand.reshape(shape)
+
+
+def _folded(a: Operand, b: Operand, c: Operand) -> tuple[Operand, Operand, Operand]:
+    """One B for a whole batch should cross the bus once, and not for each matrix."""
+    if len(c.shape) == 2 or any(b.strides[:-2]):
+        return a, b, c
+    tall_a, tall_c = _stacked(a), _stacked(c)
+    if tall_a is None or tall_c is None:
+        return a, b, c
+    first = (0,) * (len(b.shape) - 2)
+    return (
+        tall_a,
+        b.window(b.shape[-2:], b.strides[-2:]) if isinstance(b, View) else b[first],
+        tall_c,
+    )
 
 
 def _new(backend: Backend, shape: Shape, dtype: DType, order: Order, on_host: bool) -> Operand:
@@ -78,17 +121,6 @@ def _assign(target: Operand, source: Operand) -> None:
         target[...] = source
 
 
-class Call(NamedTuple):
-    routine: str
-    backend: Backend
-    dtype: DType
-    shape: Shape  # of the result
-    out: Operand | None
-    to_host: bool  # if there is no `out`
-    reads_out: bool
-    product: tiles.Product
-
-
 def multiply(call: Call, a: Operand | None, b: Operand) -> Operand:
     """With no `a`, that is the adjoint of `b`. The shapes are valid and not empty."""
     hermitian, out = a is None, call.out
@@ -102,32 +134,36 @@ def multiply(call: Call, a: Operand | None, b: Operand) -> Operand:
     c = _with_axis(c, -2) if row else c
     a, b = (_in_batch(operand, c.shape[:-2]) for operand in (a, b))
 
-    if isinstance(out, np.ndarray):
-        transfers.check_before_write(out)
-    problem, tiling = _plan(call, a, b, c, hermitian)
-    target = c
-    if any(_is_spoilt(x, which, c, problem, tiling) for which, x in enumerate((a, b))):
+    a, b, c = (a, b, c) if hermitian else _folded(a, b, c)
+
+    target, planned = c, _plan(call, a, b, c, hermitian)
+    if planned is None:
         order = nearest_order(c.shape, c.strides)
         target = _new(call.backend, c.shape, call.dtype, order, isinstance(c, np.ndarray))
         if call.reads_out:
             _assign(target, c)
-        problem, tiling = _plan(call, a, b, target, hermitian)
-    arguments = call.dtype, problem, tiling, call.product
-    tiles.stream(call.routine, call.backend, (a, b, target), *arguments)
+        planned = _plan(call, a, b, target, hermitian)
+    assert planned is not None
+    tiles.stream(call.routine, call.backend, (a, b, target), call.dtype, *planned, call.product)
     if target is not c:
         _assign(c, target)
-    if isinstance(out, np.ndarray):
-        transfers.update_mirrors(out)
     return out
 
 
 def _plan(
     call: Call, a: Operand, b: Operand, c: Operand, hermitian: bool
-) -> tuple[Problem, Tiling]:
+) -> tuple[Problem, Tiling] | None:
+    """None if an early tile of C would overwrite what a later one reads."""
+    overlapping = {x: y for x, y in ((A, a), (B, b)) if may_overlap(region(y), region(c))}
+    if len(overlapping) > 1 or any(region(x) != region(c) for x in overlapping.values()):
+        return None
+    stage_a, stage_b, stage_c = (not _serves_as_it_is(x, call.dtype) for x in (a, b, c))
+    is_crossed = hermitian and tiles.order_of_tiles(b) != tiles.order_of_tiles(c)
+    staged = stage_a, stage_b, stage_c or is_crossed or bool(overlapping)
     *batch, m, n = c.shape
-    on_host = not isinstance(a, View), not isinstance(b, View), not isinstance(c, View)
     sizes = tuple(batch), m, n, b.shape[-2], call.dtype.itemsize
-    problem = Problem(*sizes, on_host, call.reads_out, hermitian)
+    problem = Problem(*sizes, staged, call.reads_out, hermitian, next(iter(overlapping), None))
     room = max(call.backend.room_bytes(), LEAST_ROOM)
     # The rest is for the workspace, and for the pool's rounding.
-    return problem, plan_tiles(problem, min(room - room // 16, _MOST_ROOM))
+    tiling = plan_tiles(problem, min(room - room // 16, _MOST_ROOM))
+    return (problem, tiling) if tiling else None

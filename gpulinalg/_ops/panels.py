@@ -11,7 +11,7 @@ from gpulinalg._backends.protocol import Backend
 from gpulinalg._backends.view import View
 from gpulinalg._dtypes import DType, HostArray, native, parts_of
 from gpulinalg._layout import Order, Shape, nearest_order
-from gpulinalg._ops import copies, mirrors, transfers
+from gpulinalg._ops import copies, mirrors, moves, transfers
 from gpulinalg._ops.operands import Operand, region
 from gpulinalg._ops.product_plan import Layout, natural_order
 from gpulinalg._overlap import may_overlap
@@ -118,7 +118,7 @@ def multiply(
 
     with backend.new_courier() as courier:
         uploads = [
-            [transfers.start_upload(courier, view, x) for view, x in stage if x is not None]
+            [moves.start_upload(courier, view, x) for view, x in stage if x is not None]
             for stage in stages
         ]
         downloads = []
@@ -126,6 +126,6 @@ def multiply(
             for wait in needed:
                 wait()
             product(left.view, right.view, result.view)
-            downloads.append(transfers.start_download(courier, target, result.view))
+            downloads.append(moves.start_download(courier, target, result.view))
         for wait in downloads:
             wait()

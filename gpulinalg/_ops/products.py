@@ -1,6 +1,6 @@
 """The matrix product."""
 
-from functools import lru_cache
+from functools import lru_cache, partial
 from math import prod
 from typing import NamedTuple
 
@@ -14,7 +14,7 @@ from gpulinalg._backends.view import Form, View, each_shifted
 from gpulinalg._dtypes import BLAS_TYPES, FLOAT64, DType
 from gpulinalg._exhaustion import host_empty
 from gpulinalg._layout import Order, Shape, Strides, nearest_order
-from gpulinalg._ops import arguments, copies, matrices, out_of_core, panels, transfers
+from gpulinalg._ops import arguments, coherence, copies, matrices, out_of_core, panels, transfers
 from gpulinalg._ops.operands import Operand, check_out, common_backend, region, views_overlap
 from gpulinalg._ops.product_plan import (
     ProductPlan,
@@ -54,14 +54,11 @@ def gemm(
         result = copies.empty(backend, shape, dtype) if out is None else out
         scale(result, beta)
     else:
-        left, right = (transfers.resident(backend, operand) or operand for operand in (a, b))
+        left, right = (coherence.resident(backend, operand) or operand for operand in (a, b))
         inputs = [left] if _is_same_upload(left, right) else [left, right]
-        if out_of_core.is_needed(backend, dtype, shape, out, *inputs):
-
-            def part(a_tile: View, b_tile: View, c_tile: View, is_first: bool) -> None:
-                gemm(a_tile, b_tile, alpha, beta if is_first else ONE, c_tile, method)
-
-            call = out_of_core.Call("gemm", backend, dtype, shape, out, to_host, beta != 0, part)
+        part = partial(_add_tile, alpha, beta, method)
+        call = out_of_core.Call("gemm", backend, dtype, shape, out, to_host, beta != 0, part)
+        if out_of_core.is_needed(call, *inputs):
             return out_of_core.multiply(call, left, right)
         if len(inputs) == 1:
             placed = transfers.place(backend, left, dtype)
@@ -70,15 +67,17 @@ def gemm(
             assert not isinstance(out, View)
             if cut := panels.plan_cut(left, right, out, shape, dtype):
                 whole = host_empty(shape, dtype, cut.order) if out is None else out
-
-                def product(a_panel: View, b_panel: View, out_panel: View) -> None:
-                    gemm(a_panel, b_panel, alpha, beta, out_panel, method)
-
-                panels.multiply(backend, left, right, whole, cut, beta != 0, product)
+                panels.multiply(backend, left, right, whole, cut, beta != 0, part)
                 return whole
         left, right = (transfers.place(backend, operand, dtype) for operand in (left, right))
         result = _multiply(backend, left, right, alpha, beta, out, shape, method)
     return transfers.to_host(result) if to_host and isinstance(result, View) else result
+
+
+def _add_tile(
+    alpha: complex, beta: complex, method: Method, a: View, b: View, c: View, is_first: bool = True
+) -> None:
+    gemm(a, b, alpha, beta if is_first else ONE, c, method)
 
 
 def check_out_or_beta(
@@ -170,13 +169,13 @@ def scale(out: Operand, beta: complex) -> None:
     recording.refuse("writes to a host array", "Pass a device array as out")
     if beta == 1:
         return
-    transfers.check_before_write(out)
+    coherence.check_before_write(out)
     if beta == 0:
         out[...] = 0
     else:
         with np.errstate(all="ignore"):
             out *= beta
-    transfers.update_mirrors(out)
+    coherence.update_mirrors(out)
 
 
 def _multiply(

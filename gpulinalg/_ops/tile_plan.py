@@ -22,13 +22,14 @@ class Problem(NamedTuple):
     n: int
     k: int
     itemsize: int
-    on_host: tuple[bool, bool, bool]  # A, B and C
+    staged: tuple[bool, bool, bool]  # whether the tiles of A, B and C are copies
     reads_c: bool
     hermitian: bool = False  # A is the adjoint of B, and only C's lower tiles are computed.
+    replaced: int | None = None  # A or B, if C is that matrix
 
 
 class Tiling(NamedTuple):
-    """The sides of a tile. The matrix that `stays` changes least often, and with no overlap."""
+    """The sides of a tile. The matrix that `stays` changes seldom, and the GPU waits for it."""
 
     batch: Shape
     m: int
@@ -44,40 +45,47 @@ def _sides(length: int, least: int) -> set[int]:
 
 
 def slots(problem: Problem, tiling: Tiling, which: int) -> int:
-    """How many tiles of a host matrix are on the device at once."""
-    if which == A and problem.hermitian and tiling.n == problem.n:
+    """How many tiles of a matrix need room on the device at once."""
+    if not problem.staged[which] or (which == A and problem.hermitian and tiling.n == problem.n):
         return 0
     return 1 if which == tiling.stays else 2 + (which == C and problem.reads_c)
 
 
+def has_adjoints(problem: Problem, tiling: Tiling) -> bool:
+    """Whether C has tiles that are copied from those across its diagonal."""
+    return problem.hermitian and tiling.n < problem.n
+
+
 def needed_bytes(problem: Problem, tiling: Tiling) -> int:
-    """A matrix on the device gets room for one tile too, in case that must be repacked."""
     batch, m, n, k, _ = tiling
-    a, b, c = (slots(problem, tiling, x) if problem.on_host[x] else 1 for x in (A, B, C))
-    c += problem.hermitian and n < problem.n  # for a tile's adjoint
+    a, b, c = (slots(problem, tiling, x) for x in (A, B, C))
+    c += has_adjoints(problem, tiling) and problem.staged[C]
     return prod(batch) * (a * m * k + b * k * n + c * m * n) * problem.itemsize
 
 
 def _time(problem: Problem, tiling: Tiling) -> float:
-    (_, m, n, k, size, on_host, *_), stays = problem, tiling.stays or A
+    m, n, k, size, staged = problem.m, problem.n, problem.k, problem.itemsize, problem.staged
+    stays = tiling.stays
+    assert stays is not None
     down, across, along = -(-m // tiling.m), -(-n // tiling.n), -(-k // tiling.k)
     moved = [m * k * (1 if stays == A else across), k * n * (1 if stays == B else down), m * n]
     tiles = [tiling.m * tiling.k, tiling.k * tiling.n, tiling.m * tiling.n]
-    streamed = [x for x in (A, B, C) if x != stays and on_host[x]]
-    cut = [side for side, whole in zip(tiling[1:4], (m, n, k), strict=True) if side < whole]
+    streamed = [x for x in (A, B, C) if x != stays and staged[x]]
+    cut = [side for side, whole in ((tiling.m, m), (tiling.n, n), (tiling.k, k)) if side < whole]
     computing = 2 * m * n * k * (1 + sum(_HALF_SPEED_SIDE / side for side in cut))
     ways = sum(moved[x] for x in streamed if x != C), moved[C] * (C in streamed)
     hidden = size * _BYTE * (max(ways) + min(ways) / 2)
-    exposed = size * _BYTE * (moved[stays] * on_host[stays] + sum(tiles[x] for x in streamed))
+    exposed = size * _BYTE * (moved[stays] * staged[stays] + sum(tiles[x] for x in streamed))
     return float(max(computing, hidden) + exposed + _STEP * down * across * along)
 
 
 def _whole_matrices(problem: Problem, nbytes: int) -> Tiling | None:
     one = Tiling((), problem.m, problem.n, problem.k, None)
-    count = nbytes // needed_bytes(problem, one)
+    each = max(needed_bytes(problem, one), 1)
+    count = nbytes // each
     if not count or prod(problem.batch) == 1:
         return None
-    count, sides = max(min(count, _BATCH_BYTES // needed_bytes(problem, one)), 1), []
+    count, sides = max(min(count, _BATCH_BYTES // each), 1), []
     for length in reversed(problem.batch):
         sides.append(min(length, count))
         count = max(count // length, 1)
@@ -85,22 +93,25 @@ def _whole_matrices(problem: Problem, nbytes: int) -> Tiling | None:
 
 
 @lru_cache(maxsize=64)
-def plan_tiles(problem: Problem, nbytes: int) -> Tiling:
-    """The quickest that fits `nbytes`, which is room for six elements or more."""
+def plan_tiles(problem: Problem, nbytes: int) -> Tiling | None:
+    """The quickest that fits `nbytes`. Six elements always do, unless a matrix is `replaced`."""
     if tiling := _whole_matrices(problem, nbytes):
         return tiling
     # Thin tiles are never the quickest, and there are many, so they are the last resort.
     fitting = _fitting(problem, nbytes, _THIN) or _fitting(problem, nbytes, 1)
-    return min(fitting, key=lambda tiling: _time(problem, tiling))
+    return min(fitting, key=lambda tiling: _time(problem, tiling), default=None)
 
 
 def _fitting(problem: Problem, nbytes: int, least_side: int) -> list[Tiling]:
     single, most = (1,) * len(problem.batch), nbytes // problem.itemsize
+    # A tile of C may only overwrite rows of A, or columns of B, that no other tile needs.
+    downs = {problem.m} if problem.replaced == B else _sides(problem.m, least_side)
+    acrosses = {problem.n} if problem.replaced == A else _sides(problem.n, least_side)
     # A sum is cut only while C stays, or C would cross the bus again and again.
     candidates = (
         Tiling(single, m, n, k, stays)
-        for m, n, k in itertools.product(*(_sides(x, least_side) for x in problem[1:4]))
-        if m * n <= most and (m == n or not problem.hermitian)
+        for m, n, k in itertools.product(downs, acrosses, _sides(problem.k, least_side))
+        if m * n * problem.staged[C] <= most and (m == n or not problem.hermitian)
         for stays in ((A, B, C) if k == problem.k and not problem.hermitian else (C,))
     )
     return [tiling for tiling in candidates if needed_bytes(problem, tiling) <= nbytes]

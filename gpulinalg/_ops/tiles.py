@@ -14,10 +14,10 @@ from gpulinalg import _progress
 from gpulinalg._backends.protocol import Backend, Courier, nothing_to_wait_for
 from gpulinalg._backends.view import View
 from gpulinalg._dtypes import DType
-from gpulinalg._layout import Shape, contiguous_strides, nearest_order
-from gpulinalg._ops import copies, transfers
+from gpulinalg._layout import Order, Shape, contiguous_strides, nearest_order, swap_last_two
+from gpulinalg._ops import copies, moves
 from gpulinalg._ops.operands import Operand
-from gpulinalg._ops.tile_plan import A, B, C, Problem, Tiling, slots
+from gpulinalg._ops.tile_plan import A, B, C, Problem, Tiling, has_adjoints, slots
 
 Box: TypeAlias = tuple[range, ...]
 # Queues C = A B, given the three tiles and whether this is the first part of their sum.
@@ -61,7 +61,7 @@ def _count_steps(problem: Problem, tiling: Tiling) -> int:
     return prod(others) * along * (down * (down + 1) // 2 if problem.hermitian else down * across)
 
 
-def _part(whole: Operand, box: Box) -> Operand:
+def part(whole: Operand, box: Box) -> Operand:
     if isinstance(whole, View):
         offset = sum(span.start * stride for span, stride in zip(box, whole.strides, strict=True))
         return whole.window(tuple(map(len, box)), whole.strides, offset)
@@ -70,7 +70,7 @@ def _part(whole: Operand, box: Box) -> Operand:
 
 @dataclass(eq=False)
 class _Slot:
-    """Room for one tile of a host matrix."""
+    """Room for one tile."""
 
     room: View
     tile: View
@@ -84,10 +84,10 @@ class _Slot:
 
 
 class _Feed:
-    """The tiles of one matrix, which has the product's batch axes."""
+    """The tiles of one matrix, which has the product's batch axes. With no rooms, its own parts."""
 
-    def __init__(self, whole: Operand, rooms: list[View], is_read: bool = True) -> None:
-        self._whole, self._is_read = whole, is_read
+    def __init__(self, whole: Operand, order: Order, rooms: list[View], is_read: bool) -> None:
+        self._whole, self._order, self._is_read = whole, order, is_read
         self._slots = deque(_Slot(room, room) for room in rooms)  # the latest last
 
     def _distinct(self, box: Box) -> Box:
@@ -98,38 +98,57 @@ class _Feed:
         distinct = self._distinct(box)
         return next((slot for slot in self._slots if slot.box == distinct), None)
 
-    def request(self, courier: Courier, box: Box | None, ahead: bool = False) -> None:
-        """`ahead` is before the step at hand has been queued, when its slot cannot be had."""
-        if box is None or len(self._slots) <= ahead or (ahead and not self._is_read):
+    def _packed(self, room: View, shape: Shape) -> View:
+        if self._order == "C":
+            return room.window(shape, contiguous_strides(shape, room.dtype.itemsize, "C"))
+        turned = swap_last_two(shape)
+        return room.window(
+            turned, contiguous_strides(turned, room.dtype.itemsize, "C")
+        ).transposed()
+
+    def request(self, courier: Courier, box: Box | None) -> None:
+        if box is None or not self._slots:
             return
         slot = self._slot_of(box)
         if slot is None:
             slot = self._slots[0]
             slot.settled()
             slot.box = self._distinct(box)
-            host = _part(self._whole, slot.box)
-            order = nearest_order(host.shape, host.strides)
-            strides = contiguous_strides(host.shape, slot.room.dtype.itemsize, order)
-            slot.tile = slot.room.window(host.shape, strides)
-            if self._is_read and not isinstance(host, View):
-                slot.wait = transfers.start_upload(courier, slot.tile, host)
+            source = part(self._whole, slot.box)
+            slot.tile = self._packed(slot.room, source.shape)
+            if self._is_read and isinstance(source, View):
+                copies.copy(slot.tile, source)
+            elif self._is_read and not isinstance(source, View):
+                slot.wait = moves.start_upload(courier, slot.tile, source)
         self._slots.remove(slot)
         self._slots.append(slot)
 
+    def request_ahead(self, courier: Courier, box: Box | None) -> None:
+        """For the next step, while this one's slot is still in use."""
+        if self._is_read and len(self._slots) > 1:
+            self.request(courier, box)
+
     def tile(self, box: Box) -> View:
         slot = self._slot_of(box)
-        found = slot.settled() if slot else _part(self._whole, box)
+        found = slot.settled() if slot else part(self._whole, box)
         assert isinstance(found, View)
         return copies.broadcast(found, tuple(map(len, box)))
 
     def send_back(self, courier: Courier, box: Box) -> None:
-        host = _part(self._whole, box)
-        if (slot := self._slot_of(box)) and not isinstance(host, View):
-            slot.wait = transfers.start_download(courier, host, slot.tile)
+        if slot := self._slot_of(box):
+            target = part(self._whole, box)
+            if isinstance(target, View):
+                copies.copy(target, slot.tile)
+            else:
+                slot.wait = moves.start_download(courier, target, slot.tile)
 
     def finish(self) -> None:
         for slot in self._slots:
             slot.settled()
+
+
+def order_of_tiles(matrix: Operand) -> Order:
+    return nearest_order(matrix.shape[-2:], matrix.strides[-2:])
 
 
 def stream(
@@ -143,14 +162,17 @@ def stream(
 ) -> None:
     """If the problem is Hermitian, the first two matrices are both B."""
 
-    def feed(which: int, shape: Shape) -> _Feed:
-        count = slots(problem, tiling, which) if problem.on_host[which] else 0
+    def feed(which: int, shape: Shape, count: int, is_read: bool = True) -> _Feed:
+        # BLAS can conjugate one operand only if all three lie in one order.
+        like = B if problem.hermitian and dtype.kind == "c" else which
         rooms = [copies.empty(backend, (*tiling.batch, *shape), dtype) for _ in range(count)]
-        return _Feed(matrices[which], rooms, problem.reads_c or which != C)
+        return _Feed(matrices[which], order_of_tiles(matrices[like]), rooms, is_read)
 
     # All the room is taken first, so that running out leaves C as it was.
-    _, m, n, k, _ = tiling
-    a, b, c = feeds = feed(A, (m, k)), feed(B, (k, n)), feed(C, (m, n))
+    m, n, k = tiling.m, tiling.n, tiling.k
+    a, b = feed(A, (m, k), slots(problem, tiling, A)), feed(B, (k, n), slots(problem, tiling, B))
+    c = feed(C, (m, n), slots(problem, tiling, C), problem.reads_c)
+    upper = feed(C, (n, m), has_adjoints(problem, tiling) and problem.staged[C], is_read=False)
     steps = itertools.pairwise(itertools.chain(_steps(problem, tiling), [None]))
     with (
         backend.new_courier() as courier,
@@ -158,22 +180,24 @@ def stream(
     ):
         for step, following in steps:
             assert step is not None
-            for each, box in zip(feeds, step[:3], strict=True):
+            for each, box in ((a, step.a), (b, step.b), (c, step.c)):
                 each.request(courier, box)
-            right, result = b.tile(step.b), c.tile(step.c)
-            left = a.tile(step.a) if step.a else None
+            left, right, result = a.tile(step.a) if step.a else None, b.tile(step.b), c.tile(step.c)
+            if following:  # A transfer starts behind the queued work, so these go first.
+                for each, box in ((a, following.a), (b, following.b), (c, following.c)):
+                    each.request_ahead(courier, box)
             left = _adjoint(left) if left and problem.hermitian else left
-            # A transfer starts behind the work that is queued, so these go before the product.
-            for each, box in zip(feeds, following[:3] if following else (), strict=False):
-                each.request(courier, box, ahead=True)
             product(left, right, result, step.is_first)
             if step.is_last:
-                if problem.hermitian and step.a:
-                    across = *step.c[:-2], step.c[-1], step.c[-2]
-                    transfers.assign(_part(matrices[C], across), _adjoint(result))
                 c.send_back(courier, step.c)
+            if step.is_last and problem.hermitian and left:
+                across = swap_last_two(step.c)
+                upper.request(courier, across)
+                copies.copy(upper.tile(across), _adjoint(result))
+                upper.send_back(courier, across)
             advance()
         c.finish()
+        upper.finish()
 
 
 def _adjoint(view: View) -> View:

@@ -9,14 +9,13 @@ import numpy as np
 from gpulinalg._array.array import unwrap_output
 from gpulinalg._backends.protocol import Backend
 from gpulinalg._backends.view import View
-from gpulinalg._dtypes import BLAS_TYPES
+from gpulinalg._dtypes import LETTERS
 from gpulinalg._layout import leading_dimension
-from gpulinalg._ops import copies, matrices, transfers
+from gpulinalg._ops import coherence, copies, matrices, transfers
 from gpulinalg._ops.operands import Operand
 from gpulinalg._reference.checks import Batch, Checker, Stored
 from gpulinalg._tracing import traced
 
-_TYPES = {kind.letter: dtype for dtype, kind in BLAS_TYPES.items()}
 _Function = TypeVar("_Function", bound=Callable[..., None])
 
 
@@ -26,10 +25,10 @@ def publish(
     """Name a routine for its type, and make the checker that knows its arguments."""
     function.__name__ = function.__qualname__ = letter + (family or function.__name__)
     function.__module__ = f"gpulinalg.{module}"
-    function.__doc__ = (function.__doc__ or "").format(dtype=_TYPES[letter])
+    function.__doc__ = (function.__doc__ or "").format(dtype=LETTERS[letter])
     parameters = function.__code__.co_varnames[: function.__code__.co_argcount]
     published = cast(_Function, traced(function.__name__)(function))
-    return published, Checker(function.__name__, module.upper(), _TYPES[letter], parameters)
+    return published, Checker(function.__name__, module.upper(), LETTERS[letter], parameters)
 
 
 def square_output(check: Checker, name: str, n: int, buffer: Any, ld: Any) -> Operand:
@@ -46,7 +45,7 @@ class Placed(NamedTuple):
 
 
 def placed_input(backend: Backend, matrix: Operand, ld: int, batch: Batch | None = None) -> Placed:
-    served = transfers.resident(backend, matrix)
+    served = coherence.resident(backend, matrix)
     if served and copies.is_plain(served):
         size = served.dtype.itemsize
         if found := leading_dimension(served.shape, served.strides, size, "F"):
@@ -82,6 +81,6 @@ def placed_triangle(
     if isinstance(matrix, np.ndarray):
         # The rest of the square may be another thread's, as in a packed LU factorisation.
         triangle = np.tri(len(matrix), k=-unit, dtype=bool)
-        transfers.check_before_write(matrix)
+        coherence.check_before_write(matrix)
         np.copyto(matrix, transfers.to_host(work.view), where=triangle if lower else triangle.T)
-        transfers.update_mirrors(matrix, work.view)
+        coherence.update_mirrors(matrix, work.view)

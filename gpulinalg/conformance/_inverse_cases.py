@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from gpulinalg._backends.cuda.kernels.triangular_plan import SMALL_SIZES
 from gpulinalg._backends.jobs import WIDEST_SOLVE
-from gpulinalg._dtypes import BLAS_TYPES, DType, HostArray
+from gpulinalg._dtypes import BLAS_TYPES, DType, HostArray, is_single
 from gpulinalg._layout import Shape
 from gpulinalg.conformance import _draws as draws
 from gpulinalg.conformance._buffers import Buffer, draw_buffer, draw_flag, packed
@@ -17,7 +17,7 @@ from gpulinalg.conformance._draws import Options, among, one_in
 from gpulinalg.conformance._family import Landmark
 from gpulinalg.conformance._matrices import kernel_factor, one_triangle
 from gpulinalg.conformance._storage import Storage
-from gpulinalg.conformance._values import is_single, phases, powers_of_two, random
+from gpulinalg.conformance._values import phases, powers_of_two, random
 
 # Both sides of the size of each of our kernels, and of their panels' edges.
 SIZES = among(*sorted([*draws.SHORT, *draws.LONG, *draws.edges(*SMALL_SIZES, 96)]), 0)

@@ -2,14 +2,13 @@
 
 import numpy as np
 
-from gpulinalg._dtypes import HostArray
+from gpulinalg._dtypes import HostArray, is_single
 from gpulinalg.conformance import oracles
 from gpulinalg.conformance._buffers import square_in
 from gpulinalg.conformance._case import Case
 from gpulinalg.conformance._family import Verdict, element, first_of, require_shape
 from gpulinalg.conformance._matrices import used_part
 from gpulinalg.conformance._rounding import vendors_allowance
-from gpulinalg.conformance._values import is_single
 
 
 def judge_trtri(case: Case, result: HostArray, ours: bool) -> Verdict:

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from gpulinalg._dtypes import DType, HostArray
+from gpulinalg._dtypes import DType, HostArray, is_single
 from gpulinalg._layout import Shape
 from gpulinalg.conformance import oracles
-from gpulinalg.conformance._values import is_single, phases, powers_of_two, random, sentinels
+from gpulinalg.conformance._values import phases, powers_of_two, random, sentinels
 
 
 def used_part(n: int, lower: bool, unit: bool = False) -> HostArray:

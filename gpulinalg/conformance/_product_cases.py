@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from gpulinalg._backends.cuda.kernels.small_plan import MIN_BATCH
 from gpulinalg._backends.cuda.kernels.tall_plan import MAX_REAL_WIDTH, MIN_ROWS
-from gpulinalg._dtypes import BLAS_TYPES, DType, HostArray, parts_of
+from gpulinalg._dtypes import BLAS_TYPES, DType, HostArray, is_single, parts_of
 from gpulinalg._layout import Shape
 from gpulinalg.conformance import _draws as draws
 from gpulinalg.conformance._buffers import Buffer, as_flagged, draw_buffer, draw_flag, packed
@@ -18,7 +18,7 @@ from gpulinalg.conformance._case import Case
 from gpulinalg.conformance._draws import Options, among, one_in, weighted
 from gpulinalg.conformance._family import Landmark
 from gpulinalg.conformance._storage import Storage
-from gpulinalg.conformance._values import is_single, powers_of_two, random, sentinels
+from gpulinalg.conformance._values import powers_of_two, random, sentinels
 
 # Both sides of the height at which our kernels start, and of their tiles' edges.
 HEIGHTS = [MIN_ROWS + extra for extra in (*draws.edges(0, 64, 128, 256), 1000, 4097)]

@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpulinalg._dtypes import HostArray
+from gpulinalg._dtypes import HostArray, is_single
 from gpulinalg._ops.product_plan import result_shape
 from gpulinalg.conformance import oracles
 from gpulinalg.conformance._buffers import as_flagged, matrices_in
 from gpulinalg.conformance._case import Case
 from gpulinalg.conformance._family import Verdict, element, first_of, require_shape
 from gpulinalg.conformance._rounding import element_ratios, reference_product
-from gpulinalg.conformance._values import differs, is_single
+from gpulinalg.conformance._values import differs
 
 
 class Product(NamedTuple):

@@ -5,10 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from gpulinalg._dtypes import HostArray, compute_type
+from gpulinalg._dtypes import HostArray, compute_type, is_single
 from gpulinalg._ops.arguments import refusal
 from gpulinalg.conformance._storage import host
-from gpulinalg.conformance._values import is_single
 
 # Extended precision has no BLAS, and takes about 10 ms for this many real multiplications.
 _MOST_EXTENDED = 2_000_000

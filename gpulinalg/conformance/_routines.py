@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from hypothesis import strategies as st
 
 import gpulinalg as gl
-from gpulinalg._dtypes import DType
+from gpulinalg._dtypes import LETTERS, DType
 from gpulinalg._ops import arguments
 from gpulinalg.conformance import (
     _factor_cases,
@@ -26,7 +26,7 @@ from gpulinalg.conformance._buffers import written_triangle
 from gpulinalg.conformance._case import Case
 from gpulinalg.conformance._draws import Options
 from gpulinalg.conformance._family import Family
-from gpulinalg.conformance._values import DTYPES, LETTERS
+from gpulinalg.conformance._values import DTYPES
 from gpulinalg.conformance.oracles import FACTOR_LIMIT, INVERSE_LIMIT, PRODUCT_LIMIT
 
 

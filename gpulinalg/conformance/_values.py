@@ -4,18 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from gpulinalg._dtypes import BLAS_TYPES, FLOAT32, DType, HostArray, native
+from gpulinalg._dtypes import BLAS_TYPES, DType, HostArray, native
 from gpulinalg._layout import Shape
 
 DTYPES = list(BLAS_TYPES)
-LETTERS = {kind.letter: dtype for dtype, kind in BLAS_TYPES.items()}
 
 # Signalling NaNs, because arithmetic on a quiet one can write the same bits back.
 _SENTINEL_BITS = {4: 0x7FA5A5A5, 8: 0x7FF4A5A5A5A5A5A5}
-
-
-def is_single(dtype: DType) -> bool:
-    return BLAS_TYPES[dtype].real == FLOAT32
 
 
 def sentinels(shape: Shape, dtype: DType) -> HostArray:

@@ -2,23 +2,23 @@
 
 from __future__ import annotations
 
-import numbers
 import operator
 from collections.abc import Callable
+from copy import deepcopy
 from typing import Any, NoReturn
 
 import numpy as np
 
 import gpulinalg as gl
-from gpulinalg._array.array import unwrap
+from gpulinalg._array.array import unwrap, unwrap_scalar
 from gpulinalg._dtypes import DType, HostArray, compute_type
 from gpulinalg._exhaustion import host_empty
 from gpulinalg._ops import arguments
-from gpulinalg._ops.product_plan import result_shape
 from gpulinalg.distributed import _tasks
-from gpulinalg.distributed._cluster import Layout, new_key
+from gpulinalg.distributed._cluster import Placement, new_key
 
 _SHOWN_BLOCKS = 8
+_SCATTER_IT = "Pass an array of its rows from distributed.scatter(y, blocks=X)"
 
 
 class RowBlocks:
@@ -30,7 +30,7 @@ class RowBlocks:
 
     __module__ = "gpulinalg.distributed"
     __array_ufunc__ = None  # so that NumPy's operators defer to ours
-    _layout: Layout
+    _placement: Placement
     _futures: list[Any]
     _columns: tuple[int, ...]
     _dtype: DType
@@ -40,7 +40,7 @@ class RowBlocks:
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return sum(self.blocks), *self._columns
+        return sum(self.block_rows), *self._columns
 
     @property
     def ndim(self) -> int:
@@ -51,40 +51,55 @@ class RowBlocks:
         return self._dtype
 
     @property
-    def blocks(self) -> tuple[int, ...]:
-        """The rows of each block. Pass it to `scatter` to cut another array alike."""
-        return self._layout.rows
+    def block_rows(self) -> tuple[int, ...]:
+        """The rows of each block."""
+        return self._placement.rows
 
     @property
-    def H(self) -> _Turned:
+    def H(self) -> _Transposed:
         """The adjoint, for `X.H @ Y`."""
-        return _Turned(self, conjugate=True)
+        return _Transposed(self, conjugate=True)
 
     @property
-    def T(self) -> _Turned:
+    def T(self) -> _Transposed:
         """The transpose, for `X.T @ Y`."""
-        return _Turned(self, conjugate=False)
+        return _Transposed(self, conjugate=False)
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, key: Any) -> RowBlocks:
+        """Columns, as in `X[:, :k]`, `X[:, j]` or `X[:, mask]`."""
+        has_all_rows = type(key) is tuple and len(key) == 2 and type(key[0]) is slice
+        if not has_all_rows or key[0] != slice(None) or self.ndim != 2 or key[1] is None:
+            problem, fix = "only a matrix's columns can be chosen", "Write X[:, columns]"
+            raise arguments.refusal("X[key]", "key", key, problem, fix)
+        columns = gl.empty((0, *self._columns), device="cpu")[key].shape[1:]
+        placement = self._placement
+        futures = placement.each(_tasks.columns, self._futures, placement.to_all(deepcopy(key[1])))
+        return assembled(placement, futures, columns, self.dtype)
 
     def __matmul__(self, small: Any) -> RowBlocks:
         s = _small_operand(small)
-        if self.ndim != 2 or s.ndim not in (1, 2):
+        if self.ndim != 2 or s.ndim not in (1, 2) or len(s) != self.shape[1]:
             problem = f"X has shape {self.shape} and s has shape {s.shape}"
-            fix = "X must be a matrix, and s a matrix or a vector"
+            fix = (
+                "X must be a matrix, and s a matrix or a vector with a row for each of its columns"
+            )
             raise arguments.refusal("X @ s", "s", s.shape, problem, fix)
-        columns, layout = result_shape(self.shape, s.shape)[1:], self._layout
-        # As a task, it crosses the network once for each worker, and can be had again.
-        shared = layout.client.submit(_tasks.shared, s, key=new_key())
-        futures = layout.each(operator.matmul, self._futures, layout.to_all(shared))
-        return assembled(layout, futures, columns, np.result_type(self.dtype, s.dtype))
+        columns, placement = s.shape[1:], self._placement
+        shared = placement.shared(s)
+        futures = placement.each(operator.matmul, self._futures, placement.to_all(shared))
+        return assembled(placement, futures, columns, np.result_type(self.dtype, s.dtype))
 
     def _with_blocks(self, sign: str, operate: Callable[..., Any], other: Any) -> RowBlocks:
         _require_alike(f"X {sign} Y", self, other)
         if other.shape != self.shape:
             problem = f"X has shape {self.shape} and Y has shape {other.shape}"
             raise arguments.refusal(f"X {sign} Y", "Y", other.shape, problem, "They must be equal")
-        futures = self._layout.each(operate, self._futures, other._futures)
+        futures = self._placement.each(operate, self._futures, other._futures)
         dtype = np.result_type(self.dtype, other.dtype)
-        return assembled(self._layout, futures, self._columns, dtype)
+        return assembled(self._placement, futures, self._columns, dtype)
 
     def __add__(self, other: RowBlocks) -> RowBlocks:
         return self._with_blocks("+", operator.add, other)
@@ -92,15 +107,23 @@ class RowBlocks:
     def __sub__(self, other: RowBlocks) -> RowBlocks:
         return self._with_blocks("-", operator.sub, other)
 
+    def _refuse_host_operand(self, other: Any) -> NoReturn:
+        problem = f"the other operand is of type {type(other).__name__}, and is not distributed"
+        raise arguments.refusal("RowBlocks", "other", other, problem, _SCATTER_IT)
+
+    __radd__ = __rsub__ = __rmatmul__ = _refuse_host_operand
+
     def _with_scalar(self, sign: str, operate: Callable[..., Any], value: Any) -> RowBlocks:
-        if not isinstance(value, (numbers.Number, np.ndarray)) or getattr(value, "shape", None):
+        if getattr(value, "shape", None):
             raise gl.DTypeError(
-                f"X {sign} scalar: a {type(value).__name__} is not a number. "
+                f"X {sign} scalar: an array of shape {value.shape} is not a number. "
                 "To scale the columns, write X @ numpy.diag(factors)."
             )
-        number = arguments.scalar(f"X {sign} scalar", "scalar", value)
-        futures = self._layout.each(operate, self._futures, self._layout.to_all(number))
-        return assembled(self._layout, futures, self._columns, np.result_type(self.dtype, number))
+        number = unwrap_scalar(f"X {sign} scalar", "scalar", value)
+        futures = self._placement.each(operate, self._futures, self._placement.to_all(number))
+        return assembled(
+            self._placement, futures, self._columns, np.result_type(self.dtype, number)
+        )
 
     def __mul__(self, scalar: complex) -> RowBlocks:
         return self._with_scalar("*", operator.mul, scalar)
@@ -111,15 +134,15 @@ class RowBlocks:
         return self._with_scalar("/", operator.truediv, scalar)
 
     def __neg__(self) -> RowBlocks:
-        futures = self._layout.each(operator.neg, self._futures)
-        return assembled(self._layout, futures, self._columns, self.dtype)
+        futures = self._placement.each(operator.neg, self._futures)
+        return assembled(self._placement, futures, self._columns, self.dtype)
 
     def get(self) -> HostArray:
         """Download all of it to this process, as a NumPy array."""
-        layout, result, start = self._layout, host_empty(self.shape, self.dtype, "C"), 0
-        downloads = layout.each(_tasks.download, self._futures)[::-1]
-        for rows in self.blocks:  # One at a time, so that this process needs little more room.
-            (result[start : start + rows],) = layout.fetch([downloads.pop()])
+        placement, result, start = self._placement, host_empty(self.shape, self.dtype, "C"), 0
+        downloads = placement.each(_tasks.download, self._futures)[::-1]
+        for rows in self.block_rows:  # One at a time, so that this process needs little more room.
+            (result[start : start + rows],) = placement.fetch([downloads.pop()])
             start += rows
         return result
 
@@ -134,18 +157,25 @@ class RowBlocks:
                 da.from_delayed(
                     download(future, dask_key_name=new_key()), (rows, *self._columns), self.dtype
                 )
-                for future, rows in zip(self._futures, self.blocks, strict=True)
+                for future, rows in zip(self._futures, self.block_rows, strict=True)
             ]
         )
 
     def __array__(self, dtype: object = None, copy: object = None) -> NoReturn:
-        raise gl.DTypeError("RowBlocks are on the workers. Call .get() or .to_dask().")
+        raise gl.DTypeError(
+            "RowBlocks are on the workers. Use their operators, distributed.qr or distributed.svd, "
+            "or fetch them with .get() or .to_dask()."
+        )
+
+    def __reduce__(self) -> NoReturn:
+        raise gl.DTypeError("RowBlocks last only as long as their client. Store X.get().")
 
     def __repr__(self) -> str:
-        return f"RowBlocks(shape={self.shape}, dtype={self.dtype}, blocks={_listed(self.blocks)})"
+        rows = _listed(self.block_rows)
+        return f"RowBlocks(shape={self.shape}, dtype={self.dtype}, block_rows={rows})"
 
 
-class _Turned:
+class _Transposed:
     """X.H or X.T."""
 
     __array_ufunc__ = None
@@ -154,21 +184,23 @@ class _Turned:
         self._x, self._conjugate = x, conjugate
 
     def __matmul__(self, y: RowBlocks) -> HostArray:
-        x, layout = self._x, self._x._layout
+        x, placement = self._x, self._x._placement
         _require_alike("X.H @ Y" if self._conjugate else "X.T @ Y", x, y)
-        parts = layout.each(_tasks.inner, x._futures, y._futures, layout.to_all(self._conjugate))
+        parts = placement.each(
+            _tasks.inner, x._futures, y._futures, placement.to_all(self._conjugate)
+        )
         with np.errstate(all="ignore"):
-            return np.asarray(np.sum(layout.fetch(parts), axis=0))
+            return np.asarray(np.sum(placement.fetch(parts), axis=0))
 
     def __repr__(self) -> str:
         return f"{self._x!r}.{'H' if self._conjugate else 'T'}"
 
 
 def assembled(
-    layout: Layout, futures: list[Any], columns: tuple[int, ...], dtype: DType
+    placement: Placement, futures: list[Any], columns: tuple[int, ...], dtype: DType
 ) -> RowBlocks:
     x = object.__new__(RowBlocks)
-    x._layout, x._futures, x._columns, x._dtype = layout, futures, columns, dtype
+    x._placement, x._futures, x._columns, x._dtype = placement, futures, columns, dtype
     return x
 
 
@@ -180,7 +212,7 @@ def _listed(rows: tuple[int, ...]) -> str:
 
 def _small_operand(value: Any) -> HostArray:
     """A snapshot."""
-    if isinstance(value, (RowBlocks, _Turned)):
+    if isinstance(value, (RowBlocks, _Transposed)):
         problem = "s is distributed too, so blocks would have to move"
         fix = "Write X.H @ Y for the small product of two, or pass s.get()"
         raise arguments.refusal("X @ s", "s", value, problem, fix)
@@ -190,26 +222,26 @@ def _small_operand(value: Any) -> HostArray:
 
 
 def _require_alike(routine: str, x: RowBlocks, y: Any) -> None:
-    fix = "Make Y with distributed.scatter(y, blocks=X.blocks), on the same client"
+    fix = _SCATTER_IT
     if not isinstance(y, RowBlocks):
         problem = f"Y is of type {type(y).__name__}, and is not distributed"
-    elif y._layout.client is not x._layout.client:
+    elif y._placement.client is not x._placement.client:
         problem = "X and Y belong to different clients"
     elif y.shape[0] != x.shape[0]:
         problem, fix = f"X has shape {x.shape} and Y has shape {y.shape}", "Their rows must match"
-    elif y.blocks != x.blocks:
+    elif y.block_rows != x.block_rows:
         at = next(
             (
                 at
-                for at, pair in enumerate(zip(x.blocks, y.blocks, strict=False))
+                for at, pair in enumerate(zip(x.block_rows, y.block_rows, strict=False))
                 if len({*pair}) > 1
             ),
-            min(len(x.blocks), len(y.blocks)),
+            min(len(x.block_rows), len(y.block_rows)),
         )
         problem = (
-            f"the partitions differ from block {at} on: X has blocks of {_listed(x.blocks)} rows, "
-            f"and Y of {_listed(y.blocks)}"
+            f"the partitions differ from block {at} on: X has blocks of "
+            f"{_listed(x.block_rows)} rows, and Y of {_listed(y.block_rows)}"
         )
     else:
         return
-    raise arguments.refusal(routine, "Y", getattr(y, "blocks", y), problem, fix)
+    raise arguments.refusal(routine, "Y", getattr(y, "block_rows", y), problem, fix)

@@ -6,6 +6,10 @@ from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
+import numpy as np
+from distributed.client import ClosedClientError
+
+from gpulinalg._dtypes import HostArray
 from gpulinalg.errors import DeviceError
 
 _PREFIX = "gpulinalg"
@@ -22,10 +26,11 @@ def _forbid_stealing() -> None:
     """
     from distributed import stealing
 
-    stealing.fast_tasks.add(_PREFIX)
+    if hasattr(stealing, "fast_tasks"):  # Dask does not promise this name.
+        stealing.fast_tasks.add(_PREFIX)
 
 
-class Layout(NamedTuple):
+class Placement(NamedTuple):
     """Each block's rows, and the worker that is its home for as long as that lives."""
 
     client: Any
@@ -33,7 +38,7 @@ class Layout(NamedTuple):
     homes: tuple[str, ...]
 
     @classmethod
-    def dealt(cls, client: Any, rows: tuple[int, ...], workers: Sequence[str]) -> "Layout":
+    def dealt(cls, client: Any, rows: tuple[int, ...], workers: Sequence[str]) -> "Placement":
         client.run_on_scheduler(_forbid_stealing)
         return cls(client, rows, tuple(workers[at % len(workers)] for at in range(len(rows))))
 
@@ -46,6 +51,17 @@ class Layout(NamedTuple):
                 )
                 for home, *arguments in zip(self.homes, *columns, strict=True)
             ]
+
+    def shared(self, small: HostArray) -> Any:
+        """As a task's result, it crosses the network once for each worker, and can be had again."""
+        with _losses_explained():
+            return self.client.submit(np.asarray, small, key=new_key())
+
+    def where_now(self, futures: list[Any]) -> "Placement":
+        """Blocks may have been computed again elsewhere, after a worker was lost."""
+        holders = self.client.who_has(futures)
+        found = (holders.get(x.key) or [home] for x, home in zip(futures, self.homes, strict=True))
+        return self._replace(homes=tuple(addresses[0] for addresses in found))
 
     def to_all(self, value: Any) -> list[Any]:
         """A column of one value."""
@@ -60,7 +76,7 @@ class Layout(NamedTuple):
 def _losses_explained() -> Iterator[None]:
     try:
         yield
-    except CancelledError as error:
+    except (CancelledError, ClosedClientError) as error:
         raise DeviceError(
             "A block was lost with its worker or its client, and Dask cannot compute it again.",
             "Scatter it again. Blocks that come from a dask.array survive the loss of a worker.",

@@ -17,14 +17,14 @@ def _factored(routine: str, x: Any, factor: Callable[[HostArray], Any]) -> tuple
     if not isinstance(x, RowBlocks) or x.ndim != 2:
         problem = "X is a vector" if isinstance(x, RowBlocks) else "X is not distributed"
         raise arguments.refusal(routine, "X", x, problem, "Pass a matrix from distributed.scatter")
-    layout = x._layout
-    factors = layout.each(_tasks.factor, x._futures)
-    triangles = layout.fetch(layout.each(_tasks.triangle, factors))
+    placement = x._placement
+    factors = placement.each(_tasks.factor, x._futures)
+    triangles = placement.fetch(placement.each(_tasks.triangle, factors))
     with gl.device("cpu"):  # The client may have no GPU.
         left, *rest = factor(np.concatenate(triangles))
     rotations = np.split(left, np.cumsum([len(r) for r in triangles[:-1]], dtype=int))
-    futures = layout.each(_tasks.rotate, factors, triangles, rotations)
-    return assembled(layout, futures, left.shape[1:], x.dtype), *rest
+    futures = placement.each(_tasks.rotate, factors, triangles, rotations)
+    return assembled(placement, futures, left.shape[1:], x.dtype), *rest
 
 
 def qr(X: RowBlocks) -> tuple[RowBlocks, HostArray]:

@@ -15,7 +15,7 @@ from gpulinalg._dtypes import HostArray, compute_type
 from gpulinalg._ops import arguments
 from gpulinalg.distributed import _tasks
 from gpulinalg.distributed._blocks import RowBlocks, assembled
-from gpulinalg.distributed._cluster import Layout
+from gpulinalg.distributed._cluster import Placement
 
 _MOST_BLOCKS = 100_000
 
@@ -43,7 +43,7 @@ def _checked_client(client: Any) -> tuple[Any, list[str]]:
 
 def _partition(rows: int, blocks: Any) -> tuple[int, ...]:
     fix = f"Pass a count from 1 to {_MOST_BLOCKS:,}, or each block's rows, which add up to {rows}"
-    if np.ndim(blocks) == 0:
+    if not isinstance(blocks, Sequence) and not getattr(blocks, "shape", None):
         count = arguments.integer("scatter", "blocks", blocks)
         if not 1 <= count <= _MOST_BLOCKS:
             raise _refusal("blocks", count, f"blocks={arguments.shown(count)} is not valid", fix)
@@ -57,34 +57,46 @@ def _partition(rows: int, blocks: Any) -> tuple[int, ...]:
     return sizes
 
 
-def _sent(x: HostArray, layout: Layout) -> list[Any]:
-    ends = itertools.pairwise(itertools.accumulate(layout.rows, initial=0))
+def _sent(x: HostArray, placement: Placement) -> list[Any]:
+    ends = itertools.pairwise(itertools.accumulate(placement.rows, initial=0))
     # A copy, since a worker in this process would get the array itself.
     return [
-        layout.client.scatter([np.array(x[start:stop])], workers=[home], hash=False)[0]
-        for (start, stop), home in zip(ends, layout.homes, strict=True)
+        placement.client.scatter([np.array(x[start:stop])], workers=[home], hash=False)[0]
+        for (start, stop), home in zip(ends, placement.homes, strict=True)
     ]
 
 
-def _computed(x: Any, layout: Layout) -> list[Any]:
-    chunks = x.rechunk((layout.rows, *x.shape[1:])).to_delayed().ravel()
+def _computed(x: Any, placement: Placement) -> list[Any]:
+    chunks = x.rechunk((placement.rows, *x.shape[1:])).to_delayed().ravel()
     futures: dict[int, Any] = {}
-    for worker in set(layout.homes):
-        own = [at for at, home in enumerate(layout.homes) if home == worker]
-        started = layout.client.compute(list(chunks[own]), workers=worker, allow_other_workers=True)
+    for worker in set(placement.homes):
+        own = [at for at, home in enumerate(placement.homes) if home == worker]
+        started = placement.client.compute(
+            list(chunks[own]), workers=worker, allow_other_workers=True
+        )
         futures.update(zip(own, started, strict=True))
     return [futures[at] for at in range(len(chunks))]
 
 
-def scatter(x: Any, client: Any = None, blocks: int | Sequence[int] | None = None) -> RowBlocks:
+def _placement_like(other: RowBlocks, rows: int, client: Any) -> Placement:
+    if client not in (None, other._placement.client):
+        raise _refusal("client", client, "blocks belongs to another client", "Leave client out")
+    _checked_client(other._placement.client)
+    _partition(rows, other.block_rows)
+    return other._placement.where_now(other._futures)
+
+
+def scatter(
+    x: Any, client: Any = None, blocks: int | Sequence[int] | RowBlocks | None = None
+) -> RowBlocks:
     """Put the rows of a matrix or a vector on the workers' devices, in blocks that take turns.
 
     Args:
         x: A NumPy array, of which this is a snapshot, or a dask.array. Only the blocks of a
             dask.array can be computed again if a worker is lost.
         client: A `distributed.Client`. The default is the current one.
-        blocks: How many, or the rows of each. The default is a dask.array's own chunks, or else one
-            for each worker.
+        blocks: How many, or the rows of each, or other RowBlocks to lie beside. The default is a
+            dask.array's own chunks, or else one for each worker.
     """
     is_lazy = "dask" in library_of(x) and hasattr(x, "rechunk")
     if not is_lazy and not isinstance(x := unwrap("scatter", "x", x), np.ndarray):
@@ -94,11 +106,14 @@ def scatter(x: Any, client: Any = None, blocks: int | Sequence[int] | None = Non
         raise _refusal("x", x.shape, f"x has shape {x.shape}", "Pass a matrix or a vector")
     if any(map(isnan, x.shape)):
         raise _refusal("x", None, "x has chunks of unknown size", "Call x.compute_chunk_sizes()")
-    client, workers = _checked_client(client)
-    if blocks is None:
-        blocks = x.chunks[0] if is_lazy else len(workers)
-    layout = Layout.dealt(client, _partition(x.shape[0], blocks), workers)
-    chunks = (_computed if is_lazy else _sent)(x, layout)
-    shapes = [(rows, *x.shape[1:]) for rows in layout.rows]
-    futures = layout.each(_tasks.upload, chunks, layout.to_all(dtype), shapes)
-    return assembled(layout, futures, tuple(x.shape[1:]), dtype)
+    if isinstance(blocks, RowBlocks):
+        placement = _placement_like(blocks, x.shape[0], client)
+    else:
+        client, workers = _checked_client(client)
+        if blocks is None:
+            blocks = x.chunks[0] if is_lazy else len(workers)
+        placement = Placement.dealt(client, _partition(x.shape[0], blocks), workers)
+    chunks = (_computed if is_lazy else _sent)(x, placement)
+    shapes = [(rows, *x.shape[1:]) for rows in placement.rows]
+    futures = placement.each(_tasks.upload, chunks, placement.to_all(dtype), shapes)
+    return assembled(placement, futures, tuple(x.shape[1:]), dtype)

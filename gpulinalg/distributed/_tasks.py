@@ -33,8 +33,9 @@ def download(block: gl.Array) -> HostArray:
     return block.get()
 
 
-def shared(small: HostArray) -> HostArray:
-    return small
+def columns(block: gl.Array, key: Any) -> gl.Array:
+    """A copy, since a view would hold more memory than Dask is told of."""
+    return block[:, key].copy()
 
 
 def inner(x: gl.Array, y: gl.Array, conjugate: bool) -> HostArray:
