@@ -199,6 +199,8 @@ def test_a_worker_is_killed_mid_run(device):
         )
         with pytest.raises(gl.DeviceError, match=r"lost with its worker.*dask\.array"):
             sent.get()
+    with pytest.raises(gl.DeviceError, match="closed"):
+        X + X
 
 
 @pytest.mark.parametrize(

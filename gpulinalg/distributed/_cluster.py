@@ -7,7 +7,6 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
-from distributed.client import ClosedClientError
 
 from gpulinalg._dtypes import HostArray
 from gpulinalg.errors import DeviceError
@@ -44,7 +43,7 @@ class Placement(NamedTuple):
 
     def each(self, task: Callable[..., Any], *columns: Sequence[Any]) -> list[Any]:
         """A future for each block. A column has an argument for each."""
-        with _losses_explained():
+        with _losses_explained(self.client):
             return [
                 self.client.submit(
                     task, *arguments, key=new_key(), workers=[home], allow_other_workers=True
@@ -54,7 +53,7 @@ class Placement(NamedTuple):
 
     def shared(self, small: HostArray) -> Any:
         """As a task's result, it crosses the network once for each worker, and can be had again."""
-        with _losses_explained():
+        with _losses_explained(self.client):
             return self.client.submit(np.asarray, small, key=new_key())
 
     def where_now(self, futures: list[Any]) -> "Placement":
@@ -68,16 +67,18 @@ class Placement(NamedTuple):
         return [value] * len(self.rows)
 
     def fetch(self, futures: list[Any]) -> list[Any]:
-        with _losses_explained():
+        with _losses_explained(self.client):
             return list(self.client.gather(futures))
 
 
 @contextmanager
-def _losses_explained() -> Iterator[None]:
+def _losses_explained(client: Any) -> Iterator[None]:
+    if client.status == "closed":
+        raise DeviceError("The blocks' Dask client has been closed.", "Scatter them again.")
     try:
         yield
-    except (CancelledError, ClosedClientError) as error:
+    except CancelledError as error:
         raise DeviceError(
-            "A block was lost with its worker or its client, and Dask cannot compute it again.",
+            "A block was lost with its worker, and Dask cannot compute it again.",
             "Scatter it again. Blocks that come from a dask.array survive the loss of a worker.",
         ) from error
