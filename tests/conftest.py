@@ -2,6 +2,7 @@
 
 import gc
 import os
+import sys
 import tempfile
 import warnings
 
@@ -41,6 +42,16 @@ def device():
 def _skip_without_gpu(request, device):
     if any(map(request.node.get_closest_marker, ("gpu", "whole_gpu"))) and device == "cpu":
         pytest.skip("needs an NVIDIA GPU, and the current device is the CPU")
+
+
+@pytest.fixture(autouse=True)
+def whole_gpu(request, _skip_without_gpu):
+    """Such a test starts with nothing held, not even by the last failure's traceback."""
+    if request.node.get_closest_marker("whole_gpu"):
+        for name in ("last_exc", "last_value", "last_traceback"):
+            vars(sys).pop(name, None)
+        gc.collect()
+        gl.free_unused_memory()
 
 
 @pytest.fixture

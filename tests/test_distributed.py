@@ -165,9 +165,19 @@ def test_no_block_moves_even_when_one_worker_is_idle_and_the_other_behind(device
         Z = (X + Y) @ np.eye(4) - X * 1
         Q, r = distributed.qr(Z)
         assert np.allclose(Q.H @ X, r)
-        assert np.array_equal(client.compute(Z.to_dask().sum()).result(), x.sum())
+        assert np.array_equal(Z.get(), x)
         assert busy.done()
+        client.cluster.scale(3)
+        client.wait_for_workers(3)
+        beside = distributed.scatter(x, blocks=Q)
+        assert np.allclose(Q.H @ beside, r)
+        assert holders(beside) == holders(X)
         assert largest_move(client) < x.nbytes / 12 / 100
+
+
+def holders(x):
+    found = x._placement.client.who_has(x._futures)
+    return [list(found[future.key]) for future in x._futures]
 
 
 def kill(client, address):
@@ -190,13 +200,6 @@ def test_a_worker_is_killed_mid_run(device):
         kill(client, X._placement.homes[0])
         assert np.allclose(Q.H @ W, r)
         assert_factors(Q.get(), r, x)
-        beside = distributed.scatter(x, blocks=Q)
-        beside.get()
-        holders = client.who_has(beside._futures + Q._futures)
-        assert all(
-            set(holders[a.key]) & set(holders[b.key])
-            for a, b in zip(beside._futures, Q._futures, strict=True)
-        )
         with pytest.raises(gl.DeviceError, match=r"lost with its worker.*dask\.array"):
             sent.get()
     with pytest.raises(gl.DeviceError, match="closed"):

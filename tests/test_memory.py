@@ -65,6 +65,7 @@ def test_a_full_device_recovers():
     with pytest.raises(gl.OutOfMemoryError) as caught:
         gl.empty(gl.memory_info().total - 1000, "uint8")
     assert caught.value.used >= held.nbytes
+    assert gl.memory_info().cached < 1 << 28 < caught.value.free
     assert float(gl.ones(3) @ gl.ones(3)) == 3
 
 
@@ -241,7 +242,7 @@ FILL = """
 
 def sweeps(script):
     result = run_script(FILL + script)
-    assert (result.returncode, result.stderr) == (0, "")
+    assert (result.returncode, result.stderr) == (0, ""), result.stderr
     return [json.loads(line) for line in result.stdout.splitlines()]
 
 

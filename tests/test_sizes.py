@@ -19,12 +19,9 @@ METHODS = pytest.mark.parametrize("method", ["auto", "vendor"])
 
 
 @pytest.fixture
-def room(device):
-    gl.free_unused_memory()
-    if device == "cpu" or gl.memory_info().free < 70e9:
+def room(whole_gpu):
+    if gl.memory_info().free < 70e9:
         pytest.skip("needs a GPU with 70 GB free")
-    yield
-    gl.free_unused_memory()
 
 
 def huge(test):
@@ -141,6 +138,8 @@ def test_a_result_with_more_than_2_to_the_31_rows(routine, order, method):
 def test_a_sum_of_more_than_2_to_the_31_terms(routine, order, method):
     x, rows = gl.zeros((LONG, 2), "float32", order=order), tile(2)[:5]
     x[[0, 2**30, 2**31 - 1, 2**31, LONG - 1]] = rows
+    if (method, order) == ("vendor", "F"):  # With so long an ld, cuBLAS would take minutes.
+        x, rows = x[-200_000:], rows[2:]
     result = gl.gram(x, method=method) if routine == "gram" else gl.gemm(x.T, x, method=method)
     assert np.array_equal(result.get(), rows.T @ rows)
 

@@ -29,7 +29,7 @@ def test_it_finds_a_wrong_result_and_a_leak(sabotage, words):
         f"""
         import runpy, sys, hypothesis, gpulinalg as gl
         {sabotage}
-        hypothesis.settings.register_profile("unshrunk", phases=["generate"])
+        hypothesis.settings.register_profile("unshrunk", phases=[hypothesis.Phase.generate])
         hypothesis.settings.load_profile("unshrunk")
         sys.path.insert(0, {str(SOAK.parent)!r})
         sys.argv[1:] = "--operations", "9000"

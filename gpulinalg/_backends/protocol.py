@@ -106,6 +106,8 @@ class Backend(ArrayJobs, MatrixJobs, LapackJobs):
         if memory is None and nbytes <= self.total_bytes:
             self.make_room()
             memory = self._try_to_allocate(whole, counted)
+            if memory is None:
+                self.free_cache()  # A pool keeps the pages that it had gathered when it failed.
         if memory is None:
             raise self.out_of_memory(nbytes)
         if (limit := self.limit_bytes) is not None:

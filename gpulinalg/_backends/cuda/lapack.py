@@ -1,6 +1,7 @@
 """cuSOLVER's routines, with their workspaces and `info`; and cuBLAS's LU for long batches."""
 
 import ctypes
+import itertools
 from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -29,6 +30,7 @@ _DEFAULT_PARAMS = None
 # The batched routines have 32-bit sizes, and XsyevBatched's workspace grows with the batch.
 _MOST_MATRICES, _MOST_ELEMENTS = 4096, 1 << 26
 _LARGEST_BATCHED = 512
+_MOST_SOLVED = 1 << 30  # elements
 
 
 class _Scratch(NamedTuple):
@@ -167,10 +169,13 @@ class Lapack:
             return
         handle, scratch = self._resources.cusolver(queue), self._scratch(queue, 0)
         _tracing.starting(cusolver.getrs.name)
-        for at in range(count):
+        # Its sizes are declared as 64-bit, but it refuses 2^31 right sides.
+        step, kind = max(_MOST_SOLVED // n, 1), DATA_TYPES[b.dtype]
+        for at, first in itertools.product(range(count), range(0, sides, step)):
             cusolver.getrs(
-                handle, _DEFAULT_PARAMS, OPS["N"], n, sides, *_matrix(a, at),
-                pivots.ptr + 8 * n * at, *_matrix(b, at), scratch.memory.ptr,
+                handle, _DEFAULT_PARAMS, OPS["N"], n, min(step, sides - first), *_matrix(a, at),
+                pivots.ptr + 8 * n * at, kind, _vector(b, at)[1] + first * n * b.dtype.itemsize, n,
+                scratch.memory.ptr,
             )  # fmt: skip
 
     def geqrf(self, queue: CudaQueue, a: View, tau: View) -> None:

@@ -83,12 +83,12 @@ class Block(Finalized):
             self.ptr = pool.take(nbytes, queue)
         self.nbytes = nbytes
         self.queue = queue
-        self.context = queue.context
         # Once exported, it may be in use on streams that we know nothing of.
         self.exported = False
         # A spare's next owner goes on with it, since all its work was on the one stream.
         self.usage = Usage(queue)
         self.needs_at_release(queue, self.usage)
+        self.context = queue.context
 
     def release(self) -> None:
         if self.exported:
