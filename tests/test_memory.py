@@ -227,13 +227,15 @@ FILL = """
     from operations import operands, outcomes
 
     def fill(allocate, refusal):
-        blocks, size = [], 1 << 36
+        blocks, size = [], 1 << 30
         while size >= 1 << 20:
             try:
                 blocks.append(allocate(size))
             except refusal:
                 size //= 2
         return blocks
+
+    ballast = gl.empty(gl.memory_info().free - (3 << 30), "uint8")  # It makes filling quick.
 
     def fill_pool():
         return fill(lambda size: gl.empty(size, "uint8"), gl.OutOfMemoryError)

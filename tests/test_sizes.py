@@ -3,6 +3,8 @@
 Huge operands repeat with a prime period, so an index that wrapped would meet another value.
 """
 
+from functools import partial
+
 import numpy as np
 import pytest
 from operations import BATCHED, operands
@@ -138,10 +140,33 @@ def test_a_result_with_more_than_2_to_the_31_rows(routine, order, method):
 def test_a_sum_of_more_than_2_to_the_31_terms(routine, order, method):
     x, rows = gl.zeros((LONG, 2), "float32", order=order), tile(2)[:5]
     x[[0, 2**30, 2**31 - 1, 2**31, LONG - 1]] = rows
-    if (method, order) == ("vendor", "F"):  # With so long an ld, cuBLAS would take minutes.
+    # cuBLAS would take minutes here, so it gets a short sum, though with the long ld in F order.
+    if method == "vendor" and (order == "F" or routine == "gram"):
         x, rows = x[-200_000:], rows[2:]
     result = gl.gram(x, method=method) if routine == "gram" else gl.gemm(x.T, x, method=method)
     assert np.array_equal(result.get(), rows.T @ rows)
+
+
+@huge
+def test_the_vendors_gram_of_more_than_2_to_the_31_elements():
+    pattern, count = np.sign(tile(1000)), 2**31 // (1000 * PERIOD) + 9
+    gram = gl.gram(repeated(pattern, count * PERIOD), method="vendor")
+    assert np.array_equal(gram.get(), count * (pattern.T @ pattern))
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("order", "CF")
+def test_long_sums_and_many_right_sides_are_cut_for_the_vendor(monkeypatch, rng, order):
+    for name in ("blas.LONGEST_SUM", "products.LONGEST_SUM", "lapack._MOST_SOLVED"):
+        monkeypatch.setattr(f"gpulinalg._backends.cuda.{name}", 100)
+    x, old = (
+        np.asarray(random(rng, (1013, 3), complex, True), order=order),
+        np.ones((3, 3), complex),
+    )
+    for call in (partial(gl.gram, x), partial(gl.gemm, x.conj().T, x)):
+        result = call(alpha=2, beta=3, out=old.copy(order), method="vendor")
+        assert np.array_equal(result, 2 * x.conj().T @ x + 3)
+    assert np.array_equal(gl.solve(np.tri(3), np.tri(3) @ x.T), x.T)
 
 
 @huge
@@ -178,6 +203,11 @@ def test_triangles_of_more_than_2_to_the_31_elements(method):
     sums = gl.trsm(factor, ones, lower=True, method=method)
     assert (counts == sums.get().T).all()
     assert (gl.trmm(factor, sums, lower=True).get() == 1).all()
+    if method == "vendor":
+        with pytest.raises(gl.ArgumentError, match=r"cusolverDnXtrtri .* 2\^31"):
+            gl.trtri(factor, lower=True, out=factor.T, method=method)
+        assert gl.norm(factor - bidiagonal()) == 0
+        return
     inverse = gl.trtri(factor, lower=True, method=method)
     assert (counts == (inverse @ ones).get().T).all()
     assert (counts[::-1] == (inverse.T @ ones).get().T).all()

@@ -68,9 +68,14 @@ def _invert_as_it_is(a: View, job: Solve, strides: Strides, nbytes: int) -> View
     return x
 
 
+def _is_huge(out: View) -> bool:
+    """The vendor may refuse such a matrix, and by then `out` would have been written."""
+    return out.shape[-1] * matrices.as_stored(out, True)[1].ld >= 2**31
+
+
 def _inverse(a: View, lower: bool, unit: bool, out: Operand | None, vendor: bool) -> View:
     """In `out`, if that can be written where it is."""
-    if isinstance(out, View) and matrices.can_compute_in(out):
+    if isinstance(out, View) and matrices.can_compute_in(out) and not (vendor and _is_huge(out)):
         work = out
     else:
         work = copies.empty(a.backend, a.shape, a.dtype, matrices.result_order(a.shape, a.strides))

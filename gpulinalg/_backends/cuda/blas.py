@@ -1,7 +1,7 @@
 """cuBLAS's routines for triangular and Hermitian matrices."""
 
 from gpulinalg._backends.cuda.handles import ThreadResources
-from gpulinalg._backends.cuda.products import OPS, refuse_wrong_emulation
+from gpulinalg._backends.cuda.products import LONGEST_SUM, OPS, refuse_wrong_emulation
 from gpulinalg._backends.cuda.streams import CudaQueue
 from gpulinalg._backends.jobs import Herk, Sided, Triangle
 from gpulinalg._backends.view import View
@@ -52,9 +52,11 @@ class Blas:
     ) -> None:
         routine, handle = cublas.HERK[a.dtype], self._resources.cublas(queue)
         op = "N" if not call.adjoint else "C" if a.dtype.kind == "c" else "T"
-        alpha_ptr, beta_ptr = self._resources.scalars(BLAS_TYPES[a.dtype].real, alpha, beta)
+        real, step = BLAS_TYPES[a.dtype].real, a.dtype.itemsize * (1 if call.adjoint else call.lda)
         starting(routine.name)
-        routine(
-            handle, flags(call.c)[0], OPS[op], call.c.n, call.k,
-            alpha_ptr, a.ptr, call.lda, beta_ptr, c.ptr, call.c.ld,
-        )  # fmt: skip
+        for first in range(0, max(call.k, 1), LONGEST_SUM):
+            alpha_ptr, beta_ptr = self._resources.scalars(real, alpha, 1.0 if first else beta)
+            routine(
+                handle, flags(call.c)[0], OPS[op], call.c.n, min(LONGEST_SUM, call.k - first),
+                alpha_ptr, a.ptr + first * step, call.lda, beta_ptr, c.ptr, call.c.ld,
+            )  # fmt: skip

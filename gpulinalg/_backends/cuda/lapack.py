@@ -23,7 +23,7 @@ from gpulinalg._bindings.c_types import cublasFillMode_t
 from gpulinalg._bindings.cusolver import DATA_TYPES, WithWorkspace
 from gpulinalg._bindings.defects import LARGE_GETRF, LARGE_SYEVD
 from gpulinalg._dtypes import HostArray
-from gpulinalg.errors import ArgumentError
+from gpulinalg.errors import ArgumentError, LibraryError
 
 _ALIGNMENT = 256
 _DEFAULT_PARAMS = None
@@ -120,7 +120,13 @@ class Lapack:
 
     def trtri(self, queue: CudaQueue, triangle: Triangle, a: View) -> int:
         arguments = *flags(triangle), triangle.n, DATA_TYPES[a.dtype], a.ptr, triangle.ld
-        return int(self._run(queue, cusolver.trtri, arguments).infos(queue)[0])
+        try:
+            return int(self._run(queue, cusolver.trtri, arguments).infos(queue)[0])
+        except LibraryError as error:
+            # Its sizes are declared as 64-bit, and a later version may take them.
+            if error.status == cusolver.cusolverStatus_t.CUSOLVER_STATUS_INVALID_VALUE:
+                _require_32_bits(cusolver.trtri.run.name, triangle.n * triangle.ld)
+            raise
 
     def potrf(self, queue: CudaQueue, triangle: Triangle, a: View) -> int:
         kind, uplo = DATA_TYPES[a.dtype], flags(triangle)[0]

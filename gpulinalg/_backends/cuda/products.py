@@ -22,7 +22,8 @@ from gpulinalg._bindings.defects import LARGE_EMULATED_ZGEMM
 from gpulinalg._dtypes import COMPLEX128, DType
 
 OPS = {op: int(c_types.cublasOperation_t[f"CUBLAS_OP_{op}"]) for op in "NTC"}
-_LONGEST_SUM = 2**30
+# cuBLAS gives a sum of about 2^31 terms to one block of threads, for minutes.
+LONGEST_SUM = 2**30
 _EMULATION_SWITCH = "CUBLAS_EMULATE_DOUBLE_PRECISION"
 
 
@@ -61,7 +62,7 @@ class Products:
     def _prepare(self, call: Gemm, method: Method) -> Product:
         if plan := self.small_plan(call, method):
             return prepare_small(self._backend, self._loader, plan, call)
-        if call.k > _LONGEST_SUM and not (method == "auto" and self._tall.finder(call)):
+        if call.k > LONGEST_SUM and not (method == "auto" and self._tall.finder(call)):
             return self._in_halves(call, method)
         strides = call.stride_a, call.stride_b, call.stride_c
         # cuBLAS has no batched 3M for complex128, and promises nothing for a negative stride.
@@ -81,7 +82,6 @@ class Products:
         return run
 
     def _in_halves(self, call: Gemm, method: Method) -> Product:
-        """cuBLAS gives a sum of about 2^31 terms to one block of threads, for a minute or more."""
         half, size = call.k // 2, call.dtype.itemsize
         front, back = (self.prepared(call._replace(k=k), method) for k in (half, call.k - half))
         a_offset = half * size * (call.lda if call.op_a == "N" else 1)
