@@ -80,7 +80,7 @@ def test_ctrl_c_leaves_no_array_locked(method, captured):
         for _ in range(500):
             try:
                 signal.setitimer(signal.ITIMER_REAL, random.uniform(1e-4, 3e-4))
-                while True:
+                for _ in range(20_000):  # Python ignores an interrupt that lands in a finalizer.
                     call()
             except KeyboardInterrupt:
                 pass

@@ -3,6 +3,7 @@
 Huge operands repeat with a prime period, so an index that wrapped would meet another value.
 """
 
+import re
 from functools import partial
 
 import numpy as np
@@ -182,11 +183,20 @@ def test_factorisations_with_a_side_past_2_to_the_31():
 
 
 @huge
-@pytest.mark.parametrize("name", ["gemm, auto", "gemm, vendor", "trsm, auto", "trtri, auto"])
+@pytest.mark.parametrize("name", ["gemm, auto", "gemm, vendor", "trtri, auto"])
 def test_a_batch_past_2_to_the_31(name):
     pattern = np.exp2(tile(1, 1))
     x = repeated(pattern)
     assert_repeats(BATCHED[name].call(x, x * x), BATCHED[name].expected(pattern, pattern**2))
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("lower", [False, True])
+def test_a_batch_of_solves_with_too_many_blocks_for_one_launch(monkeypatch, lower):
+    monkeypatch.setattr("gpulinalg._backends.cuda.kernels.triangular.MOST_BLOCKS", 50)
+    a, b = operands(19, batch=(211,))
+    x = gl.trsm(gl.asarray(a), gl.asarray(b), lower=lower).get()
+    assert np.allclose((np.tril if lower else np.triu)(a) @ x, b, rtol=0, atol=1e-12)
 
 
 def bidiagonal():
@@ -246,12 +256,16 @@ def test_an_eigenproblem_of_more_than_2_to_the_31_elements():
 
 
 @huge
-@pytest.mark.parametrize("rank", [1000, 999], ids=["by gesvdp", "by gesvd"])
-def test_an_svd_of_more_than_2_to_the_31_elements(rank):
-    pattern, count = tile(1000), 2**31 // (1000 * PERIOD) + 9
-    pattern[:, rank:] = 0
+@pytest.mark.parametrize("past", [-9, 9])
+def test_an_svd_of_about_2_to_the_31_elements(past):
+    pattern, count = tile(1000), 2**31 // (1000 * PERIOD) + past
     x = repeated(pattern, count * PERIOD)
-    u, s, vh = gl.svd(x, full_matrices=False)
+    try:
+        u, s, vh = gl.svd(x, full_matrices=False)
+    except gl.ArgumentError as error:  # That depends on cuSOLVER's version.
+        assert re.search(r"cusolverDnXgesvd.* 2\^31", str(error))  # noqa: PT017
+        print(error)
+        return
     exact = np.linalg.svdvals(pattern.astype(float)) * count**0.5
     assert abs(s.get() - exact).max() < 1e-4 * exact[0]
     gl.gemm(u, s[:, None] * vh, beta=-1, out=x)

@@ -53,11 +53,11 @@ TARGETS = {
     "T14": eigensolver.iteration,
     "T15": factorisations.square,
     "T15-sweep": factorisations.cholesky_sweep,
-    "T16": beyond.out_of_core,
-    "dask": beyond.two_workers,
     "glue": glue.beside_peers,
     "opt-in": opt_in.beside_vendor,
     "T17": rows.import_time,
+    "T16": beyond.out_of_core,
+    "dask": beyond.two_workers,
 }
 
 

@@ -133,7 +133,6 @@ def multiply(call: Call, a: Operand | None, b: Operand) -> Operand:
     c = _with_axis(out, -1) if column else out
     c = _with_axis(c, -2) if row else c
     a, b = (_in_batch(operand, c.shape[:-2]) for operand in (a, b))
-
     a, b, c = (a, b, c) if hermitian else _folded(a, b, c)
 
     target, planned = c, _plan(call, a, b, c, hermitian)

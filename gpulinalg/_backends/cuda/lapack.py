@@ -101,8 +101,12 @@ class Lapack:
         asked: tuple[Any, ...] = (),
         count: int | None = None,
         results: tuple[Any, ...] = (),
+        elements: int = 0,
     ) -> _Scratch:
-        """The query takes the same `arguments`, unless it is `asked` others."""
+        """The query takes the same `arguments`, unless it is `asked` others.
+
+        `elements` are those of the largest matrix, for a routine that is known to refuse many.
+        """
         handle, counts = self._resources.cusolver(queue), () if count is None else (count,)
         on_device, on_host = _workspace_bytes(routine, handle, asked or arguments, counts)
         scratch = self._scratch(queue, on_device, count or 1)
@@ -113,6 +117,12 @@ class Lapack:
                 handle, *arguments, scratch.workspace, on_device, host_scratch, on_host,
                 scratch.memory.ptr, *counts, *results,
             )  # fmt: skip
+        except LibraryError as error:
+            # Its sizes are declared as 64-bit, and a later version may take them.
+            if elements and error.status_name.endswith("INVALID_VALUE"):
+                _require_32_bits(routine.run.name, elements)
+                _require_32_bits(routine.run.name, on_device // 4, "a workspace of {:,} words")
+            raise
         finally:
             if on_host:  # It must outlive the work.
                 check(cu.cuStreamSynchronize, queue.stream)
@@ -120,13 +130,8 @@ class Lapack:
 
     def trtri(self, queue: CudaQueue, triangle: Triangle, a: View) -> int:
         arguments = *flags(triangle), triangle.n, DATA_TYPES[a.dtype], a.ptr, triangle.ld
-        try:
-            return int(self._run(queue, cusolver.trtri, arguments).infos(queue)[0])
-        except LibraryError as error:
-            # Its sizes are declared as 64-bit, and a later version may take them.
-            if error.status == cusolver.cusolverStatus_t.CUSOLVER_STATUS_INVALID_VALUE:
-                _require_32_bits(cusolver.trtri.run.name, triangle.n * triangle.ld)
-            raise
+        elements = triangle.n * triangle.ld
+        return int(self._run(queue, cusolver.trtri, arguments, elements=elements).infos(queue)[0])
 
     def potrf(self, queue: CudaQueue, triangle: Triangle, a: View) -> int:
         kind, uplo = DATA_TYPES[a.dtype], flags(triangle)[0]
@@ -229,7 +234,8 @@ class Lapack:
         kind, job = DATA_TYPES[a.dtype], ord("N" if u is None else "A" if u.shape[1] == m else "S")
         vectors = (*_matrix(u), *_matrix(vh)) if u and vh else (kind, None, m, kind, None, n)
         arguments = _DEFAULT_PARAMS, job, job, m, n, *_matrix(a), *_vector(s), *vectors, kind
-        return int(self._run(queue, cusolver.gesvd, arguments).infos(queue)[0])
+        elements = max(a.size, u.size if u else 0)
+        return int(self._run(queue, cusolver.gesvd, arguments, elements=elements).infos(queue)[0])
 
     def quick_svd(self, queue: CudaQueue, a: View, s: View, u: View, v: View) -> bool:
         """By the polar decomposition, which perturbs a matrix that is singular to rounding."""
@@ -238,16 +244,20 @@ class Lapack:
         matrices = *_matrix(a), *_vector(s), *_matrix(u), *_matrix(v), DATA_TYPES[a.dtype]
         arguments = _DEFAULT_PARAMS, mode, economy, m, n, *matrices
         scratch = self._run(
-            queue, cusolver.gesvdp, arguments, results=(ctypes.byref(perturbation),)
+            queue,
+            cusolver.gesvdp,
+            arguments,
+            results=(ctypes.byref(perturbation),),
+            elements=max(a.size, u.size),
         )
         return not scratch.infos(queue)[0] and perturbation.value == 0
 
 
-def _require_32_bits(routine: str, elements: int) -> None:
+def _require_32_bits(routine: str, elements: int, what: str = "a matrix of {:,} elements") -> None:
     if elements >= 2**31:
-        fix = "Keep each matrix under 2^31 elements"
+        fix = "Keep each matrix and workspace under 2^31 elements"
         raise ArgumentError(
-            f"This call needs {routine} on a matrix of {elements:,} elements, but that routine has "
+            f"This call needs {routine} on {what.format(elements)}, but that routine has "
             f"32-bit sizes. {fix}.",
             value=elements,
             expected=fix,
