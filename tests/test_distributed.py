@@ -202,6 +202,7 @@ def test_a_worker_is_killed_mid_run(device):
         assert_factors(Q.get(), r, x)
         with pytest.raises(gl.DeviceError, match=r"lost with its worker.*dask\.array"):
             sent.get()
+        assert np.array_equal(distributed.scatter(x, blocks=sent).get(), x)
     with pytest.raises(gl.DeviceError, match="closed"):
         X + X
 

@@ -181,7 +181,7 @@ def test_no_layout_needs_more_room_than_there_is(baseline, rng, scope, mebibytes
     assert np.all(sums.get() == 500)
 
 
-def test_a_resident_out_is_not_cut(baseline):
+def test_a_resident_out_must_fit_whole(baseline):
     x = np.ones((900, 900))
     with gl.resident(x):
         gl.set_memory_limit(gl.memory_info().used + (3 << 20))
@@ -189,6 +189,35 @@ def test_a_resident_out_is_not_cut(baseline):
             gl.gram(x, out=x)
         assert np.all(gl.gram(x) == 900)
     assert np.all(x == 1)
+
+
+def test_a_small_resident_out_and_a_block_in_place_on_the_device(baseline):
+    x, small, on_device = np.ones((500_000, 8)), np.ones((8, 8)), gl.ones((500_000, 8))
+    with gl.resident(small):
+        gl.set_memory_limit(gl.memory_info().used + (4 << 20))
+        gl.gram(x, beta=2, out=small)
+    gl.gemm(on_device, small, out=on_device)
+    assert np.all(small == 500_002)
+    assert np.all(on_device.get() == 8 * 500_002)
+    with pytest.raises(gl.OutOfMemoryError, match="One on the host, as out, need not"):
+        gl.gemm(x, gl.eye(8))
+
+
+def test_a_product_with_no_terms_needs_no_more_room(baseline):
+    x, out = np.full((500_000, 8), np.nan), np.tri(1500) + np.triu(np.full((1500, 1500), np.nan), 1)
+    gl.set_memory_limit(baseline + (4 << 20))
+    assert not gl.gemm(x, np.eye(8), alpha=0).any()
+    gl.gram(np.ones((0, 1500)), beta=2, out=out)
+    gl.gram(np.full((4, 1500), np.nan), alpha=0, beta=3, out=out)
+    assert np.all(out == 6)
+
+
+def test_garbage_does_not_keep_a_call_from_being_cut(baseline):
+    gl.set_memory_limit(baseline + (4 << 20))
+    cycle = [gl.empty(450_000)]
+    cycle.append(cycle)
+    del cycle
+    assert np.all(gl.gram(np.ones((500_000, 8))) == 500_000)
 
 
 def test_with_next_to_no_room_it_is_refused(baseline):

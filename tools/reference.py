@@ -34,6 +34,8 @@ _HEAD = """# API reference
 `tools/reference.py` writes this page from the docstrings.
 The operations share [one set of rules](operations.md#rules).
 [BLAS order and raw calls](low-level.md) has the routines of `gl.raw.cublas` and `gl.raw.cusolver`.
+In `blas` and `lapack`, d stands for all of s, d, c and z: float32, float64, complex64, complex128.
+[Arrays](arrays.md) and [several machines](distributed.md) have the operators.
 """
 
 
@@ -49,8 +51,10 @@ def _yielded() -> dict[str, type]:
 
 def _signature(value: Any) -> str:
     """With no annotations, which are no part of a call."""
+    if isinstance(value, (int, float)):
+        return f" = {value + 0}"
     if not callable(value) or isinstance(value, enum.EnumType):
-        return f" = {int(value)}" if isinstance(value, enum.Enum) else ""
+        return ""
     if inspect.isclass(value) and not _is_made_by_users(value):
         return ""
     found = inspect.signature(value)
@@ -93,6 +97,7 @@ def _prose(value: Any) -> str:
     """A docstring's "Args:" and its like become lists."""
     text = inspect.cleandoc(value.__doc__ or "") if callable(value) or _is_property(value) else ""
     text = re.sub(r"\n {8}", " ", text)
+    text = re.sub(r"^(Returns:\n.*)\n {4}(?=\S)", r"\1 ", text, flags=re.M)
     return re.sub(r"^ {4}", "- ", re.sub(r"^(\w+:)$", r"\1\n", text, flags=re.M), flags=re.M)
 
 

@@ -2,6 +2,8 @@
 
 from functools import partial
 
+import numpy as np
+
 from gpulinalg._backends.jobs import Herk
 from gpulinalg._backends.view import View
 from gpulinalg._ops import (
@@ -88,10 +90,13 @@ def gram(a: Operand, alpha: complex, beta: complex, out: Operand | None, method:
     backend = common_backend("gram", a=a, out=out)
     has_terms = alpha != 0 and a.size > 0
     served = (has_terms and coherence.resident(backend, a)) or a
-    part = partial(_add_tile, alpha, beta, "vendor" if vendor else "auto")
+    part = partial(_add_tile, alpha if has_terms else ONE, beta, "vendor" if vendor else "auto")
     to_host = out is None and not isinstance(a, View)
     call = out_of_core.Call("gram", backend, dtype, shape, out, to_host, beta != 0, part)
-    if has_terms and out_of_core.is_needed(call, served):
+    may_be_cut = has_terms or (0 not in shape and (to_host or isinstance(out, np.ndarray)))
+    if may_be_cut and not has_terms:  # One row of zeros leaves the same result.
+        served = np.zeros((*[1] * (len(a.shape) - 1), *shape[-1:]) or 1, dtype)
+    if may_be_cut and out_of_core.is_needed(call, served):
         return out_of_core.multiply(call, None, served)
     source = transfers.place(backend, served, dtype) if has_terms else None
 

@@ -15,6 +15,7 @@ from gpulinalg._ops.operands import Operand, region
 from gpulinalg._ops.product_plan import Layout, natural_order
 from gpulinalg._ops.tile_plan import A, B, Problem, Tiling, plan_tiles
 from gpulinalg._overlap import may_overlap
+from gpulinalg.errors import OutOfMemoryError
 
 # With less room, tiles would be so small that the call would seem to hang. More gains nothing.
 LEAST_ROOM, _MOST_ROOM = 1 << 20, 8 << 30
@@ -63,12 +64,17 @@ def is_needed(call: Call, *inputs: Operand) -> bool:
     most = 2 * (sum(sizes) + prod(shape)) * dtype.itemsize
     if (most < _ALWAYS_TRIED and backend.limit_bytes is None) or max(sizes) > _MOST_ELEMENTS:
         return False
-    if isinstance(out, np.ndarray) and mirrors.touching(out):
-        return False  # Its device copy is written from the whole result.
-    # A result on its way to `out` may have to be turned round.
-    results = prod(shape) * (1 if out is None else 2 * (not _serves_as_it_is(out, dtype)))
-    nbytes = (results + sum(_copied_size(operand, dtype) for operand in inputs)) * dtype.itemsize
-    return LEAST_ROOM <= backend.room_bytes() < nbytes
+    copies_of_result = 2  # On its way to `out`, it may have to be turned round.
+    if out is None:
+        copies_of_result = 1
+    elif _serves_as_it_is(out, dtype):
+        copies_of_result = any(may_overlap(region(out), region(operand)) for operand in inputs)
+    copied = sum(_copied_size(operand, dtype) for operand in inputs)
+    nbytes, room = (copies_of_result * prod(shape) + copied) * dtype.itemsize, backend.room_bytes()
+    if room < min(nbytes, LEAST_ROOM):
+        backend.make_room()
+        room = backend.room_bytes()
+    return LEAST_ROOM <= room < nbytes
 
 
 def _with_axis(operand: Operand, position: int) -> Operand:
@@ -111,7 +117,13 @@ def _folded(a: Operand, b: Operand, c: Operand) -> tuple[Operand, Operand, Opera
 def _new(backend: Backend, shape: Shape, dtype: DType, order: Order, on_host: bool) -> Operand:
     if on_host:
         return host_empty(shape, dtype, order)
-    return copies.empty(backend, shape, dtype, order)
+    try:
+        return copies.empty(backend, shape, dtype, order)
+    except OutOfMemoryError as error:
+        error.add_note(
+            "A result on the device must fit it whole. One on the host, as out, need not."
+        )
+        raise
 
 
 def _assign(target: Operand, source: Operand) -> None:
@@ -124,6 +136,15 @@ def _assign(target: Operand, source: Operand) -> None:
 def multiply(call: Call, a: Operand | None, b: Operand) -> Operand:
     """With no `a`, that is the adjoint of `b`. The shapes are valid and not empty."""
     hermitian, out = a is None, call.out
+    if isinstance(out, np.ndarray) and mirrors.touching(out):
+        # Its device copy is written from the whole result.
+        whole = copies.empty(
+            call.backend, call.shape, call.dtype, nearest_order(out.shape, out.strides)
+        )
+        if call.reads_out:
+            transfers.assign(whole, out)
+        transfers.assign(out, multiply(call._replace(out=whole), a, b))
+        return out
     row, column = len((b if a is None else a).shape) == 1, len(b.shape) == 1
     b = _with_axis(b, -1) if column else b
     a = b if a is None else _with_axis(a, -2) if row else a

@@ -51,6 +51,8 @@ def gemm(
     to_host = out is None and not isinstance(a, View) and not isinstance(b, View)
 
     if alpha == 0 or a.shape[-1] == 0 or 0 in shape:
+        if to_host:
+            out = host_empty(arguments.shape("gemm", shape), dtype, "C")
         result = copies.empty(backend, shape, dtype) if out is None else out
         scale(result, beta)
     else:

@@ -102,7 +102,10 @@ def factor_ratio(a: Any, left: Any, right: Any) -> float:
 
 
 def orthogonality_ratio(q: Any, b: Any = None, *, size: float | None = None) -> float:
-    """||Q^H B Q - I|| / (size u) in the 1-norm. By default B is I, and `size` is as above."""
+    """||Q^H B Q - I|| / (size u) in the 1-norm.
+
+    By default B is I, and `size` is max(n, sqrt(m)) for an m x n Q.
+    """
     q = host(q)
     with np.errstate(all="ignore"):
         wide = widened(q.size * q.shape[-1], q)[0]

@@ -58,7 +58,7 @@ def cases(
 
 def _for(routine: str) -> Callable[..., st.SearchStrategy[Case]]:
     strategy = partial(cases, routine)
-    strategy.__doc__ = cases.__doc__
+    strategy.__doc__ = f'`cases("{routine}", ...)`.'
     return strategy
 
 

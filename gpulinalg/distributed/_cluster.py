@@ -56,11 +56,14 @@ class Placement(NamedTuple):
         with _losses_explained(self.client):
             return self.client.submit(np.asarray, small, key=new_key())
 
-    def where_now(self, futures: list[Any]) -> "Placement":
-        """Blocks may have been computed again elsewhere, after a worker was lost."""
-        holders = self.client.who_has(futures)
-        found = (holders.get(x.key) or [home] for x, home in zip(futures, self.homes, strict=True))
-        return self._replace(homes=tuple(addresses[0] for addresses in found))
+    def where_now(self, futures: list[Any], workers: Sequence[str]) -> "Placement":
+        """After a worker was lost, its blocks may lie elsewhere, or nowhere."""
+        holders = self.client.who_has([future for future in futures if not future.cancelled()])
+        homes = []
+        for at, (future, home) in enumerate(zip(futures, self.homes, strict=True)):
+            found = holders.get(future.key) or [home] * (home in workers)
+            homes.append(home if home in found else next(iter(found), workers[at % len(workers)]))
+        return self._replace(homes=tuple(homes))
 
     def to_all(self, value: Any) -> list[Any]:
         """A column of one value."""

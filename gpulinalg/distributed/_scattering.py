@@ -81,9 +81,9 @@ def _computed(x: Any, placement: Placement) -> list[Any]:
 def _placement_like(other: RowBlocks, rows: int, client: Any) -> Placement:
     if client not in (None, other._placement.client):
         raise _refusal("client", client, "blocks belongs to another client", "Leave client out")
-    _checked_client(other._placement.client)
+    _, workers = _checked_client(other._placement.client)
     _partition(rows, other.block_rows)
-    return other._placement.where_now(other._futures)
+    return other._placement.where_now(other._futures, workers)
 
 
 def scatter(
