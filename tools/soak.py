@@ -45,6 +45,9 @@ def main() -> int:
         run_state_machine_as_test(seeded, settings=_ROUND)
         readings.append(gauges.read())
         print(f"{Soak.done.total():,} after {time.perf_counter() - started:.0f} s", file=sys.stderr)
+        if options.json:  # After each round, so that a run that is cut short keeps its readings.
+            figures = {"device": device.description, "operations": Soak.done, "readings": readings}
+            options.json.write_text(json.dumps(figures, indent=1))
     seconds, peaks = time.perf_counter() - started, gauges.peaks(readings)
     unjudged = gauges.WARMING if Soak.done.total() < 4 * gauges.WARM_UP else ()
     risen = [
@@ -52,9 +55,6 @@ def main() -> int:
         for name, (early, late) in peaks.items()
         if late - early > gauges.ALLOWED_RISE[name] and name not in unjudged
     ]
-    if options.json:
-        figures = {"device": device.description, "seconds": seconds, "operations": Soak.done}
-        options.json.write_text(json.dumps({**figures, "readings": readings}, indent=1))
     print(
         f"{Soak.done.total():,} operations on {device} ({device.description}) in {seconds:.0f} s "
         f"and {len(readings)} rounds, with no wrong result."

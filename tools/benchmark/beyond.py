@@ -9,9 +9,13 @@ import numpy as np
 import gpulinalg as gl
 from benchmark.machine import Machine
 from benchmark.rows import TALL, check_product, random_block
-from benchmark.timing import OURS, Row, median_ms
+from benchmark.timing import OURS, Call, Row, median_ms
 
 SIDE, LIMIT, FRACTION = 32768, 4 << 30, 0.7
+
+
+def _alone_ms(call: Call) -> float:
+    return median_ms({OURS: call}, rounds=1)[OURS]
 
 
 def out_of_core(machine: Machine) -> Iterator[Row]:
@@ -35,9 +39,9 @@ def out_of_core(machine: Machine) -> Iterator[Row]:
     check_product(a, b, "T16", {OURS: limited})
     # One after the other, so that neither pays for growing or trimming the other's pool.
     ours = median_ms({OURS: limited}, rounds=3)
-    others = median_ms({"in memory": partial(gl.gemm, a, b)}, rounds=1)
-    on_device = partial(gl.gemm, gl.asarray(a), gl.asarray(b), method="vendor")
-    others.update(median_ms({"on the device": on_device}, rounds=1))
+    others = {"in memory": _alone_ms(partial(gl.gemm, a, b))}
+    others["on the device"] = _alone_ms(partial(gl.gemm, gl.asarray(a), gl.asarray(b)))
+    gl.free_unused_memory()
     for name, ms in others.items():
         row = Row("T16", f"NumPy to NumPy, {SIDE}, in 4 GiB", {**ours, name: ms}, f"{FRACTION}x")
         row.extra_mib = max(peak_mib)
