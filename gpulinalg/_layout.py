@@ -43,6 +43,12 @@ def nearest_order(shape: Shape, strides: Strides) -> Order:
     return "F" if len(steps) > 1 and steps == sorted(set(steps)) else "C"
 
 
+def stored_size(shape: Shape, strides: Strides) -> int:
+    """The elements of a batch of matrices, where one that is broadcast counts once."""
+    batch = zip(shape[:-2], strides[:-2], strict=True)
+    return prod(n for n, stride in batch if stride) * prod(shape[-2:])
+
+
 def extent(shape: Shape, strides: Strides, itemsize: int) -> tuple[int, int]:
     """The byte range [low, high) of a non-empty array, relative to its first element."""
     spans = [(n - 1) * stride for n, stride in zip(shape, strides, strict=True)]

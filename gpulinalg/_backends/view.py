@@ -117,6 +117,9 @@ class View:
         """With the last two axes swapped."""
         return self.window(swap_last_two(self.shape), swap_last_two(self.strides))
 
+    def adjoint(self) -> View:
+        return self.transposed().conjugated()
+
     def permuted(self, axes: Sequence[int]) -> View:
         shape, strides = (
             tuple(sizes[axis] for axis in axes) for sizes in (self.shape, self.strides)

@@ -109,7 +109,7 @@ def _factor_in_panels(x: View) -> bool:
             # Queued before the wait, so that it runs while the host wakes.
             x.backend.keep_triangle(x, True, False)
             return has_failed()
-        below = matrices.block(x, rest, own).transposed().conjugated()
+        below = matrices.block(x, rest, own).adjoint()
         gram.update_lower(-1.0, below, 1.0, matrices.block(x, rest, rest))
         start = stop
 

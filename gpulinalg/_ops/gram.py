@@ -42,7 +42,7 @@ def _compute(alpha: float, a: View, beta: float, c: View, vendor: bool) -> None:
     if not vendor and a.shape[-1] < LEAST_HERK_WIDTH[a.dtype.kind]:
         if beta != 0 and c.dtype.kind == "c":  # The diagonal's imaginary parts must not count.
             c.backend.mirror(c)
-        products.gemm(a.transposed().conjugated(), a, alpha, beta, c, "auto")
+        products.gemm(a.adjoint(), a, alpha, beta, c, "auto")
     elif _herk_can_write(a := matrices.addressable(a), c):
         update_lower(alpha, a, beta, c)
     else:
@@ -57,7 +57,7 @@ def _as_it_is(a: View) -> View | None:
     """The long way takes about as much host time as a tall block takes on a GPU."""
     if len(a.shape) != 2 or a.shape[-1] >= LEAST_HERK_WIDTH.get(a.dtype.kind, 0):
         return None
-    result = products.multiply_as_they_are(a.transposed().conjugated(), a, ONE, ZERO, None, "auto")
+    result = products.multiply_as_they_are(a.adjoint(), a, ONE, ZERO, None, "auto")
     if result:
         result.backend.mirror(result)
     return result

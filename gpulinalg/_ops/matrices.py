@@ -126,7 +126,7 @@ def load_hermitian(work: View, source: Operand, lower: bool) -> None:
     """`load`, from one triangle."""
     # A Hermitian matrix is its own adjoint, which spares a row-major one the transposing.
     by_rows = nearest_order(source.shape[-2:], source.strides[-2:]) == "C"
-    target = work.transposed().conjugated() if by_rows else work
+    target = work.adjoint() if by_rows else work
     load(target, source)
     work.backend.mirror(target if lower else target.transposed())
 

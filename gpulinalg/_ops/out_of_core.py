@@ -9,7 +9,7 @@ from gpulinalg._backends.protocol import Backend
 from gpulinalg._backends.view import View
 from gpulinalg._dtypes import DType
 from gpulinalg._exhaustion import host_empty
-from gpulinalg._layout import Order, Shape, nearest_order, reshaped_strides
+from gpulinalg._layout import Order, Shape, nearest_order, reshaped_strides, stored_size
 from gpulinalg._ops import copies, matrices, mirrors, tiles, transfers
 from gpulinalg._ops.operands import Operand, region
 from gpulinalg._ops.product_plan import Layout, natural_order
@@ -48,8 +48,7 @@ def _copied_size(operand: Operand, dtype: DType) -> int:
     """At most so many elements, if the call is not cut."""
     if _serves_as_it_is(operand, dtype):
         return 0
-    batch = zip(operand.shape[:-2], operand.strides, strict=False)
-    size = prod(length for length, stride in batch if stride) * prod(operand.shape[-2:])
+    size = stored_size(operand.shape, operand.strides)
     is_by_rows = nearest_order(operand.shape, operand.strides) == "C"
     may_be_repacked = not all(operand.strides[-2:]) or (len(operand.shape) > 2 and not is_by_rows)
     return size * (2 if may_be_repacked or isinstance(operand, View) else 1)

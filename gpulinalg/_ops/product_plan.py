@@ -16,6 +16,7 @@ from gpulinalg._layout import (
     leading_dimension,
     merged_axes,
     nearest_order,
+    stored_size,
     swap_last_two,
 )
 from gpulinalg._ops.arguments import refusal
@@ -91,11 +92,6 @@ def _addressing(layout: Layout, itemsize: int, flip: bool) -> tuple[Op, int] | N
     return None
 
 
-def _stored_size(layout: Layout) -> int:
-    batch = zip(layout.shape[:-2], layout.strides[:-2], strict=True)
-    return prod(n for n, stride in batch if stride) * prod(layout.shape[-2:])
-
-
 def _batch_strides(layout: Layout, batch: Shape) -> Strides:
     own = zip(layout.shape[:-2], layout.strides[:-2], strict=True)
     return (0,) * (len(batch) + 2 - len(layout.shape)) + tuple(s * (n > 1) for n, s in own)
@@ -148,7 +144,8 @@ def plan_product(
         for swap in (False, True):
             plan = _plan_for(dtype, a, b, c, swap, new_order)
             if plan:
-                copied = _stored_size(a) * plan.copy_a + _stored_size(b) * plan.copy_b
+                copied = stored_size(a.shape, a.strides) * plan.copy_a
+                copied += stored_size(b.shape, b.strides) * plan.copy_b
                 # On a tie, an operand that BLAS can address is not the one to copy.
                 candidates.append(((cost + copied, copied), plan))
     return min(candidates, key=lambda candidate: candidate[0])[1]

@@ -59,7 +59,7 @@ def _decompose(a: View, full: bool, vectors: bool) -> _Factors:
     if vectors or quick:  # The quick routine finds them in any case.
         u = matrices.column_major(backend, (*batch, m, m if full else n), dtype)
         vh = matrices.column_major(backend, (*batch, n, n), dtype)
-        vh = vh.transposed().conjugated() if quick else vh
+        vh = vh.adjoint() if quick else vh
     if a.size:
         work = matrices.column_major(backend, a.shape, dtype)
         scales = ranges.load("svd", work, a)
@@ -87,7 +87,7 @@ def _decompose_one(
     backend, s = a.backend, column.window(column.shape[:1], column.strides[:1])
     if not (quick and u and vh):
         return not matrices.failure_in("svd", backend.gesvd(work, s, u, vh))
-    if backend.quick_svd(work, s, u, vh.transposed().conjugated()):
+    if backend.quick_svd(work, s, u, vh.adjoint()):
         return True
     copies.copy(work, a)
     copies.scale(work, 1 / float(scale))

@@ -60,9 +60,9 @@ def eigh(
         # With B = L L^H, the problem is the standard one for L^-1 A L^-H.
         factor = cholesky.factor("eigh", "b", transfers.place(backend, b, dtype), lower)
         factor = copies.broadcast(factor, work.shape)
-        adjoint = factor.transposed().conjugated() if lower else factor
+        adjoint = factor.adjoint() if lower else factor
         matrices.load_hermitian(work, a, lower)
-        sided.solve_from_left(adjoint.transposed().conjugated(), work, _LOWER)
+        sided.solve_from_left(adjoint.adjoint(), work, _LOWER)
         sided.solve_from_right(1.0, adjoint, work, work, _UPPER)
         subject = "holds NaN or Inf, or overflows when b is divided out"
         _diagonalise(work, values, vectors, ranges.balance("eigh", work, subject))

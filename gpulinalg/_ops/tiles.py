@@ -116,10 +116,11 @@ class _Feed:
             slot.box = self._distinct(box)
             source = part(self._whole, slot.box)
             slot.tile = self._packed(slot.room, source.shape)
-            if self._is_read and isinstance(source, View):
-                copies.copy(slot.tile, source)
-            elif self._is_read and not isinstance(source, View):
-                slot.wait = moves.start_upload(courier, slot.tile, source)
+            if self._is_read:
+                if isinstance(source, View):
+                    copies.copy(slot.tile, source)
+                else:
+                    slot.wait = moves.start_upload(courier, slot.tile, source)
         self._slots.remove(slot)
         self._slots.append(slot)
 
@@ -186,19 +187,15 @@ def stream(
             if following:  # A transfer starts behind the queued work, so these go first.
                 for each, box in ((a, following.a), (b, following.b), (c, following.c)):
                     each.request_ahead(courier, box)
-            left = _adjoint(left) if left and problem.hermitian else left
+            left = left.adjoint() if left and problem.hermitian else left
             product(left, right, result, step.is_first)
             if step.is_last:
                 c.send_back(courier, step.c)
             if step.is_last and problem.hermitian and left:
                 across = swap_last_two(step.c)
                 upper.request(courier, across)
-                copies.copy(upper.tile(across), _adjoint(result))
+                copies.copy(upper.tile(across), result.adjoint())
                 upper.send_back(courier, across)
             advance()
         c.finish()
         upper.finish()
-
-
-def _adjoint(view: View) -> View:
-    return view.transposed().conjugated()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable
 from copy import deepcopy
+from itertools import zip_longest
 from typing import Any, NoReturn
 
 import numpy as np
@@ -230,14 +231,8 @@ def _require_alike(routine: str, x: RowBlocks, y: Any) -> None:
     elif y.shape[0] != x.shape[0]:
         problem, fix = f"X has shape {x.shape} and Y has shape {y.shape}", "Their rows must match"
     elif y.block_rows != x.block_rows:
-        at = next(
-            (
-                at
-                for at, pair in enumerate(zip(x.block_rows, y.block_rows, strict=False))
-                if len({*pair}) > 1
-            ),
-            min(len(x.block_rows), len(y.block_rows)),
-        )
+        pairs = zip_longest(x.block_rows, y.block_rows)
+        at = next(at for at, (in_x, in_y) in enumerate(pairs) if in_x != in_y)
         problem = (
             f"the partitions differ from block {at} on: X has blocks of "
             f"{_listed(x.block_rows)} rows, and Y of {_listed(y.block_rows)}"
