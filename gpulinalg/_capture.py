@@ -7,7 +7,6 @@ from typing import TypeVar
 from gpulinalg import _tracing
 from gpulinalg._backends import recording
 from gpulinalg._backends.recording import Recording
-from gpulinalg._exhaustion import letting_go
 from gpulinalg._ops import arguments
 
 _Result = TypeVar("_Result")
@@ -34,7 +33,7 @@ def _runner(recorded: Recording, result: _Result) -> Callable[[], _Result]:
     return run
 
 
-@letting_go
+@_tracing.traced("capture", as_one_call=False)
 def capture(fn: Callable[[], _Result]) -> Callable[[], _Result]:
     """Record the work of `fn()` without doing it, and return a function that does it.
 

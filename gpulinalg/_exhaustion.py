@@ -4,12 +4,9 @@ import os
 import re
 import sys
 import traceback
-from collections.abc import Callable
 from contextlib import suppress
-from functools import wraps
 from math import prod
 from pathlib import Path
-from typing import ParamSpec, TypeVar
 
 import numpy as np
 
@@ -17,8 +14,6 @@ from gpulinalg._dtypes import DType, HostArray
 from gpulinalg._layout import Order, Shape
 from gpulinalg.errors import OutOfMemoryError
 
-_Arguments = ParamSpec("_Arguments")
-_Result = TypeVar("_Result")
 _OURS = ("gpulinalg", "contextlib", "numpy", "scipy")
 
 
@@ -89,18 +84,3 @@ def on_leaving(routine: str, error: MemoryError) -> None:
     if (shape := getattr(error, "shape", None)) and (dtype := getattr(error, "dtype", None)):
         raise _on_host(prod(shape) * dtype.itemsize) from error
     raise _on_host(0, routine) from error
-
-
-def letting_go(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
-    """`on_leaving`, for a public function that is made of other public calls."""
-
-    @wraps(function)
-    def public(*arguments: _Arguments.args, **options: _Arguments.kwargs) -> _Result:
-        try:
-            return function(*arguments, **options)
-        except MemoryError as error:
-            del arguments, options
-            on_leaving(function.__name__, error)
-            raise
-
-    return public

@@ -155,14 +155,19 @@ def call(name: str) -> Iterator[None]:
         yield
 
 
-def traced(name: str) -> Callable[[Callable[_Arguments, _Result]], Callable[_Arguments, _Result]]:
-    """Marks a public function or method that can reach a device."""
+def traced(
+    name: str, *, as_one_call: bool = True
+) -> Callable[[Callable[_Arguments, _Result]], Callable[_Arguments, _Result]]:
+    """Marks a public function or method that can reach a device.
+
+    If it is not watched `as_one_call`, watchers see each of the public calls that it makes.
+    """
 
     def decorate(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
         @wraps(function)
         def watched(*arguments: _Arguments.args, **options: _Arguments.kwargs) -> _Result:
             try:
-                if not active:
+                if not (active and as_one_call):
                     return function(*arguments, **options)
                 with call(name):
                     return function(*arguments, **options)

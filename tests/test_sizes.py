@@ -71,11 +71,15 @@ def test_the_cpu_device_names_its_size_limit():
         fortran.integer("k", 2**31)
 
 
+# These wait for each matrix, which takes milliseconds on a GPU that other processes share.
 ONE_AT_A_TIME = {"qr, auto", "qr, vendor", "svd", "cholesky, vendor", "trtri, vendor"}
 
 
-@pytest.mark.parametrize("name", sorted(BATCHED.keys() - ONE_AT_A_TIME))
-def test_every_operation_that_takes_a_batch_whole_past_65535(name):
+@pytest.mark.parametrize(
+    "name",
+    [pytest.param(x, marks=[pytest.mark.whole_gpu] * (x in ONE_AT_A_TIME)) for x in BATCHED],
+)
+def test_every_operation_on_a_batch_past_65535(name):
     a, b = operands(3, batch=(66_001,))
     assert BATCHED[name].is_right(BATCHED[name].call(gl.asarray(a), gl.asarray(b)), a, b)
 

@@ -17,7 +17,6 @@ from gpulinalg._array.array import Array, unwrap, unwrap_scalar, wrap
 from gpulinalg._array.creation import asarray, concat
 from gpulinalg._backends.view import View
 from gpulinalg._dtypes import HostArray, compute_type
-from gpulinalg._exhaustion import letting_go
 from gpulinalg._linalg import norm
 from gpulinalg._ops import arguments, copies, transfers
 from gpulinalg._ops.operands import Operand, common_backend
@@ -32,6 +31,7 @@ from gpulinalg._solvers.blocks import (
     orthonormalised,
 )
 from gpulinalg._solvers.operators import Apply, Operator
+from gpulinalg._tracing import traced
 
 _Report = Callable[[int, HostArray], None]  # takes the iterations and the residual norms
 
@@ -170,7 +170,7 @@ def _tolerance(tol: Any, default: float) -> float:
     return value
 
 
-@letting_go
+@traced("lobpcg", as_one_call=False)
 def lobpcg(
     a: Any,
     x: Any,

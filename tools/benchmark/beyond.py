@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 import gpulinalg as gl
-from benchmark.machine import Machine
+from benchmark.machine import Machine, restart_peak
 from benchmark.rows import TALL, check_product, random_block
 from benchmark.timing import OURS, Call, Row, median_ms
 
@@ -19,16 +19,13 @@ def _alone_ms(call: Call) -> float:
 
 
 def out_of_core(machine: Machine) -> Iterator[Row]:
-    from gpulinalg._backends.cuda.driver import check, cu
-
     a, b = (random_block((SIDE, SIDE), seed=seed).get() for seed in (1, 2))
     pool, peak_mib = gl.empty(0)._view.backend.pool, []
 
     def limited() -> np.ndarray:
         gl.free_unused_memory()
         held = pool.figure("RESERVED_MEM_CURRENT")
-        peak = cu.CUmemPool_attribute.CU_MEMPOOL_ATTR_RESERVED_MEM_HIGH
-        check(cu.cuMemPoolSetAttribute, pool.handle, peak, cu.cuuint64_t(0))
+        restart_peak(pool, "RESERVED_MEM_HIGH")
         gl.set_memory_limit(gl.memory_info().used + LIMIT)
         try:
             return gl.gemm(a, b)

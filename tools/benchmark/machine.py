@@ -1,6 +1,6 @@
 """The card, its measured ceilings, and the memory that a call takes."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -41,15 +41,19 @@ def describe() -> Machine:
     )
 
 
-def extra_mib(call: Call) -> float:
-    """The pool's peak during a call, beyond the arrays that are alive after it."""
+def restart_peak(pool: Any, name: str) -> None:
     from gpulinalg._backends.cuda.driver import check, cu
 
+    peak = getattr(cu.CUmemPool_attribute, f"CU_MEMPOOL_ATTR_{name}")
+    check(cu.cuMemPoolSetAttribute, pool.handle, peak, cu.cuuint64_t(0))
+
+
+def extra_mib(call: Call) -> float:
+    """The pool's peak during a call, beyond the arrays that are alive after it."""
     # Dropped at once, this takes the place of any large spare block that an earlier job left.
     pool = gl.empty(1)._view.backend.pool
     gl.synchronize()
-    peak = cu.CUmemPool_attribute.CU_MEMPOOL_ATTR_USED_MEM_HIGH
-    check(cu.cuMemPoolSetAttribute, pool.handle, peak, cu.cuuint64_t(0))
+    restart_peak(pool, "USED_MEM_HIGH")
     result = call()
     gl.synchronize()
     most = max(pool.figure("USED_MEM_HIGH"), pool.figure("USED_MEM_CURRENT"))

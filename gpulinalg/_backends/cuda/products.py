@@ -27,6 +27,10 @@ LONGEST_SUM = 2**30
 _EMULATION_SWITCH = "CUBLAS_EMULATE_DOUBLE_PRECISION"
 
 
+def _is_past_sound_emulation(dtype: DType, elements: int) -> bool:
+    return elements > 2**31 and dtype == COMPLEX128
+
+
 def obstacle_to_emulation(gpu: Gpu, dtype: DType, elements: int) -> str | None:
     version = cublas.LIBRARY.version
     installed = f"cuBLAS {'.'.join(map(str, version))}"
@@ -35,14 +39,14 @@ def obstacle_to_emulation(gpu: Gpu, dtype: DType, elements: int) -> str | None:
     if gpu.architecture < 80:
         return f"it needs compute capability 8.0 or newer, which {gpu.gpu_name} lacks"
     defective = LARGE_EMULATED_ZGEMM.applies({cublas.LIBRARY.title: version}, ())
-    if defective and dtype.kind == "c" and elements > 2**31:
+    if defective and _is_past_sound_emulation(dtype, elements):
         return f"{installed} emulates a complex product of over 2^31 elements wrongly"
     return None
 
 
 def refuse_wrong_emulation(dtype: DType, elements: int) -> None:
     """The environment can switch emulation on for every handle."""
-    if elements > 2**31 and dtype == COMPLEX128 and os.environ.get(_EMULATION_SWITCH) == "1":
+    if _is_past_sound_emulation(dtype, elements) and os.environ.get(_EMULATION_SWITCH) == "1":
         LARGE_EMULATED_ZGEMM.refuse(cublas.LIBRARY.version)
 
 
@@ -95,7 +99,8 @@ class Products:
 
     def _tall_or_cublas(self, call: Gemm, method: Method) -> Product:
         thread, resources = self._backend.thread, self._resources
-        dtype, batched, is_huge = call.dtype, call.batch > 1, call.m * call.n > 2**31
+        dtype, batched = call.dtype, call.batch > 1
+        is_huge = _is_past_sound_emulation(dtype, call.m * call.n)
         tall = self._tall.finder(call) if method == "auto" else None
         handle_on = resources.emulating_cublas if method == "emulated" else resources.cublas
         single = cublas.GEMM_3M if method == "3m" else cublas.GEMM
