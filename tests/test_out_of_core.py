@@ -14,7 +14,7 @@ from judging import assert_conforms
 
 import gpulinalg as gl
 from gpulinalg import _progress
-from gpulinalg._ops import out_of_core, tile_plan, tiles
+from gpulinalg._ops import out_of_core, panels, tile_plan, tiles
 from gpulinalg.conformance import strategies
 from gpulinalg.conformance._storage import host
 from gpulinalg.conformance._values import DTYPES, random
@@ -153,6 +153,56 @@ def test_a_block_is_replaced_by_its_product_with_no_copy_on_the_host(baseline, d
         gl.gemm(x, s, out=x)
         gl.gemm(s, x.T, out=x.T)
     assert np.array_equal(x.T, expected)
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("side", ["right", "left"])
+@pytest.mark.parametrize(
+    ("read", "written"), [np.s_[:, :7], np.s_[:3, :], np.s_[4:, 1:6], np.s_[:, 2:3], np.s_[5:6, :]]
+)
+def test_columns_are_replaced_by_products_of_others_in_place(rng, order, side, read, written):
+    x = np.asarray(random(rng, (500, 9), float, True), order=order)
+    a, out, expected = x[:, read], x[:, written], x.copy()
+    s = random(rng, (a.shape[1], out.shape[1]), float, True)
+    expected[:, written] -= a @ s
+    a, s, out = (a, s, out) if side == "right" else (s.T, a.T, out.T)
+    with in_tiles(0.15), mock.patch.object(out_of_core, "host_empty", side_effect=AssertionError):
+        gl.gemm(a, s, alpha=-1, beta=1, out=out)
+    assert np.array_equal(x, expected)
+
+
+@given(data=st.data(), order=st.sampled_from("CF"), m=st.integers(1, 8), is_left=st.booleans())
+def test_any_two_parts_of_one_matrix_as_operand_and_out(data, order, m, is_left):
+    rng, bounds = np.random.default_rng(0), st.integers(0, 7)
+    x = np.asarray(random(rng, (16, 8), float, True), order=order)
+
+    def draw_part():
+        rows = x[data.draw(st.sampled_from([0, 0, 1])) :: data.draw(st.sampled_from([1, 1, 2]))]
+        return rows[:m, data.draw(bounds) :: data.draw(st.sampled_from([1, 1, -1, 2]))]
+
+    a, out = draw_part(), draw_part()
+    s = random(rng, (a.shape[1], out.shape[1]), float, True)
+    expected = a @ s + out
+    with in_tiles(0.3):
+        gl.gemm(*((s.T, a.T) if is_left else (a, s)), beta=1, out=out.T if is_left else out)
+    assert np.array_equal(out, expected)
+
+
+@pytest.mark.parametrize("cut", ["tiles", "panels"])
+@pytest.mark.parametrize("change", ["none", "linked", "deleted"])
+def test_two_mappings_of_one_file_overlap(monkeypatch, rng, tmp_path, cut, change):
+    x, path = random(rng, (601, 600), float, True), tmp_path / "x"
+    x.tofile(path)
+    read = np.memmap(path, float, "r", offset=8 * 600, shape=(600, 600))
+    if change == "linked":
+        (path := tmp_path / "link").hardlink_to(tmp_path / "x")
+    out = np.memmap(path, float, "r+", shape=x.shape)[1:]
+    if change == "deleted":
+        path.unlink()
+    monkeypatch.setattr(panels, "LEAST_PANEL_BYTES", 1 << 16)
+    with in_tiles(0.15) if cut == "tiles" else nullcontext():
+        gl.gemm(read.T, x[1:], out=out)
+    assert np.array_equal(out, x[1:].T @ x[1:])
 
 
 def test_one_matrix_for_a_whole_batch_is_not_sent_for_each(baseline, rng):

@@ -1,7 +1,7 @@
 """Turning what users pass into Views and host arrays, and checking `out`."""
 
 import sys
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -15,6 +15,8 @@ from gpulinalg._overlap import Region, may_overlap, overlaps_itself
 from gpulinalg.errors import ArgumentError, DeviceError, DTypeError, LibraryError
 
 Operand: TypeAlias = View | HostArray
+AnyOperand = TypeVar("AnyOperand", View, HostArray, Operand)
+Box: TypeAlias = tuple[range, ...]
 
 
 def as_operand(routine: str, name: str, value: Any) -> Operand:
@@ -116,6 +118,13 @@ def common_backend(routine: str, **operands: object) -> Backend:
             fix = f"Move one, as with gl.asarray({name}, device={backend.name!r})"
             raise refusal(routine, name, other.name, problem, fix)
     return backend or selection.current()
+
+
+def part(whole: AnyOperand, box: Box) -> AnyOperand:
+    if isinstance(whole, View):
+        offset = sum(span.start * stride for span, stride in zip(box, whole.strides, strict=True))
+        return whole.window(tuple(map(len, box)), whole.strides, offset)
+    return whole[tuple(slice(span.start, span.stop) for span in box)]
 
 
 def region(operand: Operand) -> Region:

@@ -10,11 +10,10 @@ from gpulinalg._backends.view import View
 from gpulinalg._dtypes import DType
 from gpulinalg._exhaustion import host_empty
 from gpulinalg._layout import Order, Shape, nearest_order, reshaped_strides, stored_size
-from gpulinalg._ops import copies, matrices, mirrors, tiles, transfers
-from gpulinalg._ops.operands import Operand, region
+from gpulinalg._ops import aliasing, copies, matrices, mirrors, tiles, transfers
+from gpulinalg._ops.operands import Operand
 from gpulinalg._ops.product_plan import Layout, natural_order
 from gpulinalg._ops.tile_plan import A, B, Problem, Tiling, plan_tiles
-from gpulinalg._overlap import may_overlap
 from gpulinalg.errors import OutOfMemoryError
 
 # With less room, tiles would be so small that the call would seem to hang. More gains nothing.
@@ -67,7 +66,7 @@ def is_needed(call: Call, *inputs: Operand) -> bool:
     if out is None:
         copies_of_result = 1
     elif _serves_as_it_is(out, dtype):
-        copies_of_result = any(may_overlap(region(out), region(operand)) for operand in inputs)
+        copies_of_result = any(aliasing.is_overwritten(operand, out) for operand in inputs)
     copied = sum(_copied_size(operand, dtype) for operand in inputs)
     nbytes, room = (copies_of_result * prod(shape) + copied) * dtype.itemsize, backend.room_bytes()
     if room < min(nbytes, LEAST_ROOM):
@@ -173,8 +172,11 @@ def _plan(
     call: Call, a: Operand, b: Operand, c: Operand, hermitian: bool
 ) -> tuple[Problem, Tiling] | None:
     """None if an early tile of C would overwrite what a later one reads."""
-    overlapping = {x: y for x, y in ((A, a), (B, b)) if may_overlap(region(y), region(c))}
-    if len(overlapping) > 1 or any(region(x) != region(c) for x in overlapping.values()):
+    overlapping = {x: y for x, y in ((A, a), (B, b)) if aliasing.is_overwritten(y, c)}
+    if len(overlapping) > 1 or not all(
+        aliasing.is_overwritten_line_by_line(y, c, -1 if x == A else -2)
+        for x, y in overlapping.items()
+    ):
         return None
     stage_a, stage_b, stage_c = (not _serves_as_it_is(x, call.dtype) for x in (a, b, c))
     is_crossed = hermitian and tiles.order_of_tiles(b) != tiles.order_of_tiles(c)

@@ -11,23 +11,22 @@ from gpulinalg._backends.protocol import Backend
 from gpulinalg._backends.view import View
 from gpulinalg._dtypes import DType, HostArray, native, parts_of
 from gpulinalg._layout import Order, Shape, nearest_order
-from gpulinalg._ops import copies, mirrors, moves, transfers
-from gpulinalg._ops.operands import Operand, region
+from gpulinalg._ops import aliasing, copies, mirrors, moves, transfers
+from gpulinalg._ops.operands import AnyOperand, Box, Operand, part
 from gpulinalg._ops.product_plan import Layout, natural_order
-from gpulinalg._overlap import may_overlap
+from gpulinalg._ops.tile_plan import aligned, spans
 
 # Of the result. Smaller or more panels make the product and the copies less efficient.
 LEAST_PANEL_BYTES = 32 << 20
 _MOST_PANELS = 8
 # What panels hide is counted in bytes of download. Uploads compete with that for the host.
 _FLOPS_A_BYTE, _UPLOADED_A_BYTE = 1000, 4
-_TILE = 128  # cuBLAS is fastest on whole tiles.
 _ROWS, _COLUMNS = -2, -1
 
 
 class Cut(NamedTuple):
     axis: int  # counted from the end
-    spans: tuple[slice, ...]
+    spans: tuple[range, ...]
     order: Order  # of the result
 
 
@@ -47,7 +46,7 @@ def plan_cut(
         return None
     if out is None:
         order = natural_order(Layout(a.shape, a.strides), Layout(b.shape, b.strides))
-    elif any(may_overlap(region(out), region(operand)) for operand in (a, b)):
+    elif any(aliasing.is_overwritten(operand, out) for operand in (a, b)):
         return None  # An early panel's result would overwrite what a later one reads.
     elif mirrors.touching(out):
         return None  # Its device copy is written from the whole result.
@@ -56,21 +55,13 @@ def plan_cut(
     m, n = shape[-2:]
     side = _ROWS if m > n or (m == n and order == "C") else _COLUMNS
     axis = next((axis for axis in range(-len(shape), _ROWS) if shape[axis] > 1), side)
-    step = -(-shape[axis] // count)
-    if step > _TILE:
-        step += -step % _TILE
-    starts = range(0, shape[axis], step)
-    return Cut(axis, tuple(slice(at, min(at + step, shape[axis])) for at in starts), order)
+    return Cut(axis, tuple(spans(shape[axis], aligned(-(-shape[axis] // count)))), order)
 
 
-def _host_panel(whole: HostArray, axis: int, span: slice) -> HostArray:
-    return whole.swapaxes(0, axis)[span].swapaxes(0, axis)
-
-
-def _device_panel(whole: View, axis: int, span: slice) -> View:
-    shape = list(whole.shape)
-    shape[axis] = span.stop - span.start
-    return whole.window(tuple(shape), whole.strides, span.start * whole.strides[axis])
+def _cut_up(whole: AnyOperand, cut: Cut) -> list[AnyOperand]:
+    box: Box = tuple(map(range, whole.shape))
+    at: int = len(box) + cut.axis
+    return [part(whole, (*box[:at], span, *box[at + 1 :])) for span in cut.spans]
 
 
 def _room_for(backend: Backend, panel: HostArray, dtype: DType) -> View:
@@ -90,11 +81,11 @@ def _panels_of(
     if isinstance(operand, View) or not all(operand.strides):
         whole, source = transfers.place(backend, operand, dtype), None
     elif is_cut:
-        sources = [_host_panel(operand, axis, span) for span in cut.spans]
+        sources = _cut_up(operand, cut)
         return [_Panel(_room_for(backend, source, dtype), source) for source in sources]
     else:
         whole, source = _room_for(backend, operand, dtype), operand
-    views = [_device_panel(whole, axis, span) if is_cut else whole for span in cut.spans]
+    views = _cut_up(whole, cut) if is_cut else [whole] * len(cut.spans)
     return [_Panel(views[0], source), *map(_Panel, views[1:])]
 
 
@@ -109,7 +100,7 @@ def multiply(
 ) -> None:
     """`product(a, b, c)` queues one panel's work."""
     dtype = native(out.dtype)
-    targets = [_host_panel(out, cut.axis, span) for span in cut.spans]
+    targets = _cut_up(out, cut)
     # No later panel needs more memory than the first, so running out leaves `out` as it was.
     lefts = _panels_of(backend, a, dtype, cut, summed=_COLUMNS)
     rights = _panels_of(backend, b, dtype, cut, summed=_ROWS)

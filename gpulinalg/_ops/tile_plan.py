@@ -1,6 +1,7 @@
 """How to cut a product that does not fit the device into tiles that do. Pure."""
 
 import itertools
+from collections.abc import Iterator
 from functools import lru_cache
 from math import prod
 from typing import NamedTuple
@@ -25,7 +26,7 @@ class Problem(NamedTuple):
     staged: tuple[bool, bool, bool]  # whether the tiles of A, B and C are copies
     reads_c: bool
     hermitian: bool = False  # A is the adjoint of B, and only C's lower tiles are computed.
-    replaced: int | None = None  # A or B, if C is that matrix
+    replaced: int | None = None  # A or B, if C overwrites it row by row or column by column
 
 
 class Tiling(NamedTuple):
@@ -38,10 +39,18 @@ class Tiling(NamedTuple):
     stays: int | None
 
 
+def aligned(side: int) -> int:
+    return side + -side % _ALIGNED if side > _ALIGNED else side
+
+
+def spans(length: int, side: int) -> Iterator[range]:
+    return (range(start, min(start + side, length)) for start in range(0, length, side))
+
+
 def _sides(length: int, least: int) -> set[int]:
     counts = {*range(1, 9), *(3 << bit >> 1 for bit in range(3, 48)), *(2**x for x in range(48))}
     sides = (max(-(-length // count), min(least, length)) for count in counts)
-    return {min(side + -side % _ALIGNED, length) if side > _ALIGNED else side for side in sides}
+    return {min(aligned(side), length) for side in sides}
 
 
 def slots(problem: Problem, tiling: Tiling, which: int) -> int:
@@ -51,15 +60,15 @@ def slots(problem: Problem, tiling: Tiling, which: int) -> int:
     return 1 if which == tiling.stays else 2 + (which == C and problem.reads_c)
 
 
-def has_adjoints(problem: Problem, tiling: Tiling) -> bool:
-    """Whether C has tiles that are copied from those across its diagonal."""
-    return problem.hermitian and tiling.n < problem.n
+def adjoint_slots(problem: Problem, tiling: Tiling) -> int:
+    """Those for the tiles of C that are copied from across its diagonal."""
+    return int(problem.hermitian and tiling.n < problem.n and problem.staged[C])
 
 
 def needed_bytes(problem: Problem, tiling: Tiling) -> int:
     batch, m, n, k, _ = tiling
     a, b, c = (slots(problem, tiling, x) for x in (A, B, C))
-    c += has_adjoints(problem, tiling) and problem.staged[C]
+    c += adjoint_slots(problem, tiling)
     return prod(batch) * (a * m * k + b * k * n + c * m * n) * problem.itemsize
 
 

@@ -16,10 +16,9 @@ from gpulinalg._backends.view import View
 from gpulinalg._dtypes import DType
 from gpulinalg._layout import Order, Shape, contiguous_strides, nearest_order, swap_last_two
 from gpulinalg._ops import copies, moves
-from gpulinalg._ops.operands import Operand
-from gpulinalg._ops.tile_plan import A, B, C, Problem, Tiling, has_adjoints, slots
+from gpulinalg._ops.operands import Box, Operand, part
+from gpulinalg._ops.tile_plan import A, B, C, Problem, Tiling, adjoint_slots, slots, spans
 
-Box: TypeAlias = tuple[range, ...]
 # Queues C = A B, given the three tiles and whether this is the first part of their sum.
 # On a Hermitian diagonal, A is None.
 Product: TypeAlias = Callable[[Any, View, View, bool], None]
@@ -33,24 +32,20 @@ class _Step(NamedTuple):
     is_last: bool
 
 
-def _spans(length: int, side: int) -> Iterator[range]:
-    return (range(start, min(start + side, length)) for start in range(0, length, side))
-
-
 def _corners(problem: Problem, tiling: Tiling) -> Iterator[tuple[range, range]]:
     if tiling.stays == B:
-        return ((i, j) for j in _spans(problem.n, tiling.n) for i in _spans(problem.m, tiling.m))
+        return ((i, j) for j in spans(problem.n, tiling.n) for i in spans(problem.m, tiling.m))
     return (
         (i, j)
-        for i in _spans(problem.m, tiling.m)
-        for j in _spans(i.stop if problem.hermitian else problem.n, tiling.n)
+        for i in spans(problem.m, tiling.m)
+        for j in spans(i.stop if problem.hermitian else problem.n, tiling.n)
     )
 
 
 def _steps(problem: Problem, tiling: Tiling) -> Iterator[_Step]:
-    for batch in itertools.product(*map(_spans, problem.batch, tiling.batch)):
+    for batch in itertools.product(*map(spans, problem.batch, tiling.batch)):
         for i, j in _corners(problem, tiling):
-            for k in _spans(problem.k, tiling.k):
+            for k in spans(problem.k, tiling.k):
                 a = (*batch, i, k) if not problem.hermitian else (*batch, k, i) if i != j else None
                 yield _Step(a, (*batch, k, j), (*batch, i, j), k.start == 0, k.stop == problem.k)
 
@@ -59,13 +54,6 @@ def _count_steps(problem: Problem, tiling: Tiling) -> int:
     lengths, sides = ((*x.batch, x.m, x.n, x.k) for x in (problem, tiling))
     *others, down, across, along = (-(-x // side) for x, side in zip(lengths, sides, strict=True))
     return prod(others) * along * (down * (down + 1) // 2 if problem.hermitian else down * across)
-
-
-def part(whole: Operand, box: Box) -> Operand:
-    if isinstance(whole, View):
-        offset = sum(span.start * stride for span, stride in zip(box, whole.strides, strict=True))
-        return whole.window(tuple(map(len, box)), whole.strides, offset)
-    return whole[tuple(slice(span.start, span.stop) for span in box)]
 
 
 @dataclass(eq=False)
@@ -173,7 +161,7 @@ def stream(
     m, n, k = tiling.m, tiling.n, tiling.k
     a, b = feed(A, (m, k), slots(problem, tiling, A)), feed(B, (k, n), slots(problem, tiling, B))
     c = feed(C, (m, n), slots(problem, tiling, C), problem.reads_c)
-    upper = feed(C, (n, m), has_adjoints(problem, tiling) and problem.staged[C], is_read=False)
+    upper = feed(C, (n, m), adjoint_slots(problem, tiling), is_read=False)
     steps = itertools.pairwise(itertools.chain(_steps(problem, tiling), [None]))
     with (
         backend.new_courier() as courier,
