@@ -1,5 +1,6 @@
 """gpulinalg.distributed, on a real cluster of worker processes on loopback."""
 
+import asyncio
 import os
 import pickle
 import signal
@@ -64,7 +65,16 @@ def test_results_match_numpy(client, rng, dtype, lazy):
         (X + Y, x + y),
         (-X - Y / 2, -x - y / 2),
         (X * 2j, x * 2j),
-        (np.float64(3) * X, 3 * x),
+        (np.float64(3) * X, np.float64(3) * x),
+        (X * np.complex128(1j), x * np.complex128(1j)),
+        (X * Y, x * y),
+        (1 - X, 1 - x),
+        (sum([X, Y]), x + y),
+        (X - x[0], x - x[0]),
+        (x[:1] - X, x[:1] - x),
+        (X * [1, 2, 3, 4, 5], x * np.arange(1.0, 6)),
+        (4 / (X * 0 + 2), x * 0 + 2),
+        (X[:, 0] - 2, x[:, 0] - 2),
         (X * gl.ones((), dtype), x),
         (X[:, 1:4], x[:, 1:4]),
         (X[:, [3, 0]], x[:, [3, 0]]),
@@ -93,6 +103,31 @@ def test_blocks_are_snapshots_on_the_device_with_their_true_size(client, device)
     assert [len(held) for held in client.who_has(X._futures).values()] == [1] * 4
     assert len({held[0] for held in client.who_has(X._futures).values()}) == 2
     assert client.submit(lambda block: str(block.device), X._futures[0]).result() == device
+
+
+def test_a_worker_holds_few_chunks_on_the_host(device):
+    def count(chunk):
+        time.sleep(0.05)
+        held = dask_distributed.get_worker().data
+        return chunk + sum(type(held.get(key)) is np.ndarray for key in list(held))
+
+    with cluster_on(device) as client:
+        lazy = da.zeros((60, 2), chunks=(1, 2)).map_blocks(count, meta=np.empty((0, 0)))
+        assert distributed.scatter(lazy, client).get().max() < 15  # of each worker's 30
+
+
+def test_get_starts_few_downloads_at_a_time(client, monkeypatch):
+    X, before = distributed.scatter(np.arange(30.0), client, 30), set(client.futures)
+    gather, started = client.gather, []
+
+    def counting(futures):
+        started.append(len(set(client.futures) - before))
+        client.sync(asyncio.sleep, 0)  # Dropped futures are released on the client's loop.
+        return gather(futures)
+
+    monkeypatch.setattr(client, "gather", counting)
+    assert np.array_equal(X.get(), np.arange(30))
+    assert max(started) <= 4
 
 
 def assert_factors(q, r, x):
@@ -227,7 +262,11 @@ def test_a_worker_is_killed_mid_run(device):
         (lambda X, s: s(np.ones(9), blocks=X), "add up to 9"),
         (lambda X, s: s(np.ones(4), blocks=[1, [3]]), "not an integer"),
         (lambda X, s: pickle.dumps(X), "Store"),
-        (lambda X, s: X * X, "not a number"),
+        (lambda X, s: X * np.ones(10), "no number and no row"),
+        (lambda X, s: X - da.ones((10, 2)), "blocks=X"),
+        (lambda X, s: X + "1", "not supported"),
+        (lambda X, s: 2 * X.H @ X, "Bracket"),
+        (lambda X, s: X - X.T, "Bracket"),
         (lambda X, s: X @ [["a"], ["b"]], "not supported"),
         (lambda X, s: np.asarray(X), r"\.get\(\)"),
         (lambda X, s: s(np.ones((2, 2, 2))), "a matrix or a vector"),

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable
+from collections import deque
 from copy import deepcopy
-from itertools import zip_longest
+from itertools import islice, zip_longest
 from typing import Any, NoReturn
 
 import numpy as np
@@ -18,6 +18,7 @@ from gpulinalg._ops import arguments
 from gpulinalg.distributed import _tasks
 from gpulinalg.distributed._cluster import Placement, new_key
 
+_OPERATORS = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv}
 _SHOWN_BLOCKS = 8
 _SCATTER_IT = "Pass an array of its rows from distributed.scatter(y, blocks=X)"
 
@@ -81,7 +82,11 @@ class RowBlocks:
         return assembled(placement, futures, columns, self.dtype)
 
     def __matmul__(self, small: Any) -> RowBlocks:
-        s = _small_operand(small)
+        if isinstance(small, (RowBlocks, _Transposed)):
+            problem = "s is distributed too, so blocks would have to move"
+            fix = "Write X.H @ Y for the small product of two, or pass s.get()"
+            raise arguments.refusal("X @ s", "s", small, problem, fix)
+        s = _snapshot("X @ s", "s", small)
         if self.ndim != 2 or s.ndim not in (1, 2) or len(s) != self.shape[1]:
             problem = f"X has shape {self.shape} and s has shape {s.shape}"
             fix = (
@@ -93,46 +98,51 @@ class RowBlocks:
         futures = placement.each(operator.matmul, self._futures, placement.to_all(shared))
         return assembled(placement, futures, columns, np.result_type(self.dtype, s.dtype))
 
-    def _with_blocks(self, sign: str, operate: Callable[..., Any], other: Any) -> RowBlocks:
-        _require_alike(f"X {sign} Y", self, other)
-        if other.shape != self.shape:
-            problem = f"X has shape {self.shape} and Y has shape {other.shape}"
-            raise arguments.refusal(f"X {sign} Y", "Y", other.shape, problem, "They must be equal")
-        futures = self._placement.each(operate, self._futures, other._futures)
-        dtype = np.result_type(self.dtype, other.dtype)
-        return assembled(self._placement, futures, self._columns, dtype)
+    def _combine(self, sign: str, other: Any, is_reflected: bool = False) -> RowBlocks:
+        routine, placement = f"X {sign} Y", self._placement
+        if isinstance(other, _Transposed):
+            other._refuse()
+        if isinstance(other, RowBlocks):
+            _require_alike(routine, self, other)
+            if other.shape != self.shape:
+                problem = f"X has shape {self.shape} and Y has shape {other.shape}"
+                raise arguments.refusal(routine, "Y", other.shape, problem, "They must be equal")
+            column, dtype = other._futures, np.result_type(self.dtype, other.dtype)
+        else:
+            term = _number_or_row(routine, other, self._columns)
+            column = placement.to_all(placement.shared(term) if np.ndim(term) else term)
+            dtype = np.result_type(self.dtype, term)
+        operands = (column, self._futures) if is_reflected else (self._futures, column)
+        futures = placement.each(_OPERATORS[sign], *operands)
+        return assembled(placement, futures, self._columns, dtype)
 
-    def __add__(self, other: RowBlocks) -> RowBlocks:
-        return self._with_blocks("+", operator.add, other)
+    def __add__(self, other: Any) -> RowBlocks:
+        return self._combine("+", other)
 
-    def __sub__(self, other: RowBlocks) -> RowBlocks:
-        return self._with_blocks("-", operator.sub, other)
+    def __radd__(self, other: Any) -> RowBlocks:
+        return self._combine("+", other, is_reflected=True)
 
-    def _refuse_host_operand(self, other: Any) -> NoReturn:
+    def __sub__(self, other: Any) -> RowBlocks:
+        return self._combine("-", other)
+
+    def __rsub__(self, other: Any) -> RowBlocks:
+        return self._combine("-", other, is_reflected=True)
+
+    def __mul__(self, other: Any) -> RowBlocks:
+        return self._combine("*", other)
+
+    def __rmul__(self, other: Any) -> RowBlocks:
+        return self._combine("*", other, is_reflected=True)
+
+    def __truediv__(self, other: Any) -> RowBlocks:
+        return self._combine("/", other)
+
+    def __rtruediv__(self, other: Any) -> RowBlocks:
+        return self._combine("/", other, is_reflected=True)
+
+    def __rmatmul__(self, other: Any) -> NoReturn:
         problem = f"the other operand is of type {type(other).__name__}, and is not distributed"
         raise arguments.refusal("RowBlocks", "other", other, problem, _SCATTER_IT)
-
-    __radd__ = __rsub__ = __rmatmul__ = _refuse_host_operand
-
-    def _with_scalar(self, sign: str, operate: Callable[..., Any], value: Any) -> RowBlocks:
-        if getattr(value, "shape", None):
-            raise gl.DTypeError(
-                f"X {sign} scalar: an array of shape {value.shape} is not a number. "
-                "To scale the columns, write X @ numpy.diag(factors)."
-            )
-        number = unwrap_scalar(f"X {sign} scalar", "scalar", value)
-        futures = self._placement.each(operate, self._futures, self._placement.to_all(number))
-        return assembled(
-            self._placement, futures, self._columns, np.result_type(self.dtype, number)
-        )
-
-    def __mul__(self, scalar: complex) -> RowBlocks:
-        return self._with_scalar("*", operator.mul, scalar)
-
-    __rmul__ = __mul__
-
-    def __truediv__(self, scalar: complex) -> RowBlocks:
-        return self._with_scalar("/", operator.truediv, scalar)
 
     def __neg__(self) -> RowBlocks:
         futures = self._placement.each(operator.neg, self._futures)
@@ -141,9 +151,12 @@ class RowBlocks:
     def get(self) -> HostArray:
         """Download all of it to this process, as a NumPy array."""
         placement, result, start = self._placement, host_empty(self.shape, self.dtype, "C"), 0
-        downloads = placement.each(_tasks.download, self._futures)[::-1]
-        for rows in self.block_rows:  # One at a time, so that this process needs little more room.
-            (result[start : start + rows],) = placement.fetch([downloads.pop()])
+        # A few at a time, so that no host needs much more room.
+        waiting = placement.in_turn(_tasks.download, self._futures)
+        started = deque(islice(waiting, len(set(placement.homes))))
+        for rows in self.block_rows:
+            started.extend(islice(waiting, 1))
+            (result[start : start + rows],) = placement.fetch([started.popleft()])
             start += rows
         return result
 
@@ -193,6 +206,14 @@ class _Transposed:
         with np.errstate(all="ignore"):
             return np.asarray(np.sum(placement.fetch(parts), axis=0))
 
+    def _refuse(self, other: object = None) -> NoReturn:
+        raise gl.DTypeError(
+            "X.H and X.T serve only on the left of @. Bracket the product, as in 2 * (X.H @ Y)."
+        )
+
+    __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = _refuse
+    __rtruediv__ = __rmatmul__ = __neg__ = _refuse
+
     def __repr__(self) -> str:
         return f"{self._x!r}.{'H' if self._conjugate else 'T'}"
 
@@ -211,15 +232,22 @@ def _listed(rows: tuple[int, ...]) -> str:
     return f"({', '.join(map(str, rows[:_SHOWN_BLOCKS]))}, and {len(rows) - _SHOWN_BLOCKS} more)"
 
 
-def _small_operand(value: Any) -> HostArray:
-    """A snapshot."""
-    if isinstance(value, (RowBlocks, _Transposed)):
-        problem = "s is distributed too, so blocks would have to move"
-        fix = "Write X.H @ Y for the small product of two, or pass s.get()"
-        raise arguments.refusal("X @ s", "s", value, problem, fix)
-    operand = unwrap("X @ s", "s", value)
+def _snapshot(routine: str, name: str, value: Any) -> HostArray:
+    operand = unwrap(routine, name, value)
     host = operand if isinstance(operand, np.ndarray) else gl.asarray(value).get()
-    return np.array(host, compute_type("X @ s: s", host.dtype))
+    return np.array(host, compute_type(f"{routine}: {name}", host.dtype))
+
+
+def _number_or_row(routine: str, value: Any, columns: tuple[int, ...]) -> Any:
+    """As in NumPy, only a Python number takes the matrix's precision."""
+    if isinstance(value, (int, float, complex)) and not isinstance(value, np.generic):
+        return unwrap_scalar(routine, "Y", value)
+    # Asked first, since reading a dask.array would compute all of it.
+    shape = tuple(value.shape) if hasattr(value, "shape") else unwrap(routine, "Y", value).shape
+    if shape not in ((), columns, (1, *columns)):
+        problem = f"Y has shape {shape}, so it is no number and no row of X, and is not distributed"
+        raise arguments.refusal(routine, "Y", shape, problem, _SCATTER_IT)
+    return _snapshot(routine, "Y", value)
 
 
 def _require_alike(routine: str, x: RowBlocks, y: Any) -> None:

@@ -1,7 +1,7 @@
 """Giving tasks to the workers that hold their blocks, and fetching small results."""
 
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -41,15 +41,20 @@ class Placement(NamedTuple):
         client.run_on_scheduler(_forbid_stealing)
         return cls(client, rows, tuple(workers[at % len(workers)] for at in range(len(rows))))
 
-    def each(self, task: Callable[..., Any], *columns: Sequence[Any]) -> list[Any]:
-        """A future for each block. A column has an argument for each."""
-        with _losses_explained(self.client):
-            return [
-                self.client.submit(
-                    task, *arguments, key=new_key(), workers=[home], allow_other_workers=True
+    def in_turn(
+        self, task: Callable[..., Any], *columns: Iterable[Any], priority: int = 0
+    ) -> Iterator[Any]:
+        """A future for each block, started when it is asked for. A column has an argument each."""
+        for home, *arguments in zip(self.homes, *columns, strict=True):
+            place = {"workers": [home], "allow_other_workers": True}
+            with _losses_explained(self.client):
+                future = self.client.submit(
+                    task, *arguments, key=new_key(), priority=priority, **place
                 )
-                for home, *arguments in zip(self.homes, *columns, strict=True)
-            ]
+            yield future
+
+    def each(self, task: Callable[..., Any], *columns: Sequence[Any]) -> list[Any]:
+        return list(self.in_turn(task, *columns))
 
     def shared(self, small: HostArray) -> Any:
         """As a task's result, it crosses the network once for each worker, and can be had again."""

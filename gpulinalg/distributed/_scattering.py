@@ -1,7 +1,7 @@
 """Putting an array's rows on the workers."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from math import isnan
 from typing import Any
 
@@ -57,13 +57,13 @@ def _partition(rows: int, blocks: Any) -> tuple[int, ...]:
     return sizes
 
 
-def _sent(x: HostArray, placement: Placement) -> list[Any]:
+def _sent(x: HostArray, placement: Placement) -> Iterator[Any]:
     ends = itertools.pairwise(itertools.accumulate(placement.rows, initial=0))
     # A copy, since a worker in this process would get the array itself.
-    return [
+    return (
         placement.client.scatter([np.array(x[start:stop])], workers=[home], hash=False)[0]
         for (start, stop), home in zip(ends, placement.homes, strict=True)
-    ]
+    )
 
 
 def _computed(x: Any, placement: Placement) -> list[Any]:
@@ -115,5 +115,6 @@ def scatter(
         placement = Placement.dealt(client, _partition(x.shape[0], blocks), workers)
     chunks = (_computed if is_lazy else _sent)(x, placement)
     shapes = [(rows, *x.shape[1:]) for rows in placement.rows]
-    futures = placement.each(_tasks.upload, chunks, placement.to_all(dtype), shapes)
-    return assembled(placement, futures, tuple(x.shape[1:]), dtype)
+    # Uploads go first, or a worker would hold all its chunks on the host at once.
+    futures = placement.in_turn(_tasks.upload, chunks, placement.to_all(dtype), shapes, priority=1)
+    return assembled(placement, list(futures), tuple(x.shape[1:]), dtype)
