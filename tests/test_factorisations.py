@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 import pytest
 import scipy.linalg
+from operations import BATCHED, operands
 
 import gpulinalg as gl
 from gpulinalg import conformance
@@ -75,6 +76,23 @@ def test_long_batches(rng, count, n):
     assert_sound("cholesky", a=a, lower=True, out=None)
     assert_sound("solve", a=a, b=rng.standard_normal((count, n, 2)))
     assert_sound("eigh", a=a, b=None, lower=True, eigvals_only=False, subset_by_index=None)
+
+
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+@pytest.mark.parametrize(("count", "n"), [(11, 65), (100, 128), (17, 512)])
+def test_long_batches_whose_solves_use_the_vendors_workspace(device, rng, dtype, count, n):
+    count = count if device != "cpu" else 2
+    a, b = (random(rng, (count, n, columns), dtype, False) for columns in (n, 3))
+    assert_sound("solve", a=a, b=b)
+    assert_sound("inv", a=a)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("name", BATCHED)
+@pytest.mark.parametrize(("count", "n"), [(70, 65), (40, 130)])
+def test_every_operation_on_a_long_batch_of_middling_matrices(name, count, n):
+    a, b = operands(n, complex if n % 2 else float, (count,))
+    assert BATCHED[name].is_right(BATCHED[name].call(gl.asarray(a), gl.asarray(b)), a, b)
 
 
 def test_benzene(put):

@@ -260,14 +260,15 @@ def test_an_eigenproblem_of_more_than_2_to_the_31_elements():
 
 
 @huge
-@pytest.mark.parametrize("past", [-9, 9])
-def test_an_svd_of_about_2_to_the_31_elements(past):
-    pattern, count = tile(1000), 2**31 // (1000 * PERIOD) + past
+@pytest.mark.parametrize("count", [250, 2094, 2112])  # An eighth, just under, and just over.
+def test_an_svd_of_about_2_to_the_31_elements(count):
+    pattern = tile(1000)
     x = repeated(pattern, count * PERIOD)
     try:
         u, s, vh = gl.svd(x, full_matrices=False)
     except gl.ArgumentError as error:  # That depends on cuSOLVER's version.
         assert re.search(r"cusolverDnXgesvd.* 2\^31", str(error))  # noqa: PT017
+        assert x.size > 2**30
         print(error)
         return
     exact = np.linalg.svdvals(pattern.astype(float)) * count**0.5

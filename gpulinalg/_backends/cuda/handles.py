@@ -69,7 +69,10 @@ class ThreadResources(threading.local):
         return handle
 
     def workspace(self, queue: CudaQueue) -> Memory:
-        """Each stream gets its own: the last one goes back to the pool behind its stream's work."""
+        """Scratch for one kernel or routine at a time. Any call to cuBLAS may overwrite it.
+
+        Each stream gets its own: the last one goes back to the pool behind its stream's work.
+        """
         if self._workspace is None or self._workspace_queue is not queue:
             self.drop_workspace()
             self._workspace, self._workspace_queue = self._allocate(WORKSPACE_BYTES), queue

@@ -82,13 +82,17 @@ class Lapack:
     def __init__(self, backend: Backend, resources: ThreadResources) -> None:
         self._backend, self._resources = backend, resources
 
-    def _scratch(self, queue: CudaQueue, nbytes: int, count: int = 1) -> _Scratch:
+    def _scratch(
+        self, queue: CudaQueue, nbytes: int, count: int = 1, *, for_cublas: bool = False
+    ) -> _Scratch:
+        """What is handed to cuBLAS cannot lie in the thread's workspace, which it overwrites."""
         head = 4 * count + -4 * count % _ALIGNMENT
         # Under gl.debug a workspace has its exact size, so that the guards show an overrun.
-        if head + nbytes <= WORKSPACE_BYTES and not (_tracing.active and _tracing.guardian()):
-            memory = self._resources.workspace(queue)
-        else:
+        is_guarded = _tracing.active and _tracing.guardian()
+        if for_cublas or is_guarded or head + nbytes > WORKSPACE_BYTES:
             memory = self._backend.allocate_workspace(head + nbytes)
+        else:
+            memory = self._resources.workspace(queue)
         check(cu.cuMemsetD8Async, memory.ptr, 0, head, queue.stream)
         return _Scratch(memory, count, memory.ptr + head)
 
@@ -108,11 +112,12 @@ class Lapack:
         `elements` are those of the largest matrix, for a routine that is known to refuse many.
         """
         handle, counts = self._resources.cusolver(queue), () if count is None else (count,)
-        on_device, on_host = _workspace_bytes(routine, handle, asked or arguments, counts)
-        scratch = self._scratch(queue, on_device, count or 1)
-        host_scratch = ctypes.create_string_buffer(on_host) if on_host else None
-        _tracing.starting(routine.run.name)
+        on_device = on_host = 0
         try:
+            on_device, on_host = _workspace_bytes(routine, handle, asked or arguments, counts)
+            scratch = self._scratch(queue, on_device, count or 1)
+            host_scratch = ctypes.create_string_buffer(on_host) if on_host else None
+            _tracing.starting(routine.run.name)
             routine.run(
                 handle, *arguments, scratch.workspace, on_device, host_scratch, on_host,
                 scratch.memory.ptr, *counts, *results,
@@ -142,7 +147,7 @@ class Lapack:
         """For each stack, a table on the device of its matrices' addresses."""
         count = stacks[0].shape[0]
         tables = np.array([x.ptr + x.strides[0] * np.arange(count) for x in stacks], np.int64)
-        scratch = self._scratch(queue, tables.nbytes, count)
+        scratch = self._scratch(queue, tables.nbytes, count, for_cublas=True)
         view = View(scratch.memory, scratch.workspace, tables.shape, tables.strides, tables.dtype)
         direct.move(queue.stream, view, tables, True)
         return scratch, [view.ptr + at * view.strides[0] for at in range(len(stacks))]
