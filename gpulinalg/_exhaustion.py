@@ -12,9 +12,11 @@ import numpy as np
 
 from gpulinalg._dtypes import DType, HostArray
 from gpulinalg._layout import Order, Shape
-from gpulinalg.errors import OutOfMemoryError
+from gpulinalg.errors import LinAlgError, OutOfMemoryError
 
-_OURS = ("gpulinalg", "contextlib", "numpy", "scipy")
+# What ends a call part of the way through, when it may hold large temporaries.
+MIDWAY = (MemoryError, LinAlgError, KeyboardInterrupt)
+_OURS = {"gpulinalg", "cuda", "numpy", "scipy", *sys.stdlib_module_names}  # and what we call
 
 
 def _system_bytes(pages: str) -> int:
@@ -64,14 +66,16 @@ def host_empty(shape: Shape, dtype: DType, order: Order) -> HostArray:
     return np.empty(shape, dtype, order)
 
 
-def on_leaving(routine: str, error: MemoryError) -> None:
-    """For a public call. Raises ours in place of NumPy's, and lets go of the call's temporaries.
+def on_leaving(routine: str, error: BaseException) -> None:
+    """For a public call. Lets go of its temporaries, and raises our MemoryError for NumPy's.
 
     A notebook keeps its last traceback, whose frames would hold what the next attempt needs. The
     caller's own frame is still running, so it must let go of its arguments itself.
     """
     frames = list(traceback.walk_tb(error.__traceback__))
     users = [x for x in frames if x[0].f_globals.get("__name__", "").split(".")[0] not in _OURS]
+    if users and not isinstance(error, MemoryError):
+        return  # The user's function is worth a debugger's visit.
     if frames[-1] in users and not isinstance(error, OutOfMemoryError):
         return  # A user's function, or a library that it called, ran out by itself.
     for frame, line in users:
@@ -79,7 +83,7 @@ def on_leaving(routine: str, error: MemoryError) -> None:
     error.__traceback__ = None
     if error.__cause__:
         error.__cause__.__traceback__ = None
-    if isinstance(error, OutOfMemoryError):
+    if isinstance(error, OutOfMemoryError) or not isinstance(error, MemoryError):
         return
     if (shape := getattr(error, "shape", None)) and (dtype := getattr(error, "dtype", None)):
         raise _on_host(prod(shape) * dtype.itemsize) from error

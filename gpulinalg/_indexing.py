@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpulinalg._dtypes import HostArray
-from gpulinalg._layout import Shape, Strides
+from gpulinalg._layout import MAX_AXES, Shape, Strides
 from gpulinalg.errors import ArgumentError
 
 
@@ -37,6 +37,8 @@ def select(shape: Shape, strides: Strides, key: object) -> tuple[int, Shape, Str
         else:
             offset += _position(item, axis, length) * stride
         axis += 1
+    if len(kept) > MAX_AXES:
+        raise _refuse(f"The index would give {len(kept)} axes", None, f"at most {MAX_AXES}")
     return offset, tuple(n for n, _ in kept), tuple(stride for _, stride in kept)
 
 

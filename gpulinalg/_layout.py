@@ -7,6 +7,7 @@ from math import prod
 from operator import or_
 from typing import Literal, NamedTuple, TypeAlias, TypeVar
 
+MAX_AXES = 32
 _Entry = TypeVar("_Entry")
 Shape: TypeAlias = tuple[int, ...]
 Strides: TypeAlias = tuple[int, ...]

@@ -3,7 +3,7 @@
 from typing import Any
 
 from gpulinalg._array.array import Array, unwrap, unwrap_out, unwrap_scalar, wrap, wrap_result
-from gpulinalg._exhaustion import on_leaving
+from gpulinalg._exhaustion import MIDWAY, on_leaving
 from gpulinalg._ops import gram as _gram
 from gpulinalg._ops import products, reductions, sided, triangular
 from gpulinalg._ops.products import ONE, ZERO, multiply_as_they_are
@@ -47,7 +47,7 @@ def gemm(
             unwrap("gemm", "a", a), unwrap("gemm", "b", b), alpha, beta, unwrap_out("gemm", out),
             method,
         )  # fmt: skip
-    except MemoryError as error:
+    except MIDWAY as error:
         a = b = out = target = None
         on_leaving("gemm", error)
         raise

@@ -171,7 +171,7 @@ def traced(
                     return function(*arguments, **options)
                 with call(name):
                     return function(*arguments, **options)
-            except MemoryError as error:
+            except _exhaustion.MIDWAY as error:
                 del arguments, options
                 _exhaustion.on_leaving(name, error)
                 raise

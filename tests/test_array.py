@@ -179,6 +179,7 @@ def test_full_keeps_the_sign_of_zero_and_the_imaginary_part():
         (lambda x: x.__setitem__(0, "1"), gl.DTypeError, "not supported"),
         (lambda x: x[2], IndexError, "-2 to 1"),
         (lambda x: x[0, 0, 0], IndexError, "3 axes"),
+        (lambda x: x[(None,) * 31], IndexError, "33 axes"),
         (lambda x: x[::0], gl.ArgumentError, "step"),
         (lambda x: x[1.0], gl.ArgumentError, "float"),
         (lambda x: x[..., ...], gl.ArgumentError, "more than one"),

@@ -4,6 +4,7 @@ import gc
 import json
 import traceback
 from functools import partial
+from types import FunctionType
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from processes import run_script
 
 import gpulinalg as gl
 from gpulinalg._array.array import wrap
+from gpulinalg._ops import moves
 
 
 def test_a_view_keeps_its_memory_and_no_longer(baseline):
@@ -101,6 +103,46 @@ def test_a_refusal_in_a_users_function_still_says_where(baseline):
         gl.capture(lambda: gl.ones(3))
     line = caught.traceback[0].lineno + 1
     assert caught.value.__notes__ == [f"It came through {__file__}:{line}."]
+
+
+@pytest.mark.parametrize("routine", [gl.cholesky, gl.inv, partial(gl.trtri, lower=True)])
+def test_a_kept_numerical_failure_holds_no_temporaries(baseline, routine):
+    with pytest.raises(gl.LinAlgError) as caught:
+        routine(np.zeros((300, 300)))
+    assert caught.value.__traceback__
+    assert gl.memory_info().used == baseline
+
+
+@pytest.mark.parametrize("call", [gl.gemm, gl.solve])
+def test_a_kept_interrupt_holds_no_temporaries(baseline, monkeypatch, call):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    # As a signal does, it is raised in a frame of ours.
+    ours = FunctionType(interrupt.__code__, vars(moves))
+    monkeypatch.setattr(moves, "fetch", ours)
+    with pytest.raises(KeyboardInterrupt) as caught:
+        call(np.eye(300), np.ones((300, 300)))
+    assert caught.value.__traceback__
+    assert gl.memory_info().used == baseline
+
+
+def test_a_failure_in_a_users_function_keeps_its_frames():
+    def factor(x):
+        return gl.cholesky(-np.eye(2))
+
+    with pytest.raises(gl.LinAlgError) as caught:
+        gl.lobpcg(factor, np.eye(50, 2), largest=True)
+    assert "factor" in [entry.name for entry in caught.traceback]
+
+
+def test_arrays_that_add_up_to_more_than_the_device_are_refused(baseline, monkeypatch):
+    monkeypatch.setattr(gl.empty(0)._view.backend, "total_bytes", baseline + 10_000)
+    held = gl.empty(1000)
+    with pytest.raises(gl.OutOfMemoryError):
+        gl.empty(1000)
+    del held
+    assert gl.empty(1000).size == 1000
 
 
 def test_a_users_own_memory_error_is_left_alone():

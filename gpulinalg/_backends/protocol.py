@@ -123,7 +123,8 @@ class Backend(ArrayJobs, MatrixJobs, LapackJobs):
             with self._accounts:
                 limit = self.limit_bytes
                 over_limit = limit is not None and counted > max(limit - self.used_bytes, 0)
-                if over_limit or nbytes > self.total_bytes:
+                # The host would grant more than it has, and kill the process once it is filled.
+                if over_limit or self.used_bytes + nbytes > self.total_bytes:
                     return None
                 self.used_bytes, charged = self.used_bytes + counted, counted
             memory = self._allocate(nbytes)

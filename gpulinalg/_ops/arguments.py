@@ -9,10 +9,9 @@ from typing import Any, TypeVar
 import numpy as np
 
 from gpulinalg._dtypes import DType, is_single
-from gpulinalg._layout import Order, Shape
+from gpulinalg._layout import MAX_AXES, Order, Shape
 from gpulinalg.errors import ArgumentError, DTypeError
 
-MAX_AXES = 32
 MAX_SIZE_BITS = 59  # so that an array's bytes fit 64 bits in any type
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
 _Choice = TypeVar("_Choice")

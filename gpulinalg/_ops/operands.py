@@ -9,8 +9,8 @@ from gpulinalg._backends import foreign, selection
 from gpulinalg._backends.protocol import Backend
 from gpulinalg._backends.view import View
 from gpulinalg._dtypes import DType, HostArray, native
-from gpulinalg._layout import Shape
-from gpulinalg._ops.arguments import MAX_AXES, MAX_SIZE_BITS, refusal, scalar
+from gpulinalg._layout import MAX_AXES, Shape
+from gpulinalg._ops.arguments import MAX_SIZE_BITS, refusal, scalar
 from gpulinalg._overlap import Region, may_overlap, overlaps_itself
 from gpulinalg.errors import ArgumentError, DeviceError, DTypeError, LibraryError
 
