@@ -9,14 +9,18 @@ from pathlib import Path
 ROOT = Path(__file__).parent.parent
 
 
-def run(*arguments, **environment):
-    """A variable set to None is removed."""
+def environment_with(**changes):
+    """For a child that imports this checkout. A variable set to None is removed."""
     folders = [str(ROOT), str(ROOT / "tests"), os.environ.get("PYTHONPATH")]
     path = os.pathsep.join(filter(None, folders))
-    merged = {**os.environ, "PYTHONPATH": path, **environment}
+    merged = {**os.environ, "PYTHONPATH": path, **changes}
+    return {name: value for name, value in merged.items() if value is not None}
+
+
+def run(*arguments, **environment):
     return subprocess.run(
         [sys.executable, *arguments],
-        env={name: value for name, value in merged.items() if value is not None},
+        env=environment_with(**environment),
         capture_output=True,
         text=True,
         timeout=600,

@@ -1,12 +1,11 @@
 """How an Array shows itself, and the tutorial."""
 
 import json
-import os
 from xml.etree import ElementTree
 
 import numpy as np
 import pytest
-from processes import ROOT
+from processes import ROOT, environment_with
 
 import gpulinalg as gl
 
@@ -52,7 +51,7 @@ def test_text_is_escaped(monkeypatch):
 def test_the_tutorial_runs_in_jupyter(device, tmp_path):
     nbformat, nbclient = pytest.importorskip("nbformat"), pytest.importorskip("nbclient")
     notebook = nbformat.read(str(TUTORIAL), as_version=4)
-    environment = {**os.environ, "GPULINALG_DEVICE": str(device), "PYTHONPATH": str(ROOT)}
+    environment = environment_with(GPULINALG_DEVICE=str(device))
     nbclient.NotebookClient(notebook, timeout=300).execute(cwd=tmp_path, env=environment)
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
     assert sum("<svg" in output.get("data", {}).get("text/html", "") for output in outputs) >= 3
