@@ -61,6 +61,21 @@ def test_the_pool_keeps_memory_until_asked():
     assert gl.memory_info().cached <= cached - (1 << 26)
 
 
+def test_index_tables_go_with_the_cache(baseline):
+    x = gl.ones((2, 40))
+    x[:, [0, 2, 1]]
+    gl.free_unused_memory()
+    cached, between = gl.memory_info().cached, []
+    for column in range(3, 23):  # These put each table in a page of its own.
+        between.append(gl.empty((32 << 20) - 512, "uint8"))
+        x[:, [0, column, 1]]
+    del between
+    assert x._view.backend.kept.cache_info().currsize == 20
+    gl.free_unused_memory()
+    assert x._view.backend.kept.cache_info().currsize == 0
+    assert gl.memory_info().cached <= cached + (32 << 20)
+
+
 @pytest.mark.whole_gpu
 def test_a_full_device_recovers():
     held = gl.empty(1 << 28, "uint8")

@@ -4,6 +4,7 @@ import gc
 import threading
 from abc import abstractmethod
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any, Self
 
 from gpulinalg import _exhaustion, _tracing
@@ -90,6 +91,11 @@ class Backend(ArrayJobs, MatrixJobs, LapackJobs):
         self.limit_bytes: int | None = None
         # Re-entrant, because a garbage collection may release memory at any point.
         self._accounts = threading.RLock()
+        self.kept = lru_cache(maxsize=32)(self._make_to_keep)
+
+    def _make_to_keep(self, make: Callable[["Backend", bytes], View], key: bytes) -> View:
+        """`kept` holds a small constant on the device, until the cache is freed."""
+        return make(self, key)
 
     def allocate(self, nbytes: int) -> Memory:
         """Memory aligned to 256 bytes, which counts against the limit until it is dropped."""
@@ -184,8 +190,8 @@ class Backend(ArrayJobs, MatrixJobs, LapackJobs):
     @abstractmethod
     def cached_bytes(self) -> int: ...
 
-    @abstractmethod
-    def free_cache(self) -> None: ...
+    def free_cache(self) -> None:
+        self.kept.cache_clear()  # Each of these few bytes may hold a whole page of a pool.
 
     @abstractmethod
     def new_queue(self) -> Queue: ...

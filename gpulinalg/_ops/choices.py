@@ -1,7 +1,6 @@
 """Reading and assigning the positions that a list or a mask chooses on one axis."""
 
 from contextlib import nullcontext
-from functools import lru_cache
 
 import numpy as np
 
@@ -39,9 +38,7 @@ def _as_slice(view: View, axis: int, positions: HostArray) -> View | None:
     return view.window(tuple(shape), tuple(strides), start)
 
 
-@lru_cache(maxsize=32)
-def _kept_table(backend: Backend, positions: bytes) -> View:
-    """An upload waits for the stream, which a loop over one mask should not do each time."""
+def _uploaded(backend: Backend, positions: bytes) -> View:
     memory, values = backend.allocate_workspace(len(positions)), np.frombuffer(positions, np.int64)
     table = View(memory, memory.ptr, values.shape, values.strides, values.dtype)
     moves.send(table, values)
@@ -51,7 +48,8 @@ def _kept_table(backend: Backend, positions: bytes) -> View:
 def _table(view: View, positions: HostArray) -> View:
     """gl.capture freezes the positions, as it does scalars."""
     if len(positions) <= _MOST_KEPT and not _tracing.watchers():
-        return _kept_table(view.backend, positions.tobytes())
+        # An upload waits for the stream, which a loop over one mask should not do each time.
+        return view.backend.kept(_uploaded, positions.tobytes())
     with _tracing.paused() if _tracing.active and recording.current() else nullcontext():
         return transfers.to_device(view.backend, positions, positions.dtype)
 

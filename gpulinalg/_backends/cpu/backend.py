@@ -58,9 +58,6 @@ class CpuBackend(CpuArrayJobs, CpuMatrixJobs, CpuLapackJobs, Backend):
     def cached_bytes(self) -> int:
         return 0
 
-    def free_cache(self) -> None:
-        """Freed memory goes straight back to the system."""
-
     def new_queue(self) -> Queue:
         return Queue()
 

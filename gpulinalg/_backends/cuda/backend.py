@@ -100,6 +100,7 @@ class CudaBackend(Backend):
             return self.pool.figure("RESERVED_MEM_CURRENT") - in_use
 
     def free_cache(self) -> None:
+        super().free_cache()
         with self.context:
             self.pool.trim()
         pinned.free_idle()
