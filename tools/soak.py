@@ -38,6 +38,7 @@ def main() -> int:
         parser.error("--operations must be 1 or more")
     if options.json and not options.json.parent.is_dir():
         parser.error(f"there is no folder {options.json.parent}")
+    gauges.keep_no_freed_host_memory()
     device, started = gl.current_device(), time.perf_counter()
     readings: list[dict[str, float]] = []
     while Soak.done.total() < options.operations:

@@ -59,7 +59,7 @@ def _group_table(rows: list[Row]) -> Table:
 
 
 def show(machine: Machine, rows: list[Row]) -> None:
-    console = Console(width=170, highlight=False, markup=False)
+    console = Console(width=260, highlight=False, markup=False)
     versions = ", ".join(f"{name} {version}" for name, version in machine.versions.items())
     console.print(f"{machine.gpu}; {versions}")
     console.print(

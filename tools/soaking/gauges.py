@@ -11,6 +11,14 @@ import gpulinalg as gl
 ALLOWED_RISE = {"arrays": 0, "pool in use": 1, "device": 64, "pinned": 0, "host": 64}
 # These also rise while the libraries load their kernels, which takes about so many operations.
 WARMING, WARM_UP = ("device", "host"), 25_000
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+
+
+def keep_no_freed_host_memory() -> None:
+    """glibc would keep up to 64 MiB for each thread, which malloc_trim does not reach."""
+    if set_option := getattr(ctypes.CDLL(None), "mallopt", None):
+        set_option(_M_TRIM_THRESHOLD, 512 << 10)
+        set_option(_M_MMAP_THRESHOLD, 4 << 20)
 
 
 def _resident_bytes() -> int:
