@@ -232,10 +232,19 @@ def test_exit_while_daemon_threads_are_at_work(work):
 def test_ctrl_c_during_a_long_transfer(device, transfer):
     result = run_script(
         f"""
-        import signal, time, numpy as np, gpulinalg as gl
+        import faulthandler, signal, sys, time, numpy as np, gpulinalg as gl
+        faulthandler.dump_traceback_later(90, exit=True)
         shape = {200_000 if device == "cpu" else 4_000_000}, 32
         x, ones, out, s = gl.ones(shape), np.ones(shape), np.ones(shape), np.eye(32)
         signal.signal(signal.SIGALRM, signal.default_int_handler)
+
+        def press_again(ignored):  # Python ignores an interrupt that lands in a finalizer.
+            if ignored.exc_type is KeyboardInterrupt:
+                signal.setitimer(signal.ITIMER_REAL, delay)
+            else:
+                sys.__unraisablehook__(ignored)
+
+        sys.unraisablehook = press_again
         {transfer}
         used = gl.memory_info().used
         for delay in (0.001, 0.002, 0.004, 0.008, 0.012):
