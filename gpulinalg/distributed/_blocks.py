@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections import deque
+from collections.abc import Callable
 from copy import deepcopy
 from itertools import islice, zip_longest
 from typing import Any, NoReturn
@@ -18,9 +19,21 @@ from gpulinalg._ops import arguments
 from gpulinalg.distributed import _tasks
 from gpulinalg.distributed._cluster import Placement, new_key
 
-_OPERATORS = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv}
 _SHOWN_BLOCKS = 8
 _SCATTER_IT = "Pass an array of its rows from distributed.scatter(y, blocks=X)"
+_Binary = Callable[["RowBlocks", Any], "RowBlocks"]
+
+
+def _arithmetic(sign: str, operate: Callable[..., Any]) -> tuple[_Binary, _Binary]:
+    """An operator's plain and reflected methods."""
+
+    def plain(self: RowBlocks, other: Any) -> RowBlocks:
+        return self._combine(sign, operate, other, is_reflected=False)
+
+    def reflected(self: RowBlocks, other: Any) -> RowBlocks:
+        return self._combine(sign, operate, other, is_reflected=True)
+
+    return plain, reflected
 
 
 class RowBlocks:
@@ -98,7 +111,9 @@ class RowBlocks:
         futures = placement.each(operator.matmul, self._futures, placement.to_all(shared))
         return assembled(placement, futures, columns, np.result_type(self.dtype, s.dtype))
 
-    def _combine(self, sign: str, other: Any, is_reflected: bool = False) -> RowBlocks:
+    def _combine(
+        self, sign: str, operate: Callable[..., Any], other: Any, is_reflected: bool
+    ) -> RowBlocks:
         routine, placement = f"X {sign} Y", self._placement
         if isinstance(other, _Transposed):
             other._refuse()
@@ -113,32 +128,13 @@ class RowBlocks:
             column = placement.to_all(placement.shared(term) if np.ndim(term) else term)
             dtype = np.result_type(self.dtype, term)
         operands = (column, self._futures) if is_reflected else (self._futures, column)
-        futures = placement.each(_OPERATORS[sign], *operands)
+        futures = placement.each(operate, *operands)
         return assembled(placement, futures, self._columns, dtype)
 
-    def __add__(self, other: Any) -> RowBlocks:
-        return self._combine("+", other)
-
-    def __radd__(self, other: Any) -> RowBlocks:
-        return self._combine("+", other, is_reflected=True)
-
-    def __sub__(self, other: Any) -> RowBlocks:
-        return self._combine("-", other)
-
-    def __rsub__(self, other: Any) -> RowBlocks:
-        return self._combine("-", other, is_reflected=True)
-
-    def __mul__(self, other: Any) -> RowBlocks:
-        return self._combine("*", other)
-
-    def __rmul__(self, other: Any) -> RowBlocks:
-        return self._combine("*", other, is_reflected=True)
-
-    def __truediv__(self, other: Any) -> RowBlocks:
-        return self._combine("/", other)
-
-    def __rtruediv__(self, other: Any) -> RowBlocks:
-        return self._combine("/", other, is_reflected=True)
+    __add__, __radd__ = _arithmetic("+", operator.add)
+    __sub__, __rsub__ = _arithmetic("-", operator.sub)
+    __mul__, __rmul__ = _arithmetic("*", operator.mul)
+    __truediv__, __rtruediv__ = _arithmetic("/", operator.truediv)
 
     def __rmatmul__(self, other: Any) -> NoReturn:
         problem = f"the other operand is of type {type(other).__name__}, and is not distributed"
