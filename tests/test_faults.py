@@ -266,3 +266,19 @@ def test_ctrl_c_during_a_long_transfer(device, transfer):
         GPULINALG_DEVICE=str(device),
     )
     assert (result.stdout, result.stderr) == ("True\n", "")
+
+
+@gpu
+def test_a_plain_transfer_runs_no_finalizer_that_could_swallow_ctrl_c():
+    result = run_script("""
+        import numpy as np, gpulinalg as gl
+        from gpulinalg._backends.cuda.driver import Finalized
+        x, out, finalized = gl.ones(4_000_000), np.zeros(4_000_000), []
+        x.get(out=out)
+        Finalized.__del__ = lambda resource: finalized.append(type(resource))
+        for _ in range(3):
+            x[...] = out
+            x.get(out=out)
+        print(finalized, (out == 1).all())
+    """)
+    assert (result.stdout, result.stderr) == ("[] True\n", "")

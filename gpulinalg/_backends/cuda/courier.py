@@ -29,7 +29,7 @@ def transfer(bus: Bus, view: View, host: HostArray, to_device: bool) -> None:
             return
         piece_bytes = staging.lone_piece_bytes(host.size * view.dtype.itemsize)
         with closing(Stager(bus)) as stager:
-            stager.finish(stager.add(Shipment(queue, view, host, to_device, piece_bytes)))
+            stager.finish(stager.add(Shipment(queue, bus, view, host, to_device, piece_bytes)))
 
     _ordered(view, to_device, work)
 
@@ -49,7 +49,7 @@ class CudaCourier(Courier):
         if direct.is_small(view):
             transfer(self._bus, view, host, to_device)
             return nothing_to_wait_for
-        arguments = view, host, to_device, staging.MOST_PIECE_BYTES
+        arguments = self._bus, view, host, to_device, staging.MOST_PIECE_BYTES
         shipment = _ordered(view, to_device, Shipment, *arguments)
         return partial(self._finish, self._stager.add(shipment))
 

@@ -30,23 +30,51 @@ def lone_piece_bytes(nbytes: int) -> int:
     return min(max(nbytes // _LEAST_PIECES, LEAST_PIECE_BYTES), MOST_PIECE_BYTES)
 
 
+class Bus:
+    """A GPU's streams for pieces. Nothing on them ever waits for other work."""
+
+    def __init__(self, context: Context) -> None:
+        self.context = context
+        self._streams = {to_device: OwnStream(context) for to_device in (True, False)}
+        # Reused, because Python would ignore a Ctrl-C that landed in an event's finalizer.
+        self.spare_events: list[Event] = []
+
+    def stream(self, to_device: bool) -> Any:
+        return self._streams[to_device].stream
+
+    def take_event(self) -> Event:
+        try:
+            return self.spare_events.pop()
+        except IndexError:
+            return Event(self.context)
+
+
 class Shipment:
     """One array's transfer, which starts after the work that is now on the queue."""
 
     def __init__(
-        self, queue: CudaQueue, view: View, host: HostArray, to_device: bool, piece_bytes: int
+        self,
+        queue: CudaQueue,
+        bus: Bus,
+        view: View,
+        host: HostArray,
+        to_device: bool,
+        piece_bytes: int,
     ) -> None:
+        self._bus = bus
         self.view, self.host, self.to_device = view, host, to_device
         self.needs_no_buffer = is_pinned(view, host)
-        self.awaited: Event | None = Event(queue.context).record(queue.stream)
+        self.awaited: Event | None = bus.take_event().record(queue.stream)
         most = piece_bytes // view.dtype.itemsize
         self.unstarted = deque(pieces(view.shape, view.strides, most))
         self.unfinished = len(self.unstarted)
 
     def may_start(self) -> bool:
-        if self.awaited and self.awaited.is_pending():
-            return False
-        self.awaited = None
+        if awaited := self.awaited:
+            if awaited.is_pending():
+                return False
+            self.awaited = None
+            self._bus.spare_events.append(awaited)
         return True
 
 
@@ -58,17 +86,6 @@ class _Move(NamedTuple):
     def host_and_staged(self) -> tuple[HostArray, HostArray]:
         host = self.shipment.host[self.piece.key]
         return host, np.ndarray(host.shape, self.shipment.view.dtype, self.buffer.array)
-
-
-class Bus:
-    """A GPU's streams for pieces. Nothing on them ever waits for other work."""
-
-    def __init__(self, context: Context) -> None:
-        self.context = context
-        self._streams = {to_device: OwnStream(context) for to_device in (True, False)}
-
-    def stream(self, to_device: bool) -> Any:
-        return self._streams[to_device].stream
 
 
 class Stager:
