@@ -166,6 +166,11 @@ def runs(shape: Shape, strides: Strides, itemsize: int) -> Runs | None:
     return None if axes or pitch < nbytes else Runs(number, nbytes, pitch)
 
 
+def spans(length: int, side: int) -> Iterator[range]:
+    """Ranges of up to `side` positions, which in turn cover `length`."""
+    return (range(start, min(start + side, length)) for start in range(0, length, side))
+
+
 class Piece(NamedTuple):
     key: tuple[int | slice, ...]
     shape: Shape
@@ -176,8 +181,7 @@ def pieces(shape: Shape, strides: Strides, most: int) -> Iterator[Piece]:
     """Boxes of up to `most` elements, which in turn walk a non-empty array in C order."""
     axis = next(axis for axis in range(len(shape)) if prod(shape[axis + 1 :]) <= most)
     count = -(-shape[axis] // (most // prod(shape[axis + 1 :])))
-    step = -(-shape[axis] // count)
-    for *outer, start in itertools.product(*map(range, shape[:axis]), range(0, shape[axis], step)):
-        offset = sum(at * stride for at, stride in zip((*outer, start), strides, strict=False))
-        box = (min(step, shape[axis] - start), *shape[axis + 1 :])
-        yield Piece((*outer, slice(start, start + step)), box, offset)
+    cuts = spans(shape[axis], -(-shape[axis] // count))
+    for outer, cut in itertools.product(itertools.product(*map(range, shape[:axis])), cuts):
+        offset = sum(at * stride for at, stride in zip((*outer, cut.start), strides, strict=False))
+        yield Piece((*outer, slice(cut.start, cut.stop)), (len(cut), *shape[axis + 1 :]), offset)

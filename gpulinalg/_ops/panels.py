@@ -10,11 +10,11 @@ from typing import NamedTuple
 from gpulinalg._backends.protocol import Backend
 from gpulinalg._backends.view import View
 from gpulinalg._dtypes import DType, HostArray, native, parts_of
-from gpulinalg._layout import Order, Shape, nearest_order
+from gpulinalg._layout import Order, Shape, nearest_order, spans
 from gpulinalg._ops import aliasing, copies, mirrors, moves, transfers
 from gpulinalg._ops.operands import AnyOperand, Box, Operand, part
 from gpulinalg._ops.product_plan import Layout, natural_order
-from gpulinalg._ops.tile_plan import aligned, spans
+from gpulinalg._ops.tile_plan import aligned
 
 # Of the result. Smaller or more panels make the product and the copies less efficient.
 LEAST_PANEL_BYTES = 32 << 20

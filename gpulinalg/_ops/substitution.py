@@ -10,7 +10,7 @@ from typing import NamedTuple
 from gpulinalg._backends.jobs import WIDEST_SOLVE, Solve, Verdict
 from gpulinalg._backends.view import View, each_shifted
 from gpulinalg._dtypes import BLAS_TYPES, DType, parts_of
-from gpulinalg._layout import Axis, Shape, Strides, merged_axes
+from gpulinalg._layout import Axis, Shape, Strides, merged_axes, spans
 from gpulinalg._ops import copies, products
 from gpulinalg._ops.matrices import block, steps
 
@@ -76,12 +76,11 @@ def solve(alpha: complex, a: View, b: View, x: View, flags: Flags) -> None:
     else:
         copies.copy(x, b)
         copies.scale(x, alpha)
-    starts = range(0, n, width)
-    for start in reversed(starts) if lower else starts:
-        own = range(start, min(start + width, n))
-        to_come = range(start) if lower else range(own.stop, n)
+    blocks = list(spans(n, width))
+    for own in reversed(blocks) if lower else blocks:
+        to_come = range(own.start) if lower else range(own.stop, n)
         # The other rows of an inverse are zero in these columns.
-        rows = range(height) if not identity else range(start, n) if lower else range(own.stop)
+        rows = range(height) if not identity else range(own.start, n) if lower else range(own.stop)
         solved = block(x, rows, own)
         _solve_at_once(1.0, block(a, own, own), solved, solved, flags)
         if to_come:

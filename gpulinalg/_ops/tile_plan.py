@@ -1,7 +1,6 @@
 """How to cut a product that does not fit the device into tiles that do. Pure."""
 
 import itertools
-from collections.abc import Iterator
 from functools import lru_cache
 from math import prod
 from typing import NamedTuple
@@ -41,10 +40,6 @@ class Tiling(NamedTuple):
 
 def aligned(side: int) -> int:
     return side + -side % _ALIGNED if side > _ALIGNED else side
-
-
-def spans(length: int, side: int) -> Iterator[range]:
-    return (range(start, min(start + side, length)) for start in range(0, length, side))
 
 
 def _sides(length: int, least: int) -> set[int]:

@@ -14,10 +14,10 @@ from gpulinalg import _progress
 from gpulinalg._backends.protocol import Backend, Courier, nothing_to_wait_for
 from gpulinalg._backends.view import View
 from gpulinalg._dtypes import DType
-from gpulinalg._layout import Order, Shape, contiguous_strides, nearest_order, swap_last_two
+from gpulinalg._layout import Order, Shape, contiguous_strides, nearest_order, spans, swap_last_two
 from gpulinalg._ops import copies, moves
 from gpulinalg._ops.operands import Box, Operand, part
-from gpulinalg._ops.tile_plan import A, B, C, Problem, Tiling, adjoint_slots, slots, spans
+from gpulinalg._ops.tile_plan import A, B, C, Problem, Tiling, adjoint_slots, slots
 
 # Queues C = A B, given the three tiles and whether this is the first part of their sum.
 # On a Hermitian diagonal, A is None.

@@ -8,6 +8,7 @@ from gpulinalg._backends.view import View
 from gpulinalg._bindings import c_types, cublas
 from gpulinalg._bindings.defects import ONE_ROW_ZTRMM
 from gpulinalg._dtypes import BLAS_TYPES, COMPLEX128
+from gpulinalg._layout import spans
 from gpulinalg._tracing import starting
 
 _SIDES = dict(zip("LR", c_types.cublasSideMode_t, strict=True))
@@ -54,9 +55,9 @@ class Blas:
         op = "N" if not call.adjoint else "C" if a.dtype.kind == "c" else "T"
         real, step = BLAS_TYPES[a.dtype].real, a.dtype.itemsize * (1 if call.adjoint else call.lda)
         starting(routine.name)
-        for first in range(0, max(call.k, 1), LONGEST_SUM):
-            alpha_ptr, beta_ptr = self._resources.scalars(real, alpha, 1.0 if first else beta)
+        for terms in spans(call.k, LONGEST_SUM) if call.k else [range(0)]:
+            alpha_ptr, beta_ptr = self._resources.scalars(real, alpha, 1.0 if terms.start else beta)
             routine(
-                handle, flags(call.c)[0], OPS[op], call.c.n, min(LONGEST_SUM, call.k - first),
-                alpha_ptr, a.ptr + first * step, call.lda, beta_ptr, c.ptr, call.c.ld,
+                handle, flags(call.c)[0], OPS[op], call.c.n, len(terms),
+                alpha_ptr, a.ptr + terms.start * step, call.lda, beta_ptr, c.ptr, call.c.ld,
             )  # fmt: skip

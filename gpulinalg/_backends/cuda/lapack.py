@@ -23,6 +23,7 @@ from gpulinalg._bindings.c_types import cublasFillMode_t
 from gpulinalg._bindings.cusolver import DATA_TYPES, WithWorkspace
 from gpulinalg._bindings.defects import LARGE_GETRF, LARGE_SYEVD
 from gpulinalg._dtypes import HostArray
+from gpulinalg._layout import spans
 from gpulinalg.errors import ArgumentError, LibraryError
 
 _ALIGNMENT = 256
@@ -58,8 +59,7 @@ def _vector(view: View, at: int = 0) -> tuple[int, int]:
 
 def _chunks(stack: View) -> Iterator[range]:
     count, rows, columns = stack.shape
-    step = max(min(_MOST_MATRICES, _MOST_ELEMENTS // (rows * columns)), 1)
-    return (range(first, min(first + step, count)) for first in range(0, count, step))
+    return spans(count, max(min(_MOST_MATRICES, _MOST_ELEMENTS // (rows * columns)), 1))
 
 
 def _is_long_batch(stack: View) -> bool:
@@ -187,11 +187,11 @@ class Lapack:
         _tracing.starting(cusolver.getrs.name)
         # Its sizes are declared as 64-bit, but it refuses 2^31 right sides.
         step, kind = max(_MOST_SOLVED // n, 1), DATA_TYPES[b.dtype]
-        for at, first in itertools.product(range(count), range(0, sides, step)):
+        for at, columns in itertools.product(range(count), spans(sides, step)):
+            first = _vector(b, at)[1] + columns.start * n * b.dtype.itemsize
             cusolver.getrs(
-                handle, _DEFAULT_PARAMS, OPS["N"], n, min(step, sides - first), *_matrix(a, at),
-                pivots.ptr + 8 * n * at, kind, _vector(b, at)[1] + first * n * b.dtype.itemsize, n,
-                scratch.memory.ptr,
+                handle, _DEFAULT_PARAMS, OPS["N"], n, len(columns), *_matrix(a, at),
+                pivots.ptr + 8 * n * at, kind, first, n, scratch.memory.ptr,
             )  # fmt: skip
 
     def geqrf(self, queue: CudaQueue, a: View, tau: View) -> None:

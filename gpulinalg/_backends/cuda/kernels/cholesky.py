@@ -10,6 +10,7 @@ from gpulinalg._backends.cuda.kernels.loader import Kernel, Loader, pack
 from gpulinalg._backends.cuda.kernels.triangular_plan import Launch, counters_for, plan_factor
 from gpulinalg._backends.cuda.streams import CudaQueue
 from gpulinalg._backends.jobs import WORKSPACE_BYTES, Factor, Verdict
+from gpulinalg._layout import spans
 from gpulinalg._tracing import starting
 
 _FACTOR_JOB = struct.Struct("QqqqQqqqqQQiii4x")
@@ -24,9 +25,9 @@ class CholeskyKernels:
     def _load_factorer(self, job: Factor) -> list[tuple[Kernel, Launch, int, int]]:
         """Each launch, with its first matrix and its count. The counters must fit the workspace."""
         most = (WORKSPACE_BYTES // 4 - 1) // counters_for(job) if counters_for(job) else job.batch
-        spans = [(first, min(most, job.batch - first)) for first in range(0, job.batch, most)]
         launches = [
-            (plan_factor(job._replace(batch=count)), first, count) for first, count in spans
+            (plan_factor(job._replace(batch=len(chunk))), chunk.start, len(chunk))
+            for chunk in spans(job.batch, most)
         ]
         return [(self._loader.planned(launch[0]), *launch) for launch in launches]
 
