@@ -7,6 +7,7 @@ from typing import TypeVar
 from gpulinalg import _tracing
 from gpulinalg._backends import recording
 from gpulinalg._backends.recording import Recording
+from gpulinalg._exhaustion import call_users
 from gpulinalg._ops import arguments
 
 _Result = TypeVar("_Result")
@@ -53,7 +54,7 @@ def capture(fn: Callable[[], _Result]) -> Callable[[], _Result]:
         raise arguments.refusal("capture", "fn", fn, problem, fix)
     recorded = Recording()
     with recorded.running():
-        result = fn()
+        result = call_users(fn)
     if isinstance(result, (GeneratorType, CoroutineType, AsyncGeneratorType)):
         problem = f"fn returned a {type(result).__name__}, whose work would come too late to record"
         raise arguments.refusal("capture", "fn", fn, problem, "Pass an ordinary function")

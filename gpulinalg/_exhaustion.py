@@ -4,9 +4,12 @@ import os
 import re
 import sys
 import traceback
+from collections.abc import Callable
 from contextlib import suppress
 from math import prod
 from pathlib import Path
+from types import FrameType
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -17,6 +20,7 @@ from gpulinalg.errors import LinAlgError, OutOfMemoryError
 # What ends a call part of the way through, when it may hold large temporaries.
 MIDWAY = (MemoryError, LinAlgError, KeyboardInterrupt)
 _OURS = {"gpulinalg", "cuda", "numpy", "scipy", *sys.stdlib_module_names}  # and what we call
+_Result = TypeVar("_Result")
 
 
 def _system_bytes(pages: str) -> int:
@@ -66,6 +70,22 @@ def host_empty(shape: Shape, dtype: DType, order: Order) -> HostArray:
     return np.empty(shape, dtype, order)
 
 
+def call_users(function: Callable[..., _Result], *arguments: Any) -> _Result:
+    """Its frame marks where a traceback enters the user's code."""
+    return function(*arguments)
+
+
+def _drop_tracebacks(error: BaseException) -> None:
+    """Its own, its cause's, and those of the errors that the call was handling at that moment."""
+    within: set[FrameType] = set()
+    link: BaseException | None = error
+    while link and link.__traceback__ and (link is error or link.__traceback__.tb_frame in within):
+        within.update(frame for frame, _ in traceback.walk_tb(link.__traceback__))
+        link.__traceback__, link = None, link.__context__
+    if error.__cause__:
+        error.__cause__.__traceback__ = None
+
+
 def on_leaving(routine: str, error: BaseException) -> None:
     """For a public call. Lets go of its temporaries, and raises our MemoryError for NumPy's.
 
@@ -74,15 +94,17 @@ def on_leaving(routine: str, error: BaseException) -> None:
     """
     frames = list(traceback.walk_tb(error.__traceback__))
     users = [x for x in frames if x[0].f_globals.get("__name__", "").split(".")[0] not in _OURS]
+    # Ctrl-C lands anywhere, so another package's frame may be one that we called for ourselves.
+    is_in_users = any(frame.f_code is call_users.__code__ for frame, _ in frames)
+    if isinstance(error, KeyboardInterrupt) and not is_in_users:
+        users = []
     if users and not isinstance(error, MemoryError):
         return  # The user's function is worth a debugger's visit.
     if frames[-1] in users and not isinstance(error, OutOfMemoryError):
         return  # A user's function, or a library that it called, ran out by itself.
     for frame, line in users:
         error.add_note(f"It came through {frame.f_code.co_filename}:{line}.")
-    error.__traceback__ = None
-    if error.__cause__:
-        error.__cause__.__traceback__ = None
+    _drop_tracebacks(error)
     if isinstance(error, OutOfMemoryError) or not isinstance(error, MemoryError):
         return
     if (shape := getattr(error, "shape", None)) and (dtype := getattr(error, "dtype", None)):

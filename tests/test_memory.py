@@ -2,6 +2,7 @@
 
 import gc
 import json
+import signal
 import traceback
 from functools import partial
 from types import FunctionType
@@ -128,18 +129,39 @@ def test_a_kept_numerical_failure_holds_no_temporaries(baseline, routine):
     assert gl.memory_info().used == baseline
 
 
-@pytest.mark.parametrize("call", [gl.gemm, gl.solve])
-def test_a_kept_interrupt_holds_no_temporaries(baseline, monkeypatch, call):
-    def interrupt(*_):
-        raise KeyboardInterrupt
+def interrupt(*_):
+    raise KeyboardInterrupt
 
-    # As a signal does, it is raised in a frame of ours.
-    ours = FunctionType(interrupt.__code__, vars(moves))
-    monkeypatch.setattr(moves, "fetch", ours)
-    with pytest.raises(KeyboardInterrupt) as caught:
-        call(np.eye(300), np.ones((300, 300)))
+
+def interrupt_a_handler(*_):
+    try:
+        raise RuntimeError
+    except RuntimeError:
+        signal.default_int_handler(signal.SIGINT, None)
+
+
+@pytest.mark.parametrize("call", [gl.gemm, gl.solve])
+@pytest.mark.parametrize("module", [moves.__name__, "rich.progress", "namedtuple_Step"])
+@pytest.mark.parametrize("landing", [interrupt, interrupt_a_handler])
+def test_a_kept_interrupt_holds_no_temporaries(baseline, monkeypatch, call, module, landing):
+    names = {"__name__": module, "signal": signal}
+    monkeypatch.setattr(moves, "fetch", FunctionType(landing.__code__, names))
+    try:
+        raise LookupError
+    except LookupError as error:
+        callers_own = error
+        with pytest.raises(KeyboardInterrupt) as caught:
+            call(np.eye(300), np.ones((300, 300)))
+    assert callers_own.__traceback__
     assert caught.value.__traceback__
     assert gl.memory_info().used == baseline
+
+
+@pytest.mark.parametrize("caller", [gl.capture, partial(gl.lobpcg, x=np.eye(50, 2), largest=True)])
+def test_an_interrupt_in_a_users_function_keeps_its_frames(caller):
+    with pytest.raises(KeyboardInterrupt) as caught:
+        caller(interrupt)
+    assert caught.traceback[-1].name == "interrupt"
 
 
 def test_a_failure_in_a_users_function_keeps_its_frames():

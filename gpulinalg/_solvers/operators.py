@@ -7,6 +7,7 @@ from gpulinalg._array.array import Array, unwrap, wrap
 from gpulinalg._array.creation import asarray
 from gpulinalg._backends.protocol import Backend
 from gpulinalg._dtypes import DType, compute_type
+from gpulinalg._exhaustion import call_users
 from gpulinalg._layout import Shape
 from gpulinalg._ops import arguments, sparse, transfers
 from gpulinalg._ops.operands import Operand
@@ -51,7 +52,7 @@ class Operator:
     def _call(self, block: Array) -> Array:
         # Copies both ways, since a callable may work in place or reuse the array that it returns.
         try:
-            returned = self._given(block.copy())
+            returned = call_users(self._given, block.copy())
         except TypeError as error:
             error.add_note(
                 f"{self._routine} called {self._name} with a gl.Array. Wrap an operator that needs "
