@@ -1,6 +1,8 @@
 """gemm and gram on host arrays that do not fit the device."""
 
 import io
+import itertools
+import os
 import sys
 import tracemalloc
 from contextlib import contextmanager, nullcontext
@@ -14,7 +16,7 @@ from judging import assert_conforms
 
 import gpulinalg as gl
 from gpulinalg import _progress
-from gpulinalg._ops import out_of_core, panels, tile_plan, tiles
+from gpulinalg._ops import aliasing, out_of_core, panels, tile_plan, tiles
 from gpulinalg.conformance import strategies
 from gpulinalg.conformance._storage import host
 from gpulinalg.conformance._values import DTYPES, random
@@ -189,13 +191,28 @@ def test_any_two_parts_of_one_matrix_as_operand_and_out(data, order, m, is_left)
 
 
 @pytest.mark.parametrize("cut", ["tiles", "panels"])
-@pytest.mark.parametrize("change", ["none", "linked", "deleted"])
-def test_two_mappings_of_one_file_overlap(monkeypatch, rng, tmp_path, cut, change):
+@pytest.mark.parametrize(
+    ("change", "by_name"),
+    [
+        *itertools.product(["none", "linked", "deleted"], [False, True]),
+        ("renamed", False),
+        ("nameless", False),
+    ],
+)
+def test_two_mappings_of_one_file_overlap(monkeypatch, rng, tmp_path, cut, change, by_name):
+    if by_name:
+        monkeypatch.setattr(aliasing, "_files_at", lambda *_: [])
+    elif sys.platform != "linux":
+        pytest.skip("needs the system's list of mappings")
     x, path = random(rng, (601, 600), float, True), tmp_path / "x"
     x.tofile(path)
-    read = np.memmap(path, float, "r", offset=8 * 600, shape=(600, 600))
+    with open(os.open(path, os.O_RDWR), "r+b") as nameless:
+        source = nameless if change == "nameless" else path
+        read = np.memmap(source, float, "r", offset=8 * 600, shape=(600, 600))
     if change == "linked":
         (path := tmp_path / "link").hardlink_to(tmp_path / "x")
+    if change == "renamed":
+        path = path.rename(tmp_path / "other")
     out = np.memmap(path, float, "r+", shape=x.shape)[1:]
     if change == "deleted":
         path.unlink()

@@ -2,6 +2,8 @@
 
 import mmap
 import os
+from contextlib import suppress
+from pathlib import Path
 
 import numpy as np
 
@@ -9,26 +11,44 @@ from gpulinalg._ops.operands import Operand, region
 from gpulinalg._overlap import Region, may_overlap, overlaps_itself
 
 
-def _file_mapping(operand: Operand) -> tuple[os.PathLike[str] | str, int] | None:
-    """The file behind a numpy.memmap or a view of one, and the address that its start has."""
+def _mapping(operand: Operand) -> np.memmap | None:
+    """The whole numpy.memmap, if the operand is one or a view of one."""
     owner: object = operand
     while (base := getattr(owner, "base", None)) is not None and not isinstance(base, mmap.mmap):
         owner = base
-    if isinstance(owner, np.memmap) and owner.filename:
-        return owner.filename, owner.ctypes.data - owner.offset
-    return None
+    return owner if isinstance(owner, np.memmap) and base is not None else None
+
+
+def _files_at(*addresses: int) -> list[tuple[bytes, ...]]:
+    """The device and inode behind each, where the system lists its mappings."""
+    found = []
+    with suppress(OSError):
+        for line in Path("/proc/self/maps").read_bytes().split(b"\n")[:-1]:
+            span, _, _, *file = line.split()[:5]
+            first, end = (int(address, 16) for address in span.split(b"-"))
+            found += [tuple(file) for address in addresses if first <= address < end]
+    return found
+
+
+def _is_one_file(own: np.memmap, other: np.memmap) -> bool:
+    # A mapping outlives its file's name, so names are the last resort.
+    if len(files := _files_at(own.ctypes.data, other.ctypes.data)) == 2:
+        return files[0] == files[1]
+    if not (own.filename and other.filename):
+        return False
+    try:
+        return os.path.samefile(own.filename, other.filename)
+    except OSError:
+        return own.filename == other.filename
 
 
 def _region_beside(operand: Operand, out: Operand) -> Region:
     """If the two are mappings of one file, the operand as it would lie in that of `out`."""
-    found, own, other = region(operand), _file_mapping(operand), _file_mapping(out)
-    if not (own and other):
+    found, own, other = region(operand), _mapping(operand), _mapping(out)
+    if own is None or other is None or own is other or not _is_one_file(own, other):
         return found
-    try:
-        is_one_file = os.path.samefile(own[0], other[0])
-    except OSError:  # A mapping outlives its file's name.
-        is_one_file = own[0] == other[0]
-    return found._replace(ptr=found.ptr - own[1] + other[1]) if is_one_file else found
+    shift = (other.ctypes.data - other.offset) - (own.ctypes.data - own.offset)
+    return found._replace(ptr=found.ptr + shift)
 
 
 def is_overwritten(operand: Operand, out: Operand) -> bool:
