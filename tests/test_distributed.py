@@ -91,6 +91,13 @@ def test_results_match_numpy(client, rng, dtype, lazy):
     assert np.array_equal(client.compute(X.to_dask() + 1).result(), x + 1)
 
 
+def test_an_array_on_the_left_is_a_number_or_a_row(client):
+    x, row = np.arange(1.0, 9).reshape(4, 2), np.array([8.0, 2])
+    blocks = distributed.scatter(x, client)
+    assert np.array_equal((gl.asarray(row) - blocks).get(), row - x)
+    assert np.array_equal((gl.asarray(row)[0] * blocks).get(), 8 * x)
+
+
 def test_blocks_are_snapshots_on_the_device_with_their_true_size(client, device):
     x, s = np.ones((100_000, 4), np.int8), np.eye(4)
     X = distributed.scatter(x, client, blocks=4)
@@ -262,7 +269,8 @@ def test_a_worker_is_killed_mid_run(device):
         (lambda X, s: s(np.ones(9), blocks=X), "add up to 9"),
         (lambda X, s: s(np.ones(4), blocks=[1, [3]]), "not an integer"),
         (lambda X, s: pickle.dumps(X), "Store"),
-        (lambda X, s: X * np.ones(10), "no number and no row"),
+        (lambda X, s: X * np.ones(10), r"no number and no row.* of shape \(2,\)"),
+        (lambda X, s: gl.ones(2) * X.H, "Bracket"),
         (lambda X, s: X - da.ones((10, 2)), "blocks=X"),
         (lambda X, s: X + "1", "not supported"),
         (lambda X, s: 2 * X.H @ X, "Bracket"),

@@ -49,7 +49,13 @@ def _arithmetic(operator: Operator) -> tuple[_Binary, _Binary, _Binary]:
 
     @traced(routine)
     def plain(self: Array, other: Any) -> Array:
-        return wrap(arithmetic.combine(operator, self._view, _term(routine, "y", other)))
+        try:
+            return wrap(arithmetic.combine(operator, self._view, _term(routine, "y", other)))
+        except DTypeError:
+            # NumPy's sign that a type brings its own operators, as RowBlocks do.
+            if not isinstance(other, Array) and getattr(other, "__array_ufunc__", True) is None:
+                return NotImplemented  # type: ignore[no-any-return]
+            raise
 
     @traced(routine)
     def reflected(self: Array, other: Any) -> Array:

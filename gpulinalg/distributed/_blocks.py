@@ -242,7 +242,11 @@ def _number_or_row(routine: str, value: Any, columns: tuple[int, ...]) -> Any:
     shape = tuple(value.shape) if hasattr(value, "shape") else unwrap(routine, "Y", value).shape
     if shape not in ((), columns, (1, *columns)):
         problem = f"Y has shape {shape}, so it is no number and no row of X, and is not distributed"
-        raise arguments.refusal(routine, "Y", shape, problem, _SCATTER_IT)
+        fix = (
+            f"Pass a number, a row of shape {columns}, or an array of X's own shape from "
+            "distributed.scatter(y, blocks=X)"
+        )
+        raise arguments.refusal(routine, "Y", shape, problem, fix)
     return _snapshot(routine, "Y", value)
 
 
