@@ -31,26 +31,24 @@ __device__ void eliminate(Wide (&row)[N], int column, const Wide* others) {
     }
 }
 
-// N neighbouring lanes factor a matrix, a row each. A lane gives the entries left of its
-// diagonal and its `pivot`, and gets the factor's. `columns` gets the factor's columns, with the
-// reciprocals on the diagonal. After a bad pivot all is NaN, so any later pivot tells of it.
-// `announce` is called with each column, once that is in `columns`.
-template <int N, int LD, typename Announce>
-__device__ double factor_rows(const Job& job, Wide (&row)[N], double pivot, Wide (*columns)[LD],
-                              Announce announce) {
+// N neighbouring lanes factor a matrix, a row each, with a call for each column in turn. A lane's
+// entries left of its diagonal become the factor's, and its `pivot` the square of the factor's
+// diagonal. `columns` gets the factor's columns, with the reciprocals on the diagonal.
+template <int N, int LD>
+__device__ void factor_column(Wide (&row)[N], double& pivot, Wide (*columns)[LD], int column) {
     const int own = threadIdx.x % N, first_lane = threadIdx.x % 32 - own;
-#pragma unroll
-    for (int column = 0; column < N; ++column) {
-        const double current = __shfl_sync(0xffffffff, pivot, first_lane + column);
-        const double reciprocal = rsqrt(is_sound(current) ? current : -1);
-        const Wide entry = row[column] = row[column].scaled(reciprocal);
-        // Kept apart from the row, so that the next pivot does not wait for shared memory.
-        if (own > column) pivot = Wide::of(pivot).less(entry, entry.conjugated(true)).re();
-        columns[column][own] = own == column ? Wide::of(reciprocal) : entry;
-        __syncwarp();
-        announce(column);
-        eliminate(row, column, columns[column]);
-    }
+    const double current = __shfl_sync(0xffffffff, pivot, first_lane + column);
+    const double reciprocal = rsqrt(is_sound(current) ? current : -1);
+    const Wide entry = row[column] = row[column].scaled(reciprocal);
+    // Kept apart from the row, so that the next pivot does not wait for shared memory.
+    if (own > column) pivot = Wide::of(pivot).less(entry, entry.conjugated(true)).re();
+    columns[column][own] = own == column ? Wide::of(reciprocal) : entry;
+    __syncwarp();
+    eliminate(row, column, columns[column]);
+}
+
+// After a bad pivot all is NaN, so any later pivot tells of it.
+__device__ inline Wide checked_root(const Job& job, double pivot) {
     if (!is_sound(pivot) && job.failed) *job.failed = 1;
-    return sqrt(pivot);
+    return Wide::of(sqrt(pivot));
 }

@@ -27,8 +27,10 @@ extern "C" __global__ void __launch_bounds__(THREADS) factor(const Job job) {
     Wide row[SIZE];
 #pragma unroll
     for (int column = 0; column < SIZE; ++column) row[column] = columns[column][own];
-    const double diagonal = factor_rows(job, row, columns[own][own].re(), columns, [](int) {});
-    columns[own][own] = Wide::of(diagonal);
+    double pivot = columns[own][own].re();
+#pragma unroll
+    for (int column = 0; column < SIZE; ++column) factor_column(row, pivot, columns, column);
+    columns[own][own] = checked_root(job, pivot);
     __syncwarp();
 
     job.x.visit_square<SIZE>(wanted, own, [&](int, int row, int column, Element* element) {

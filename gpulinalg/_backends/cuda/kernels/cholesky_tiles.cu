@@ -12,17 +12,6 @@
 
 constexpr int TILE = 32, THREADS = 128;
 
-// One warp hands the corner's columns to another in groups, each with a barrier of its own.
-constexpr int HANDED = 8;
-
-__device__ void hand_over(int column) {
-    asm volatile("bar.arrive %0, 64;" ::"r"(1 + column / HANDED) : "memory");
-}
-
-__device__ void take_over(int column) {
-    asm volatile("bar.sync %0, 64;" ::"r"(1 + column / HANDED) : "memory");
-}
-
 // The corner's rows and then the block's own, with real and imaginary parts apart for mma.
 template <int LD>
 struct Panel {
@@ -155,30 +144,36 @@ struct Terms {
 };
 
 // Leaves the corner's factor in `columns`, and its diagonal and the block's own tile in `rows`.
+// One warp factors the corner. Another solves the block's own tile, a group of columns behind it.
 __device__ void factor_panel(const Job& job, const Place& place, Shared& shared) {
+    constexpr int GROUP = 8;
     const int own = threadIdx.x;
+    const bool factors = own < TILE, solves = own / TILE == 1 && place.i != place.j;
     Wide row[TILE];
-    if (own < 2 * TILE) {
+    if (factors || solves) {
 #pragma unroll
         for (int column = 0; column < TILE; ++column) row[column] = shared.rows.get(own, column);
     }
-    const bool is_below = place.i != place.j;
-    if (own < TILE) {
-        const auto announce = [&](int column) {
-            if (is_below && (column + 1) % HANDED == 0) hand_over(column);
-        };
-        const double pivot = shared.rows.get(own, own).re();
-        shared.rows.set(own, own, Wide::of(factor_rows(job, row, pivot, shared.columns, announce)));
-    } else if (own < 2 * TILE && is_below) {
+    double pivot = factors ? shared.rows.get(own, own).re() : 0;
 #pragma unroll
-        for (int column = 0; column < TILE; ++column) {
-            if (column % HANDED == 0) take_over(column);
-            row[column] = row[column].scaled(shared.columns[column][column].re());
-            shared.rows.set(own, column, row[column]);
-            eliminate(row, column, shared.columns[column]);
+    for (int first = 0; first <= TILE; first += GROUP) {
+        if (factors && first < TILE) {
+#pragma unroll
+            for (int column = first; column < first + GROUP; ++column) {
+                factor_column(row, pivot, shared.columns, column);
+            }
+        } else if (factors) {
+            shared.rows.set(own, own, checked_root(job, pivot));
+        } else if (solves && first > 0) {
+#pragma unroll
+            for (int column = first - GROUP; column < first; ++column) {
+                row[column] = row[column].scaled(shared.columns[column][column].re());
+                shared.rows.set(own, column, row[column]);
+                eliminate(row, column, shared.columns[column]);
+            }
         }
+        __syncthreads();
     }
-    __syncthreads();
 }
 
 template <typename Value>
