@@ -4,7 +4,10 @@ Huge operands repeat with a prime period, so an index that wrapped would meet an
 """
 
 import re
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from itertools import product
 
 import numpy as np
 import pytest
@@ -138,18 +141,37 @@ def test_a_result_with_more_than_2_to_the_31_rows(routine, order, method):
     assert_repeats(result, pattern @ s)
 
 
-@huge
-@METHODS
-@pytest.mark.parametrize("order", "CF")
-@pytest.mark.parametrize("routine", ["gemm", "gram"])
-def test_a_sum_of_more_than_2_to_the_31_terms(routine, order, method):
+SUMS = {"gram": gl.gram, "gemm": lambda x, method: gl.gemm(x.T, x, method=method)}
+SLOW_IN_CUBLAS = [("gram", "C"), ("gram", "F"), ("gemm", "F")]
+
+
+def assert_long_sum_is_right(routine, order, method, when_warm=lambda: None):
     x, rows = gl.zeros((LONG, 2), "float32", order=order), tile(2)[:5]
     x[[0, 2**30, 2**31 - 1, 2**31, LONG - 1]] = rows
-    # cuBLAS would take minutes here, so it gets a short sum, though with the long ld in F order.
-    if method == "vendor" and (order == "F" or routine == "gram"):
-        x, rows = x[-200_000:], rows[2:]
-    result = gl.gram(x, method=method) if routine == "gram" else gl.gemm(x.T, x, method=method)
-    assert np.array_equal(result.get(), rows.T @ rows)
+    assert np.array_equal(SUMS[routine](x[-200_000:], method=method).get(), rows[2:].T @ rows[2:])
+    when_warm()
+    assert np.array_equal(SUMS[routine](x, method=method).get(), rows.T @ rows)
+
+
+@huge
+@pytest.mark.parametrize(
+    "case", [*product(SUMS, "CF", ["auto"]), ("gemm", "C", "vendor")], ids="-".join
+)
+def test_a_sum_of_more_than_2_to_the_31_terms(case):
+    assert_long_sum_is_right(*case)
+
+
+@huge
+def test_the_long_sums_that_take_cublas_minutes():
+    """Each fills one multiprocessor, so they run side by side once their kernels are loaded."""
+    barrier = threading.Barrier(len(SLOW_IN_CUBLAS), timeout=120)
+
+    def on_own_stream(case):
+        with gl.stream(gl.Stream()):
+            assert_long_sum_is_right(*case, "vendor", barrier.wait)
+
+    with ThreadPoolExecutor(barrier.parties) as threads:
+        list(threads.map(on_own_stream, SLOW_IN_CUBLAS))
 
 
 @huge
@@ -187,9 +209,13 @@ def test_factorisations_with_a_side_past_2_to_the_31():
 
 
 @huge
-@pytest.mark.parametrize("name", ["gemm, auto", "gemm, vendor", "trtri, auto"])
+@pytest.mark.parametrize(
+    "name",
+    [f"{name}, auto" for name in ("gemm", "gram", "trtri", "trsm", "cholesky")]
+    + ["gemm, vendor", "trmm"],
+)
 def test_a_batch_past_2_to_the_31(name):
-    pattern = np.exp2(tile(1, 1))
+    pattern = 4 ** tile(1, 1)  # Its roots and reciprocals are exact.
     x = repeated(pattern)
     assert_repeats(BATCHED[name].call(x, x * x), BATCHED[name].expected(pattern, pattern**2))
 
