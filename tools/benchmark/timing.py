@@ -11,6 +11,7 @@ import gpulinalg as gl
 OURS = "gpulinalg"
 RUN_MS, _SLOW_MS, _TIMED_ONCE_MS = 8, 50, 600
 _CLOSE, _CLOSE_ROUNDS = 0.15, 16
+_DEVIATIONS, _PATIENCE_SECONDS = 2.5, 1.5
 Call = Callable[[], Any]
 
 
@@ -79,13 +80,29 @@ class Race:
     def median_ms(self) -> dict[str, float]:
         return {name: statistics.median(values) for name, values in self._times.items()}
 
-    def settle(self, speedup: float) -> None:
-        """A race that is close to its target, on either side, gets more rounds."""
+    def _best_peer(self) -> tuple[str, float]:
+        """Its name, and our speed over it."""
         ms = self.median_ms()
         ours = ms.pop(OURS)
-        if abs(min(ms.values()) / ours / speedup - 1) < _CLOSE and ours < _SLOW_MS:
-            for _ in range(_CLOSE_ROUNDS):
-                self.run_round()
+        name = min(ms, key=ms.__getitem__)
+        return name, ms[name] / ours
+
+    def _is_decided(self, target: float) -> bool:
+        """A sign test: whether the single rounds fall on the medians' side of the target."""
+        peer, speedup = self._best_peer()
+        rounds = list(zip(self._times[peer], self._times[OURS], strict=False))
+        agreeing = sum((theirs / ours >= target) == (speedup >= target) for theirs, ours in rounds)
+        return 2 * agreeing - len(rounds) >= _DEVIATIONS * len(rounds) ** 0.5
+
+    def settle(self, target: float) -> None:
+        """A race that is close to its target, on either side, gets more rounds."""
+        if abs(self._best_peer()[1] / target - 1) >= _CLOSE or self.median_ms()[OURS] >= _SLOW_MS:
+            return
+        for _ in range(_CLOSE_ROUNDS):
+            self.run_round()
+        deadline = time.perf_counter() + _PATIENCE_SECONDS
+        while not self._is_decided(target) and time.perf_counter() < deadline:
+            self.run_round()
 
 
 def median_ms(
