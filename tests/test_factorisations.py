@@ -10,6 +10,7 @@ from operations import BATCHED, operands
 
 import gpulinalg as gl
 from gpulinalg import conformance
+from gpulinalg._bindings import cusolver
 from gpulinalg._cli.demo_jobs import load_benzene
 from gpulinalg._ops import cholesky as cholesky_plan
 from gpulinalg._ops.general import LEAST_SUBSTITUTED
@@ -93,6 +94,22 @@ def test_long_batches_whose_solves_use_the_vendors_workspace(device, rng, dtype,
 def test_every_operation_on_a_long_batch_of_middling_matrices(name, count, n):
     a, b = operands(n, complex if n % 2 else float, (count,))
     assert BATCHED[name].is_right(BATCHED[name].call(gl.asarray(a), gl.asarray(b)), a, b)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(
+    ("dtype", "n", "least"),
+    [("complex64", 128, 2), ("float32", 256, 2), ("float64", 129, 6), ("complex128", 257, 8)],
+)
+def test_eigh_on_both_sides_of_its_shortest_batch(rng, dtype, n, least):
+    is_offered = cusolver.LIBRARY.version >= cusolver.SYEV_BATCHED_SINCE
+    for count in (least - 1, least):
+        a = _matrices.definite(rng, (count, n, n), np.dtype(dtype), "well")
+        assert_sound("eigh", a=a, b=None, lower=True, eigvals_only=False, subset_by_index=None)
+        with gl.profile() as profile:
+            gl.eigh(a)
+        routine = cusolver.syev_batched if is_offered and count == least else cusolver.syevd
+        assert routine.run.name in [call.routine for call in profile.calls]
 
 
 def test_benzene(put):
