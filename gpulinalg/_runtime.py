@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
-from gpulinalg._backends import foreign, recording, selection
+from gpulinalg._backends import foreign, recording, scopes, selection
 from gpulinalg._backends.protocol import Backend, Queue
 from gpulinalg._ops import arguments
 from gpulinalg._tracing import traced
@@ -36,11 +36,11 @@ class Device:
         return backend_for(self).description
 
     def __enter__(self) -> "Device":
-        selection.scope.enter(backend_for(self))
+        scopes.enter(self, selection.scope, "backend", backend_for(self))
         return self
 
     def __exit__(self, *exception: object) -> None:
-        selection.scope.leave()
+        scopes.leave(self, selection.scope)
 
     def __str__(self) -> str:
         return self._name
@@ -138,13 +138,13 @@ def stream(s: Any) -> Iterator[Stream]:
     `s` is a stream of gpulinalg, cuda.core, CuPy or PyTorch.
     """
     chosen = s if isinstance(s, Stream) else Stream._of(*foreign.adopt_stream(s))
-    thread = chosen._backend.thread
-    previous, thread.queue = thread.queue, chosen._queue
+    block, thread = object(), chosen._backend.thread
+    scopes.enter(block, thread, "queue", chosen._queue)
     try:
         with chosen.device:
             yield chosen
     finally:
-        thread.queue = previous
+        scopes.leave(block, thread)
 
 
 @traced("synchronize")

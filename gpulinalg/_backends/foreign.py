@@ -51,6 +51,9 @@ def device_view(value: Any) -> View | None:
 
 def adopt_stream(stream: Any) -> tuple[Backend, Queue]:
     expected = "a stream of gpulinalg, cuda.core, CuPy or PyTorch"
+    if isinstance(stream, type):
+        problem = f"stream: {stream.__name__} is a class, and not a stream. Pass {expected}."
+        raise ArgumentError(problem, argument="s", value=stream, expected=expected)
     if hasattr(stream, "__cuda_stream__"):
         handle = int(stream.__cuda_stream__()[1])
     elif "torch" in library_of(stream) and hasattr(stream, "cuda_stream"):

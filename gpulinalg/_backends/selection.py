@@ -18,14 +18,6 @@ _NAMES = "'cpu', 'cuda' or 'cuda:N'"
 class _Scope(threading.local):
     def __init__(self) -> None:
         self.backend: Backend | None = None
-        self._outer: list[Backend | None] = []
-
-    def enter(self, backend: Backend) -> None:
-        self._outer.append(self.backend)
-        self.backend = backend
-
-    def leave(self) -> None:
-        self.backend = self._outer.pop()
 
 
 scope = _Scope()
