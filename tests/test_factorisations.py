@@ -105,7 +105,8 @@ def test_eigh_on_both_sides_of_its_shortest_batch(rng, dtype, n, least):
     is_offered = cusolver.LIBRARY.version >= cusolver.SYEV_BATCHED_SINCE
     for count in (least - 1, least):
         a = _matrices.definite(rng, (count, n, n), np.dtype(dtype), "well")
-        assert_sound("eigh", a=a, b=None, lower=True, eigvals_only=False, subset_by_index=None)
+        for only in (False, True):
+            assert_sound("eigh", a=a, b=None, lower=True, eigvals_only=only, subset_by_index=None)
         with gl.profile() as profile:
             gl.eigh(a)
         routine = cusolver.syev_batched if is_offered and count == least else cusolver.syevd

@@ -113,6 +113,32 @@ def test_under_any_limit_an_operation_is_right_or_leaves_nothing_behind(
     assert all(map(np.array_equal, (gl.asarray(x).get() for x in given), (a, b)))
 
 
+@pytest.mark.parametrize("piece_bytes", [100, 64 << 20])
+@pytest.mark.parametrize(
+    "view",
+    [
+        lambda x: x[::2, ::-3, 1::2],
+        lambda x: x[::-1].mT[:, 3],
+        lambda x: x.conj(),
+        lambda x: x[2, 3, 4, ...].conj(),
+        lambda x: x.imag,
+    ],
+)
+def test_any_view_can_be_saved_when_memory_is_full(baseline, monkeypatch, rng, view, piece_bytes):
+    monkeypatch.setattr(moves, "_HOST_PIECE_BYTES", piece_bytes)
+    values = rng.standard_normal((5, 7, 12)).view(complex)
+    x, expected = view(gl.asarray(values)), view(values)
+    gl.set_memory_limit(0)
+    assert np.array_equal(x.get(), expected)
+    assert np.array_equal(x.get(out=np.empty(x.shape, x.dtype, "F")), expected)
+
+
+@pytest.mark.parametrize("shape", [(10**6, 1), (1, 10**6)])
+def test_a_square_factor_that_does_not_fit_names_the_cure(shape):
+    with pytest.raises(gl.OutOfMemoryError, match="1,000,000, unless you pass full_matrices=False"):
+        gl.svd(gl.ones(shape))
+
+
 def test_a_refusal_in_a_users_function_still_says_where(baseline):
     gl.set_memory_limit(baseline)
     with pytest.raises(gl.OutOfMemoryError) as caught:

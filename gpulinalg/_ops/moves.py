@@ -2,14 +2,18 @@
 
 from collections.abc import Callable
 
+import numpy as np
+
 from gpulinalg._backends.protocol import Courier
 from gpulinalg._backends.view import View
 from gpulinalg._dtypes import HostArray, native
-from gpulinalg._layout import LONGEST_PITCH, nearest_order, runs
+from gpulinalg._layout import LONGEST_PITCH, extent, nearest_order, runs, spans
 from gpulinalg._ops import copies
+from gpulinalg.errors import OutOfMemoryError
 
 # A copy engine is slow on short rows, which are better packed first.
 _SHORTEST_PITCHED_ROW = 256
+_HOST_PIECE_BYTES = 64 << 20
 
 
 def _in_device_order(view: View, host: HostArray) -> tuple[View, HostArray]:
@@ -54,8 +58,29 @@ def fetch(target: HostArray, source: View) -> None:
         return
     if pair := _in_step(source, target):
         source.backend.download(pair[1], pair[0])
+        return
+    try:
+        packed = copies.duplicate(source, order=nearest_order(target.shape, target.strides))
+    except OutOfMemoryError:  # which is just when a user must save results
+        _pack_on_host(target, source)
     else:
-        fetch(target, copies.duplicate(source, order=nearest_order(target.shape, target.strides)))
+        fetch(target, packed)
+
+
+def _pack_on_host(target: HostArray, source: View) -> None:
+    """Needs no device memory, but also moves the bytes between the elements."""
+    shape, strides = source.shape, source.strides
+    low, high = extent(shape, strides, source.dtype.itemsize)
+    if high - low <= _HOST_PIECE_BYTES:
+        stored = np.empty(high - low, np.uint8)
+        source.backend.download(stored, source.retyped(stored.dtype, stored.shape, (1,), low))
+        elements: HostArray = np.ndarray(shape, source.dtype, stored, -low, strides)
+        target[...] = elements.conj() if source.conj else elements
+        return
+    axis = max(range(len(shape)), key=lambda axis: abs(strides[axis]) * (shape[axis] > 1))
+    for half in spans(shape[axis], -(-shape[axis] // 2)):
+        part = target[(*[slice(None)] * axis, slice(half.start, half.stop))]
+        _pack_on_host(part, source.window(part.shape, strides, half.start * strides[axis]))
 
 
 def start_upload(courier: Courier, target: View, source: HostArray) -> Callable[[], None]:

@@ -16,7 +16,7 @@ from gpulinalg._ops import (
 )
 from gpulinalg._ops.operands import Operand, common_backend
 from gpulinalg._ops.spectral import not_converged
-from gpulinalg.errors import ConvergenceError
+from gpulinalg.errors import ConvergenceError, OutOfMemoryError
 
 # The widths from which the quick routine beats QR iteration, with the vectors and without.
 LEAST_QUICK, LEAST_QUICK_FOR_VALUES = 24, 160
@@ -31,11 +31,16 @@ def svd(a: Operand, full: object, vectors: object) -> list[Operand]:
     dtype = shapes.common_type("svd", a.dtype, None)
     shapes.require_matrix("svd", "a", a.shape)
     source = transfers.place(common_backend("svd", a=a), a, dtype)
-    if a.shape[-2] >= a.shape[-1]:
-        s, u, vh = _of_upright(source, full, vectors)
-    else:
-        s, vh, u = _of_upright(source.transposed(), full, vectors)
-        u, vh = u and u.transposed(), vh and vh.transposed()
+    m, n = a.shape[-2:]
+    try:
+        s, u, vh = _of_upright(source if m >= n else source.transposed(), full, vectors)
+    except OutOfMemoryError as error:
+        if full and m != n:
+            side = f"{max(m, n):,}"
+            error.add_note(f"One factor is {side} x {side}, unless you pass full_matrices=False.")
+        raise
+    if m < n:
+        u, vh = vh and vh.transposed(), u and u.transposed()
     return [matrices.deliver(factor, None, a) for factor in (u, s, vh) if factor]
 
 
