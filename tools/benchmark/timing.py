@@ -10,7 +10,7 @@ import gpulinalg as gl
 
 OURS = "gpulinalg"
 RUN_MS, _SLOW_MS, _TIMED_ONCE_MS = 8, 50, 600
-_CLOSE, _CLOSE_ROUNDS = 0.15, 16
+_CLOSE, _CLOSE_ROUNDS, _FAR_BEHIND = 0.15, 16, 1.5
 _DEVIATIONS, _PATIENCE_SECONDS = 2.5, 1.5
 Call = Callable[[], Any]
 
@@ -98,6 +98,10 @@ class Race:
         """A race that is close to its target, on either side, gets more rounds."""
         if abs(self._best_peer()[1] / target - 1) >= _CLOSE or self.median_ms()[OURS] >= _SLOW_MS:
             return
+        ms = self.median_ms()
+        far_behind = _FAR_BEHIND * ms[self._best_peer()[0]]
+        for name in [name for name in self._calls if name != OURS and ms[name] > far_behind]:
+            del self._calls[name]  # It would only use up the contenders' time.
         for _ in range(_CLOSE_ROUNDS):
             self.run_round()
         deadline = time.perf_counter() + _PATIENCE_SECONDS
