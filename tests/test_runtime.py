@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import gpulinalg as gl
+from gpulinalg._backends import selection
 
 
 @pytest.mark.parametrize("name", ["gpu", "cuda:-1", "cuda:x", 0])
@@ -28,6 +29,13 @@ def test_scopes_nest_and_belong_to_their_thread(device):
         assert other.submit(gl.current_stream).result() == default
         assert gl.current_stream().__cuda_stream__() == (0, own.handle)
     assert (gl.current_stream(), default.handle) == (default, 0)
+
+
+def test_a_scope_entered_by_hand_may_be_left_through_an_equal_device(device):
+    before = selection.scope.backend
+    gl.device("cpu").__enter__()
+    gl.current_device().__exit__(None, None, None)
+    assert (selection.scope.backend, gl.current_device()) == (before, device)
 
 
 def held_open(scope):

@@ -28,10 +28,14 @@ def enter(owner: object, local: threading.local, name: str, value: object) -> No
 
 
 def leave(owner: object, local: threading.local) -> None:
-    """Ends the owner's latest change: this thread's, if it has one."""
+    """Ends the owner's latest change on this thread, or else on any, or else this thread's latest.
+
+    The last is for a scope that is entered by hand, and left through another Device object.
+    """
     with _changing:
         owned = [change for change in _open.copy() if change.owner is owner]
-        ended = ([change for change in owned if change.settings is vars(local)] or owned)[-1]
+        here = [change for change in _open.copy() if change.settings is vars(local)]
+        ended = ([change for change in owned if change in here] or owned or here)[-1]
         later = _open[_open.index(ended) + 1 :]
         _open.remove(ended)
         for change in later:
