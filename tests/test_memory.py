@@ -139,6 +139,14 @@ def test_a_square_factor_that_does_not_fit_names_the_cure(shape):
         gl.svd(gl.ones(shape))
 
 
+def test_thin_factors_are_not_advised_where_they_would_not_help(baseline):
+    a = gl.ones((300, 299))
+    gl.set_memory_limit(0)
+    with pytest.raises(gl.OutOfMemoryError) as caught:
+        gl.svd(a)
+    assert not hasattr(caught.value, "__notes__")
+
+
 def test_a_refusal_in_a_users_function_still_says_where(baseline):
     gl.set_memory_limit(baseline)
     with pytest.raises(gl.OutOfMemoryError) as caught:

@@ -75,7 +75,9 @@ def _pack_on_host(target: HostArray, source: View) -> None:
         stored = np.empty(high - low, np.uint8)
         source.backend.download(stored, source.retyped(stored.dtype, stored.shape, (1,), low))
         elements: HostArray = np.ndarray(shape, source.dtype, stored, -low, strides)
-        target[...] = elements.conj() if source.conj else elements
+        target[...] = elements
+        if source.conj:
+            np.conjugate(target, out=target)
         return
     axis = max(range(len(shape)), key=lambda axis: abs(strides[axis]) * (shape[axis] > 1))
     for half in spans(shape[axis], -(-shape[axis] // 2)):

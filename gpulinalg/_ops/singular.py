@@ -35,7 +35,7 @@ def svd(a: Operand, full: object, vectors: object) -> list[Operand]:
     try:
         s, u, vh = _of_upright(source if m >= n else source.transposed(), full, vectors)
     except OutOfMemoryError as error:
-        if full and m != n:
+        if full and max(m, n) >= 2 * min(m, n):  # Otherwise, the thin one is hardly smaller.
             side = f"{max(m, n):,}"
             error.add_note(f"One factor is {side} x {side}, unless you pass full_matrices=False.")
         raise
