@@ -10,6 +10,7 @@ from gpulinalg._ops import arguments
 from gpulinalg._tracing import traced
 
 _WAITS = "makes the host wait for the device"
+_device_scopes = scopes.Reusable(selection.scope, "backend")
 
 
 class Device:
@@ -36,11 +37,11 @@ class Device:
         return backend_for(self).description
 
     def __enter__(self) -> "Device":
-        scopes.enter(self, selection.scope, "backend", backend_for(self))
+        _device_scopes.enter(self, backend_for(self))
         return self
 
     def __exit__(self, *exception: object) -> None:
-        scopes.leave(self, selection.scope)
+        _device_scopes.leave(self)
 
     def __str__(self) -> str:
         return self._name
@@ -138,13 +139,8 @@ def stream(s: Any) -> Iterator[Stream]:
     `s` is a stream of gpulinalg, cuda.core, CuPy or PyTorch.
     """
     chosen = s if isinstance(s, Stream) else Stream._of(*foreign.adopt_stream(s))
-    block, thread = object(), chosen._backend.thread
-    scopes.enter(block, thread, "queue", chosen._queue)
-    try:
-        with chosen.device:
-            yield chosen
-    finally:
-        scopes.leave(block, thread)
+    with scopes.Scope(chosen._backend.thread, "queue", chosen._queue), chosen.device:
+        yield chosen
 
 
 @traced("synchronize")

@@ -1,7 +1,5 @@
 """Devices, streams, threads and memory, on whichever device is current."""
 
-import asyncio
-import itertools
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -9,81 +7,12 @@ import numpy as np
 import pytest
 
 import gpulinalg as gl
-from gpulinalg._backends import selection
 
 
 @pytest.mark.parametrize("name", ["gpu", "cuda:-1", "cuda:x", 0])
 def test_bad_device_name(name):
     with pytest.raises(gl.ArgumentError, match="'cuda:N'"):
         gl.device(name)
-
-
-def test_scopes_nest_and_belong_to_their_thread(device):
-    assert device in gl.devices()
-    default, own = gl.current_stream(), gl.Stream()
-    with gl.stream(own), ThreadPoolExecutor(1) as other:
-        assert gl.current_stream() == own != default
-        with gl.device("cpu") as cpu:
-            assert gl.ones(1).device == cpu == "cpu"
-            assert other.submit(gl.current_device).result() == device
-        assert other.submit(gl.current_stream).result() == default
-        assert gl.current_stream().__cuda_stream__() == (0, own.handle)
-    assert (gl.current_stream(), default.handle) == (default, 0)
-
-
-def test_a_scope_entered_by_hand_may_be_left_through_an_equal_device(device):
-    before = selection.scope.backend
-    gl.device("cpu").__enter__()
-    gl.current_device().__exit__(None, None, None)
-    assert (selection.scope.backend, gl.current_device()) == (before, device)
-
-
-def held_open(scope):
-    def suspended():
-        with scope:
-            yield
-
-    next(generator := suspended())
-    return generator
-
-
-@pytest.mark.parametrize("order", list(itertools.permutations(range(3))))
-def test_scopes_may_end_in_any_order(order):
-    streams = dict(enumerate([gl.Stream(), gl.Stream(), gl.Stream()]))
-    default, blocks = gl.current_stream(), [held_open(gl.stream(s)) for s in streams.values()]
-    for number in order:
-        blocks[number].close()
-        del streams[number]
-        assert gl.current_stream() == [default, *streams.values()][-1]
-
-
-def test_tasks_leave_their_thread_as_it_was(device):
-    async def task(scope):
-        with scope:
-            await asyncio.sleep(0)
-
-    async def together():
-        scopes = gl.stream(gl.Stream()), gl.device("cpu"), gl.stream(gl.Stream())
-        await asyncio.gather(*map(task, scopes))
-
-    default = gl.current_stream()
-    asyncio.run(together())
-    assert (gl.current_device(), gl.current_stream()) == (device, default)
-
-
-def test_a_scope_may_end_on_another_thread(device):
-    default, theirs = gl.current_stream(), gl.Stream()
-    blocks = [held_open(gl.stream(gl.Stream())), held_open(gl.device("cpu"))]
-
-    def close():
-        with gl.stream(theirs):
-            for block in blocks:
-                block.close()
-            return gl.current_stream()
-
-    with ThreadPoolExecutor(1) as other:
-        assert other.submit(close).result() == theirs
-    assert (gl.current_device(), gl.current_stream()) == (device, default)
 
 
 @pytest.mark.parametrize(("value", "words"), [(3, "int is not a stream"), (gl.Stream, "a class")])

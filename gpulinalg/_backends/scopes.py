@@ -1,45 +1,78 @@
 """Per-thread settings that a `with` block changes.
 
-Tasks and generators end their blocks in any order, and even on another thread.
+Tasks and generators end their blocks in any order, and even on another thread. The collector may
+close a generator between any two steps here, so each step leaves the lists whole.
 """
 
 import threading
-from dataclasses import dataclass
-from typing import Any
 
 
-@dataclass(eq=False)
-class _Change:
-    owner: object
-    settings: dict[str, Any]  # of the thread that entered
-    name: str
-    before: object
+class _Stack:
+    """One thread's open scopes for one setting, and its value outside them."""
+
+    def __init__(self, outside: object) -> None:
+        self.open: list[Scope] = []
+        self.outside = outside
+        # Not one for the process, which a fork could find held by a thread that it leaves behind.
+        self.lock = threading.RLock()
+
+    def latest_value(self) -> object:
+        try:
+            return self.open[-1].value
+        except IndexError:
+            return self.outside
 
 
-_open: list[_Change] = []
-_changing = threading.RLock()  # The collector may close a generator at any moment.
+class Scope:
+    """Sets this thread's `local.name` to `value`, for as long as it is the latest open scope."""
+
+    def __init__(self, local: threading.local, name: str, value: object) -> None:
+        self._settings, self._name, self.value = vars(local), name, value
+        self.stack = _stack_of(local, name)
+
+    def __enter__(self) -> None:
+        with self.stack.lock:
+            self.stack.open.append(self)
+            self._apply()
+
+    def __exit__(self, *exception: object) -> None:
+        with self.stack.lock:
+            self.stack.open.remove(self)
+            self._apply()
+
+    def _apply(self) -> None:
+        while self._settings[self._name] is not (value := self.stack.latest_value()):
+            self._settings[self._name] = value
 
 
-def enter(owner: object, local: threading.local, name: str, value: object) -> None:
-    with _changing:
-        settings = vars(local)
-        _open.append(_Change(owner, settings, name, settings[name]))
-        settings[name] = value
+def _stack_of(local: threading.local, name: str) -> _Stack:
+    settings, key = vars(local), f"scopes of {name}"
+    stack: _Stack = settings.get(key) or settings.setdefault(key, _Stack(settings[name]))
+    return stack
 
 
-def leave(owner: object, local: threading.local) -> None:
-    """Ends the owner's latest change on this thread, or else on any, or else this thread's latest.
+class Reusable:
+    """The scopes of objects that may be in many `with` blocks at once, and so cannot hold one."""
 
-    The last is for a scope that is entered by hand, and left through another Device object.
-    """
-    with _changing:
-        owned = [change for change in _open.copy() if change.owner is owner]
-        here = [change for change in _open.copy() if change.settings is vars(local)]
-        ended = ([change for change in owned if change in here] or owned or here)[-1]
-        later = _open[_open.index(ended) + 1 :]
-        _open.remove(ended)
-        for change in later:
-            if change.settings is ended.settings and change.name == ended.name:
-                change.before = ended.before  # That block still holds, and restores this later.
-                return
-        ended.settings[ended.name] = ended.before
+    def __init__(self, local: threading.local, name: str) -> None:
+        self._local, self._name = local, name
+        self._owners: dict[Scope, object] = {}
+
+    def enter(self, owner: object, value: object) -> None:
+        scope = Scope(self._local, self._name, value)
+        self._owners[scope] = owner
+        scope.__enter__()
+
+    def leave(self, owner: object) -> None:
+        """Ends the owner's latest scope on this thread, or else on any, or else this thread's.
+
+        The last is for a scope that is entered by hand, and left through another object.
+        """
+        # Not list.copy or a slice, which crash Python 3.11 if a collection shortens the list.
+        here = list(_stack_of(self._local, self._name).open)
+        ended = self._latest(owner, here) or self._latest(owner, list(self._owners)) or here[-1]
+        del self._owners[ended]
+        ended.__exit__()
+
+    def _latest(self, owner: object, scopes: list[Scope]) -> Scope | None:
+        return next((x for x in reversed(scopes) if self._owners.get(x) is owner), None)

@@ -13,6 +13,7 @@ from gpulinalg._backends.cuda.products import Products
 from gpulinalg._backends.cuda.streams import CudaQueue
 from gpulinalg._backends.protocol import Backend, Graph
 from gpulinalg._backends.recording import Recorded
+from gpulinalg._backends.scopes import Scope
 from gpulinalg._backends.view import Memory, View
 from gpulinalg._tracing import starting
 
@@ -31,16 +32,14 @@ class CudaGraph(Graph):
         self, backend: Backend, jobs: list[Recorded], products: Products, resources: ThreadResources
     ) -> None:
         super().__init__(backend, jobs)
-        thread, queue = backend.thread, backend.new_queue()
+        queue = backend.new_queue()
         assert isinstance(queue, CudaQueue)
         self._workspace: Memory | None = None
-        users_queue, thread.queue = thread.queue, queue
         try:
-            with queue.context:
+            with Scope(backend.thread, "queue", queue), queue.context:
                 self._set_up_cublas(queue, products, resources)
                 self._executable = self._captured(queue)
         finally:
-            thread.queue = users_queue
             if self._workspace:
                 resources.drop_workspace()  # It is the graph's alone from now on.
         written = {job.written.whole.usage for job in jobs}
