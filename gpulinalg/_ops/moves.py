@@ -9,6 +9,7 @@ from gpulinalg._backends.view import View
 from gpulinalg._dtypes import HostArray, native
 from gpulinalg._layout import LONGEST_PITCH, extent, nearest_order, runs, spans
 from gpulinalg._ops import copies
+from gpulinalg._ops.operands import part
 from gpulinalg.errors import OutOfMemoryError
 
 # A copy engine is slow on short rows, which are better packed first.
@@ -81,8 +82,8 @@ def _pack_on_host(target: HostArray, source: View) -> None:
         return
     axis = max(range(len(shape)), key=lambda axis: abs(strides[axis]) * (shape[axis] > 1))
     for half in spans(shape[axis], -(-shape[axis] // 2)):
-        part = target[(*[slice(None)] * axis, slice(half.start, half.stop))]
-        _pack_on_host(part, source.window(part.shape, strides, half.start * strides[axis]))
+        box = tuple(half if at == axis else range(length) for at, length in enumerate(shape))
+        _pack_on_host(part(target, box), part(source, box))
 
 
 def start_upload(courier: Courier, target: View, source: HostArray) -> Callable[[], None]:

@@ -96,10 +96,11 @@ class Race:
 
     def settle(self, target: float) -> None:
         """A race that is close to its target, on either side, gets more rounds."""
-        if abs(self._best_peer()[1] / target - 1) >= _CLOSE or self.median_ms()[OURS] >= _SLOW_MS:
-            return
+        peer, speedup = self._best_peer()
         ms = self.median_ms()
-        far_behind = _FAR_BEHIND * ms[self._best_peer()[0]]
+        if abs(speedup / target - 1) >= _CLOSE or ms[OURS] >= _SLOW_MS:
+            return
+        far_behind = _FAR_BEHIND * ms[peer]
         for name in [name for name in self._calls if name != OURS and ms[name] > far_behind]:
             del self._calls[name]  # It would only use up the contenders' time.
         for _ in range(_CLOSE_ROUNDS):
