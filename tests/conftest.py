@@ -88,6 +88,13 @@ def vendor_calls(monkeypatch):
 
 
 @pytest.fixture
+def vendors_eigh(monkeypatch, device):
+    """As on a GPU that cannot run our eigensolver."""
+    if device != "cpu":
+        monkeypatch.setattr(gl.empty(0)._view.backend._eigh, "_can_launch", False)
+
+
+@pytest.fixture
 def stall():
     """Queues tens of milliseconds of work on the current stream."""
     a, out = gl.ones((4096, 4096)), gl.empty((4096, 4096))

@@ -1,7 +1,9 @@
 """The conformance kit's oracles, as assertions."""
 
-from gpulinalg.conformance import oracles, replay
-from gpulinalg.conformance._storage import host
+import numpy as np
+
+from gpulinalg.conformance import Case, oracles, replay
+from gpulinalg.conformance._storage import Storage, host
 
 
 def assert_product(result, a, b, alpha=1, beta=0, before=None):
@@ -18,3 +20,8 @@ def assert_inverse(result, a, lower, unit=False):
 def assert_conforms(case, method="auto"):
     report = replay(case, method=method)
     assert report.passed, report
+
+
+def assert_sound(routine, **arguments):
+    storages = {name: Storage() for name, x in arguments.items() if isinstance(x, np.ndarray)}
+    assert_conforms(Case(routine, arguments, storages))

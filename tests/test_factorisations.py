@@ -6,10 +6,10 @@ from functools import partial
 import numpy as np
 import pytest
 import scipy.linalg
+from judging import assert_sound
 from operations import BATCHED, operands
 
 import gpulinalg as gl
-from gpulinalg import conformance
 from gpulinalg._bindings import cusolver
 from gpulinalg._cli.demo_jobs import load_benzene
 from gpulinalg._ops import cholesky as cholesky_plan
@@ -17,16 +17,10 @@ from gpulinalg._ops.general import LEAST_SUBSTITUTED
 from gpulinalg._ops.orthogonal import LEAST_ROWS
 from gpulinalg._ops.ranges import safe_range
 from gpulinalg.conformance import _matrices, oracles
-from gpulinalg.conformance._storage import Storage, host
+from gpulinalg.conformance._storage import host
 from gpulinalg.conformance._values import DTYPES, random
 
 METHODS = pytest.mark.parametrize("method", ["auto", "vendor"])
-
-
-def assert_sound(routine, **arguments):
-    storages = {name: Storage() for name, x in arguments.items() if isinstance(x, np.ndarray)}
-    report = conformance.replay(conformance.Case(routine, arguments, storages))
-    assert report.passed, report
 
 
 @METHODS
@@ -97,6 +91,7 @@ def test_every_operation_on_a_long_batch_of_middling_matrices(name, count, n):
 
 
 @pytest.mark.gpu
+@pytest.mark.usefixtures("vendors_eigh")
 @pytest.mark.parametrize(
     ("dtype", "n", "least"),
     [("complex64", 128, 2), ("float32", 256, 2), ("float64", 129, 6), ("complex128", 257, 8)],
@@ -190,6 +185,7 @@ def test_solve_and_inv_on_both_sides_of_our_substitution(rng, dtype, n):
     assert_sound("inv", a=a)
 
 
+@pytest.mark.usefixtures("vendors_eigh")
 @pytest.mark.parametrize("scale", [1, 1e-250])
 def test_svd_starts_again_if_the_quick_routine_falls_short(rng, monkeypatch, scale):
     backend = gl.empty(0)._view.backend
@@ -199,6 +195,7 @@ def test_svd_starts_again_if_the_quick_routine_falls_short(rng, monkeypatch, sca
     assert_sound("svd", a=a, full_matrices=True, compute_uv=True)
 
 
+@pytest.mark.usefixtures("vendors_eigh")
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
 @pytest.mark.parametrize("shape", [(5, 5), (3, 20, 20), (170, 170)])
 def test_the_vendor_copes_at_both_ends_of_the_unscaled_range(rng, dtype, shape):

@@ -13,7 +13,7 @@ from gpulinalg._backends.cuda.kernels.tall_plan import MIN_ROWS
 from gpulinalg._solvers.operators import Operator
 from gpulinalg.conformance import oracles
 from gpulinalg.conformance._inverse_cases import triangles
-from gpulinalg.conformance._matrices import definite
+from gpulinalg.conformance._matrices import definite, hermitian
 from gpulinalg.conformance._storage import Storage, Stored
 from gpulinalg.conformance._values import DTYPES, random
 
@@ -196,3 +196,19 @@ def test_the_kernels_beside_the_vendors_factorisations(rng, dtype):
     first_row, order = int(work.device != "cpu"), gl.empty(300, "int64")
     backend.row_order(order._view, gl.asarray(pivots[None] + first_row)._view)
     assert np.array_equal(order.get(), wanted)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "shape"),
+    [
+        ("float64", (37, 37)),
+        ("complex64", (3, 9, 9)),
+        ("float32", (1, 1)),
+        ("complex128", (16, 16)),
+    ],
+)
+def test_eigh(rng, dtype, shape):
+    a = hermitian(rng, shape, np.dtype(dtype), "normal")
+    values, vectors = gl.eigh(a)
+    assert oracles.eigenpair_ratio(values, vectors, a, None) < oracles.FACTOR_LIMIT
+    assert np.allclose(gl.eigh(a, eigvals_only=True), values, atol=1e-5)

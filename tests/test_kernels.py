@@ -7,7 +7,13 @@ import numpy as np
 import pytest
 from wheels import require
 
-from gpulinalg._backends.cuda.kernels import compiler, small_plan, tall_plan, triangular_plan
+from gpulinalg._backends.cuda.kernels import (
+    compiler,
+    eigh_plan,
+    small_plan,
+    tall_plan,
+    triangular_plan,
+)
 from gpulinalg._backends.jobs import WIDEST_SOLVE, Factor, Gemm, Reduction, Solve
 from gpulinalg.conformance._values import DTYPES
 
@@ -92,6 +98,12 @@ def test_the_kernels_for_small_products_compile(dtype):
     ]:
         plan = small_plan.plan_small(Gemm(dtype, "N", "T", *[size] * 6, batch))
         assert compiler.cubin(plan.program, architecture).startswith(ELF)
+
+
+@pytest.mark.parametrize(("dtype", "architecture"), zip(DTYPES, (80, 90, 100, 80), strict=True))
+def test_the_eigensolver_compiles(dtype, architecture):
+    launch = eigh_plan.plan_eigh(dtype, 100, 163 * 1024)
+    assert compiler.cubin(launch.program, architecture).startswith(ELF)
 
 
 def test_every_plan_fits_the_shared_memory_of_an_a100():

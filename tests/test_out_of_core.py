@@ -74,6 +74,12 @@ def test_a_plan_fits_and_its_steps_are_counted(batch, sides, on_host, hermitian,
     assert sum(1 for _ in tiles._steps(problem, tiling)) == tiles._count_steps(problem, tiling)
 
 
+@pytest.mark.parametrize(("order", "stays"), [("C", tile_plan.B), ("F", tile_plan.A)])
+def test_the_pages_of_a_new_result_are_first_touched_tile_by_tile(order, stays):
+    problem = tile_plan.Problem((), 30_000, 30_000, 30_000, 8, (True,) * 3, False)
+    assert tile_plan.plan_tiles(problem._replace(fresh_order=order), 4 << 30).stays == stays
+
+
 @pytest.mark.parametrize("dtype", [float, np.complex64])
 @pytest.mark.parametrize(
     ("m", "n", "k", "passes"),

@@ -172,13 +172,14 @@ def test_a_missing_cusolver_breaks_only_its_own_routines():
         from gpulinalg._bindings import cusolver
         vars(cusolver.LIBRARY)["path"] = "libabsent.so"
         print(gl.cholesky(gl.gram(gl.eye(3))).get().sum())
-        gl.eigh(gl.eye(3))
+        gl.qr(gl.eye(3))
     """)
     assert result.stdout == "3.0\n"
     assert "DeviceError: cuSOLVER did not load (libabsent.so" in result.stderr
 
 
 @pytest.mark.gpu
+@pytest.mark.usefixtures("vendors_eigh")
 def test_a_cusolver_with_no_batched_eigensolver(monkeypatch):
     monkeypatch.setitem(vars(cusolver.LIBRARY), "version", (11, 6, 1))
     with gl.profile() as profile:

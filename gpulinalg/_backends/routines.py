@@ -157,6 +157,10 @@ class LapackJobs(ABC):
         Returns whether its largest real or imaginary part lies between the bounds.
         """
 
+    def has_quick_eigh(self, dtype: DType, n: int) -> bool:
+        """Whether `syevd` of one such matrix is our own kernel, which works in doubles."""
+        return False
+
     @abstractmethod
     def syevd(self, a: View, values: View, vectors: bool) -> HostArray:
         """On a finite stack, from its lower triangles. Returns each matrix's info."""

@@ -183,7 +183,9 @@ def _plan(
     staged = stage_a, stage_b, stage_c or is_crossed or bool(overlapping)
     *batch, m, n = c.shape
     sizes = tuple(batch), m, n, b.shape[-2], call.dtype.itemsize
-    problem = Problem(*sizes, staged, call.reads_out, hermitian, next(iter(overlapping), None))
+    replaced = next(iter(overlapping), None)
+    fresh_order = tiles.order_of_tiles(c) if call.to_host and call.out is None else None
+    problem = Problem(*sizes, staged, call.reads_out, hermitian, replaced, fresh_order)
     room = max(call.backend.room_bytes(), LEAST_ROOM)
     # The rest is for the workspace, and for the pool's rounding.
     tiling = plan_tiles(problem, min(room - room // 16, _MOST_ROOM))

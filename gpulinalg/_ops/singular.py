@@ -6,6 +6,7 @@ from gpulinalg._backends.view import View
 from gpulinalg._dtypes import BLAS_TYPES
 from gpulinalg._ops import (
     arguments,
+    augmented,
     copies,
     matrices,
     orthogonal,
@@ -60,6 +61,7 @@ def _of_upright(a: View, full: bool, vectors: bool) -> _Factors:
 def _decompose(a: View, full: bool, vectors: bool) -> _Factors:
     backend, dtype, (*batch, m, n) = a.backend, a.dtype, a.shape
     quick = n >= (LEAST_QUICK if vectors else LEAST_QUICK_FOR_VALUES)
+    by_eigh = quick and augmented.suits(a)
     s, u, vh = copies.empty(backend, (*batch, n), BLAS_TYPES[dtype].real), None, None
     if vectors or quick:  # The quick routine finds them in any case.
         u = matrices.column_major(backend, (*batch, m, m if full else n), dtype)
@@ -70,6 +72,8 @@ def _decompose(a: View, full: bool, vectors: bool) -> _Factors:
         scales = ranges.load("svd", work, a)
         stacks = [a, work, matrices.with_axis(s, -1), *([u, vh] if u and vh else [])]
         for at, parts in enumerate(matrices.each_matrix(*stacks) if batch else [stacks]):
+            if by_eigh and _decompose_by_eigh(vectors, *parts[1:]):
+                continue
             if not _decompose_one(quick, 1 if scales is None else scales.flat[at], *parts):
                 raise not_converged("svd", matrices.batch_index(at, a.shape[:-2]))
         if scales is not None:
@@ -77,6 +81,11 @@ def _decompose(a: View, full: bool, vectors: bool) -> _Factors:
     elif u and u.size:
         copies.fill_identity(u)
     return (s, u, vh) if vectors else (s, None, None)
+
+
+def _decompose_by_eigh(vectors: bool, work: View, column: View, u: View, vh: View) -> bool:
+    s = column.window(column.shape[:1], column.strides[:1])
+    return augmented.decompose(work, s, *((u, vh.adjoint()) if vectors else (None, None)))
 
 
 def _decompose_one(

@@ -5,11 +5,13 @@ from functools import lru_cache
 from math import prod
 from typing import NamedTuple
 
-from gpulinalg._layout import Shape
+from gpulinalg._layout import Order, Shape
 
 A, B, C = range(3)
 # Only the ratios matter: the time of a byte on the bus and of a step, in floating-point operations.
 _BYTE, _STEP = 1700, 10**10
+_FRESH_BYTE = 1400  # The host clears each page of a new array at its first touch.
+_HUGE_PAGE = 2 << 20
 _HALF_SPEED_SIDE = 64  # A product whose side is cut to this runs at about half speed.
 _THIN = 512
 _ALIGNED = 128  # cuBLAS is fastest on whole tiles of its own.
@@ -26,6 +28,7 @@ class Problem(NamedTuple):
     reads_c: bool
     hermitian: bool = False  # A is the adjoint of B, and only C's lower tiles are computed.
     replaced: int | None = None  # A or B, if C overwrites it row by row or column by column
+    fresh_order: Order | None = None  # of C, if it is a new host array
 
 
 class Tiling(NamedTuple):
@@ -67,6 +70,14 @@ def needed_bytes(problem: Problem, tiling: Tiling) -> int:
     return prod(batch) * (a * m * k + b * k * n + c * m * n) * problem.itemsize
 
 
+def _clears_pages_evenly(problem: Problem, tiling: Tiling) -> bool:
+    """Or else one tile touches the pages of many, and the GPU waits for it."""
+    run, lengthwise = (tiling.n, A) if problem.fresh_order == "C" else (tiling.m, B)
+    if tiling.stays == lengthwise:
+        return run * problem.itemsize >= _HUGE_PAGE
+    return tiling.stays != C
+
+
 def _time(problem: Problem, tiling: Tiling) -> float:
     m, n, k, size, staged = problem.m, problem.n, problem.k, problem.itemsize, problem.staged
     stays = tiling.stays
@@ -80,6 +91,11 @@ def _time(problem: Problem, tiling: Tiling) -> float:
     ways = sum(moved[x] for x in streamed if x != C), moved[C] * (C in streamed)
     hidden = size * _BYTE * (max(ways) + min(ways) / 2)
     exposed = size * _BYTE * (moved[stays] * staged[stays] + sum(tiles[x] for x in streamed))
+    clearing = size * _FRESH_BYTE * moved[C] if problem.fresh_order else 0
+    if _clears_pages_evenly(problem, tiling):
+        hidden += clearing
+    else:
+        exposed += clearing
     return float(max(computing, hidden) + exposed + _STEP * down * across * along)
 
 

@@ -5,6 +5,8 @@ from collections.abc import Callable
 from functools import cached_property, partial
 from typing import Any, TypeVar
 
+import numpy as np
+
 from gpulinalg._backends.cuda import borrowed, exports, pinned, products
 from gpulinalg._backends.cuda.blas import Blas
 from gpulinalg._backends.cuda.courier import CudaCourier, transfer
@@ -15,6 +17,7 @@ from gpulinalg._backends.cuda.handles import ThreadResources
 from gpulinalg._backends.cuda.inventory import require_fit
 from gpulinalg._backends.cuda.kernels import sparse
 from gpulinalg._backends.cuda.kernels.cholesky import CholeskyKernels
+from gpulinalg._backends.cuda.kernels.eigh import EighKernel
 from gpulinalg._backends.cuda.kernels.elementwise import Elementwise
 from gpulinalg._backends.cuda.kernels.loader import Loader, NoKernel
 from gpulinalg._backends.cuda.kernels.preparing import Preparing
@@ -70,6 +73,7 @@ class CudaBackend(Backend):
         self._products = products.Products(self, loader, self._resources)
         self._triangular = TriangularKernels(loader)
         self._cholesky = CholeskyKernels(loader, self._resources)
+        self._eigh = EighKernel(loader, self._resources)
         self._reductions = Reductions(loader, self._resources)
         self._preparing = Preparing(loader)
         self._blas, self._lapack = Blas(self._resources), Lapack(self, self._resources)
@@ -299,8 +303,13 @@ class CudaBackend(Backend):
         work = self._preparing.load
         return self._in_order((target,), (source,), work, target, source, lower, bounds)
 
+    def has_quick_eigh(self, dtype: DType, n: int) -> bool:
+        return self._eigh.takes(dtype, 1, n)
+
     @step
     def syevd(self, a: View, values: View, vectors: bool) -> HostArray:
+        if self._in_order((a, values), (), self._eigh.diagonalise, a, values, vectors):
+            return np.zeros(a.shape[0], np.int32)  # Bisection always converges.
         return self._in_order((a, values), (), self._lapack.syevd, a, values, vectors)
 
     @step

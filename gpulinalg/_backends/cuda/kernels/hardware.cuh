@@ -49,6 +49,17 @@ __device__ T load_past_l1(const T* global) {
     return value;
 }
 
+// A word that running blocks pass to each other. It arrives whole, and orders nothing else.
+__device__ inline void store_for_other_blocks(double* global, double value) {
+    asm volatile("st.relaxed.gpu.global.f64 [%0], %1;" ::"l"(global), "d"(value) : "memory");
+}
+
+__device__ inline double load_from_other_block(const double* global) {
+    double value;
+    asm volatile("ld.relaxed.gpu.global.f64 %0, [%1];" : "=d"(value) : "l"(global) : "memory");
+    return value;
+}
+
 // Hides a value from the optimiser, so that what is computed from it stays inside its loop.
 __device__ inline long long opaque(long long value) {
     asm volatile("" : "+l"(value));

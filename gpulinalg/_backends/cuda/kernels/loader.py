@@ -67,6 +67,19 @@ class Kernel:
             self._shared_bytes, queue.stream, job, 0,
         )  # fmt: skip
 
+    def launch_together(self, queue: CudaQueue, blocks: int, job: int) -> bool:
+        """With all blocks running at once. False if this process has too little of the GPU."""
+        try:
+            check(
+                cu.cuLaunchCooperativeKernel, self._function, blocks, 1, 1, self._threads, 1, 1,
+                self._shared_bytes, queue.stream, job,
+            )  # fmt: skip
+        except LibraryError as error:
+            if error.status_name.endswith(("LAUNCH_TOO_LARGE", "NOT_SUPPORTED")):
+                return False
+            raise
+        return True
+
     def launcher(self, blocks: int, early: bool) -> Callable[[CudaQueue, int], None]:
         """Takes the queue and the parameters.
 

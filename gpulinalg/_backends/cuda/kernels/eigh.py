@@ -1,0 +1,71 @@
+"""The launcher for eigh.cu."""
+
+import struct
+from functools import lru_cache
+from typing import NamedTuple
+
+from gpulinalg._backends.cuda.driver import check, cu
+from gpulinalg._backends.cuda.handles import ThreadResources
+from gpulinalg._backends.cuda.kernels.eigh_plan import message_words, plan_eigh
+from gpulinalg._backends.cuda.kernels.loader import Kernel, Loader, pack
+from gpulinalg._backends.cuda.streams import CudaQueue
+from gpulinalg._backends.jobs import WORKSPACE_BYTES
+from gpulinalg._backends.view import View
+from gpulinalg._dtypes import DType
+from gpulinalg._layout import spans
+from gpulinalg._tracing import starting
+
+_JOB = struct.Struct("QqqqQQiii4x")
+# Past this many launches, the vendor's batched routine is faster.
+_MOST_LAUNCHES = 8
+
+
+class _Prepared(NamedTuple):
+    kernel: Kernel
+    blocks_each: int
+    words_each: int
+    matrices: int  # that fit one launch
+
+
+class EighKernel:
+    def __init__(self, loader: Loader, resources: ThreadResources) -> None:
+        self._loader, self._resources = loader, resources
+        self._prepared = lru_cache(maxsize=1024)(self._prepare)
+        self._can_launch = bool(loader.context.attribute("COOPERATIVE_LAUNCH"))
+
+    def _prepare(self, dtype: DType, n: int) -> _Prepared | None:
+        loader, context, words = self._loader, self._loader.context, message_words(dtype, n)
+        launch = plan_eigh(dtype, n, context.attribute("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN"))
+        if launch.shared_bytes > launch.most_shared_bytes or not loader.can_offer(launch.program):
+            return None
+        with context:
+            kernel = loader.planned(launch)
+            blocks = kernel.blocks_per_multiprocessor() * context.attribute("MULTIPROCESSOR_COUNT")
+        matrices = min(blocks // launch.blocks, WORKSPACE_BYTES // max(8 * words, 1))
+        return _Prepared(kernel, launch.blocks, words, matrices)
+
+    def takes(self, dtype: DType, count: int, n: int) -> bool:
+        prepared = self._can_launch and self._prepared(dtype, n)
+        return bool(prepared and count <= _MOST_LAUNCHES * prepared.matrices)
+
+    def diagonalise(self, queue: CudaQueue, a: View, values: View, vectors: bool) -> bool:
+        """False if it leaves the stack to the vendor, untouched."""
+        count, n, _ = a.shape
+        if not self.takes(a.dtype, count, n):
+            return False
+        prepared = self._prepared(a.dtype, n)
+        assert prepared
+        kernel, blocks_each, words_each, most = prepared
+        words = self._resources.workspace(queue).ptr
+        for chunk in spans(count, most):
+            check(cu.cuMemsetD8Async, words, 0xFF, 8 * words_each * len(chunk), queue.stream)
+            job = pack(
+                _JOB, a.ptr + chunk.start * a.strides[0], n * n, 1, n,
+                values.ptr + chunk.start * values.strides[0], words, words_each, n, vectors,
+            )  # fmt: skip
+            starting("eigh.cu")
+            if not kernel.launch_together(queue, blocks_each * len(chunk), job):
+                assert not chunk.start  # The first launch is the largest.
+                self._can_launch = False
+                return False
+        return True

@@ -1,0 +1,203 @@
+// Divide and conquer on a tridiagonal matrix, from single elements up, in two rounds a level.
+//
+// Joining two diagonalised halves is the eigenproblem of diag(poles) + rho z z^T. Its eigenvalues
+// are the roots of 1 + rho sum(z_j^2 / (pole_j - x)), one above each pole. Its eigenvectors come
+// from the z for which the computed roots are exact, so they stay orthogonal (Gu and Eisenstat).
+//
+// Deflation would be serial, so there is none. Instead, poles are made distinct and z nonzero, by
+// changes far below the rounding error and far above underflow.
+#pragma once
+
+#include "eigh_team.cuh"
+
+// In units of the matrix's largest element. Pole j is a multiple of QUANTUM, plus j NUDGE.
+constexpr double QUANTUM = 0x1p-200, NUDGE = QUANTUM / 4096, LEAST_Z = 0x1p-100;
+
+// Kept as its distance from the nearest pole, so that its distance from every pole is accurate.
+struct Root {
+    double pole, offset;
+};
+
+// The first and last elements of an eigenvector of one part, which are all that z needs.
+struct Ends {
+    double first, last;
+};
+
+struct Merge {
+    int start, middle, stop;
+    double rho;  // 0 if the halves are not coupled, or if there is only one
+};
+
+struct Level {
+    int n, half;
+    double scale;
+    Tridiagonal t;
+    double *poles, *z;
+    Root* roots;
+
+    __device__ Merge merge_of(int j) const {
+        const int start = j & -(2 * half), middle = min(start + half, n);
+        const double rho = fabs(t.couplings[middle - 1]) * scale;
+        return {start, middle, min(middle + half, n), rho < QUANTUM ? 0 : rho};
+    }
+
+    __device__ bool is_coupled(int j) const { return j < n && merge_of(j).rho > 0; }
+
+    // Pole j less pole k.
+    __device__ double gap(int j, int k) const { return poles[j] - poles[k] + (j - k) * NUDGE; }
+
+    // Pole j less a root.
+    __device__ double gap(int j, Root root) const { return gap(j, int(root.pole)) - root.offset; }
+
+    // By a warp, as are the next three.
+    __device__ double secular(Merge merge, Root at) const {
+        double sum = 0;
+#pragma unroll 4
+        for (int j = merge.start + own_lane(); j < merge.stop; j += 32) {
+            sum += z[j] * z[j] / gap(j, at);
+        }
+        return 1 + merge.rho * warp_sum(sum);
+    }
+
+    // k itself, if it is the highest.
+    __device__ int pole_above(Merge merge, int k) const {
+        int found = k;
+        const auto consider = [&](int j) {
+            if (gap(j, k) > 0 && (found == k || gap(j, found) < 0)) found = j;
+        };
+        for (int j = merge.start + own_lane(); j < merge.stop; j += 32) consider(j);
+        for (int distance = 16; distance; distance /= 2) {
+            consider(__shfl_xor_sync(0xffffffff, found, distance));
+        }
+        return found;
+    }
+
+    // Bisects the bits of the offset, so it takes at most 63 steps, however small that is.
+    __device__ Root root_above(int k) const {
+        const Merge merge = merge_of(k);
+        const int above = pole_above(merge, k);
+        const double reach = above == k ? 4 * merge.rho : gap(above, k) / 2;  // z^T z is 2.
+        const bool from_above = above != k && secular(merge, {double(k), reach}) < 0;
+        const double pole = from_above ? above : k, direction = from_above ? -1 : 1;
+        long long near = __double_as_longlong(0x1p-700), far = __double_as_longlong(reach);
+        while (far - near > 1) {
+            const long long between = near + (far - near) / 2;
+            const Root trial = {pole, direction * __longlong_as_double(between)};
+            (direction * secular(merge, trial) < 0 ? near : far) = between;
+        }
+        return {pole, direction * __longlong_as_double(far)};
+    }
+
+    // Loewner's formula, up to a factor that all of z shares. Interlacing bounds the products.
+    __device__ double exact_z(int j) const {
+        const Merge merge = merge_of(j);
+        double product = 1;
+        for (int k = merge.start + own_lane(); k < merge.stop; k += 32) {
+            product *= gap(j, roots[k]) / (k == j ? -1 : gap(j, k));
+        }
+        return sqrt(across_warp(product, [](double a, double b) { return a * b; }));
+    }
+};
+
+// The block's rows of the eigenvectors so far.
+struct Basis {
+    Wide* rows;
+    Ends* ends;
+};
+
+// Sets pole j and z_j, and pads the half's eigenvector with zeros to the length of the merge.
+__device__ inline void pose(const Level& level, Ends& ends, int j) {
+    const Merge merge = level.merge_of(j);
+    if (merge.middle == merge.stop) return;
+    double& inner = j < merge.middle ? ends.last : ends.first;
+    const bool negated = j >= merge.middle && level.t.couplings[merge.middle - 1] < 0;
+    level.z[j] = copysign(fmax(fabs(inner), LEAST_Z), negated ? -inner : inner);
+    level.poles[j] = rint(level.t.diagonal[j] * level.scale / QUANTUM) * QUANTUM;
+    inner = 0;
+}
+
+// Column k of the next basis, and its eigenvalue.
+__device__ inline void rotate(const Level& level, Basis from, Basis to, int k, bool with_rows) {
+    const int n = level.n;
+    const Merge merge = level.merge_of(k);
+    if (merge.rho == 0) {
+        to.ends[k] = from.ends[k];
+        for (int r = 0; r < ROWS && with_rows; ++r) to.rows[r * n + k] = from.rows[r * n + k];
+        return;
+    }
+    const Root root = level.roots[k];
+    Wide sums[ROWS] = {};
+    double first = 0, last = 0, squares = 0;
+#pragma unroll 4
+    for (int j = merge.start; j < merge.stop; ++j) {
+        const double element = level.z[j] / level.gap(j, root);
+        squares += element * element;
+        first += element * from.ends[j].first;
+        last += element * from.ends[j].last;
+        if (!with_rows) continue;
+#pragma unroll
+        for (int r = 0; r < ROWS; ++r) {
+            const Wide x = from.rows[r * n + j];
+            sums[r] = Wide::of(sums[r].re() + element * x.re(), sums[r].im() + element * x.im());
+        }
+    }
+    const double unit = 1 / sqrt(squares);
+    to.ends[k] = {first * unit, last * unit};
+#pragma unroll
+    for (int r = 0; r < ROWS; ++r) to.rows[r * n + k] = sums[r].scaled(unit);
+    level.t.diagonal[k] = (level.poles[int(root.pole)] + root.offset) / level.scale;
+}
+
+// The power of two that brings the largest element near 1.
+__device__ inline double scale_for(Tridiagonal t, int n) {
+    double largest = 0;
+    for (int j = own_lane(); j < n; j += 32) {
+        largest = fmax(largest, fmax(fabs(t.diagonal[j]), fabs(t.couplings[j])));
+    }
+    largest = across_warp(largest, [](double a, double b) { return fmax(a, b); });
+    return largest > 0 ? ldexp(1.0, -ilogb(largest)) : 1;
+}
+
+// Leaves the eigenvalues, in no order, on the diagonal of `t`. Returns the block's rows of U times
+// the eigenvectors, which lie in `u` or in `other_rows`. `spare` has room for 8 n doubles.
+__device__ inline Wide* diagonalise(Team& team, Tridiagonal t, Wide* u, Wide* other_rows,
+                                    double* spare) {
+    const int n = team.n, row = team.row;
+    Level level = {n, 1, scale_for(t, n), t, spare, spare + n, (Root*)(spare + 2 * n)};
+    Basis from = {u, (Ends*)(spare + 4 * n)}, to = {other_rows, (Ends*)(spare + 6 * n)};
+    __syncthreads();
+    for (int j = threadIdx.x; j < n; j += THREADS) {
+        // Each merge puts its coupling back.
+        t.diagonal[j] -= fabs(t.couplings[j]) + (j ? fabs(t.couplings[j - 1]) : 0);
+        from.ends[j] = {1, 1};
+    }
+
+    for (; level.half < n; level.half *= 2) {
+        for (int j = threadIdx.x; j < n; j += THREADS) pose(level, from.ends[j], j);
+        __syncthreads();
+
+        const auto roots = team.open_round<Root>();
+        if (level.is_coupled(row)) roots.post(row, level.root_above(row));
+        for (int j = threadIdx.x; j < n; j += THREADS) {
+            if (level.is_coupled(j)) level.roots[j] = roots.await(j);
+        }
+        __syncthreads();
+
+        const auto sizes = team.open_round<double>();
+        if (level.is_coupled(row)) sizes.post(row, level.exact_z(row));
+        for (int j = threadIdx.x; j < n; j += THREADS) {
+            if (level.is_coupled(j)) level.z[j] = copysign(sizes.await(j), level.z[j]);
+        }
+        __syncthreads();
+
+        for (int k = threadIdx.x; k < n; k += THREADS) {
+            rotate(level, from, to, k, team.wants_vectors);
+        }
+        __syncthreads();
+        const Basis used = from;
+        from = to;
+        to = used;
+    }
+    __syncthreads();
+    return from.rows;
+}

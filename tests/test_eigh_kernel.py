@@ -1,0 +1,173 @@
+"""Our eigensolver on the matrices that trouble divide and conquer, and the SVD that rests on it."""
+
+import itertools
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+import scipy.linalg
+from judging import assert_sound
+
+import gpulinalg as gl
+from gpulinalg._ops.ranges import safe_range
+from gpulinalg.conformance import _matrices
+from gpulinalg.conformance._values import DTYPES, random
+
+FLOAT64, EPS = np.dtype(float), np.finfo(float).eps
+
+
+def tridiagonal(diagonal, couplings):
+    couplings = np.broadcast_to(couplings, len(diagonal) - 1)
+    return np.diag(diagonal * 1.0) + np.diag(couplings, 1) + np.diag(couplings, -1)
+
+
+def with_spectrum(values):
+    q = np.linalg.qr(np.random.default_rng(1).standard_normal((len(values),) * 2)).Q
+    return (q * values) @ q.T
+
+
+HARD = {
+    "zeros": lambda i: np.zeros((len(i),) * 2),
+    "ones": lambda i: np.ones((len(i),) * 2),
+    "identity": lambda i: np.eye(len(i)),
+    "Laplacian": lambda i: tridiagonal(i * 0 + 2, -1),
+    "Wilkinson": lambda i: tridiagonal(abs(i - len(i) // 2), 1),
+    "glued Wilkinson": lambda i: tridiagonal(abs(i % 21 - 10), np.where(i[1:] % 21, 1, 1e-14)),
+    "Clement": lambda i: tridiagonal(i * 0, np.sqrt(i[1:] * (len(i) - i[1:]))),
+    "weakly coupled": lambda i: tridiagonal(i % 2, 10.0 ** -(i[1:] * 7 % 320)),
+    "graded": lambda i: tridiagonal(0.25**i, 0.25 ** i[1:]),
+    "Hilbert": lambda i: scipy.linalg.hilbert(len(i)),
+    "two clusters": lambda i: with_spectrum(i % 2 + EPS * i),
+    "geometric": lambda i: with_spectrum(np.geomspace(1, 1e-30, len(i))),
+}
+
+
+def assert_diagonalised(a):
+    for only in (False, True):
+        assert_sound("eigh", a=a, b=None, lower=True, eigvals_only=only, subset_by_index=None)
+
+
+def routines_of(call, a):
+    with gl.profile() as profile:
+        call(a)
+    return {each.routine for each in profile.calls}
+
+
+@pytest.fixture
+def backend():
+    found = gl.empty(0)._view.backend
+    if not found.has_quick_eigh(FLOAT64, 2):
+        pytest.skip("needs a GPU that runs our eigensolver")
+    return found
+
+
+@pytest.mark.parametrize("family", HARD)
+@pytest.mark.parametrize("n", [2, 3, 8, 9, 65, 257, 600])
+def test_hard_matrices(backend, family, n):
+    a, phases = HARD[family](np.arange(n)), np.exp(1j * np.arange(n))
+    for matrix in (np.tril(a), np.tril(a * np.outer(phases, phases.conj()))):
+        matrix = matrix + np.tril(matrix, -1).T.conj()
+        np.fill_diagonal(matrix, a.diagonal())
+        assert_diagonalised(matrix)
+    # The kit's bound grows with n, which would hide a poor root.
+    values, vectors = gl.eigh(a)
+    size = np.linalg.norm(a, 2)
+    assert abs(vectors.T @ vectors - np.eye(n)).max() < 100 * EPS
+    assert abs(a @ vectors - vectors * values).max() <= 100 * EPS * size
+
+
+def test_a_diagonal_keeps_its_bits(backend):
+    values = np.geomspace(1e-130, 1e130, 77)
+    assert np.array_equal(gl.eigh(np.diag(values[::-1])).eigenvalues, values)
+
+
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+def test_both_ends_of_the_unscaled_range(backend, rng, dtype):
+    a, (least, most) = _matrices.hermitian(rng, (70, 70), dtype, "normal"), safe_range(dtype)
+    for scaled in (a * (2 * least), a / abs(a).max() * (0.99 * most)):
+        assert_diagonalised(scaled)
+        assert_sound("svd", a=scaled, full_matrices=True, compute_uv=True)
+
+
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+def test_both_sides_of_the_largest_matrix(backend, rng, dtype):
+    past = next(n for n in itertools.count(1) if not backend.has_quick_eigh(dtype, n))
+    for n in (past - 1, past):
+        a = _matrices.hermitian(rng, (n, n), dtype, "normal")
+        assert_diagonalised(a)
+        assert ("eigh.cu" in routines_of(gl.eigh, a)) == (n < past)
+
+
+@pytest.mark.parametrize(("dtype", "n"), [("float32", 5), ("complex128", 40), ("float64", 300)])
+def test_both_sides_of_the_longest_batch(backend, rng, dtype, n):
+    dtype = np.dtype(dtype)
+    past = next(count for count in itertools.count(1) if not backend._eigh.takes(dtype, count, n))
+    for count in (past - 2, past):
+        a = _matrices.hermitian(rng, (count, n, n), dtype, "normal")
+        assert_diagonalised(a)
+        assert ("eigh.cu" in routines_of(gl.eigh, a)) == (count < past)
+
+
+def test_streams_that_each_want_the_whole_gpu(backend, rng):
+    a = gl.asarray(_matrices.hermitian(rng, (800, 800), FLOAT64, "normal"))
+    expected = gl.eigh(a).eigenvectors.get()
+
+    def agrees(_):
+        with gl.stream(gl.Stream()):
+            results = [(gl.eigh(a).eigenvectors, a @ a) for _ in range(10)]
+            return all(np.array_equal(vectors.get(), expected) for vectors, _ in results)
+
+    with ThreadPoolExecutor(8) as pool:
+        assert all(pool.map(agrees, range(8)))
+
+
+@pytest.mark.parametrize("call", [gl.eigh, gl.svd])
+def test_a_process_with_too_little_of_the_gpu_takes_the_vendor(backend, rng, monkeypatch, call):
+    from gpulinalg._backends.cuda.kernels.loader import Kernel
+
+    launch = Kernel.launch_together
+    monkeypatch.setattr(Kernel, "launch_together", lambda x, q, _, job: launch(x, q, 10**6, job))
+    monkeypatch.setattr(backend._eigh, "_can_launch", True)  # so that it is put back
+    a = _matrices.definite(rng, (50, 50), FLOAT64, "well")
+    values = call(a)[call is gl.svd]
+    assert np.allclose(np.sort(values), np.linalg.eigvalsh(a), 1e-12, 0)
+    assert not backend.has_quick_eigh(FLOAT64, 50)
+
+
+@pytest.fixture
+def augmenting(monkeypatch, device):
+    """The CPU's routine stands in for the kernel, which it can do in double precision."""
+    backend = gl.empty(0)._view.backend
+    if device == "cpu":
+        monkeypatch.setitem(vars(backend), "has_quick_eigh", lambda dtype, n: dtype.char in "dD")
+    return backend
+
+
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+@pytest.mark.parametrize("shape", [(24, 24), (2, 61, 37), (170, 340), (341, 170)])
+@pytest.mark.parametrize("kind", ["normal", "scaled", "graded", "ill", "low rank", "tiny"])
+def test_svd(augmenting, rng, dtype, shape, kind):
+    a = _matrices.general(rng, shape, dtype, kind)
+    for full, vectors in ((True, True), (False, True), (False, False)):
+        assert_sound("svd", a=a, full_matrices=full, compute_uv=vectors)
+
+
+@pytest.mark.parametrize("dtype", ["float64", "complex128"])
+@pytest.mark.parametrize("smallest", [1, 1e-6, 1e-12, 8e-13])
+@pytest.mark.parametrize("rows", [100, 150])
+def test_svd_with_many_values_near_its_least_ratio(augmenting, rng, dtype, smallest, rows):
+    left, right = (np.linalg.qr(random(rng, (m, 100), dtype)).Q for m in (rows, 100))
+    a = (left * np.where(np.arange(100) < 3, 1, smallest)) @ right
+    u, s, vh = gl.svd(a)
+    assert abs((u[:, :100] * s) @ vh - a).max() < 100 * EPS
+    for q in (u, vh):
+        assert abs(q.T.conj() @ q - np.eye(len(q))).max() < 100 * EPS
+    if augmenting.has_quick_eigh(a.dtype, 250):
+        assert any("svd" in name or "sdd" in name for name in routines_of(gl.svd, a)) == (
+            smallest < 1e-12
+        )
+
+
+def test_svd_keeps_the_small_values_of_a_graded_diagonal(augmenting):
+    values = np.geomspace(1, 1e-40, 24)
+    assert np.allclose(gl.svd(np.diag(values)).S, values, 1e-13, 0)
