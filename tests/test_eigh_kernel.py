@@ -102,7 +102,7 @@ def test_both_sides_of_the_largest_matrix(backend, rng, dtype):
 def test_both_sides_of_the_longest_batch(backend, rng, dtype, n):
     dtype = np.dtype(dtype)
     past = next(count for count in itertools.count(1) if not backend._eigh.takes(dtype, count, n))
-    for count in (past - 2, past):
+    for count in (past - 2, past - 1, past):
         a = _matrices.hermitian(rng, (count, n, n), dtype, "normal")
         assert_diagonalised(a)
         assert ("eigh.cu" in routines_of(gl.eigh, a)) == (count < past)

@@ -1,12 +1,13 @@
 """The SVD of A from the Hermitian matrix [[0, A], [A^H, 0]].
 
 Each singular value s gives that matrix the eigenvalues s and -s, with vectors (u, v) and (u, -v).
+The other eigenvalues are zero, and their vectors (u, 0) complete a full U.
 """
 
 import numpy as np
 
 from gpulinalg._backends.view import View
-from gpulinalg._ops import cholesky, copies, gram, matrices, orthogonal, sided, transfers
+from gpulinalg._ops import cholesky, copies, gram, matrices, sided, transfers
 from gpulinalg._ops.substitution import Flags
 
 # A taller matrix would be mostly zeros once it is augmented.
@@ -36,11 +37,8 @@ def decompose(a: View, s: View, u: View | None, v: View | None) -> bool:
         return False
     if u and v:
         left, right = (matrices.block(work, x, range(m + n)) for x in (range(m), range(m, m + n)))
+        _orthonormalise(u, _descending(left, u.shape[1]))
         _orthonormalise(v, _descending(right, n))
-        if u.shape[1] == n:
-            _orthonormalise(u, _descending(left, n))
-        else:  # Reflections complete the basis, whatever the further columns hold.
-            copies.copy(u, orthogonal.factor(_descending(left, m))[0])
     return True
 
 

@@ -13,6 +13,7 @@ from gpulinalg._backends.cuda import direct
 from gpulinalg._backends.cuda.blas import flags
 from gpulinalg._backends.cuda.driver import check, cu
 from gpulinalg._backends.cuda.handles import ThreadResources
+from gpulinalg._backends.cuda.kernels.eigh_plan import vendors_batch_pays
 from gpulinalg._backends.cuda.products import OPS
 from gpulinalg._backends.cuda.streams import CudaQueue
 from gpulinalg._backends.jobs import WORKSPACE_BYTES, Triangle
@@ -22,7 +23,7 @@ from gpulinalg._bindings import cublas, cusolver
 from gpulinalg._bindings.c_types import cublasFillMode_t
 from gpulinalg._bindings.cusolver import DATA_TYPES, WithWorkspace
 from gpulinalg._bindings.defects import LARGE_GETRF, LARGE_SYEVD
-from gpulinalg._dtypes import FLOAT32, HostArray
+from gpulinalg._dtypes import HostArray
 from gpulinalg._layout import spans
 from gpulinalg.errors import ArgumentError, LibraryError
 
@@ -66,14 +67,6 @@ def _is_long_batch(stack: View) -> bool:
     """cuBLAS gives a matrix to one block, which pays only if there are enough of them."""
     count, n, _ = stack.shape
     return count > 1 and n <= min(32 * count, _LARGEST_BATCHED)
-
-
-def _batched_eigh_pays(stack: View) -> bool:
-    """However short the batch, XsyevBatched takes about as long as `least` calls of Xsyevd."""
-    count, n, _ = stack.shape
-    largest_quick = 256 if stack.dtype == FLOAT32 else 128
-    least = 2 if n <= largest_quick else 6 if n <= 256 else 8
-    return count >= least and n <= _LARGEST_BATCHED
 
 
 @lru_cache(maxsize=256)
@@ -233,7 +226,7 @@ class Lapack:
         if count == 1:
             return self._run(queue, cusolver.syevd, arguments(0)).infos(queue)
         offered = cusolver.LIBRARY.version >= cusolver.SYEV_BATCHED_SINCE
-        if offered and _batched_eigh_pays(a):
+        if offered and vendors_batch_pays(a.dtype, count, n):
             runs = (
                 self._run(queue, cusolver.syev_batched, arguments(chunk.start), count=len(chunk))
                 for chunk in _chunks(a)

@@ -6,7 +6,11 @@ from typing import NamedTuple
 
 from gpulinalg._backends.cuda.driver import check, cu
 from gpulinalg._backends.cuda.handles import ThreadResources
-from gpulinalg._backends.cuda.kernels.eigh_plan import message_words, plan_eigh
+from gpulinalg._backends.cuda.kernels.eigh_plan import (
+    is_faster_than_vendor,
+    message_words,
+    plan_eigh,
+)
 from gpulinalg._backends.cuda.kernels.loader import Kernel, Loader, pack
 from gpulinalg._backends.cuda.streams import CudaQueue
 from gpulinalg._backends.jobs import WORKSPACE_BYTES
@@ -16,8 +20,6 @@ from gpulinalg._layout import spans
 from gpulinalg._tracing import starting
 
 _JOB = struct.Struct("QqqqQQiii4x")
-# Past this many launches, the vendor's batched routine is faster.
-_MOST_LAUNCHES = 8
 
 
 class _Prepared(NamedTuple):
@@ -42,11 +44,11 @@ class EighKernel:
             kernel = loader.planned(launch)
             blocks = kernel.blocks_per_multiprocessor() * context.attribute("MULTIPROCESSOR_COUNT")
         matrices = min(blocks // launch.blocks, WORKSPACE_BYTES // max(8 * words, 1))
-        return _Prepared(kernel, launch.blocks, words, matrices)
+        return _Prepared(kernel, launch.blocks, words, matrices) if matrices else None
 
     def takes(self, dtype: DType, count: int, n: int) -> bool:
         prepared = self._can_launch and self._prepared(dtype, n)
-        return bool(prepared and count <= _MOST_LAUNCHES * prepared.matrices)
+        return bool(prepared and is_faster_than_vendor(dtype, n, -(-count // prepared.matrices)))
 
     def diagonalise(self, queue: CudaQueue, a: View, values: View, vectors: bool) -> bool:
         """False if it leaves the stack to the vendor, untouched."""
