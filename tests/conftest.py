@@ -91,7 +91,7 @@ def vendor_calls(monkeypatch):
 def vendors_eigh(monkeypatch, device):
     """As on a GPU that cannot run our eigensolver."""
     if device != "cpu":
-        monkeypatch.setattr(gl.empty(0)._view.backend._eigh, "_can_launch", False)
+        monkeypatch.setattr(gl.empty(0)._view.backend._eigh, "_refused_blocks", 0)
 
 
 @pytest.fixture

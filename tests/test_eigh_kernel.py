@@ -81,6 +81,23 @@ def test_a_diagonal_keeps_its_bits(backend):
     assert np.array_equal(gl.eigh(np.diag(values[::-1])).eigenvalues, values)
 
 
+@pytest.mark.parametrize("pinned", [0, 4, 9])
+@pytest.mark.parametrize("size", [1e40, 1e62, 1e130])
+def test_a_huge_diagonal_element_leaves_the_other_values_accurate(backend, pinned, size):
+    a = HARD["Laplacian"](np.arange(10))
+    a[pinned, pinned] = size
+    rest = np.delete(np.delete(a, pinned, 0), pinned, 1)
+    assert np.allclose(gl.eigh(a).eigenvalues, [*np.linalg.eigvalsh(rest), size], 1e-13, 0)
+
+
+def test_independent_blocks_stay_independent(backend, rng):
+    sizes = {3: 1e-100, 6: 1, 13: 1e100}
+    blocks = [_matrices.definite(rng, (n, n), FLOAT64, "well") * x for n, x in sizes.items()]
+    values, vectors = gl.eigh(scipy.linalg.block_diag(*blocks))
+    assert np.allclose(values, np.concatenate([*map(np.linalg.eigvalsh, blocks)]), 1e-12, 0)
+    assert not vectors[scipy.linalg.block_diag(*blocks) == 0].any()
+
+
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
 def test_both_ends_of_the_unscaled_range(backend, rng, dtype):
     a, (least, most) = _matrices.hermitian(rng, (70, 70), dtype, "normal"), safe_range(dtype)
@@ -127,11 +144,12 @@ def test_a_process_with_too_little_of_the_gpu_takes_the_vendor(backend, rng, mon
 
     launch = Kernel.launch_together
     monkeypatch.setattr(Kernel, "launch_together", lambda x, q, _, job: launch(x, q, 10**6, job))
-    monkeypatch.setattr(backend._eigh, "_can_launch", True)  # so that it is put back
+    monkeypatch.setattr(backend._eigh, "_refused_blocks", np.inf)  # so that it is put back
     a = _matrices.definite(rng, (50, 50), FLOAT64, "well")
     values = call(a)[call is gl.svd]
     assert np.allclose(np.sort(values), np.linalg.eigvalsh(a), 1e-12, 0)
-    assert not backend.has_quick_eigh(FLOAT64, 50)
+    assert backend.has_quick_eigh(FLOAT64, 40)
+    assert not backend.has_quick_eigh(FLOAT64, 100)
 
 
 @pytest.fixture
@@ -171,3 +189,18 @@ def test_svd_with_many_values_near_its_least_ratio(augmenting, rng, dtype, small
 def test_svd_keeps_the_small_values_of_a_graded_diagonal(augmenting):
     values = np.geomspace(1, 1e-40, 24)
     assert np.allclose(gl.svd(np.diag(values)).S, values, 1e-13, 0)
+
+
+@pytest.mark.parametrize("dtype", ["float64", "complex128"])
+@pytest.mark.parametrize("shape", [(300, 300), (320, 160)])
+def test_svd_needs_room_for_only_one_copy_and_downloads_nothing(
+    augmenting, baseline, rng, dtype, shape
+):
+    a = gl.asarray(random(rng, shape, dtype))
+    expected = gl.svd(a)
+    gl.set_memory_limit(gl.memory_info().used + a.nbytes + sum(x.nbytes for x in expected))
+    with gl.profile() as profile:
+        found = gl.svd(a)
+    gl.set_memory_limit(None)
+    assert profile.bytes_to_host == 0
+    assert np.array_equal(found.U.get(), expected.U.get())

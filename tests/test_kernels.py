@@ -100,7 +100,7 @@ def test_the_kernels_for_small_products_compile(dtype):
         assert compiler.cubin(plan.program, architecture).startswith(ELF)
 
 
-@pytest.mark.parametrize(("dtype", "architecture"), zip(DTYPES, (80, 90, 100, 80), strict=True))
+@pytest.mark.parametrize(("dtype", "architecture"), [*zip(DTYPES, (80, 90, 100, 80), strict=True)])
 def test_the_eigensolver_compiles(dtype, architecture):
     launch = eigh_plan.plan_eigh(dtype, 100, 163 * 1024)
     assert compiler.cubin(launch.program, architecture).startswith(ELF)

@@ -4,10 +4,12 @@ Each singular value s gives that matrix the eigenvalues s and -s, with vectors (
 The other eigenvalues are zero, and their vectors (u, 0) complete a full U.
 """
 
-import numpy as np
+from math import prod
 
+from gpulinalg._backends.jobs import Triangle
 from gpulinalg._backends.view import View
-from gpulinalg._ops import cholesky, copies, gram, matrices, sided, transfers
+from gpulinalg._layout import Shape, contiguous_strides
+from gpulinalg._ops import copies, gram, matrices, sided
 from gpulinalg._ops.substitution import Flags
 
 # A taller matrix would be mostly zeros once it is augmented.
@@ -16,30 +18,34 @@ _MOST_ROWS_A_COLUMN = 2
 _LEAST_RATIO = 2.0**-40
 
 
-def suits(a: View) -> bool:
-    m, n = a.shape[-2:]
-    return m <= _MOST_ROWS_A_COLUMN * n and a.backend.has_quick_eigh(a.dtype, m + n)
+def decompose(a: View, s: View, u: View | None, v: View) -> bool:
+    """Of one matrix in the safe range that is not wide. False if it needs another method.
 
-
-def decompose(a: View, s: View, u: View | None, v: View | None) -> bool:
-    """Of one matrix that is in the safe range and not wide. False if it is too nearly singular."""
+    With no `u`, it finds the values alone.
+    """
     backend, (m, n) = a.backend, a.shape
-    work = matrices.column_major(backend, (m + n, m + n), a.dtype)
-    values = copies.empty(backend, (m + n,), s.dtype)
-    copies.fill(work, 0)
-    copies.copy(matrices.block(work, range(m, m + n), range(m)), a.adjoint())
-    infos = backend.syevd(matrices.as_stack(work), matrices.as_stack(values, 1), u is not None)
-    copies.copy(s, _descending(values, n))
-    sizes = transfers.to_host(s).astype(np.float64)
-    # The vendor's routine, if it has had to step in, works in the precision of the type.
-    is_apart = sizes[-1] > _LEAST_RATIO * sizes[0] and backend.has_quick_eigh(a.dtype, m + n)
-    if infos.any() or not is_apart:
+    if m > _MOST_ROWS_A_COLUMN * n or not backend.has_quick_eigh(a.dtype, m + n):
         return False
-    if u and v:
-        left, right = (matrices.block(work, x, range(m + n)) for x in (range(m), range(m, m + n)))
-        _orthonormalise(u, _descending(left, u.shape[1]))
-        _orthonormalise(v, _descending(right, n))
-    return True
+    augmented, values = _workspace(a, (m + n, m + n)), _workspace(s, (m + n,))
+    copies.fill(augmented, 0)
+    copies.copy(matrices.block(augmented, range(m, m + n), range(m)), a.adjoint())
+    backend.syevd(matrices.as_stack(augmented), matrices.as_stack(values, 1), u is not None)
+    if not backend.has_quick_eigh(a.dtype, m + n):  # Its launch was refused.
+        return False
+    copies.copy(s, _descending(values, n))
+    if _is_nearly_singular(s):
+        return False
+    if u is None:
+        return True
+    top, bottom = (matrices.block(augmented, x, range(m + n)) for x in (range(m), range(m, m + n)))
+    return _orthonormalise(u, top) and _orthonormalise(v, bottom)
+
+
+def _workspace(like: View, shape: Shape) -> View:
+    """Outside the memory limit, as the vendor's scratch is at these sizes."""
+    size = like.dtype.itemsize
+    memory = like.backend.allocate_workspace(prod(shape) * size)
+    return View(memory, memory.ptr, shape, contiguous_strides(shape, size, "F"), like.dtype)
 
 
 def _descending(view: View, count: int) -> View:
@@ -48,13 +54,24 @@ def _descending(view: View, count: int) -> View:
     return view.window((*shape, count), (*strides, -step), (length - 1) * step)
 
 
-def _orthonormalise(q: View, halves: View) -> None:
-    """Halves i and j overlap by about eps s_1 / (s_i + s_j).
+def _is_nearly_singular(s: View) -> bool:
+    """Judged on the device, so that nothing is downloaded."""
+    ratio = _workspace(s, (1, 1))
+    largest, smallest = (s.window((1, 1), (0, 0), at * s.strides[0]) for at in (0, s.size - 1))
+    s.backend.combine("/", ratio, smallest, largest)
+    return not s.backend.load(ratio, ratio, None, (_LEAST_RATIO, 2))
+
+
+def _orthonormalise(q: View, halves: View) -> bool:
+    """The halves of the eigenvectors for s_i and s_j overlap by about eps s_1 / (s_i + s_j).
 
     A triangular correction moves only the vector of the smaller value, so A changes by eps s_1.
     """
-    copies.copy(q, halves)
-    overlap = gram.gram(q, 1.0, 0.0, None, "auto")
-    assert isinstance(overlap, View)
-    upper = cholesky.factor("svd", "the overlap of its vectors", overlap, lower=False)
-    sided.solve_from_right(1.0, upper, q, q, Flags(lower=False, unit=False))
+    count = q.shape[1]
+    copies.copy(q, _descending(halves, count))
+    overlap = _workspace(q, (count, count))
+    gram.gram(q, 1.0, 0.0, overlap, "auto")
+    if q.backend.potrf(Triangle(count, count, lower=True, unit=False), overlap):
+        return False
+    sided.solve_from_right(1.0, overlap.adjoint(), q, q, Flags(lower=False, unit=False))
+    return True

@@ -19,7 +19,7 @@ from gpulinalg._ops.operands import Operand, common_backend
 from gpulinalg._ops.spectral import not_converged
 from gpulinalg.errors import ConvergenceError, OutOfMemoryError
 
-# The widths from which the quick routine beats QR iteration, with the vectors and without.
+# The widths from which the quick routines beat QR iteration, with the vectors and without.
 LEAST_QUICK, LEAST_QUICK_FOR_VALUES = 24, 160
 
 _Factors = tuple[View, View | None, View | None]  # S, U and V^H
@@ -61,9 +61,8 @@ def _of_upright(a: View, full: bool, vectors: bool) -> _Factors:
 def _decompose(a: View, full: bool, vectors: bool) -> _Factors:
     backend, dtype, (*batch, m, n) = a.backend, a.dtype, a.shape
     quick = n >= (LEAST_QUICK if vectors else LEAST_QUICK_FOR_VALUES)
-    by_eigh = quick and augmented.suits(a)
     s, u, vh = copies.empty(backend, (*batch, n), BLAS_TYPES[dtype].real), None, None
-    if vectors or quick:  # The quick routine finds them in any case.
+    if vectors or quick:  # The vendor's quick routine finds them in any case.
         u = matrices.column_major(backend, (*batch, m, m if full else n), dtype)
         vh = matrices.column_major(backend, (*batch, n, n), dtype)
         vh = vh.adjoint() if quick else vh
@@ -72,9 +71,8 @@ def _decompose(a: View, full: bool, vectors: bool) -> _Factors:
         scales = ranges.load("svd", work, a)
         stacks = [a, work, matrices.with_axis(s, -1), *([u, vh] if u and vh else [])]
         for at, parts in enumerate(matrices.each_matrix(*stacks) if batch else [stacks]):
-            if by_eigh and _decompose_by_eigh(vectors, *parts[1:]):
-                continue
-            if not _decompose_one(quick, 1 if scales is None else scales.flat[at], *parts):
+            scale = 1 if scales is None else scales.flat[at]
+            if not _decompose_one(quick, vectors, scale, *parts):
                 raise not_converged("svd", matrices.batch_index(at, a.shape[:-2]))
         if scales is not None:
             ranges.multiply(s, scales[..., None])
@@ -83,13 +81,9 @@ def _decompose(a: View, full: bool, vectors: bool) -> _Factors:
     return (s, u, vh) if vectors else (s, None, None)
 
 
-def _decompose_by_eigh(vectors: bool, work: View, column: View, u: View, vh: View) -> bool:
-    s = column.window(column.shape[:1], column.strides[:1])
-    return augmented.decompose(work, s, *((u, vh.adjoint()) if vectors else (None, None)))
-
-
 def _decompose_one(
     quick: bool,
+    vectors: bool,
     scale: float,
     a: View,
     work: View,
@@ -101,11 +95,13 @@ def _decompose_one(
     backend, s = a.backend, column.window(column.shape[:1], column.strides[:1])
     if not (quick and u and vh):
         return not matrices.failure_in("svd", backend.gesvd(work, s, u, vh))
+    if augmented.decompose(work, s, u if vectors else None, vh.adjoint()):
+        return True
     if backend.quick_svd(work, s, u, vh.adjoint()):
         return True
     copies.copy(work, a)
     copies.scale(work, 1 / float(scale))
     found = matrices.column_major(backend, vh.shape, vh.dtype)
-    converged = _decompose_one(False, scale, a, work, column, u, found)
+    converged = _decompose_one(False, vectors, scale, a, work, column, u, found)
     copies.copy(vh, found)
     return converged

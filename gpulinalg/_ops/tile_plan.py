@@ -71,7 +71,7 @@ def needed_bytes(problem: Problem, tiling: Tiling) -> int:
 
 
 def _clears_pages_evenly(problem: Problem, tiling: Tiling) -> bool:
-    """Or else one tile touches the pages of many, and the GPU waits for it."""
+    """Whether each tile of a new C has pages of its own, so that the GPU seldom waits."""
     run, lengthwise = (tiling.n, A) if problem.fresh_order == "C" else (tiling.m, B)
     if tiling.stays == lengthwise:
         return run * problem.itemsize >= _HUGE_PAGE
@@ -91,10 +91,10 @@ def _time(problem: Problem, tiling: Tiling) -> float:
     ways = sum(moved[x] for x in streamed if x != C), moved[C] * (C in streamed)
     hidden = size * _BYTE * (max(ways) + min(ways) / 2)
     exposed = size * _BYTE * (moved[stays] * staged[stays] + sum(tiles[x] for x in streamed))
-    clearing = size * _FRESH_BYTE * moved[C] if problem.fresh_order else 0
-    if _clears_pages_evenly(problem, tiling):
+    clearing = size * _FRESH_BYTE * moved[C]
+    if problem.fresh_order and _clears_pages_evenly(problem, tiling):
         hidden += clearing
-    else:
+    elif problem.fresh_order:
         exposed += clearing
     return float(max(computing, hidden) + exposed + _STEP * down * across * along)
 

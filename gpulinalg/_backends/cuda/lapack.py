@@ -13,7 +13,7 @@ from gpulinalg._backends.cuda import direct
 from gpulinalg._backends.cuda.blas import flags
 from gpulinalg._backends.cuda.driver import check, cu
 from gpulinalg._backends.cuda.handles import ThreadResources
-from gpulinalg._backends.cuda.kernels.eigh_plan import vendors_batch_pays
+from gpulinalg._backends.cuda.kernels.eigh_plan import LARGEST_BATCHED, vendors_batch_pays
 from gpulinalg._backends.cuda.products import OPS
 from gpulinalg._backends.cuda.streams import CudaQueue
 from gpulinalg._backends.jobs import WORKSPACE_BYTES, Triangle
@@ -31,7 +31,6 @@ _ALIGNMENT = 256
 _DEFAULT_PARAMS = None
 # The batched routines have 32-bit sizes, and XsyevBatched's workspace grows with the batch.
 _MOST_MATRICES, _MOST_ELEMENTS = 4096, 1 << 26
-_LARGEST_BATCHED = 512
 _MOST_SOLVED = 1 << 30  # elements
 
 
@@ -66,7 +65,7 @@ def _chunks(stack: View) -> Iterator[range]:
 def _is_long_batch(stack: View) -> bool:
     """cuBLAS gives a matrix to one block, which pays only if there are enough of them."""
     count, n, _ = stack.shape
-    return count > 1 and n <= min(32 * count, _LARGEST_BATCHED)
+    return count > 1 and n <= min(32 * count, LARGEST_BATCHED)
 
 
 @lru_cache(maxsize=256)

@@ -31,7 +31,8 @@ extern "C" __global__ void __launch_bounds__(THREADS) eigh(const Job job) {
     Team team = {n, first_row + own_warp(), job.wants_vectors != 0, words};
 
     Wide *const a = (Wide*)dynamic_shared, *const u = a + ROWS * n, *const spare = u + ROWS * n;
-    const Tridiagonal t = {(double*)spare + 8 * n, (double*)spare + 9 * n};
+    double* const diagonal = (double*)spare + SPARE_VECTORS * n;
+    const Tridiagonal t = {diagonal, diagonal + n};
     Wide *const own_a = a + own_warp() * n, *const own_u = u + own_warp() * n;
     for (int j = own_lane(); j < n; j += 32) {
         if (team.row < n) own_a[j] = job.hermitian_at(matrix, team.row, j);

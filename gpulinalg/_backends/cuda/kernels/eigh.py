@@ -1,5 +1,6 @@
 """The launcher for eigh.cu."""
 
+import math
 import struct
 from functools import lru_cache
 from typing import NamedTuple
@@ -33,7 +34,8 @@ class EighKernel:
     def __init__(self, loader: Loader, resources: ThreadResources) -> None:
         self._loader, self._resources = loader, resources
         self._prepared = lru_cache(maxsize=1024)(self._prepare)
-        self._can_launch = bool(loader.context.attribute("COOPERATIVE_LAUNCH"))
+        # A process that is granted only part of the GPU learns of that from a refused launch.
+        self._refused_blocks = math.inf if loader.context.attribute("COOPERATIVE_LAUNCH") else 0
 
     def _prepare(self, dtype: DType, n: int) -> _Prepared | None:
         loader, context, words = self._loader, self._loader.context, message_words(dtype, n)
@@ -47,8 +49,12 @@ class EighKernel:
         return _Prepared(kernel, launch.blocks, words, matrices) if matrices else None
 
     def takes(self, dtype: DType, count: int, n: int) -> bool:
-        prepared = self._can_launch and self._prepared(dtype, n)
-        return bool(prepared and is_faster_than_vendor(dtype, n, -(-count // prepared.matrices)))
+        prepared = self._prepared(dtype, n)
+        return (
+            prepared is not None
+            and prepared.blocks_each * min(count, prepared.matrices) < self._refused_blocks
+            and is_faster_than_vendor(dtype, n, -(-count // prepared.matrices))
+        )
 
     def diagonalise(self, queue: CudaQueue, a: View, values: View, vectors: bool) -> bool:
         """False if it leaves the stack to the vendor, untouched."""
@@ -68,6 +74,6 @@ class EighKernel:
             starting("eigh.cu")
             if not kernel.launch_together(queue, blocks_each * len(chunk), job):
                 assert not chunk.start  # The first launch is the largest.
-                self._can_launch = False
+                self._refused_blocks = blocks_each * len(chunk)
                 return False
         return True

@@ -10,12 +10,24 @@
 
 #include "eigh_team.cuh"
 
-// In units of the matrix's largest element. Pole j is a multiple of QUANTUM, plus j NUDGE.
-constexpr double QUANTUM = 0x1p-200, NUDGE = QUANTUM / 4096, LEAST_Z = 0x1p-100;
+// In units of a segment's largest element. Pole j is a multiple of QUANTUM, plus j NUDGE. Shared
+// memory keeps n far under 4096.
+constexpr double QUANTUM = 0x1p-200, NUDGE = QUANTUM / 4096;
+constexpr double LEAST_Z = 0x1p-100, LEAST_OFFSET = 0x1p-700;
+constexpr double ROUNDING = 0x1p-53;
+constexpr int SPARE_VECTORS = 9;  // of n doubles, which `diagonalise` needs
+
+// The rows between two negligible couplings. Each segment is solved apart, on its own scale.
+struct Segment {
+    short start, stop;
+    int exponent;  // of the power of two that brings its largest element near 1
+
+    __device__ double scale() const { return ldexp(1.0, exponent); }
+};
 
 // Kept as its distance from the nearest pole, so that its distance from every pole is accurate.
 struct Root {
-    double pole, offset;
+    double pole, offset;  // The pole's index is a double, as all words of a message are.
 };
 
 // The first and last elements of an eigenvector of one part, which are all that z needs.
@@ -30,15 +42,24 @@ struct Merge {
 
 struct Level {
     int n, half;
-    double scale;
     Tridiagonal t;
+    Segment* segments;  // one for each row
     double *poles, *z;
     Root* roots;
 
+    // The size of coupling j, or 0 if it is too small for a merge to put back.
+    __device__ double coupling(int j) const {
+        const double size = fabs(t.couplings[j]);
+        return size * segments[j].scale() < QUANTUM ? 0 : size;
+    }
+
+    // All zeros if the segment of row j lies within one half.
     __device__ Merge merge_of(int j) const {
-        const int start = j & -(2 * half), middle = min(start + half, n);
-        const double rho = fabs(t.couplings[middle - 1]) * scale;
-        return {start, middle, min(middle + half, n), rho < QUANTUM ? 0 : rho};
+        const Segment own = segments[j];
+        const int start = j & -(2 * half), middle = start + half;
+        if (middle <= own.start || middle >= own.stop) return {};
+        const double rho = coupling(middle - 1) * own.scale();
+        return {max(start, int(own.start)), middle, min(middle + half, int(own.stop)), rho};
     }
 
     __device__ bool is_coupled(int j) const { return j < n && merge_of(j).rho > 0; }
@@ -79,7 +100,7 @@ struct Level {
         const double reach = above == k ? 4 * merge.rho : gap(above, k) / 2;  // z^T z is 2.
         const bool from_above = above != k && secular(merge, {double(k), reach}) < 0;
         const double pole = from_above ? above : k, direction = from_above ? -1 : 1;
-        long long near = __double_as_longlong(0x1p-700), far = __double_as_longlong(reach);
+        long long near = __double_as_longlong(LEAST_OFFSET), far = __double_as_longlong(reach);
         while (far - near > 1) {
             const long long between = near + (far - near) / 2;
             const Root trial = {pole, direction * __longlong_as_double(between)};
@@ -112,7 +133,7 @@ __device__ inline void pose(const Level& level, Ends& ends, int j) {
     double& inner = j < merge.middle ? ends.last : ends.first;
     const bool negated = j >= merge.middle && level.t.couplings[merge.middle - 1] < 0;
     level.z[j] = copysign(fmax(fabs(inner), LEAST_Z), negated ? -inner : inner);
-    level.poles[j] = rint(level.t.diagonal[j] * level.scale / QUANTUM) * QUANTUM;
+    level.poles[j] = rint(level.t.diagonal[j] * level.segments[j].scale() / QUANTUM) * QUANTUM;
     inner = 0;
 }
 
@@ -145,32 +166,45 @@ __device__ inline void rotate(const Level& level, Basis from, Basis to, int k, b
     to.ends[k] = {first * unit, last * unit};
 #pragma unroll
     for (int r = 0; r < ROWS; ++r) to.rows[r * n + k] = sums[r].scaled(unit);
-    level.t.diagonal[k] = (level.poles[int(root.pole)] + root.offset) / level.scale;
+    level.t.diagonal[k] = (level.poles[int(root.pole)] + root.offset) / level.segments[k].scale();
 }
 
-// The power of two that brings the largest element near 1.
-__device__ inline double scale_for(Tridiagonal t, int n) {
-    double largest = 0;
-    for (int j = own_lane(); j < n; j += 32) {
-        largest = fmax(largest, fmax(fabs(t.diagonal[j]), fabs(t.couplings[j])));
+// Coupling n - 1 is zero.
+__device__ inline Segment segment_of(Tridiagonal t, int j) {
+    int start = j;
+    while (start && t.couplings[start - 1] != 0) --start;
+    int stop = start;
+    double largest = 0x1p-1000;  // so that the scale is finite
+    do {
+        largest = fmax(largest, fmax(fabs(t.diagonal[stop]), fabs(t.couplings[stop])));
+    } while (t.couplings[stop++] != 0);
+    return {short(start), short(stop), -ilogb(largest)};
+}
+
+// Finds the segments, and takes out of the diagonal what each merge will put back.
+__device__ inline void divide(const Level& level) {
+    const Tridiagonal t = level.t;
+    for (int j = threadIdx.x; j < level.n - 1; j += THREADS) {
+        const double mean = sqrt(fabs(t.diagonal[j])) * sqrt(fabs(t.diagonal[j + 1]));
+        if (fabs(t.couplings[j]) <= ROUNDING * mean) t.couplings[j] = 0;
     }
-    largest = across_warp(largest, [](double a, double b) { return fmax(a, b); });
-    return largest > 0 ? ldexp(1.0, -ilogb(largest)) : 1;
+    __syncthreads();
+    for (int j = threadIdx.x; j < level.n; j += THREADS) level.segments[j] = segment_of(t, j);
+    __syncthreads();
+    for (int j = threadIdx.x; j < level.n; j += THREADS) {
+        t.diagonal[j] -= level.coupling(j) + (j ? level.coupling(j - 1) : 0);
+    }
 }
 
 // Leaves the eigenvalues, in no order, on the diagonal of `t`. Returns the block's rows of U times
-// the eigenvectors, which lie in `u` or in `other_rows`. `spare` has room for 8 n doubles.
+// the eigenvectors, which lie in `u` or in `other_rows`.
 __device__ inline Wide* diagonalise(Team& team, Tridiagonal t, Wide* u, Wide* other_rows,
                                     double* spare) {
     const int n = team.n, row = team.row;
-    Level level = {n, 1, scale_for(t, n), t, spare, spare + n, (Root*)(spare + 2 * n)};
+    Level level = {n, 1, t, (Segment*)(spare + 8 * n), spare, spare + n, (Root*)(spare + 2 * n)};
     Basis from = {u, (Ends*)(spare + 4 * n)}, to = {other_rows, (Ends*)(spare + 6 * n)};
-    __syncthreads();
-    for (int j = threadIdx.x; j < n; j += THREADS) {
-        // Each merge puts its coupling back.
-        t.diagonal[j] -= fabs(t.couplings[j]) + (j ? fabs(t.couplings[j - 1]) : 0);
-        from.ends[j] = {1, 1};
-    }
+    divide(level);
+    for (int j = threadIdx.x; j < n; j += THREADS) from.ends[j] = {1, 1};
 
     for (; level.half < n; level.half *= 2) {
         for (int j = threadIdx.x; j < n; j += THREADS) pose(level, from.ends[j], j);

@@ -6,7 +6,7 @@ from gpulinalg._dtypes import FLOAT32, DType, parts_of
 
 _ROWS = 8
 _STATIC_SHARED_BYTES = 1024  # at most
-_LARGEST_BATCHED = 512
+LARGEST_BATCHED = 512  # that the vendor's batched routines are given
 
 
 def _is_small_for_vendor(dtype: DType, n: int) -> bool:
@@ -17,19 +17,19 @@ def _is_small_for_vendor(dtype: DType, n: int) -> bool:
 def vendors_batch_pays(dtype: DType, count: int, n: int) -> bool:
     """However short the batch, XsyevBatched takes about as long as `least` calls of Xsyevd."""
     least = 2 if _is_small_for_vendor(dtype, n) else 6 if n <= 256 else 8
-    return count >= least and n <= _LARGEST_BATCHED
+    return count >= least and n <= LARGEST_BATCHED
 
 
 def is_faster_than_vendor(dtype: DType, n: int, launches: int) -> bool:
     """A launch beats a call of Xsyevd, but only a few beat XsyevBatched."""
-    return n > _LARGEST_BATCHED or launches <= (1 if _is_small_for_vendor(dtype, n) else 8)
+    return n > LARGEST_BATCHED or launches <= (1 if _is_small_for_vendor(dtype, n) else 8)
 
 
 def plan_eigh(dtype: DType, n: int, shared_bytes_of_block: int) -> Launch:
     """For one matrix. Its `shared_bytes` may be past its `most_shared_bytes`, and not fit."""
     program = Program.typed("eigh.cu", dtype, ROWS=_ROWS)
-    # Two sets of rows, and ten vectors.
-    shared = 8 * n * (2 * _ROWS * parts_of(dtype) + 10)
+    # Two sets of rows, the tridiagonal matrix, and SPARE_VECTORS of eigh_merge.cuh.
+    shared = 8 * n * (2 * _ROWS * parts_of(dtype) + 2 + 9)
     most = shared_bytes_of_block - _STATIC_SHARED_BYTES
     return Launch(program, "eigh", 32 * _ROWS, -(-n // _ROWS), shared, most)
 

@@ -1,4 +1,4 @@
-// Copies a matrix for an iteration of the vendor's, and tells the host if that is safe to start.
+// Copies a matrix for an iteration, and tells the host if that is safe to start.
 //
 // Macros: THREADS, and those of stack.cuh.
 
