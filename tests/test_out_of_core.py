@@ -80,6 +80,12 @@ def test_the_pages_of_a_new_result_are_first_touched_tile_by_tile(order, stays):
     assert tile_plan.plan_tiles(problem._replace(fresh_order=order), 4 << 30).stays == stays
 
 
+def test_a_matrix_that_fits_whole_stays_even_for_a_new_result():
+    problem = tile_plan.Problem((), 20_000, 100_000, 20_000, 8, (True,) * 3, False, fresh_order="C")
+    tiling = tile_plan.plan_tiles(problem, 8 << 30)
+    assert (tiling.stays, tiling.m) == (tile_plan.A, 20_000)
+
+
 @pytest.mark.parametrize("dtype", [float, np.complex64])
 @pytest.mark.parametrize(
     ("m", "n", "k", "passes"),

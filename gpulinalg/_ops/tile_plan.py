@@ -70,12 +70,14 @@ def needed_bytes(problem: Problem, tiling: Tiling) -> int:
     return prod(batch) * (a * m * k + b * k * n + c * m * n) * problem.itemsize
 
 
-def _clears_pages_evenly(problem: Problem, tiling: Tiling) -> bool:
-    """Whether each tile of a new C has pages of its own, so that the GPU seldom waits."""
-    run, lengthwise = (tiling.n, A) if problem.fresh_order == "C" else (tiling.m, B)
-    if tiling.stays == lengthwise:
-        return run * problem.itemsize >= _HUGE_PAGE
-    return tiling.stays != C
+def _exposed_clearing(problem: Problem, tiling: Tiling, idle_host: float) -> float:
+    """A page of a new C is cleared under the first tile to touch it, if the host has the time."""
+    if problem.fresh_order is None:
+        return 0
+    run, line = (tiling.n, problem.n) if problem.fresh_order == "C" else (tiling.m, problem.m)
+    first_to_touch = min(run / min(line, _HUGE_PAGE // problem.itemsize), 1)  # a share of the tiles
+    hidden = 0 if tiling.stays == C else first_to_touch * idle_host
+    return max(problem.m * problem.n * problem.itemsize * _FRESH_BYTE - hidden, 0)
 
 
 def _time(problem: Problem, tiling: Tiling) -> float:
@@ -91,12 +93,8 @@ def _time(problem: Problem, tiling: Tiling) -> float:
     ways = sum(moved[x] for x in streamed if x != C), moved[C] * (C in streamed)
     hidden = size * _BYTE * (max(ways) + min(ways) / 2)
     exposed = size * _BYTE * (moved[stays] * staged[stays] + sum(tiles[x] for x in streamed))
-    clearing = size * _FRESH_BYTE * moved[C]
-    if problem.fresh_order and _clears_pages_evenly(problem, tiling):
-        hidden += clearing
-    elif problem.fresh_order:
-        exposed += clearing
-    return float(max(computing, hidden) + exposed + _STEP * down * across * along)
+    clearing = _exposed_clearing(problem, tiling, max(computing - hidden, 0))
+    return float(max(computing, hidden) + exposed + clearing + _STEP * down * across * along)
 
 
 def _whole_matrices(problem: Problem, nbytes: int) -> Tiling | None:
