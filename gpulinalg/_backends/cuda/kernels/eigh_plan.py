@@ -22,7 +22,7 @@ def vendors_batch_pays(dtype: DType, count: int, n: int) -> bool:
 
 def is_faster_than_vendor(dtype: DType, n: int, launches: int) -> bool:
     """A launch beats a call of Xsyevd, but only a few beat XsyevBatched."""
-    return n > LARGEST_BATCHED or launches <= (1 if _is_small_for_vendor(dtype, n) else 8)
+    return n > LARGEST_BATCHED or launches <= (2 if _is_small_for_vendor(dtype, n) else 8)
 
 
 def plan_eigh(dtype: DType, n: int, shared_bytes_of_block: int) -> Launch:

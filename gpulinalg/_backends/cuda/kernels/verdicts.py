@@ -8,8 +8,6 @@ from gpulinalg._backends.cuda.driver import Gpu
 from gpulinalg._backends.cuda.kernels import cache
 from gpulinalg._backends.cuda.kernels.compiler import Program
 
-_FAILED_PROGRAMS = cache.key_of("failed programs", 1)
-
 
 @functools.cache
 def _proofs_key() -> bytes:
@@ -22,6 +20,11 @@ def _key(code: bytes, gpu: Gpu) -> bytes:
     return cache.key_of(code, gpu.gpu_name, gpu.driver_version, _proofs_key())
 
 
+def _failures_key() -> bytes:
+    """Each release has its own list, since it may have other kernels."""
+    return cache.key_of("failed programs", _proofs_key())
+
+
 def recall(code: bytes, gpu: Gpu) -> str | None:
     """Return how the cubin failed on this kind of GPU, "" if it passed, or None if it is new."""
     entry = cache.fetch(_key(code, gpu))
@@ -31,10 +34,10 @@ def recall(code: bytes, gpu: Gpu) -> str | None:
 def record(program: Program, code: bytes, gpu: Gpu, failure: str) -> None:
     cache.store(_key(code, gpu), failure.encode())
     if failure:
-        cache.store(_FAILED_PROGRAMS, json.dumps([*{*failed_programs(), program}]).encode())
+        cache.store(_failures_key(), json.dumps([*{*failed_programs(), program}]).encode())
 
 
 def failed_programs() -> list[Program]:
     """List those that have failed under any compiler, so that doctor knows which to try."""
-    listed = json.loads(cache.fetch(_FAILED_PROGRAMS) or "[]")
+    listed = json.loads(cache.fetch(_failures_key()) or "[]")
     return [Program.of(file, **dict(macros)) for file, macros in listed]
