@@ -4,12 +4,9 @@ from importlib import import_module as _import_module
 from typing import Any as _Any
 
 from gpulinalg import blas, lapack, raw
-from gpulinalg._array.array import Array
-from gpulinalg._array.creation import asarray, concat, empty, eye, full, ones, zeros
-from gpulinalg._capture import capture
-from gpulinalg._diagnostics.debugging import debug
-from gpulinalg._diagnostics.profiling import profile
-from gpulinalg._factorisations import (
+from gpulinalg._api.capture import capture
+from gpulinalg._api.debug import debug
+from gpulinalg._api.factorisations import (
     EighResult,
     QRResult,
     SVDResult,
@@ -20,8 +17,12 @@ from gpulinalg._factorisations import (
     solve,
     svd,
 )
-from gpulinalg._linalg import gemm, gram, norm, trace, trmm, trsm, trtri, vdot
-from gpulinalg._resident import resident
+from gpulinalg._api.linalg import gemm, gram, norm, trace, trmm, trsm, trtri, vdot
+from gpulinalg._api.profile import profile
+from gpulinalg._api.resident import resident
+from gpulinalg._array.array import Array
+from gpulinalg._array.creation import asarray, concat, empty, eye, full, ones, zeros
+from gpulinalg._base.old_modules import keep_old_names as _keep_old_names
 from gpulinalg._runtime import (
     Device,
     Stream,
@@ -51,6 +52,19 @@ from gpulinalg.errors import (
 )
 
 __version__ = "0.1.0"
+
+_keep_old_names(
+    __name__,
+    {
+        "_capture": "_api.capture",
+        "_diagnostics": "_api",
+        "_diagnostics.debugging": "_api.debug",
+        "_diagnostics.profiling": "_api.profile",
+        "_factorisations": "_api.factorisations",
+        "_linalg": "_api.linalg",
+        "_resident": "_api.resident",
+    },
+)
 
 
 def __getattr__(name: str) -> _Any:

@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpulinalg._backends import foreign, recording, scopes, selection
-from gpulinalg._backends.protocol import Backend, Queue
-from gpulinalg._ops import arguments
-from gpulinalg._tracing import traced
+from gpulinalg._backends import foreign, selection
+from gpulinalg._backends.seam import recording, scopes
+from gpulinalg._backends.seam.protocol import Backend, Queue
+from gpulinalg._base.tracing import traced
+from gpulinalg._ops.checks import arguments
 
 _WAITS = "makes the host wait for the device"
 _device_scopes = scopes.Reusable(selection.scope, "backend")

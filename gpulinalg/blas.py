@@ -4,10 +4,10 @@ A buffer is a one-dimensional contiguous array of the routine's type, on the hos
 `buffer[offset:]` addresses a sub-matrix. Each routine runs exactly the vendor's.
 """
 
-from gpulinalg._reference.products import gemm_routine as _gemm
-from gpulinalg._reference.products import gemm_strided_batched_routine as _gemm_strided_batched
-from gpulinalg._reference.products import herk_routine as _herk
-from gpulinalg._reference.triangles import sided_routine as _sided
+from gpulinalg._checked.products import gemm_routine as _gemm
+from gpulinalg._checked.products import gemm_strided_batched_routine as _gemm_strided_batched
+from gpulinalg._checked.products import herk_routine as _herk
+from gpulinalg._checked.triangles import sided_routine as _sided
 
 __all__ = [
     "cgemm",

@@ -3,8 +3,8 @@
 Buffers are as in `gpulinalg.blas`. Workspaces are handled, and `info` becomes an exception.
 """
 
-from gpulinalg._reference.triangles import potrf_routine as _potrf
-from gpulinalg._reference.triangles import trtri_routine as _trtri
+from gpulinalg._checked.triangles import potrf_routine as _potrf
+from gpulinalg._checked.triangles import trtri_routine as _trtri
 
 __all__ = ["cpotrf", "ctrtri", "dpotrf", "dtrtri", "spotrf", "strtri", "zpotrf", "ztrtri"]
 

@@ -12,7 +12,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import gpulinalg as gl
-from gpulinalg import _tracing
+from gpulinalg._base import tracing
 
 pytest.register_assert_rewrite("judging", "operations")
 
@@ -71,7 +71,7 @@ def _kernels_are_launched(request, device):
     if not (marker and device != "cpu" and gl.empty(0)._view.backend.can_solve):
         yield
         return
-    with mock.patch.object(_tracing, "running", wraps=_tracing.running) as running, gl.profile():
+    with mock.patch.object(tracing, "running", wraps=tracing.running) as running, gl.profile():
         yield
     assert set(marker.args) <= {call.args[0].routine for call in running.call_args_list}
 

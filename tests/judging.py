@@ -3,7 +3,7 @@
 import numpy as np
 
 from gpulinalg.conformance import Case, oracles, replay
-from gpulinalg.conformance._storage import Storage, host
+from gpulinalg.conformance._engine.storage import Storage, host
 
 
 def assert_product(result, a, b, alpha=1, beta=0, before=None):

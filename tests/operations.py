@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import gpulinalg as gl
-from gpulinalg.conformance._storage import host
-from gpulinalg.conformance._values import random
+from gpulinalg.conformance._engine.storage import host
+from gpulinalg.conformance._engine.values import random
 
 SIZES = (8, 256)
 

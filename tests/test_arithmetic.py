@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import mutually_broadcastable_shapes
 
 import gpulinalg as gl
-from gpulinalg.conformance._draws import rngs, storages
-from gpulinalg.conformance._storage import Stored
-from gpulinalg.conformance._values import DTYPES, random
+from gpulinalg.conformance._engine.draws import rngs, storages
+from gpulinalg.conformance._engine.storage import Stored
+from gpulinalg.conformance._engine.values import DTYPES, random
 
 OPERATORS = [operator.add, operator.sub, operator.mul, operator.truediv]
 IN_PLACE = [operator.iadd, operator.isub, operator.imul, operator.itruediv]

@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as npst
 
 import gpulinalg as gl
-from gpulinalg.conformance._draws import rngs, storages
-from gpulinalg.conformance._storage import Stored, host
-from gpulinalg.conformance._values import DTYPES, random
+from gpulinalg.conformance._engine.draws import rngs, storages
+from gpulinalg.conformance._engine.storage import Stored, host
+from gpulinalg.conformance._engine.values import DTYPES, random
 
 ALL_TYPES = [*DTYPES, *map(np.dtype, ["uint8", "int32", "int64"])]
 shapes = npst.array_shapes(min_dims=0, max_dims=4, min_side=0, max_side=5)

@@ -6,7 +6,7 @@ from operations import BATCHED, OPERATIONS, all_but, operands, outcomes
 
 import gpulinalg as gl
 from gpulinalg._array.array import wrap
-from gpulinalg.conformance._storage import host
+from gpulinalg.conformance._engine.storage import host
 
 
 def viewed(values):

@@ -10,8 +10,8 @@ from judging import assert_conforms
 
 import gpulinalg as gl
 from gpulinalg.conformance import strategies
-from gpulinalg.conformance._storage import host
-from gpulinalg.conformance._values import random
+from gpulinalg.conformance._engine.storage import host
+from gpulinalg.conformance._engine.values import random
 
 
 @pytest.mark.parametrize("routine", [*gl.blas.__all__, *gl.lapack.__all__])

@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 from judging import assert_inverse
 
 import gpulinalg as gl
-from gpulinalg._backends.cuda.kernels.tall_plan import MIN_ROWS
-from gpulinalg.conformance._draws import rngs
-from gpulinalg.conformance._values import DTYPES, random
+from gpulinalg._backends.cuda.kernels.gemm.tall_plan import MIN_ROWS
+from gpulinalg.conformance._engine.draws import rngs
+from gpulinalg.conformance._engine.values import DTYPES, random
 
 
 def test_nothing_runs_until_it_is_called():

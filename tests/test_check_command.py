@@ -6,7 +6,7 @@ import pytest
 from processes import ROOT, run
 
 from gpulinalg import conformance
-from gpulinalg._backends.protocol import KernelReport
+from gpulinalg._backends.seam.protocol import KernelReport
 from gpulinalg._cli import check, main
 from gpulinalg._runtime import backend_for
 

@@ -6,10 +6,11 @@ import scipy.linalg
 from judging import assert_sound
 
 import gpulinalg as gl
-from gpulinalg._backends.view import View
-from gpulinalg._ops import eigensolvers, transfers
-from gpulinalg.conformance import _matrices
-from gpulinalg.conformance._values import DTYPES
+from gpulinalg._backends.seam.view import View
+from gpulinalg._ops.arrays import placement
+from gpulinalg._ops.linalg import eigh_solvers
+from gpulinalg.conformance._engine import matrices
+from gpulinalg.conformance._engine.values import DTYPES
 
 
 def assert_diagonalised(a, b=None):
@@ -29,7 +30,7 @@ def graded_gram(rng):
 
 
 def batch_with_a_graded_matrix(rng):
-    a = _matrices.hermitian(rng, (600, 16, 16), np.dtype(complex), "normal")
+    a = matrices.hermitian(rng, (600, 16, 16), np.dtype(complex), "normal")
     grades = np.logspace(0, -150, 16)
     a[311] *= np.outer(grades, grades)
     return a
@@ -65,9 +66,9 @@ def test_svd_of_what_cusolver_gets_wrong(n, dtype):
 
 
 def spoil(view, fault):
-    values = transfers.to_host(view)
+    values = placement.to_host(view)
     fault(values)
-    transfers.upload(view, values)
+    placement.upload(view, values)
 
 
 def nudge(x):
@@ -131,20 +132,20 @@ def plant(monkeypatch, backend, job, fault, is_wrong=lambda: True):
 )
 def test_a_wrong_eigh_is_redone(monkeypatch, backend, rng, fault, dtype, shape):
     plant(monkeypatch, backend, "syevd", fault)
-    a = _matrices.hermitian(rng, shape, np.dtype(dtype), "normal")
+    a = matrices.hermitian(rng, shape, np.dtype(dtype), "normal")
     assert_diagonalised(a)
     assert_diagonalised(a * np.finfo(dtype).max ** 0.9)
-    assert_diagonalised(a, _matrices.definite(rng, shape[-2:], a.dtype, "well"))
+    assert_diagonalised(a, matrices.definite(rng, shape[-2:], a.dtype, "well"))
     assert (np.diff(gl.eigh(a).eigenvalues) >= 0).all()
 
 
 def test_a_redone_matrix_changes_no_bit_of_the_others(monkeypatch, backend, rng):
-    monkeypatch.setattr(eigensolvers, "_CHUNK", 4)
-    monkeypatch.setattr(eigensolvers, "WORKSPACE_BYTES", 0)
-    a = _matrices.hermitian(rng, (10, 6, 6), np.dtype(float), "normal")
+    monkeypatch.setattr(eigh_solvers, "_CHUNK", 4)
+    monkeypatch.setattr(eigh_solvers, "WORKSPACE_BYTES", 0)
+    a = matrices.hermitian(rng, (10, 6, 6), np.dtype(float), "normal")
     before, calls = gl.eigh(a), iter([True] * 3)
     plant(monkeypatch, backend, "syevd", "a wrong vector", lambda: next(calls, False))
-    monkeypatch.setattr(eigensolvers, "_on_host", None)
+    monkeypatch.setattr(eigh_solvers, "_on_host", None)
     after, others = gl.eigh(a), [0, 1, 2, 4, 5, 6, 8]
     assert all(np.array_equal(x[others], y[others]) for x, y in zip(before, after, strict=True))
     assert np.allclose(abs(before.eigenvectors), abs(after.eigenvectors), 0, 1e-13)
@@ -156,7 +157,7 @@ def test_a_redone_matrix_changes_no_bit_of_the_others(monkeypatch, backend, rng)
 )
 def test_a_wrong_svd_is_redone(monkeypatch, backend, rng, fault, dtype, shape):
     plant(monkeypatch, backend, "quick_svd", fault)
-    a = _matrices.general(rng, shape, np.dtype(dtype), "normal")
+    a = matrices.general(rng, shape, np.dtype(dtype), "normal")
     assert_decomposed(a)
     assert_decomposed(a * np.finfo(dtype).max ** 0.9)
 
@@ -170,25 +171,25 @@ def diverge(monkeypatch, backend):
 def test_an_svd_that_does_not_converge_is_redone(monkeypatch, backend, rng, shape):
     plant(monkeypatch, backend, "quick_svd", "NaN")
     diverge(monkeypatch, backend)
-    assert_decomposed(_matrices.general(rng, shape, np.dtype(complex), "normal"))
+    assert_decomposed(matrices.general(rng, shape, np.dtype(complex), "normal"))
 
 
 def test_values_out_of_order_are_only_sorted(monkeypatch, backend, rng):
-    a = _matrices.hermitian(rng, (3, 6, 6), np.dtype(complex), "normal")
+    a = matrices.hermitian(rng, (3, 6, 6), np.dtype(complex), "normal")
     before = gl.eigh(a)
     plant(monkeypatch, backend, "syevd", "the wrong order")
-    monkeypatch.setattr(eigensolvers, "_by_kernel", None)
+    monkeypatch.setattr(eigh_solvers, "_by_kernel", None)
     assert all(map(np.array_equal, gl.eigh(a), before))
 
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
 @pytest.mark.parametrize("n", [1, 2, 9, 40, 170])
 def test_a_right_result_is_not_redone(monkeypatch, backend, rng, dtype, n):
-    monkeypatch.setattr(eigensolvers, "_by_kernel", None)
+    monkeypatch.setattr(eigh_solvers, "_by_kernel", None)
     monkeypatch.setitem(vars(backend), "gesvd", None)
-    assert_diagonalised(_matrices.hermitian(rng, (400 // n, n, n), dtype, "normal"))
+    assert_diagonalised(matrices.hermitian(rng, (400 // n, n, n), dtype, "normal"))
     if n >= 160:
-        assert_decomposed(_matrices.general(rng, (n + 3, n), dtype, "normal"))
+        assert_decomposed(matrices.general(rng, (n + 3, n), dtype, "normal"))
 
 
 def test_the_error_is_the_last_resort(monkeypatch, backend):

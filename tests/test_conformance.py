@@ -11,8 +11,9 @@ from hypothesis import given, settings
 
 import gpulinalg as gl
 from gpulinalg import conformance
-from gpulinalg._backends.cuda.kernels.tall_plan import MAX_REAL_WIDTH, MIN_ROWS
-from gpulinalg.conformance import _hard_cases, oracles, strategies
+from gpulinalg._backends.cuda.kernels.gemm.tall_plan import MAX_REAL_WIDTH, MIN_ROWS
+from gpulinalg.conformance import oracles, strategies
+from gpulinalg.conformance._families import hard_cases
 
 
 @pytest.mark.parametrize("name", wrong_routines.FAULTS)
@@ -50,7 +51,7 @@ def test_scipy_passes(routine):
 @pytest.mark.parametrize("peer", ["cupy", "torch"])
 @pytest.mark.parametrize("routine", [*PEER_OPERATIONS, "zgemm"])
 def test_a_peer_runs_a_plain_case(peer, routine, monkeypatch):
-    monkeypatch.setattr(_hard_cases, "landmarks", lambda *_: ())  # They judge the peer, not us.
+    monkeypatch.setattr(hard_cases, "landmarks", lambda *_: ())  # They judge the peer, not us.
     if not importlib.util.find_spec(peer):
         pytest.skip(f"needs {peer}")
     implementation = conformance.find_implementation(peer, routine)
@@ -59,7 +60,7 @@ def test_a_peer_runs_a_plain_case(peer, routine, monkeypatch):
 
 
 def test_every_routine_is_in_the_kit():
-    homes = ("gpulinalg._linalg", "gpulinalg._factorisations")
+    homes = ("gpulinalg._api.linalg", "gpulinalg._api.factorisations")
     operations = [x for x in gl.__all__ if getattr(getattr(gl, x), "__module__", "") in homes]
     assert {*conformance.routines()} == {*operations, *gl.blas.__all__, *gl.lapack.__all__}
     assert {f"{name}_cases" for name in operations} == {*strategies.__all__} - {"cases"}
@@ -127,28 +128,28 @@ def test_overlap_is_opt_in():
 
 
 def test_gpulinalg_is_checked_on_host_and_device_operands(monkeypatch):
-    kinds, gemm = set(), gl._ops.products.gemm
+    kinds, gemm = set(), gl._ops.linalg.gemm.dispatch.gemm
 
     def spy(a, *arguments):
         kinds.add(type(a).__name__)
         return gemm(a, *arguments)
 
-    monkeypatch.setattr(gl._ops.products, "gemm", spy)
+    monkeypatch.setattr(gl._ops.linalg.gemm.dispatch, "gemm", spy)
     assert conformance.check("gemm", max_examples=20, method="vendor").passed
     assert kinds == {"View", "ndarray"}
 
 
 def test_the_vendors_loss_is_a_note_and_ours_a_failure(monkeypatch):
     def unstable(work, source, lower, unit):
-        values = gl._ops.transfers.to_host(source)
+        values = gl._ops.arrays.placement.to_host(source)
         inverse = wrong_routines.unstable_above_large_leaves(
             values, lower=lower, unit_diagonal=unit
         )
-        gl._ops.transfers.upload(work, inverse)
+        gl._ops.arrays.placement.upload(work, inverse)
 
     for name in ("_invert_by_vendor", "_invert_by_substitution"):
-        monkeypatch.setattr(gl._ops.triangular, name, unstable)
-    monkeypatch.setattr(gl._ops.triangular, "_ready", lambda *key: None)
+        monkeypatch.setattr(gl._ops.linalg.trtri, name, unstable)
+    monkeypatch.setattr(gl._ops.linalg.trtri, "_ready", lambda *key: None)
     check = partial(conformance.check, "trtri", max_examples=6, dtypes="f8")
     for report in (check(method="vendor"), check(partial(gl.trtri, method="vendor"))):
         assert report.passed
@@ -158,14 +159,14 @@ def test_the_vendors_loss_is_a_note_and_ours_a_failure(monkeypatch):
 
 
 def test_the_vendor_is_not_excused_for_noise(monkeypatch):
-    invert = gl._ops.triangular.invert_in_place
+    invert = gl._ops.linalg.trtri.invert_in_place
 
     def noise_if_ill_conditioned(routine, matrix, *flags):
         invert(routine, matrix, *flags)
-        if np.nanmax(abs(gl._ops.transfers.to_host(matrix.diagonal())), initial=0) > 1e5:
-            gl._ops.copies.fill(matrix.diagonal(), 7)
+        if np.nanmax(abs(gl._ops.arrays.placement.to_host(matrix.diagonal())), initial=0) > 1e5:
+            gl._ops.arrays.device_copy.fill(matrix.diagonal(), 7)
 
-    monkeypatch.setattr(gl._ops.triangular, "invert_in_place", noise_if_ill_conditioned)
+    monkeypatch.setattr(gl._ops.linalg.trtri, "invert_in_place", noise_if_ill_conditioned)
     assert not conformance.check("trtri", method="vendor", dtypes="f8", max_examples=2).passed
 
 

@@ -7,9 +7,10 @@ import pytest
 from processes import run_script
 
 import gpulinalg as gl
-from gpulinalg import _tracing, conformance
+from gpulinalg import conformance
+from gpulinalg._api.guard_bytes import Guards
 from gpulinalg._array.array import wrap
-from gpulinalg._diagnostics.guards import Guards
+from gpulinalg._base import tracing
 from gpulinalg.raw import cublas, cusolver
 
 
@@ -19,7 +20,7 @@ def shifted(array, elements):
 
 
 def scribble(array):
-    with _tracing.paused():
+    with tracing.paused():
         shifted(array, 1)[...] = 0
 
 
@@ -178,7 +179,7 @@ def test_the_environment_variable_holds_for_every_thread(device, setting, guarde
     result = run_script(
         """
         import threading, gpulinalg as gl
-        from gpulinalg import _tracing
+        from gpulinalg._base import tracing
         threading.Thread(target=lambda: print(bool(_tracing.guardian()), gl.ones(()))).start()
         """,
         GPULINALG_DEBUG=setting,
@@ -237,7 +238,7 @@ def test_a_fault_is_placed_and_the_verdict_stands(scope, verdict):
     result = run_script(f"""
         from contextlib import nullcontext, suppress
         import gpulinalg as gl
-        from gpulinalg import _tracing
+        from gpulinalg._base import tracing
         handle = gl.raw.cublas_handle()
         try:
             with gl.profile() as profile, gl.debug():

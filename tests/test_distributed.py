@@ -13,7 +13,7 @@ import pytest
 from processes import run_script
 
 import gpulinalg as gl
-from gpulinalg.conformance._values import DTYPES, random
+from gpulinalg.conformance._engine.values import DTYPES, random
 
 dask_distributed = pytest.importorskip("distributed")
 da = pytest.importorskip("dask.array")

@@ -4,7 +4,7 @@ import tomllib
 import pytest
 from processes import ROOT, run
 
-from gpulinalg._backends.protocol import KernelReport
+from gpulinalg._backends.seam.protocol import KernelReport
 from gpulinalg._bindings.defects import DEFECTS
 from gpulinalg._bindings.toolkits import NEWEST_PASSED
 from gpulinalg._cli import main, probes

@@ -9,9 +9,9 @@ import scipy.linalg
 from judging import assert_sound
 
 import gpulinalg as gl
-from gpulinalg._ops.ranges import safe_range
-from gpulinalg.conformance import _matrices
-from gpulinalg.conformance._values import DTYPES, random
+from gpulinalg._ops.linalg.scaling import safe_range
+from gpulinalg.conformance._engine import matrices
+from gpulinalg.conformance._engine.values import DTYPES, random
 
 FLOAT64, EPS = np.dtype(float), np.finfo(float).eps
 
@@ -92,7 +92,7 @@ def test_a_huge_diagonal_element_leaves_the_other_values_accurate(backend, pinne
 @pytest.mark.parametrize("scale", [1e-100, 1e-170, 1e-300])
 @pytest.mark.parametrize("dtype", ["float64", "complex128"])
 def test_a_tiny_block_keeps_its_accuracy(backend, rng, dtype, scale):
-    b = _matrices.definite(rng, (12, 12), np.dtype(dtype), "well")
+    b = matrices.definite(rng, (12, 12), np.dtype(dtype), "well")
     values = np.linalg.eigvalsh(b)
     for blocks in ((scale * b, b), (b, scale * b)):
         found = gl.eigh(scipy.linalg.block_diag(*blocks)).eigenvalues
@@ -101,7 +101,7 @@ def test_a_tiny_block_keeps_its_accuracy(backend, rng, dtype, scale):
 
 def test_independent_blocks_stay_independent(backend, rng):
     sizes = {3: 1e-100, 6: 1, 13: 1e100}
-    blocks = [_matrices.definite(rng, (n, n), FLOAT64, "well") * x for n, x in sizes.items()]
+    blocks = [matrices.definite(rng, (n, n), FLOAT64, "well") * x for n, x in sizes.items()]
     values, vectors = gl.eigh(scipy.linalg.block_diag(*blocks))
     assert np.allclose(values, np.concatenate([*map(np.linalg.eigvalsh, blocks)]), 1e-12, 0)
     assert not vectors[scipy.linalg.block_diag(*blocks) == 0].any()
@@ -109,7 +109,7 @@ def test_independent_blocks_stay_independent(backend, rng):
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
 def test_both_ends_of_the_unscaled_range(backend, rng, dtype):
-    a, (least, most) = _matrices.hermitian(rng, (70, 70), dtype, "normal"), safe_range(dtype)
+    a, (least, most) = matrices.hermitian(rng, (70, 70), dtype, "normal"), safe_range(dtype)
     for scaled in (a * (2 * least), a / abs(a).max() * (0.99 * most)):
         assert_diagonalised(scaled)
         assert_sound("svd", a=scaled, full_matrices=True, compute_uv=True)
@@ -119,7 +119,7 @@ def test_both_ends_of_the_unscaled_range(backend, rng, dtype):
 def test_both_sides_of_the_largest_matrix(backend, rng, dtype):
     past = next(n for n in itertools.count(1) if not backend.has_quick_eigh(dtype, n))
     for n in (past - 1, past):
-        a = _matrices.hermitian(rng, (n, n), dtype, "normal")
+        a = matrices.hermitian(rng, (n, n), dtype, "normal")
         assert_diagonalised(a)
         assert ("eigh.cu" in routines_of(gl.eigh, a)) == (n < past)
 
@@ -129,13 +129,13 @@ def test_both_sides_of_the_longest_batch(backend, rng, dtype, n):
     dtype = np.dtype(dtype)
     past = next(count for count in itertools.count(1) if not backend._eigh.takes(dtype, count, n))
     for count in (past - 2, past - 1, past):
-        a = _matrices.hermitian(rng, (count, n, n), dtype, "normal")
+        a = matrices.hermitian(rng, (count, n, n), dtype, "normal")
         assert_diagonalised(a)
         assert ("eigh.cu" in routines_of(gl.eigh, a)) == (count < past)
 
 
 def test_streams_that_each_want_the_whole_gpu(backend, rng):
-    a = gl.asarray(_matrices.hermitian(rng, (800, 800), FLOAT64, "normal"))
+    a = gl.asarray(matrices.hermitian(rng, (800, 800), FLOAT64, "normal"))
     expected = gl.eigh(a).eigenvectors.get()
 
     def agrees(_):
@@ -149,12 +149,12 @@ def test_streams_that_each_want_the_whole_gpu(backend, rng):
 
 @pytest.mark.parametrize("call", [gl.eigh, gl.svd])
 def test_a_process_with_too_little_of_the_gpu_takes_the_vendor(backend, rng, monkeypatch, call):
-    from gpulinalg._backends.cuda.kernels.loader import Kernel
+    from gpulinalg._backends.cuda.kernels.jit.loader import Kernel
 
     launch = Kernel.launch_together
     monkeypatch.setattr(Kernel, "launch_together", lambda x, q, _, job: launch(x, q, 10**6, job))
     monkeypatch.setattr(backend._eigh, "_refused_blocks", np.inf)  # so that it is put back
-    a = _matrices.definite(rng, (50, 50), FLOAT64, "well")
+    a = matrices.definite(rng, (50, 50), FLOAT64, "well")
     values = call(a)[call is gl.svd]
     assert np.allclose(np.sort(values), np.linalg.eigvalsh(a), 1e-12, 0)
     assert backend.has_quick_eigh(FLOAT64, 40)
@@ -175,7 +175,7 @@ def augmenting(monkeypatch, device):
 @pytest.mark.parametrize("shape", [(24, 24), (2, 61, 37), (170, 340), (341, 170)])
 @pytest.mark.parametrize("kind", ["normal", "scaled", "graded", "ill", "low rank", "tiny"])
 def test_svd(augmenting, rng, dtype, shape, kind):
-    a = _matrices.general(rng, shape, dtype, kind)
+    a = matrices.general(rng, shape, dtype, kind)
     for full, vectors in ((True, True), (False, True), (False, False)):
         assert_sound("svd", a=a, full_matrices=full, compute_uv=vectors)
 

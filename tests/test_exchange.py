@@ -11,7 +11,7 @@ from interface import Interface
 
 import gpulinalg as gl
 from gpulinalg._array.array import wrap
-from gpulinalg.conformance._values import DTYPES, random
+from gpulinalg.conformance._engine.values import DTYPES, random
 
 gpu = pytest.mark.gpu
 READ_ONLY, IS_COPIED = 1, 2

@@ -12,13 +12,14 @@ from operations import BATCHED, operands
 import gpulinalg as gl
 from gpulinalg._bindings import cusolver
 from gpulinalg._cli.demo_jobs import load_benzene
-from gpulinalg._ops import cholesky as cholesky_plan
-from gpulinalg._ops.general import LEAST_SUBSTITUTED
-from gpulinalg._ops.orthogonal import LEAST_ROWS
-from gpulinalg._ops.ranges import safe_range
-from gpulinalg.conformance import _matrices, oracles
-from gpulinalg.conformance._storage import host
-from gpulinalg.conformance._values import DTYPES, random
+from gpulinalg._ops.linalg import cholesky as cholesky_plan
+from gpulinalg._ops.linalg.lu import LEAST_SUBSTITUTED
+from gpulinalg._ops.linalg.qr import LEAST_ROWS
+from gpulinalg._ops.linalg.scaling import safe_range
+from gpulinalg.conformance import oracles
+from gpulinalg.conformance._engine import matrices
+from gpulinalg.conformance._engine.storage import host
+from gpulinalg.conformance._engine.values import DTYPES, random
 
 METHODS = pytest.mark.parametrize("method", ["auto", "vendor"])
 
@@ -58,7 +59,7 @@ def test_a_cholesky_on_both_sides_of_its_panels(rng, monkeypatch, dtype, lower, 
     )  # The true sizes take too long to judge.
     monkeypatch.setattr(cholesky_plan, "TAIL", 600)
     a = oracles.hermitian(random(rng, (n, n), dtype), lower=True) + np.diag(np.full(n, n, dtype))
-    assert_sound("cholesky", a=_matrices.one_triangle(a, lower), lower=lower, out=None)
+    assert_sound("cholesky", a=matrices.one_triangle(a, lower), lower=lower, out=None)
     a[37, 37] = -1
     with pytest.raises(gl.NotPositiveDefiniteError) as caught:
         gl.cholesky(a, lower=lower)
@@ -67,7 +68,7 @@ def test_a_cholesky_on_both_sides_of_its_panels(rng, monkeypatch, dtype, lower, 
 
 @pytest.mark.parametrize(("count", "n"), [(70_001, 3), (1001, 16), (300, 40)])
 def test_long_batches(rng, count, n):
-    a = _matrices.definite(rng, (count, n, n), DTYPES[1], "well")
+    a = matrices.definite(rng, (count, n, n), DTYPES[1], "well")
     assert_sound("cholesky", a=a, lower=True, out=None)
     assert_sound("solve", a=a, b=rng.standard_normal((count, n, 2)))
     assert_sound("eigh", a=a, b=None, lower=True, eigvals_only=False, subset_by_index=None)
@@ -99,7 +100,7 @@ def test_every_operation_on_a_long_batch_of_middling_matrices(name, count, n):
 def test_eigh_on_both_sides_of_its_shortest_batch(rng, dtype, n, least):
     is_offered = cusolver.LIBRARY.version >= cusolver.SYEV_BATCHED_SINCE
     for count in (least - 1, least):
-        a = _matrices.definite(rng, (count, n, n), np.dtype(dtype), "well")
+        a = matrices.definite(rng, (count, n, n), np.dtype(dtype), "well")
         for only in (False, True):
             assert_sound("eigh", a=a, b=None, lower=True, eigvals_only=only, subset_by_index=None)
         with gl.profile() as profile:
@@ -121,8 +122,8 @@ def test_benzene(put):
 
 
 def test_eigh_broadcasts_a_against_b(rng):
-    a = _matrices.hermitian(rng, (2, 1, 4, 4), DTYPES[1], "normal")
-    b = _matrices.definite(rng, (3, 4, 4), DTYPES[1], "well")
+    a = matrices.hermitian(rng, (2, 1, 4, 4), DTYPES[1], "normal")
+    b = matrices.definite(rng, (3, 4, 4), DTYPES[1], "well")
     values, vectors = gl.eigh(a, b)
     assert values.shape == (2, 3, 4)
     assert oracles.eigenpair_ratio(values, vectors, a, b) < oracles.FACTOR_LIMIT
@@ -199,7 +200,7 @@ def test_svd_starts_again_if_the_quick_routine_falls_short(rng, monkeypatch, sca
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
 @pytest.mark.parametrize("shape", [(5, 5), (3, 20, 20), (170, 170)])
 def test_the_vendor_copes_at_both_ends_of_the_unscaled_range(rng, dtype, shape):
-    a = _matrices.hermitian(rng, shape, dtype, "normal")
+    a = matrices.hermitian(rng, shape, dtype, "normal")
     least, most = safe_range(dtype)
     for scaled in (a * (2 * least), a / abs(a).max() * (0.99 * most)):
         assert_sound("eigh", a=scaled, b=None, lower=True, eigvals_only=False, subset_by_index=None)
@@ -226,7 +227,7 @@ def test_results_pickle_under_public_names():
 
 
 def test_one_matrix_with_very_many_right_sides(rng):
-    a = _matrices.general(rng, (3, 3), DTYPES[1], "normal")
+    a = matrices.general(rng, (3, 3), DTYPES[1], "normal")
     assert_sound("solve", a=a, b=rng.standard_normal((300_001, 3, 1)))
 
 
@@ -253,13 +254,13 @@ def test_awkward_tall_blocks(make):
 
 @pytest.mark.parametrize("rows", [14_699, 14_700])
 def test_qr_on_both_sides_of_its_widest_block(rng, rows):
-    assert_sound("qr", a=_matrices.general(rng, (rows, 70), DTYPES[1], "graded"))
+    assert_sound("qr", a=matrices.general(rng, (rows, 70), DTYPES[1], "graded"))
 
 
 @pytest.mark.parametrize("shape", [(300, 200), (200, 300)])
 @pytest.mark.parametrize("kind", ["normal", "ill", "low rank"])
 def test_a_mid_sized_svd(rng, shape, kind):
-    a = _matrices.general(rng, shape, DTYPES[1], kind)
+    a = matrices.general(rng, shape, DTYPES[1], kind)
     for full, vectors in ((True, True), (False, True), (False, False)):
         assert_sound("svd", a=a, full_matrices=full, compute_uv=vectors)
 
@@ -270,7 +271,7 @@ def test_the_same_input_gives_the_same_bits_and_passes_debug(rng, call):
         result = call(a)
         return [x.get().tobytes() for x in (result if isinstance(result, tuple) else [result])]
 
-    a = gl.asarray(_matrices.definite(rng, (301, 301), DTYPES[1], "well"))
+    a = gl.asarray(matrices.definite(rng, (301, 301), DTYPES[1], "well"))
     first = bits()
     with gl.debug():
         assert bits() == first == bits()
@@ -312,7 +313,7 @@ def test_q_of_a_matrix_of_ones_is_orthogonal(dtype, shape):
 
 @pytest.mark.gpu
 def test_cuda_12s_refusal_of_a_large_eigh_is_explained(monkeypatch, vendors_eigh):
-    from gpulinalg._backends.cuda import lapack
+    from gpulinalg._backends.cuda.vendor import lapack
 
     def refuse(routine, *_):
         raise cusolver.LIBRARY.error(routine.query.name, 3)
@@ -326,8 +327,8 @@ def test_cuda_12s_refusal_of_a_large_eigh_is_explained(monkeypatch, vendors_eigh
 
 @pytest.mark.gpu
 def test_cusolvers_host_workspace_is_pinned():
-    from gpulinalg._backends.cuda import lapack
-    from gpulinalg._backends.cuda.driver import check, cu
+    from gpulinalg._backends.cuda.runtime.driver import check, cu
+    from gpulinalg._backends.cuda.vendor import lapack
 
     queue = gl.empty(0)._view.backend.thread.queue
     with queue.context, lapack._host_workspace(queue, 60_000) as address:

@@ -165,7 +165,7 @@ def test_another_librarys_fault_is_placed_between_two_calls():
 )
 def test_an_error_that_needs_a_new_process(status, words):
     pytest.importorskip("cuda")
-    from gpulinalg._backends.cuda import driver
+    from gpulinalg._backends.cuda.runtime import driver
 
     with pytest.raises(gl.DeviceError, match=f"{words}.* must restart"):
         driver.check(lambda: (driver.cu.CUresult(status),))
@@ -282,7 +282,7 @@ def test_ctrl_c_during_a_long_transfer(device, transfer):
 def test_a_plain_transfer_runs_no_finalizer_that_could_swallow_ctrl_c():
     result = run_script("""
         import numpy as np, gpulinalg as gl
-        from gpulinalg._backends.cuda.driver import Finalized
+        from gpulinalg._backends.cuda.runtime.driver import Finalized
         x, out, finalized = gl.ones(4_000_000), np.zeros(4_000_000), []
         x.get(out=out)
         Finalized.__del__ = lambda resource: finalized.append(type(resource))

@@ -5,18 +5,18 @@ from hypothesis import strategies as st
 from judging import assert_conforms
 
 import gpulinalg as gl
-from gpulinalg._backends.cuda.kernels.small_plan import (
+from gpulinalg._backends.cuda.kernels.gemm.small_plan import (
     MIN_BATCH,
     MOST_TERMS,
     largest_batched,
     plan_small,
 )
-from gpulinalg._backends.jobs import Gemm
-from gpulinalg._dtypes import parts_of
+from gpulinalg._backends.seam.descriptors import Gemm
+from gpulinalg._base.dtypes import parts_of
 from gpulinalg.conformance import strategies
-from gpulinalg.conformance._draws import rngs, scalars, storages
-from gpulinalg.conformance._storage import Stored, host
-from gpulinalg.conformance._values import DTYPES, random
+from gpulinalg.conformance._engine.draws import rngs, scalars, storages
+from gpulinalg.conformance._engine.storage import Stored, host
+from gpulinalg.conformance._engine.values import DTYPES, random
 
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)

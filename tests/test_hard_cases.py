@@ -5,19 +5,22 @@ import pytest
 
 import gpulinalg as gl
 from gpulinalg import conformance
-from gpulinalg._backends.cuda.kernels import catalogue, triangular_plan
-from gpulinalg._dtypes import FLOAT32
+from gpulinalg._backends.cuda.kernels import catalogue
+from gpulinalg._backends.cuda.kernels.cholesky.plan import plan_factor
+from gpulinalg._backends.cuda.kernels.triangular import plan as triangular_plan
+from gpulinalg._base.dtypes import FLOAT32
 from gpulinalg._runtime import backend_for
-from gpulinalg.conformance import _checking, _hard_cases, _search
-from gpulinalg.conformance import _hard_matrices as hard
-from gpulinalg.conformance._draws import Options
-from gpulinalg.conformance._hard_matrices import EXTREME
-from gpulinalg.conformance._values import DTYPES
+from gpulinalg.conformance._engine import checking, search
+from gpulinalg.conformance._engine import hard_matrices as hard
+from gpulinalg.conformance._engine.draws import Options
+from gpulinalg.conformance._engine.hard_matrices import EXTREME
+from gpulinalg.conformance._engine.values import DTYPES
+from gpulinalg.conformance._families import hard_cases
 
 
 def fixed_cases(routine, strict=True, matrices_only=False, extended=False):
     options = Options.of("", FLOAT32, strict, False, matrices_only=matrices_only, skip_empty=False)
-    marks = _hard_cases.landmarks(routine, FLOAT32, options)
+    marks = hard_cases.landmarks(routine, FLOAT32, options)
     return (x.build(x.size) for x in marks if x.size < 2000 and (extended or not x.extended))
 
 
@@ -74,7 +77,7 @@ def test_who_gets_the_extended_cases(monkeypatch, device_name, implementation, c
 
     searches = []
     monkeypatch.setattr(gl, "current_device", lambda: Device(device_name))
-    monkeypatch.setattr(_checking, "search", lambda *arguments: searches.append(arguments[-1]))
+    monkeypatch.setattr(checking, "search", lambda *arguments: searches.append(arguments[-1]))
     conformance.check("inv", implementation, max_examples=count)
     assert searches == [expected]
 
@@ -84,10 +87,10 @@ def test_an_extended_case_catches_what_the_others_miss():
         return gl.trtri(a, lower=lower, **options) * (1 + (lower and a.shape[-1] > 1024))
 
     def passes(extended):
-        subject = _search.Subject(wrong_in_a_large_lower_triangle)
-        tally = _search.Tally("trtri", subject, lambda: None)
+        subject = search.Subject(wrong_in_a_large_lower_triangle)
+        tally = search.Tally("trtri", subject, lambda: None)
         options = Options.of("", FLOAT32, False, False, matrices_only=False, skip_empty=False)
-        _search.search(tally, "trtri", options, [FLOAT32], 1, 0, extended)
+        search.search(tally, "trtri", options, [FLOAT32], 1, 0, extended)
         return tally.report().passed
 
     assert passes(extended=False)
@@ -109,7 +112,7 @@ def test_the_cases_reach_every_triangular_and_cholesky_kernel(monkeypatch):
         monkeypatch.setitem(vars(backend), name, spy)
 
     watch("solve", triangular_plan.plan_solve)
-    watch("factor", triangular_plan.plan_factor)
+    watch("factor", plan_factor)
     for routine in ("trtri", "trsm", "cholesky"):
         for case in fixed_cases(routine, extended=True):
             getattr(gl, routine)(**case.arguments)

@@ -10,7 +10,7 @@ from processes import run_script
 from wheels import require
 
 import gpulinalg as gl
-from gpulinalg._backends.cuda.kernels import compiler
+from gpulinalg._backends.cuda.kernels.jit import compiler
 
 ELF = b"\x7fELF"
 
@@ -62,7 +62,14 @@ def test_the_cache_is_keyed_on_the_source_the_options_and_the_compiler(
 ):
     compiler.cubin(program, 80)
     compiler.cubin(program._replace(macros=(("THREADS", 32),)), 80)
-    for count, file in enumerate((program.file, "walk.cuh"), 3):
+    monkeypatch.setitem(compiler._sources(), "walk.cuh", b"")  # which it does not include
+    compiler.cubin(program, 80)
+    assert len(compilations) == 2
+    source = b'#define REAL float\n#define PARTS 1\n#include "stack.cuh"\n'
+    monkeypatch.setitem(
+        compiler._sources(), program.file, source + compiler._sources()[program.file]
+    )
+    for count, file in enumerate((program.file, "hardware.cuh"), 3):
         monkeypatch.setitem(compiler._sources(), file, compiler._sources()[file] + b"\n")
         compiler.cubin(program, 80)
         assert len(compilations) == count
@@ -118,7 +125,8 @@ def test_a_cache_that_is_deleted_while_in_use(compilations, program, tmp_path):
 def test_processes_may_fill_one_cache_at_once(compilations, program, tmp_path):
     script = f"""
         import hashlib, os, time
-        from gpulinalg._backends.cuda.kernels.compiler import Program, cubin
+        from gpulinalg._backends.cuda.kernels.jit.compiler import Program
+        from gpulinalg._backends.cuda.kernels.jit.compiler import cubin
         os.mkdir(os.path.join({str(tmp_path)!r}, f"ready {{os.getpid()}}"))
         while sum(name.startswith("ready") for name in os.listdir({str(tmp_path)!r})) < 3:
             time.sleep(0.001)

@@ -8,14 +8,14 @@ import scipy.sparse
 from judging import assert_inverse
 
 import gpulinalg as gl
-from gpulinalg._backends.cuda.kernels.small_plan import MIN_BATCH
-from gpulinalg._backends.cuda.kernels.tall_plan import MIN_ROWS
+from gpulinalg._backends.cuda.kernels.gemm.small_plan import MIN_BATCH
+from gpulinalg._backends.cuda.kernels.gemm.tall_plan import MIN_ROWS
 from gpulinalg._solvers.operators import Operator
 from gpulinalg.conformance import oracles
-from gpulinalg.conformance._inverse_cases import triangles
-from gpulinalg.conformance._matrices import definite, hermitian
-from gpulinalg.conformance._storage import Storage, Stored
-from gpulinalg.conformance._values import DTYPES, random
+from gpulinalg.conformance._engine.matrices import definite, hermitian
+from gpulinalg.conformance._engine.storage import Storage, Stored
+from gpulinalg.conformance._engine.values import DTYPES, random
+from gpulinalg.conformance._families.trtri import triangles
 
 PACKED_C, PACKED_F = Storage(order="C"), Storage(order="F")
 SLICED_C, SLICED_F = Storage(order="C", margins=(0, 1)), Storage(order="F", margins=(1, 1))

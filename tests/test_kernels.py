@@ -9,19 +9,18 @@ from wheels import require
 
 pytest.importorskip("cuda.bindings")
 
-from gpulinalg._backends.cuda.kernels import (
-    compiler,
-    eigh_plan,
-    elementwise,
-    preparing,
-    reductions,
-    small_plan,
-    sparse,
-    tall_plan,
-    triangular_plan,
-)
-from gpulinalg._backends.jobs import WIDEST_SOLVE, Factor, Gemm, Reduction, Solve
-from gpulinalg.conformance._values import DTYPES
+from gpulinalg._backends.cuda.kernels.cholesky.plan import plan_factor
+from gpulinalg._backends.cuda.kernels.eigh import plan as eigh_plan
+from gpulinalg._backends.cuda.kernels.elementwise import launch as elementwise
+from gpulinalg._backends.cuda.kernels.elementwise import reduce
+from gpulinalg._backends.cuda.kernels.elementwise.loading import loading_program
+from gpulinalg._backends.cuda.kernels.gemm import small_plan, tall_plan
+from gpulinalg._backends.cuda.kernels.jit import compiler
+from gpulinalg._backends.cuda.kernels.lu.launch import ROW_ORDER
+from gpulinalg._backends.cuda.kernels.spmm import launch as sparse
+from gpulinalg._backends.cuda.kernels.triangular import plan as triangular_plan
+from gpulinalg._backends.seam.descriptors import WIDEST_SOLVE, Factor, Gemm, Reduction, Solve
+from gpulinalg.conformance._engine.values import DTYPES
 
 ELF = b"\x7fELF"
 
@@ -45,9 +44,9 @@ def test_elementwise_compiles_for_every_type():
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
 def test_the_kernels_that_have_no_fallback_compile_for_turing(dtype):
     programs = [elementwise.arithmetic_program(sign, dtype, dtype, DTYPES[0]) for sign in "+-*/"]
-    programs += [reductions.program(kind, dtype) for kind in typing.get_args(Reduction)]
+    programs += [reduce.program(kind, dtype) for kind in typing.get_args(Reduction)]
     programs += [sparse.program(dtype, np.dtype(index), n) for index, n in (("i4", 1), ("i8", 32))]
-    programs += [preparing.loading_program(dtype), preparing.ROW_ORDER]
+    programs += [loading_program(dtype), ROW_ORDER]
     assert all(compiler.cubin(program, 75).startswith(ELF) for program in programs)
 
 
@@ -73,7 +72,7 @@ def test_triangular_kernels_compile_and_fit_an_a100(dtype):
         return triangular_plan.plan_solve(job)
 
     def factor(n):
-        return triangular_plan.plan_factor(Factor(dtype, 1, n, n, False, (), ()))
+        return plan_factor(Factor(dtype, 1, n, n, False, (), ()))
 
     launches = [solve(3, 3), solve(12, 12), solve(WIDEST_SOLVE, WIDEST_SOLVE), solve(9000, 256)]
     launches += [triangular_plan.plan_zero_search(dtype, 1, 1), solve(10**6, 1), solve(10**6, 11)]

@@ -8,9 +8,9 @@ import scipy.sparse
 import scipy.sparse.linalg
 
 import gpulinalg as gl
-from gpulinalg.conformance import _matrices
-from gpulinalg.conformance._storage import host
-from gpulinalg.conformance._values import DTYPES, random
+from gpulinalg.conformance._engine import matrices
+from gpulinalg.conformance._engine.storage import host
+from gpulinalg.conformance._engine.values import DTYPES, random
 
 
 def laplacian(n, dimensions=1):
@@ -72,7 +72,7 @@ def test_a_cluster_that_the_block_cuts_or_holds(rng, gap, k):
 @pytest.mark.parametrize("sparse", [False, True])
 def test_a_generalised_problem_on_the_device(rng, dtype, sparse):
     a = with_spectrum(rng, np.linspace(-3, 3, 60) ** 3 / 9, dtype)
-    b, tol = _matrices.definite(rng, (60, 60), dtype, "well"), 1000 * np.finfo(dtype).eps
+    b, tol = matrices.definite(rng, (60, 60), dtype, "well"), 1000 * np.finfo(dtype).eps
     form = scipy.sparse.csr_array if sparse else gl.asarray
     x = gl.asarray(random(rng, (60, 4), dtype))
     result = gl.lobpcg(form(a), x, b=form(b), largest=True, tol=tol)

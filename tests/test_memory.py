@@ -14,7 +14,7 @@ from processes import run_script
 
 import gpulinalg as gl
 from gpulinalg._array.array import wrap
-from gpulinalg._ops import moves
+from gpulinalg._ops.arrays import host_copy
 
 
 def test_a_view_keeps_its_memory_and_no_longer(baseline):
@@ -125,7 +125,7 @@ def test_under_any_limit_an_operation_is_right_or_leaves_nothing_behind(
     ],
 )
 def test_any_view_can_be_saved_when_memory_is_full(baseline, monkeypatch, rng, view, piece_bytes):
-    monkeypatch.setattr(moves, "_HOST_PIECE_BYTES", piece_bytes)
+    monkeypatch.setattr(host_copy, "_HOST_PIECE_BYTES", piece_bytes)
     values = rng.standard_normal((5, 7, 12)).view(complex)
     x, expected = view(gl.asarray(values)), view(values)
     gl.set_memory_limit(0)
@@ -175,11 +175,11 @@ def interrupt_a_handler(*_):
 
 
 @pytest.mark.parametrize("call", [gl.gemm, gl.solve])
-@pytest.mark.parametrize("module", [moves.__name__, "rich.progress", "namedtuple_Step"])
+@pytest.mark.parametrize("module", [host_copy.__name__, "rich.progress", "namedtuple_Step"])
 @pytest.mark.parametrize("landing", [interrupt, interrupt_a_handler])
 def test_a_kept_interrupt_holds_no_temporaries(baseline, monkeypatch, call, module, landing):
     names = {"__name__": module, "signal": signal}
-    monkeypatch.setattr(moves, "fetch", FunctionType(landing.__code__, names))
+    monkeypatch.setattr(host_copy, "fetch", FunctionType(landing.__code__, names))
     try:
         raise LookupError
     except LookupError as error:
@@ -384,7 +384,7 @@ def test_first_calls_work_when_the_pool_holds_all_memory_unused(new_threads):
 def test_when_memory_is_truly_full_calls_say_so_and_later_calls_work(spare):
     full, afterwards = sweeps(f"""
     from cuda.bindings import driver
-    from gpulinalg._backends.cuda.driver import check
+    from gpulinalg._backends.cuda.runtime.driver import check
 
     def take(size):
         status, address = driver.cuMemAlloc(size)

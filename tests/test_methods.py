@@ -7,11 +7,11 @@ from hypothesis import strategies as st
 from judging import assert_product
 
 import gpulinalg as gl
-from gpulinalg._backends.cuda import emulation
+from gpulinalg._backends.cuda.vendor import emulation
 from gpulinalg._bindings import cublas
-from gpulinalg.conformance._draws import rngs, scalars, storages
-from gpulinalg.conformance._storage import Stored, host
-from gpulinalg.conformance._values import random
+from gpulinalg.conformance._engine.draws import rngs, scalars, storages
+from gpulinalg.conformance._engine.storage import Stored, host
+from gpulinalg.conformance._engine.values import random
 
 OFFERED = [("3m", "complex64"), ("3m", "complex128")]
 OFFERED += [("emulated", "float64"), ("emulated", "complex128")]

@@ -6,12 +6,12 @@ from judging import assert_product
 
 import gpulinalg as gl
 from gpulinalg import conformance
-from gpulinalg._backends.cuda.kernels.tall_plan import MIN_ROWS
-from gpulinalg._ops.gram import LEAST_HERK_WIDTH
+from gpulinalg._backends.cuda.kernels.gemm.tall_plan import MIN_ROWS
+from gpulinalg._ops.linalg.gram import LEAST_HERK_WIDTH
 from gpulinalg.conformance import oracles
-from gpulinalg.conformance._inverse_cases import triangles
-from gpulinalg.conformance._routines import ROUTINES
-from gpulinalg.conformance._values import DTYPES, random
+from gpulinalg.conformance._engine.routines import ROUTINES
+from gpulinalg.conformance._engine.values import DTYPES, random
+from gpulinalg.conformance._families.trtri import triangles
 
 # The others have files of their own.
 CHECKED = [name for name in ROUTINES if "gemm" not in name and "trtri" not in name]

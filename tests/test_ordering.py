@@ -41,7 +41,7 @@ def in_a_thread(work):
         return thread.submit(work).result()
 
 
-@race("streams.CudaQueue.follow")
+@race("runtime.streams.CudaQueue.follow")
 def a_read_after_a_write_on_another_stream(stall):
     x = gl.zeros(1000)
     with gl.stream(gl.Stream()):
@@ -50,7 +50,7 @@ def a_read_after_a_write_on_another_stream(stall):
     return np.all(x.get() == 5)
 
 
-@race("streams.CudaQueue.follow")
+@race("runtime.streams.CudaQueue.follow")
 def a_write_after_a_read_on_another_stream(stall):
     x = gl.ones((64, 64))
     with gl.stream(gl.Stream()):
@@ -61,7 +61,7 @@ def a_write_after_a_read_on_another_stream(stall):
     return np.all(product.get() == 64)
 
 
-@race("streams.CudaQueue.follow")
+@race("runtime.streams.CudaQueue.follow")
 def a_write_after_a_write_to_another_view(stall):
     x = gl.zeros((8, 8))
     with gl.stream(gl.Stream()):
@@ -72,7 +72,7 @@ def a_write_after_a_write_to_another_view(stall):
     return np.all(x.get().diagonal() == 2)
 
 
-@race("streams.CudaQueue.follow")
+@race("runtime.streams.CudaQueue.follow")
 def a_read_in_another_thread(stall):
     x = gl.zeros((8, 8))
     with gl.stream(gl.Stream()):
@@ -81,7 +81,7 @@ def a_read_in_another_thread(stall):
         return np.all(in_a_thread(lambda: (x @ x).get()) == 8)
 
 
-@race("streams.CudaQueue.follow")
+@race("runtime.streams.CudaQueue.follow")
 def a_captured_run_after_a_write(stall):
     x = gl.zeros((8, 8))
     run = gl.capture(lambda: x @ x)
@@ -92,7 +92,7 @@ def a_captured_run_after_a_write(stall):
     return np.all(run().get() == 8)
 
 
-@race("streams.CudaQueue.follow")
+@race("runtime.streams.CudaQueue.follow")
 def inputs_dropped_during_products_on_two_streams(stall):
     a, first, second = gl.ones((64, 64)), gl.Stream(), gl.Stream()
     with gl.stream(first):
@@ -108,7 +108,7 @@ def inputs_dropped_during_products_on_two_streams(stall):
     return np.all(product.get() == 64)
 
 
-@race("staging.Shipment.may_start", lambda shipment: True)
+@race("transfer.staging.Shipment.may_start", lambda shipment: True)
 def a_large_download_after_a_write(stall):
     x = gl.zeros(3_000_000)
     stall()
@@ -116,7 +116,7 @@ def a_large_download_after_a_write(stall):
     return np.all(x.get() == 1)
 
 
-@race("staging.Shipment.may_start", lambda shipment: True)
+@race("transfer.staging.Shipment.may_start", lambda shipment: True)
 def a_large_upload_after_a_read(stall):
     x, values = gl.ones(3_000_000), np.zeros(3_000_000)
     stall()
@@ -125,7 +125,7 @@ def a_large_upload_after_a_read(stall):
     return np.all(copy.get() == 1)
 
 
-@race("streams.CudaQueue.wait_for")
+@race("runtime.streams.CudaQueue.wait_for")
 def an_input_that_cupy_fills_on_its_stream(stall):
     cupy = pytest.importorskip("cupy")
     x = cupy.ones((64, 64))
@@ -138,7 +138,7 @@ def an_input_that_cupy_fills_on_its_stream(stall):
         return np.all(gl.gemm(x, x).get() == 256)
 
 
-@race("streams.CudaQueue.protocol_handle", -1)  # which asks DLPack for no ordering
+@race("runtime.streams.CudaQueue.protocol_handle", -1)  # which asks DLPack for no ordering
 def an_input_that_torch_fills_on_its_stream(stall):
     torch = pytest.importorskip("torch")
     x, stream = torch.ones((64, 64), device="cuda", dtype=torch.float64), torch.cuda.Stream()
@@ -151,7 +151,7 @@ def an_input_that_torch_fills_on_its_stream(stall):
         return np.all(gl.gemm(x, x).get() == 256)
 
 
-@race("streams.CudaQueue.wait_for")
+@race("runtime.streams.CudaQueue.wait_for")
 def an_input_whose_interface_names_a_stream(stall):
     x = gl.zeros((8, 8))
     with gl.stream(gl.Stream()) as stream:
@@ -169,21 +169,21 @@ def exported(stall, read):
     return np.all(read(x) == 5)
 
 
-@race("ordering.Usage.prepare")
+@race("runtime.ordering.Usage.prepare")
 def an_export_to_cupy(stall):
     cupy = pytest.importorskip("cupy")
     with cupy.cuda.Stream(non_blocking=True):
         return exported(stall, lambda x: cupy.from_dlpack(x).get())
 
 
-@race("ordering.Usage.prepare")
+@race("runtime.ordering.Usage.prepare")
 def an_export_by_the_array_interface(stall):
     cupy = pytest.importorskip("cupy")
     with cupy.cuda.Stream(non_blocking=True):
         return exported(stall, lambda x: cupy.asarray(x).get())
 
 
-@race("ordering.Usage.prepare")
+@race("runtime.ordering.Usage.prepare")
 def an_export_to_torch(stall):
     torch = pytest.importorskip("torch")
     with torch.cuda.stream(torch.cuda.Stream()):
@@ -207,20 +207,20 @@ def dropped_while_its_consumer_reads(stall, export_again=False):
 
 
 def free_at_once(quarantine, ptr, nbytes):
-    from gpulinalg._backends.cuda.driver import check, cu
+    from gpulinalg._backends.cuda.runtime.driver import check, cu
 
     check(cu.cuMemFreeAsync, ptr, cu.CUstream(0))
 
 
-@race("quarantine.Quarantine.add", free_at_once)
+@race("runtime.quarantine.Quarantine.add", free_at_once)
 def an_export_dropped_while_its_consumer_reads(stall):
     return dropped_while_its_consumer_reads(stall)
 
 
-@race("streams.CudaQueue.wait_for_device")
+@race("runtime.streams.CudaQueue.wait_for_device")
 def an_export_freed_by_the_next_while_its_consumer_reads(stall):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("gpulinalg._backends.cuda.quarantine._MOST_BYTES", 0)
+        patch.setattr("gpulinalg._backends.cuda.runtime.quarantine._MOST_BYTES", 0)
         return dropped_while_its_consumer_reads(stall, export_again=True)
 
 
@@ -235,13 +235,13 @@ def dropped_by_its_library(stall, full):
     return len(spoilers) and np.all(product.get() == 64)
 
 
-@race("memory.ForeignMemory.release")
+@race("runtime.memory.ForeignMemory.release")
 def an_input_that_cupy_drops(stall):
     cupy = pytest.importorskip("cupy")
     return dropped_by_its_library(stall, lambda value: cupy.full((64, 64), value))
 
 
-@race("memory.ForeignMemory.release")
+@race("runtime.memory.ForeignMemory.release")
 def an_input_that_torch_drops(stall):
     torch = pytest.importorskip("torch")
     options = {"device": "cuda", "dtype": torch.float64}

@@ -15,11 +15,12 @@ from hypothesis import strategies as st
 from judging import assert_conforms
 
 import gpulinalg as gl
-from gpulinalg import _progress
-from gpulinalg._ops import aliasing, out_of_core, panels, tile_plan, tiles
+from gpulinalg._base import progress
+from gpulinalg._ops.checks import aliasing
+from gpulinalg._ops.linalg.gemm import out_of_core, panels, tile_plan, tiles
 from gpulinalg.conformance import strategies
-from gpulinalg.conformance._storage import host
-from gpulinalg.conformance._values import DTYPES, random
+from gpulinalg.conformance._engine.storage import host
+from gpulinalg.conformance._engine.values import DTYPES, random
 
 LIMIT = 24 << 20
 
@@ -323,6 +324,6 @@ def test_only_a_long_run_in_a_terminal_shows_a_bar(limited, monkeypatch, termina
     screen.isatty = lambda: terminal
     monkeypatch.setattr(sys, "stderr", screen)
     monkeypatch.delitem(sys.modules, "ipykernel", raising=False)
-    monkeypatch.setattr(_progress, "SECONDS_UNSHOWN", seconds)
+    monkeypatch.setattr(progress, "SECONDS_UNSHOWN", seconds)
     gl.gram(np.ones((1_000_000, 8)))
     assert ("tiles" in screen.getvalue()) == (terminal and not seconds) == bool(screen.getvalue())

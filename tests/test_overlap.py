@@ -3,7 +3,7 @@ import itertools
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gpulinalg._overlap import Region, RegionIndex, may_overlap, overlaps_itself
+from gpulinalg._base.overlap import Region, RegionIndex, may_overlap, overlaps_itself
 
 
 @st.composite

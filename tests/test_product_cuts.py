@@ -6,19 +6,19 @@ import numpy as np
 import pytest
 
 import gpulinalg as gl
-from gpulinalg._backends.cuda import product_cuts
+from gpulinalg._backends.cuda.vendor import gemm_splits
 from gpulinalg._bindings import cublas
-from gpulinalg._ops.product_plan import layout_of, plan_product
-from gpulinalg.conformance._values import random
+from gpulinalg._ops.linalg.gemm.plan import layout_of, plan_product
+from gpulinalg.conformance._engine.values import random
 
 
 @pytest.fixture
 def products(monkeypatch):
     pytest.importorskip("cuda")
-    from gpulinalg._backends.cuda import products
+    from gpulinalg._backends.cuda import gemm
 
-    monkeypatch.setattr(product_cuts, "LONGEST_SOUND_VECTOR", 10)
-    return products
+    monkeypatch.setattr(gemm_splits, "LONGEST_SOUND_VECTOR", 10)
+    return gemm
 
 
 @pytest.fixture
@@ -90,8 +90,8 @@ def test_a_batch_with_a_shared_operand_is_never_sent_as_one(multiply, make):
     ("stride", "lda", "shared"), [(0, 4, True), (4, 4, True), (20, 4, False), (4, 12, False)]
 )
 def test_overlapping_matrices_are_shared_and_interleaved_ones_are_not(stride, lda, shared):
-    call = product_cuts.Gemm(np.dtype(float), "N", "N", 4, 2, 5, lda, 5, 4, 3, stride, 10, 8)
-    assert product_cuts.shares_an_operand(call) == shared
+    call = gemm_splits.Gemm(np.dtype(float), "N", "N", 4, 2, 5, lda, 5, 4, 3, stride, 10, 8)
+    assert gemm_splits.shares_an_operand(call) == shared
 
 
 @pytest.mark.parametrize(("version", "named"), [((13, 5, 1), True), ((13, 6, 1), False)])

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import gpulinalg as gl
-from gpulinalg import _tracing
+from gpulinalg._base import tracing
 
 
 def test_a_call_as_it_reached_the_vendor(device):
@@ -78,11 +78,11 @@ def test_scopes_nest_and_belong_to_their_thread():
 
 
 def test_an_error_ends_the_scope_and_keeps_the_calls():
-    before = list(_tracing.active)
+    before = list(tracing.active)
     with pytest.raises(gl.SingularMatrixError), gl.profile() as profile:
         gl.lapack.dtrtri("L", "N", 1, np.zeros(1), 1)
     assert [call.name for call in profile.calls] == ["dtrtri"]
-    assert _tracing.active == before
+    assert tracing.active == before
 
 
 def test_a_profile_holds_no_arrays_and_a_long_one_prints_short():

@@ -16,16 +16,13 @@ pytest.importorskip("cuda.bindings")
 
 from kernel_uses import USES, is_right
 
-from gpulinalg._backends.cuda.kernels import (
-    catalogue,
-    compiler,
-    proofs,
-    small_plan,
-    tall_plan,
-    triangular_plan,
-)
-from gpulinalg._backends.jobs import Gemm
-from gpulinalg.conformance._values import DTYPES
+from gpulinalg._backends.cuda.kernels import catalogue, proofs
+from gpulinalg._backends.cuda.kernels.cholesky.plan import plan_factor
+from gpulinalg._backends.cuda.kernels.gemm import small_plan, tall_plan
+from gpulinalg._backends.cuda.kernels.jit import compiler
+from gpulinalg._backends.cuda.kernels.triangular import plan as triangular_plan
+from gpulinalg._backends.seam.descriptors import Gemm
+from gpulinalg.conformance._engine.values import DTYPES
 
 BURST = tall_plan.BURST_BYTES
 KERNELS = "gpulinalg/_backends/cuda/kernels"
@@ -72,7 +69,7 @@ def planned_by_proof(program):
     with pytest.MonkeyPatch.context() as patch, np.errstate(all="ignore"):
         spy("gemm", plan_product)
         spy("solve", lambda job, *_: triangular_plan.plan_solve(job))
-        spy("factor", lambda job, *_: triangular_plan.plan_factor(job))
+        spy("factor", lambda job, *_: plan_factor(job))
         assert proofs.run(program, backend) == "", program
     return planned
 
@@ -125,7 +122,7 @@ def corrupted(fast_fp64, tmp_path):
     def corrupt(entry):
         file, name = entry.split()
         shutil.copytree(ROOT / "gpulinalg", tmp_path / "gpulinalg")
-        path = tmp_path / KERNELS / file
+        (path,) = (tmp_path / KERNELS).glob(f"*/{file}")
         # The eigensolver's other blocks would wait for that one for ever.
         fault = " return;" if file == "eigh.cu" else " if (blockIdx.x == 0) return;"
         path.write_text(re.sub(ENTRY.format(name=name), rf"\g<0>{fault}", path.read_text()))

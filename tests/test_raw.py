@@ -8,9 +8,9 @@ from wheels import require
 
 import gpulinalg as gl
 from gpulinalg import _bindings
+from gpulinalg._base.dtypes import LETTERS
 from gpulinalg._bindings.library import Routine
-from gpulinalg._dtypes import LETTERS
-from gpulinalg.conformance._values import random
+from gpulinalg.conformance._engine.values import random
 from gpulinalg.raw import cublas, cusolver
 
 gpu = pytest.mark.gpu

@@ -7,7 +7,7 @@ import pytest
 import scipy.sparse
 
 import gpulinalg as gl
-from gpulinalg.conformance._storage import host
+from gpulinalg.conformance._engine.storage import host
 
 SQUARE = np.ones((3, 3))
 BAD_OPERANDS = [

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
 import gpulinalg as gl
-from gpulinalg._ops import mirrors
+from gpulinalg._ops.arrays import resident_copy
 
 
 def chain(a, b, c):
@@ -112,8 +112,8 @@ def test_work_does_not_grow_with_the_other_arrays(monkeypatch, nested):
     def counted(function):
         return lambda *arguments: looks.append(function) or function(*arguments)
 
-    monkeypatch.setattr(mirrors.Mirror, "window", counted(mirrors.Mirror.window))
-    monkeypatch.setattr(mirrors, "may_overlap", counted(mirrors.may_overlap))
+    monkeypatch.setattr(resident_copy.Mirror, "window", counted(resident_copy.Mirror.window))
+    monkeypatch.setattr(resident_copy, "may_overlap", counted(resident_copy.may_overlap))
 
     def looks_of_a_product(count):
         arrays = list(np.ones((count, 3, 3)))  # Each ends where the next starts.

@@ -79,7 +79,7 @@ def test_a_wrapper_is_not_saved_as_the_function_that_it_wraps(tmp_path):
 
 
 def test_a_failure_of_ours_reruns_on_its_device(monkeypatch, tmp_path, device):
-    monkeypatch.setattr(gl._ops.products, "gemm", lambda a, *_: a)
+    monkeypatch.setattr(gl._ops.linalg.gemm.dispatch, "gemm", lambda a, *_: a)
     script = conformance.check("gemm", method="vendor").failure.save(tmp_path)
     assert f"'{device}'" in script.read_text()
     assert "method='vendor'" in script.read_text()

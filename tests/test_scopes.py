@@ -10,7 +10,8 @@ import pytest
 from processes import run_script
 
 import gpulinalg as gl
-from gpulinalg._backends import scopes, selection
+from gpulinalg._backends import selection
+from gpulinalg._backends.seam import scopes
 
 
 def test_scopes_nest_and_belong_to_their_thread(device):

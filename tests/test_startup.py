@@ -87,7 +87,7 @@ def test_a_bad_setting_fails_each_call_but_not_the_import(setting):
 @pytest.fixture
 def driver():
     pytest.importorskip("cuda")
-    from gpulinalg._backends.cuda import driver
+    from gpulinalg._backends.cuda.runtime import driver
 
     return driver
 

@@ -7,11 +7,11 @@ from hypothesis import strategies as st
 from judging import assert_product
 
 import gpulinalg as gl
-from gpulinalg._backends.cuda.kernels.tall_plan import MIN_ROWS
-from gpulinalg.conformance._draws import rngs, scalars
-from gpulinalg.conformance._product_cases import HEIGHTS, widths
-from gpulinalg.conformance._storage import Storage, Stored
-from gpulinalg.conformance._values import DTYPES, random
+from gpulinalg._backends.cuda.kernels.gemm.tall_plan import MIN_ROWS
+from gpulinalg.conformance._engine.draws import rngs, scalars
+from gpulinalg.conformance._engine.storage import Storage, Stored
+from gpulinalg.conformance._engine.values import DTYPES, random
+from gpulinalg.conformance._families.gemm import HEIGHTS, widths
 
 # Each example compiles a kernel.
 fewer = settings(max_examples=settings().max_examples // 6)

@@ -18,13 +18,13 @@ from judging import assert_conforms
 from processes import run_script
 
 import gpulinalg as gl
-from gpulinalg._backends.cuda import copier
-from gpulinalg._layout import pieces, runs
-from gpulinalg._ops import out_of_core, panels
+from gpulinalg._backends.cuda.transfer import copy_threads
+from gpulinalg._base.layout import pieces, runs
+from gpulinalg._ops.linalg.gemm import out_of_core, panels
 from gpulinalg.conformance import strategies
-from gpulinalg.conformance._draws import rngs, storages
-from gpulinalg.conformance._storage import Stored
-from gpulinalg.conformance._values import DTYPES, random
+from gpulinalg.conformance._engine.draws import rngs, storages
+from gpulinalg.conformance._engine.storage import Stored
+from gpulinalg.conformance._engine.values import DTYPES, random
 
 shapes = st.lists(st.integers(1, 7), min_size=1, max_size=4).map(tuple)
 
@@ -32,7 +32,7 @@ shapes = st.lists(st.integers(1, 7), min_size=1, max_size=4).map(tuple)
 @pytest.fixture(scope="module")
 def staging():
     pytest.importorskip("cuda.bindings")
-    from gpulinalg._backends.cuda import staging
+    from gpulinalg._backends.cuda.transfer import staging
 
     return staging
 
@@ -40,7 +40,7 @@ def staging():
 @pytest.fixture(scope="module")
 def direct():
     pytest.importorskip("cuda.bindings")
-    from gpulinalg._backends.cuda import direct
+    from gpulinalg._backends.cuda.transfer import direct
 
     return direct
 
@@ -171,7 +171,7 @@ def test_pinned_memory_is_bounded_and_can_be_given_back(staging, monkeypatch):
 @pytest.mark.gpu
 def test_pinned_arrays_need_no_copy_and_may_be_changed_at_once(stall, monkeypatch):
     values, out = (pytest.importorskip("cupyx").empty_pinned((2_200_000, 8)) for _ in "ab")
-    monkeypatch.delattr(copier.Copier, "start")
+    monkeypatch.delattr(copy_threads.Copier, "start")
     values[...] = expected = np.arange(values.size).reshape(values.shape)
     stall()
     x = gl.asarray(values)
@@ -183,8 +183,12 @@ def test_pinned_arrays_need_no_copy_and_may_be_changed_at_once(stall, monkeypatc
 @pytest.mark.parametrize("helped", [False, True])
 def test_each_copy_is_done_and_reported_once(monkeypatch, helped):
     if not helped:
-        monkeypatch.setattr(copier, "_hire", lambda: 0)
-    copies, source, target = copier.Copier(), np.full((99, 5), 1e300), np.zeros((99, 5), np.float32)
+        monkeypatch.setattr(copy_threads, "_hire", lambda: 0)
+    copies, source, target = (
+        copy_threads.Copier(),
+        np.full((99, 5), 1e300),
+        np.zeros((99, 5), np.float32),
+    )
     for row in range(99):
         copies.start(target[row], source[row], row)
     assert sorted(copies.next_ended() for _ in range(99)) == list(range(99))
@@ -203,7 +207,7 @@ def test_no_helper_writes_after_its_copies_are_abandoned():
             time.sleep(0.05)
             written.append(value)
 
-    copies = copier.Copier()
+    copies = copy_threads.Copier()
     for value in range(999):
         copies.start(SlowTarget(), value, value)
     started.wait()

@@ -8,14 +8,14 @@ from hypothesis import strategies as st
 from judging import assert_conforms, assert_inverse, assert_product
 
 import gpulinalg as gl
-from gpulinalg._backends.jobs import WIDEST_SOLVE
+from gpulinalg._backends.seam.descriptors import WIDEST_SOLVE
 from gpulinalg._cli.demo_jobs import load_benzene
-from gpulinalg._ops import substitution
-from gpulinalg._ops.substitution import BLOCK
+from gpulinalg._ops.linalg import substitution
+from gpulinalg._ops.linalg.substitution import BLOCK
 from gpulinalg.conformance import strategies
-from gpulinalg.conformance._inverse_cases import triangles
-from gpulinalg.conformance._storage import host
-from gpulinalg.conformance._values import DTYPES, random
+from gpulinalg.conformance._engine.storage import host
+from gpulinalg.conformance._engine.values import DTYPES, random
+from gpulinalg.conformance._families.trtri import triangles
 from gpulinalg.conformance.oracles import gaussian_kernel_factor, triangle
 
 METHODS = ["auto", "vendor"]

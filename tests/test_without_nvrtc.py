@@ -22,7 +22,7 @@ NO_NVRTC = """
 @given(data=st.data(), shape=st.lists(st.integers(1, 5), max_size=4))
 def test_a_twin_moves_a_views_elements_and_no_others(data, shape):
     pytest.importorskip("cuda.bindings")
-    from gpulinalg._backends.cuda import detour
+    from gpulinalg._backends.cuda import host_fallback
 
     def send(stream, device, host, runs, to_device):
         assert runs.nbytes <= runs.pitch
@@ -38,8 +38,8 @@ def test_a_twin_moves_a_views_elements_and_no_others(data, shape):
     if not part.size:
         return
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(detour, "send", send)
-        twin = detour.Twin(view.window((2, *view.shape), (0, *view.strides)), view.backend)
+        patch.setattr(host_fallback, "send", send)
+        twin = host_fallback.Twin(view.window((2, *view.shape), (0, *view.strides)), view.backend)
         twin.move(None, to_device=False)
         assert np.array_equal(wrap(twin.view).get(), [part, part])
         wrap(twin.view)[0] *= -1

@@ -41,8 +41,8 @@ In `blas` and `lapack`, d stands for all of s, d, c and z: float32, float64, com
 
 def _yielded() -> dict[str, type]:
     """Classes that users get from a call, and never name."""
-    from gpulinalg._diagnostics.profiling import Call, Copy, Profile
-    from gpulinalg._resident import Resident
+    from gpulinalg._api.profile import Call, Copy, Profile
+    from gpulinalg._api.resident import Resident
     from gpulinalg._runtime import MemoryInfo
 
     return {"profile()": Profile, "profile().calls[]": Call, "profile().calls[].copies[]": Copy,

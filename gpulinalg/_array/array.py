@@ -8,19 +8,21 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from gpulinalg import _indexing
 from gpulinalg._array import exporting
 from gpulinalg._backends import selection
-from gpulinalg._backends.jobs import Operator
-from gpulinalg._backends.view import View
-from gpulinalg._dtypes import DType, HostArray, check_conversion, native, requested_type
-from gpulinalg._layout import Order
-from gpulinalg._ops import arguments, arithmetic, choices, copies, products, transfers, views
-from gpulinalg._ops.operands import Operand, as_operand, as_output, check_out
-from gpulinalg._ops.product_plan import result_shape
-from gpulinalg._ops.products import ONE, ZERO
+from gpulinalg._backends.seam.descriptors import Operator
+from gpulinalg._backends.seam.view import View
+from gpulinalg._base import indexing
+from gpulinalg._base.dtypes import DType, HostArray, check_conversion, native, requested_type
+from gpulinalg._base.layout import Order
+from gpulinalg._base.tracing import traced
+from gpulinalg._ops.arrays import advanced_indexing, arithmetic, device_copy, placement, views
+from gpulinalg._ops.checks import arguments
+from gpulinalg._ops.checks.operands import Operand, as_operand, as_output, check_out
+from gpulinalg._ops.linalg.gemm import dispatch
+from gpulinalg._ops.linalg.gemm.dispatch import ONE, ZERO
+from gpulinalg._ops.linalg.gemm.plan import result_shape
 from gpulinalg._runtime import Device, device_of
-from gpulinalg._tracing import traced
 from gpulinalg.errors import DTypeError
 
 _PICKLE_VERSION = 1
@@ -181,26 +183,26 @@ class Array:
         """A packed copy in "C" or "F" order, or in the nearer of the two ("K")."""
         orders: dict[str, Order | None] = {"C": "C", "F": "F", "K": None}
         chosen = orders[arguments.choice("copy", "order", order, list(orders))]
-        return wrap(copies.duplicate(self._view, order=chosen))
+        return wrap(device_copy.duplicate(self._view, order=chosen))
 
     @traced("astype")
     def astype(self, dtype: Any) -> Array:
         """A copy of another type. Complex to real is refused: use `.real`."""
         target = requested_type("astype", dtype)
         check_conversion("astype", self.dtype, target, explicit=True)
-        return wrap(copies.duplicate(self._view, target))
+        return wrap(device_copy.duplicate(self._view, target))
 
     @traced("get")
     def get(self, out: HostArray | None = None) -> HostArray:
         """Download to a new NumPy array, or into `out`, which has the same shape and type."""
         if out is None:
-            return transfers.to_host(self._view)
+            return placement.to_host(self._view)
         if not isinstance(out, np.ndarray):
             problem = f"out is of type {type(out).__name__}"
             raise arguments.refusal("get", "out", out, problem, "Pass a NumPy array")
         target = as_output("get", "out", out)
         check_out("get", target, self.shape, native(self.dtype))
-        transfers.assign(target, self._view)
+        placement.assign(target, self._view)
         return out
 
     def __len__(self) -> int:
@@ -213,20 +215,20 @@ class Array:
 
     def __getitem__(self, key: object) -> Array:
         view = self._view
-        if choice := _indexing.choice_in(view.shape, key):
+        if choice := indexing.choice_in(view.shape, key):
             return self[choice.basic]._gather(choice)
-        offset, shape, strides = _indexing.select(view.shape, view.strides, key)
+        offset, shape, strides = indexing.select(view.shape, view.strides, key)
         return wrap(view.window(shape, strides, offset))
 
     @traced("indexing")
-    def _gather(self, choice: _indexing.Choice) -> Array:
-        return wrap(choices.read(self._view, choice))
+    def _gather(self, choice: indexing.Choice) -> Array:
+        return wrap(advanced_indexing.read(self._view, choice))
 
     @traced("assignment")
     def __setitem__(self, key: object, value: Any) -> None:
         source = unwrap("assignment", "value", value)
-        if choice := _indexing.choice_in(self.shape, key):
-            choices.assign(self[choice.basic]._view, choice, source)
+        if choice := indexing.choice_in(self.shape, key):
+            advanced_indexing.assign(self[choice.basic]._view, choice, source)
         else:
             views.store("assignment", self[key]._view, source)
 
@@ -245,7 +247,7 @@ class Array:
     @traced("gemm")
     def __matmul__(self, other: Any) -> Array:
         if type(other) is Array:
-            done = products.multiply_as_they_are(self._view, other._view, ONE, ZERO, None, "auto")
+            done = dispatch.multiply_as_they_are(self._view, other._view, ONE, ZERO, None, "auto")
             if done is not None:
                 return wrap(done)
         return _product(self._view, unwrap("gemm", "b", other))
@@ -260,7 +262,7 @@ class Array:
         if (shape := result_shape(self.shape, b.shape)) != self.shape:
             problem = f"the product has shape {shape}, but x has shape {self.shape}"
             raise arguments.refusal("x @= b", "b", b.shape, problem, "Write x = x @ b")
-        products.gemm(self._view, b, 1.0, 0.0, self._view, "auto")
+        dispatch.gemm(self._view, b, 1.0, 0.0, self._view, "auto")
         return self
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
@@ -372,7 +374,7 @@ class Array:
             problem = f"the Array was saved in format {state['version']}, by a newer gpulinalg"
             raise arguments.refusal("pickle", "version", state["version"], problem, "Upgrade")
         values = state["values"]
-        self._view = transfers.to_device(selection.current(), values, native(values.dtype))
+        self._view = placement.to_device(selection.current(), values, native(values.dtype))
 
 
 _OPERATORS: dict[np.ufunc, str] = {
@@ -390,7 +392,7 @@ def _refuse_download(purpose: str) -> NoReturn:
 
 
 def _product(a: Operand, b: Operand) -> Array:
-    result = products.gemm(a, b, 1.0, 0.0, None, "auto")
+    result = dispatch.gemm(a, b, 1.0, 0.0, None, "auto")
     assert isinstance(result, View)
     return wrap(result)
 
@@ -419,7 +421,7 @@ def unwrap_scalar(routine: str, name: str, value: Any) -> complex:
         return float(value)
     if getattr(value, "ndim", None) == 0:
         operand = unwrap(routine, name, value)
-        value = transfers.to_host(operand) if isinstance(operand, View) else operand
+        value = placement.to_host(operand) if isinstance(operand, View) else operand
     return arguments.scalar(routine, name, value)
 
 

@@ -4,11 +4,13 @@ from collections.abc import Iterable
 from typing import Any
 
 from gpulinalg._array.array import Array, unwrap, wrap
-from gpulinalg._backends.view import View
-from gpulinalg._dtypes import check_conversion, requested_type, storage_type
-from gpulinalg._ops import arguments, copies, joining, transfers, views
+from gpulinalg._backends.seam.view import View
+from gpulinalg._base.dtypes import check_conversion, requested_type, storage_type
+from gpulinalg._base.tracing import traced
+from gpulinalg._ops.arrays import concat as _concat
+from gpulinalg._ops.arrays import device_copy, placement, views
+from gpulinalg._ops.checks import arguments
 from gpulinalg._runtime import Device, backend_for
-from gpulinalg._tracing import traced
 
 
 @traced("asarray")
@@ -46,15 +48,15 @@ def asarray(
         raise arguments.refusal("asarray", "copy", copy, problem, "Leave copy out")
     if isinstance(source, View):
         if backend is home:
-            return wrap(copies.duplicate(source, target))
-        source = transfers.to_host(source)
-    return wrap(transfers.to_device(backend, source, target))
+            return wrap(device_copy.duplicate(source, target))
+        source = placement.to_host(source)
+    return wrap(placement.to_device(backend, source, target))
 
 
 def _new(routine: str, shape: Any, dtype: Any, order: str, device: str | Device | None) -> View:
     checked = arguments.shape(routine, shape), requested_type(routine, dtype)
     chosen = arguments.memory_order(routine, order)
-    return copies.empty(backend_for(device), *checked, chosen)
+    return device_copy.empty(backend_for(device), *checked, chosen)
 
 
 @traced("empty")
@@ -71,7 +73,7 @@ def zeros(
 ) -> Array:
     """A new array of zeros."""
     view = _new("zeros", shape, dtype, order, device)
-    copies.fill(view, 0)
+    device_copy.fill(view, 0)
     return wrap(view)
 
 
@@ -81,7 +83,7 @@ def ones(
 ) -> Array:
     """A new array of ones."""
     view = _new("ones", shape, dtype, order, device)
-    copies.fill(view, 1)
+    device_copy.fill(view, 1)
     return wrap(view)
 
 
@@ -110,7 +112,7 @@ def eye(
     """The n x n identity."""
     n = arguments.integer("eye", "n", n)
     view = _new("eye", (n, n), dtype, order, device)
-    copies.fill_identity(view)
+    device_copy.fill_identity(view)
     return wrap(view)
 
 
@@ -126,4 +128,4 @@ def concat(arrays: Iterable[Any], axis: int = 0) -> Array:
         raise arguments.refusal("concat", "arrays", arrays, problem, "Pass a list of one or more")
     names = (f"arrays[{at}]" for at in range(len(listed)))
     parts = {name: unwrap("concat", name, x) for name, x in zip(names, listed, strict=True)}
-    return wrap(joining.concat(parts, axis))
+    return wrap(_concat.concat(parts, axis))

@@ -6,11 +6,11 @@ from math import prod
 
 import numpy as np
 
-from gpulinalg._backends.view import View
-from gpulinalg._dtypes import HostArray
-from gpulinalg._layout import Order, is_contiguous
-from gpulinalg._ops import matrices, transfers
-from gpulinalg._tracing import traced
+from gpulinalg._backends.seam.view import View
+from gpulinalg._base.dtypes import HostArray
+from gpulinalg._base.layout import Order, is_contiguous
+from gpulinalg._base.tracing import traced
+from gpulinalg._ops.arrays import matrices, placement
 from gpulinalg.errors import ArgumentError
 
 _CORNER, _MOST_WHOLE = 3, 8  # rows or columns
@@ -28,7 +28,7 @@ def _corner_values(view: View, edge: int) -> HostArray:
         is_cut = length > 2 * edge
         axes += [(2, (length - edge) * stride), (edge, stride)] if is_cut else [(length, stride)]
     shape, strides = zip(*(axis for axis in axes if axis[0] > 1), strict=True)
-    values = transfers.to_host(view.window(shape, strides), "C")
+    values = placement.to_host(view.window(shape, strides), "C")
     return values.reshape([min(length, 2 * edge) for length in view.shape])
 
 
@@ -78,7 +78,7 @@ def _corners(matrix: View) -> str:
     row_ends, column_ends = map(_ends, matrix.shape)
     spec, bands = ".4g" if matrix.dtype.kind in "fc" else "", []
     for rows in row_ends:
-        blocks = [transfers.to_host(matrices.block(matrix, rows, x)).tolist() for x in column_ends]
+        blocks = [placement.to_host(matrices.block(matrix, rows, x)).tolist() for x in column_ends]
         texts = (
             [[format(x, spec) for x in block[at]] for block in blocks] for at in range(len(rows))
         )
@@ -93,7 +93,7 @@ def _sample(matrix: View) -> HostArray:
     steps = [-(-length // _MOST_SAMPLED) for length in matrix.shape]
     shape = tuple(-(-length // step) for length, step in zip(matrix.shape, steps, strict=True))
     strides = tuple(stride * step for stride, step in zip(matrix.strides, steps, strict=True))
-    return transfers.to_host(matrix.window(shape, strides))
+    return placement.to_host(matrix.window(shape, strides))
 
 
 def _colour(fraction: float) -> str:

@@ -2,11 +2,12 @@
 
 from typing import Any
 
-from gpulinalg._backends import recording
-from gpulinalg._backends.capsules import mark_as_copied
-from gpulinalg._backends.view import View
-from gpulinalg._layout import contiguous_strides, is_contiguous
-from gpulinalg._ops import arguments, copies, transfers
+from gpulinalg._backends.seam import recording
+from gpulinalg._backends.seam.capsules import mark_as_copied
+from gpulinalg._backends.seam.view import View
+from gpulinalg._base.layout import contiguous_strides, is_contiguous
+from gpulinalg._ops.arrays import device_copy, placement
+from gpulinalg._ops.checks import arguments
 
 _DLPACK_CPU = (1, 0)
 _HANDS_OVER = "hands an array to another library, whose work is not recorded"
@@ -32,12 +33,14 @@ def dlpack(
                 "Call .get() to download it, or gl.asarray(x, device=...) to move it."
             )
         _require_leave_to_copy(copy, f"is on {backend.name}, and not on the host")
-        return mark_as_copied(transfers.to_host(view).__dlpack__(max_version=max_version))
+        return mark_as_copied(placement.to_host(view).__dlpack__(max_version=max_version))
     obstacle = _obstacle(view, max_version)
     if not copy and not obstacle:
         return backend.export_dlpack(_tidy(view), stream, max_version)
     _require_leave_to_copy(copy, obstacle)
-    return mark_as_copied(backend.export_dlpack(_tidy(copies.duplicate(view)), stream, max_version))
+    return mark_as_copied(
+        backend.export_dlpack(_tidy(device_copy.duplicate(view)), stream, max_version)
+    )
 
 
 def cuda_interface(view: View) -> dict[str, Any]:
@@ -62,7 +65,7 @@ def _obstacle(view: View, max_version: tuple[int, int] | None) -> str:
         return _CONJUGATED
     if min(_tidy(view).strides, default=0) < 0:
         return "has a negative stride, which can crash DLPack consumers"
-    return "" if copies.is_plain(view) else "is misaligned, or not in native byte order"
+    return "" if device_copy.is_plain(view) else "is misaligned, or not in native byte order"
 
 
 def _tidy(view: View) -> View:

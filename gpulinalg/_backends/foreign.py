@@ -2,9 +2,10 @@
 
 from typing import Any
 
-from gpulinalg._backends import recording, selection
-from gpulinalg._backends.protocol import Backend, Queue
-from gpulinalg._backends.view import View
+from gpulinalg._backends import selection
+from gpulinalg._backends.seam import recording
+from gpulinalg._backends.seam.protocol import Backend, Queue
+from gpulinalg._backends.seam.view import View
 from gpulinalg.errors import ArgumentError
 
 _DLPACK_CUDA, _DLPACK_CUDA_MANAGED = 2, 13
@@ -35,7 +36,7 @@ def device_view(value: Any) -> View | None:
         kind is not None or not hasattr(value, "__cuda_array_interface__")
     ):
         return None
-    from gpulinalg._backends.cuda import imports
+    from gpulinalg._backends.cuda.runtime import imports
 
     if kind == _DLPACK_CUDA_MANAGED:
         ordinal = imports.managed_ordinal(value)
@@ -80,7 +81,7 @@ def adopt_stream(stream: Any) -> tuple[Backend, Queue]:
     if handle in _DEFAULT_STREAMS:
         backend = _gpu(getattr(stream, "device_index", None))  # PyTorch has one for each GPU.
     else:
-        from gpulinalg._backends.cuda import imports
+        from gpulinalg._backends.cuda.runtime import imports
 
         backend = _gpu(imports.stream_ordinal(handle))
     return backend, backend.queue_for(handle, stream)

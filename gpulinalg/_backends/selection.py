@@ -7,8 +7,8 @@ import sys
 import threading
 import warnings
 
-from gpulinalg._backends.protocol import Backend
-from gpulinalg._tracing import users_line
+from gpulinalg._backends.seam.protocol import Backend
+from gpulinalg._base.tracing import users_line
 from gpulinalg.errors import ArgumentError, DeviceError, LibraryError
 
 _NAME = re.compile(r"cpu|cuda(?::([0-9]{1,6}))?")
@@ -37,7 +37,7 @@ if hasattr(os, "register_at_fork"):
 
 @atexit.register  # now, so that it runs after the handlers that users register later
 def _stop_daemons() -> None:
-    if process := sys.modules.get("gpulinalg._backends.cuda.process"):
+    if process := sys.modules.get("gpulinalg._backends.cuda.runtime.process"):
         process.stop_daemons()
 
 
@@ -76,7 +76,7 @@ def _setting() -> str:
 def gpu_census() -> tuple[int, str]:
     """How many GPUs the driver shows, and the reason if there are none."""
     try:
-        from gpulinalg._backends.cuda.driver import count_gpus
+        from gpulinalg._backends.cuda.runtime.driver import count_gpus
     except ImportError as error:
         return 0, f"cuda-bindings did not import ({error})"
     return count_gpus()

@@ -7,10 +7,10 @@ no handle.
 import ctypes
 from enum import IntEnum
 
+from gpulinalg._base.dtypes import BLAS_TYPES, DType
 from gpulinalg._bindings import c_types as c
 from gpulinalg._bindings.c_types import INT, INT64, LONG_LONG, SIZE, STREAM, CType, enum, pointer
 from gpulinalg._bindings.library import Library, Routine
-from gpulinalg._dtypes import BLAS_TYPES, DType
 
 
 class cublasStatus_t(IntEnum):

@@ -4,11 +4,11 @@ import ctypes
 from enum import IntEnum
 from typing import Any, NamedTuple
 
+from gpulinalg._base.dtypes import BLAS_TYPES, DType
 from gpulinalg._bindings import c_types as c
 from gpulinalg._bindings.c_types import INT, INT64, SIZE, STREAM, CType, enum, pointer
 from gpulinalg._bindings.defects import TRTRI_WORKSPACE
 from gpulinalg._bindings.library import Library, Routine
-from gpulinalg._dtypes import BLAS_TYPES, DType
 
 
 class cusolverStatus_t(IntEnum):

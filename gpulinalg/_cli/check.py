@@ -13,13 +13,13 @@ from rich.progress import Progress
 
 import gpulinalg as gl
 from gpulinalg import conformance
+from gpulinalg._base.dtypes import BLAS_TYPES
 from gpulinalg._cli import terminal
 from gpulinalg._cli.options import EXAMPLES, FULL_ROWS, device_of
-from gpulinalg._dtypes import BLAS_TYPES
-from gpulinalg._ops.arguments import refusal
+from gpulinalg._ops.checks.arguments import refusal
 from gpulinalg._runtime import backend_for
-from gpulinalg.conformance import _routines
-from gpulinalg.conformance._implementations import offers
+from gpulinalg.conformance._engine import routines
+from gpulinalg.conformance._subjects.implementations import offers
 
 
 def _routine_names(options: argparse.Namespace) -> list[str]:
@@ -40,7 +40,7 @@ def _plan(options: argparse.Namespace) -> list[tuple[str, str]]:
     plan = [
         (routine, dtype.name)
         for routine in _routine_names(options)
-        for dtype in _routines.named("check", routine).dtypes
+        for dtype in routines.named("check", routine).dtypes
         if not options.dtypes or dtype.name in options.dtypes
     ]
     if not plan:

@@ -9,7 +9,7 @@ import scipy.linalg
 import scipy.sparse
 
 import gpulinalg as gl
-from gpulinalg._dtypes import HostArray
+from gpulinalg._base.dtypes import HostArray
 
 
 class Job(NamedTuple):

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 import gpulinalg as gl
-from gpulinalg._dtypes import BLAS_TYPES
+from gpulinalg._base.dtypes import BLAS_TYPES
 
 EXAMPLES = {"quick": 20, "normal": 100, "thorough": 1000}
 # Past this many rows, they share the cases of so many, unless the effort is "thorough".

@@ -13,9 +13,9 @@ import numpy as np
 
 import gpulinalg as gl
 from gpulinalg._backends import selection
+from gpulinalg._base.dtypes import FLOAT64
 from gpulinalg._bindings import cublas, cusolver
 from gpulinalg._bindings.library import loaded_files
-from gpulinalg._dtypes import FLOAT64
 
 _SECONDS_ALLOWED = 90
 _SECONDS_FOR_KERNELS = 600  # They may all have to be compiled, on one busy core.
@@ -85,7 +85,7 @@ def _driver() -> Facts:
     count, reason = selection.gpu_census()
     if not count and "shows no GPU" not in reason:
         return {"gpus": [], "reason": reason}
-    from gpulinalg._backends.cuda import inventory
+    from gpulinalg._backends.cuda.runtime import inventory
 
     gpus = [{"device": f"cuda:{at}", **_attempt(inventory.gpu_facts, at)} for at in range(count)]
     return {"cuda": inventory.supported_cuda(), "gpus": gpus, "reason": reason}
@@ -93,7 +93,7 @@ def _driver() -> Facts:
 
 def _library(title: str) -> Facts:
     if title == "NVRTC":
-        from gpulinalg._backends.cuda.kernels.compiler import nvrtc_version
+        from gpulinalg._backends.cuda.kernels.jit.compiler import nvrtc_version
 
         version = nvrtc_version()
         paths = loaded_files("libnvrtc.")
@@ -103,7 +103,7 @@ def _library(title: str) -> Facts:
 
 
 def _cuda_core() -> Facts:
-    from gpulinalg._backends.cuda.core_utils import core_utils
+    from gpulinalg._backends.cuda.runtime.core_utils import core_utils
 
     core_utils()
     return {}

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 import gpulinalg as gl
-from gpulinalg._dtypes import HostArray
+from gpulinalg._base.dtypes import HostArray
 from gpulinalg.conformance import oracles
-from gpulinalg.conformance._rounding import vendors_allowance
+from gpulinalg.conformance._engine.rounding import vendors_allowance
 
 # How far past the measured sensitivity of an inverse two sound methods may differ.
 _LATITUDE = 1000

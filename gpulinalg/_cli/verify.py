@@ -7,12 +7,19 @@ from dataclasses import asdict
 import numpy as np
 
 import gpulinalg as gl
+from gpulinalg._base.dtypes import (
+    BLAS_TYPES,
+    DType,
+    HostArray,
+    check_conversion,
+    compute_type,
+    native,
+)
 from gpulinalg._cli import files, terminal, trials
 from gpulinalg._cli.options import device_of
-from gpulinalg._dtypes import BLAS_TYPES, DType, HostArray, check_conversion, compute_type, native
-from gpulinalg._ops.arguments import refusal
+from gpulinalg._ops.checks.arguments import refusal
 from gpulinalg.conformance import oracles
-from gpulinalg.conformance._buffers import as_flagged
+from gpulinalg.conformance._engine.buffers import as_flagged
 
 
 def _read(options: argparse.Namespace, path: str, which: str) -> files.Matrix:

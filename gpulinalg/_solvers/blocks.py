@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpulinalg._api.linalg import gemm, gram, norm
 from gpulinalg._array.array import Array
 from gpulinalg._array.creation import asarray, empty
-from gpulinalg._dtypes import HostArray
-from gpulinalg._linalg import gemm, gram, norm
+from gpulinalg._base.dtypes import HostArray
 from gpulinalg._solvers.operators import Apply
 from gpulinalg.errors import ConvergenceError, NotPositiveDefiniteError
 

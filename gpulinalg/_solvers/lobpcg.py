@@ -12,15 +12,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpulinalg import _tracing
+from gpulinalg._api.linalg import norm
 from gpulinalg._array.array import Array, unwrap, unwrap_scalar, wrap
 from gpulinalg._array.creation import asarray, concat
-from gpulinalg._backends.view import View
-from gpulinalg._dtypes import HostArray, compute_type
-from gpulinalg._linalg import norm
-from gpulinalg._ops import arguments, copies, transfers
-from gpulinalg._ops.operands import Operand, common_backend
-from gpulinalg._progress import bar
+from gpulinalg._backends.seam.view import View
+from gpulinalg._base import tracing
+from gpulinalg._base.dtypes import HostArray, compute_type
+from gpulinalg._base.progress import bar
+from gpulinalg._base.tracing import traced
+from gpulinalg._ops.arrays import device_copy, placement
+from gpulinalg._ops.checks import arguments
+from gpulinalg._ops.checks.operands import Operand, common_backend
 from gpulinalg._runtime import device_of
 from gpulinalg._solvers.blocks import (
     Block,
@@ -31,7 +33,6 @@ from gpulinalg._solvers.blocks import (
     orthonormalised,
 )
 from gpulinalg._solvers.operators import Apply, Operator
-from gpulinalg._tracing import traced
 
 _Report = Callable[[int, HostArray], None]  # takes the iterations and the residual norms
 
@@ -215,11 +216,11 @@ def lobpcg(
     backend = common_backend("lobpcg", **operands)
 
     with device_of(backend), _progress(progress, maxiter, tol) as report:
-        with _tracing.call("lobpcg"):
+        with tracing.call("lobpcg"):
             applied = {name: operator.on(backend, dtype) for name, operator in operators.items()}
             # By columns, so that joining and choosing columns moves whole runs.
-            vectors = wrap(copies.empty(backend, start.shape, dtype, "F"))
-            transfers.assign(vectors._view, start)
+            vectors = wrap(device_copy.empty(backend, start.shape, dtype, "F"))
+            placement.assign(vectors._view, start)
         solved = _Problem(applied["a"], applied.get("b"), applied.get("preconditioner"), largest)
         values, vectors, norms, iterations = _iterate(solved, vectors, tol, maxiter, report)
         small = (each.astype(np.finfo(dtype).dtype) for each in (values, norms))
@@ -237,7 +238,7 @@ def lobpcg(
 
 
 def _warn(message: str) -> None:
-    warnings.warn(f"lobpcg: {message}", RuntimeWarning, stacklevel=_tracing.users_line()[0])
+    warnings.warn(f"lobpcg: {message}", RuntimeWarning, stacklevel=tracing.users_line()[0])
 
 
 def _shortfall(norms: HostArray, tol: float, iterations: int, maxiter: int) -> str:

@@ -5,12 +5,14 @@ from typing import Any
 
 from gpulinalg._array.array import Array, unwrap, wrap
 from gpulinalg._array.creation import asarray
-from gpulinalg._backends.protocol import Backend
-from gpulinalg._dtypes import DType, compute_type
-from gpulinalg._exhaustion import call_users
-from gpulinalg._layout import Shape
-from gpulinalg._ops import arguments, sparse, transfers
-from gpulinalg._ops.operands import Operand
+from gpulinalg._backends.seam.protocol import Backend
+from gpulinalg._base.dtypes import DType, compute_type
+from gpulinalg._base.layout import Shape
+from gpulinalg._base.out_of_memory import call_users
+from gpulinalg._ops.arrays import placement
+from gpulinalg._ops.checks import arguments
+from gpulinalg._ops.checks.operands import Operand
+from gpulinalg._ops.linalg import spmm
 from gpulinalg.errors import DTypeError
 
 Apply = Callable[[Array], Array]
@@ -21,11 +23,11 @@ class Operator:
 
     def __init__(self, routine: str, name: str, given: Any, n: int) -> None:
         self._routine, self._name, self._given = routine, name, given
-        self._csr: sparse.Csr | None = None
+        self._csr: spmm.Csr | None = None
         self.values: Operand | None = None
         if hasattr(given, "tocsr"):
             self._require_shape(tuple(given.shape), (n, n), name)
-            self._csr = sparse.as_csr(routine, name, given)
+            self._csr = spmm.as_csr(routine, name, given)
             self.values = self._csr.values
         elif not callable(given):
             self.values = unwrap(routine, name, given)
@@ -46,7 +48,7 @@ class Operator:
             csr = self._csr.on(backend, dtype)
             return lambda block: wrap(csr.times(block._view))
         if self.values is not None:
-            return wrap(transfers.place(backend, self.values, dtype)).__matmul__
+            return wrap(placement.place(backend, self.values, dtype)).__matmul__
         return self._call
 
     def _call(self, block: Array) -> Array:

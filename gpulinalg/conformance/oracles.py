@@ -5,9 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from gpulinalg._dtypes import HostArray
-from gpulinalg.conformance._rounding import check_shape, element_ratios, one_norm, relative, widened
-from gpulinalg.conformance._storage import host
+from gpulinalg._base.dtypes import HostArray
+from gpulinalg.conformance._engine.rounding import (
+    check_shape,
+    element_ratios,
+    one_norm,
+    relative,
+    widened,
+)
+from gpulinalg.conformance._engine.storage import host
 
 __all__ = [
     "FACTOR_LIMIT",

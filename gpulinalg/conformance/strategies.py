@@ -6,9 +6,9 @@ from typing import Any
 
 from hypothesis import strategies as st
 
-from gpulinalg.conformance import _routines
-from gpulinalg.conformance._case import Case
-from gpulinalg.conformance._draws import Options, Strict
+from gpulinalg.conformance._engine import routines
+from gpulinalg.conformance._engine.case import Case
+from gpulinalg.conformance._engine.draws import Options, Strict
 
 __all__ = [
     "cases",
@@ -48,7 +48,7 @@ def cases(
         matrices_only: Leave out vectors and batches.
         skip_empty: Leave out sizes of 0.
     """
-    chosen = _routines.named("cases", routine)
+    chosen = routines.named("cases", routine)
     options = Options.of(
         "cases", dtypes, strict, on_device, matrices_only=matrices_only, skip_empty=skip_empty
     )

@@ -13,9 +13,9 @@ import numpy as np
 
 import gpulinalg as gl
 from gpulinalg._array.array import unwrap, unwrap_scalar
-from gpulinalg._dtypes import DType, HostArray, compute_type
-from gpulinalg._exhaustion import host_empty
-from gpulinalg._ops import arguments
+from gpulinalg._base.dtypes import DType, HostArray, compute_type
+from gpulinalg._base.out_of_memory import host_empty
+from gpulinalg._ops.checks import arguments
 from gpulinalg.distributed import _tasks
 from gpulinalg.distributed._cluster import Placement, new_key
 

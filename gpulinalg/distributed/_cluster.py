@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpulinalg._dtypes import HostArray
+from gpulinalg._base.dtypes import HostArray
 from gpulinalg.errors import DeviceError
 
 _PREFIX = "gpulinalg"

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 import gpulinalg as gl
-from gpulinalg._dtypes import HostArray
-from gpulinalg._ops import arguments
+from gpulinalg._base.dtypes import HostArray
+from gpulinalg._ops.checks import arguments
 from gpulinalg.distributed import _tasks
 from gpulinalg.distributed._blocks import RowBlocks, assembled
 

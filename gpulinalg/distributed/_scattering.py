@@ -11,8 +11,8 @@ from distributed import get_client
 import gpulinalg as gl
 from gpulinalg._array.array import unwrap
 from gpulinalg._backends.foreign import library_of
-from gpulinalg._dtypes import HostArray, compute_type
-from gpulinalg._ops import arguments
+from gpulinalg._base.dtypes import HostArray, compute_type
+from gpulinalg._ops.checks import arguments
 from gpulinalg.distributed import _tasks
 from gpulinalg.distributed._blocks import RowBlocks, assembled
 from gpulinalg.distributed._cluster import Placement

@@ -6,7 +6,7 @@ import numpy as np
 from dask.sizeof import sizeof
 
 import gpulinalg as gl
-from gpulinalg._dtypes import DType, HostArray
+from gpulinalg._base.dtypes import DType, HostArray
 
 Factors = tuple[gl.Array, HostArray]
 

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from gpulinalg import _tracing
 from gpulinalg._array.array import Array
+from gpulinalg._base import tracing
 from gpulinalg._bindings import cublas
 from gpulinalg._bindings.c_types import CType
 from gpulinalg._bindings.library import Library, Routine
-from gpulinalg._ops import arguments
+from gpulinalg._ops.checks import arguments
 from gpulinalg.errors import DTypeError
 from gpulinalg.raw import _watching
 
@@ -54,7 +54,7 @@ class Function:
                 converted.append(self._pointer(name, kind, value))
             else:
                 converted.append(self._integer(name, kind, value))
-        if _tracing.active and _tracing.watchers():
+        if tracing.active and tracing.watchers():
             _watching.call(self._routine, values, converted)
         else:
             self._routine(*converted)

@@ -3,9 +3,10 @@
 import ctypes
 from typing import Any
 
-from gpulinalg import _tracing
 from gpulinalg._array.array import Array
-from gpulinalg._backends import recording, selection
+from gpulinalg._backends import selection
+from gpulinalg._backends.seam import recording
+from gpulinalg._base import tracing
 from gpulinalg._bindings.library import Routine
 from gpulinalg.errors import DeviceError
 
@@ -17,7 +18,7 @@ _WORKSPACES = {
 }
 
 
-class _DrainingStopwatch(_tracing.Stopwatch):
+class _DrainingStopwatch(tracing.Stopwatch):
     """The handle's stream is the user's business, so the whole device is waited for."""
 
     def start(self) -> None:
@@ -45,9 +46,9 @@ def call(routine: Routine, given: tuple[Any, ...], converted: list[Any]) -> None
     if computes and set(selection.opened) <= {"cpu"}:
         selection.named("cuda")  # The handle and the memory may all be the user's own.
     gpus = [name for name in selection.opened if name != "cpu"]
-    step = _tracing.Step(routine.name, gpus[0] if len(gpus) == 1 else "cuda", shown)
-    with _tracing.running(step, _DrainingStopwatch if computes else _tracing.Stopwatch):
-        if _tracing.guardian():
+    step = tracing.Step(routine.name, gpus[0] if len(gpus) == 1 else "cuda", shown)
+    with tracing.running(step, _DrainingStopwatch if computes else tracing.Stopwatch):
+        if tracing.guardian():
             _check_workspaces(routine, originals, values)
         routine(*converted)
 
@@ -70,7 +71,7 @@ def _check_workspaces(routine: Routine, originals: dict[str, Any], values: dict[
                 problems.append(f"{size}={values[size]:,}, but the routine needs {need.value:,}")
     if problems:
         raise DeviceError(
-            f"gl.debug: The call {routine.name} at {_tracing.users_line()[1]} has a short "
+            f"gl.debug: The call {routine.name} at {tracing.users_line()[1]} has a short "
             f"workspace: {'; '.join(problems)}. It was not run.",
             "Allocate what the routine's bufferSize query gives. Those sizes count bytes.",
         )

@@ -12,7 +12,7 @@ from benchmark import peers, solvers
 from benchmark.machine import EXTRA_MIB_ALLOWED, Machine, extra_mib
 from benchmark.rows import MEMORY_BOUND, TALL, beside_vendor, random_block
 from benchmark.timing import OURS, Call, Row, median_ms
-from gpulinalg._backends.cuda.handles import WORKSPACE_BYTES
+from gpulinalg._backends.cuda.vendor.handles import WORKSPACE_BYTES
 
 RIGHT_SIDES = 8
 DTYPES = ("float32", "float64", "complex64", "complex128")

@@ -16,7 +16,7 @@ PINNED_MIB_ALLOWED = 512
 
 
 def _pinned_mib() -> float:
-    from gpulinalg._backends.cuda import pinned
+    from gpulinalg._backends.cuda.transfer import pinned
 
     return pinned.pinned_bytes() / 2**20
 

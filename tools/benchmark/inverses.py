@@ -11,7 +11,7 @@ from benchmark import peers
 from benchmark.machine import Machine, extra_mib
 from benchmark.rows import beside_vendor
 from benchmark.timing import OURS, Call, Row, median_ms
-from gpulinalg._backends.jobs import WORKSPACE_BYTES
+from gpulinalg._backends.seam.descriptors import WORKSPACE_BYTES
 
 SWEEP_SIZES = (1, 9, 17, 32, 33, 100, 255, 511, 744, 1023, 1025, 1500, 2049, 3001)
 

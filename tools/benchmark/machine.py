@@ -42,7 +42,7 @@ def describe() -> Machine:
 
 
 def restart_peak(pool: Any, name: str) -> None:
-    from gpulinalg._backends.cuda.driver import check, cu
+    from gpulinalg._backends.cuda.runtime.driver import check, cu
 
     peak = getattr(cu.CUmemPool_attribute, f"CU_MEMPOOL_ATTR_{name}")
     check(cu.cuMemPoolSetAttribute, pool.handle, peak, cu.cuuint64_t(0))

@@ -35,7 +35,7 @@ def read() -> dict[str, float]:
     info = gl.memory_info()
     found = {"arrays": info.used, "host": _resident_bytes()}
     if gl.current_device() != "cpu":
-        from gpulinalg._backends.cuda import pinned
+        from gpulinalg._backends.cuda.transfer import pinned
 
         found["pool in use"] = gl.empty(0)._view.backend.pool.figure("USED_MEM_CURRENT")
         found.update(device=info.total - info.free, pinned=pinned.pinned_bytes())

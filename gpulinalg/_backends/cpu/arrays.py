@@ -7,12 +7,12 @@ from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 
-from gpulinalg._backends.jobs import Operator, Reduction
-from gpulinalg._backends.locks import lock_all, unlock_all
-from gpulinalg._backends.routines import ArrayJobs
-from gpulinalg._backends.steps import step
-from gpulinalg._backends.view import View
-from gpulinalg._dtypes import FLOAT64, HostArray
+from gpulinalg._backends.seam.descriptors import Operator, Reduction
+from gpulinalg._backends.seam.jobs import ArrayJobs
+from gpulinalg._backends.seam.locks import lock_all, unlock_all
+from gpulinalg._backends.seam.steps import step
+from gpulinalg._backends.seam.view import View
+from gpulinalg._base.dtypes import FLOAT64, HostArray
 
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")

@@ -8,13 +8,13 @@ import numpy as np
 from gpulinalg._backends.cpu.arrays import CpuArrayJobs, ordered, stored
 from gpulinalg._backends.cpu.lapack import CpuLapackJobs
 from gpulinalg._backends.cpu.matrices import CpuMatrixJobs
-from gpulinalg._backends.locks import Lockable
-from gpulinalg._backends.protocol import Backend, Graph, Queue
-from gpulinalg._backends.steps import step
-from gpulinalg._backends.view import Memory, View
-from gpulinalg._dtypes import HostArray
-from gpulinalg._exhaustion import host_free_bytes, host_total_bytes
-from gpulinalg._layout import runs
+from gpulinalg._backends.seam.locks import Lockable
+from gpulinalg._backends.seam.protocol import Backend, Graph, Queue
+from gpulinalg._backends.seam.steps import step
+from gpulinalg._backends.seam.view import Memory, View
+from gpulinalg._base.dtypes import HostArray
+from gpulinalg._base.layout import runs
+from gpulinalg._base.out_of_memory import host_free_bytes, host_total_bytes
 
 _ALIGNMENT = 256
 

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from gpulinalg._backends.jobs import Triangle
-from gpulinalg._dtypes import BLAS_TYPES, DType
-from gpulinalg._tracing import starting
+from gpulinalg._backends.seam.descriptors import Triangle
+from gpulinalg._base.dtypes import BLAS_TYPES, DType
+from gpulinalg._base.tracing import starting
 from gpulinalg.errors import ArgumentError
 
 LARGEST_INTEGER = 2**31 - 1

@@ -7,12 +7,12 @@ import numpy as np
 
 from gpulinalg._backends.cpu.arrays import mirror, ordered, stored
 from gpulinalg._backends.cpu.fortran import flags, integer, start
-from gpulinalg._backends.jobs import Triangle
-from gpulinalg._backends.routines import LapackJobs
-from gpulinalg._backends.steps import step
-from gpulinalg._backends.view import View
-from gpulinalg._dtypes import BLAS_TYPES, HostArray
-from gpulinalg._tracing import starting
+from gpulinalg._backends.seam.descriptors import Triangle
+from gpulinalg._backends.seam.jobs import LapackJobs
+from gpulinalg._backends.seam.steps import step
+from gpulinalg._backends.seam.view import View
+from gpulinalg._base.dtypes import BLAS_TYPES, HostArray
+from gpulinalg._base.tracing import starting
 
 _BLOCK = 64  # A workspace of this many columns lets LAPACK take its blocked paths.
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from gpulinalg._backends.cpu.arrays import keep_triangle, ordered, stored
 from gpulinalg._backends.cpu.fortran import LARGEST_INTEGER, flags, integer, scalar, start
-from gpulinalg._backends.jobs import (
+from gpulinalg._backends.seam.descriptors import (
     Factor,
     Gemm,
     Herk,
@@ -17,11 +17,11 @@ from gpulinalg._backends.jobs import (
     Triangle,
     Verdict,
 )
-from gpulinalg._backends.routines import MatrixJobs
-from gpulinalg._backends.steps import step
-from gpulinalg._backends.view import View
-from gpulinalg._dtypes import BLAS_TYPES, DType, HostArray
-from gpulinalg._layout import Shape, stored_order
+from gpulinalg._backends.seam.jobs import MatrixJobs
+from gpulinalg._backends.seam.steps import step
+from gpulinalg._backends.seam.view import View
+from gpulinalg._base.dtypes import BLAS_TYPES, DType, HostArray
+from gpulinalg._base.layout import Shape, stored_order
 
 
 def _stack(view: View, job: Solve | Factor, rows: int, steps: Steps) -> HostArray:

@@ -7,30 +7,42 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from gpulinalg import _tracing
-from gpulinalg._backends.cuda import emulation, exports, pinned, products
-from gpulinalg._backends.cuda.blas import Blas
-from gpulinalg._backends.cuda.courier import CudaCourier, transfer
-from gpulinalg._backends.cuda.detour import Detour, or_on_host
-from gpulinalg._backends.cuda.driver import Context, Gpu, beside_captures, check, cu, fault_name
+from gpulinalg._backends.cuda import gemm
 from gpulinalg._backends.cuda.graphs import CudaGraph
-from gpulinalg._backends.cuda.handles import ThreadResources
-from gpulinalg._backends.cuda.inventory import require_fit
-from gpulinalg._backends.cuda.kernels import catalogue, proofs, sparse, verdicts
-from gpulinalg._backends.cuda.kernels.cholesky import CholeskyKernels
-from gpulinalg._backends.cuda.kernels.compiler import Program
-from gpulinalg._backends.cuda.kernels.eigh import EighKernel
-from gpulinalg._backends.cuda.kernels.elementwise import Elementwise
-from gpulinalg._backends.cuda.kernels.loader import Loader, NoKernel, TrialLoader
-from gpulinalg._backends.cuda.kernels.preparing import Preparing
-from gpulinalg._backends.cuda.kernels.reductions import Reductions
-from gpulinalg._backends.cuda.kernels.triangular import TriangularKernels
-from gpulinalg._backends.cuda.lapack import Lapack
-from gpulinalg._backends.cuda.memory import Pool, PooledMemory
-from gpulinalg._backends.cuda.ordering import in_order
-from gpulinalg._backends.cuda.staging import Bus
-from gpulinalg._backends.cuda.streams import LEGACY_STREAM, CudaQueue, OwnStream
-from gpulinalg._backends.jobs import (
+from gpulinalg._backends.cuda.host_fallback import Detour, or_on_host
+from gpulinalg._backends.cuda.kernels import catalogue, proofs
+from gpulinalg._backends.cuda.kernels.cholesky.launch import CholeskyKernels
+from gpulinalg._backends.cuda.kernels.eigh.launch import EighKernel
+from gpulinalg._backends.cuda.kernels.elementwise.launch import Elementwise
+from gpulinalg._backends.cuda.kernels.elementwise.loading import Loading
+from gpulinalg._backends.cuda.kernels.elementwise.reduce import Reductions
+from gpulinalg._backends.cuda.kernels.jit import verdicts
+from gpulinalg._backends.cuda.kernels.jit.compiler import Program
+from gpulinalg._backends.cuda.kernels.jit.loader import Loader, NoKernel, TrialLoader
+from gpulinalg._backends.cuda.kernels.lu.launch import row_order
+from gpulinalg._backends.cuda.kernels.spmm import launch as spmm
+from gpulinalg._backends.cuda.kernels.triangular.launch import TriangularKernels
+from gpulinalg._backends.cuda.runtime import exports
+from gpulinalg._backends.cuda.runtime.driver import (
+    Context,
+    Gpu,
+    beside_captures,
+    check,
+    cu,
+    fault_name,
+)
+from gpulinalg._backends.cuda.runtime.inventory import require_fit
+from gpulinalg._backends.cuda.runtime.memory import Pool, PooledMemory
+from gpulinalg._backends.cuda.runtime.ordering import in_order
+from gpulinalg._backends.cuda.runtime.streams import LEGACY_STREAM, CudaQueue, OwnStream
+from gpulinalg._backends.cuda.transfer import pinned
+from gpulinalg._backends.cuda.transfer.async_copies import CudaCourier, transfer
+from gpulinalg._backends.cuda.transfer.staging import Bus
+from gpulinalg._backends.cuda.vendor import emulation
+from gpulinalg._backends.cuda.vendor.blas import Blas
+from gpulinalg._backends.cuda.vendor.handles import ThreadResources
+from gpulinalg._backends.cuda.vendor.lapack import Lapack
+from gpulinalg._backends.seam.descriptors import (
     Factor,
     Gemm,
     Herk,
@@ -43,12 +55,13 @@ from gpulinalg._backends.jobs import (
     Triangle,
     Verdict,
 )
-from gpulinalg._backends.protocol import Backend, Courier, Graph, KernelReport
-from gpulinalg._backends.recording import Recorded
-from gpulinalg._backends.steps import step
-from gpulinalg._backends.view import Memory, View
-from gpulinalg._dtypes import DType, HostArray
-from gpulinalg._layout import Shape
+from gpulinalg._backends.seam.protocol import Backend, Courier, Graph, KernelReport
+from gpulinalg._backends.seam.recording import Recorded
+from gpulinalg._backends.seam.steps import step
+from gpulinalg._backends.seam.view import Memory, View
+from gpulinalg._base import tracing
+from gpulinalg._base.dtypes import DType, HostArray
+from gpulinalg._base.layout import Shape
 from gpulinalg.errors import DeviceError
 
 _Result = TypeVar("_Result")
@@ -80,12 +93,12 @@ class CudaBackend(Backend):
     def _equip(self, loader: Loader) -> None:
         self._loader, self._resources = loader, ThreadResources(self.allocate_workspace)
         self._elementwise = Elementwise(loader)
-        self._products = products.Products(self, loader, self._resources)
+        self._products = gemm.Products(self, loader, self._resources)
         self._triangular = TriangularKernels(loader)
         self._cholesky = CholeskyKernels(loader, self._resources)
         self._eigh = EighKernel(loader, self._resources)
         self._reductions = Reductions(loader, self._resources)
-        self._preparing = Preparing(loader)
+        self._loading = Loading(loader)
         self._blas, self._lapack = Blas(self._resources), Lapack(self, self._resources)
 
     @cached_property
@@ -95,7 +108,7 @@ class CudaBackend(Backend):
     def _prove(self, program: Program, code: bytes, module: Any) -> str:
         failure = verdicts.recall(code, self.context)
         if failure is None:
-            with self.context, _tracing.paused(), np.errstate(all="ignore"):
+            with self.context, tracing.paused(), np.errstate(all="ignore"):
                 failure = beside_captures(self._trial_backend.prove, program, code, module)
         return failure
 
@@ -185,7 +198,7 @@ class CudaBackend(Backend):
 
     def new_courier(self) -> Courier:
         # Watchers time and check one step after another.
-        return Courier(self) if _tracing.watchers() else CudaCourier(self, self._bus)
+        return Courier(self) if tracing.watchers() else CudaCourier(self, self._bus)
 
     def new_graph(self, jobs: list[Recorded]) -> Graph:
         try:
@@ -253,7 +266,7 @@ class CudaBackend(Backend):
         self, target: View, starts: View, indices: View, values: View, x: View
     ) -> None:
         read = starts, indices, values, x
-        self._in_order((target,), read, sparse.multiply, self._loader, target, *read)
+        self._in_order((target,), read, spmm.multiply, self._loader, target, *read)
 
     def obstacle_to(self, method: Method, dtype: DType, shape: Shape) -> str | None:
         if method != "emulated":
@@ -320,7 +333,7 @@ class CudaBackend(Backend):
     @step
     @or_on_host
     def row_order(self, order: View, pivots: View) -> None:
-        self._in_order((order,), (pivots,), self._preparing.row_order, order, pivots)
+        self._in_order((order,), (pivots,), row_order, self._loader, order, pivots)
 
     @step
     def getrs(self, a: View, pivots: View, b: View) -> None:
@@ -339,7 +352,7 @@ class CudaBackend(Backend):
     def load(
         self, target: View, source: View, lower: bool | None, bounds: tuple[float, float]
     ) -> bool:
-        work = self._preparing.load
+        work = self._loading.load
         return self._in_order((target,), (source,), work, target, source, lower, bounds)
 
     def has_quick_eigh(self, dtype: DType, n: int, count: int = 1) -> bool:

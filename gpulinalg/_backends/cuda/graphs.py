@@ -6,16 +6,16 @@ a user's code runs. So nothing that a user does can leave a stream in a broken c
 
 from typing import Any
 
-from gpulinalg._backends.cuda.driver import Context, Finalized, check, cu
-from gpulinalg._backends.cuda.handles import ThreadResources
-from gpulinalg._backends.cuda.ordering import Usage, in_order
-from gpulinalg._backends.cuda.products import Products
-from gpulinalg._backends.cuda.streams import CudaQueue
-from gpulinalg._backends.protocol import Backend, Graph
-from gpulinalg._backends.recording import Recorded
-from gpulinalg._backends.scopes import Scope
-from gpulinalg._backends.view import Memory, View
-from gpulinalg._tracing import starting
+from gpulinalg._backends.cuda.gemm import Products
+from gpulinalg._backends.cuda.runtime.driver import Context, Finalized, check, cu
+from gpulinalg._backends.cuda.runtime.ordering import Usage, in_order
+from gpulinalg._backends.cuda.runtime.streams import CudaQueue
+from gpulinalg._backends.cuda.vendor.handles import ThreadResources
+from gpulinalg._backends.seam.protocol import Backend, Graph
+from gpulinalg._backends.seam.recording import Recorded
+from gpulinalg._backends.seam.scopes import Scope
+from gpulinalg._backends.seam.view import Memory, View
+from gpulinalg._base.tracing import starting
 
 
 class _Executable(Finalized):

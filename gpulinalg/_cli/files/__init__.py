@@ -8,9 +8,9 @@ import zipfile
 import zlib
 from typing import IO, NamedTuple
 
+from gpulinalg._base.dtypes import HostArray
 from gpulinalg._cli.files import market, numpy_files, text
 from gpulinalg._cli.files.reading import MOST_ELEMENTS, MOST_LINES, MOST_TEXT_BYTES, Hints, Reading
-from gpulinalg._dtypes import HostArray
 
 __all__ = ["MOST_ELEMENTS", "Hints", "Matrix", "read"]
 

@@ -9,11 +9,11 @@ import re
 import numpy as np
 import scipy.sparse
 
+from gpulinalg._base.dtypes import HostArray
 from gpulinalg._cli.files import fields
 from gpulinalg._cli.files.dialects import ROWS_TRIED, dialect_of, separator_of
 from gpulinalg._cli.files.reading import MOST_ELEMENTS, Reading
 from gpulinalg._cli.files.tables import table
-from gpulinalg._dtypes import HostArray
 
 _BANNER = re.compile(
     r"matrixmarket\s+matrix\s+(coordinate|array)\s+(real|double|integer|complex|pattern)\s+"

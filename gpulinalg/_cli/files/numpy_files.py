@@ -6,8 +6,8 @@ from typing import IO
 
 from numpy.lib import format as npy
 
+from gpulinalg._base.dtypes import HostArray
 from gpulinalg._cli.files.reading import Reading
-from gpulinalg._dtypes import HostArray
 
 _SPARSE_MEMBERS = {"format", "shape", "data"}
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpulinalg._dtypes import HostArray
-from gpulinalg._ops.arguments import refusal
+from gpulinalg._base.dtypes import HostArray
+from gpulinalg._ops.checks.arguments import refusal
 from gpulinalg.errors import ArgumentError
 
 MOST_ELEMENTS = 2**26

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpulinalg._base.dtypes import HostArray
 from gpulinalg._cli.files.dialects import Dialect
 from gpulinalg._cli.files.fields import Line, shown, split
 from gpulinalg._cli.files.reading import Reading
 from gpulinalg._cli.files.spelling import GROUPED, OTHER_MARK, PAIR, REPEAT, number
-from gpulinalg._dtypes import HostArray
 
 _LINES_AT_ONCE = 1024
 _NOT_PLAIN = re.compile(r"[^-+.0-9eE \t\n]")

@@ -6,13 +6,13 @@ import statistics
 
 import numpy as np
 
+from gpulinalg._base.dtypes import HostArray
 from gpulinalg._cli.files import skipped
 from gpulinalg._cli.files.dialects import dialect_of
 from gpulinalg._cli.files.fields import Line, lines_of, shown, split
 from gpulinalg._cli.files.layout import Layout, counts_up, layout_of
 from gpulinalg._cli.files.reading import Reading
 from gpulinalg._cli.files.tables import Table, table
-from gpulinalg._dtypes import HostArray
 
 # What Octave and MATLAB write that changes the meaning of the rows.
 _OCTAVE_TYPE = r"# type: (?!(?:global )?(?:float )?(?:complex )?(?:matrix|scalar)\s*$).*"

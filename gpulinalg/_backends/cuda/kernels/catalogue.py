@@ -4,19 +4,17 @@ from typing import get_args
 
 import numpy as np
 
-from gpulinalg._backends.cuda.kernels import (
-    eigh_plan,
-    elementwise,
-    preparing,
-    reductions,
-    small_plan,
-    sparse,
-    tall_plan,
-    triangular_plan,
-)
-from gpulinalg._backends.cuda.kernels.compiler import Program
-from gpulinalg._backends.jobs import Factor, Gemm, Operator, Reduction, Solve
-from gpulinalg._dtypes import FLOAT32, DType, parts_of
+from gpulinalg._backends.cuda.kernels.cholesky.plan import plan_factor
+from gpulinalg._backends.cuda.kernels.eigh import plan as eigh_plan
+from gpulinalg._backends.cuda.kernels.elementwise import launch as elementwise
+from gpulinalg._backends.cuda.kernels.elementwise import loading, reduce
+from gpulinalg._backends.cuda.kernels.gemm import small_plan, tall_plan
+from gpulinalg._backends.cuda.kernels.jit.compiler import Program
+from gpulinalg._backends.cuda.kernels.lu.launch import ROW_ORDER
+from gpulinalg._backends.cuda.kernels.spmm import launch as spmm
+from gpulinalg._backends.cuda.kernels.triangular import plan as triangular_plan
+from gpulinalg._backends.seam.descriptors import Factor, Gemm, Operator, Reduction, Solve
+from gpulinalg._base.dtypes import FLOAT32, DType, parts_of
 
 _NO_STEPS = (0, 0, 0)
 _LONG = 1 << 20
@@ -27,13 +25,13 @@ def array_programs(dtype: DType) -> list[Program]:
     return [
         *(elementwise.program(dtype, source) for source in (dtype, np.dtype(np.int32))),
         *(elementwise.arithmetic_program(x, dtype, dtype, dtype) for x in get_args(Operator)),
-        *(reductions.program(kind, dtype) for kind in get_args(Reduction)),
+        *(reduce.program(kind, dtype) for kind in get_args(Reduction)),
         *(
-            sparse.program(dtype, np.dtype(index), n)
+            spmm.program(dtype, np.dtype(index), n)
             for index, n in (("i4", 1), ("i8", 4), ("i4", 32))
         ),
-        preparing.loading_program(dtype),
-        preparing.ROW_ORDER,
+        loading.loading_program(dtype),
+        ROW_ORDER,
     ]
 
 
@@ -46,7 +44,7 @@ def matrix_programs(dtype: DType) -> list[Program]:
 
     def factor(n: int) -> Program:
         job = Factor(dtype, 1, n, n, False, _NO_STEPS, _NO_STEPS)
-        return triangular_plan.plan_factor(job).program
+        return plan_factor(job).program
 
     def product(n: int, count: int) -> Program:
         plan = small_plan.plan_small(Gemm(dtype, "N", "N", n, n, n, n, n, n, count))

@@ -1,0 +1,1 @@
+"""The public functions and scopes, with their docstrings."""

@@ -1,0 +1,100 @@
+"""The host does the jobs that have no usable kernel and no vendor's routine. Slow, but right."""
+
+import itertools
+from collections.abc import Callable
+from functools import cached_property, wraps
+from math import prod
+from typing import Any, TypeVar, cast
+
+from gpulinalg._backends.cuda.kernels.jit.loader import NoKernel
+from gpulinalg._backends.cuda.runtime.driver import check, cu
+from gpulinalg._backends.cuda.runtime.ordering import in_order
+from gpulinalg._backends.cuda.runtime.streams import CudaQueue
+from gpulinalg._backends.cuda.transfer.direct import send
+from gpulinalg._backends.seam.protocol import Backend
+from gpulinalg._backends.seam.view import View
+from gpulinalg._base import tracing
+from gpulinalg._base.layout import LONGEST_PITCH, Runs, extent
+
+_Method = TypeVar("_Method", bound=Callable[..., Any])
+_OVERWRITE_THEIR_TARGET = ("copy", "fill", "combine", "gather", "reduce", "sparse_product", "load")
+
+
+class Twin:
+    """Host memory for a view's elements, laid out so that few pitched copies move them.
+
+    The bytes between those elements never move, since they may be another stream's.
+    """
+
+    def __init__(self, original: View, host: Backend) -> None:
+        shape, steps = original.shape, [abs(stride) for stride in original.strides]
+        distinct = (axis for axis, length in enumerate(shape) if length > 1 and steps[axis])
+        looped, inner = sorted(distinct, key=steps.__getitem__), []
+        run = size = original.dtype.itemsize
+        while looped and steps[looped[0]] == run:
+            inner.append(looped.pop(0))
+            run *= shape[inner[-1]]
+        self._runs = Runs(1, run, run)
+        if fitting := [axis for axis in looped if run <= steps[axis] <= LONGEST_PITCH]:
+            inner.append(pitched := max(fitting, key=shape.__getitem__))
+            looped.remove(pitched)
+            self._runs = Runs(shape[pitched], run, steps[pitched])
+        strides = [0] * len(shape)
+        for axis in (*inner, *looped):
+            strides[axis] = size if original.strides[axis] > 0 else -size
+            size *= shape[axis]
+        memory = host.allocate_unrecorded(size)
+        start = memory.ptr - extent(shape, tuple(strides), 0)[0]
+        self.view = View(memory, start, shape, tuple(strides), original.dtype, original.conj)
+        self._lowest = original.ptr + extent(shape, original.strides, 0)[0]
+        self._loops = [range(0, shape[axis] * steps[axis], steps[axis]) for axis in looped[::-1]]
+
+    def move(self, stream: Any, to_device: bool) -> None:
+        nbytes, host = prod(self._runs[:2]), self.view.memory.ptr
+        for at, offsets in enumerate(itertools.product(*self._loops)):
+            send(stream, self._lowest + sum(offsets), host + at * nbytes, self._runs, to_device)
+
+
+class Detour:
+    def __init__(self, new_host: Callable[[], Backend]) -> None:
+        self._new_host = new_host
+
+    @cached_property
+    def _host(self) -> Backend:
+        return self._new_host()
+
+    def run(self, queue: CudaQueue, job: str, arguments: tuple[Any, ...]) -> Any:
+        """The job writes to its first view, and reads the others."""
+        written, *read = (x.memory.usage for x in arguments if isinstance(x, View))
+        return in_order(queue, (written,), read, self._run, job, arguments)
+
+    def _run(self, queue: CudaQueue, job: str, arguments: tuple[Any, ...]) -> Any:
+        tracing.starting(f"{job}, on the host")
+        with tracing.paused():
+            target, *sources = (x for x in arguments if isinstance(x, View))
+            twins = {view: Twin(view, self._host) for view in {target, *sources}}
+            try:
+                for view in {*sources, *[target] * (job not in _OVERWRITE_THEIR_TARGET)}:
+                    twins[view].move(queue.stream, to_device=False)
+                check(cu.cuStreamSynchronize, queue.stream)
+                moved = (twins[x].view if isinstance(x, View) else x for x in arguments)
+                result = getattr(self._host, job)(*moved)
+                twins[target].move(queue.stream, to_device=True)
+            finally:
+                check(cu.cuStreamSynchronize, queue.stream)  # The twins must outlive the copies.
+        return result
+
+
+def or_on_host(job: _Method) -> _Method:
+    """Marks a job of the CUDA backend that takes the detour if its kernel cannot be had."""
+
+    @wraps(job)
+    def either(backend: Any, *arguments: Any) -> Any:
+        try:
+            return job(backend, *arguments)
+        except NoKernel:
+            if backend.thread.queue.is_capturing():
+                raise
+        return backend.detour.run(backend.thread.queue, job.__name__, arguments)
+
+    return cast(_Method, either)

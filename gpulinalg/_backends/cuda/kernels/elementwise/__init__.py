@@ -1,0 +1,1 @@
+"""Copies, arithmetic and reductions on arrays of any strides."""

@@ -1,0 +1,50 @@
+"""The launcher for loading.cu, which copies a matrix and checks its range before an iteration."""
+
+import struct
+from functools import cache
+
+from gpulinalg._backends.cuda.kernels.jit.compiler import Program
+from gpulinalg._backends.cuda.kernels.jit.flag import ThreadFlag
+from gpulinalg._backends.cuda.kernels.jit.loader import Kernel, Loader, pack
+from gpulinalg._backends.cuda.runtime.streams import CudaQueue
+from gpulinalg._backends.seam.view import View
+from gpulinalg._base.dtypes import DType
+from gpulinalg._base.tracing import starting
+
+_THREADS, _PER_THREAD, _MOST_BLOCKS = 256, 4, 1024
+_LOAD_JOB = struct.Struct("QqqqQqqqqqddQii")
+_SIDES = {None: 0, True: 1, False: -1}
+_IN_RANGE = 1 << 32  # the two findings, read as one number
+
+
+def loading_program(dtype: DType) -> Program:
+    return Program.typed("loading.cu", dtype, THREADS=_THREADS)
+
+
+class Loading:
+    def __init__(self, loader: Loader) -> None:
+        self._loader, self._thread = loader, ThreadFlag(loader.context)
+        self._loading = cache(self._load_loading)
+
+    def _load_loading(self, dtype: DType) -> Kernel:
+        return self._loader.kernel(loading_program(dtype), "load", _THREADS)
+
+    def load(
+        self,
+        queue: CudaQueue,
+        target: View,
+        source: View,
+        lower: bool | None,
+        bounds: tuple[float, float],
+    ) -> bool:
+        (rows, columns), size, flag = target.shape, target.dtype.itemsize, self._thread.flag
+        kernel, (down, across) = self._loading(target.dtype), source.strides
+        flag.clear()
+        job = pack(
+            _LOAD_JOB, target.ptr, 0, 1, rows, source.ptr, 0, down // size, across // size,
+            rows, columns, *bounds, flag.address, source.conj, _SIDES[lower],
+        )  # fmt: skip
+        starting("loading.cu")
+        kernel.launch(queue, min(-(-rows * columns // (_THREADS * _PER_THREAD)), _MOST_BLOCKS), job)
+        flag.written.record(queue.stream)
+        return flag.value() == _IN_RANGE

@@ -1,0 +1,1 @@
+"""Products that are tall and skinny, small, or in long batches."""

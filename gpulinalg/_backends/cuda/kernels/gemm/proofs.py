@@ -1,0 +1,92 @@
+"""The proofs of the kernels for products. Their operands are small integers, so all are exact."""
+
+import itertools
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpulinalg._backends.cuda.kernels.gemm import small_plan, tall_plan
+from gpulinalg._backends.cuda.kernels.jit.trial import Trial, element_type, in_double, steps_of
+from gpulinalg._backends.seam.descriptors import Gemm, Op
+from gpulinalg._base.dtypes import DType, HostArray
+
+
+class _Operand(NamedTuple):
+    """A column-major stack, and whether the product takes its transpose."""
+
+    stored: HostArray
+    transposed: bool
+
+    def flipped(self) -> "_Operand":
+        return _Operand(self.stored, not self.transposed)
+
+    def op(self, conjugate: bool) -> Op:
+        return "N" if not self.transposed else "C" if conjugate else "T"
+
+    def values(self, conjugate: bool) -> HostArray:
+        wide = in_double(self.stored)
+        return wide if not self.transposed else wide.mT.conj() if conjugate else wide.mT
+
+
+def _multiply(trial: Trial, a: _Operand, b: _Operand, c: HostArray, betas: tuple[int, ...]) -> None:
+    """Run one product for each beta. The second conjugates the operands that it transposes."""
+    is_complex = c.dtype.kind == "c"
+    alpha, (count, m, n) = 1 - 2j if is_complex else -2, c.shape
+    (a_step, _, lda), (b_step, _, ldb), (c_step, _, ldc) = map(steps_of, (a.stored, b.stored, c))
+    for beta, conjugate in zip(betas, (False, is_complex), strict=False):
+        left, right = a.values(conjugate), b.values(conjugate)
+        ops, k = (a.op(conjugate), b.op(conjugate)), left.shape[-1]
+        call = Gemm(c.dtype, ops[0], ops[1], m, n, k, lda, ldb, ldc, count, a_step, b_step, c_step)
+        if not beta:
+            c[...] = np.nan
+        twins = trial.twin(a.stored), trial.twin(b.stored)
+        trial.backend.gemm(call, alpha, *twins, beta, trial.twin(c), "auto")
+        c[...] = alpha * (left @ right) + (beta * c if beta else 0)
+        trial.compare(f"a product of {m} x {n} x {k}")
+
+
+def _prove_batch(trial: Trial, dtype: DType, count: int, m: int, n: int, k: int) -> None:
+    a, b = (_Operand(trial.stack(count, *shape, dtype), True) for shape in ((k, m), (n, k)))
+    _multiply(trial, a, b, trial.stack(count, m, n, dtype), (0, 3))
+
+
+def prove_small(trial: Trial, macros: dict[str, Any]) -> None:
+    _prove_batch(trial, element_type(macros), 3, 19, 13, 3 * macros["TERMS"] + 5)
+
+
+def prove_batched(trial: Trial, macros: dict[str, Any]) -> None:
+    m, n, k = (8 * macros[f"{axis}_TILES"] - 1 for axis in "MNK")
+    _prove_batch(trial, element_type(macros), small_plan.MIN_BATCH + 3, m, n, k)
+
+
+def _tall_block(trial: Trial, macros: dict[str, Any], name: str) -> _Operand:
+    """Make the block "X" or "Y", with the padding and the address that lead to these macros."""
+    dtype, tile_rows = element_type(macros), macros["TILE_ROWS"]
+    wanted = tuple(macros[f"{name}_{field}"] for field in ("WIDTH", "LAYOUT", "VECTOR", "RAGGED"))
+    width, by_rows = wanted[0], wanted[1] != "COLUMNS"
+    rows = max(tall_plan.MIN_ROWS + 1024, 20 * tile_rows) + 37
+    burst = tall_plan.BURST_BYTES // dtype.itemsize
+    for pad, offset in itertools.product(range(burst + 1), range(burst)):
+        down, across = (width + pad, 1) if by_rows else (1, rows + pad)
+        matrix = tall_plan.Matrix(name, rows, width, down, across, False)
+        if tall_plan.tile_for(matrix, dtype, tile_rows, offset * dtype.itemsize)[:4] == wanted:
+            m, n = (width, rows) if by_rows else (rows, width)
+            return _Operand(trial.stack(1, m, n, dtype, pad, offset), by_rows)
+    raise AssertionError(f"No block has the tile {wanted}.")
+
+
+def prove_tall_inner(trial: Trial, macros: dict[str, Any]) -> None:
+    x = _tall_block(trial, macros, "X")
+    y = x if macros["Y_IS_X"] else _tall_block(trial, macros, "Y")
+    c = trial.stack(1, macros["X_WIDTH"], macros["Y_WIDTH"], element_type(macros))
+    _multiply(trial, x.flipped(), y, c, (0, 3))
+
+
+def prove_tall_apply(trial: Trial, macros: dict[str, Any]) -> None:
+    x, y = (_tall_block(trial, macros, name) for name in "XY")
+    p, q, dtype = macros["X_WIDTH"], macros["Y_WIDTH"], element_type(macros)
+    betas = (3 * macros["READS_Y"],) * macros["PARTS"]
+    if y.transposed:  # BLAS then forms Y^T = S^T X^T.
+        _multiply(trial, _Operand(trial.stack(1, p, q, dtype), True), x.flipped(), y.stored, betas)
+    else:
+        _multiply(trial, x, _Operand(trial.stack(1, q, p, dtype), True), y.stored, betas)

@@ -1,0 +1,1 @@
+"""Compiling, caching, proving and loading kernels at their first use."""

@@ -1,0 +1,51 @@
+"""How a kernel tells the host what it found."""
+
+import ctypes
+import threading
+from functools import cached_property, partial
+
+from gpulinalg._backends.cuda.runtime.driver import Context, Finalized, check, cu
+from gpulinalg._backends.cuda.runtime.streams import Event
+
+
+class Flag(Finalized):
+    """Two ints in pinned memory, which a kernel writes and the host reads with no copy."""
+
+    def __init__(self, context: Context) -> None:
+        context.do_set_aside()
+        self.written = Event(context)
+        self.address = int(check(cu.cuMemAllocHost, 8))
+        self.number = ctypes.c_int64.from_address(self.address)
+        self.is_awaited = True
+        self.context = self._context = context
+
+    def clear(self) -> None:
+        # A call that was interrupted may have left a kernel that is still to write.
+        if not self.is_awaited:
+            self.written.synchronize()
+        self.number.value, self.is_awaited = 0, False
+
+    def value(self) -> int:
+        entered = self._context.enter_unless_current()
+        try:
+            self.written.synchronize()
+        finally:
+            if entered:
+                self._context.__exit__()
+        self.is_awaited = True
+        return self.number.value
+
+    def is_set(self) -> bool:
+        return bool(self.value())
+
+    def release(self) -> None:
+        self._context.set_aside(partial(check, cu.cuMemFreeHost, self.address))
+
+
+class ThreadFlag(threading.local):
+    def __init__(self, context: Context) -> None:
+        self._context = context
+
+    @cached_property
+    def flag(self) -> Flag:
+        return Flag(self._context)

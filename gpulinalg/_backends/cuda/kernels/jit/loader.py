@@ -1,0 +1,232 @@
+"""Loading compiled kernels into a context once they have proved themselves, and launching them."""
+
+import copy
+import ctypes
+import struct
+import threading
+import warnings
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any, NamedTuple, TypeAlias
+
+from gpulinalg._backends.cuda.kernels.jit.compiler import Launch, Program, cubin, nvrtc_version
+from gpulinalg._backends.cuda.runtime.driver import Context, after_failure, check, cu
+from gpulinalg._backends.cuda.runtime.streams import CudaQueue
+from gpulinalg._base.tracing import users_line
+from gpulinalg.errors import DeviceError, LibraryError
+
+
+class _Parameters(threading.local):
+    """Every kernel takes one struct, which the driver copies from here at launch."""
+
+    def __init__(self) -> None:
+        buffer = ctypes.create_string_buffer(512)
+        self._table = ctypes.c_void_p(ctypes.addressof(buffer))
+        # Where to pack the struct, and what a launch then takes.
+        self.place = memoryview(buffer), ctypes.addressof(self._table)
+
+
+parameters = _Parameters()
+
+
+def pack(layout: struct.Struct, *fields: Any) -> int:
+    """Kernel parameters for `Kernel.launch`, good until this thread packs again."""
+    buffer, job = parameters.place
+    layout.pack_into(buffer, 0, *fields)
+    return job
+
+
+class Kernel:
+    def __init__(self, function: Any, threads: int, shared_bytes: int) -> None:
+        self._function = function
+        self._threads = threads
+        self._shared_bytes = shared_bytes
+        if shared_bytes:
+            limit = cu.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+            check(cu.cuFuncSetAttribute, function, limit, shared_bytes)
+
+    def with_shared(self, shared_bytes: int) -> "Kernel":
+        """The same kernel, launched with less shared memory."""
+        other = copy.copy(self)
+        other._shared_bytes = shared_bytes
+        return other
+
+    def limit_shared_memory(self, percent: int) -> None:
+        """What shared memory does not take of a multiprocessor's storage is its L1 cache."""
+        carveout = cu.CUfunction_attribute.CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT
+        check(cu.cuFuncSetAttribute, self._function, carveout, percent)
+
+    def blocks_per_multiprocessor(self) -> int:
+        query = cu.cuOccupancyMaxActiveBlocksPerMultiprocessor
+        return int(check(query, self._function, self._threads, self._shared_bytes))
+
+    def launch(self, queue: CudaQueue, blocks: int, job: int) -> None:
+        check(
+            cu.cuLaunchKernel, self._function, blocks, 1, 1, self._threads, 1, 1,
+            self._shared_bytes, queue.stream, job, 0,
+        )  # fmt: skip
+
+    def launch_together(self, queue: CudaQueue, blocks: int, job: int) -> bool:
+        """With all blocks running at once. False if this process has too little of the GPU."""
+        try:
+            check(
+                cu.cuLaunchCooperativeKernel, self._function, blocks, 1, 1, self._threads, 1, 1,
+                self._shared_bytes, queue.stream, job,
+            )  # fmt: skip
+        except LibraryError as error:
+            if error.status_name.endswith(("LAUNCH_TOO_LARGE", "NOT_SUPPORTED")):
+                return False
+            raise
+        return True
+
+    def launcher(self, blocks: int, early: bool) -> Callable[[CudaQueue, int], None]:
+        """Takes the queue and the parameters.
+
+        An `early` launch hides behind the previous kernel. See hardware.cuh.
+        """
+
+        @lru_cache(maxsize=16)
+        def configuration(stream: int) -> Any:
+            attribute, kinds = cu.CUlaunchAttribute(), cu.CUlaunchAttributeID
+            attribute.id = kinds.CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION
+            attribute.value.programmaticStreamSerializationAllowed = 1
+            config = cu.CUlaunchConfig()
+            config.gridDimX, config.blockDimX = blocks, self._threads
+            config.gridDimY = config.gridDimZ = config.blockDimY = config.blockDimZ = 1
+            config.sharedMemBytes, config.hStream = self._shared_bytes, cu.CUstream(stream)
+            config.attrs, config.numAttrs = [attribute], int(early)
+            return config
+
+        function, launch_kernel = self._function, cu.cuLaunchKernelEx
+
+        def launch(queue: CudaQueue, job: int) -> None:
+            if status := launch_kernel(configuration(queue.handle), function, job, 0)[0]:
+                after_failure(status, launch_kernel, configuration(queue.handle), function, job, 0)
+
+        return launch
+
+
+class NoKernel(DeviceError):
+    """A kernel did not compile, load or prove itself. The user has been warned, and nothing ran."""
+
+
+class Obstacle(NamedTuple):
+    """Why a kernel is not used."""
+
+    cause: str
+    cure: str
+
+
+# Takes a program, its cubin and its module. Returns how it fails its proof, or "" if it passes.
+Prover: TypeAlias = Callable[[Program, bytes, Any], str]
+
+
+class Loader:
+    """The kernels of one context. They stay loaded for the life of the process."""
+
+    def __init__(self, context: Context, prove: Prover) -> None:
+        self.context = context
+        self.offers_matrix_kernels = context.has_fast_tensor_doubles()
+        self.multiprocessors = context.attribute("MULTIPROCESSOR_COUNT")
+        # Older drivers have early launches too, but cannot put them in a graph.
+        self.launches_early = context.architecture >= 90 and context.driver_version >= 12030
+        self.obstacles: dict[Program, Obstacle] = {}
+        self._prove = prove
+        self._compiling: dict[Program, threading.Lock] = {}
+        self._code: dict[Program, bytes] = {}
+        self._modules: dict[Program, Any] = {}  # only those that have passed
+        self._warnings: dict[Program | None, str] = {}
+        self._kernels: dict[tuple[Program, str], Kernel] = {}
+
+    def is_usable(self, program: Program) -> bool:
+        """Compile, load and prove the program if it is new, and return whether all went well."""
+        if program not in self._modules and program not in self.obstacles:
+            self._load(program)
+        return program not in self.obstacles
+
+    def compile(self, program: Program) -> None:
+        try:
+            with self._compiling.setdefault(program, threading.Lock()):
+                if program not in self._code:
+                    self._code[program] = cubin(program, self.context.architecture)
+        except DeviceError as error:
+            self._do_without(program, Obstacle(error.cause, error.cure))
+
+    def _load(self, program: Program) -> None:
+        self.compile(program)
+        if program not in self._code:
+            return
+        try:
+            with self.context:
+                module = check(cu.cuModuleLoadData, self._code[program])
+        except LibraryError as error:
+            cause = f"The driver refused NVRTC's code for {program.file}: {error}"
+            cure = "Use an NVRTC that is no newer than the driver."
+            self._do_without(program, Obstacle(cause, cure))
+            return
+        # Outside the lock: a proof may wait for a capture, whose thread may want this program.
+        if failure := self._prove(program, self._code[program], module):
+            self._reject(program, failure)
+        else:
+            self._modules.setdefault(program, module)
+
+    def _do_without(self, program: Program, obstacle: Obstacle) -> None:
+        """What stops one kernel from compiling or loading usually stops all, so it warns once."""
+        self.obstacles[program] = obstacle
+        self._warn_once(
+            None,
+            "gpulinalg will use the vendor's routine, or else the host, for each kernel that it "
+            f"cannot load. That is slower. {obstacle.cause} {obstacle.cure}",
+        )
+
+    def _reject(self, program: Program, failure: str) -> None:
+        major, minor = nvrtc_version()
+        cause = (
+            f"As NVRTC {major}.{minor} compiles it, {program} fails its proof on "
+            f"{self.context.gpu_name}: {failure}."
+        )
+        cure = (
+            "Results stay right, but are slower. Install another NVRTC, or delete the kernel cache "
+            "to try again, and please report this."
+        )
+        self.obstacles[program] = Obstacle(cause, cure)
+        self._warn_once(program, f"gpulinalg will not use one of its kernels. {cause} {cure}")
+
+    def _warn_once(self, subject: Program | None, message: str) -> None:
+        if self._warnings.setdefault(subject, message) is message:
+            warnings.warn(message, RuntimeWarning, stacklevel=users_line()[0])
+
+    def can_offer(self, program: Program) -> bool:
+        """Whether a kernel that has the vendor's routine as its fallback can run."""
+        return self.offers_matrix_kernels and self.is_usable(program)
+
+    def planned(self, launch: Launch) -> Kernel:
+        kernel = self.kernel(launch.program, launch.name, launch.threads, launch.most_shared_bytes)
+        return kernel.with_shared(launch.shared_bytes)
+
+    def kernel(self, program: Program, name: str, threads: int, shared_bytes: int = 0) -> Kernel:
+        kernel = self._kernels.get((program, name))
+        if kernel is None:
+            if not self.is_usable(program):
+                raise NoKernel(*self.obstacles[program])
+            function = check(cu.cuModuleGetFunction, self._modules[program], name.encode())
+            kernel = self._kernels[program, name] = Kernel(function, threads, shared_bytes)
+        return kernel
+
+
+class TrialLoader(Loader):
+    """Serves the kernels that are on trial, and no others."""
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context, self._refuse)
+        self.multiprocessors = 4  # so that a short block takes a pipeline round several times
+
+    @staticmethod
+    def _refuse(program: Program, *_: object) -> str:
+        raise AssertionError(f"A proof has asked for {program}, which is not on trial.")
+
+    def admit(self, program: Program, module: Any) -> None:
+        self._modules.setdefault(program, module)
+
+    def has_served(self, program: Program) -> bool:
+        return any(served == program for served, _ in self._kernels.copy())

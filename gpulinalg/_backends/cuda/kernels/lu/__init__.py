@@ -1,0 +1,1 @@
+"""The row permutation of an LU factorisation."""

@@ -1,0 +1,66 @@
+"""For each kernel, a small problem with a known answer. No cubin is used until it has solved it.
+
+A proof gets the macros of one variant, and gives the trial's backend jobs that take that variant.
+Its sizes take each loop round several times, and end inside a tile.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from gpulinalg._backends.cuda.kernels.cholesky.proofs import (
+    prove_small_cholesky,
+    prove_tiled_cholesky,
+)
+from gpulinalg._backends.cuda.kernels.eigh.proofs import prove_eigh
+from gpulinalg._backends.cuda.kernels.elementwise.proofs import (
+    prove_arithmetic,
+    prove_elementwise,
+    prove_loading,
+    prove_reduce,
+)
+from gpulinalg._backends.cuda.kernels.gemm.proofs import (
+    prove_batched,
+    prove_small,
+    prove_tall_apply,
+    prove_tall_inner,
+)
+from gpulinalg._backends.cuda.kernels.jit.compiler import Program
+from gpulinalg._backends.cuda.kernels.jit.trial import Trial, WrongAnswer
+from gpulinalg._backends.cuda.kernels.lu.proofs import prove_row_order
+from gpulinalg._backends.cuda.kernels.spmm.proofs import prove_sparse
+from gpulinalg._backends.cuda.kernels.triangular.proofs import (
+    prove_small_inverse,
+    prove_solve,
+    prove_tall_solve,
+    prove_zero_search,
+)
+from gpulinalg._backends.seam.protocol import Backend
+
+PROOFS: dict[str, Callable[[Trial, dict[str, Any]], None]] = {
+    "arithmetic.cu": prove_arithmetic,
+    "batched_product.cu": prove_batched,
+    "cholesky_small.cu": prove_small_cholesky,
+    "cholesky_tiles.cu": prove_tiled_cholesky,
+    "eigh.cu": prove_eigh,
+    "elementwise.cu": prove_elementwise,
+    "loading.cu": prove_loading,
+    "reduce.cu": prove_reduce,
+    "row_order.cu": prove_row_order,
+    "small_product.cu": prove_small,
+    "sparse.cu": prove_sparse,
+    "tall_apply.cu": prove_tall_apply,
+    "tall_inner.cu": prove_tall_inner,
+    "tall_solve.cu": prove_tall_solve,
+    "triangular_small.cu": prove_small_inverse,
+    "triangular_solve.cu": prove_solve,
+    "triangular_zeros.cu": prove_zero_search,
+}
+
+
+def run(program: Program, backend: Backend) -> str:
+    """Run the program's proof on the backend. Return what was wrong, or "" if nothing was."""
+    try:
+        PROOFS[program.file](Trial(backend), dict(program.macros))
+    except WrongAnswer as wrong:
+        return str(wrong)
+    return ""

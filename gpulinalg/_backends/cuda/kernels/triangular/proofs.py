@@ -1,0 +1,76 @@
+"""The proofs of the triangular kernels."""
+
+from typing import Any
+
+import numpy as np
+
+from gpulinalg._backends.cuda.kernels.gemm.tall_plan import MIN_ROWS
+from gpulinalg._backends.cuda.kernels.jit.trial import (
+    Trial,
+    element_type,
+    in_double,
+    require,
+    steps_of,
+)
+from gpulinalg._backends.seam.descriptors import WIDEST_SOLVE, Solve
+from gpulinalg._base.dtypes import DType, HostArray
+
+_SLACK = 500  # in eps, on elements of about 10. A term that is lost or added is far larger.
+
+
+def dominant_triangles(trial: Trial, count: int, n: int, dtype: DType) -> HostArray:
+    """Make well-conditioned lower triangles, with no zero in them."""
+    a = trial.stack(count, n, n, dtype)
+    a *= np.where(np.eye(n, dtype=bool), 1, np.tri(n) / (8 * n**0.5))
+    return a
+
+
+def _solve(trial: Trial, dtype: DType, count: int, rows: int, n: int, identity: bool) -> None:
+    """Solve twice: with a lower triangle by columns, and with a unit upper one by rows."""
+    for lower in (True, False):
+        unit, conjugate = not lower, not lower and dtype.kind == "c"
+        a = dominant_triangles(trial, count, n, dtype)
+        b, x = (trial.stack(count, *((rows, n) if lower else (n, rows)), dtype) for _ in "bx")
+        meant = np.tril(in_double(a), -1) + np.eye(n) if unit else in_double(a)
+        a[:, ~np.tri(n, k=-unit, dtype=bool)] = np.nan
+        if not lower:
+            a, b, x, meant = a.mT, b.mT, x.mT, meant.mT.conj()
+        alpha = 1 if identity else 2 - 1j if conjugate else 2
+        flags, steps = (lower, unit, identity, conjugate), (steps_of(a), steps_of(b), steps_of(x))
+        job = Solve(dtype, count, rows, n, *flags, *steps)
+        trial.backend.solve(job, alpha, trial.twin(a), trial.twin(b), trial.twin(x))
+        inverse = np.linalg.inv(meant)
+        x[...] = inverse if identity else alpha * b @ inverse
+        trial.compare(f"a solve of {rows} x {n}", _SLACK)
+
+
+def prove_solve(trial: Trial, macros: dict[str, Any]) -> None:
+    dtype, n = element_type(macros), 171
+    # A block takes more than 8 rows only if there are many.
+    count = 2 if macros["ROWS"] == 8 else WIDEST_SOLVE // n + 1
+    _solve(trial, dtype, count, n, n, identity=True)
+    _solve(trial, dtype, 2, count * n // 2 + 1, n, identity=False)
+
+
+def prove_small_inverse(trial: Trial, macros: dict[str, Any]) -> None:
+    for n in (macros["SIZE"] - 1, macros["SIZE"]):
+        _solve(trial, element_type(macros), 2 * macros["MATRICES"] + 1, n, n, identity=True)
+
+
+def prove_tall_solve(trial: Trial, macros: dict[str, Any]) -> None:
+    _solve(trial, element_type(macros), 2, MIN_ROWS // 2 + 37, macros["SIZE"], identity=False)
+
+
+def prove_zero_search(trial: Trial, macros: dict[str, Any]) -> None:
+    dtype, count, n = element_type(macros), 30, 19
+    a = dominant_triangles(trial, count, n, dtype)
+    if dtype.kind == "c":
+        a[0, 0, 0], a[0, 1, 1] = 1j, 1
+    job = Solve(dtype, count, n, n, True, False, False, False, *[steps_of(a)] * 3)
+    require(not trial.backend.find_zero(job, trial.twin(a))(), "it saw a zero that is none")
+    trial.compare("the search for a zero")
+    for place in ((0, 2, 2), (-1, -1, -1)):
+        a[place] = 0
+        require(trial.backend.find_zero(job, trial.twin(a))(), "it missed a zero")
+        trial.compare("the search for a zero")
+        a[place] = 1

@@ -1,0 +1,1 @@
+"""The driver: contexts, streams, memory, and the ordering of work between streams."""

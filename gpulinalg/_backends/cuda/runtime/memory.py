@@ -1,0 +1,160 @@
+"""Device memory: our stream-ordered pool, and memory borrowed from other libraries."""
+
+from collections import deque
+
+from gpulinalg._backends.cuda.runtime import borrowed
+from gpulinalg._backends.cuda.runtime.driver import Context, Finalized, check, cu, failure
+from gpulinalg._backends.cuda.runtime.ordering import Usage
+from gpulinalg._backends.cuda.runtime.quarantine import Quarantine
+from gpulinalg._backends.cuda.runtime.streams import CudaQueue, Event, clock
+from gpulinalg._backends.seam.protocol import Backend
+from gpulinalg._backends.seam.view import Memory
+
+
+class Pool:
+    """A driver pool of our own, which keeps freed memory until it is trimmed."""
+
+    # Beside work on anything larger the driver's time is lost, even in a call that waits.
+    _LARGEST_SPARE = 256 << 20
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._spare: deque[Block] = deque(maxlen=1)
+        self.quarantine = Quarantine()
+        self._untrimmable_bytes = 0
+        properties = cu.CUmemPoolProps()
+        properties.allocType = cu.CUmemAllocationType.CU_MEM_ALLOCATION_TYPE_PINNED
+        properties.location.type = cu.CUmemLocationType.CU_MEM_LOCATION_TYPE_DEVICE
+        properties.location.id = context.ordinal
+        self.handle = check(cu.cuMemPoolCreate, properties)
+        threshold = cu.CUmemPool_attribute.CU_MEMPOOL_ATTR_RELEASE_THRESHOLD
+        check(cu.cuMemPoolSetAttribute, self.handle, threshold, cu.cuuint64_t(2**64 - 1))
+
+    def block(self, nbytes: int, queue: CudaQueue) -> "Block":
+        try:
+            spare = self._spare.pop()
+            if spare.nbytes == nbytes and spare.queue is queue:
+                spare.usage.uses[queue] = spare.usage.writes[queue] = next(clock)
+                return spare
+            del spare
+        except IndexError:
+            pass
+        return Block(self, nbytes, queue)
+
+    def keep_spare(self, block: "Block") -> None:
+        """A loop's next result is usually this size, and so skips two visits to the driver."""
+        if block.nbytes <= self._LARGEST_SPARE:
+            self._spare.append(block)
+
+    def spare_bytes(self) -> int:
+        """What the driver counts as in use, though no array has it."""
+        return sum(block.nbytes for block in self._spare.copy()) + self.quarantine.nbytes()
+
+    def take(self, nbytes: int, queue: CudaQueue) -> int:
+        status, address = cu.cuMemAllocFromPoolAsync(nbytes, self.handle, queue.stream)
+        if status == cu.CUresult.CUDA_ERROR_OUT_OF_MEMORY:
+            raise MemoryError
+        if status:
+            raise failure(cu.cuMemAllocFromPoolAsync, status)
+        return int(address)
+
+    def drain(self) -> None:
+        """Wait for the whole device, and let go of all that was kept for its work."""
+        self.quarantine.free(CudaQueue(self._context, 0))
+        self._context.drain()
+        borrowed.give_back()
+
+    def trim(self) -> None:
+        self._spare.clear()
+        self.drain()  # Frees that are still queued hold their memory.
+        check(cu.cuMemPoolTrimTo, self.handle, 0)
+
+    def keep_within(self, limit: int, backend: Backend, anew: bool) -> None:
+        """What the last trim left beyond the arrays, workspaces and part pages, is let pass."""
+        if anew:
+            self._untrimmable_bytes = 0
+        if self.figure("RESERVED_MEM_CURRENT") > limit + self._untrimmable_bytes:
+            self.trim()
+            self._untrimmable_bytes = self.figure("RESERVED_MEM_CURRENT") - backend.used_bytes
+
+    def figure(self, name: str) -> int:
+        key = getattr(cu.CUmemPool_attribute, f"CU_MEMPOOL_ATTR_{name}")
+        return int(check(cu.cuMemPoolGetAttribute, self.handle, key))
+
+
+class Block(Finalized):
+    """Pool memory that goes back behind the work on `queue`."""
+
+    def __init__(self, pool: Pool, nbytes: int, queue: CudaQueue) -> None:
+        with queue.context:
+            self.ptr = pool.take(nbytes, queue)
+        self.nbytes = nbytes
+        self.queue = queue
+        # Where it goes if it was exported, and so may be in use on streams unknown to us.
+        self.quarantine: Quarantine | None = None
+        # A spare's next owner goes on with it, since all its work was on the one stream.
+        self.usage = Usage(queue)
+        self.needs_at_release(queue, self.usage)
+        self.context = queue.context
+
+    def release(self) -> None:
+        if self.quarantine:
+            self.quarantine.add(self.ptr, self.nbytes)
+        else:
+            self.queue.follow(self.usage.uses)
+            check(cu.cuMemFreeAsync, self.ptr, self.queue.stream)
+
+
+class CudaMemory(Memory, Finalized):
+    usage: Usage
+    # For each export, the stream of ours that it names and that must outlive it, or else None.
+    exported_on: frozenset[CudaQueue | None] = frozenset()
+
+
+class PooledMemory(CudaMemory):
+    _block: Block | None = None
+
+    def __init__(self, backend: Backend, pool: Pool, nbytes: int, queue: CudaQueue) -> None:
+        self.backend = backend
+        self._pool = pool
+        block = pool.block(nbytes, queue) if nbytes else None
+        self.ptr, self.usage = (block.ptr, block.usage) if block else (0, Usage(queue))
+        self._needs[id(self)] = self._block = block
+
+    def __del__(self, *_: object) -> None:
+        """Needs no context: the block frees itself unless the pool keeps it."""
+        self._needs.pop(id(self), None)
+        block, self._block = self._block, None
+        if block is None:
+            return
+        self.backend.released(self.counted)
+        uses = self.usage.uses
+        if self.exported_on:
+            block.quarantine = self._pool.quarantine
+        elif len(uses) != 1 or block.queue not in uses:
+            # A workspace's uses are not recorded, so it must go back on its own stream.
+            if self.counted:
+                block.queue = next(reversed(uses), block.queue)
+        elif block.queue.handle == 0:  # A spare must not keep a user's stream alive.
+            self._pool.keep_spare(block)
+
+
+class ForeignMemory(CudaMemory):
+    foreign = True
+
+    def __init__(
+        self, backend: Backend, ptr: int, nbytes: int, owner: object, queue: CudaQueue
+    ) -> None:
+        self.backend = backend
+        self.ptr = ptr
+        self.usage = Usage(queue)
+        self._nbytes = nbytes
+        self._owner = owner
+        self.needs_at_release(self.usage)
+        self.context = queue.context
+
+    def release(self) -> None:
+        for queue in self.usage.uses:
+            if queue.is_busy():
+                done = Event(queue.context).record(queue.stream)
+                borrowed.held.append(borrowed.Held(done, self._owner, self._nbytes))

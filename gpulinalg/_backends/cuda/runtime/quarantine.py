@@ -1,0 +1,40 @@
+"""Exported blocks that have been dropped, but that streams unknown to us may still use.
+
+Only a wait for the whole context makes them safe to reuse, and that ends any stream capture under
+way. A finalizer may run inside PyTorch's or XLA's capture, so it only sets its block aside here.
+"""
+
+from functools import partial
+
+from gpulinalg._backends.cuda.runtime.driver import check, cu
+from gpulinalg._backends.cuda.runtime.streams import CudaQueue
+
+# Past these, the next export frees them all.
+_MOST_BLOCKS, _MOST_BYTES = 256, 256 << 20
+
+
+class Quarantine:
+    def __init__(self) -> None:
+        self._sizes: dict[int, int] = {}  # by address
+        self.is_full = False
+
+    def nbytes(self) -> int:
+        return sum(self._sizes.copy().values())
+
+    def add(self, ptr: int, nbytes: int) -> None:
+        self._sizes[ptr] = nbytes
+        self.is_full = len(self._sizes) > _MOST_BLOCKS or self.nbytes() > _MOST_BYTES
+
+    def free(self, queue: CudaQueue) -> None:
+        """Give the blocks back on `queue`, behind all the work that is now on any stream."""
+        self.is_full = False
+        if self._sizes:
+            queue.context.between_captures(partial(self._free, queue))
+
+    def _free(self, queue: CudaQueue) -> None:
+        addresses = list(self._sizes)  # The wait does not cover a block that is dropped after it.
+        with queue.context:
+            queue.wait_for_device()
+            for ptr in addresses:
+                if self._sizes.pop(ptr, 0):
+                    check(cu.cuMemFreeAsync, ptr, queue.stream)

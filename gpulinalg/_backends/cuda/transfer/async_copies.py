@@ -1,0 +1,62 @@
+"""Orders each transfer behind the work on its array, and sends it whole or in pieces."""
+
+from collections.abc import Callable
+from contextlib import closing
+from functools import partial
+from typing import Any
+
+from gpulinalg._backends.cuda.runtime.ordering import in_order
+from gpulinalg._backends.cuda.runtime.streams import CudaQueue
+from gpulinalg._backends.cuda.transfer import direct, staging
+from gpulinalg._backends.cuda.transfer.staging import Bus, Shipment, Stager
+from gpulinalg._backends.seam.protocol import Backend, Courier, nothing_to_wait_for
+from gpulinalg._backends.seam.view import View
+from gpulinalg._base.dtypes import HostArray
+
+
+def _ordered(view: View, to_device: bool, work: Callable[..., Any], *arguments: Any) -> Any:
+    usage = (view.memory.usage,)
+    written, read = (usage, ()) if to_device else ((), usage)
+    return in_order(view.backend.thread.queue, written, read, work, *arguments)
+
+
+def transfer(bus: Bus, view: View, host: HostArray, to_device: bool) -> None:
+    """The array stays locked until all of it has moved."""
+
+    def work(queue: CudaQueue) -> None:
+        if direct.is_small(view):
+            direct.move(queue.stream, view, host, to_device)
+            return
+        piece_bytes = staging.lone_piece_bytes(host.size * view.dtype.itemsize)
+        with closing(Stager(bus)) as stager:
+            stager.finish(stager.add(Shipment(queue, bus, view, host, to_device, piece_bytes)))
+
+    _ordered(view, to_device, work)
+
+
+class CudaCourier(Courier):
+    def __init__(self, backend: Backend, bus: Bus) -> None:
+        super().__init__(backend)
+        self._bus, self._stager = bus, Stager(bus)
+
+    def upload(self, target: View, source: HostArray) -> Callable[[], None]:
+        return self._start(target, source, to_device=True)
+
+    def download(self, target: HostArray, source: View) -> Callable[[], None]:
+        return self._start(source, target, to_device=False)
+
+    def _start(self, view: View, host: HostArray, to_device: bool) -> Callable[[], None]:
+        if direct.is_small(view):
+            transfer(self._bus, view, host, to_device)
+            return nothing_to_wait_for
+        arguments = self._bus, view, host, to_device, staging.MOST_PIECE_BYTES
+        shipment = _ordered(view, to_device, Shipment, *arguments)
+        return partial(self._finish, self._stager.add(shipment))
+
+    def _finish(self, shipment: Shipment) -> None:
+        with self._bus.context:
+            self._stager.finish(shipment)
+
+    def __exit__(self, *exception: object) -> None:
+        with self._bus.context:
+            self._stager.close()

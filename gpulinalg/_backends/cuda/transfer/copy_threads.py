@@ -1,0 +1,93 @@
+"""Helper threads that copy between host arrays. NumPy's copy releases the GIL.
+
+Between two copies a helper holds the GIL and finds its caches cold, so it does nothing else. With
+calls to the driver there, the helpers spend their time handing the GIL around.
+"""
+
+import os
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from queue import SimpleQueue
+from typing import Generic, TypeVar
+
+import numpy as np
+
+from gpulinalg._base.dtypes import HostArray
+
+MOST_HELPERS = 15
+_Tag = TypeVar("_Tag")
+
+_inbox: SimpleQueue[Callable[[], None]] = SimpleQueue()
+_helpers: list[threading.Thread] = []
+_hiring = threading.Lock()
+
+
+def _serve() -> None:
+    np.seterr(all="ignore")
+    while True:
+        _inbox.get()()
+
+
+def _hire() -> int:
+    """Daemon threads, because an executor refuses all work once the main thread has ended."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    # RuntimeError: the process is exiting, or at its limit of threads.
+    with _hiring, suppress(RuntimeError):
+        while len(_helpers) < min(cores or 1, MOST_HELPERS):
+            helper = threading.Thread(target=_serve, name="gpulinalg copy", daemon=True)
+            helper.start()
+            _helpers.append(helper)
+    return len(_helpers)
+
+
+class Copier(Generic[_Tag]):
+    """One thread's copies. With no helpers, it does each at once."""
+
+    def __init__(self) -> None:
+        self.helpers = _hire()
+        self.unreported = 0
+        self._waiting: deque[tuple[HostArray, HostArray, _Tag]] = deque()
+        self._busy: list[None] = []  # an entry for each helper at work
+        self._ended: SimpleQueue[_Tag | BaseException] = SimpleQueue()
+
+    def start(self, target: HostArray, source: HostArray, tag: _Tag) -> None:
+        self.unreported += 1
+        self._waiting.append((target, source, tag))
+        if self.helpers:
+            _inbox.put(self._copy)
+        else:
+            with np.errstate(all="ignore"):
+                self._copy()
+
+    def _copy(self) -> None:
+        self._busy.append(None)
+        try:
+            target, source, tag = self._waiting.popleft()
+            target[...] = source
+            del target, source  # Once the copy is reported, the user may expect them to be freed.
+            self._ended.put(tag)
+        except BaseException as error:
+            # Its traceback would hold this copier, and so the arrays, until a garbage collection.
+            self._ended.put(error.with_traceback(None))
+        finally:
+            self._busy.pop()
+
+    def has_news(self) -> bool:
+        return not self._ended.empty()
+
+    def next_ended(self) -> _Tag:
+        """Waits for a copy to end, and gives its tag or raises its error."""
+        ended = self._ended.get()
+        self.unreported -= 1
+        if isinstance(ended, BaseException):
+            raise ended
+        return ended
+
+    def abandon(self) -> None:
+        """No helper touches the arrays once this has returned."""
+        self._waiting.clear()
+        while self._busy:
+            time.sleep(1e-4)

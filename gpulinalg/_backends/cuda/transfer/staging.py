@@ -1,0 +1,182 @@
+"""Large transfers, in pieces through pinned buffers.
+
+The driver moves pageable memory on one thread, at a fraction of the bus's speed. Here helpers
+gather, convert and scatter the pieces, while the calling thread sends them, both ways at once.
+"""
+
+from collections import deque
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpulinalg._backends.cuda.runtime.driver import Context, cu
+from gpulinalg._backends.cuda.runtime.streams import CudaQueue, Event, OwnStream
+from gpulinalg._backends.cuda.transfer import pinned
+from gpulinalg._backends.cuda.transfer.copy_threads import Copier
+from gpulinalg._backends.cuda.transfer.direct import is_pinned, runs_of, send
+from gpulinalg._backends.cuda.transfer.pinned import Buffer
+from gpulinalg._backends.seam.view import View
+from gpulinalg._base.dtypes import HostArray
+from gpulinalg._base.layout import Piece, pieces
+
+# Each piece costs the calling thread 70 us or more, so pieces fill a buffer if they can.
+LEAST_PIECE_BYTES, MOST_PIECE_BYTES = 1 << 20, pinned.BUFFER_BYTES
+_LEAST_PIECES = 8
+_SPARE_BUFFERS = 8  # beyond one for each helper: these are on the bus meanwhile
+
+
+def lone_piece_bytes(nbytes: int) -> int:
+    """For a transfer that must keep the helpers busy by itself."""
+    return min(max(nbytes // _LEAST_PIECES, LEAST_PIECE_BYTES), MOST_PIECE_BYTES)
+
+
+class Bus:
+    """A GPU's streams for pieces. Nothing on them ever waits for other work."""
+
+    def __init__(self, context: Context) -> None:
+        self.context = context
+        self._streams = {to_device: OwnStream(context) for to_device in (True, False)}
+        # Reused, because Python would ignore a Ctrl-C that landed in an event's finalizer.
+        self.spare_events: list[Event] = []
+
+    def stream(self, to_device: bool) -> Any:
+        return self._streams[to_device].stream
+
+    def take_event(self) -> Event:
+        try:
+            return self.spare_events.pop()
+        except IndexError:
+            return Event(self.context)
+
+
+class Shipment:
+    """One array's transfer, which starts after the work that is now on the queue."""
+
+    def __init__(
+        self,
+        queue: CudaQueue,
+        bus: Bus,
+        view: View,
+        host: HostArray,
+        to_device: bool,
+        piece_bytes: int,
+    ) -> None:
+        self._bus = bus
+        self.view, self.host, self.to_device = view, host, to_device
+        self.needs_no_buffer = is_pinned(view, host)
+        self.awaited: Event | None = bus.take_event().record(queue.stream)
+        most = piece_bytes // view.dtype.itemsize
+        self.unstarted = deque(pieces(view.shape, view.strides, most))
+        self.unfinished = len(self.unstarted)
+
+    def may_start(self) -> bool:
+        if awaited := self.awaited:
+            if awaited.is_pending():
+                return False
+            self.awaited = None
+            self._bus.spare_events.append(awaited)
+        return True
+
+
+class _Move(NamedTuple):
+    shipment: Shipment
+    piece: Piece
+    buffer: Buffer
+
+    def host_and_staged(self) -> tuple[HostArray, HostArray]:
+        host = self.shipment.host[self.piece.key]
+        return host, np.ndarray(host.shape, self.shipment.view.dtype, self.buffer.array)
+
+
+class Stager:
+    """One thread's shipments, which advance only while it waits for one. It needs the context."""
+
+    def __init__(self, bus: Bus) -> None:
+        self._bus = bus
+        self._copier: Copier[_Move] = Copier()
+        self._lines: dict[bool, deque[Shipment]] = {False: deque(), True: deque()}
+        self._uploaded_last = False
+        self._on_bus: deque[tuple[_Move, Event]] = deque()
+        self._most_buffers = self._copier.helpers + _SPARE_BUFFERS
+        self._taken: list[Buffer] = []
+        self._free: list[Buffer] = []
+
+    def add(self, shipment: Shipment) -> Shipment:
+        self._lines[shipment.to_device].append(shipment)
+        return shipment
+
+    def finish(self, shipment: Shipment) -> None:
+        while shipment.unfinished:
+            if self._start_a_piece():
+                continue
+            if self._copier.has_news() or (self._copier.unreported and not self._on_bus):
+                self._after_copy(self._copier.next_ended())
+            elif self._on_bus:
+                self._after_bus(*self._on_bus.popleft())
+            elif awaited := self._lines[shipment.to_device][0].awaited:
+                awaited.synchronize()
+
+    def close(self) -> None:
+        """Whatever is unfinished stops where it is."""
+        self._copier.abandon()
+        if len(self._free) < len(self._taken):
+            for to_device in (True, False):
+                cu.cuStreamSynchronize(self._bus.stream(to_device))
+        taken, self._taken = self._taken, []
+        pinned.give_back(taken)
+
+    def _has_free_buffer(self) -> bool:
+        if not self._free and len(self._taken) < self._most_buffers:
+            if buffer := pinned.take(self._bus.context, needed=not self._taken):
+                self._taken.append(buffer)
+                self._free.append(buffer)
+            else:
+                self._most_buffers = len(self._taken)
+        return bool(self._free)
+
+    def _start_a_piece(self) -> bool:
+        """The two directions take turns."""
+        for to_device in (not self._uploaded_last, self._uploaded_last):
+            line = self._lines[to_device]
+            if line and self._has_free_buffer() and line[0].may_start():
+                break
+        else:
+            return False
+        move = _Move(line[0], line[0].unstarted.popleft(), self._free.pop())
+        if not line[0].unstarted:
+            line.popleft()
+        self._uploaded_last = to_device
+        if to_device and not move.shipment.needs_no_buffer:
+            host, staged = move.host_and_staged()
+            self._copier.start(staged, host, move)
+        else:
+            self._send(move)
+        return True
+
+    def _send(self, move: _Move) -> None:
+        shipment, piece, buffer = move
+        view, stream = shipment.view, self._bus.stream(shipment.to_device)
+        address = (
+            shipment.host[piece.key].ctypes.data if shipment.needs_no_buffer else buffer.address
+        )
+        send(
+            stream, view.ptr + piece.offset, address, runs_of(view, piece.shape), shipment.to_device
+        )
+        self._on_bus.append((move, buffer.event(self._bus.context).record(stream)))
+
+    def _after_copy(self, move: _Move) -> None:
+        if move.shipment.to_device:
+            self._send(move)
+        else:
+            self._end(move)
+
+    def _after_bus(self, move: _Move, arrived: Event) -> None:
+        arrived.synchronize()
+        if move.shipment.to_device or move.shipment.needs_no_buffer:
+            self._end(move)
+        else:
+            self._copier.start(*move.host_and_staged(), move)
+
+    def _end(self, move: _Move) -> None:
+        move.shipment.unfinished -= 1
+        self._free.append(move.buffer)

@@ -1,0 +1,1 @@
+"""The seam: the interface between the shared code and a device."""

@@ -1,0 +1,110 @@
+"""The descriptions of the jobs that a backend is given."""
+
+from collections.abc import Callable
+from typing import Literal, NamedTuple, TypeAlias
+
+from gpulinalg._backends.seam.view import View
+from gpulinalg._base.dtypes import DType
+
+Op: TypeAlias = Literal["N", "T", "C"]
+Side: TypeAlias = Literal["L", "R"]
+# Only "auto" allows a kernel of ours in place of the vendor's routine.
+Method: TypeAlias = Literal["auto", "vendor", "3m", "emulated"]
+Operator: TypeAlias = Literal["+", "-", "*", "/"]
+# "largest" is the largest magnitude of a real or imaginary part, and "taint" is 0 if that is finite
+# and else NaN. Those two and "norm" are real. "dot" sums products, and conjugates nothing itself.
+Reduction: TypeAlias = Literal["norm", "largest", "taint", "sum", "dot"]
+# In elements, and of any sign: to the next matrix, the next row and the next column.
+Steps: TypeAlias = tuple[int, int, int]
+# Takes alpha, A, B, beta and C.
+Product: TypeAlias = Callable[[complex, View, View, complex, View], None]
+# Waits for a job, and tells if it met a bad pivot. It is good until the thread's next such job.
+Verdict: TypeAlias = Callable[[], bool]
+
+# A thread's workspace: what cuBLAS asks for on Hopper and newer. Our kernels use it between calls.
+WORKSPACE_BYTES = 32 << 20
+WIDEST_SOLVE = 1024
+MOST_AXES = 5  # of a reduction's results, and of its terms, once they are merged
+
+
+class Gemm(NamedTuple):
+    """The column-major call C = alpha op(A) op(B) + beta C. Strides: elements, of any sign."""
+
+    dtype: DType
+    op_a: Op
+    op_b: Op
+    m: int
+    n: int
+    k: int
+    lda: int
+    ldb: int
+    ldc: int
+    batch: int = 1
+    stride_a: int = 0
+    stride_b: int = 0
+    stride_c: int = 0
+
+
+class Triangle(NamedTuple):
+    """A column-major triangular matrix; `lower` describes it as stored."""
+
+    n: int
+    ld: int
+    lower: bool
+    unit: bool = False
+
+
+class Sided(NamedTuple):
+    """The column-major call of trsm or trmm, with op(A) on one `side` of an m x n B."""
+
+    side: Side
+    op: Op
+    a: Triangle
+    m: int
+    n: int
+    ldb: int
+
+
+class Herk(NamedTuple):
+    """One triangle of the column-major C = alpha A A^H + beta C, or with A^H A if `adjoint`."""
+
+    c: Triangle
+    adjoint: bool
+    k: int
+    lda: int
+
+
+class Solve(NamedTuple):
+    """X A = alpha B for `batch` triangles of n x n, up to WIDEST_SOLVE. X has `rows` rows.
+
+    With `identity`, n rows of B are the identity's and are not read: the first if `lower`, and
+    else the last. They become the inverse, with zeros in its other triangle.
+    """
+
+    dtype: DType
+    batch: int
+    rows: int
+    n: int
+    lower: bool
+    unit: bool
+    identity: bool
+    conjugate_a: bool
+    a_steps: Steps
+    b_steps: Steps
+    x_steps: Steps
+
+
+class Factor(NamedTuple):
+    """X is the first n columns of the lower Cholesky factor of A, for `batch` matrices.
+
+    Both have `rows` rows. If that is over n, n is a multiple of 32. X gets zeros above its
+    diagonal. The first bad pivot is left there, and makes NaN of all that is computed from it.
+    """
+
+    dtype: DType
+    batch: int
+    rows: int
+    n: int
+    conjugate_a: bool
+    a_steps: Steps
+    x_steps: Steps

@@ -1,0 +1,240 @@
+"""What a device must offer. Everything above this seam is the same code on every device."""
+
+import gc
+import threading
+from abc import abstractmethod
+from collections.abc import Callable, Collection
+from functools import lru_cache
+from typing import Any, NamedTuple, Self
+
+from gpulinalg._backends.seam import recording
+from gpulinalg._backends.seam.descriptors import WORKSPACE_BYTES
+from gpulinalg._backends.seam.jobs import ArrayJobs, LapackJobs, MatrixJobs
+from gpulinalg._backends.seam.view import Memory, View
+from gpulinalg._base import out_of_memory, tracing
+from gpulinalg._base.dtypes import DType, HostArray
+from gpulinalg.errors import OutOfMemoryError
+
+_MARGIN_BYTES = 256 << 20
+
+
+def nothing_to_wait_for() -> None:
+    pass
+
+
+class Courier:
+    """Transfers that may overlap each other and the device's work. This base does each at once.
+
+    Each returns a function that waits for it, and until then nothing else may touch its arrays.
+    Leaving the courier's `with` block stops those that are unfinished.
+    """
+
+    def __init__(self, backend: "Backend") -> None:
+        self._backend = backend
+
+    def upload(self, target: View, source: HostArray) -> Callable[[], None]:
+        self._backend.upload(target, source)
+        return nothing_to_wait_for
+
+    def download(self, target: HostArray, source: View) -> Callable[[], None]:
+        self._backend.download(target, source)
+        return nothing_to_wait_for
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        pass
+
+
+class Graph:
+    """Recorded jobs, ready to be done many times. This base does them one by one."""
+
+    def __init__(self, backend: "Backend", jobs: list[recording.Recorded]) -> None:
+        self.backend, self.jobs = backend, jobs
+        self._turn = threading.Lock()  # Runs share their temporaries.
+
+    def launch(self) -> None:
+        with self._turn, tracing.paused():
+            for job, arguments, _ in self.jobs:
+                getattr(self.backend, job)(*arguments)
+
+
+class Queue:
+    """A stream. This base is the CPU's, where work is finished when its call returns."""
+
+    handle = 0
+
+    def synchronize(self) -> None:
+        pass
+
+    def stopwatch(self) -> tracing.Stopwatch:
+        return tracing.Stopwatch()
+
+
+class KernelReport(NamedTuple):
+    tried: int
+    obstacles: Collection[tuple[str, str]]  # the cause and cure of each kernel that is not used
+
+
+class _ThreadQueue(threading.local):
+    def __init__(self, default: Queue) -> None:
+        self.queue: Any = default  # of the backend's own kind
+
+
+class Backend(ArrayJobs, MatrixJobs, LapackJobs):
+    """A device. Its work goes to the calling thread's queue, `self.thread.queue`."""
+
+    name: str
+    description: str
+    dlpack_device: tuple[int, int]
+    total_bytes: int
+
+    def __init__(self, default_queue: Queue) -> None:
+        self.thread = _ThreadQueue(default_queue)
+        self.used_bytes = 0
+        self.limit_bytes: int | None = None
+        # Re-entrant, because a garbage collection may release memory at any point.
+        self._accounts = threading.RLock()
+        self.kept = lru_cache(maxsize=32)(self._make_to_keep)
+
+    def _make_to_keep(self, make: Callable[["Backend", bytes], View], key: bytes) -> View:
+        """`kept` holds a small constant on the device, until the cache is freed."""
+        return make(self, key)
+
+    def allocate(self, nbytes: int) -> Memory:
+        """Memory aligned to 256 bytes, which counts against the limit until it is dropped."""
+        if tracing.active and (recorder := recording.current()):
+            return recorder.allocate(self, nbytes)
+        return self.allocate_unrecorded(nbytes)
+
+    def allocate_unrecorded(self, nbytes: int, workspace: bool = False) -> Memory:
+        """If there is no room, it makes what room it can and tries once more."""
+        counted = 0 if workspace and nbytes <= WORKSPACE_BYTES else nbytes
+        guardian = tracing.guardian() if tracing.active else None
+        whole = nbytes + 2 * guardian.guard_bytes if guardian else nbytes
+        memory = self._try_to_allocate(whole, counted)
+        if memory is None and nbytes <= self.total_bytes:
+            self.make_room()
+            memory = self._try_to_allocate(whole, counted)
+            if memory is None:
+                self.free_cache()  # A pool keeps the pages that it had gathered when it failed.
+        if memory is None:
+            raise self.out_of_memory(nbytes)
+        if (limit := self.limit_bytes) is not None:
+            self.keep_cache_within(limit)
+        if guardian:
+            memory = guardian.guard(memory, nbytes, "a workspace" if workspace else "an array")
+        return memory
+
+    def _try_to_allocate(self, nbytes: int, counted: int) -> Memory | None:
+        """The charge changes hands in single steps, between which Ctrl-C finds one owner."""
+        charged = 0
+        try:
+            with self._accounts:
+                limit = self.limit_bytes
+                over_limit = limit is not None and counted > max(limit - self.used_bytes, 0)
+                # The host would grant more than it has, and kill the process once it is filled.
+                if over_limit or self.used_bytes + nbytes > self.total_bytes:
+                    return None
+                self.used_bytes, charged = self.used_bytes + counted, counted
+            memory = self._allocate(nbytes)
+            memory.counted, charged = counted, 0
+        except BaseException as error:
+            self.released(charged)
+            if isinstance(error, MemoryError):
+                return None
+            raise
+        return memory
+
+    def allocate_workspace(self, nbytes: int) -> Memory:
+        """It counts against the limit only if it is larger than a thread's own."""
+        return self.allocate_unrecorded(nbytes, workspace=True)
+
+    def released(self, nbytes: int) -> None:
+        with self._accounts:
+            self.used_bytes -= nbytes
+
+    def room_bytes(self) -> int:
+        """What could be allocated now, less a margin for the libraries' own needs."""
+        room = self.free_bytes() + self.cached_bytes() - _MARGIN_BYTES
+        return room if self.limit_bytes is None else min(room, self.limit_bytes - self.used_bytes)
+
+    def make_room(self) -> None:
+        gc.collect()  # Python does not know that a small object in a cycle may hold gigabytes.
+        self.free_cache()
+
+    def set_limit(self, nbytes: int | None) -> None:
+        self.limit_bytes = nbytes
+        if nbytes is not None:
+            self.keep_cache_within(nbytes, anew=True)
+
+    def keep_cache_within(self, nbytes: int, anew: bool = False) -> None:
+        """Frees the cache if it takes the memory held past a limit, which is `anew` or old."""
+
+    def out_of_memory(self, requested: int, asker: str = "") -> OutOfMemoryError:
+        used, free, limit, remark = self.used_bytes, self.free_bytes(), self.limit_bytes, ""
+        if limit is not None and limit - used < free and not asker:
+            free = max(limit - used, 0)
+            remark = f" under the limit of {limit:,} from gl.set_memory_limit"
+        return out_of_memory.out_of_memory(
+            self.name, requested, used, free, asker=asker, remark=remark
+        )
+
+    @abstractmethod
+    def _allocate(self, nbytes: int) -> Memory:
+        """Raises MemoryError. The memory calls `released` with its `counted` when it goes."""
+
+    @abstractmethod
+    def drop_workspace(self) -> None:
+        """This thread's next call gets a new one."""
+
+    @abstractmethod
+    def free_bytes(self) -> int: ...
+
+    @abstractmethod
+    def cached_bytes(self) -> int: ...
+
+    def free_cache(self) -> None:
+        self.kept.cache_clear()  # Each of these few bytes may hold a whole page of a pool.
+
+    @abstractmethod
+    def new_queue(self) -> Queue: ...
+
+    @abstractmethod
+    def synchronize(self) -> None: ...
+
+    @abstractmethod
+    def await_fault(self) -> str | None:
+        """Wait for the whole device, and name the fault that has ended its use, if one has."""
+
+    @abstractmethod
+    def upload(self, target: View, source: HostArray) -> None:
+        """The view has `_layout.runs`. The host array has its shape, and any strides and type.
+
+        It may be changed as soon as this returns.
+        """
+
+    @abstractmethod
+    def download(self, target: HostArray, source: View) -> None:
+        """On the terms of `upload`."""
+
+    def prove_kernels(self, dtypes: Collection[DType], every_path: bool) -> KernelReport:
+        """Load one variant of each kernel, or one for `every_path`, and all that once failed."""
+        return KernelReport(0, ())
+
+    def new_courier(self) -> Courier:
+        return Courier(self)
+
+    def new_graph(self, jobs: list[recording.Recorded]) -> Graph:
+        return Graph(self, jobs)
+
+    @abstractmethod
+    def replay(self, graph: Graph) -> None: ...
+
+    @abstractmethod
+    def export_dlpack(self, view: View, stream: Any, max_version: tuple[int, int] | None) -> Any:
+        """A capsule, ordered for the consumer's stream."""
+
+    def export_cuda_interface(self, view: View) -> dict[str, Any]:
+        raise AttributeError(f"An array on {self.name} has no CUDA array interface.")

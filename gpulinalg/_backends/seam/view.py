@@ -1,0 +1,166 @@
+"""A strided window on device memory: what every layer above the bindings passes around."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from math import prod
+from typing import TYPE_CHECKING, Any
+
+from gpulinalg._base.dtypes import BLAS_TYPES, DType
+from gpulinalg._base.layout import Axis, Shape, Strides, alignment, swap_last_two
+from gpulinalg._base.overlap import Region
+
+if TYPE_CHECKING:
+    from gpulinalg._backends.seam.protocol import Backend
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Form:
+    """All of a view that a plan can depend on. Views alike share one, which hashes by identity."""
+
+    backend: Backend
+    shape: Shape
+    strides: Strides
+    conj: bool
+    dtype: DType
+    address: int  # modulo 16
+    readonly: bool
+
+    @property
+    def is_computable(self) -> bool:
+        """Whether matrix kernels can take such a view as it is."""
+        size = self.dtype.itemsize
+        aligned = alignment(self.address, self.shape, self.strides, size) == size
+        return aligned and self.dtype in BLAS_TYPES and 0 not in self.shape
+
+
+_shared_form = lru_cache(maxsize=8192)(Form)
+
+
+class Memory:
+    """Keeps a block of device memory alive until the device is done with it."""
+
+    backend: Backend
+    ptr: int
+    # Another library's memory may alias any other; two allocations of ours never do.
+    foreign = False
+    counted = 0  # the bytes that it gives back to the backend's account when it goes
+    usage: Any = None  # the backend's own record of the work queued on it
+
+    @property
+    def whole(self) -> Memory:
+        """The backend's own object, of which this may be a part."""
+        return self
+
+
+class View:
+    """Never changed once made. `conj` means that the values are the conjugates of the memory."""
+
+    __slots__ = ("conj", "dtype", "form", "memory", "ptr", "readonly", "shape", "strides")
+
+    def __init__(
+        self,
+        memory: Memory,
+        ptr: int,
+        shape: Shape,
+        strides: Strides,
+        dtype: DType,
+        conj: bool = False,
+        readonly: bool = False,
+    ) -> None:
+        self.memory = memory
+        self.ptr = ptr
+        self.shape = shape
+        self.strides = strides
+        self.dtype = dtype
+        self.conj = conj
+        self.readonly = readonly
+        self.form: Form | None = None  # until `find_form` is called
+
+    @property
+    def backend(self) -> Backend:
+        return self.memory.backend
+
+    @property
+    def size(self) -> int:
+        return prod(self.shape)
+
+    def find_form(self) -> Form:
+        self.form = form = _shared_form(
+            self.memory.backend, self.shape, self.strides, self.conj, self.dtype, self.ptr & 15,
+            self.readonly,
+        )  # fmt: skip
+        return form
+
+    @property
+    def region(self) -> Region:
+        return Region(self.ptr, self.shape, self.strides, self.dtype.itemsize)
+
+    def window(self, shape: Shape, strides: Strides, offset: int = 0) -> View:
+        ptr = self.ptr + offset
+        return View(self.memory, ptr, shape, strides, self.dtype, self.conj, self.readonly)
+
+    def within(self, memory: Memory) -> View:
+        """The same bytes, kept alive and ordered through another object."""
+        return View(
+            memory, self.ptr, self.shape, self.strides, self.dtype, self.conj, self.readonly
+        )
+
+    def retyped(self, dtype: DType, shape: Shape, strides: Strides, offset: int = 0) -> View:
+        """A window that reads the same bytes as another type, without conjugation."""
+        return View(self.memory, self.ptr + offset, shape, strides, dtype, False, self.readonly)
+
+    def transposed(self) -> View:
+        """With the last two axes swapped."""
+        return self.window(swap_last_two(self.shape), swap_last_two(self.strides))
+
+    def adjoint(self) -> View:
+        return self.transposed().conjugated()
+
+    def permuted(self, axes: Sequence[int]) -> View:
+        shape, strides = (
+            tuple(sizes[axis] for axis in axes) for sizes in (self.shape, self.strides)
+        )
+        return self.window(shape, strides)
+
+    def conjugated(self) -> View:
+        if self.dtype.kind != "c":
+            return self
+        return View(
+            self.memory,
+            self.ptr,
+            self.shape,
+            self.strides,
+            self.dtype,
+            not self.conj,
+            self.readonly,
+        )
+
+    def frozen(self) -> View:
+        return View(self.memory, self.ptr, self.shape, self.strides, self.dtype, self.conj, True)
+
+    def diagonal(self, offset: int = 0) -> View:
+        """Of the last two axes; a positive `offset` is above the main diagonal."""
+        row, column = max(-offset, 0), max(offset, 0)
+        length = max(min(self.shape[-2] - row, self.shape[-1] - column), 0)
+        down, across = self.strides[-2:]
+        start = row * down + column * across if length else 0
+        return self.window((*self.shape[:-2], length), (*self.strides[:-2], down + across), start)
+
+    def stored_part(self, part: int) -> View:
+        """The real (0) or imaginary (1) parts of a complex view, as they lie in memory."""
+        real = BLAS_TYPES[self.dtype].real
+        return self.retyped(real, self.shape, self.strides, part * real.itemsize)
+
+
+def each_shifted(loops: tuple[Axis, ...], *views: View) -> Iterator[tuple[View, ...]]:
+    """The views at each index of some batch axes, which have a byte stride for each view."""
+    for index in itertools.product(*(range(axis[0]) for axis in loops)):
+        offsets = (
+            sum(at * axis[which] for at, axis in zip(index, loops, strict=True))
+            for which in range(1, len(views) + 1)
+        )
+        yield tuple(x.window(x.shape, x.strides, by) for x, by in zip(views, offsets, strict=True))

@@ -1,0 +1,1 @@
+"""Pure functions and tables, and the hooks that calls are watched through."""

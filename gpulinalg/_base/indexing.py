@@ -1,0 +1,139 @@
+"""NumPy's basic indexing, as arithmetic on a shape and strides; and a list or mask on one axis."""
+
+import operator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpulinalg._base.dtypes import HostArray
+from gpulinalg._base.layout import MAX_AXES, Shape, Strides
+from gpulinalg.errors import ArgumentError
+
+
+class BadIndexError(ArgumentError, IndexError):
+    """Also an IndexError, as Python's sequences lead callers to expect."""
+
+
+def _refuse(problem: str, key: object, expected: str) -> BadIndexError:
+    return BadIndexError(
+        f"{problem}. Use {expected}.", argument="index", value=key, expected=expected
+    )
+
+
+def select(shape: Shape, strides: Strides, key: object) -> tuple[int, Shape, Strides]:
+    """The byte offset, shape and strides of `array[key]`."""
+    offset = 0
+    kept: list[tuple[int, int]] = []
+    axis = 0
+    for item in _one_item_an_axis(key, len(shape)):
+        if item is None:
+            kept.append((1, 0))
+            continue
+        length, stride = shape[axis], strides[axis]
+        if isinstance(item, slice):
+            chosen = _slice_range(item, length)
+            offset += chosen.start * stride if chosen else 0
+            kept.append((len(chosen), stride * chosen.step if len(chosen) > 1 else stride))
+        else:
+            offset += _position(item, axis, length) * stride
+        axis += 1
+    if len(kept) > MAX_AXES:
+        raise _refuse(f"The index would give {len(kept)} axes", None, f"at most {MAX_AXES}")
+    return offset, tuple(n for n, _ in kept), tuple(stride for _, stride in kept)
+
+
+class Choice(NamedTuple):
+    """`array[key]` is the `positions` on one `axis` of `array[basic]`."""
+
+    basic: tuple[Any, ...]
+    axis: int
+    positions: HostArray  # int64, and in range
+    goes_first: bool  # as in NumPy, when a slice stands between the list and an integer
+
+
+def _is_list(item: object) -> bool:
+    return isinstance(item, (list, tuple, range)) or (
+        isinstance(item, np.ndarray) and item.ndim > 0
+    )
+
+
+def choice_in(shape: Shape, key: object) -> Choice | None:
+    """None if the key has no list and no mask."""
+    given = key if isinstance(key, tuple) else (key,)
+    count = sum(map(_is_list, given))
+    if not count:
+        return None
+    if count > 1:
+        raise _refuse("The index has more than one list or mask", key, "one at a time")
+    items = _one_item_an_axis(key, len(shape))
+    at = next(at for at, item in enumerate(items) if _is_list(item))
+    axis = sum(item is not None for item in items[:at])
+    kinds = [item is None or item is Ellipsis or isinstance(item, slice) for item in given]
+    picked = [place for place, is_basic in enumerate(kinds) if not is_basic]
+    return Choice(
+        (*items[:at], slice(None), *items[at + 1 :]),
+        sum(item is None or isinstance(item, slice) for item in items[:at]),
+        _positions(items[at], axis, shape[axis]),
+        picked[-1] - picked[0] >= len(picked),
+    )
+
+
+def _positions(item: Any, axis: int, length: int) -> HostArray:
+    count = getattr(item, "size", 0) if not isinstance(item, range) else len(item[: 2**33])
+    if count > 2**32 and getattr(item, "dtype", None) != np.bool_:
+        raise _refuse("The list in the index has over 2^32 positions", None, "a slice, or fewer")
+    try:
+        values = np.asarray(item)
+    except (TypeError, ValueError):
+        values = np.array(None)
+    if (
+        values.ndim != 1
+        or (values.size and values.dtype.kind not in "biu")
+        or np.ma.is_masked(item)
+    ):
+        problem = "The list in the index is not a plain vector of integers or booleans"
+        raise _refuse(problem, item, "one such vector, on the host")
+    if values.dtype.kind == "b":
+        if len(values) != length:
+            problem = f"The mask has {len(values)} elements, but axis {axis} has length {length}"
+            raise _refuse(problem, len(values), f"a mask of {length} elements")
+        return np.flatnonzero(values).astype(np.int64)
+    for end in (values.min(), values.max()) if values.size else ():
+        _position(end, axis, length)
+    return values.astype(np.int64) % max(length, 1)
+
+
+def _one_item_an_axis(key: object, ndim: int) -> list[Any]:
+    items = list(key) if isinstance(key, tuple) else [key]
+    ellipses = [at for at, item in enumerate(items) if item is Ellipsis]
+    if len(ellipses) > 1:
+        raise _refuse("The index has more than one '...'", key, "one at most")
+    named = sum(item is not None for item in items) - len(ellipses)
+    if named > ndim:
+        raise _refuse(f"The index names {named} axes, but the array has {ndim}", key, "fewer")
+    at = ellipses[0] if ellipses else len(items)
+    items[at : at + 1] = [slice(None)] * (ndim - named)
+    return items
+
+
+def _slice_range(item: slice, length: int) -> range:
+    try:
+        return range(length)[item]
+    except (TypeError, ValueError):
+        raise _refuse(f"{item} is not valid", item, "integers, and a step other than 0") from None
+
+
+def _position(item: Any, axis: int, length: int) -> int:
+    try:
+        position = None if isinstance(item, bool) else operator.index(item)
+    except TypeError:
+        position = None
+    if position is None:
+        problem = f"An index of type {type(item).__name__} is not supported"
+        if hasattr(item, "__dlpack__") and not isinstance(item, np.ndarray):
+            raise _refuse(problem, item, "a list or a NumPy array, as .get() gives")
+        raise _refuse(problem, item, "integers, slices, None, '...', and one list or mask")
+    if not -length <= position < length:
+        problem = f"Index {position} is out of range for axis {axis}, of length {length}"
+        raise _refuse(problem, position, f"{-length} to {length - 1}" if length else "a slice")
+    return position % length

@@ -1,0 +1,112 @@
+"""Running out of memory, on a device or on the host, as a user is told of it."""
+
+import os
+import re
+import sys
+import traceback
+from collections.abc import Callable
+from contextlib import suppress
+from math import prod
+from pathlib import Path
+from types import FrameType
+from typing import Any, TypeVar
+
+import numpy as np
+
+from gpulinalg._base.dtypes import DType, HostArray
+from gpulinalg._base.layout import Order, Shape
+from gpulinalg.errors import LinAlgError, OutOfMemoryError
+
+# What ends a call part of the way through, when it may hold large temporaries.
+MIDWAY = (MemoryError, LinAlgError, KeyboardInterrupt)
+_OURS = {"gpulinalg", "cuda", "numpy", "scipy", *sys.stdlib_module_names}  # and what we call
+_Result = TypeVar("_Result")
+
+
+def _system_bytes(pages: str) -> int:
+    try:
+        return os.sysconf(pages) * os.sysconf("SC_PAGE_SIZE")
+    except (AttributeError, ValueError, OSError):
+        return 0
+
+
+def host_total_bytes() -> int:
+    """0 if the system does not say."""
+    return _system_bytes("SC_PHYS_PAGES")
+
+
+def host_free_bytes() -> int:
+    """With the file cache, where the system says what that would give up."""
+    with suppress(OSError):
+        if found := re.search(r"MemAvailable: +(\d+) kB", Path("/proc/meminfo").read_text()):
+            return int(found[1]) << 10
+    return _system_bytes("SC_AVPHYS_PAGES")
+
+
+def out_of_memory(
+    place: str, requested: int, used: int, free: int, *, asker: str = "", remark: str = ""
+) -> OutOfMemoryError:
+    """An `asker` is a routine that wanted memory of its own, and did not say how much."""
+    size = f"{requested:,}" if requested < 2**64 else f"over 2^{requested.bit_length() - 1}"
+    wish = f"{asker} found too little for its own use" if asker else f"asked for {size} bytes"
+    return OutOfMemoryError(
+        f"Out of memory on {place}: {wish}, with {used:,} in use and {free:,} free{remark}. "
+        "Drop arrays that are no longer needed, or work in blocks.",
+        requested=requested,
+        used=used,
+        free=free,
+    )
+
+
+def _on_host(requested: int, asker: str = "") -> OutOfMemoryError:
+    free = host_free_bytes()
+    return out_of_memory("the host", requested, host_total_bytes() - free, free, asker=asker)
+
+
+def host_empty(shape: Shape, dtype: DType, order: Order) -> HostArray:
+    """NumPy would call a size past 64 bits a ValueError."""
+    if (nbytes := prod(shape) * dtype.itemsize) > sys.maxsize:
+        raise _on_host(nbytes)
+    return np.empty(shape, dtype, order)
+
+
+def call_users(function: Callable[..., _Result], *arguments: Any) -> _Result:
+    """Its frame marks where a traceback enters the user's code."""
+    return function(*arguments)
+
+
+def _drop_tracebacks(error: BaseException) -> None:
+    """Its own, its cause's, and those of the errors that the call was handling at that moment."""
+    within: set[FrameType] = set()
+    link: BaseException | None = error
+    while link and link.__traceback__ and (link is error or link.__traceback__.tb_frame in within):
+        within.update(frame for frame, _ in traceback.walk_tb(link.__traceback__))
+        link.__traceback__, link = None, link.__context__
+    if error.__cause__:
+        error.__cause__.__traceback__ = None
+
+
+def on_leaving(routine: str, error: BaseException) -> None:
+    """For a public call. Lets go of its temporaries, and raises our MemoryError for NumPy's.
+
+    A notebook keeps its last traceback, whose frames would hold what the next attempt needs. The
+    caller's own frame is still running, so it must let go of its arguments itself.
+    """
+    frames = list(traceback.walk_tb(error.__traceback__))
+    users = [x for x in frames if x[0].f_globals.get("__name__", "").split(".")[0] not in _OURS]
+    # Ctrl-C lands anywhere, so another package's frame may be one that we called for ourselves.
+    is_in_users = any(frame.f_code is call_users.__code__ for frame, _ in frames)
+    if isinstance(error, KeyboardInterrupt) and not is_in_users:
+        users = []
+    if users and not isinstance(error, MemoryError):
+        return  # The user's function is worth a debugger's visit.
+    if frames[-1] in users and not isinstance(error, OutOfMemoryError):
+        return  # A user's function, or a library that it called, ran out by itself.
+    for frame, line in users:
+        error.add_note(f"It came through {frame.f_code.co_filename}:{line}.")
+    _drop_tracebacks(error)
+    if isinstance(error, OutOfMemoryError) or not isinstance(error, MemoryError):
+        return
+    if (shape := getattr(error, "shape", None)) and (dtype := getattr(error, "dtype", None)):
+        raise _on_host(prod(shape) * dtype.itemsize) from error
+    raise _on_host(0, routine) from error

@@ -1,0 +1,119 @@
+"""Whether strided regions share bytes. Nothing here reads memory."""
+
+from bisect import bisect_left, insort
+from functools import lru_cache
+from itertools import count
+from types import SimpleNamespace
+from typing import Generic, NamedTuple, TypeVar
+
+import numpy as np
+
+from gpulinalg._base.layout import Shape, Strides, extent
+
+# The exact question is NP-hard. Blocks of one matrix need a handful of steps.
+_MAX_WORK = 100_000
+_Item = TypeVar("_Item")
+
+
+class Region(NamedTuple):
+    ptr: int
+    shape: Shape
+    strides: Strides
+    itemsize: int
+
+
+def _bounds(region: Region) -> tuple[int, int]:
+    low, high = extent(*region[1:])
+    return region.ptr + low, region.ptr + high
+
+
+def may_overlap(first: Region, second: Region) -> bool:
+    """Exact, except that a case too hard to settle quickly counts as an overlap."""
+    if 0 in first.shape or 0 in second.shape:
+        return False
+    (low, high), (other_low, other_high) = _bounds(first), _bounds(second)
+    if high <= other_low or other_high <= low:
+        return False
+    # Printing a stand-in array would crash the process, so none is ever bound to a name.
+    try:
+        return bool(
+            np.shares_memory(
+                np.asarray(_interface(first)),
+                np.asarray(_interface(second)),
+                max_work=_MAX_WORK,  # type: ignore[arg-type]
+            )
+        )
+    except (np.exceptions.TooHardError, OverflowError):
+        return True
+
+
+def _interface(region: Region) -> SimpleNamespace:
+    return SimpleNamespace(
+        __array_interface__={
+            "version": 3,
+            "data": (region.ptr, True),
+            "shape": region.shape,
+            "strides": region.strides,
+            "typestr": f"|S{region.itemsize}",  # A void type here crashes NumPy 2.1.
+        }
+    )
+
+
+@lru_cache(maxsize=1024)
+def overlaps_itself(shape: Shape, strides: Strides, itemsize: int) -> bool:
+    """Whether two different indices address a common byte."""
+    if 0 in shape:
+        return False
+    # Two such indices first differ on some axis, and a shift moves the lower one to 0 there.
+    base = 1 << 60
+    return any(
+        may_overlap(
+            Region(base, shape[axis + 1 :], strides[axis + 1 :], itemsize),
+            Region(
+                base + strides[axis], (length - 1, *shape[axis + 1 :]), strides[axis:], itemsize
+            ),
+        )
+        for axis, length in enumerate(shape)
+    )
+
+
+class RegionIndex(Generic[_Item]):
+    """Finds the items that lie near a region, without a look at all the others."""
+
+    def __init__(self) -> None:
+        # Each has the item's lowest address, its number and its end.
+        self._entries: dict[_Item, tuple[int, int, int, _Item]] = {}
+        # Sorted, for each bit length of a span, which bounds how far back a search must start.
+        self._by_span: dict[int, list[tuple[int, int, int, _Item]]] = {}
+        self._numbers = count()
+
+    def __len__(self) -> int:
+        return len(self._entries)
+
+    def add(self, item: _Item, region: Region) -> None:
+        """Adds a new item, whose region is not empty."""
+        low, high = _bounds(region)
+        self._entries[item] = entry = low, next(self._numbers), high, item
+        insort(self._by_span.setdefault((high - low).bit_length(), []), entry)
+
+    def discard(self, item: _Item) -> None:
+        if entry := self._entries.pop(item, None):
+            low, number, high, _ = entry
+            entries = self._by_span.get(bits := (high - low).bit_length(), [])
+            start = bisect_left(entries, (low, number))
+            del entries[start : bisect_left(entries, (low, number + 1))]
+            if not entries:
+                self._by_span.pop(bits, None)
+
+    def near(self, region: Region) -> list[_Item]:
+        """The items whose span of addresses meets the region's, the oldest first."""
+        if 0 in region.shape:
+            return []
+        low, high = _bounds(region)
+        found = {}
+        for bits, entries in self._by_span.items():
+            start, stop = (bisect_left(entries, (end,)) for end in (low - (1 << bits), high))
+            found.update(
+                {number: item for _, number, end, item in entries[start:stop] if end > low}
+            )
+        return [found[number] for number in sorted(found)]

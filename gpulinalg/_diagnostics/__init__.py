@@ -1,1 +1,0 @@
-"""gl.profile and gl.debug."""

@@ -1,0 +1,1 @@
+"""Copies, transfers, indexing, arithmetic and reductions on arrays."""

@@ -1,0 +1,92 @@
+"""Reading and assigning the positions that a list or a mask chooses on one axis."""
+
+from contextlib import nullcontext
+
+import numpy as np
+
+from gpulinalg._backends.seam import recording
+from gpulinalg._backends.seam.protocol import Backend
+from gpulinalg._backends.seam.view import View
+from gpulinalg._base import tracing
+from gpulinalg._base.dtypes import HostArray, native
+from gpulinalg._base.indexing import Choice
+from gpulinalg._base.layout import Shape, nearest_order
+from gpulinalg._ops.arrays import device_copy, host_copy, placement, views
+from gpulinalg._ops.checks.operands import Operand, views_overlap
+
+_MOST_KEPT = 1024  # positions in a table
+
+
+def _arranged(view: View, choice: Choice) -> tuple[View, int, Shape]:
+    """The view with its axes as the result has them, the chosen axis, and the result's shape."""
+    axis = choice.axis
+    if choice.goes_first:
+        others = [other for other in range(len(view.shape)) if other != axis]
+        view, axis = view.permuted([axis, *others]), 0
+    return view, axis, (*view.shape[:axis], len(choice.positions), *view.shape[axis + 1 :])
+
+
+def _as_slice(view: View, axis: int, positions: HostArray) -> View | None:
+    """Evenly spaced positions need no table on the device."""
+    gaps = np.diff(positions)
+    step = int(gaps[0]) if gaps.size else 1
+    if step == 0 or (gaps != step).any():
+        return None
+    shape, strides = list(view.shape), list(view.strides)
+    shape[axis], strides[axis] = len(positions), step * view.strides[axis]
+    start = int(positions[0]) * view.strides[axis] if positions.size else 0
+    return view.window(tuple(shape), tuple(strides), start)
+
+
+def _uploaded(backend: Backend, positions: bytes) -> View:
+    memory, values = backend.allocate_workspace(len(positions)), np.frombuffer(positions, np.int64)
+    table = View(memory, memory.ptr, values.shape, values.strides, values.dtype)
+    host_copy.send(table, values)
+    return table
+
+
+def _table(view: View, positions: HostArray) -> View:
+    """gl.capture freezes the positions, as it does scalars."""
+    if len(positions) <= _MOST_KEPT and not tracing.watchers():
+        # An upload waits for the stream, which a loop over one mask should not do each time.
+        return view.backend.kept(_uploaded, positions.tobytes())
+    with tracing.paused() if tracing.active and recording.current() else nullcontext():
+        return placement.to_device(view.backend, positions, positions.dtype)
+
+
+def _gathered(view: View, axis: int, positions: HostArray, shape: Shape) -> View:
+    order, dtype = nearest_order(view.shape, view.strides), native(view.dtype)
+    result = device_copy.empty(view.backend, shape, dtype, order)
+    if evenly := _as_slice(view, axis, positions):
+        device_copy.copy(result, evenly)
+    elif result.size:
+        source = placement.place(view.backend, view, dtype)
+        view.backend.gather(result, source, axis, _table(view, positions))
+    return result
+
+
+def read(view: View, choice: Choice) -> View:
+    """A copy."""
+    view, axis, shape = _arranged(view, choice)
+    return _gathered(view, axis, choice.positions, shape)
+
+
+def assign(view: View, choice: Choice, value: Operand) -> None:
+    view, axis, shape = _arranged(view, choice)
+    if evenly := _as_slice(view, axis, choice.positions):
+        views.store("assignment", evenly, value)
+        return
+    source = views.assigned_value("assignment", view, shape, value)
+    if 0 in shape:
+        return
+    # As in NumPy, the last value for a position counts. On a GPU it would be any of them.
+    positions, from_end = np.unique(choice.positions[::-1], return_index=True)
+    if len(positions) < shape[axis]:
+        kept = (*shape[:axis], len(positions), *shape[axis + 1 :])
+        source = _gathered(source, axis, (shape[axis] - 1 - from_end).astype(np.int64), kept)
+    else:
+        positions = choice.positions
+    source = device_copy.duplicate(source) if views_overlap(view, source) else source
+    target = view if device_copy.is_plain(view) else device_copy.duplicate(view)
+    view.backend.scatter(target, source, axis, _table(view, positions))
+    device_copy.copy(view, target)

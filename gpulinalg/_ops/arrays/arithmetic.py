@@ -1,0 +1,101 @@
+"""+, -, * and / with broadcasting."""
+
+from functools import lru_cache
+from typing import TypeAlias
+
+import numpy as np
+
+from gpulinalg._backends.seam.descriptors import Operator
+from gpulinalg._backends.seam.protocol import Backend
+from gpulinalg._backends.seam.view import View
+from gpulinalg._base.dtypes import (
+    BLAS_TYPES,
+    COMPLEX64,
+    FLOAT32,
+    DType,
+    HostArray,
+    compute_type,
+    native,
+)
+from gpulinalg._base.layout import Order, Shape, Strides, broadcast_shape, nearest_order
+from gpulinalg._ops.arrays import device_copy, placement
+from gpulinalg._ops.checks import arguments
+from gpulinalg._ops.checks.operands import Operand, check_writable, common_backend, views_overlap
+from gpulinalg.errors import DTypeError
+
+# As in NumPy, a Python number takes the other operand's precision.
+Term: TypeAlias = Operand | float | complex
+_Described: TypeAlias = tuple[DType, Shape, Strides]
+_NUMBERS: dict[type, _Described] = {float: (FLOAT32, (), ()), complex: (COMPLEX64, (), ())}
+
+
+def _described(term: Term) -> _Described:
+    if isinstance(term, (View, np.ndarray)):
+        return term.dtype, term.shape, term.strides
+    return _NUMBERS[type(term)]
+
+
+@lru_cache(maxsize=1024)
+def _plan(routine: str, left: _Described, right: _Described) -> tuple[DType, Shape, Order]:
+    types = (compute_type(f"{routine}: {name}", x[0]) for name, x in (("x", left), ("y", right)))
+    dtype = np.result_type(*types)
+    shape = broadcast_shape(left[1], right[1])
+    if shape is None:
+        problem = f"the shapes {left[1]} and {right[1]} do not broadcast"
+        fix = "Counted from the last, matching axes must be equal, or 1"
+        raise arguments.refusal(routine, "y", right[1], problem, fix)
+    whole = [x for x in (left, right) if x[1] == shape]
+    by_columns = whole and all(nearest_order(*x[1:]) == "F" for x in whole)
+    return dtype, shape, "F" if by_columns else "C"
+
+
+def _operand(backend: Backend, term: Term, dtype: DType, target: View) -> View | HostArray:
+    if isinstance(term, View):
+        view = placement.place(backend, term, term.dtype if term.dtype in BLAS_TYPES else dtype)
+        if views_overlap(target, view) and view.region != target.region:
+            view = device_copy.duplicate(view)
+    elif np.ndim(term):
+        view = placement.place(backend, np.asarray(term), dtype)
+    else:
+        with np.errstate(all="ignore"):
+            return np.array(term, dtype)
+    return device_copy.broadcast(view, target.shape)
+
+
+def _check_in_place(routine: str, target: View, dtype: DType, shape: Shape) -> None:
+    if target.shape != shape:
+        problem = f"the result has shape {shape}, but x has shape {target.shape}"
+        raise arguments.refusal(routine, "y", shape, problem, "Assign the result to a new array")
+    if target.dtype.kind not in ("c", dtype.kind):
+        raise DTypeError(
+            f"{routine}: the result has type {dtype}, which {target.dtype} cannot hold."
+        )
+    check_writable(routine, "x", target)
+
+
+def combine(operator: Operator, left: Term, right: Term, in_place: bool = False) -> View:
+    """One of the two is a view: the left, if the result goes there."""
+    routine = f"x {operator}{'=' * in_place} y"
+    dtype, shape, order = _plan(routine, _described(left), _described(right))
+    backend = common_backend(routine, x=left, y=right)
+    if in_place:
+        assert isinstance(left, View)
+        _check_in_place(routine, left, dtype, shape)
+        target = (
+            left
+            if device_copy.is_plain(left)
+            else device_copy.empty(backend, shape, native(left.dtype))
+        )
+    else:
+        target = device_copy.empty(backend, shape, dtype, order)
+    if target.size:
+        operands = (_operand(backend, term, dtype, target) for term in (left, right))
+        backend.combine(operator, target, *operands)
+    if isinstance(left, View) and in_place and target is not left:
+        device_copy.copy(left, target)
+    return target
+
+
+def negate(view: View) -> View:
+    """From -0.0, which keeps every sign right, where a complex -1 would turn Inf into NaN."""
+    return combine("-", complex(-0.0, -0.0) if view.dtype.kind == "c" else -0.0, view)

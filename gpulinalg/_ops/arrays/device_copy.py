@@ -1,0 +1,135 @@
+"""Allocation, and copies within one device."""
+
+from math import prod
+
+import numpy as np
+
+from gpulinalg._backends.seam.protocol import Backend
+from gpulinalg._backends.seam.view import View
+from gpulinalg._base.dtypes import DType, HostArray, native
+from gpulinalg._base.layout import (
+    Order,
+    Shape,
+    alignment,
+    broadcast_strides,
+    contiguous_strides,
+    nearest_order,
+    swap_last_two,
+)
+from gpulinalg._ops.checks import arguments
+from gpulinalg._ops.checks.operands import views_overlap
+
+
+def empty(backend: Backend, shape: Shape, dtype: DType, order: Order = "C") -> View:
+    if 0 in shape:
+        arguments.shape("the result", shape)
+    memory = backend.allocate(prod(shape) * dtype.itemsize)
+    return View(memory, memory.ptr, shape, contiguous_strides(shape, dtype.itemsize, order), dtype)
+
+
+def workspace(backend: Backend, shape: Shape, dtype: DType) -> View:
+    """Column-major scratch matrices. If small, they are outside the limit, as the vendor's are."""
+    memory, flipped = backend.allocate_workspace(prod(shape) * dtype.itemsize), swap_last_two(shape)
+    strides = swap_last_two(contiguous_strides(flipped, dtype.itemsize, "C"))
+    return View(memory, memory.ptr, shape, strides, dtype)
+
+
+def is_plain(view: View) -> bool:
+    """Whether kernels can load its elements: they are aligned, and in native byte order."""
+    size = view.dtype.itemsize
+    return view.dtype.isnative and alignment(view.ptr, view.shape, view.strides, size) == size
+
+
+def duplicate(view: View, dtype: DType | None = None, order: Order | None = None) -> View:
+    """A packed, plain and unconjugated copy."""
+    order = order or nearest_order(view.shape, view.strides)
+    result = empty(view.backend, view.shape, native(dtype or view.dtype), order)
+    copy(result, view)
+    return result
+
+
+def copy(target: View, source: View) -> None:
+    """Equal shapes. Any strides, types, byte order, alignment and overlap."""
+    if 0 in target.shape:
+        return
+    same_places = target.region == source.region and target.dtype == source.dtype
+    if same_places and target.conj == source.conj:
+        return
+    if not is_plain(source):
+        plain = _plain_twin(source)
+        _copy_bytes(plain, source)
+        source = plain
+    elif not same_places and views_overlap(target, source):
+        source = duplicate(source)
+    if is_plain(target):
+        target.backend.copy(target, source)
+    else:
+        plain = _plain_twin(target)
+        target.backend.copy(plain, source)
+        _copy_bytes(target, plain)
+
+
+def _plain_twin(view: View) -> View:
+    order = nearest_order(view.shape, view.strides)
+    twin = empty(view.backend, view.shape, native(view.dtype), order)
+    return twin.conjugated() if view.conj else twin
+
+
+def _copy_bytes(target: View, source: View) -> None:
+    """Move elements in pieces small enough to be aligned, reversed if the byte orders differ."""
+    itemsize = target.dtype.itemsize
+    part = itemsize // 2 if target.dtype.kind == "c" else itemsize
+    swap = target.dtype.isnative != source.dtype.isnative
+    piece = min(alignment(v.ptr, v.shape, v.strides, 1 if swap else part) for v in (target, source))
+    shape, dtype = (*target.shape, itemsize // part, part // piece), np.dtype(f"u{piece}")
+    step, start = (-piece, part - piece) if swap else (piece, 0)
+    target.backend.copy(
+        target.retyped(dtype, shape, (*target.strides, part, piece)),
+        source.retyped(dtype, shape, (*source.strides, part, step), start),
+    )
+
+
+def fill(target: View, value: complex | HostArray) -> None:
+    if 0 in target.shape:
+        return
+    if not is_plain(target):
+        single = empty(target.backend, (), native(target.dtype))
+        fill(single, value)
+        copy(target, single.window(target.shape, (0,) * len(target.shape)))
+        return
+    with np.errstate(all="ignore"):
+        element = np.array(value, target.dtype)
+    target.backend.fill(target, np.asarray(element.conj()) if target.conj else element)
+
+
+def fill_identity(target: View) -> None:
+    fill(target, 0)
+    fill(target.diagonal(), 1)
+
+
+def scale(target: View, factor: complex) -> None:
+    """Multiply in place. A factor of 0 does not read the target."""
+    if factor == 0:
+        fill(target, 0)
+    elif factor != 1 and 0 not in target.shape:
+        plain = target if is_plain(target) else duplicate(target)
+        target.backend.scale(plain, factor.conjugate() if plain.conj else factor)
+        copy(target, plain)
+
+
+def without_repeats(view: View, kept_axes: int = 0) -> View:
+    """With each broadcast axis cut to length 1, but for the last `kept_axes`."""
+    cut = max(len(view.shape) - kept_axes, 0)
+    shape = tuple(
+        min(n, 1) if stride == 0 and axis < cut else n
+        for axis, (n, stride) in enumerate(zip(view.shape, view.strides, strict=True))
+    )
+    return view.window(shape, view.strides)
+
+
+def broadcast(view: View, shape: Shape) -> View:
+    if view.shape == shape:
+        return view
+    strides = broadcast_strides(view.shape, view.strides, shape)
+    assert strides is not None
+    return view.window(shape, strides)

@@ -1,0 +1,97 @@
+"""Moving exactly the addressed elements between the host and a device, resident or not."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from gpulinalg._backends.seam.protocol import Courier
+from gpulinalg._backends.seam.view import View
+from gpulinalg._base.dtypes import HostArray, native
+from gpulinalg._base.layout import LONGEST_PITCH, extent, nearest_order, runs, spans
+from gpulinalg._ops.arrays import device_copy
+from gpulinalg._ops.checks.operands import part
+from gpulinalg.errors import OutOfMemoryError
+
+# A copy engine is slow on short rows, which are better packed first.
+_SHORTEST_PITCHED_ROW = 256
+_HOST_PIECE_BYTES = 64 << 20
+
+
+def _in_device_order(view: View, host: HostArray) -> tuple[View, HostArray]:
+    axes = sorted(range(host.ndim), key=lambda axis: -view.strides[axis])
+    return view.permuted(axes), host.transpose(axes)
+
+
+def _in_step(view: View, host: HostArray) -> tuple[View, HostArray] | None:
+    """The two as a backend takes them, with their axes in the order of the device's memory.
+
+    None if the device should first repack, transpose or conjugate, which it does far faster.
+    """
+    if view.conj or not view.dtype.isnative:
+        return None
+    if nearest_order(view.shape, view.strides) != nearest_order(host.shape, host.strides):
+        return None
+    view, host = _in_device_order(view, host)
+    found = runs(view.shape, view.strides, view.dtype.itemsize)
+    if found is None:
+        return None
+    if found.number > 1 and (found.nbytes < _SHORTEST_PITCHED_ROW or found.pitch > LONGEST_PITCH):
+        return None
+    return view, host
+
+
+def send(target: View, source: HostArray) -> None:
+    """Equal shapes. Any strides and types."""
+    if not source.size:
+        return
+    if pair := _in_step(target, source):
+        target.backend.upload(*pair)
+    else:
+        order = nearest_order(source.shape, source.strides)
+        packed = device_copy.empty(target.backend, source.shape, native(target.dtype), order)
+        send(packed, source)
+        device_copy.copy(target, packed)
+
+
+def fetch(target: HostArray, source: View) -> None:
+    """Equal shapes and types, but for byte order. Any strides."""
+    if not target.size:
+        return
+    if pair := _in_step(source, target):
+        source.backend.download(pair[1], pair[0])
+        return
+    try:
+        packed = device_copy.duplicate(source, order=nearest_order(target.shape, target.strides))
+    except OutOfMemoryError:  # which is just when a user must save results
+        _pack_on_host(target, source)
+    else:
+        fetch(target, packed)
+
+
+def _pack_on_host(target: HostArray, source: View) -> None:
+    """Needs no device memory, but also moves the bytes between the elements."""
+    shape, strides = source.shape, source.strides
+    low, high = extent(shape, strides, source.dtype.itemsize)
+    if high - low <= _HOST_PIECE_BYTES:
+        stored = np.empty(high - low, np.uint8)
+        source.backend.download(stored, source.retyped(stored.dtype, stored.shape, (1,), low))
+        elements: HostArray = np.ndarray(shape, source.dtype, stored, -low, strides)
+        target[...] = elements
+        if source.conj:
+            np.conjugate(target, out=target)
+        return
+    axis = max(range(len(shape)), key=lambda axis: abs(strides[axis]) * (shape[axis] > 1))
+    for half in spans(shape[axis], -(-shape[axis] // 2)):
+        box = tuple(half if at == axis else range(length) for at, length in enumerate(shape))
+        _pack_on_host(part(target, box), part(source, box))
+
+
+def start_upload(courier: Courier, target: View, source: HostArray) -> Callable[[], None]:
+    """The view is packed. It is quickest in the order nearest to the source's."""
+    return courier.upload(*_in_device_order(target, source))
+
+
+def start_download(courier: Courier, target: HostArray, source: View) -> Callable[[], None]:
+    """On the terms of `start_upload`."""
+    view, host = _in_device_order(source, target)
+    return courier.download(host, view)

@@ -1,0 +1,165 @@
+"""Matrices and batches of them on a device: their parts, and how they arrive and leave."""
+
+from collections.abc import Iterator
+from functools import lru_cache
+from math import prod
+
+import numpy as np
+
+from gpulinalg._backends.seam.descriptors import Steps, Triangle
+from gpulinalg._backends.seam.protocol import Backend
+from gpulinalg._backends.seam.view import View, each_shifted
+from gpulinalg._base.dtypes import DType
+from gpulinalg._base.layout import (
+    Order,
+    Shape,
+    Strides,
+    contiguous_strides,
+    is_contiguous,
+    nearest_order,
+    stored_order,
+)
+from gpulinalg._ops.arrays import device_copy, placement
+from gpulinalg._ops.checks import arguments
+from gpulinalg._ops.checks.operands import Operand, views_overlap
+
+
+def with_axis(view: View, position: int) -> View:
+    """With an axis of length 1 inserted, so that it becomes axis -1 or -2."""
+    shape, strides, at = view.shape, view.strides, len(view.shape) + position + 1
+    return view.window((*shape[:at], 1, *shape[at:]), (*strides[:at], 0, *strides[at:]))
+
+
+def block(view: View, rows: range, columns: range) -> View:
+    offset = rows.start * view.strides[-2] + columns.start * view.strides[-1]
+    return view.window((*view.shape[:-2], len(rows), len(columns)), view.strides, offset)
+
+
+def each_matrix(*views: View) -> Iterator[tuple[View, ...]]:
+    """Each matrix of the views' batch, in C order."""
+    axes = tuple(zip(views[0].shape[:-2], *(view.strides for view in views), strict=False))
+    return each_shifted(axes, *(view.window(view.shape[-2:], view.strides[-2:]) for view in views))
+
+
+def batch_index(flat: int, batch: Shape) -> tuple[int, ...]:
+    return tuple(map(int, np.unravel_index(flat, batch))) if batch else ()
+
+
+def named(name: str, index: tuple[int, ...]) -> str:
+    """As in "a[2, 0]"."""
+    return f"{name}{list(index)}" if index else name
+
+
+def steps(following: int, strides: Strides, dtype: DType) -> Steps:
+    size = dtype.itemsize
+    return following // size, strides[-2] // size, strides[-1] // size
+
+
+def result_order(shape: Shape, strides: Strides) -> Order:
+    """For a result like a source: its own order, or C for a batch, which BLAS can address."""
+    return "C" if len(shape) > 2 else nearest_order(shape, strides)
+
+
+def order_of(view: View) -> tuple[Order, int] | None:
+    """The order and leading dimension with which BLAS can address the matrices."""
+    return stored_order(view.shape, view.strides, view.dtype.itemsize)
+
+
+def as_stored(view: View, lower: bool, unit: bool = False) -> tuple[Order, Triangle]:
+    """BLAS sees a row-major matrix as its transpose, which has the other triangle."""
+    stored = order_of(view)
+    assert stored is not None
+    order, ld = stored
+    return order, Triangle(view.shape[-1], ld, lower == (order == "F"), unit)
+
+
+def _is_addressable(view: View) -> bool:
+    """Also by the backend's integers, which would otherwise refuse a call that has begun."""
+    stored = order_of(view)
+    return stored is not None and max(stored[1], *view.shape[-2:]) <= view.backend.largest_size
+
+
+def addressable(view: View) -> View:
+    """The matrices as they are if BLAS can address them, and else a copy."""
+    return view if _is_addressable(view) else repacked(view)
+
+
+def repacked(view: View) -> View:
+    """An unconjugated copy of each distinct matrix, which BLAS can address either way round."""
+    once = device_copy.without_repeats(view, kept_axes=2)
+    packed = device_copy.duplicate(once, order=result_order(once.shape, once.strides))
+    return device_copy.broadcast(packed, view.shape)
+
+
+def can_compute_in(out: View, *inputs: View) -> bool:
+    if not (device_copy.is_plain(out) and _is_addressable(out)):
+        return False
+    return not any(views_overlap(out, view) for view in inputs)
+
+
+def column_major(backend: Backend, shape: Shape, dtype: DType) -> View:
+    """A new batch of packed column-major matrices."""
+    if len(shape) == 2:
+        return device_copy.empty(backend, shape, dtype, "F")
+    return device_copy.empty(backend, (*shape[:-2], shape[-1], shape[-2]), dtype).transposed()
+
+
+def as_stack(view: View, kept_axes: int = 2) -> View:
+    """A packed batch that is not empty, with exactly one batch axis."""
+    shape, strides = view.shape[-kept_axes:], view.strides[-kept_axes:]
+    count, size = prod(view.shape[:-kept_axes]), prod(shape) * view.dtype.itemsize
+    return view.window((count, *shape), (size, *strides))
+
+
+def load(work: View, source: Operand) -> None:
+    """work[...] = source, which broadcasts to it."""
+    if source.shape != work.shape:
+        placed = (
+            source
+            if isinstance(source, View)
+            else placement.place(work.backend, source, work.dtype)
+        )
+        source = device_copy.broadcast(placed, work.shape)
+    placement.assign(work, source)
+
+
+def load_hermitian(work: View, source: Operand, lower: bool) -> None:
+    """`load`, from one triangle."""
+    # A Hermitian matrix is its own adjoint, which spares a row-major one the transposing.
+    by_rows = nearest_order(source.shape[-2:], source.strides[-2:]) == "C"
+    target = work.adjoint() if by_rows else work
+    load(target, source)
+    work.backend.mirror(target if lower else target.transposed())
+
+
+@lru_cache(maxsize=1024)
+def _packed_strides(shape: Shape, strides: Strides, itemsize: int) -> Strides | None:
+    """The usual strides of a contiguous array, whose axes of length 1 may have any."""
+    orders: tuple[Order, ...] = (nearest_order(shape, strides), "C", "F")
+    fits = (order for order in orders if is_contiguous(shape, strides, itemsize, order))
+    return next((contiguous_strides(shape, itemsize, order) for order in fits), None)
+
+
+def _contiguous(view: View) -> View:
+    strides = _packed_strides(view.shape, view.strides, view.dtype.itemsize)
+    if strides is None or view.conj:
+        return device_copy.duplicate(view, order=result_order(view.shape, view.strides))
+    return view if strides == view.strides else view.window(view.shape, strides)
+
+
+def deliver(work: View, out: Operand | None, *inputs: Operand | None) -> Operand:
+    """A finished result, where the rules say that it lives."""
+    if out is not None:
+        placement.assign(out, work)
+        return out
+    if View in map(type, inputs):
+        return _contiguous(work)
+    return placement.to_host(work, result_order(work.shape, work.strides))
+
+
+def failure_in(routine: str, info: int) -> bool:
+    """Whether LAPACK's `info` tells of a numerical failure."""
+    if info < 0:
+        problem = f"the library rejected its argument {-info}, which had passed our checks"
+        raise arguments.refusal(routine, "", None, problem, "Please report this")
+    return info > 0

@@ -1,0 +1,83 @@
+"""Inside gl.resident, reads are served from the device copies, and writes reach both copies."""
+
+import numpy as np
+
+from gpulinalg._backends.seam import recording
+from gpulinalg._backends.seam.protocol import Backend
+from gpulinalg._backends.seam.view import View
+from gpulinalg._base import tracing
+from gpulinalg._base.dtypes import HostArray, native
+from gpulinalg._base.layout import pieces
+from gpulinalg._base.overlap import may_overlap
+from gpulinalg._ops.arrays import device_copy, resident_copy
+from gpulinalg._ops.arrays.host_copy import fetch, send
+from gpulinalg._ops.arrays.resident_copy import Mirror
+from gpulinalg._ops.checks.operands import Operand, region
+from gpulinalg.errors import StaleDataError
+
+_COMPARED_BYTES = 64 << 20
+
+
+def resident(backend: Backend, operand: Operand) -> View | None:
+    """The device copy of a host view, if gl.resident has one. A captured run would outlive it."""
+    if not resident_copy.thread.mirrors or isinstance(operand, View):
+        return None
+    found = resident_copy.find(backend, operand, resident_copy.thread.mirrors)
+    if found is None or (tracing.active and recording.current()):
+        return None
+    if tracing.active and tracing.guardian():
+        with tracing.paused():
+            check_fresh(*found, operand)
+    resident_copy.thread.served.append(region(operand))
+    return found[1]
+
+
+def check_before_write(target: HostArray) -> None:
+    """Finds stale data that the write would hide from the comparison at the end.
+
+    That costs a download, so it is done only if the target was just read, as by a call in place.
+    """
+    if not (touched := resident_copy.touching(target)):
+        return
+    was_read = any(may_overlap(region(target), served) for served in resident_copy.thread.served)
+    resident_copy.thread.served.clear()
+    for mirror in touched:
+        if (window := mirror.window(target)) is None:  # All of it will be sent again.
+            check_fresh(mirror, mirror.view, mirror.host)
+        elif was_read:
+            check_fresh(mirror, window, target)
+
+
+def update_mirrors(written: HostArray, source: View | None = None) -> None:
+    """After a write to a host array, whose new values `source` may hold."""
+    for mirror in resident_copy.touching(written):
+        window = mirror.window(written)
+        if window is None:
+            send(mirror.view, mirror.host)
+        elif source and source.backend is window.backend:
+            device_copy.copy(window, source)
+        else:
+            send(_as_native(window), resident_copy.as_native(written))
+
+
+def _as_native(view: View) -> View:
+    return view.retyped(native(view.dtype), view.shape, view.strides)
+
+
+def check_fresh(mirror: Mirror, window: View, host: HostArray) -> None:
+    """Compares the bytes, a piece at a time so that little host memory is needed."""
+    window = _as_native(window.window((1, *window.shape), (0, *window.strides)))
+    host = resident_copy.as_native(host)[None]
+    for key, shape, offset in pieces(host.shape, window.strides, _COMPARED_BYTES // host.itemsize):
+        part = window.window(shape, window.strides[len(window.shape) - len(shape) :], offset)
+        fetch(copied := np.empty(shape, part.dtype), part)
+        theirs, ours = (
+            np.ravel(x).view(np.uint8) for x in (np.ascontiguousarray(host[key]), copied)
+        )
+        if not np.array_equal(theirs, ours):
+            raise StaleDataError(
+                f"resident: {mirror.label} was changed on the host, and its device copy is stale. "
+                "Results that used it since the change are wrong. Call refresh on the array, or on "
+                "the part that changed, after each write that is not gpulinalg's own.",
+                index=mirror.index,
+            )

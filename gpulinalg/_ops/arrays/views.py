@@ -1,0 +1,113 @@
+"""Views and assignments that need more than arithmetic on strides."""
+
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from gpulinalg._backends.seam.view import View
+from gpulinalg._base.dtypes import DType, HostArray, check_conversion, native, storage_type
+from gpulinalg._base.layout import Shape, broadcast_strides, contiguous_strides, reshaped_strides
+from gpulinalg._ops.arrays import device_copy, placement
+from gpulinalg._ops.checks import arguments
+from gpulinalg._ops.checks.operands import Operand, check_writable, common_backend
+
+
+def reshaped(view: View, requested: Any) -> View:
+    """In C order. A view where the strides allow it, and otherwise a copy."""
+    given = arguments.lengths("reshape", requested)
+    known = prod(n for n in given if n != -1)
+    fillable = given.count(-1) == 1 and known > 0
+    shape = tuple(view.size // known if n == -1 and fillable else n for n in given)
+    if min(shape, default=0) < 0 or prod(shape) != view.size:
+        problem = f"an array of shape {view.shape} cannot take the shape {given}"
+        fix = f"Use lengths whose product is {view.size}, of which one may be -1"
+        raise arguments.refusal("reshape", "shape", given, problem, fix)
+    arguments.shape("reshape", shape)
+    itemsize = view.dtype.itemsize
+    strides = reshaped_strides(view.shape, view.strides, itemsize, shape)
+    if strides is None:
+        view, strides = (
+            device_copy.duplicate(view, order="C"),
+            contiguous_strides(shape, itemsize, "C"),
+        )
+    return view.window(shape, strides)
+
+
+def imaginary_part(view: View) -> View:
+    """Read-only where no view exists, so that a write cannot be lost in a copy."""
+    if view.dtype.kind != "c":
+        zeros = device_copy.empty(view.backend, view.shape, view.dtype)
+        device_copy.fill(zeros, 0)
+        return zeros.frozen()
+    return device_copy.duplicate(view).stored_part(1).frozen() if view.conj else view.stored_part(1)
+
+
+def check_range(routine: str, values: HostArray, dtype: DType) -> None:
+    """Integer types hold pivots and sizes, so a value that would wrap is refused."""
+    if dtype.kind not in "iu" or not values.size or np.can_cast(values.dtype, dtype):
+        return
+    limits, values = np.iinfo(dtype), placement.without_repeats(values)
+    for value in (values.min().item(), values.max().item()):
+        if not limits.min <= value <= limits.max:
+            problem, fix = f"{value} does not fit {dtype}", f"Use {limits.min} to {limits.max}"
+            raise arguments.refusal(routine, "value", value, problem, fix)
+
+
+def _are_whole(values: HostArray) -> bool:
+    values = placement.without_repeats(values)
+    return bool((np.trunc(values) == values).all())
+
+
+def _check_assignment(routine: str, target: View, shape: Shape, value: Operand) -> None:
+    """For a value that is to fill `shape` within the target."""
+    if target.readonly:
+        problem = "the array is read-only, as are views of JAX arrays and some .imag"
+        raise arguments.refusal(routine, "self", None, problem, "Assign to a .copy() of it")
+    check_writable(routine, "the array", target)
+    storage_type(f"{routine}: the value", value.dtype)
+    if isinstance(value, View):
+        check_conversion(routine, value.dtype, target.dtype, explicit=False)
+    else:
+        # Values on the host can be looked at, so those that survive conversion are let through.
+        whole = target.dtype.kind not in "iu" or value.dtype.kind != "f" or _are_whole(value)
+        check_conversion(routine, value.dtype, target.dtype, explicit=whole)
+        check_range(routine, value, target.dtype)
+    common_backend(routine, array=target, value=value)
+    # As in NumPy, the value may have extra leading axes of length 1.
+    extra = max(len(value.shape) - len(shape), 0)
+    own = value.shape[extra:] if prod(value.shape[:extra]) == 1 else value.shape
+    if broadcast_strides(own, own, shape) is None:
+        problem = f"a value of shape {value.shape} cannot fill an array of shape {shape}"
+        fix = f"Pass a value that broadcasts to {shape}"
+        raise arguments.refusal(routine, "value", value.shape, problem, fix)
+
+
+def _spread(value: View, shape: Shape) -> View:
+    extra = max(len(value.shape) - len(shape), 0)
+    return device_copy.broadcast(value.window(value.shape[extra:], value.strides[extra:]), shape)
+
+
+def assigned_value(routine: str, target: View, shape: Shape, value: Operand) -> View:
+    """The value, checked, as a plain view of `shape` and of the target's type."""
+    _check_assignment(routine, target, shape, value)
+    if isinstance(value, np.ndarray) and value.ndim == 0:
+        placed = device_copy.empty(target.backend, (), native(target.dtype))
+        device_copy.fill(placed, value)
+    else:
+        placed = placement.place(target.backend, value, native(target.dtype))
+    return _spread(placed, shape)
+
+
+def store(routine: str, target: View, value: Operand) -> None:
+    """target[...] = value, with broadcasting."""
+    _check_assignment(routine, target, target.shape, value)
+    if isinstance(value, np.ndarray):
+        if value.ndim == 0:
+            device_copy.fill(target, value)
+            return
+        if value.shape == target.shape:
+            placement.upload(target, value)
+            return
+        value = placement.place(target.backend, value, native(target.dtype))
+    device_copy.copy(target, _spread(value, target.shape))

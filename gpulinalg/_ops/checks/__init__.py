@@ -1,0 +1,1 @@
+"""Checks of arguments, operands and shapes, which come before anything is written."""

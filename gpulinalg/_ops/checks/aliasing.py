@@ -1,0 +1,72 @@
+"""How an operand shares memory with a result that is written a part at a time."""
+
+import mmap
+import os
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+
+from gpulinalg._base.overlap import Region, may_overlap, overlaps_itself
+from gpulinalg._ops.checks.operands import Operand, region
+
+
+def _mapping(operand: Operand) -> np.memmap | None:
+    """The whole numpy.memmap, if the operand is one or a view of one."""
+    owner: object = operand
+    while (base := getattr(owner, "base", None)) is not None and not isinstance(base, mmap.mmap):
+        owner = base
+    return owner if isinstance(owner, np.memmap) and base is not None else None
+
+
+def _files_at(*addresses: int) -> list[tuple[bytes, ...]]:
+    """The device and inode behind each, where the system lists its mappings."""
+    found = []
+    with suppress(OSError):
+        for line in Path("/proc/self/maps").read_bytes().split(b"\n")[:-1]:
+            span, _, _, *file = line.split()[:5]
+            first, end = (int(address, 16) for address in span.split(b"-"))
+            found += [tuple(file) for address in addresses if first <= address < end]
+    return found
+
+
+def _is_one_file(own: np.memmap, other: np.memmap) -> bool:
+    # A mapping outlives its file's name, so names are the last resort.
+    if len(files := _files_at(own.ctypes.data, other.ctypes.data)) == 2:
+        return files[0] == files[1]
+    if not (own.filename and other.filename):
+        return False
+    try:
+        return os.path.samefile(own.filename, other.filename)
+    except OSError:
+        return own.filename == other.filename
+
+
+def _region_beside(operand: Operand, out: Operand) -> Region:
+    """If the two are mappings of one file, the operand as it would lie in that of `out`."""
+    found, own, other = region(operand), _mapping(operand), _mapping(out)
+    if own is None or other is None or own is other or not _is_one_file(own, other):
+        return found
+    shift = (other.ctypes.data - other.offset) - (own.ctypes.data - own.offset)
+    return found._replace(ptr=found.ptr + shift)
+
+
+def is_overwritten(operand: Operand, out: Operand) -> bool:
+    return may_overlap(_region_beside(operand, out), region(out))
+
+
+def is_overwritten_line_by_line(operand: Operand, out: Operand, axis: int) -> bool:
+    """Whether each line of `out` along `axis` can touch only the same line of the operand.
+
+    That holds if both are ranges of the lines of one larger array. They have equal other axes.
+    """
+    one, other = _region_beside(operand, out), region(out)
+    shape, strides = list(other.shape), list(other.strides)
+    strides[axis] = step = (other if shape[axis] > 1 else one).strides[axis]
+    offset, misfit = divmod(one.ptr - other.ptr, step) if step else (0, one.ptr - other.ptr)
+    shape[axis] = max(shape[axis], offset + one.shape[axis]) - min(offset, 0)
+    axes = zip(one.shape, one.strides, strides, strict=True)
+    is_alike = all(length == 1 or own == common for length, own, common in axes)
+    if misfit or not is_alike or one.itemsize != other.itemsize:
+        return False
+    return not overlaps_itself(tuple(shape), tuple(strides), other.itemsize)

@@ -1,0 +1,48 @@
+"""The shapes and types that the operations on matrices take, and those of their results."""
+
+from functools import lru_cache
+
+import numpy as np
+
+from gpulinalg._base.dtypes import COMPLEX64, DType, compute_type
+from gpulinalg._base.layout import Shape, broadcast_shape
+from gpulinalg._ops.checks import arguments
+
+
+@lru_cache(maxsize=1024)
+def common_type(routine: str, a: DType, b: DType | None, complex_scalar: bool = False) -> DType:
+    types = [compute_type(f"{routine}: a", a), *[COMPLEX64] * complex_scalar]
+    return np.result_type(*types, *([] if b is None else [compute_type(f"{routine}: b", b)]))
+
+
+def require_matrix(routine: str, name: str, shape: Shape, square: bool = False) -> None:
+    if len(shape) < 2 or (square and shape[-1] != shape[-2]):
+        problem = f"{name} has shape {shape}, which is not {'square' if square else 'a matrix'}"
+        fix = f"Pass an array of shape (..., {'n' if square else 'm'}, n)"
+        raise arguments.refusal(routine, name, shape, problem, fix)
+
+
+def common_batch(routine: str, a: Shape, b: Shape) -> Shape:
+    """Of two operands' whole shapes."""
+    if a[:-2] == b[:-2]:
+        return a[:-2]
+    batch = broadcast_shape(a[:-2], b[:-2])
+    if batch is None:
+        problem = f"the batch shapes {a[:-2]} of a and {b[:-2]} of b do not broadcast"
+        fix = "Matching batch axes must be equal, or 1"
+        raise arguments.refusal(routine, "b", b, problem, fix)
+    return batch
+
+
+def solution_shape(routine: str, a: Shape, b: Shape, left: bool) -> Shape:
+    """For a square `a` on one side of x. As in NumPy, `b` is a vector only if it has one axis."""
+    require_matrix(routine, "a", a, square=True)
+    n, axis = a[-1], -2 if left and len(b) > 1 else -1
+    if not b or b[axis] != n:
+        lines = "elements" if len(b) < 2 else "rows" if left else "columns"
+        fix = f"b must have {n} {lines}"
+        if len(b) > 1 and b[-3 - axis] == n:
+            fix += ", or may be meant transposed"
+        problem = f"a has shape {a} and b has shape {b}, which do not fit"
+        raise arguments.refusal(routine, "b", b, problem, fix)
+    return common_batch(routine, a, b) + b[-2:]

@@ -1,0 +1,196 @@
+"""Streaming the tiles of a product through a device that cannot hold its host matrices.
+
+While one step is computed, the next one's tiles go up and the last one's come down.
+"""
+
+import itertools
+from collections import deque
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from math import prod
+from typing import Any, NamedTuple, TypeAlias
+
+from gpulinalg._backends.seam.protocol import Backend, Courier, nothing_to_wait_for
+from gpulinalg._backends.seam.view import View
+from gpulinalg._base import progress
+from gpulinalg._base.dtypes import DType
+from gpulinalg._base.layout import (
+    Order,
+    Shape,
+    contiguous_strides,
+    nearest_order,
+    spans,
+    swap_last_two,
+)
+from gpulinalg._ops.arrays import device_copy, host_copy
+from gpulinalg._ops.checks.operands import Box, Operand, part
+from gpulinalg._ops.linalg.gemm.tile_plan import A, B, C, Problem, Tiling, adjoint_slots, slots
+
+# Queues C = A B, given the three tiles and whether this is the first part of their sum.
+# On a Hermitian diagonal, A is None.
+Product: TypeAlias = Callable[[Any, View, View, bool], None]
+
+
+class _Step(NamedTuple):
+    a: Box | None  # None on a Hermitian diagonal, where it is the adjoint of B's
+    b: Box
+    c: Box
+    is_first: bool
+    is_last: bool
+
+
+def _corners(problem: Problem, tiling: Tiling) -> Iterator[tuple[range, range]]:
+    if tiling.stays == B:
+        return ((i, j) for j in spans(problem.n, tiling.n) for i in spans(problem.m, tiling.m))
+    return (
+        (i, j)
+        for i in spans(problem.m, tiling.m)
+        for j in spans(i.stop if problem.hermitian else problem.n, tiling.n)
+    )
+
+
+def _steps(problem: Problem, tiling: Tiling) -> Iterator[_Step]:
+    for batch in itertools.product(*map(spans, problem.batch, tiling.batch)):
+        for i, j in _corners(problem, tiling):
+            for k in spans(problem.k, tiling.k):
+                a = (*batch, i, k) if not problem.hermitian else (*batch, k, i) if i != j else None
+                yield _Step(a, (*batch, k, j), (*batch, i, j), k.start == 0, k.stop == problem.k)
+
+
+def _count_steps(problem: Problem, tiling: Tiling) -> int:
+    lengths, sides = ((*x.batch, x.m, x.n, x.k) for x in (problem, tiling))
+    *others, down, across, along = (-(-x // side) for x, side in zip(lengths, sides, strict=True))
+    return prod(others) * along * (down * (down + 1) // 2 if problem.hermitian else down * across)
+
+
+@dataclass(eq=False)
+class _Slot:
+    """Room for one tile."""
+
+    room: View
+    tile: View
+    box: Box = ()
+    wait: Callable[[], None] = nothing_to_wait_for  # for its transfer
+
+    def settled(self) -> View:
+        self.wait()
+        self.wait = nothing_to_wait_for
+        return self.tile
+
+
+class _Feed:
+    """The tiles of one matrix, which has the product's batch axes. With no rooms, its own parts."""
+
+    def __init__(self, whole: Operand, order: Order, rooms: list[View], is_read: bool) -> None:
+        self._whole, self._order, self._is_read = whole, order, is_read
+        self._slots = deque(_Slot(room, room) for room in rooms)  # the latest last
+
+    def _distinct(self, box: Box) -> Box:
+        batch = zip(box[:-2], self._whole.strides, strict=False)
+        return (*(span if stride else range(1) for span, stride in batch), *box[-2:])
+
+    def _slot_of(self, box: Box) -> _Slot | None:
+        distinct = self._distinct(box)
+        return next((slot for slot in self._slots if slot.box == distinct), None)
+
+    def _packed(self, room: View, shape: Shape) -> View:
+        if self._order == "C":
+            return room.window(shape, contiguous_strides(shape, room.dtype.itemsize, "C"))
+        turned = swap_last_two(shape)
+        return room.window(
+            turned, contiguous_strides(turned, room.dtype.itemsize, "C")
+        ).transposed()
+
+    def request(self, courier: Courier, box: Box | None) -> None:
+        if box is None or not self._slots:
+            return
+        slot = self._slot_of(box)
+        if slot is None:
+            slot = self._slots[0]
+            slot.settled()
+            slot.box = self._distinct(box)
+            source = part(self._whole, slot.box)
+            slot.tile = self._packed(slot.room, source.shape)
+            if self._is_read:
+                if isinstance(source, View):
+                    device_copy.copy(slot.tile, source)
+                else:
+                    slot.wait = host_copy.start_upload(courier, slot.tile, source)
+        self._slots.remove(slot)
+        self._slots.append(slot)
+
+    def request_ahead(self, courier: Courier, box: Box | None) -> None:
+        """For the next step, while this one's slot is still in use."""
+        if self._is_read and len(self._slots) > 1:
+            self.request(courier, box)
+
+    def tile(self, box: Box) -> View:
+        slot = self._slot_of(box)
+        found = slot.settled() if slot else part(self._whole, box)
+        assert isinstance(found, View)
+        return device_copy.broadcast(found, tuple(map(len, box)))
+
+    def send_back(self, courier: Courier, box: Box) -> None:
+        if slot := self._slot_of(box):
+            target = part(self._whole, box)
+            if isinstance(target, View):
+                device_copy.copy(target, slot.tile)
+            else:
+                slot.wait = host_copy.start_download(courier, target, slot.tile)
+
+    def finish(self) -> None:
+        for slot in self._slots:
+            slot.settled()
+
+
+def order_of_tiles(matrix: Operand) -> Order:
+    return nearest_order(matrix.shape[-2:], matrix.strides[-2:])
+
+
+def stream(
+    routine: str,
+    backend: Backend,
+    matrices: tuple[Operand, Operand, Operand],
+    dtype: DType,
+    problem: Problem,
+    tiling: Tiling,
+    product: Product,
+) -> None:
+    """If the problem is Hermitian, the first two matrices are both B."""
+
+    def feed(which: int, shape: Shape, count: int, is_read: bool = True) -> _Feed:
+        # BLAS can conjugate one operand only if all three lie in one order.
+        like = B if problem.hermitian and dtype.kind == "c" else which
+        rooms = [device_copy.empty(backend, (*tiling.batch, *shape), dtype) for _ in range(count)]
+        return _Feed(matrices[which], order_of_tiles(matrices[like]), rooms, is_read)
+
+    # All the room is taken first, so that running out leaves C as it was.
+    m, n, k = tiling.m, tiling.n, tiling.k
+    a, b = feed(A, (m, k), slots(problem, tiling, A)), feed(B, (k, n), slots(problem, tiling, B))
+    c = feed(C, (m, n), slots(problem, tiling, C), problem.reads_c)
+    upper = feed(C, (n, m), adjoint_slots(problem, tiling), is_read=False)
+    steps = itertools.pairwise(itertools.chain(_steps(problem, tiling), [None]))
+    with (
+        backend.new_courier() as courier,
+        progress.if_long(routine, _count_steps(problem, tiling)) as advance,
+    ):
+        for step, following in steps:
+            assert step is not None
+            for each, box in ((a, step.a), (b, step.b), (c, step.c)):
+                each.request(courier, box)
+            left, right, result = a.tile(step.a) if step.a else None, b.tile(step.b), c.tile(step.c)
+            if following:  # A transfer starts behind the queued work, so these go first.
+                for each, box in ((a, following.a), (b, following.b), (c, following.c)):
+                    each.request_ahead(courier, box)
+            left = left.adjoint() if left and problem.hermitian else left
+            product(left, right, result, step.is_first)
+            if step.is_last:
+                c.send_back(courier, step.c)
+            if step.is_last and problem.hermitian and left:
+                across = swap_last_two(step.c)
+                upper.request(courier, across)
+                device_copy.copy(upper.tile(across), result.adjoint())
+                upper.send_back(courier, across)
+            advance()
+        c.finish()
+        upper.finish()

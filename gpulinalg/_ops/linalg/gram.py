@@ -1,0 +1,114 @@
+"""The Gram matrix A^H A, exactly Hermitian."""
+
+from functools import partial
+
+import numpy as np
+
+from gpulinalg._backends.seam.descriptors import Herk
+from gpulinalg._backends.seam.view import View
+from gpulinalg._ops.arrays import device_copy, matrices, placement, resident
+from gpulinalg._ops.checks import arguments, shapes
+from gpulinalg._ops.checks.operands import Operand, common_backend
+from gpulinalg._ops.linalg.gemm import dispatch, out_of_core
+from gpulinalg._ops.linalg.gemm.dispatch import ONE, ZERO
+from gpulinalg.errors import DTypeError
+
+# herk has half the arithmetic of a product, but fills the GPU only from about this width.
+LEAST_HERK_WIDTH = {"f": 1200, "c": 850}
+
+
+def _herk_can_write(a: View, c: View) -> bool:
+    """herk conjugates the result if `a` is row-major or conjugated, as C's own layout may undo."""
+    flips = {(matrices.as_stored(x, True)[0] == "C") != x.conj for x in (a, c)}
+    return len(flips) == 1 or a.dtype.kind != "c"
+
+
+def update_lower(alpha: float, a: View, beta: float, c: View) -> None:
+    """C = alpha A^H A + beta C in the lower triangle, for views that `_herk_can_write`."""
+    (order, stored), triangle = matrices.as_stored(a, True), matrices.as_stored(c, True)[1]
+    call = Herk(triangle, order == "F", a.shape[-2], stored.ld)
+    for matrix, result in matrices.each_matrix(a, c):
+        a.backend.herk(call, alpha, matrix, beta, result)
+
+
+def _compute(alpha: float, a: View, beta: float, c: View, vendor: bool) -> None:
+    if not vendor and a.shape[-1] < LEAST_HERK_WIDTH[a.dtype.kind]:
+        if beta != 0 and c.dtype.kind == "c":  # The diagonal's imaginary parts must not count.
+            c.backend.mirror(c)
+        dispatch.gemm(a.adjoint(), a, alpha, beta, c, "auto")
+    elif _herk_can_write(a := matrices.addressable(a), c):
+        update_lower(alpha, a, beta, c)
+    else:
+        held = c.conjugated()
+        if beta != 0:
+            device_copy.copy(held, c)
+        update_lower(alpha, a, beta, held)
+        device_copy.copy(c, held)
+
+
+def _as_it_is(a: View) -> View | None:
+    """The long way takes about as much host time as a tall block takes on a GPU."""
+    if len(a.shape) != 2 or a.shape[-1] >= LEAST_HERK_WIDTH.get(a.dtype.kind, 0):
+        return None
+    result = dispatch.multiply_as_they_are(a.adjoint(), a, ONE, ZERO, None, "auto")
+    if result:
+        result.backend.mirror(result)
+    return result
+
+
+def _add_tile(
+    alpha: float, beta: float, method: str, a: View | None, b: View, c: View, is_first: bool
+) -> None:
+    if a is None:
+        gram(b, alpha, beta if is_first else ONE, c, method)
+    else:
+        dispatch.gemm(a, b, alpha, beta if is_first else ONE, c, method)
+
+
+def gram(a: Operand, alpha: complex, beta: complex, out: Operand | None, method: object) -> Operand:
+    vendor, dtype = arguments.is_vendor("gram", method), shapes.common_type("gram", a.dtype, None)
+    for name, value in (("alpha", alpha), ("beta", beta)):
+        if type(value) is complex:
+            raise DTypeError(f"gram: {name}={value} must be real, for the result to be Hermitian.")
+    is_usual = out is None and alpha == 1 and beta == 0 and not vendor
+    if is_usual and type(a) is View and (done := _as_it_is(a)):
+        return done
+    is_vector = len(a.shape) == 1
+    if not is_vector:
+        shapes.require_matrix("gram", "a", a.shape)
+    shape = () if is_vector else (*a.shape[:-2], a.shape[-1], a.shape[-1])
+    dispatch.check_out_or_beta("gram", out, shape, dtype, beta)
+    alpha = arguments.rounded("gram", "alpha", alpha, dtype).real
+    beta = arguments.rounded("gram", "beta", beta, dtype).real
+    backend = common_backend("gram", a=a, out=out)
+    has_terms = alpha != 0 and a.size > 0
+    served = (has_terms and resident.resident(backend, a)) or a
+    part = partial(_add_tile, alpha if has_terms else ONE, beta, "vendor" if vendor else "auto")
+    to_host = out is None and not isinstance(a, View)
+    call = out_of_core.Call("gram", backend, dtype, shape, out, to_host, beta != 0, part)
+    may_be_cut = has_terms or (0 not in shape and (to_host or isinstance(out, np.ndarray)))
+    if may_be_cut and not has_terms:  # One row of zeros leaves the same result.
+        served = np.zeros((*[1] * (len(a.shape) - 1), *shape[-1:]) or 1, dtype)
+    if may_be_cut and out_of_core.is_needed(call, served):
+        return out_of_core.multiply(call, None, served)
+    source = placement.place(backend, served, dtype) if has_terms else None
+
+    inputs = [source] if source else []
+    if isinstance(out, View) and not is_vector and matrices.can_compute_in(out, *inputs):
+        work = out
+    else:
+        work = device_copy.empty(backend, shape, dtype, matrices.result_order(a.shape, a.strides))
+        if out is not None and beta != 0:
+            placement.assign(work, out)
+    if work.size:
+        c = work.window((1, 1), (0, 0)) if is_vector else work
+        if source:
+            _compute(
+                alpha, matrices.with_axis(source, -1) if is_vector else source, beta, c, vendor
+            )
+        else:
+            if beta != 0:
+                backend.mirror(c)
+            device_copy.scale(c, beta)
+        backend.mirror(c)
+    return matrices.deliver(work, out, a)

@@ -1,0 +1,103 @@
+"""solve and inv, by LU with row pivoting."""
+
+import numpy as np
+
+from gpulinalg._backends.seam.view import View
+from gpulinalg._ops.arrays import device_copy, matrices, placement, reductions
+from gpulinalg._ops.checks import shapes
+from gpulinalg._ops.checks.operands import Operand, common_backend
+from gpulinalg._ops.linalg import lu_extreme_pivots, substitution, trsm
+from gpulinalg._ops.linalg.triangular_blas import Flags
+from gpulinalg.errors import SingularMatrixError
+
+_PIVOT = np.dtype(np.int64)
+# From this size, our solves gain more on the GPU than their calls cost on the host.
+LEAST_SUBSTITUTED = 256
+
+
+def solve(a: Operand, b: Operand) -> Operand:
+    dtype = shapes.common_type("solve", a.dtype, b.dtype)
+    shape = shapes.solution_shape("solve", a.shape, b.shape, left=True)
+    backend = common_backend("solve", a=a, b=b)
+    if 0 in shape:
+        return matrices.deliver(device_copy.empty(backend, shape, dtype), None, a, b)
+    source, sides = (placement.place(backend, operand, dtype) for operand in (a, b))
+    if len(b.shape) > 1:
+        return matrices.deliver(_solve("solve", source, sides), None, a, b)
+    x = _solve("solve", source, matrices.with_axis(sides, -1))
+    return matrices.deliver(x.window(shape, x.strides[:-1]), None, a, b)
+
+
+def inv(a: Operand) -> Operand:
+    dtype = shapes.common_type("inv", a.dtype, None)
+    shapes.require_matrix("inv", "a", a.shape, square=True)
+    source = placement.place(common_backend("inv", a=a), a, dtype)
+    if not a.size:
+        return matrices.deliver(device_copy.empty(source.backend, a.shape, dtype), None, a)
+    return matrices.deliver(_solve("inv", source, None), None, a)
+
+
+def _solve(routine: str, a: View, b: View | None) -> View:
+    """With no `b`, it is the identity."""
+    backend, n = a.backend, a.shape[-1]
+    batch = shapes.common_batch(routine, a.shape, (b or a).shape)
+    # One matrix is factored once, however many right sides it has.
+    shared = a.size == n * n
+    factors = matrices.column_major(backend, a.shape if shared else (*batch, n, n), a.dtype)
+    matrices.load(factors, a)
+    stack = matrices.as_stack(factors)
+    pivots = device_copy.empty(backend, stack.shape[:2], _PIVOT)
+    backend.getrf(stack, pivots)
+    squares_pivots = a.dtype.kind == "c" and not shared
+    has_zero = None if squares_pivots else substitution.find_zero(stack)
+
+    # cuSOLVER's getrf can drop a NaN, so the right sides carry it into the result.
+    taint = reductions.reduce("taint", len(a.shape) - 2, a)
+    x = matrices.column_major(backend, (*batch, n, (b or a).shape[-1]), a.dtype)
+    taints = device_copy.broadcast(
+        taint.window((*taint.shape, 1, 1), (*taint.strides, 0, 0)), x.shape
+    )
+    if b:
+        backend.combine("+", x, device_copy.broadcast(b, x.shape), taints)
+    else:
+        device_copy.copy(x, taints)
+        backend.combine("+", x.diagonal(), x.diagonal(), np.ones((), a.dtype))
+    sides = x.window((n, x.size // n), x.strides[-2:]) if shared else x
+    if shared and backend.can_solve and n >= LEAST_SUBSTITUTED and x.size > n:
+        solved = _substitute(stack.window((n, n), stack.strides[1:]), pivots, sides)
+        x = solved.window(x.shape, x.strides)
+    else:
+        backend.getrs(stack, pivots, matrices.as_stack(sides))
+    if squares_pivots:
+        if lu_extreme_pivots.are_all_safe(stack):
+            return x
+        lu_extreme_pivots.solve_again(a, b, factors, x)
+    if has_zero is None or has_zero():
+        _refuse_zero_pivot(routine, factors, taint)
+    return x
+
+
+def _substitute(factors: View, pivots: View, sides: View) -> View:
+    """The vendor's getrs by our own solves, as a new array."""
+    backend = sides.backend
+    order = device_copy.empty(backend, sides.shape[:1], _PIVOT)
+    backend.row_order(order, pivots)
+    x = matrices.column_major(backend, sides.shape, sides.dtype)
+    backend.gather(x, sides, 0, order)
+    trsm.solve_from_left(factors, x, Flags(lower=True, unit=True))
+    trsm.solve_from_left(factors, x, Flags(lower=False, unit=False))
+    return x
+
+
+def _refuse_zero_pivot(routine: str, factors: View, taint: View) -> None:
+    finite = placement.to_host(taint) == 0
+    zeros = (placement.to_host(factors.diagonal()) == 0) & finite[..., None]
+    if zeros.any():
+        *position, index = np.argwhere(zeros)[0].tolist()
+        batch = tuple(position[len(position) - finite.ndim :])
+        raise SingularMatrixError(
+            f"{routine}: {matrices.named('a', batch)} is singular. Elimination met a zero pivot in "
+            f"column {index}, which is zero or a combination of the columns before it.",
+            index=index,
+            batch_index=batch or None,
+        )

@@ -1,0 +1,87 @@
+"""X A = alpha B by substitution, for a triangle of any size. It is stable however ill conditioned.
+
+A backend solves against up to WIDEST_SOLVE columns at once. A larger triangle is taken a block of
+columns at a time, and a product then takes that block's terms from the columns still to come.
+"""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+from gpulinalg._backends.seam.descriptors import WIDEST_SOLVE, Solve, Verdict
+from gpulinalg._backends.seam.view import View, each_shifted
+from gpulinalg._base.dtypes import BLAS_TYPES, DType, parts_of
+from gpulinalg._base.layout import Axis, Shape, Strides, merged_axes, spans
+from gpulinalg._ops.arrays import device_copy
+from gpulinalg._ops.arrays.matrices import block, steps
+from gpulinalg._ops.linalg.gemm import dispatch
+from gpulinalg._ops.linalg.triangular_blas import Flags, solve_by_vendor
+
+# Wider blocks make the products more efficient, and the solves less.
+BLOCK = 512  # in reals
+# One launch reads the whole triangle for every few rows, so past this many, blocks start sooner.
+MANY_ROWS = 4096
+# Past this many, or half if complex, two blocks of the tall kernel's width beat one launch.
+_VERY_MANY_ROWS, _NARROW_BLOCK = 100_000, 32
+
+
+class Plan(NamedTuple):
+    job: Solve
+    loops: tuple[Axis, ...]  # batch axes left to the host, with byte strides in a, b and x
+
+
+@lru_cache(maxsize=1024)
+def plan(dtype: DType, shape: Shape, flags: Flags, conjugate_a: bool, *strides: Strides) -> Plan:
+    """X's shape, and the strides of A, B and X. The backend takes the longest batch axis."""
+    axes = merged_axes(shape[:-2], *(each[:-2] for each in strides))
+    *loops, (count, *following) = sorted(axes) or [(1, 0, 0, 0)]
+    a, b, x = (steps(*pair, dtype) for pair in zip(following, strides, strict=True))
+    job = Solve(dtype, count, shape[-2], shape[-1], *flags, conjugate_a, a, b, x)
+    return Plan(job, tuple(loops))
+
+
+def find_zero(a: View) -> Verdict | None:
+    """As the backend's, for a view that one launch can search."""
+    if not (a.dtype in BLAS_TYPES and a.size and device_copy.is_plain(a) and a.backend.can_solve):
+        return None
+    if 0 in a.strides[:-2]:
+        a = device_copy.without_repeats(a, kept_axes=2)
+    job, loops = plan(a.dtype, a.shape, Flags(True, False), False, *[a.strides] * 3)
+    return None if loops or not a.backend.offers_find_zero(job) else a.backend.find_zero(job, a)
+
+
+def _solve_at_once(alpha: complex, a: View, b: View, x: View, flags: Flags) -> None:
+    job, loops = plan(a.dtype, x.shape, flags, a.conj, a.strides, b.strides, x.strides)
+    if not a.backend.offers_solve(job):
+        solve_by_vendor(alpha, a, b, x, flags)
+        return
+    for stacks in each_shifted(loops, a, b, x) if loops else [(a, b, x)]:
+        a.backend.solve(job, alpha, *stacks)
+
+
+def solve(alpha: complex, a: View, b: View, x: View, flags: Flags) -> None:
+    """The views are plain and not empty, with one type and batch shape. Only `a` may be conjugated.
+
+    BLAS can address `a` and `x`. `x` is apart from `a`, and is either `b` or apart from it.
+    """
+    height, n = x.shape[-2:]
+    is_narrow = height * parts_of(a.dtype) > _VERY_MANY_ROWS and n <= 2 * _NARROW_BLOCK
+    width = _NARROW_BLOCK if is_narrow else BLOCK // parts_of(a.dtype)
+    if n <= (width if height > MANY_ROWS else WIDEST_SOLVE):
+        _solve_at_once(alpha, a, b, x, flags)
+        return
+    lower, _, identity = flags
+    if identity:
+        device_copy.fill(x, 0)
+    else:
+        device_copy.copy(x, b)
+        device_copy.scale(x, alpha)
+    blocks = list(spans(n, width))
+    for own in reversed(blocks) if lower else blocks:
+        to_come = range(own.start) if lower else range(own.stop, n)
+        # The other rows of an inverse are zero in these columns.
+        rows = range(height) if not identity else range(own.start, n) if lower else range(own.stop)
+        solved = block(x, rows, own)
+        _solve_at_once(1.0, block(a, own, own), solved, solved, flags)
+        if to_come:
+            terms, rest = block(a, own, to_come), block(x, rows, to_come)
+            dispatch.gemm(solved, terms, -1.0, 1.0, rest, "auto" if is_narrow else "vendor")

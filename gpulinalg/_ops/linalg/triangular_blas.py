@@ -1,0 +1,53 @@
+"""The vendor's trsm and trmm, on views with the triangle on the right."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from gpulinalg._backends.seam.descriptors import Op, Sided
+from gpulinalg._backends.seam.view import View
+from gpulinalg._ops.arrays import device_copy, matrices
+
+
+class Flags(NamedTuple):
+    lower: bool
+    unit: bool
+    identity: bool = False  # as in jobs.Solve
+
+
+def _by_vendor(
+    job: Callable[[Sided, complex, View, View], None],
+    alpha: complex,
+    a: View,
+    b: View,
+    x: View,
+    flags: Flags,
+) -> None:
+    a_order, triangle = matrices.as_stored(a, flags.lower, flags.unit)
+    x_order, stored = matrices.as_stored(x, flags.lower)
+    # BLAS cannot conjugate without transposing, so then the whole equation is conjugated.
+    conjugate = a.conj if a_order == x_order else x.conj
+    op: Op = "N" if a_order == x_order else "C" if a.conj != conjugate else "T"
+    m, n = x.shape[-2:] if x_order == "F" else x.shape[:-3:-1]
+    call = Sided("R" if x_order == "F" else "L", op, triangle, m, n, stored.ld)
+    held = x if x.conj == conjugate else x.conjugated()
+    device_copy.copy(held, b)
+    for matrix, rows in matrices.each_matrix(a, held):
+        job(call, alpha.conjugate() if conjugate else alpha, matrix, rows)
+    device_copy.copy(x, held)
+
+
+def solve_by_vendor(alpha: complex, a: View, b: View, x: View, flags: Flags) -> None:
+    if not flags.identity:
+        _by_vendor(a.backend.trsm, alpha, a, b, x, flags)
+        return
+    height, n = x.shape[-2:]
+    inverse = matrices.block(x, range(n) if flags.lower else range(height - n, height), range(n))
+    device_copy.copy(x, b)
+    device_copy.fill_identity(inverse)
+    _by_vendor(a.backend.trsm, alpha, a, x, x, flags)
+    # An Inf or a NaN in the triangle would have spoilt the zeros.
+    x.backend.keep_triangle(inverse, flags.lower, flags.unit)
+
+
+def multiply_by_vendor(alpha: complex, a: View, b: View, x: View, flags: Flags) -> None:
+    _by_vendor(a.backend.trmm, alpha, a, b, x, flags)

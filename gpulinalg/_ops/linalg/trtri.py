@@ -1,0 +1,110 @@
+"""The triangular inverse."""
+
+from functools import lru_cache
+from math import prod
+
+from gpulinalg._backends.seam.descriptors import WIDEST_SOLVE, Solve
+from gpulinalg._backends.seam.view import Form, View
+from gpulinalg._base.dtypes import compute_type
+from gpulinalg._base.layout import Strides, contiguous_strides, stored_order
+from gpulinalg._ops.arrays import device_copy, matrices, placement
+from gpulinalg._ops.checks import arguments, shapes
+from gpulinalg._ops.checks.operands import Operand, check_out, common_backend, views_overlap
+from gpulinalg._ops.linalg import substitution, zero_pivots
+from gpulinalg._ops.linalg.triangular_blas import Flags, solve_by_vendor
+
+
+def trtri(a: Operand, lower: object, unit: object, out: Operand | None, method: object) -> Operand:
+    vendor = arguments.is_vendor("trtri", method)
+    lower = arguments.switch("trtri", "lower", lower)
+    unit = arguments.switch("trtri", "unit_diagonal", unit)
+    is_usual = out is None and not vendor
+    if is_usual and type(a) is View and (ready := _ready(a.form or a.find_form(), lower, unit)):
+        return _invert_as_it_is(a, *ready)
+    dtype = compute_type("trtri: a", a.dtype)
+    shapes.require_matrix("trtri", "a", a.shape, square=True)
+    if out is not None:
+        check_out("trtri", out, a.shape, dtype)
+    backend = common_backend("trtri", a=a, out=out)
+    with zero_pivots.checking_diagonal("trtri", a, unit, can_wait=is_usual):
+        work = _inverse(placement.place(backend, a, dtype), lower, unit, out, vendor)
+    return matrices.deliver(work, out, a)
+
+
+@lru_cache(maxsize=1024)
+def _ready(a: Form, lower: bool, unit: bool) -> tuple[Solve, Strides, int] | None:
+    """The one job that inverts such a view, with the result's strides and bytes, if one does."""
+    shape, size = a.shape, a.dtype.itemsize
+    shapes.require_matrix("trtri", "a", shape, square=True)
+    if not (a.is_computable and a.backend.can_solve) or shape[-1] > WIDEST_SOLVE:
+        return None
+    strides = contiguous_strides(shape, size, matrices.result_order(shape, a.strides))
+    flags = Flags(lower, unit, identity=True)
+    job, loops = substitution.plan(a.dtype, shape, flags, a.conj, a.strides, strides, strides)
+    nbytes = prod(shape) * size
+    if loops or nbytes > a.backend.total_bytes or not stored_order(shape, a.strides, size):
+        return None
+    is_offered = a.backend.offers_solve(job) and (unit or a.backend.offers_find_zero(job))
+    return (job, strides, nbytes) if is_offered else None
+
+
+def _invert_as_it_is(a: View, job: Solve, strides: Strides, nbytes: int) -> View:
+    """The long way takes more host time than a mid-sized inverse takes on a GPU."""
+    backend = a.memory.backend
+    has_zero = None if job.unit else backend.find_zero(job, a)
+    try:
+        memory = backend.allocate(nbytes)
+        x = View(memory, memory.ptr, a.shape, strides, a.dtype)
+        backend.solve(job, 1.0, a, x, x)
+    finally:
+        if has_zero and has_zero():
+            zero_pivots.refuse_zero_diagonal("trtri", a)
+    return x
+
+
+def _is_huge(out: View) -> bool:
+    """The vendor may refuse such a matrix, and by then `out` would have been written."""
+    return out.shape[-1] * matrices.as_stored(out, True)[1].ld >= 2**31
+
+
+def _inverse(a: View, lower: bool, unit: bool, out: Operand | None, vendor: bool) -> View:
+    """In `out`, if that can be written where it is."""
+    if isinstance(out, View) and matrices.can_compute_in(out) and not (vendor and _is_huge(out)):
+        work = out
+    else:
+        work = device_copy.empty(
+            a.backend, a.shape, a.dtype, matrices.result_order(a.shape, a.strides)
+        )
+    if work.size:
+        (_invert_by_vendor if vendor else _invert_by_substitution)(work, a, lower, unit)
+    return work
+
+
+def invert_in_place(routine: str, matrix: View, lower: bool, unit: bool) -> None:
+    """The vendor's routine on one matrix that BLAS can address."""
+    info = matrix.backend.trtri(matrices.as_stored(matrix, lower, unit)[1], matrix)
+    if matrices.failure_in(routine, info):
+        raise zero_pivots.singular(routine, info - 1)
+
+
+def _invert_by_vendor(work: View, source: View, lower: bool, unit: bool) -> None:
+    device_copy.copy(work, source)
+    for (matrix,) in matrices.each_matrix(work):
+        invert_in_place("trtri", matrix, lower, unit)
+    work.backend.keep_triangle(work, lower, unit)
+
+
+def _invert_by_substitution(work: View, source: View, lower: bool, unit: bool) -> None:
+    """Solve X A = I. That is stable on ill-conditioned triangles, where Xtrtri loses digits.
+
+    It is X A, and not A X, that ends up near I in every memory order, as with LAPACK.
+    """
+    if views_overlap(work, source):
+        source = device_copy.duplicate(
+            source, order=matrices.result_order(source.shape, source.strides)
+        )
+    a, x = matrices.addressable(source), work
+    if x.conj:
+        a, x = a.conjugated(), x.conjugated()
+    solve = substitution.solve if work.backend.can_solve else solve_by_vendor
+    solve(1.0, a, x, x, Flags(lower, unit, identity=True))

@@ -1,0 +1,50 @@
+"""Looking for a zero on a triangle's diagonal, which BLAS does not."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+
+from gpulinalg._backends.seam.view import View
+from gpulinalg._ops.arrays import device_copy, placement
+from gpulinalg._ops.arrays.matrices import named
+from gpulinalg._ops.checks.operands import Operand
+from gpulinalg._ops.linalg import substitution
+from gpulinalg.errors import SingularMatrixError
+
+
+def singular(routine: str, index: int, batch: tuple[int, ...] = ()) -> SingularMatrixError:
+    entry = named("a", (*batch, index, index))
+    return SingularMatrixError(
+        f"{routine}: the matrix is singular, because its diagonal entry {entry} is zero.",
+        index=index,
+        batch_index=batch or None,
+    )
+
+
+def refuse_zero_diagonal(routine: str, a: Operand) -> None:
+    if isinstance(a, View):
+        diagonal = placement.to_host(device_copy.without_repeats(a.diagonal()))
+    else:
+        diagonal = placement.without_repeats(a.diagonal(0, -2, -1))
+    if not diagonal.all():
+        *batch, index = np.argwhere(diagonal == 0)[0].tolist()
+        raise singular(routine, index, tuple(batch))
+
+
+@contextmanager
+def checking_diagonal(routine: str, a: Operand, unit: bool, can_wait: bool) -> Iterator[None]:
+    """Raises for a zero on the diagonal, before the block or, if that `can_wait`, after it.
+
+    A new result can be dropped, so the GPU need not stand idle while we wait for the search.
+    """
+    found = substitution.find_zero(a) if isinstance(a, View) and not unit else None
+    later = found if can_wait else None
+    if not unit and later is None and (found is None or found()):
+        refuse_zero_diagonal(routine, a)
+    try:
+        yield
+    finally:
+        # Also after an error, since a singular matrix is the first thing to tell.
+        if later and later():
+            refuse_zero_diagonal(routine, a)

@@ -1,0 +1,1 @@
+"""What generates, runs, shrinks and reports cases, for any routine."""

@@ -1,0 +1,59 @@
+"""What a family of routines brings to the kit."""
+
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from hypothesis import strategies as st
+
+from gpulinalg._base.dtypes import DType, HostArray
+from gpulinalg._base.layout import Shape
+from gpulinalg.conformance._engine.case import Case
+from gpulinalg.conformance._engine.draws import Options
+
+Result: TypeAlias = HostArray | tuple[HostArray, ...]
+
+
+class Wrong(Exception):
+    """A failure that has no ratio. Its text is the reason."""
+
+
+class Landmark(NamedTuple):
+    """A fixed case. A failure is shrunk by building it at smaller sizes."""
+
+    build: Callable[[int], Case]
+    size: int
+    extended: bool = False  # only for gpulinalg on a GPU, and for a thorough check
+
+
+class Verdict(NamedTuple):
+    ratio: float = 0.0
+    reason: str = ""  # empty if the case passed
+    excusable: bool = False  # as the known loss of the vendor's routine
+
+
+class Family(NamedTuple):
+    cases: Callable[[DType, Options], st.SearchStrategy[Case]]
+    # Takes the Result, which has the right types, and whether the implementation is ours.
+    judge: Callable[[Case, Any, bool], Verdict]
+    limit: float
+    landmarks: Callable[[DType, Options], Iterable[Landmark]] = lambda dtype, options: ()
+    output: str = "out"  # the argument that is written, if the routine has it
+    positional: int | None = None  # how many arguments are not keywords; None for BLAS order
+    # For BLAS order, the elements of the output buffer that the routine may write.
+    written: Callable[[Case], HostArray] | None = None
+    # For each array that it returns, whether that is real whatever the operands' type.
+    real_results: Callable[[Case], tuple[bool, ...]] = lambda case: (False,)
+
+
+def require_shape(name: str, result: HostArray, shape: Shape) -> None:
+    if result.shape != shape:
+        raise Wrong(f"{name} has shape {result.shape}, but must have {shape}.")
+
+
+def first_of(mask: HostArray) -> tuple[int, ...]:
+    return tuple(map(int, np.unravel_index(np.argmax(mask), mask.shape)))
+
+
+def element(index: tuple[int, ...]) -> str:
+    return f"element {list(index)}" if index else "the result"

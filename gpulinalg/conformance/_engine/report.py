@@ -1,0 +1,96 @@
+"""What a check found."""
+
+import hashlib
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import gpulinalg as gl
+from gpulinalg.conformance._engine import failure_file, reproducer
+from gpulinalg.conformance._engine.case import Case
+from gpulinalg.conformance._engine.family import Result
+from gpulinalg.conformance._engine.running import Subject
+
+
+@dataclass(frozen=True, eq=False)
+class Failure:
+    """A failing `case`, the `reason` in words, and the `result` that came back, if one did."""
+
+    case: Case
+    reason: str
+    result: Result | None = field(default=None, repr=False)
+    _device: str = field(default="", repr=False)  # that gpulinalg ran on
+    _subject: Subject = field(default=Subject(None), repr=False)
+
+    @classmethod
+    def _of(cls, case: Case, reason: str, result: Result | None, subject: Subject) -> "Failure":
+        device = str(gl.current_device()) if subject.implementation is None else ""
+        return cls(case, reason, result, device, subject)
+
+    def __str__(self) -> str:
+        return f"{self.reason}\n{self.case}"
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        printer.text(str(self))
+
+    def save(self, folder: str | os.PathLike[str]) -> Path:
+        """Write the case as an .npz file, and beside it a script that runs it. Returns the script.
+
+        The folder is made if need be. Names come from the contents, so nothing else is replaced.
+        """
+        record = failure_file.Record(
+            self.case, self.reason, self.result, self._device, self._subject.method
+        )
+        data = failure_file.encode(record)
+        script = reproducer.script(self.case.routine, self._subject, self._device).encode()
+        name = f"{self.case.routine}_{hashlib.sha256(data + script).hexdigest()[:8]}"
+        Path(folder).mkdir(parents=True, exist_ok=True)
+        for suffix, contents in ((".npz", data), (".py", script)):
+            path = Path(folder, name + suffix)
+            if not path.exists():  # The user may have edited it.
+                path.write_bytes(contents)
+        return path
+
+
+def load(path: str | os.PathLike[str]) -> Failure:
+    """A saved failure, from its .npz file, its script, or a folder that holds only the one.
+
+    Loading runs no code.
+    """
+    case, reason, result, device, method = failure_file.read(Path(path))
+    subject = Subject(None, method) if device else Subject(reproducer.unknown_function)
+    return Failure(case, reason, result, device, subject)
+
+
+@dataclass(frozen=True, eq=False)
+class Report:
+    """`worst_ratio` is over the `examples` that ran, less those in `notes`, and has a `limit`."""
+
+    routine: str
+    examples: int
+    worst_ratio: float
+    limit: float
+    notes: list[str]
+    failure: Failure | None
+
+    @property
+    def passed(self) -> bool:
+        return self.failure is None
+
+    def __bool__(self) -> bool:
+        """So that `assert check(...)` means what it says."""
+        return self.passed
+
+    def __str__(self) -> str:
+        cases = f"{self.examples} case{'s' * (self.examples != 1)}"
+        if self.failure:
+            summary = f"{self.routine} FAILED after {cases}.\n{self.failure}"
+        else:
+            summary = (
+                f"{self.routine} passed {cases}. The worst error ratio is {self.worst_ratio:.3g}, "
+                f"and the limit is {self.limit:g}."
+            )
+        return "\n".join([summary, *(f"Note: {note}" for note in self.notes)])
+
+    __repr__ = __str__

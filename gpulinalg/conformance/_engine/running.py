@@ -1,0 +1,166 @@
+"""Running one case, and watching the sentinels."""
+
+import re
+import traceback
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import gpulinalg as gl
+from gpulinalg._base.dtypes import BLAS_TYPES, DType, HostArray, native
+from gpulinalg.conformance._engine.case import Case
+from gpulinalg.conformance._engine.family import Result, Verdict, Wrong, element, first_of
+from gpulinalg.conformance._engine.routines import ROUTINES
+from gpulinalg.conformance._engine.storage import Stored, host
+from gpulinalg.conformance._engine.values import differs
+
+
+class Subject(NamedTuple):
+    """What is checked. With no `implementation` it is gpulinalg, by `method`."""
+
+    implementation: Callable[..., Any] | None
+    method: str = "auto"
+
+    def function(self, routine: str) -> Callable[..., Any]:
+        if self.implementation is not None:
+            return self.implementation
+        ours = ROUTINES[routine].ours
+        return partial(ours, method=self.method) if ROUTINES[routine].has_methods else ours
+
+    def is_vendor(self, routine: str) -> bool:
+        function, known = self.function(routine), ROUTINES[routine]
+        if isinstance(function, partial):
+            return function.func is known.ours and function.keywords.get("method") == "vendor"
+        return function is known.ours and known.in_blas_order
+
+
+class Outcome(NamedTuple):
+    verdict: Verdict
+    result: Result | None = None
+
+
+def run(case: Case, subject: Subject) -> Outcome:
+    family, result = ROUTINES[case.routine].family, None
+    try:
+        # Sentinels are signalling NaNs, which NumPy would warn of.
+        with np.errstate(all="ignore"):
+            placed, stored = case._place()
+            returned = _call(case, subject.function(case.routine), placed)
+            if case.raises:
+                # A routine in LAPACK order may have written its output when it meets a zero.
+                may_write = family.written is not None and case.raises != "ArgumentError"
+                _check_sentinels(case, stored, may_write)
+                return Outcome(Verdict())
+            result = _result(case, placed, returned, subject.implementation is None)
+            _check_sentinels(case, stored, may_write=True)
+            return Outcome(family.judge(case, result, subject.implementation is None), result)
+    except Wrong as wrong:
+        return Outcome(Verdict(np.inf, str(wrong)), result)
+    except (gl.DeviceError, gl.LibraryError) as error:
+        return Outcome(Verdict(np.inf, f"The device failed: {error}"), result)
+
+
+def _call(case: Case, function: Callable[..., Any], placed: dict[str, Any]) -> Any:
+    given, family = list(placed.items()), ROUTINES[case.routine].family
+    cut = family.positional or len(given)
+    try:
+        returned = function(*(value for _, value in given[:cut]), **dict(given[cut:]))
+    except (Exception, SystemExit) as error:
+        if case.raises and isinstance(error, getattr(gl, case.raises)):
+            return None
+        reason = f"It raised {type(error).__name__}: {error}".rstrip(" .:") + f"{_origin(error)}."
+        if re.search(r"\bNaNs?\b", str(error)):
+            reason += " What it must not read holds NaN on purpose: pass SciPy check_finite=False."
+        if case.raises:
+            reason += f" It must raise gpulinalg.{case.raises}."
+        elif family.positional and any(np.ndim(case.arguments[x]) != 2 for x in case._storages):
+            reason += " If vectors and batches are not meant to work, check with matrices_only."
+        elif case._is_empty():
+            reason += " To see past empty matrices, check with skip_empty."
+        raise Wrong(reason) from error
+    if case.raises:
+        raise Wrong(f"It raised nothing, but must raise gpulinalg.{case.raises}.")
+    return returned
+
+
+def _origin(error: BaseException) -> str:
+    """The last line of the checked code's own, before it calls an installed library."""
+    files = [f"{x.filename}:{x.lineno}" for x in traceback.extract_tb(error.__traceback__)[1:]]
+    own = [
+        place
+        for place in files
+        if not re.search(r"-packages|\bgpulinalg.conformance.|^<frozen", place)
+    ]
+    return f" (at {own[-1]})" if own else ""
+
+
+def _result(case: Case, placed: dict[str, Any], returned: Any, ours: bool) -> Result:
+    family = ROUTINES[case.routine].family
+    if (output := placed.get(family.output)) is not None:
+        return _written(case, output, returned, ours)
+    if returned is None:
+        raise Wrong("It returned None, but with no out it must return the result.")
+    kinds, dtype = family.real_results(case), case.arguments["a"].dtype
+    parts = returned if len(kinds) > 1 else [returned]
+    if not isinstance(parts, (tuple, list)) or len(parts) != len(kinds):
+        raise Wrong(f"It must return a tuple of {len(kinds)} arrays for these arguments.")
+    for part in parts if ours else ():
+        _check_placement(placed, part)
+    types = (BLAS_TYPES[dtype].real if is_real else dtype for is_real in kinds)
+    results = tuple(map(_fetched, parts, types))
+    return results if len(kinds) > 1 else results[0]
+
+
+def _written(case: Case, output: Any, returned: Any, ours: bool) -> HostArray:
+    routine = ROUTINES[case.routine]
+    if ours and returned is not (None if routine.in_blas_order else output):
+        raise Wrong(f"It must return {'None' if routine.in_blas_order else 'out itself'}.")
+    result = host(output).astype(native(output.dtype))
+    untouched = not differs(result, case.arguments[routine.family.output]).any()
+    copied = isinstance(returned, np.ndarray) and returned.shape == result.shape
+    if untouched and copied and not np.array_equal(returned, result, equal_nan=True):
+        raise Wrong(f"It returned a new array, but must write to {routine.family.output}.")
+    return result
+
+
+def _fetched(returned: Any, dtype: DType) -> HostArray:
+    try:
+        result = host(returned)
+    except Exception as error:
+        kind = f"{type(returned).__module__}.{type(returned).__name__}"
+        raise Wrong(f"It returned a {kind}. Download it, and return a NumPy array.") from error
+    if native(result.dtype) != dtype:
+        raise Wrong(
+            f"The result has type {result.dtype}, but must have {dtype} for these operands."
+        )
+    return result.astype(dtype)
+
+
+def _check_placement(placed: dict[str, Any], returned: Any) -> None:
+    """Where a new result lives, which only gpulinalg promises."""
+    on_device = any(isinstance(value, gl.Array) for value in placed.values())
+    if type(returned) is not (gl.Array if on_device else np.ndarray):
+        raise Wrong(f"It returned a {type(returned).__name__} for these operands.")
+    packed = [np.empty(returned.shape, returned.dtype, order).strides for order in ("C", "F")]
+    if returned.size and returned.strides not in packed:
+        raise Wrong(f"The result has strides {returned.strides}, and is not contiguous.")
+
+
+def _check_sentinels(case: Case, stored: dict[str, Stored], may_write: bool) -> None:
+    family = ROUTINES[case.routine].family
+    target = case._storages.get(family.output)
+    output = (target.alias or family.output) if target and may_write else None
+    for name, array in stored.items():
+        changed, around = array.changes()
+        if around:
+            raise Wrong(f"It wrote outside {name}: {around} element(s) of its padding changed.")
+        if name != output and changed.any():
+            state = "which it may only read" if may_write else "although the call was refused"
+            raise Wrong(f"It changed {element(first_of(changed))} of {name}, {state}.")
+        if name == output and family.written and (stray := changed & ~family.written(case)).any():
+            raise Wrong(
+                f"It wrote to {element(first_of(stray))} of the buffer {name}, which is padding "
+                f"or an unused part of the matrix ({np.count_nonzero(stray)} such changed)."
+            )

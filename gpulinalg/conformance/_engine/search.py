@@ -1,0 +1,168 @@
+"""The search for a failing case, and its shrinking."""
+
+import bisect
+import itertools
+import random
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+
+import hypothesis
+from hypothesis import strategies as st
+
+from gpulinalg._base.dtypes import DType
+from gpulinalg.conformance._engine import routines
+from gpulinalg.conformance._engine.case import Case
+from gpulinalg.conformance._engine.draws import Options
+from gpulinalg.conformance._engine.family import Landmark
+from gpulinalg.conformance._engine.report import Failure, Report
+from gpulinalg.conformance._engine.running import Subject, run
+from gpulinalg.conformance._families import hard_cases
+
+_SHRINKING_SECONDS = 15
+# After ten examples, hypothesis mostly makes variations of the last. Short runs cover far more.
+_RUN_LENGTH = 9
+
+
+class _Failed(Exception):
+    pass
+
+
+class _ShrunkEnough(BaseException):
+    """Hypothesis lets this through."""
+
+
+class Tally:
+    """Runs cases, and keeps what the report needs."""
+
+    def __init__(self, routine: str, subject: Subject, on_case: Callable[[], object]) -> None:
+        self._routine, self._subject, self._on_case = routine, subject, on_case
+        self._examples, self._worst = 0, 0.0
+        self._excused: list[tuple[float, Case]] = []
+        self._last_passed: Case | None = None
+        self._first_failure: Failure | None = None
+        self.failure: Failure | None = None
+        self._deadline = 0.0
+
+    def passes(self, case: Case) -> bool:
+        if self.failure and time.monotonic() > self._deadline:
+            raise _ShrunkEnough
+        verdict, result = run(case, self._subject)
+        vendor = self._subject.is_vendor(case.routine)
+        excused = verdict.excusable and vendor
+        passed = excused or not verdict.reason
+        if not self.failure:
+            self._examples += 1
+            self._on_case()
+            if excused:
+                self._excused.append((verdict.ratio, case))
+            self._last_passed = case if passed else self._last_passed
+            self._deadline = time.monotonic() + _SHRINKING_SECONDS
+        if not excused:
+            self._worst = max(self._worst, verdict.ratio)
+        if not passed:
+            self.failure = Failure._of(case, verdict.reason, result, self._subject)
+            self._first_failure = self._first_failure or self.failure
+        return passed
+
+    def report(self) -> Report:
+        notes, failure = [], self.failure
+        if self._excused:
+            ratio, case = max(self._excused, key=lambda entry: entry[0])
+            notes.append(
+                f"The vendor's routine loses digits on {len(self._excused)} ill-conditioned "
+                f"triangle(s): its ratio reaches {ratio:.3g}, in {case!r}. That is how it works, "
+                "and no fault of this device. gl.trtri with method='auto' is stable there."
+            )
+        if failure and self._last_passed and not self._still_passes(self._last_passed):
+            # Shrinking then blames the smallest case, whatever the cause was.
+            failure = self._first_failure
+            notes.append(
+                "A case that had passed now fails, so this failure is the first, not shrunk. After "
+                "a GPU fault, every call fails until the process restarts."
+            )
+        elif failure and self._still_passes(failure.case):
+            notes.append("The failing case passed when run again. Suspect a race, or kept state.")
+        limit = routines.ROUTINES[self._routine].family.limit
+        return Report(self._routine, self._examples, self._worst, limit, notes, failure)
+
+    def _still_passes(self, case: Case) -> bool:
+        verdict = run(case, self._subject).verdict
+        return not verdict.reason or any(case is excused for _, excused in self._excused)
+
+
+def _generate(tally: Tally, cases: st.SearchStrategy[Case], count: int, seed: int) -> None:
+    calls = itertools.count()
+
+    # Every setting is given, so that the caller's own hypothesis profile changes nothing.
+    @hypothesis.seed(seed)
+    @hypothesis.settings(
+        max_examples=count + 1,
+        database=None,
+        deadline=None,
+        derandomize=False,
+        backend="hypothesis",
+        phases=(hypothesis.Phase.generate, hypothesis.Phase.shrink),
+        print_blob=False,
+        report_multiple_bugs=False,
+        suppress_health_check=list(hypothesis.HealthCheck),
+        verbosity=hypothesis.Verbosity.quiet,
+    )
+    @hypothesis.given(cases)
+    def passes(case: Case) -> None:
+        # Every run starts with the same simplest case.
+        if next(calls) and not tally.passes(case):
+            raise _Failed
+
+    with suppress(_Failed, hypothesis.errors.Flaky):
+        passes()
+
+
+def _runs(types: list[DType], count: int) -> Iterator[tuple[DType, int]]:
+    """The types take turns, and share the cases equally."""
+    shares = [(count + turn) // len(types) for turn in range(len(types))]
+    for done in range(0, max(shares), _RUN_LENGTH):
+        for dtype, share in zip(types, shares, strict=True):
+            if share > done:
+                yield dtype, min(share - done, _RUN_LENGTH)
+
+
+def _visit(tally: Tally, landmark: Landmark) -> None:
+    build, size, _ = landmark
+    if not tally.passes(build(size)):
+        bisect.bisect_left(range(size), True, lo=1, key=lambda less: not tally.passes(build(less)))
+
+
+def landmarks_of(routine: str, dtype: DType, options: Options) -> Iterator[Landmark]:
+    yield from routines.ROUTINES[routine].family.landmarks(dtype, options)
+    yield from hard_cases.landmarks(routine, dtype, options)
+
+
+def search(
+    tally: Tally,
+    routine: str,
+    options: Options,
+    types: list[DType],
+    count: int,
+    seed: int,
+    extended: bool,
+) -> None:
+    """Generated cases and then the landmarks, until one fails.
+
+    They are about `count` in all, and the `extended` landmarks come on top.
+    """
+    chosen = routines.ROUTINES[routine]
+    landmarks = [mark for dtype in types for mark in landmarks_of(routine, dtype, options)]
+    if options.skip_empty:
+        landmarks = [mark for mark in landmarks if options.allows(mark.build(1))]
+    usual = [mark for mark in landmarks if not mark.extended]
+    generated = max(count - len(usual), (count + 1) // 2, len(types))
+    # Each routine and type gets other cases from one seed.
+    seeds = random.Random(f"{seed} {routine} {types[0].name}")
+    with suppress(_ShrunkEnough):
+        for dtype, length in _runs(types, generated):
+            if not tally.failure:
+                _generate(tally, chosen.cases(dtype, options), length, seeds.getrandbits(64))
+        for landmark in landmarks if extended else usual:
+            if not tally.failure:
+                _visit(tally, landmark)

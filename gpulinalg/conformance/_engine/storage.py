@@ -1,0 +1,99 @@
+"""The ways to store an operand, inside a parent array of sentinels."""
+
+from dataclasses import dataclass
+from math import prod
+from typing import Any
+
+import numpy as np
+
+import gpulinalg as gl
+from gpulinalg._base.dtypes import DType, HostArray
+from gpulinalg._base.layout import Order, Shape
+from gpulinalg.conformance._engine.values import differs, sentinels
+
+# Before and after a parent, so that an overrun meets sentinels and not the heap.
+_APRON = 1024
+
+
+def host(array: Any) -> HostArray:
+    return array.get() if isinstance(array, gl.Array) else np.asarray(array)
+
+
+@dataclass(frozen=True)
+class Storage:
+    on_device: bool = True
+    order: Order = "C"
+    steps: tuple[int, ...] = ()
+    margins: tuple[int, ...] = ()  # of sentinels, on both sides of each axis
+    transposed: bool = False
+    conjugated: bool = False  # a device view only
+    host_quirk: str = ""  # "swapped" bytes, or "misaligned"
+    broadcast: tuple[int, ...] = ()  # axes of stride 0, for a host input
+    alias: str = ""  # the argument that this one is, or is the transpose of
+
+    def __str__(self) -> str:
+        if self.alias:
+            return f"{self.alias} itself" + ", transposed" * self.transposed
+        facts = {
+            "on the device" if self.on_device else "on the host": True,
+            f"{self.order} order": len(self.margins) != 1,
+            f"steps {self.steps}": set(self.steps) - {1},
+            f"padded by {self.margins}": any(self.margins),
+            "a transposed view": self.transposed,
+            "a conjugated view": self.conjugated,
+            "byte-swapped" if self.host_quirk == "swapped" else self.host_quirk: self.host_quirk,
+            f"broadcast along axes {self.broadcast}": self.broadcast,
+        }
+        return ", ".join(fact for fact, holds in facts.items() if holds)
+
+
+class Stored:
+    """`view` holds `values`, laid out as `storage` says. All around it are sentinels."""
+
+    def __init__(self, values: HostArray, storage: Storage) -> None:
+        self._storage = storage
+        kept = (slice(1 if axis in storage.broadcast else None) for axis in range(values.ndim))
+        distinct = values[(*kept, ...)]
+        shape = distinct.mT.shape if storage.transposed else distinct.shape
+        steps, margins = storage.steps or (1,) * len(shape), storage.margins or (0,) * len(shape)
+        axes = list(zip(shape, steps, margins, strict=True))
+        self._window = (*(slice(m, m + n * abs(step)) for n, step, m in axes), ...)
+        self._steps = (*(slice(None, None, step) for step in steps), ...)
+        self._parent_shape: Shape = tuple(n * abs(step) + 2 * m for n, step, m in axes)
+
+        flat = self._new_flat(values.dtype)
+        self._select(flat)[...] = distinct.conj() if storage.conjugated else distinct
+        self._before = flat.copy()
+        self._flat = gl.asarray(flat) if storage.on_device else flat
+        view = self._select(self._flat)
+        view = view.conj() if storage.conjugated else view
+        self.view: Any = np.broadcast_to(view, values.shape) if storage.broadcast else view
+
+    def _new_flat(self, dtype: DType) -> HostArray:
+        quirk, size = self._storage.host_quirk, prod(self._parent_shape) + 2 * _APRON
+        dtype = dtype.newbyteorder() if quirk == "swapped" else dtype
+        offset = int(quirk == "misaligned")
+        room = np.empty(size * dtype.itemsize + offset, np.uint8)
+        flat: HostArray = np.ndarray(size, dtype, room, offset)
+        flat[...] = sentinels((), dtype)
+        return flat
+
+    def _select(self, flat: Any) -> Any:
+        inner, shape = flat[_APRON:-_APRON], self._parent_shape
+        parent = (
+            inner.reshape(shape[::-1]).T if self._storage.order == "F" else inner.reshape(shape)
+        )
+        view = parent[self._window][self._steps]
+        return view.mT if self._storage.transposed else view
+
+    def changes(self) -> tuple[HostArray, int]:
+        """Which elements of the view have changed, and how many sentinels around it."""
+        changed = differs(host(self._flat), self._before)
+        inside = self._select(changed)
+        return inside, int(np.count_nonzero(changed) - np.count_nonzero(inside))
+
+    def is_untouched(self) -> bool:
+        return host(self._flat).tobytes() == self._before.tobytes()
+
+    def padding_is_untouched(self) -> bool:
+        return not self.changes()[1]

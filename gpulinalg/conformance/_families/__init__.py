@@ -1,0 +1,1 @@
+"""The cases and the judge of each family of routines."""

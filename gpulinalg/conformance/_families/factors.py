@@ -1,0 +1,100 @@
+"""The draws and judgements that the factorisations share."""
+
+import numpy as np
+from hypothesis import strategies as st
+
+from gpulinalg._base.dtypes import DType, HostArray
+from gpulinalg._base.layout import Shape
+from gpulinalg._ops.linalg.qr import LEAST_ROWS
+from gpulinalg.conformance import oracles
+from gpulinalg.conformance._engine import draws, matrices
+from gpulinalg.conformance._engine.draws import Options, among, one_in
+from gpulinalg.conformance._engine.family import Verdict, Wrong, element, first_of
+from gpulinalg.conformance._engine.rounding import relative
+from gpulinalg.conformance._families.gemm import HEIGHTS, widths
+from gpulinalg.conformance._families.trtri import SIZES
+
+ITERATED_SIZES = among(*draws.SHORT, 23, 24, *draws.edges(64), 100, 160, 0)
+
+
+def draw_square(draw: st.DrawFn, options: Options, sizes: st.SearchStrategy[int] = SIZES) -> Shape:
+    n = draw(sizes)
+    return (*draws.draw_batch(draw, n, options), n, n)
+
+
+def draw_definite(
+    draw: st.DrawFn, shape: Shape, dtype: DType, lower: bool, options: Options, kind: str = ""
+) -> tuple[HostArray, str]:
+    """One triangle of the matrices, and the error that they must raise."""
+    kind = kind or draw(draws.conditionings)
+    a = matrices.definite(draw(draws.rngs), shape, dtype, kind)
+    if (row := draws.draw_fault(draw, a, options)) is not None:
+        a[..., row, row] = draw(among(-1, np.nan))
+    return matrices.one_triangle(a, lower), "NotPositiveDefiniteError" * (row is not None)
+
+
+def draw_general(draw: st.DrawFn, dtype: DType, options: Options, may_be_tall: bool) -> HostArray:
+    """Of any shape, conditioning and rank."""
+    if may_be_tall and draw(one_in(4)):
+        shape: Shape = draw(among(*draws.edges(LEAST_ROWS), *HEIGHTS)), draw(widths(dtype))
+    else:
+        m, n = draw(ITERATED_SIZES), draw(ITERATED_SIZES)
+        shape = (*draws.draw_batch(draw, max(m, n), options), m, n)
+    kinds = "normal", "normal", "scaled", "graded", "ill", "low rank", *draws.extreme_kinds(options)
+    return matrices.general(draw(draws.rngs), shape, dtype, draw(among(*kinds)))
+
+
+def worst_of(ratios: dict[str, float], *results: HostArray) -> Verdict:
+    """`ratios` is keyed by what each measures."""
+    formula, ratio = max(ratios.items(), key=lambda entry: entry[1])
+    if ratio < oracles.FACTOR_LIMIT:
+        return Verdict(ratio)
+    if any(np.isnan(result).any() for result in results):
+        return Verdict(
+            ratio,
+            "The result holds NaN. Only padding, unused triangles and a fresh out hold NaN, so one "
+            "of those was read, an element was never written, or the method broke down.",
+        )
+    limit = oracles.FACTOR_LIMIT
+    return Verdict(ratio, f"{formula} has the ratio {ratio:.3g}, which must be under {limit:g}.")
+
+
+def require_triangle(name: str, result: HostArray, lower: bool) -> None:
+    if (stray := result != oracles.triangle(result, lower=lower)).any():
+        at = first_of(stray)
+        if (at[-1] > at[-2]) == lower and at[-1] != at[-2]:
+            raise Wrong(f"In {name}, {element(at)} is {result[at]}, but its triangle must be zero.")
+
+
+def require_signs(name: str, triangle: HostArray) -> None:
+    diagonal = triangle.diagonal(0, -2, -1)
+    if (wrong := (diagonal.real < 0) | (abs(diagonal.imag) > 0)).any():
+        raise Wrong(
+            f"The diagonal of {name} holds {diagonal[wrong][0]}, but must be real and positive."
+        )
+
+
+def spectrum_ratio(values: HostArray, reference: HostArray, chosen: slice, size: float) -> float:
+    error = abs(values - reference[..., chosen]).max(axis=-1, initial=0)
+    return relative(error, abs(reference).max(axis=-1, initial=0), size, values.dtype)
+
+
+def in_double(matrices: HostArray) -> HostArray:
+    return matrices.astype(np.result_type(matrices, np.float64))
+
+
+def judge_spectrum(ratios: dict[str, float], values: HostArray, ascending: bool) -> Verdict:
+    """Close values in the wrong order pass every ratio, but mislead code that searches them."""
+    # LAPACK's tests of eigenvalues and singular values count in eps, which is two unit roundoffs.
+    verdict = worst_of({name: ratio / 2 for name, ratio in ratios.items()}, values)
+    steps = np.diff(values) * (1 if ascending else -1)
+    if not verdict.reason and (steps < 0).any():
+        *batch, at = first_of(steps < 0)
+        rule = "eigenvalues must ascend" if ascending else "singular values must descend"
+        first, second = values[tuple(batch)][at : at + 2]
+        raise Wrong(f"The {rule}, but {element((*batch, at))} is {first} and the next {second}.")
+    return verdict
+
+
+def judge_solution(x: HostArray, a: HostArray, b: HostArray, alpha: complex = 1) -> Verdict:
+    return worst_of({"The residual": oracles.solution_ratio(x, a, b, alpha)}, x)

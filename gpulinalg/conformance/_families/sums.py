@@ -1,0 +1,207 @@
+"""The cases and judges of gram, syrk, herk, norm, vdot and trace: all sums of products."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+from hypothesis import strategies as st
+
+from gpulinalg._base.dtypes import BLAS_TYPES, DType, HostArray
+from gpulinalg._base.layout import Shape
+from gpulinalg.conformance import oracles
+from gpulinalg.conformance._engine import draws, matrices
+from gpulinalg.conformance._engine.buffers import (
+    as_flagged,
+    draw_buffer,
+    draw_flag,
+    matrix_in,
+    square_in,
+    written_triangle,
+)
+from gpulinalg.conformance._engine.case import Case
+from gpulinalg.conformance._engine.draws import Options, among, one_in
+from gpulinalg.conformance._engine.family import (
+    Family,
+    Landmark,
+    Verdict,
+    element,
+    first_of,
+    require_shape,
+)
+from gpulinalg.conformance._engine.rounding import widened
+from gpulinalg.conformance._engine.storage import Storage
+from gpulinalg.conformance._engine.values import random, sentinels
+from gpulinalg.conformance._families.gemm import HEIGHTS, Product, judge_product, widths
+
+
+def _draw_shape(draw: st.DrawFn, dtype: DType, options: Options, batched: bool = True) -> Shape:
+    if draw(one_in(6)):
+        return draw(among(*HEIGHTS)), draw(widths(dtype))
+    m, n = draw(draws.any_lengths), draw(draws.any_lengths if draw(one_in(4)) else draws.lengths)
+    return (*draws.draw_batch(draw, max(m, n), options), m, n) if batched else (m, n)
+
+
+def _draw_update(
+    draw: st.DrawFn, shape: Shape, dtype: DType, options: Options, lower: bool, has_out: bool
+) -> tuple[HostArray, HostArray, complex, complex, bool]:
+    """A and C, with sentinels where they are not to be read; alpha; beta; and `exact`."""
+    exact, rng = draw(st.booleans()), draw(draws.rngs)
+    a, c = (random(rng, each, dtype, exact) for each in (shape, (*shape[:-2], *shape[-1:] * 2)))
+    alpha = draw(draws.scalars(False, 1, exact))
+    beta = draw(draws.scalars(False, 0, exact)) if has_out else 0
+    if alpha == 0 and "alpha_zero" in options.demands:
+        a = sentinels(shape, dtype)
+    c = matrices.one_triangle(oracles.hermitian(c, lower=lower), lower)
+    return a, c if beta else sentinels(c.shape, dtype), alpha, beta, exact
+
+
+@st.composite
+def gram_cases(draw: st.DrawFn, dtype: DType, options: Options) -> Case:
+    shape, has_out = _draw_shape(draw, dtype, options), not draw(one_in(3))
+    a, c, alpha, beta, exact = _draw_update(draw, shape, dtype, options, True, has_out)
+    arguments = {"a": a, "alpha": alpha, "beta": beta, "out": c if has_out else None}
+    return Case("gram", arguments, draws.storages_for(draw, arguments, options), exact)
+
+
+@st.composite
+def herk_cases(draw: st.DrawFn, dtype: DType, options: Options) -> Case:
+    k, n = _draw_shape(draw, dtype, options, batched=False)
+    uplo = draw_flag(draw, "LU", options)
+    trans = draw_flag(draw, "NC" if dtype.kind == "c" else "NTC", options)
+    a, c, alpha, beta, exact = _draw_update(draw, (1, k, n), dtype, options, uplo in "Ll", True)
+    terms, square = (draw_buffer(draw, x, options) for x in (a.mT if trans in "Nn" else a, c))
+    refused = draws.draw_refused(draw, options)
+    arguments = {
+        "uplo": uplo,
+        "trans": trans,
+        "n": n,
+        "k": k,
+        "alpha": alpha,
+        "a": terms.flat,
+        "lda": terms.ld,
+        "beta": beta,
+        "c": square.flat,
+        "ldc": n - 1 if refused else square.ld,
+    }
+    storages = {"a": terms.storage, "c": square.storage}
+    routine = BLAS_TYPES[dtype].letter + ("herk" if dtype.kind == "c" else "syrk")
+    return Case(routine, arguments, storages, exact, raises="ArgumentError" * refused)
+
+
+@st.composite
+def norm_cases(draw: st.DrawFn, dtype: DType, options: Options) -> Case:
+    shape = _draw_shape(draw, dtype, options)
+    kind = draw(among("normal", "scaled", *draws.extreme_kinds(options)))
+    a = matrices.general(draw(draws.rngs), shape, dtype, kind)
+    arguments = {"a": a, "axis": draw(among(None, 0, -1, -2))}
+    return Case("norm", arguments, draws.storages_for(draw, arguments, options))
+
+
+@st.composite
+def vdot_cases(draw: st.DrawFn, dtype: DType, options: Options) -> Case:
+    shape, exact, rng = _draw_shape(draw, dtype, options), draw(st.booleans()), draw(draws.rngs)
+    other = shape[::-1] if draw(one_in(6)) else shape
+    arguments = {"a": random(rng, shape, dtype, exact), "b": random(rng, other, dtype, exact)}
+    return Case("vdot", arguments, draws.storages_for(draw, arguments, options), exact)
+
+
+@st.composite
+def trace_cases(draw: st.DrawFn, dtype: DType, options: Options) -> Case:
+    shape, exact = _draw_shape(draw, dtype, options), draw(st.booleans())
+    a = random(draw(draws.rngs), shape, dtype, exact)
+    np.copyto(a, sentinels((), dtype), where=np.eye(shape[-2], shape[-1]) == 0)
+    return Case("trace", {"a": a}, draws.storages_for(draw, {"a": a}, options), exact)
+
+
+_PLAIN: dict[str, dict[str, object]] = {
+    "gram": {"alpha": 1, "beta": 0, "out": None},
+    "norm": {"axis": 0},
+    "vdot": {},
+}
+
+
+def landmarks(routine: str, dtype: DType, options: Options) -> Iterator[Landmark]:
+    """A long sum in which no term is zero."""
+
+    def build(rows: int) -> Case:
+        a = np.random.default_rng(0).choice(np.array([-1, 1], dtype), (rows, 2))
+        arrays = dict.fromkeys("ab" if routine == "vdot" else "a", a)
+        storages = dict.fromkeys(arrays, Storage(options.landmarks_on_device))
+        return Case(routine, {**arrays, **_PLAIN[routine]}, storages, exact=routine != "norm")
+
+    yield Landmark(build, 300_007)
+
+
+def judge_gram(case: Case, result: HostArray, ours: bool) -> Verdict:
+    a, alpha, beta, out = (case.arguments[name] for name in ("a", "alpha", "beta", "out"))
+    require_shape("The result", result, (*a.shape[:-2], a.shape[-1], a.shape[-1]))
+    before = oracles.hermitian(out, lower=True) if beta else out
+    verdict = judge_product(Product(a.mT.conj(), a, alpha, beta, before), result, case.exact, ours)
+    if ours and not verdict.reason and (uneven := result != result.mT.conj()).any():
+        return Verdict(
+            np.inf, f"The result is not exactly Hermitian at {element(first_of(uneven))}."
+        )
+    return verdict
+
+
+def judge_herk(case: Case, buffer: HostArray, ours: bool) -> Verdict:
+    given = case.arguments
+    n, k, trans, lower = given["n"], given["k"], given["trans"], given["uplo"] in "Ll"
+    rows, columns = (n, k) if trans in "Nn" else (k, n)
+    a = as_flagged(trans, matrix_in(given["a"], rows, columns, given["lda"]))
+    before, result = (
+        oracles.hermitian(square_in(case, "c", flat), lower=lower) for flat in (given["c"], buffer)
+    )
+    result[np.diag_indices(n)] = square_in(case, "c", buffer).diagonal()
+    product = Product(a, a.T.conj(), given["alpha"], given["beta"], before)
+    return judge_product(product, result, case.exact, ours)
+
+
+def judge_norm(case: Case, result: HostArray, ours: bool) -> Verdict:
+    a, axis = case.arguments["a"], case.arguments["axis"]
+    sizes = abs(widened(0, a)[0])
+    largest = sizes.max(axis, keepdims=True, initial=0)
+    scaled = sizes / np.where(largest > 0, largest, 1)
+    reference = np.asarray(np.sqrt(np.square(scaled).sum(axis)) * largest.squeeze(axis))
+    require_shape("The result", result, reference.shape)
+    terms, limits = a.size // max(result.size, 1), np.finfo(a.dtype)
+    growth = min(terms + 2, 8 * terms**0.5 + 2) if ours else terms + 2
+    ratios = np.nan_to_num(
+        abs(result - reference) / (growth * limits.eps * reference + limits.tiny), nan=np.inf
+    )
+    ratio = float(ratios.max(initial=0))
+    if ratio < oracles.PRODUCT_LIMIT:
+        return Verdict(ratio)
+    at = first_of(np.asarray(ratios >= oracles.PRODUCT_LIMIT))
+    wanted = reference[at].astype(result.dtype)
+    reason = f"{element(at).capitalize()} is {result[at]!s}, but must be {wanted!s}."
+    lost = result[at] in (0, np.inf)
+    return Verdict(ratio, reason + " The squares have left the type's range: scale first." * lost)
+
+
+def judge_vdot(case: Case, result: HostArray, ours: bool) -> Verdict:
+    a, b = (case.arguments[name].ravel() for name in "ab")
+    require_shape("The result", result, ())
+    return judge_product(Product(a.conj(), b, 1, 0, None), result, case.exact, ours)
+
+
+def judge_trace(case: Case, result: HostArray, ours: bool) -> Verdict:
+    diagonal = case.arguments["a"].diagonal(0, -2, -1)
+    require_shape("The result", result, diagonal.shape[:-1])
+    ones = np.ones(diagonal.shape[-1], diagonal.dtype)
+    return judge_product(Product(diagonal, ones, 1, 0, None), result, case.exact, ours)
+
+
+_LIMIT = oracles.PRODUCT_LIMIT
+GRAM = Family(gram_cases, judge_gram, _LIMIT, partial(landmarks, "gram"), positional=1)
+NORM = Family(
+    norm_cases,
+    judge_norm,
+    _LIMIT,
+    partial(landmarks, "norm"),
+    positional=1,
+    real_results=lambda case: (True,),
+)
+VDOT = Family(vdot_cases, judge_vdot, _LIMIT, partial(landmarks, "vdot"), positional=2)
+TRACE = Family(trace_cases, judge_trace, _LIMIT, positional=1)
+HERK = Family(herk_cases, judge_herk, _LIMIT, output="c", written=partial(written_triangle, "c"))

@@ -1,0 +1,200 @@
+"""The cases and judges of trsm and trmm, and for their forms in BLAS order."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from hypothesis import strategies as st
+
+from gpulinalg._backends.seam.descriptors import WIDEST_SOLVE
+from gpulinalg._base.dtypes import BLAS_TYPES, DType, HostArray
+from gpulinalg._base.layout import Shape
+from gpulinalg._ops.checks.shapes import solution_shape
+from gpulinalg.conformance import oracles
+from gpulinalg.conformance._engine import draws
+from gpulinalg.conformance._engine.buffers import (
+    Buffer,
+    as_flagged,
+    draw_buffer,
+    draw_flag,
+    matrix_in,
+    packed,
+)
+from gpulinalg.conformance._engine.case import Case
+from gpulinalg.conformance._engine.draws import Options, among, one_in
+from gpulinalg.conformance._engine.family import Family, Landmark, Verdict, require_shape
+from gpulinalg.conformance._engine.storage import Storage
+from gpulinalg.conformance._engine.values import random, sentinels
+from gpulinalg.conformance._families.factors import judge_solution
+from gpulinalg.conformance._families.gemm import HEIGHTS, Product, judge_product, widths
+from gpulinalg.conformance._families.trtri import SIZES, draw_triangles, triangles
+
+
+def _draw_sizes(draw: st.DrawFn, dtype: DType) -> tuple[int, int]:
+    """The triangle's size, and how many right sides it has."""
+    if draw(one_in(8)):
+        return draw(widths(dtype)), draw(among(*HEIGHTS))
+    return draw(SIZES), draw(draws.any_lengths if draw(one_in(4)) else draws.lengths)
+
+
+def _draw_alpha(
+    draw: st.DrawFn, routine: str, dtype: DType, options: Options
+) -> tuple[complex, Options]:
+    """And the options for the triangle, which only trsm divides by, and only if alpha is not 0."""
+    alpha = draw(draws.scalars(dtype.kind == "c", exact=False))
+    divides = routine == "trsm" and alpha != 0
+    return alpha, options if divides else replace(options, demands=options.demands - {"errors"})
+
+
+@st.composite
+def cases(draw: st.DrawFn, routine: str, dtype: DType, options: Options) -> Case:
+    n, sides = _draw_sizes(draw, dtype)
+    side, lower, unit = draw(among("left", "right")), not draw(st.booleans()), draw(one_in(3))
+    batch = draws.draw_batch(draw, max(n, sides), options)
+    a_batch, b_batch = draw(among((batch, batch), ((), batch), (batch, ())))
+    b_shape: Shape = (*b_batch, *((n, sides) if side == "left" else (sides, n)))
+    b_shape = (n,) if not options.matrices_only and draw(one_in(8)) else b_shape
+    alpha, for_triangle = _draw_alpha(draw, routine, dtype, options)
+    a, ill, raises = draw_triangles(draw, (*a_batch, n, n), dtype, lower, unit, for_triangle)
+    b = random(draw(draws.rngs), b_shape, dtype)
+    if alpha == 0 and "alpha_zero" in options.demands:
+        a, b = sentinels(a.shape, dtype), sentinels(b.shape, dtype)
+    shape = solution_shape(routine, a.shape, b.shape, side == "left")
+    arguments = {
+        "a": a,
+        "b": b,
+        "lower": lower,
+        "side": side,
+        "alpha": alpha,
+        "unit_diagonal": unit,
+    }
+    storages = draws.storages_for(draw, arguments, options)
+    draws.draw_out(draw, arguments, storages, options, shape, alias="b")
+    return Case(routine, arguments, storages, ill_conditioned=ill, raises=raises * (0 not in shape))
+
+
+def _blas_case(
+    routine: str, flags: list[str], shape: Shape, alpha: complex, a: Buffer, b: Buffer
+) -> Case:
+    arguments = {
+        **dict(zip(("side", "uplo", "transa", "diag", "m", "n"), (*flags, *shape), strict=True)),
+        "alpha": alpha,
+        "a": a.flat,
+        "lda": a.ld,
+        "b": b.flat,
+        "ldb": b.ld,
+    }
+    letter = BLAS_TYPES[a.flat.dtype].letter
+    return Case(letter + routine, arguments, {"a": a.storage, "b": b.storage})
+
+
+@st.composite
+def blas_cases(draw: st.DrawFn, routine: str, dtype: DType, options: Options) -> Case:
+    n, sides = _draw_sizes(draw, dtype)
+    flags = [draw_flag(draw, letters, options) for letters in ("LR", "LU", "NTC", "NNU")]
+    shape = (n, sides) if flags[0] in "Ll" else (sides, n)
+    alpha, for_triangle = _draw_alpha(draw, routine, dtype, options)
+    lower, unit = flags[1] in "Ll", flags[3] in "Uu"
+    a, ill, raises = draw_triangles(draw, (1, n, n), dtype, lower, unit, for_triangle)
+    b = random(draw(draws.rngs), (1, *shape), dtype)
+    if alpha == 0 and "alpha_zero" in options.demands:
+        a, b = sentinels(a.shape, dtype), sentinels(b.shape, dtype)
+    triangle, block = draw_buffer(draw, a, options), draw_buffer(draw, b, options)
+    raises *= sides > 0
+    if draws.draw_refused(draw, options):
+        triangle, raises = triangle._replace(ld=n - 1), "ArgumentError"
+    case = _blas_case(routine, flags, shape, alpha, triangle, block)
+    return replace(case, ill_conditioned=ill, raises=raises)
+
+
+def landmarks(
+    routine: str, dtype: DType, options: Options, blas: bool = False
+) -> Iterator[Landmark]:
+    on_device = options.landmarks_on_device
+
+    def build(kind: str, lower: bool, n: int) -> Case:
+        rng = np.random.default_rng(0)
+        a, b = triangles(rng, (n, n), dtype, lower, False, kind), random(rng, (n, 9), dtype)
+        b = oracles.triangle(a, lower=lower) @ b  # Only a small solution exposes an unstable solve.
+        if blas:
+            buffers = (packed(x[None], on_device, pad=1) for x in (a, b))
+            return _blas_case(routine, ["L", "L" if lower else "U", "N", "N"], b.shape, 1, *buffers)
+        flags = {"lower": lower, "side": "left", "alpha": 1, "unit_diagonal": False, "out": None}
+        return Case(routine, {"a": a, "b": b, **flags}, dict.fromkeys("ab", Storage(on_device)))
+
+    yield Landmark(partial(build, "ill", True), 248)
+    if routine == "trsm" and not blas:
+        yield Landmark(partial(build, "well", False), WIDEST_SOLVE + 1)
+
+
+# Takes the triangle, B, alpha, whether it is on the left, the result, and whether it is ours.
+_Judge = Callable[[HostArray, HostArray, complex, bool, HostArray, bool], Verdict]
+
+
+def trsm(
+    a: HostArray, b: HostArray, alpha: complex, left: bool, x: HostArray, ours: bool
+) -> Verdict:
+    if alpha == 0:
+        return trmm(a, b, alpha, left, x, ours)
+    if b.ndim == 1:
+        b, x = b[:, None], x[..., None]
+    elif not left:
+        b, x = b.mT, x.mT
+    return judge_solution(x, a if left else a.mT, b, alpha)
+
+
+def trmm(
+    a: HostArray, b: HostArray, alpha: complex, left: bool, x: HostArray, ours: bool
+) -> Verdict:
+    return judge_product(Product(*((a, b) if left else (b, a)), alpha, 0, None), x, False, ours)
+
+
+def operation(judge: _Judge, case: Case, result: HostArray, ours: bool) -> Verdict:
+    given, left = case.arguments, case.arguments["side"] == "left"
+    a = oracles.triangle(given["a"], lower=given["lower"], unit_diagonal=given["unit_diagonal"])
+    require_shape("The result", result, solution_shape("", a.shape, given["b"].shape, left))
+    return judge(a, given["b"], given["alpha"], left, result, ours)
+
+
+def _block(given: Any, flat: HostArray) -> HostArray:
+    return matrix_in(flat, given["m"], given["n"], given["ldb"])
+
+
+def in_blas_order(judge: _Judge, case: Case, buffer: HostArray, ours: bool) -> Verdict:
+    given, left = case.arguments, case.arguments["side"] in "Ll"
+    n = given["m" if left else "n"]
+    stored = matrix_in(given["a"], n, n, given["lda"])
+    a = oracles.triangle(stored, lower=given["uplo"] in "Ll", unit_diagonal=given["diag"] in "Uu")
+    b, x = _block(given, given["b"]), _block(given, buffer)
+    return judge(as_flagged(given["transa"], a), b, given["alpha"], left, x, ours)
+
+
+def written(case: Case) -> HostArray:
+    mask = np.zeros(len(case.arguments["b"]), bool)
+    _block(case.arguments, mask)[...] = True
+    return mask
+
+
+def _families(routine: str, judge: _Judge, limit: float) -> tuple[Family, Family]:
+    """Return the family of the operation on arrays, and that of the routine in BLAS order."""
+    on_arrays = Family(
+        partial(cases, routine),
+        partial(operation, judge),
+        limit,
+        partial(landmarks, routine),
+        positional=2,
+    )
+    return on_arrays, Family(
+        partial(blas_cases, routine),
+        partial(in_blas_order, judge),
+        limit,
+        partial(landmarks, routine, blas=True),
+        output="b",
+        written=written,
+    )
+
+
+TRSM, BLAS_TRSM = _families("trsm", trsm, oracles.FACTOR_LIMIT)
+TRMM, BLAS_TRMM = _families("trmm", trmm, oracles.PRODUCT_LIMIT)

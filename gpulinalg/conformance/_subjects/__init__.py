@@ -1,0 +1,1 @@
+"""The outside implementations that the kit can check."""
