@@ -68,7 +68,7 @@ def _no_kernel_falls_back(device):
 @pytest.fixture(autouse=True)
 def _kernels_are_launched(request, device):
     marker = request.node.get_closest_marker("kernels")
-    if not (marker and device != "cpu" and gl.empty(0)._view.backend.can_solve):
+    if not (marker and device != "cpu" and gl.empty(0)._view.backend.has_matrix_kernels):
         yield
         return
     with mock.patch.object(tracing, "running", wraps=tracing.running) as running, gl.profile():
@@ -80,7 +80,7 @@ def _kernels_are_launched(request, device):
 def fast_fp64(device):
     """The backend, if its hardware takes our matrix kernels."""
     backend = gl.empty(0)._view.backend
-    if device == "cpu" or not backend.can_solve:
+    if device == "cpu" or not backend.has_matrix_kernels:
         pytest.skip("needs a GPU with fast FP64")
     return backend
 

@@ -10,7 +10,7 @@ from hypothesis.extra.numpy import mutually_broadcastable_shapes
 
 import gpulinalg as gl
 from gpulinalg.conformance._engine.draws import rngs, storages
-from gpulinalg.conformance._engine.storage import Stored
+from gpulinalg.conformance._engine.storage import GuardedArray
 from gpulinalg.conformance._engine.values import DTYPES, random
 
 OPERATORS = [operator.add, operator.sub, operator.mul, operator.truediv]
@@ -21,7 +21,7 @@ shape_pairs = mutually_broadcastable_shapes(num_shapes=2, max_dims=4, min_side=0
 
 def stored(data, shape, dtype, on_device=True):
     values = random(data.draw(rngs), shape, dtype)
-    return values, Stored(values, data.draw(storages(len(shape), on_device)))
+    return values, GuardedArray(values, data.draw(storages(len(shape), on_device)))
 
 
 def assert_same(result, expected):

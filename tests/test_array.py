@@ -9,7 +9,7 @@ from hypothesis.extra import numpy as npst
 
 import gpulinalg as gl
 from gpulinalg.conformance._engine.draws import rngs, storages
-from gpulinalg.conformance._engine.storage import Stored, host
+from gpulinalg.conformance._engine.storage import GuardedArray, host
 from gpulinalg.conformance._engine.values import DTYPES, random
 
 ALL_TYPES = [*DTYPES, *map(np.dtype, ["uint8", "int32", "int64"])]
@@ -22,12 +22,13 @@ any_shapes = shapes | st.sampled_from([(3, 70), (70, 3), (70, 70), (2,) * 7])
 def test_round_trip(data, shape, dtype, rng):
     values = random(rng, shape, dtype, dtype.kind in "iu")
     source, target = (
-        Stored(x, data.draw(storages(len(shape), False))) for x in (values, np.zeros_like(values))
+        GuardedArray(x, data.draw(storages(len(shape), False)))
+        for x in (values, np.zeros_like(values))
     )
     array = gl.asarray(source.view)
     assert (array.shape, array.dtype, array.nbytes) == (shape, dtype, values.nbytes)
     assert np.array_equal(array.get(), values)
-    view = Stored(values, data.draw(storages(len(shape), True))).view
+    view = GuardedArray(values, data.draw(storages(len(shape), True))).view
     assert view.get(out=target.view) is target.view
     assert np.array_equal(target.view, values)
     assert target.padding_is_untouched()
@@ -49,8 +50,8 @@ def test_assignment_broadcasts_and_converts(data, shape, dtype, rng):
     source_shape = tuple(data.draw(st.sampled_from([n, n, 1])) for n in kept)
     source_type = data.draw(st.sampled_from([t for t in ALL_TYPES if t.kind != "c"] + [dtype] * 3))
     values = random(rng, source_shape, source_type, True)
-    source = Stored(values, data.draw(storages(values.ndim)))
-    target = Stored(np.zeros(shape, dtype), data.draw(storages(len(shape), True)))
+    source = GuardedArray(values, data.draw(storages(values.ndim)))
+    target = GuardedArray(np.zeros(shape, dtype), data.draw(storages(len(shape), True)))
     target.view[...] = source.view
     assert np.array_equal(target.view.get(), np.broadcast_to(values, shape))
     assert target.padding_is_untouched()
@@ -60,7 +61,7 @@ def test_assignment_broadcasts_and_converts(data, shape, dtype, rng):
 @given(st.data(), shapes, st.sampled_from(DTYPES), rngs)
 def test_views_and_copies_match_numpy(data, shape, dtype, rng):
     values = random(rng, shape, dtype)
-    array = Stored(values, data.draw(storages(len(shape), True))).view
+    array = GuardedArray(values, data.draw(storages(len(shape), True))).view
     pairs = [
         (array.T, values.T),
         (array.conj(), values.conj()),

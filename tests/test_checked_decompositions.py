@@ -106,7 +106,7 @@ FAULTS = {
 @pytest.fixture
 def backend(monkeypatch, vendors_eigh):
     found = gl.empty(0)._view.backend
-    monkeypatch.setitem(vars(found), "has_fallible_iterations", True)
+    monkeypatch.setitem(vars(found), "needs_result_checks", True)
     return found
 
 
@@ -156,7 +156,7 @@ def test_a_redone_matrix_changes_no_bit_of_the_others(monkeypatch, backend, rng)
     ("dtype", "shape"), [("f8", (200, 170)), ("c8", (2, 30, 70)), ("c16", (30, 30))]
 )
 def test_a_wrong_svd_is_redone(monkeypatch, backend, rng, fault, dtype, shape):
-    plant(monkeypatch, backend, "quick_svd", fault)
+    plant(monkeypatch, backend, "gesvdp", fault)
     a = matrices.general(rng, shape, np.dtype(dtype), "normal")
     assert_decomposed(a)
     assert_decomposed(a * np.finfo(dtype).max ** 0.9)
@@ -169,7 +169,7 @@ def diverge(monkeypatch, backend):
 
 @pytest.mark.parametrize("shape", [(5, 4), (2, 3, 7), (40, 30)])
 def test_an_svd_that_does_not_converge_is_redone(monkeypatch, backend, rng, shape):
-    plant(monkeypatch, backend, "quick_svd", "NaN")
+    plant(monkeypatch, backend, "gesvdp", "NaN")
     diverge(monkeypatch, backend)
     assert_decomposed(matrices.general(rng, shape, np.dtype(complex), "normal"))
 

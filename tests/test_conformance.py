@@ -51,7 +51,7 @@ def test_scipy_passes(routine):
 @pytest.mark.parametrize("peer", ["cupy", "torch"])
 @pytest.mark.parametrize("routine", [*PEER_OPERATIONS, "zgemm"])
 def test_a_peer_runs_a_plain_case(peer, routine, monkeypatch):
-    monkeypatch.setattr(hard_cases, "landmarks", lambda *_: ())  # They judge the peer, not us.
+    monkeypatch.setattr(hard_cases, "fixed_cases", lambda *_: ())  # They judge the peer, not us.
     if not importlib.util.find_spec(peer):
         pytest.skip(f"needs {peer}")
     implementation = conformance.find_implementation(peer, routine)
@@ -149,7 +149,7 @@ def test_the_vendors_loss_is_a_note_and_ours_a_failure(monkeypatch):
 
     for name in ("_invert_by_vendor", "_invert_by_substitution"):
         monkeypatch.setattr(gl._ops.linalg.trtri, name, unstable)
-    monkeypatch.setattr(gl._ops.linalg.trtri, "_ready", lambda *key: None)
+    monkeypatch.setattr(gl._ops.linalg.trtri, "_fast_plan", lambda *key: None)
     check = partial(conformance.check, "trtri", max_examples=6, dtypes="f8")
     for report in (check(method="vendor"), check(partial(gl.trtri, method="vendor"))):
         assert report.passed

@@ -167,7 +167,9 @@ def augmenting(monkeypatch, device):
     backend = gl.empty(0)._view.backend
     if device == "cpu":
         monkeypatch.setitem(vars(backend), "has_quick_eigh", lambda dtype, *_: dtype.char in "dD")
-        monkeypatch.setitem(vars(backend), "quick_eigh", lambda *job: not backend.syevd(*job).any())
+        monkeypatch.setitem(
+            vars(backend), "eigh_kernel", lambda *job: not backend.syevd(*job).any()
+        )
     return backend
 
 

@@ -13,8 +13,8 @@ import gpulinalg as gl
 from gpulinalg._bindings import cusolver
 from gpulinalg._cli.demo_jobs import load_benzene
 from gpulinalg._ops.linalg import cholesky as cholesky_plan
-from gpulinalg._ops.linalg.lu import LEAST_SUBSTITUTED
-from gpulinalg._ops.linalg.qr import LEAST_ROWS
+from gpulinalg._ops.linalg.lu import MIN_SUBSTITUTED
+from gpulinalg._ops.linalg.qr import MIN_CHOLESKY_QR_ROWS
 from gpulinalg._ops.linalg.scaling import safe_range
 from gpulinalg.conformance import oracles
 from gpulinalg.conformance._engine import matrices
@@ -145,7 +145,7 @@ def test_no_iteration_starts_on_nan_or_inf(call, value):
 
 
 @pytest.mark.parametrize("value", [np.nan, np.inf])
-@pytest.mark.parametrize("rows", [6, LEAST_ROWS])
+@pytest.mark.parametrize("rows", [6, MIN_CHOLESKY_QR_ROWS])
 def test_qr_carries_nan(rng, rows, value):
     a = rng.standard_normal((rows, 3))
     a[4, 1] = value
@@ -178,7 +178,7 @@ def test_a_singular_matrix_is_named(count, n):
 
 
 @pytest.mark.parametrize("dtype", ["float64", "complex64"])
-@pytest.mark.parametrize("n", [LEAST_SUBSTITUTED - 1, LEAST_SUBSTITUTED, 1030])
+@pytest.mark.parametrize("n", [MIN_SUBSTITUTED - 1, MIN_SUBSTITUTED, 1030])
 def test_solve_and_inv_on_both_sides_of_our_substitution(rng, dtype, n):
     a = random(rng, (n, n), dtype)
     for shape in [(n,), (n, 3), (2, n, 1)]:
@@ -190,8 +190,8 @@ def test_solve_and_inv_on_both_sides_of_our_substitution(rng, dtype, n):
 @pytest.mark.parametrize("scale", [1, 1e-250])
 def test_svd_starts_again_if_the_quick_routine_falls_short(rng, monkeypatch, scale):
     backend = gl.empty(0)._view.backend
-    quick = backend.quick_svd
-    monkeypatch.setitem(vars(backend), "quick_svd", lambda *views: quick(*views) and False)
+    quick = backend.gesvdp
+    monkeypatch.setitem(vars(backend), "gesvdp", lambda *views: quick(*views) and False)
     a = random(rng, (2, 40, 30), complex) * scale
     assert_sound("svd", a=a, full_matrices=True, compute_uv=True)
 
@@ -211,7 +211,7 @@ def test_the_vendor_copes_at_both_ends_of_the_unscaled_range(rng, dtype, shape):
 def test_scaling_down_keeps_small_elements():
     assert gl.qr([[1, 1e200], [0, 1e-200]]).R[1, 1] == 1e-200
     assert gl.svd(np.diag([1e200, 1e-200]), compute_uv=False)[1] == pytest.approx(1e-200, 1e-14, 0)
-    assert gl.svd(np.full((LEAST_ROWS, 1), 1e307), compute_uv=False) == np.inf
+    assert gl.svd(np.full((MIN_CHOLESKY_QR_ROWS, 1), 1e307), compute_uv=False) == np.inf
 
 
 @pytest.mark.parametrize("shape", [(5, 5), (300, 300), (70, 5, 5)])

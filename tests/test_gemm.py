@@ -6,8 +6,8 @@ from judging import assert_conforms
 
 import gpulinalg as gl
 from gpulinalg._backends.cuda.kernels.gemm.small_plan import (
+    MAX_TERMS,
     MIN_BATCH,
-    MOST_TERMS,
     largest_batched,
     plan_small,
 )
@@ -15,7 +15,7 @@ from gpulinalg._backends.seam.descriptors import Gemm
 from gpulinalg._base.dtypes import parts_of
 from gpulinalg.conformance import strategies
 from gpulinalg.conformance._engine.draws import rngs, scalars, storages
-from gpulinalg.conformance._engine.storage import Stored, host
+from gpulinalg.conformance._engine.storage import GuardedArray, host
 from gpulinalg.conformance._engine.values import DTYPES, random
 
 
@@ -33,7 +33,7 @@ def test_promotion(data, rng, alpha):
     )
     a, b = (random(rng, (3, 3), data.draw(kinds), True) for _ in range(2))
     floats = [x.dtype if x.dtype.kind in "fc" else np.float64 for x in (a, b)]
-    result = gl.gemm(*(Stored(x, data.draw(storages(2))).view for x in (a, b)), alpha=alpha)
+    result = gl.gemm(*(GuardedArray(x, data.draw(storages(2))).view for x in (a, b)), alpha=alpha)
     assert result.dtype == np.result_type(*floats, alpha)
     assert np.array_equal(host(result), alpha * (a.astype(complex) @ b))
 
@@ -105,7 +105,7 @@ def test_batches_on_both_sides_of_our_kernels_limits(dtype, data, rng, count):
 @settings(max_examples=settings().max_examples // 5)
 @given(data=st.data(), rng=rngs, count=st.sampled_from([1, 1, 2, 7]), past=st.booleans())
 def test_small_products_on_both_sides_of_our_kernels_limits(dtype, data, rng, count, past):
-    draw, most = data.draw, MOST_TERMS // parts_of(dtype)
+    draw, most = data.draw, MAX_TERMS // parts_of(dtype)
     n, k = draw(st.integers(17, 70)), draw(st.integers(1, most) | st.sampled_from([most, most + 1]))
     m = 1
     while plan_small(Gemm(dtype, "N", "N", m + 1, n, k, 1, 1, 1, count)):
@@ -119,7 +119,7 @@ def assert_exact_in_any_layout(draw, rng, dtype, count, m, n, k):
     a, b, before = (random(rng, shape, dtype, True) for shape in shapes)
     alpha, beta = draw(scalars(dtype.kind == "c")), draw(scalars(dtype.kind == "c", 0))
     old = before if beta else np.full_like(before, np.nan)
-    left, right, out = (Stored(x, draw(storages(3, True, roomy=False))) for x in (a, b, old))
+    left, right, out = (GuardedArray(x, draw(storages(3, True, roomy=False))) for x in (a, b, old))
     gl.gemm(left.view, right.view, alpha=alpha, beta=beta, out=out.view)
     assert np.array_equal(out.view.get(), alpha * (a @ b) + beta * before)
     assert out.padding_is_untouched()

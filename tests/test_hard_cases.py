@@ -20,7 +20,7 @@ from gpulinalg.conformance._families import hard_cases
 
 def fixed_cases(routine, strict=True, matrices_only=False, extended=False):
     options = Options.of("", FLOAT32, strict, False, matrices_only=matrices_only, skip_empty=False)
-    marks = hard_cases.landmarks(routine, FLOAT32, options)
+    marks = hard_cases.fixed_cases(routine, FLOAT32, options)
     return (x.build(x.size) for x in marks if x.size < 2000 and (extended or not x.extended))
 
 
@@ -99,7 +99,7 @@ def test_an_extended_case_catches_what_the_others_miss():
 
 def test_the_cases_reach_every_triangular_and_cholesky_kernel(monkeypatch):
     backend, reached = backend_for(None), set()
-    if not backend.can_solve:
+    if not backend.has_matrix_kernels:
         pytest.skip("this GPU does not run our matrix kernels")
 
     def watch(name, plan):

@@ -13,7 +13,7 @@ from gpulinalg._backends.cuda.kernels.gemm.tall_plan import MIN_ROWS
 from gpulinalg._solvers.operators import Operator
 from gpulinalg.conformance import oracles
 from gpulinalg.conformance._engine.matrices import definite, hermitian
-from gpulinalg.conformance._engine.storage import Storage, Stored
+from gpulinalg.conformance._engine.storage import GuardedArray, Storage
 from gpulinalg.conformance._engine.values import DTYPES, random
 from gpulinalg.conformance._families.trtri import triangles
 
@@ -47,7 +47,7 @@ def by(kernel, *arguments):
 def test_tall_products(rng, dtype, p, q, x_storage, y_storage, extra_rows):
     rows = MIN_ROWS + extra_rows
     x, y, s = (random(rng, shape, dtype, True) for shape in [(rows, p), (rows, q), (p, q)])
-    ours_x, ours_y = Stored(x, x_storage), Stored(y, y_storage)
+    ours_x, ours_y = GuardedArray(x, x_storage), GuardedArray(y, y_storage)
     assert np.array_equal((ours_x.view.H @ ours_y.view).get(), x.conj().T @ y)
     for beta, expected in [(2, 2 * y - x @ s), (0, -x @ s)]:
         gl.gemm(ours_x.view, s, alpha=-1, beta=beta, out=ours_y.view)
@@ -95,7 +95,7 @@ def test_triangular_inverses(rng, dtype, shape, lower, unit, order):
 )
 def test_small_products(rng, dtype, count, m, n, k):
     a, b, c = (random(rng, shape, dtype, True) for shape in [(count, k, m), (k, n), (count, m, n)])
-    out = Stored(c, Storage(margins=(0, 1, 1)))
+    out = GuardedArray(c, Storage(margins=(0, 1, 1)))
     gl.gemm(gl.asarray(a).H, b, alpha=-1, beta=2, out=out.view)
     assert np.array_equal(out.view.get(), 2 * c - a.mT.conj() @ b)
     assert out.padding_is_untouched()
@@ -155,7 +155,7 @@ def test_triangular_solves_and_gram(rng, dtype, rows, n, lower, storage):
         triangles(rng, (n, n), np.dtype(dtype), lower, False),
         random(rng, (rows, n), dtype, True),
     )
-    x = Stored(b, storage)
+    x = GuardedArray(b, storage)
     assert np.array_equal(gl.gram(x.view).get(), b.T.conj() @ b)
     gl.trsm(a, x.view, lower=lower, side="right", alpha=2, out=x.view)
     ratio = oracles.solution_ratio(x.view.T, oracles.triangle(a, lower=lower).T, b.T, 2)

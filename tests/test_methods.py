@@ -10,7 +10,7 @@ import gpulinalg as gl
 from gpulinalg._backends.cuda.vendor import emulation
 from gpulinalg._bindings import cublas
 from gpulinalg.conformance._engine.draws import rngs, scalars, storages
-from gpulinalg.conformance._engine.storage import Stored, host
+from gpulinalg.conformance._engine.storage import GuardedArray, host
 from gpulinalg.conformance._engine.values import random
 
 OFFERED = [("3m", "complex64"), ("3m", "complex128")]
@@ -111,7 +111,7 @@ def test_small_integers_in_any_layout(method, dtype):
         a, b, c = (random(rng, (count, *x), dtype, True) for x in [(m, k), (k, n), (m, n)])
         alpha, beta = draw(scalars(is_complex)), draw(scalars(is_complex, 0))
         old = c if beta else np.full_like(c, np.nan)
-        left, right, out = (Stored(x, draw(storages(3, roomy=False))) for x in (a, b, old))
+        left, right, out = (GuardedArray(x, draw(storages(3, roomy=False))) for x in (a, b, old))
         gl.gemm(left.view, right.view, alpha=alpha, beta=beta, out=out.view, method=method)
         bound = abs(alpha) * bound_on_small_integers(method, a, b)
         bound += (bound > 0) * np.finfo(dtype).eps * abs(beta * c)  # An inexact sum is rounded.

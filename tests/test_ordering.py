@@ -108,7 +108,7 @@ def inputs_dropped_during_products_on_two_streams(stall):
     return np.all(product.get() == 64)
 
 
-@race("transfer.staging.Shipment.may_start", lambda shipment: True)
+@race("transfer.staging.Transfer.may_start", lambda transfer: True)
 def a_large_download_after_a_write(stall):
     x = gl.zeros(3_000_000)
     stall()
@@ -116,7 +116,7 @@ def a_large_download_after_a_write(stall):
     return np.all(x.get() == 1)
 
 
-@race("transfer.staging.Shipment.may_start", lambda shipment: True)
+@race("transfer.staging.Transfer.may_start", lambda transfer: True)
 def a_large_upload_after_a_read(stall):
     x, values = gl.ones(3_000_000), np.zeros(3_000_000)
     stall()
@@ -220,7 +220,7 @@ def an_export_dropped_while_its_consumer_reads(stall):
 @race("runtime.streams.CudaQueue.wait_for_device")
 def an_export_freed_by_the_next_while_its_consumer_reads(stall):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("gpulinalg._backends.cuda.runtime.quarantine._MOST_BYTES", 0)
+        patch.setattr("gpulinalg._backends.cuda.runtime.quarantine._MAX_BYTES", 0)
         return dropped_while_its_consumer_reads(stall, export_again=True)
 
 

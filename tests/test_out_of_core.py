@@ -229,7 +229,7 @@ def test_two_mappings_of_one_file_overlap(monkeypatch, rng, tmp_path, cut, chang
     out = np.memmap(path, float, "r+", shape=x.shape)[1:]
     if change == "deleted":
         path.unlink()
-    monkeypatch.setattr(panels, "LEAST_PANEL_BYTES", 1 << 16)
+    monkeypatch.setattr(panels, "MIN_PANEL_BYTES", 1 << 16)
     with in_tiles(0.15) if cut == "tiles" else nullcontext():
         gl.gemm(read.T, x[1:], out=out)
     assert np.array_equal(out, x[1:].T @ x[1:])
@@ -302,7 +302,7 @@ def test_garbage_does_not_keep_a_call_from_being_cut(baseline):
 
 def test_with_next_to_no_room_it_is_refused(baseline):
     a, out = np.ones((500, 500)), np.full((500, 500), 7.0)
-    gl.set_memory_limit(baseline + out_of_core.LEAST_ROOM - 1)
+    gl.set_memory_limit(baseline + out_of_core.MIN_ROOM - 1)
     with pytest.raises(gl.OutOfMemoryError):
         gl.gemm(a, a, out=out)
     assert np.all(out == 7)

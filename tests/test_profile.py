@@ -50,7 +50,7 @@ def test_copies_and_bytes():
 def test_every_level_is_named():
     x, flat = gl.eye(2), gl.eye(2).reshape(-1)
     batch = gl.ones((3, 2, 2))
-    if not x._view.backend.can_solve:
+    if not x._view.backend.has_matrix_kernels:
         pytest.skip("this GPU inverts a batch by one vendor call for each matrix")
     with gl.profile() as profile:
         np.eye(2) @ x
@@ -117,7 +117,7 @@ def test_our_kernels_and_raw_calls_are_named():
         x @ (x.T @ x)
         gl.raw.cublas.cublasDgemm(handle, 1, 0, 1, 1, 1, 2.0, one, 1, one, 1, 0, x, 1)
     inner, apply, raw = profile.calls
-    if x._view.backend.can_solve:
+    if x._view.backend.has_matrix_kernels:
         assert (inner.routine, apply.routine) == ("tall_inner.cu", "tall_apply.cu")
     assert (raw.name, raw.arguments["transa"], raw.arguments["alpha"]) == (
         "cublasDgemm",

@@ -9,7 +9,7 @@ from wheels import require
 import gpulinalg as gl
 from gpulinalg import _bindings
 from gpulinalg._base.dtypes import LETTERS
-from gpulinalg._bindings.library import Routine
+from gpulinalg._bindings.library import CFunction
 from gpulinalg.conformance._engine.values import random
 from gpulinalg.raw import cublas, cusolver
 
@@ -48,7 +48,7 @@ def test_a_missing_symbol_breaks_only_its_own_routine():
     library = _bindings.cublas.LIBRARY
     require(lambda: library.dll, "cuBLAS")
     with pytest.raises(gl.DeviceError, match="has no cublasFromTheFuture"):
-        Routine(library, "cublasFromTheFuture", {})()
+        CFunction(library, "cublasFromTheFuture", {})()
     major = ctypes.c_int()
     cublas.cublasGetProperty(cublas.MAJOR_VERSION, ctypes.byref(major))
     assert major.value >= 12

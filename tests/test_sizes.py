@@ -184,7 +184,7 @@ def test_the_vendors_gram_of_more_than_2_to_the_31_elements():
 @pytest.mark.gpu
 @pytest.mark.parametrize("order", "CF")
 def test_long_sums_and_many_right_sides_are_cut_for_the_vendor(monkeypatch, rng, order):
-    for name in ("vendor.blas.LONGEST_SUM", "gemm.LONGEST_SUM", "vendor.lapack._MOST_SOLVED"):
+    for name in ("vendor.blas.LONGEST_SUM", "gemm.LONGEST_SUM", "vendor.lapack._MAX_SOLVED"):
         monkeypatch.setattr(f"gpulinalg._backends.cuda.{name}", 100)
     x, old = (
         np.asarray(random(rng, (1013, 3), complex, True), order=order),
@@ -223,7 +223,7 @@ def test_a_batch_past_2_to_the_31(name):
 @pytest.mark.gpu
 @pytest.mark.parametrize("lower", [False, True])
 def test_a_batch_of_solves_with_too_many_blocks_for_one_launch(monkeypatch, lower):
-    monkeypatch.setattr("gpulinalg._backends.cuda.kernels.triangular.launch.MOST_BLOCKS", 50)
+    monkeypatch.setattr("gpulinalg._backends.cuda.kernels.triangular.launch.MAX_BLOCKS", 50)
     a, b = operands(19, batch=(211,))
     x = gl.trsm(gl.asarray(a), gl.asarray(b), lower=lower).get()
     assert np.allclose((np.tril if lower else np.triu)(a) @ x, b, rtol=0, atol=1e-12)

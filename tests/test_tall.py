@@ -9,7 +9,7 @@ from judging import assert_product
 import gpulinalg as gl
 from gpulinalg._backends.cuda.kernels.gemm.tall_plan import MIN_ROWS
 from gpulinalg.conformance._engine.draws import rngs, scalars
-from gpulinalg.conformance._engine.storage import Storage, Stored
+from gpulinalg.conformance._engine.storage import GuardedArray, Storage
 from gpulinalg.conformance._engine.values import DTYPES, random
 from gpulinalg.conformance._families.gemm import HEIGHTS, widths
 
@@ -36,7 +36,7 @@ def test_any_width_and_layout(dtype, form, data, rows, rng, exact):
     alpha = draw(scalars(dtype.kind == "c").filter(bool))
     beta = draw(st.just(0) | scalars(dtype.kind == "c"))
     old = before if beta else np.full_like(before, np.nan)
-    left, right, out = (Stored(values, draw(tall_storages)) for values in (x, b, old))
+    left, right, out = (GuardedArray(values, draw(tall_storages)) for values in (x, b, old))
 
     gl.gemm(left.view.H if inner else left.view, right.view, alpha=alpha, beta=beta, out=out.view)
 

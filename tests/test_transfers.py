@@ -23,7 +23,7 @@ from gpulinalg._base.layout import pieces, runs
 from gpulinalg._ops.linalg.gemm import out_of_core, panels
 from gpulinalg.conformance import strategies
 from gpulinalg.conformance._engine.draws import rngs, storages
-from gpulinalg.conformance._engine.storage import Stored
+from gpulinalg.conformance._engine.storage import GuardedArray
 from gpulinalg.conformance._engine.values import DTYPES, random
 
 shapes = st.lists(st.integers(1, 7), min_size=1, max_size=4).map(tuple)
@@ -48,8 +48,8 @@ def direct():
 @contextmanager
 def in_pieces(staging, direct, piece_bytes):
     with (
-        mock.patch.object(direct, "LEAST_STAGED_BYTES", 32),
-        mock.patch.multiple(staging, LEAST_PIECE_BYTES=48, MOST_PIECE_BYTES=piece_bytes),
+        mock.patch.object(direct, "MIN_STAGED_BYTES", 32),
+        mock.patch.multiple(staging, MIN_PIECE_BYTES=48, MAX_PIECE_BYTES=piece_bytes),
     ):
         yield
 
@@ -83,7 +83,7 @@ def test_any_layout_to_any_layout_and_back(staging, direct, staged, data, rng, d
     shape = (*outer[:2], row)
     values, blank = random(rng, shape, dtype, True), np.zeros(shape, dtype)
     source, there, back = (
-        Stored(x, data.draw(storages(len(shape), on_device, roomy=False)))
+        GuardedArray(x, data.draw(storages(len(shape), on_device, roomy=False)))
         for x, on_device in [(values, False), (blank, True), (blank, False)]
     )
     with in_pieces(staging, direct, 400) if staged else nullcontext(), gl.profile() as profile:
@@ -97,7 +97,7 @@ def test_any_layout_to_any_layout_and_back(staging, direct, staged, data, rng, d
 
 @pytest.mark.parametrize("extra", [-1, 0, 1, 9_000_001])
 def test_both_sides_of_the_size_at_which_staging_starts(direct, extra):
-    values = np.arange(direct.LEAST_STAGED_BYTES // 8 + extra, dtype=float)
+    values = np.arange(direct.MIN_STAGED_BYTES // 8 + extra, dtype=float)
     source = values.copy()
     x = gl.asarray(source)
     source[...] = np.nan
@@ -159,7 +159,7 @@ def test_staged_transfers_wait_for_earlier_work(stall):
 def test_pinned_memory_is_bounded_and_can_be_given_back(staging, monkeypatch):
     pinned, values = staging.pinned, np.arange(20_000_000.0)
     for most in (0, 2 * pinned.BUFFER_BYTES):
-        monkeypatch.setattr(pinned, "MOST_PINNED_BYTES", most)
+        monkeypatch.setattr(pinned, "MAX_PINNED_BYTES", most)
         gc.collect()
         gl.free_unused_memory()
         assert pinned.pinned_bytes() == 0
@@ -220,7 +220,7 @@ def test_no_helper_writes_after_its_copies_are_abandoned():
 @pytest.mark.gpu
 def test_an_interrupted_transfer_gives_its_buffers_back(staging, monkeypatch):
     values = np.arange(9_000_000.0).reshape(-1, 3)
-    monkeypatch.setattr(panels, "LEAST_PANEL_BYTES", 10 << 20)
+    monkeypatch.setattr(panels, "MIN_PANEL_BYTES", 10 << 20)
     gc.collect()
     x = gl.asarray(values)
     with monkeypatch.context() as patched:
@@ -242,7 +242,7 @@ def test_an_interrupted_transfer_gives_its_buffers_back(staging, monkeypatch):
 def test_any_case_conforms_in_panels(staging, direct, dtype, data):
     on_device = data.draw(st.sampled_from([False, False, None]))
     case = data.draw(strategies.gemm_cases(dtype, strict=True, on_device=on_device))
-    with mock.patch.object(panels, "LEAST_PANEL_BYTES", 8), in_pieces(staging, direct, 4096):
+    with mock.patch.object(panels, "MIN_PANEL_BYTES", 8), in_pieces(staging, direct, 4096):
         assert_conforms(case)
 
 
@@ -251,7 +251,7 @@ def test_any_case_conforms_in_panels(staging, direct, dtype, data):
     [(-1, 8, "C", 1), (0, 8, "F", 2), (0, 7, "F", 1), (1_100_001, 6, "C", 3)],
 )
 def test_both_sides_of_the_sizes_at_which_panels_start(rng, extra_rows, k, order, count):
-    rows = 2 * panels.LEAST_PANEL_BYTES // 32 + extra_rows
+    rows = 2 * panels.MIN_PANEL_BYTES // 32 + extra_rows
     x = np.asarray(rng.integers(-9, 9, (rows, k), np.int8), float, order=order)
     s, y = random(rng, (k, 4), float, True), np.ones((rows, 4), order=order)
     with gl.profile() as profile:

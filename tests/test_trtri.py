@@ -77,7 +77,7 @@ def test_any_case_conforms_when_taken_in_blocks(dtype, data):
 @settings(max_examples=settings().max_examples // 3)
 @given(strategies.trtri_cases(strict=True, on_device=None))
 def test_any_case_conforms_without_our_kernels(case):
-    with mock.patch.object(gl.empty(0)._view.backend, "can_solve", False):
+    with mock.patch.object(gl.empty(0)._view.backend, "has_matrix_kernels", False):
         assert_conforms(case)
 
 

@@ -10,7 +10,7 @@ from gpulinalg._ops.linalg import gram as _gram
 from gpulinalg._ops.linalg import trsm as _trsm
 from gpulinalg._ops.linalg import trtri as _trtri
 from gpulinalg._ops.linalg.gemm import dispatch
-from gpulinalg._ops.linalg.gemm.dispatch import ONE, ZERO, multiply_as_they_are
+from gpulinalg._ops.linalg.gemm.dispatch import ONE, ZERO, try_fast_path
 
 _DEFAULT_ALPHA, _DEFAULT_BETA = 1, 0
 
@@ -44,7 +44,7 @@ def gemm(
         is_plain = type(method) is str and (out is None or type(out) is Array)
         if type(a) is type(b) is Array and is_plain:
             target = None if out is None else out._view
-            if done := multiply_as_they_are(a._view, b._view, alpha, beta, target, method):
+            if done := try_fast_path(a._view, b._view, alpha, beta, target, method):
                 return wrap(done) if out is None else out
         result = dispatch.gemm(
             unwrap("gemm", "a", a), unwrap("gemm", "b", b), alpha, beta, unwrap_out("gemm", out),

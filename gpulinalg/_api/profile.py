@@ -12,9 +12,9 @@ from gpulinalg._base.tracing import Step, Trace, listed
 
 _COPIES = ("upload", "download", "copy")
 _HEADINGS = ("Call", "Routine", "Arguments", "Copies", "Device ms")
-_MOST_ROWS_SHOWN = 100
+_MAX_ROWS_SHOWN = 100
 # Past this many calls, the oldest is waited for, so that a long loop holds few events.
-_MOST_UNTIMED = 512
+_MAX_UNTIMED = 512
 
 
 @dataclass(frozen=True)
@@ -87,7 +87,7 @@ class _Recorder(tracing.Watcher):
                     self.moved[step.job] += step.nbytes
             if trace.steps:
                 self._untimed.append(trace)
-        self.calls(leave=_MOST_UNTIMED)
+        self.calls(leave=_MAX_UNTIMED)
 
     def calls(self, leave: int = 0) -> list[Call]:
         with self._timing:
@@ -126,7 +126,7 @@ class Profile:
                 ", ".join(f"{copy.kind} {copy.nbytes:,} B" for copy in call.copies) or "none",
                 f"{call.seconds * 1e3:.3f}",
             )
-            for call in calls[:_MOST_ROWS_SHOWN]
+            for call in calls[:_MAX_ROWS_SHOWN]
         ]
         devices = (
             " and ".join(sorted({call.device for call in calls})) or "any device, from this thread"

@@ -26,7 +26,7 @@ from gpulinalg._runtime import Device, device_of
 from gpulinalg.errors import DTypeError
 
 _PICKLE_VERSION = 1
-_MOST_VALUES_SHOWN = 200
+_MAX_VALUES_SHOWN = 200
 _Binary = Callable[["Array", Any], "Array"]
 
 
@@ -247,7 +247,7 @@ class Array:
     @traced("gemm")
     def __matmul__(self, other: Any) -> Array:
         if type(other) is Array:
-            done = dispatch.multiply_as_they_are(self._view, other._view, ONE, ZERO, None, "auto")
+            done = dispatch.try_fast_path(self._view, other._view, ONE, ZERO, None, "auto")
             if done is not None:
                 return wrap(done)
         return _product(self._view, unwrap("gemm", "b", other))
@@ -328,7 +328,7 @@ class Array:
 
         facts = f"shape={self.shape}, dtype={self.dtype}, device='{self.device}'"
         values = None
-        if self.size > _MOST_VALUES_SHOWN:
+        if self.size > _MAX_VALUES_SHOWN:
             values = display.summary(self._view, prefix="Array(")
         elif self.size:
             values = np.array2string(self.get(), separator=", ", prefix="Array(")

@@ -13,11 +13,11 @@ from gpulinalg._base.tracing import traced
 from gpulinalg._ops.arrays import matrices, placement
 from gpulinalg.errors import ArgumentError
 
-_CORNER, _MOST_WHOLE = 3, 8  # rows or columns
-_MOST_SAMPLED, _MAP_PIXELS, _SHADES = 32, 160, 8
+_CORNER, _MAX_WHOLE = 3, 8  # rows or columns
+_MAX_SAMPLED, _MAP_PIXELS, _SHADES = 32, 160, 8
 _POSITIVE, _NEGATIVE, _ZERO = (178, 24, 43), (33, 102, 172), (247, 247, 247)
 _NOT_FINITE = "#000000"
-_MOST_PRINTED = 100_000  # An array of many short axes is all corners.
+_MAX_PRINTED = 100_000  # An array of many short axes is all corners.
 
 
 @traced("repr")
@@ -35,7 +35,7 @@ def _corner_values(view: View, edge: int) -> HostArray:
 def summary(view: View, prefix: str) -> str | None:
     """The corners of a large array as NumPy prints them, or None if they cannot be shown."""
     edge = max(np.get_printoptions()["edgeitems"], 1)
-    if prod(min(length, 2 * edge) for length in view.shape) > _MOST_PRINTED:
+    if prod(min(length, 2 * edge) for length in view.shape) > _MAX_PRINTED:
         return None
     try:
         values = _corner_values(view, edge)
@@ -64,7 +64,7 @@ def _size(nbytes: float) -> str:
 
 
 def _ends(length: int) -> list[range]:
-    if length <= _MOST_WHOLE:
+    if length <= _MAX_WHOLE:
         return [range(length)]
     return [range(_CORNER), range(length - _CORNER, length)]
 
@@ -90,7 +90,7 @@ def _corners(matrix: View) -> str:
 
 
 def _sample(matrix: View) -> HostArray:
-    steps = [-(-length // _MOST_SAMPLED) for length in matrix.shape]
+    steps = [-(-length // _MAX_SAMPLED) for length in matrix.shape]
     shape = tuple(-(-length // step) for length, step in zip(matrix.shape, steps, strict=True))
     strides = tuple(stride * step for stride, step in zip(matrix.strides, steps, strict=True))
     return placement.to_host(matrix.window(shape, strides))

@@ -18,7 +18,7 @@ SIZE = CType("size_t", ctypes.c_size_t)
 STREAM = CType("cudaStream_t", ctypes.c_void_p)
 
 
-# An address as a ready C argument, for Routine.call_converted.
+# An address as a ready C argument, for CFunction.call_converted.
 as_pointer = ctypes.c_void_p.from_param
 
 

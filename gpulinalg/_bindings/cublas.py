@@ -10,7 +10,7 @@ from enum import IntEnum
 from gpulinalg._base.dtypes import BLAS_TYPES, DType
 from gpulinalg._bindings import c_types as c
 from gpulinalg._bindings.c_types import INT, INT64, LONG_LONG, SIZE, STREAM, CType, enum, pointer
-from gpulinalg._bindings.library import Library, Routine
+from gpulinalg._bindings.library import CFunction, Library
 
 
 class cublasStatus_t(IntEnum):
@@ -81,14 +81,14 @@ declare("cublasGetProperty", type=enum(c.libraryPropertyType), value=pointer("in
 SIDE, FILL = enum(c.cublasSideMode_t), enum(c.cublasFillMode_t)
 
 # By type. The other levels use the 64-bit form wherever there is one, so no size of theirs wraps.
-GEMM: dict[DType, Routine] = {}
-GEMM_3M: dict[DType, Routine] = {}
-GEMM_BATCHED: dict[DType, Routine] = {}
-TRSM: dict[DType, Routine] = {}
-TRMM: dict[DType, Routine] = {}
-HERK: dict[DType, Routine] = {}  # syrk for a real type
-GETRF_BATCHED: dict[DType, Routine] = {}
-GETRS_BATCHED: dict[DType, Routine] = {}
+GEMM: dict[DType, CFunction] = {}
+GEMM_3M: dict[DType, CFunction] = {}
+GEMM_BATCHED: dict[DType, CFunction] = {}
+TRSM: dict[DType, CFunction] = {}
+TRMM: dict[DType, CFunction] = {}
+HERK: dict[DType, CFunction] = {}  # syrk for a real type
+GETRF_BATCHED: dict[DType, CFunction] = {}
+GETRS_BATCHED: dict[DType, CFunction] = {}
 
 
 def _scalar(dtype: DType) -> CType:

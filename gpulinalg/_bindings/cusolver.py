@@ -8,7 +8,7 @@ from gpulinalg._base.dtypes import BLAS_TYPES, DType
 from gpulinalg._bindings import c_types as c
 from gpulinalg._bindings.c_types import INT, INT64, SIZE, STREAM, CType, enum, pointer
 from gpulinalg._bindings.defects import TRTRI_WORKSPACE
-from gpulinalg._bindings.library import Library, Routine
+from gpulinalg._bindings.library import CFunction, Library
 
 
 class cusolverStatus_t(IntEnum):
@@ -57,8 +57,8 @@ _LETTER = CType("signed char", ctypes.c_byte)
 class WithWorkspace(NamedTuple):
     """A routine, and the query of its workspace."""
 
-    query: Routine
-    run: Routine
+    query: CFunction
+    run: CFunction
 
 
 def _declare_with_workspace(name: str, after: dict[str, CType], **before: CType) -> WithWorkspace:

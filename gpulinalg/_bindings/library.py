@@ -60,11 +60,11 @@ class Library:
         self.name = title.lower()
         self.statuses = statuses
         self.enums = (statuses, *enums, *SHARED_ENUMS)
-        self.routines: dict[str, Routine] = {}
+        self.routines: dict[str, CFunction] = {}
 
-    def declare(self, symbol: str, /, **parameters: CType) -> "Routine":
+    def declare(self, symbol: str, /, **parameters: CType) -> "CFunction":
         """Add a prototype. It is named as C code calls it, which is without the `_v2`."""
-        routine = Routine(self, symbol, parameters)
+        routine = CFunction(self, symbol, parameters)
         self.routines[routine.name] = routine
         return routine
 
@@ -125,7 +125,7 @@ class Library:
         )
 
 
-class Routine:
+class CFunction:
     """A C function that returns a status. Every call to a vendor's library passes through here."""
 
     def __init__(self, library: Library, symbol: str, parameters: dict[str, CType]) -> None:

@@ -12,7 +12,7 @@ from gpulinalg._backends.seam.view import View
 from gpulinalg._base.dtypes import LETTERS
 from gpulinalg._base.layout import leading_dimension
 from gpulinalg._base.tracing import traced
-from gpulinalg._checked.checks import Batch, Checker, Stored
+from gpulinalg._checked.checks import Batch, Checker, MatrixLayout
 from gpulinalg._ops.arrays import device_copy, matrices, placement, resident
 from gpulinalg._ops.checks.operands import Operand
 
@@ -32,7 +32,7 @@ def publish(
 
 
 def square_output(check: Checker, name: str, n: int, buffer: Any, ld: Any) -> Operand:
-    stored = Stored(name, n, n, f"{name.upper()} is stored as n x n = {n} x {n}")
+    stored = MatrixLayout(name, n, n, f"{name.upper()} is stored as n x n = {n} x {n}")
     return check.matrix(stored, unwrap_output(check.routine, name, buffer), ld, None)
 
 
@@ -45,7 +45,7 @@ class Placed(NamedTuple):
 
 
 def placed_input(backend: Backend, matrix: Operand, ld: int, batch: Batch | None = None) -> Placed:
-    served = resident.resident(backend, matrix)
+    served = resident.device_view(backend, matrix)
     if served and device_copy.is_plain(served):
         size = served.dtype.itemsize
         if found := leading_dimension(served.shape, served.strides, size, "F"):

@@ -14,7 +14,7 @@ from gpulinalg._ops.checks.operands import Operand, check_writable, region
 from gpulinalg.errors import ArgumentError, DTypeError
 
 
-class Stored(NamedTuple):
+class MatrixLayout(NamedTuple):
     """How a matrix lies in its buffer. `why` says so in a sentence for messages."""
 
     name: str
@@ -67,7 +67,9 @@ class Checker:
             raise DTypeError(f"{self.routine}: {self.label(name, value)} is complex, but {reason}.")
         return arguments.rounded(self.routine, name, value, self.dtype)
 
-    def matrix(self, stored: Stored, buffer: Operand, ld: Any, batch: Batch | None) -> Operand:
+    def matrix(
+        self, stored: MatrixLayout, buffer: Operand, ld: Any, batch: Batch | None
+    ) -> Operand:
         """The column-major matrix, or batch of them, that the routine addresses in `buffer`."""
         name, rows, columns = stored[:3]
         self._check_buffer(name, buffer)
@@ -113,7 +115,7 @@ class Checker:
             fix = f"A device buffer of {self.dtype} must be aligned to {self.dtype.itemsize} bytes"
             raise self.refusal(name, ..., problem, fix)
 
-    def _leading_dimension(self, stored: Stored, value: object) -> int:
+    def _leading_dimension(self, stored: MatrixLayout, value: object) -> int:
         name, least = f"ld{stored.name}", max(stored.rows, 1)
         ld = arguments.integer(self.routine, name, value, self.label(name, value))
         if ld < least:

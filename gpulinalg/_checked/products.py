@@ -6,7 +6,7 @@ from typing import Any, cast
 from gpulinalg._array.array import unwrap, unwrap_output
 from gpulinalg._backends.seam.descriptors import Gemm, Herk, Op, Triangle
 from gpulinalg._checked import buffers
-from gpulinalg._checked.checks import Batch, Checker, Stored
+from gpulinalg._checked.checks import Batch, Checker, MatrixLayout
 from gpulinalg._ops.arrays import device_copy, placement
 from gpulinalg._ops.checks.operands import common_backend
 from gpulinalg._ops.linalg.gemm import dispatch
@@ -49,13 +49,13 @@ def gemm_strided_batched_routine(letter: str) -> Callable[..., None]:
 
 def _stored(
     name: str, flag: str, sizes: dict[str, int], option: str = "", turned: str = "T"
-) -> Stored:
+) -> MatrixLayout:
     """`sizes` names the rows and columns of op(matrix), and `option` the flag's argument."""
     option = option or f"trans{name}"
     (first, rows), (second, columns) = list(sizes.items())[:: 1 if flag == "N" else -1]
     why = f"With {option}={flag!r}, {name.upper()} is stored as {first} x {second}"
     other = f"{option}={turned if flag == 'N' else 'N'!r}"
-    return Stored(name, rows, columns, f"{why} = {rows} x {columns}", other)
+    return MatrixLayout(name, rows, columns, f"{why} = {rows} x {columns}", other)
 
 
 def _gemm(
@@ -76,7 +76,7 @@ def _gemm(
     layouts = (
         _stored("a", transa, {"m": m, "k": k}),
         _stored("b", transb, {"k": k, "n": n}),
-        Stored("c", m, n, f"C is stored as m x n = {m} x {n}"),
+        MatrixLayout("c", m, n, f"C is stored as m x n = {m} x {n}"),
     )
     operands = (
         unwrap(routine, "a", given[0]),

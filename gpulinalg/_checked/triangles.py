@@ -4,9 +4,9 @@ from collections.abc import Callable
 from typing import Any, cast
 
 from gpulinalg._array.array import unwrap, unwrap_output
-from gpulinalg._backends.seam.descriptors import Op, Side, Sided, Triangle
+from gpulinalg._backends.seam.descriptors import Op, Side, Triangle, TriangularCall
 from gpulinalg._checked import buffers
-from gpulinalg._checked.checks import Stored
+from gpulinalg._checked.checks import MatrixLayout
 from gpulinalg._ops.arrays import placement
 from gpulinalg._ops.checks.operands import common_backend
 from gpulinalg._ops.linalg import cholesky, zero_pivots
@@ -33,8 +33,8 @@ def sided_routine(family: str, letter: str) -> Callable[..., None]:
         alpha = check.scalar("alpha", alpha)
         size, k = ("m", m) if side == "L" else ("n", n)
         why = f"With side={side!r}, A is stored as {size} x {size} = {k} x {k}"
-        triangle = check.matrix(Stored("a", k, k, why), unwrap(routine, "a", a), lda, None)
-        stored = Stored("b", m, n, f"B is stored as m x n = {m} x {n}")
+        triangle = check.matrix(MatrixLayout("a", k, k, why), unwrap(routine, "a", a), lda, None)
+        stored = MatrixLayout("b", m, n, f"B is stored as m x n = {m} x {n}")
         block = check.matrix(stored, unwrap_output(routine, "b", b), ldb, None)
         check.output("b", block, None, a=triangle)
         backend = common_backend(routine, a=triangle, b=block)
@@ -46,7 +46,7 @@ def sided_routine(family: str, letter: str) -> Callable[..., None]:
         ):
             left = buffers.placed_input(backend, triangle, lda)
             right = buffers.placed(backend, block, ldb)
-        call = Sided(
+        call = TriangularCall(
             cast(Side, side), cast(Op, op), Triangle(k, left.ld, lower, unit), m, n, right.ld
         )
         getattr(backend, family)(call, alpha, left.view, right.view)

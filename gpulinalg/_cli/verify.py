@@ -107,9 +107,9 @@ def _gemm(matrices: list[files.Matrix], options: argparse.Namespace) -> tuple[st
         fix = f"They would fit with another {' or '.join(fits)}" if fits else f"B needs {k} rows"
         problem = f"A is {m} x {k} and B is {inner} x {n}, so the inner sizes differ"
         raise refusal("verify gemm", "files", (a.shape, b.shape), problem, fix)
-    if m * n > files.MOST_ELEMENTS:
+    if m * n > files.MAX_ELEMENTS:
         problem = (
-            f"the product would be {m} x {n}, past the limit of {files.MOST_ELEMENTS:,} elements"
+            f"the product would be {m} x {n}, past the limit of {files.MAX_ELEMENTS:,} elements"
         )
         raise refusal("verify gemm", "files", (m, n), problem, "Verify a block of it")
     job = f"gemm with m = {m}, n = {n}, k = {k}, in {dtype}"

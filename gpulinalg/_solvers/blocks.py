@@ -14,7 +14,7 @@ from gpulinalg._base.dtypes import HostArray
 from gpulinalg._solvers.operators import Apply
 from gpulinalg.errors import ConvergenceError, NotPositiveDefiniteError
 
-_MOST_PASSES = 4
+_MAX_PASSES = 4
 
 
 class Block(NamedTuple):
@@ -98,7 +98,7 @@ def orthonormalised(
     lengths = fetched(norm(w, axis=0)) if lengths is None else lengths
     if not np.all((rounding < lengths) & (lengths < 1 / rounding)):  # Squares must stay in range.
         w /= np.where(lengths > 0, lengths, 1).astype(w.dtype)
-    for _ in range(_MOST_PASSES):
+    for _ in range(_MAX_PASSES):
         if basis:
             v, _, bv = basis.parts()
             shares = bv.H @ w

@@ -17,7 +17,7 @@ from gpulinalg.distributed import _tasks
 from gpulinalg.distributed._blocks import RowBlocks, assembled
 from gpulinalg.distributed._cluster import Placement
 
-_MOST_BLOCKS = 100_000
+_MAX_BLOCKS = 100_000
 
 
 def _refusal(argument: str, value: object, problem: str, fix: str) -> gl.ArgumentError:
@@ -42,14 +42,14 @@ def _checked_client(client: Any) -> tuple[Any, list[str]]:
 
 
 def _partition(rows: int, blocks: Any) -> tuple[int, ...]:
-    fix = f"Pass a count from 1 to {_MOST_BLOCKS:,}, or each block's rows, which add up to {rows}"
+    fix = f"Pass a count from 1 to {_MAX_BLOCKS:,}, or each block's rows, which add up to {rows}"
     if not isinstance(blocks, Sequence) and not getattr(blocks, "shape", None):
         count = arguments.integer("scatter", "blocks", blocks)
-        if not 1 <= count <= _MOST_BLOCKS:
+        if not 1 <= count <= _MAX_BLOCKS:
             raise _refusal("blocks", count, f"blocks={arguments.shown(count)} is not valid", fix)
         return tuple(rows // count + (at < rows % count) for at in range(count))
     sizes = tuple(arguments.integer("scatter", "blocks", size) for size in blocks)
-    if not 1 <= len(sizes) <= _MOST_BLOCKS or min(sizes) < 0 or sum(sizes) != rows:
+    if not 1 <= len(sizes) <= _MAX_BLOCKS or min(sizes) < 0 or sum(sizes) != rows:
         problem = (
             f"the {len(sizes)} blocks have {sum(sizes)} rows, the least {min(sizes, default=0)}"
         )

@@ -11,7 +11,7 @@ from gpulinalg._array.array import Array
 from gpulinalg._base import tracing
 from gpulinalg._bindings import cublas
 from gpulinalg._bindings.c_types import CType
-from gpulinalg._bindings.library import Library, Routine
+from gpulinalg._bindings.library import CFunction, Library
 from gpulinalg._ops.checks import arguments
 from gpulinalg.errors import DTypeError
 from gpulinalg.raw import _watching
@@ -26,7 +26,7 @@ _SMALLEST_ADDRESS = 2**32
 class Function:
     """A vendor's routine. It returns None, and raises LibraryError on a non-zero status."""
 
-    def __init__(self, routine: Routine) -> None:
+    def __init__(self, routine: CFunction) -> None:
         self._routine = routine
         self.__name__ = routine.name
         listed = ", ".join(f"{kind.spelling} {name}" for name, kind in routine.parameters.items())

@@ -7,7 +7,7 @@ from gpulinalg._array.array import Array
 from gpulinalg._backends import selection
 from gpulinalg._backends.seam import recording
 from gpulinalg._base import tracing
-from gpulinalg._bindings.library import Routine
+from gpulinalg._bindings.library import CFunction
 from gpulinalg.errors import DeviceError
 
 # The parameters that give a workspace, and its size.
@@ -30,7 +30,7 @@ class _DrainingStopwatch(tracing.Stopwatch):
         super().stop()
 
 
-def call(routine: Routine, given: tuple[Any, ...], converted: list[Any]) -> None:
+def call(routine: CFunction, given: tuple[Any, ...], converted: list[Any]) -> None:
     recording.refuse("goes straight to the library", "Use gl.gemm or gl.blas", routine.name)
     values = dict(zip(routine.parameters, converted, strict=True))
     originals = dict(zip(routine.parameters, given, strict=True))
@@ -53,7 +53,9 @@ def call(routine: Routine, given: tuple[Any, ...], converted: list[Any]) -> None
         routine(*converted)
 
 
-def _check_workspaces(routine: Routine, originals: dict[str, Any], values: dict[str, Any]) -> None:
+def _check_workspaces(
+    routine: CFunction, originals: dict[str, Any], values: dict[str, Any]
+) -> None:
     """Before the launch, since an overrun can jump the guard bytes and spoil other arrays."""
     problems = []
     for pointer, size in _WORKSPACES.items():

@@ -9,7 +9,7 @@ from benchmark.machine import Machine
 from benchmark.rows import random_block
 from benchmark.timing import OURS, Row, median_ms
 
-LEAST_LARGE, MOST_COST = 1024, 0.05
+MIN_LARGE, MAX_COST = 1024, 0.05
 JOBS = [
     *((gl.eigh, (n, n)) for n in (1100, 2048, 4096)),
     *((gl.svd, (n, n)) for n in (600, 1024, 2048)),
@@ -19,19 +19,19 @@ JOBS = [
 
 def _run(operation: Any, a: gl.Array, checked: bool) -> Any:
     backend = a._view.backend
-    backend.has_fallible_iterations = checked
+    backend.needs_result_checks = checked
     try:
         return operation(a)
     finally:
-        del backend.has_fallible_iterations
+        del backend.needs_result_checks
 
 
 def cost(machine: Machine) -> Iterator[Row]:
     for operation, shape in JOBS:
         call = partial(_run, operation, random_block(shape))
         ms = median_ms({OURS: partial(call, True), "unchecked": partial(call, False)})
-        is_large = shape[-1] >= LEAST_LARGE
+        is_large = shape[-1] >= MIN_LARGE
         job = f"{operation.__name__}, {' x '.join(map(str, shape))}"
-        row = Row("checks", job, ms, f"within {MOST_COST:.0%}" if is_large else "none")
-        row.holds = not is_large or ms[OURS] <= (1 + MOST_COST) * ms["unchecked"]
+        row = Row("checks", job, ms, f"within {MAX_COST:.0%}" if is_large else "none")
+        row.holds = not is_large or ms[OURS] <= (1 + MAX_COST) * ms["unchecked"]
         yield row

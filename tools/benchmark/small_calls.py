@@ -13,7 +13,7 @@ from benchmark.rows import beside_vendor, check_product, random_matrix
 from benchmark.timing import OURS, Row, median_ms
 
 CAPTURED = 100  # products in the graph
-MOST_CAPTURED_MS = 0.003
+MAX_CAPTURED_MS = 0.003
 SWEEP_SIZES = [(n, n, n) for n in (1, 5, 17, 33, 64, 95, 128, 159, 200, 257)]
 SWEEP_SIZES += [(1000, 1, 100), (3, 3, 256), (500, 500, 3), (1, 1500, 255), (4000, 8, 8)]
 
@@ -38,7 +38,7 @@ def beside_peers(machine: Machine) -> Iterator[Row]:
     job = f"The same, among {CAPTURED} captured"
     check_product(host_a, host_b, job, {OURS: run})
     ms = median_ms({OURS: run})[OURS] / CAPTURED
-    yield Row("T9", job, {**row.ms, OURS: ms}, "under 3 us", holds=ms < MOST_CAPTURED_MS)
+    yield Row("T9", job, {**row.ms, OURS: ms}, "under 3 us", holds=ms < MAX_CAPTURED_MS)
 
 
 def sweep(machine: Machine) -> Iterator[Row]:

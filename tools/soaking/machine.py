@@ -20,7 +20,7 @@ from soaking.crew import Crew, History
 from soaking.jobs import JOBS, require_equal
 
 _SIDES = (1, 2, 3, 8, 17, 33, 70, 200)
-_MOST_ARRAYS, _SHARED_STREAMS = 16, 3
+_MAX_ARRAYS, _SHARED_STREAMS = 16, 3
 _IN_A_ROW = 6  # Arrays are cheap to write, and dear to make, drop and check.
 _LARGEST = 2**20  # Sums of this size are exact in single precision.
 _METHODS = ("auto", "vendor")
@@ -85,7 +85,7 @@ class Soak(RuleBasedStateMachine):
     ) -> None:
         self._give(kind, dice, lambda: setattr(entry, "array", make()), *read, to=entry)
         self.entries.append(entry)
-        if len(self.entries) > _MOST_ARRAYS:
+        if len(self.entries) > _MAX_ARRAYS:
             self._drop(dice)
 
     def _random(self, dice: Random, shape: tuple[int, ...]) -> np.ndarray:

@@ -132,7 +132,7 @@ class CpuLapackJobs(LapackJobs):
 
     @step
     @ordered
-    def quick_svd(self, a: View, s: View, u: View, v: View) -> bool:
+    def gesvdp(self, a: View, s: View, u: View, v: View) -> bool:
         found = _decompose("gesdd", a, s, u)
         if found is not None:
             stored(v)[...] = found.conj().T

@@ -7,15 +7,15 @@ import numpy as np
 from gpulinalg._backends.cpu.arrays import keep_triangle, ordered, stored
 from gpulinalg._backends.cpu.fortran import LARGEST_INTEGER, flags, integer, scalar, start
 from gpulinalg._backends.seam.descriptors import (
+    ElementStrides,
     Factor,
     Gemm,
     Herk,
     Method,
-    Sided,
+    PivotCheck,
     Solve,
-    Steps,
     Triangle,
-    Verdict,
+    TriangularCall,
 )
 from gpulinalg._backends.seam.jobs import MatrixJobs
 from gpulinalg._backends.seam.steps import step
@@ -24,7 +24,7 @@ from gpulinalg._base.dtypes import BLAS_TYPES, DType, HostArray
 from gpulinalg._base.layout import Shape, stored_order
 
 
-def _stack(view: View, job: Solve | Factor, rows: int, steps: Steps) -> HostArray:
+def _stack(view: View, job: Solve | Factor, rows: int, steps: ElementStrides) -> HostArray:
     strides = tuple(step * job.dtype.itemsize for step in steps)
     return stored(view.window((job.batch, rows, job.n), strides))
 
@@ -36,7 +36,7 @@ def _as_column_major(matrix: HostArray) -> tuple[bool, int]:
     return found[0] == "C", found[1]
 
 
-def _sided(family: str, dtype: DType, call: Sided, alpha: complex, a: int, b: int) -> None:
+def _sided(family: str, dtype: DType, call: TriangularCall, alpha: complex, a: int, b: int) -> None:
     uplo, diag = flags(call.a)
     start(family, dtype)(
         call.side.encode(), uplo, call.op.encode(), diag, integer("m", call.m),
@@ -50,7 +50,7 @@ def _substitute(a: HostArray, x: HostArray, lower: bool, unit: bool) -> None:
     (a_flipped, lda), (x_flipped, ldb) = _as_column_major(a), _as_column_major(x)
     m, n = x.T.shape if x_flipped else x.shape
     triangle = Triangle(len(a), lda, lower != a_flipped, unit)
-    call = Sided(
+    call = TriangularCall(
         "L" if x_flipped else "R", "N" if a_flipped == x_flipped else "T", triangle, m, n, ldb
     )
     _sided("trsm", x.dtype, call, 1, a.ctypes.data, x.ctypes.data)
@@ -69,7 +69,7 @@ def _factor_corner(corner: HostArray) -> bool:
 
 
 class CpuMatrixJobs(MatrixJobs):
-    can_solve, largest_size = True, LARGEST_INTEGER
+    has_matrix_kernels, largest_size = True, LARGEST_INTEGER
 
     def obstacle_to(self, method: Method, dtype: DType, shape: Shape) -> str:
         return "it needs a GPU, and this call runs on the CPU device"
@@ -104,19 +104,19 @@ class CpuMatrixJobs(MatrixJobs):
 
     @step
     @ordered
-    def trsm(self, call: Sided, alpha: complex, a: View, b: View) -> None:
+    def trsm(self, call: TriangularCall, alpha: complex, a: View, b: View) -> None:
         _sided("trsm", a.dtype, call, alpha, a.ptr, b.ptr)
 
     @step
     @ordered
-    def trmm(self, call: Sided, alpha: complex, a: View, b: View) -> None:
+    def trmm(self, call: TriangularCall, alpha: complex, a: View, b: View) -> None:
         _sided("trmm", a.dtype, call, alpha, a.ptr, b.ptr)
 
     @step
     @ordered
     def solve(self, job: Solve, alpha: complex, a: View, b: View, x: View) -> None:
-        n, stack = job.n, _stack(x, job, job.rows, job.x_steps)
-        stack[...] = _stack(b, job, job.rows, job.b_steps)
+        n, stack = job.n, _stack(x, job, job.rows, job.x_strides)
+        stack[...] = _stack(b, job, job.rows, job.b_strides)
         inverses = stack[:, :n] if job.lower else stack[:, -n:]
         if job.identity:
             inverses[...] = 0
@@ -126,7 +126,7 @@ class CpuMatrixJobs(MatrixJobs):
         # BLAS cannot conjugate A in every order, but conj(X) A = conj(B) serves as well.
         if job.conjugate_a:
             np.conjugate(stack, out=stack)
-        for triangle, rows in zip(_stack(a, job, n, job.a_steps), stack, strict=True):
+        for triangle, rows in zip(_stack(a, job, n, job.a_strides), stack, strict=True):
             _substitute(triangle, rows, job.lower, job.unit)
         if job.conjugate_a:
             np.conjugate(stack, out=stack)
@@ -135,15 +135,15 @@ class CpuMatrixJobs(MatrixJobs):
 
     @step
     @ordered
-    def find_zero(self, job: Solve, a: View) -> Verdict:
-        found = not _stack(a, job, job.n, job.a_steps).diagonal(0, 1, 2).all()
+    def find_zero(self, job: Solve, a: View) -> PivotCheck:
+        found = not _stack(a, job, job.n, job.a_strides).diagonal(0, 1, 2).all()
         return lambda: found
 
     @step
     @ordered
-    def factor(self, job: Factor, a: View, x: View) -> Verdict:
-        n, stack, failed = job.n, _stack(x, job, job.rows, job.x_steps), False
-        source = _stack(a, job, job.rows, job.a_steps)
+    def factor(self, job: Factor, a: View, x: View) -> PivotCheck:
+        n, stack, failed = job.n, _stack(x, job, job.rows, job.x_strides), False
+        source = _stack(a, job, job.rows, job.a_strides)
         stack[...] = source.conj() if job.conjugate_a else source
         for panel in stack:
             failed |= _factor_corner(panel[:n])

@@ -9,7 +9,7 @@ import numpy as np
 
 from gpulinalg._backends.cuda import gemm
 from gpulinalg._backends.cuda.graphs import CudaGraph
-from gpulinalg._backends.cuda.host_fallback import Detour, or_on_host
+from gpulinalg._backends.cuda.host_fallback import HostFallback, or_on_host
 from gpulinalg._backends.cuda.kernels import catalogue, proofs
 from gpulinalg._backends.cuda.kernels.cholesky.launch import CholeskyKernels
 from gpulinalg._backends.cuda.kernels.eigh.launch import EighKernel
@@ -36,7 +36,7 @@ from gpulinalg._backends.cuda.runtime.memory import Pool, PooledMemory
 from gpulinalg._backends.cuda.runtime.ordering import in_order
 from gpulinalg._backends.cuda.runtime.streams import LEGACY_STREAM, CudaQueue, OwnStream
 from gpulinalg._backends.cuda.transfer import pinned
-from gpulinalg._backends.cuda.transfer.async_copies import CudaCourier, transfer
+from gpulinalg._backends.cuda.transfer.async_copies import CudaAsyncCopies, copy_now
 from gpulinalg._backends.cuda.transfer.staging import Bus
 from gpulinalg._backends.cuda.vendor import emulation
 from gpulinalg._backends.cuda.vendor.blas import Blas
@@ -48,14 +48,14 @@ from gpulinalg._backends.seam.descriptors import (
     Herk,
     Method,
     Operator,
-    Product,
+    PivotCheck,
+    PreparedGemm,
     Reduction,
-    Sided,
     Solve,
     Triangle,
-    Verdict,
+    TriangularCall,
 )
-from gpulinalg._backends.seam.protocol import Backend, Courier, Graph, KernelReport
+from gpulinalg._backends.seam.protocol import AsyncCopies, Backend, Graph, KernelReport
 from gpulinalg._backends.seam.recording import Recorded
 from gpulinalg._backends.seam.steps import step
 from gpulinalg._backends.seam.view import Memory, View
@@ -69,7 +69,7 @@ _Views = tuple[View | HostArray | None, ...]
 
 
 class CudaBackend(Backend):
-    has_fallible_iterations = True
+    needs_result_checks = True
 
     def __init__(self, ordinal: int, new_host: Callable[[], Backend]) -> None:
         """`new_host` makes a device that works in host memory."""
@@ -86,9 +86,9 @@ class CudaBackend(Backend):
             self._bus = Bus(context)
         self._queues: weakref.WeakValueDictionary[int, CudaQueue] = weakref.WeakValueDictionary()
         self._equip(Loader(context, self._prove))
-        self.can_solve = self._loader.offers_matrix_kernels
-        self.detour = Detour(new_host)
-        context.tenant = self
+        self.has_matrix_kernels = self._loader.offers_matrix_kernels
+        self.host_fallback = HostFallback(new_host)
+        context.memory_owner = self
 
     def _equip(self, loader: Loader) -> None:
         self._loader, self._resources = loader, ThreadResources(self.allocate_workspace)
@@ -117,7 +117,7 @@ class CudaBackend(Backend):
         from concurrent.futures import ThreadPoolExecutor
 
         programs = [program for dtype in dtypes for program in catalogue.array_programs(dtype)]
-        if self.can_solve:
+        if self.has_matrix_kernels:
             programs += [program for x in dtypes for program in catalogue.matrix_programs(x)]
         programs = programs if every_path else catalogue.one_of_each(programs)
         programs = list({*programs, *verdicts.failed_programs()})
@@ -190,15 +190,15 @@ class CudaBackend(Backend):
 
     @step
     def upload(self, target: View, source: HostArray) -> None:
-        transfer(self._bus, target, source, to_device=True)
+        copy_now(self._bus, target, source, to_device=True)
 
     @step
     def download(self, target: HostArray, source: View) -> None:
-        transfer(self._bus, source, target, to_device=False)
+        copy_now(self._bus, source, target, to_device=False)
 
-    def new_courier(self) -> Courier:
+    def new_async_copies(self) -> AsyncCopies:
         # Watchers time and check one step after another.
-        return Courier(self) if tracing.watchers() else CudaCourier(self, self._bus)
+        return AsyncCopies(self) if tracing.watchers() else CudaAsyncCopies(self, self._bus)
 
     def new_graph(self, jobs: list[Recorded]) -> Graph:
         try:
@@ -276,7 +276,7 @@ class CudaBackend(Backend):
     def require_sound_solve(self, dtype: DType, shape: Shape) -> None:
         emulation.refuse_if_wrong(dtype, shape)
 
-    def prepare_gemm(self, call: Gemm, method: Method) -> Product:
+    def prepare_gemm(self, call: Gemm, method: Method) -> PreparedGemm:
         return self._products.prepared(call, method)
 
     @step
@@ -290,11 +290,11 @@ class CudaBackend(Backend):
         self._in_order((c,), (a,), self._blas.herk, call, alpha, a, beta, c)
 
     @step
-    def trsm(self, call: Sided, alpha: complex, a: View, b: View) -> None:
+    def trsm(self, call: TriangularCall, alpha: complex, a: View, b: View) -> None:
         self._in_order((b,), (a,), self._blas.trsm, call, alpha, a, b)
 
     @step
-    def trmm(self, call: Sided, alpha: complex, a: View, b: View) -> None:
+    def trmm(self, call: TriangularCall, alpha: complex, a: View, b: View) -> None:
         self._in_order((b,), (a,), self._blas.trmm, call, alpha, a, b)
 
     def offers_solve(self, job: Solve) -> bool:
@@ -311,11 +311,11 @@ class CudaBackend(Backend):
         self._in_order((x,), (a, b), self._triangular.solve, job, alpha, a.ptr, b.ptr, x.ptr)
 
     @step
-    def find_zero(self, job: Solve, a: View) -> Verdict:
+    def find_zero(self, job: Solve, a: View) -> PivotCheck:
         return self._in_order((), (a,), self._triangular.find_zero, job, a.ptr)
 
     @step
-    def factor(self, job: Factor, a: View, x: View) -> Verdict:
+    def factor(self, job: Factor, a: View, x: View) -> PivotCheck:
         return self._in_order((x,), (a,), self._cholesky.factor, job, a.ptr, x.ptr)
 
     @step
@@ -359,7 +359,7 @@ class CudaBackend(Backend):
         return self._eigh.takes(dtype, count, n)
 
     @step
-    def quick_eigh(self, a: View, values: View, vectors: bool) -> bool:
+    def eigh_kernel(self, a: View, values: View, vectors: bool) -> bool:
         return self._in_order((a, values), (), self._eigh.diagonalise, a, values, vectors)
 
     @step
@@ -371,8 +371,8 @@ class CudaBackend(Backend):
         return self._in_order((a, s, u, vh), (), self._lapack.gesvd, a, s, u, vh)
 
     @step
-    def quick_svd(self, a: View, s: View, u: View, v: View) -> bool:
-        return self._in_order((a, s, u, v), (), self._lapack.quick_svd, a, s, u, v)
+    def gesvdp(self, a: View, s: View, u: View, v: View) -> bool:
+        return self._in_order((a, s, u, v), (), self._lapack.gesvdp, a, s, u, v)
 
     def export_dlpack(self, view: View, stream: Any, max_version: tuple[int, int] | None) -> Any:
         consumer = None  # The stream -1 asks for no ordering.

@@ -12,7 +12,7 @@ from gpulinalg._backends.cuda.runtime.streams import CudaQueue
 from gpulinalg._backends.cuda.vendor import emulation, gemm_splits
 from gpulinalg._backends.cuda.vendor.blas import LONGEST_SUM, OPS
 from gpulinalg._backends.cuda.vendor.handles import ThreadResources
-from gpulinalg._backends.seam.descriptors import Gemm, Method, Product
+from gpulinalg._backends.seam.descriptors import Gemm, Method, PreparedGemm
 from gpulinalg._backends.seam.protocol import Backend
 from gpulinalg._backends.seam.view import View, each_shifted
 from gpulinalg._base import tracing
@@ -22,7 +22,7 @@ from gpulinalg._bindings.defects import LONG_VECTOR, REFUSED_VECTOR, SHARED_OPER
 from gpulinalg.errors import LibraryError
 
 
-def _explaining_refusal(product: Product) -> Product:
+def _explaining_refusal(product: PreparedGemm) -> PreparedGemm:
     """NVIDIA does not say which shapes REFUSED_VECTOR meets, so they cannot be avoided."""
 
     def run(alpha: complex, a: View, b: View, beta: complex, c: View) -> None:
@@ -54,7 +54,7 @@ class Products:
         versions = {cublas.LIBRARY.title: cublas.LIBRARY.version}
         return defect.applies(versions, (self._loader.context.capability,))
 
-    def _prepare(self, call: Gemm, method: Method) -> Product:
+    def _prepare(self, call: Gemm, method: Method) -> PreparedGemm:
         if plan := self.small_plan(call, method):
             return prepare_small(self._backend, self._loader, plan, call)
         if call.k > LONGEST_SUM and not (method == "auto" and self._tall.finder(call)):
@@ -74,7 +74,7 @@ class Products:
         may_be_refused = gemm_splits.is_matrix_vector(call) and self._has(REFUSED_VECTOR)
         return _explaining_refusal(product) if may_be_refused else product
 
-    def _one_by_one(self, call: Gemm, method: Method) -> Product:
+    def _one_by_one(self, call: Gemm, method: Method) -> PreparedGemm:
         single = self._tall_or_cublas(call._replace(batch=1), method)
         strides = call.stride_a, call.stride_b, call.stride_c
         axis = (call.batch, *(stride * call.dtype.itemsize for stride in strides))
@@ -85,7 +85,9 @@ class Products:
 
         return run
 
-    def _in_halves(self, call: Gemm, method: Method, dimension: gemm_splits.Dimension) -> Product:
+    def _in_halves(
+        self, call: Gemm, method: Method, dimension: gemm_splits.Dimension
+    ) -> PreparedGemm:
         front_call, back_call, offsets = gemm_splits.halves(call, dimension)
         front, back = self.prepared(front_call, method), self.prepared(back_call, method)
 
@@ -96,7 +98,7 @@ class Products:
 
         return run
 
-    def _tall_or_cublas(self, call: Gemm, method: Method) -> Product:
+    def _tall_or_cublas(self, call: Gemm, method: Method) -> PreparedGemm:
         thread, resources = self._backend.thread, self._resources
         dtype, batched = call.dtype, call.batch > 1
         is_huge = emulation.may_overflow(dtype, (call.m, call.n))

@@ -20,7 +20,7 @@ _Method = TypeVar("_Method", bound=Callable[..., Any])
 _OVERWRITE_THEIR_TARGET = ("copy", "fill", "combine", "gather", "reduce", "sparse_product", "load")
 
 
-class Twin:
+class HostCopy:
     """Host memory for a view's elements, laid out so that few pitched copies move them.
 
     The bytes between those elements never move, since they may be another stream's.
@@ -55,7 +55,7 @@ class Twin:
             send(stream, self._lowest + sum(offsets), host + at * nbytes, self._runs, to_device)
 
 
-class Detour:
+class HostFallback:
     def __init__(self, new_host: Callable[[], Backend]) -> None:
         self._new_host = new_host
 
@@ -72,21 +72,21 @@ class Detour:
         tracing.starting(f"{job}, on the host")
         with tracing.paused():
             target, *sources = (x for x in arguments if isinstance(x, View))
-            twins = {view: Twin(view, self._host) for view in {target, *sources}}
+            copies = {view: HostCopy(view, self._host) for view in {target, *sources}}
             try:
                 for view in {*sources, *[target] * (job not in _OVERWRITE_THEIR_TARGET)}:
-                    twins[view].move(queue.stream, to_device=False)
+                    copies[view].move(queue.stream, to_device=False)
                 check(cu.cuStreamSynchronize, queue.stream)
-                moved = (twins[x].view if isinstance(x, View) else x for x in arguments)
+                moved = (copies[x].view if isinstance(x, View) else x for x in arguments)
                 result = getattr(self._host, job)(*moved)
-                twins[target].move(queue.stream, to_device=True)
+                copies[target].move(queue.stream, to_device=True)
             finally:
-                check(cu.cuStreamSynchronize, queue.stream)  # The twins must outlive the copies.
+                check(cu.cuStreamSynchronize, queue.stream)  # The copies must outlive the copies.
         return result
 
 
 def or_on_host(job: _Method) -> _Method:
-    """Marks a job of the CUDA backend that takes the detour if its kernel cannot be had."""
+    """Marks a job of the CUDA backend that goes to the host if its kernel cannot be had."""
 
     @wraps(job)
     def either(backend: Any, *arguments: Any) -> Any:
@@ -95,6 +95,6 @@ def or_on_host(job: _Method) -> _Method:
         except NoKernel:
             if backend.thread.queue.is_capturing():
                 raise
-        return backend.detour.run(backend.thread.queue, job.__name__, arguments)
+        return backend.host_fallback.run(backend.thread.queue, job.__name__, arguments)
 
     return cast(_Method, either)

@@ -11,20 +11,20 @@ Side: TypeAlias = Literal["L", "R"]
 # Only "auto" allows a kernel of ours in place of the vendor's routine.
 Method: TypeAlias = Literal["auto", "vendor", "3m", "emulated"]
 Operator: TypeAlias = Literal["+", "-", "*", "/"]
-# "largest" is the largest magnitude of a real or imaginary part, and "taint" is 0 if that is finite
-# and else NaN. Those two and "norm" are real. "dot" sums products, and conjugates nothing itself.
-Reduction: TypeAlias = Literal["norm", "largest", "taint", "sum", "dot"]
+# "largest" is the largest magnitude of a real or imaginary part. "nan_if_nonfinite" is 0 if that is
+# finite, and else NaN. Those two and "norm" are real. "dot" sums products, and conjugates nothing.
+Reduction: TypeAlias = Literal["norm", "largest", "nan_if_nonfinite", "sum", "dot"]
 # In elements, and of any sign: to the next matrix, the next row and the next column.
-Steps: TypeAlias = tuple[int, int, int]
+ElementStrides: TypeAlias = tuple[int, int, int]
 # Takes alpha, A, B, beta and C.
-Product: TypeAlias = Callable[[complex, View, View, complex, View], None]
+PreparedGemm: TypeAlias = Callable[[complex, View, View, complex, View], None]
 # Waits for a job, and tells if it met a bad pivot. It is good until the thread's next such job.
-Verdict: TypeAlias = Callable[[], bool]
+PivotCheck: TypeAlias = Callable[[], bool]
 
 # A thread's workspace: what cuBLAS asks for on Hopper and newer. Our kernels use it between calls.
 WORKSPACE_BYTES = 32 << 20
 WIDEST_SOLVE = 1024
-MOST_AXES = 5  # of a reduction's results, and of its terms, once they are merged
+MAX_MERGED_AXES = 5  # of a reduction's results, and of its terms, once they are merged
 
 
 class Gemm(NamedTuple):
@@ -54,7 +54,7 @@ class Triangle(NamedTuple):
     unit: bool = False
 
 
-class Sided(NamedTuple):
+class TriangularCall(NamedTuple):
     """The column-major call of trsm or trmm, with op(A) on one `side` of an m x n B."""
 
     side: Side
@@ -89,9 +89,9 @@ class Solve(NamedTuple):
     unit: bool
     identity: bool
     conjugate_a: bool
-    a_steps: Steps
-    b_steps: Steps
-    x_steps: Steps
+    a_strides: ElementStrides
+    b_strides: ElementStrides
+    x_strides: ElementStrides
 
 
 class Factor(NamedTuple):
@@ -106,5 +106,5 @@ class Factor(NamedTuple):
     rows: int
     n: int
     conjugate_a: bool
-    a_steps: Steps
-    x_steps: Steps
+    a_strides: ElementStrides
+    x_strides: ElementStrides

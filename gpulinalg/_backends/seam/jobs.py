@@ -11,12 +11,12 @@ from gpulinalg._backends.seam.descriptors import (
     Herk,
     Method,
     Operator,
-    Product,
+    PivotCheck,
+    PreparedGemm,
     Reduction,
-    Sided,
     Solve,
     Triangle,
-    Verdict,
+    TriangularCall,
 )
 from gpulinalg._backends.seam.view import View
 from gpulinalg._base.dtypes import DType, HostArray
@@ -74,7 +74,7 @@ class ArrayJobs(ABC):
 class MatrixJobs(ABC):
     """On matrices that BLAS can address, which the descriptions give. `conj` is not looked at."""
 
-    can_solve: bool  # whether its hardware suits `solve`, `find_zero` and `factor`
+    has_matrix_kernels: bool  # whether its hardware suits `solve`, `find_zero` and `factor`
     largest_size = 2**63 - 1  # of a dimension or a leading dimension
 
     @abstractmethod
@@ -89,7 +89,7 @@ class MatrixJobs(ABC):
     def require_sound_solve(self, dtype: DType, shape: Shape) -> None:  # noqa: B027
         """Raises if a known defect would spoil a solution of that shape."""
 
-    def prepare_gemm(self, call: Gemm, method: Method) -> Product:
+    def prepare_gemm(self, call: Gemm, method: Method) -> PreparedGemm:
         """`gemm` for many calls alike. What it returns is not for use while anything watches."""
         return lambda alpha, a, b, beta, c: self.gemm(call, alpha, a, b, beta, c, method)
 
@@ -98,41 +98,41 @@ class MatrixJobs(ABC):
         """The vendor's herk, or syrk for a real type."""
 
     @abstractmethod
-    def trsm(self, call: Sided, alpha: complex, a: View, b: View) -> None:
+    def trsm(self, call: TriangularCall, alpha: complex, a: View, b: View) -> None:
         """The vendor's, in place."""
 
     @abstractmethod
-    def trmm(self, call: Sided, alpha: complex, a: View, b: View) -> None:
+    def trmm(self, call: TriangularCall, alpha: complex, a: View, b: View) -> None:
         """The vendor's, in place."""
 
     def offers_solve(self, job: Solve) -> bool:
         """Whether the job's own kernel can be used. Ask first, as before the next two jobs."""
-        return self.can_solve
+        return self.has_matrix_kernels
 
     def offers_find_zero(self, job: Solve) -> bool:
-        return self.can_solve
+        return self.has_matrix_kernels
 
     def offers_factor(self, job: Factor) -> bool:
-        return self.can_solve
+        return self.has_matrix_kernels
 
     @abstractmethod
     def solve(self, job: Solve, alpha: complex, a: View, b: View, x: View) -> None:
         """By substitution. `b` may be `x`, and may have any strides."""
 
     @abstractmethod
-    def find_zero(self, job: Solve, a: View) -> Verdict:
+    def find_zero(self, job: Solve, a: View) -> PivotCheck:
         """Starts a search of A's diagonals. `a` may have any strides."""
 
     @abstractmethod
-    def factor(self, job: Factor, a: View, x: View) -> Verdict:
+    def factor(self, job: Factor, a: View, x: View) -> PivotCheck:
         """`a` may be `x`, and may have any strides. Only a square job's verdict is good."""
 
 
 class LapackJobs(ABC):
     """The vendor's routines, in place. A stack is packed, and each matrix in it column-major."""
 
-    # Whether `syevd` and `quick_svd` are known to report success on wrong results.
-    has_fallible_iterations = False
+    # Whether `syevd` and `gesvdp` are known to report success on wrong results.
+    needs_result_checks = False
 
     @abstractmethod
     def trtri(self, triangle: Triangle, a: View) -> int:
@@ -172,10 +172,10 @@ class LapackJobs(ABC):
         """
 
     def has_quick_eigh(self, dtype: DType, n: int, count: int = 1) -> bool:
-        """Whether `quick_eigh` takes such a stack, and is faster on it than `syevd`."""
+        """Whether `eigh_kernel` takes such a stack, and is faster on it than `syevd`."""
         return False
 
-    def quick_eigh(self, a: View, values: View, vectors: bool) -> bool:
+    def eigh_kernel(self, a: View, values: View, vectors: bool) -> bool:
         """Do as `syevd` by our kernel, in doubles. If it cannot run, return False at once."""
         return False
 
@@ -188,5 +188,5 @@ class LapackJobs(ABC):
         """On one finite matrix that is not wide, and which it destroys. Returns LAPACK's info."""
 
     @abstractmethod
-    def quick_svd(self, a: View, s: View, u: View, v: View) -> bool:
+    def gesvdp(self, a: View, s: View, u: View, v: View) -> bool:
         """Like `gesvd`, but it gives V, and returns whether it claims full accuracy."""

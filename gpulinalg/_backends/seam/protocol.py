@@ -22,11 +22,11 @@ def nothing_to_wait_for() -> None:
     pass
 
 
-class Courier:
+class AsyncCopies:
     """Transfers that may overlap each other and the device's work. This base does each at once.
 
     Each returns a function that waits for it, and until then nothing else may touch its arrays.
-    Leaving the courier's `with` block stops those that are unfinished.
+    Leaving the async_copies's `with` block stops those that are unfinished.
     """
 
     def __init__(self, backend: "Backend") -> None:
@@ -223,8 +223,8 @@ class Backend(ArrayJobs, MatrixJobs, LapackJobs):
         """Load one variant of each kernel, or one for `every_path`, and all that once failed."""
         return KernelReport(0, ())
 
-    def new_courier(self) -> Courier:
-        return Courier(self)
+    def new_async_copies(self) -> AsyncCopies:
+        return AsyncCopies(self)
 
     def new_graph(self, jobs: list[recording.Recorded]) -> Graph:
         return Graph(self, jobs)

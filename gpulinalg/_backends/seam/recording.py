@@ -35,10 +35,10 @@ _NEEDS_HOST = {
         "Invert the matrix beforehand, and multiply by the inverse",
     ),
     "factor": ("must tell the host if a matrix is not positive definite", "Factor it beforehand"),
-    "quick_eigh": ("must tell the host if its launch was refused", "Call it beforehand"),
+    "eigh_kernel": ("must tell the host if its launch was refused", "Call it beforehand"),
     "load": ("must tell the host if a matrix holds NaN or Inf", "Call it beforehand"),
     **dict.fromkeys(
-        ("trtri", "potrf", "getrf", "getrs", "geqrf", "orgqr", "syevd", "gesvd", "quick_svd"),
+        ("trtri", "potrf", "getrf", "getrs", "geqrf", "orgqr", "syevd", "gesvd", "gesvdp"),
         ("runs the vendor's routine, which reports to the host", "Call it beforehand"),
     ),
 }

@@ -6,7 +6,7 @@ from functools import wraps
 from typing import Any, TypeVar, cast
 
 from gpulinalg._backends.seam import recording
-from gpulinalg._backends.seam.descriptors import Factor, Gemm, Herk, Sided, Solve, Triangle
+from gpulinalg._backends.seam.descriptors import Factor, Gemm, Herk, Solve, Triangle, TriangularCall
 from gpulinalg._backends.seam.protocol import Graph
 from gpulinalg._backends.seam.view import View
 from gpulinalg._base import tracing
@@ -46,7 +46,7 @@ def _potrf(triangle: Triangle, a: View) -> _Described:
     return {name: value for name, value in _trtri(triangle, a)[0].items() if name != "diag"}, 0
 
 
-def _sided(call: Sided, alpha: complex, a: View, b: View) -> _Described:
+def _sided(call: TriangularCall, alpha: complex, a: View, b: View) -> _Described:
     arguments = {**_trtri(call.a, a)[0], **call._asdict(), "transa": call.op, "alpha": alpha}
     order = ("side", "uplo", "transa", "diag", "m", "n", "alpha", "lda", "ldb", "dtype")
     return {name: arguments[name] for name in order}, 0
@@ -92,7 +92,7 @@ def _factor(job: Factor, *_: object) -> _Described:
 def _solve(job: Solve, *_: object) -> _Described:
     flags = {"uplo": "L" if job.lower else "U", "diag": "U" if job.unit else "N"}
     sizes = _sizes(job.rows, job.n, job.batch)
-    strides = {"a_strides": job.a_steps[1:], "x_strides": job.x_steps[1:]}
+    strides = {"a_strides": job.a_strides[1:], "x_strides": job.x_strides[1:]}
     return {**flags, **sizes, **strides, "dtype": job.dtype.name}, 0
 
 
@@ -113,7 +113,7 @@ _DESCRIBERS: dict[str, Callable[..., _Described]] = {
     **dict.fromkeys(("mirror", "gather", "scatter", "load", "row_order"), _elements),
     **dict.fromkeys(("trsm", "trmm"), _sided),
     **dict.fromkeys(("getrf", "geqrf", "orgqr"), _packed),
-    **dict.fromkeys(("quick_eigh", "syevd", "gesvd", "quick_svd"), _packed),
+    **dict.fromkeys(("eigh_kernel", "syevd", "gesvd", "gesvdp"), _packed),
     "combine": _combine,
     "reduce": _reduce,
     "sparse_product": _sparse,

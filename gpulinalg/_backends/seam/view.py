@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False, slots=True)
-class Form:
+class Signature:
     """All of a view that a plan can depend on. Views alike share one, which hashes by identity."""
 
     backend: Backend
@@ -37,7 +37,7 @@ class Form:
         return aligned and self.dtype in BLAS_TYPES and 0 not in self.shape
 
 
-_shared_form = lru_cache(maxsize=8192)(Form)
+_shared_signature = lru_cache(maxsize=8192)(Signature)
 
 
 class Memory:
@@ -59,7 +59,7 @@ class Memory:
 class View:
     """Never changed once made. `conj` means that the values are the conjugates of the memory."""
 
-    __slots__ = ("conj", "dtype", "form", "memory", "ptr", "readonly", "shape", "strides")
+    __slots__ = ("conj", "dtype", "signature", "memory", "ptr", "readonly", "shape", "strides")
 
     def __init__(
         self,
@@ -78,7 +78,7 @@ class View:
         self.dtype = dtype
         self.conj = conj
         self.readonly = readonly
-        self.form: Form | None = None  # until `find_form` is called
+        self.signature: Signature | None = None  # until `find_signature` is called
 
     @property
     def backend(self) -> Backend:
@@ -88,12 +88,12 @@ class View:
     def size(self) -> int:
         return prod(self.shape)
 
-    def find_form(self) -> Form:
-        self.form = form = _shared_form(
+    def find_signature(self) -> Signature:
+        self.signature = signature = _shared_signature(
             self.memory.backend, self.shape, self.strides, self.conj, self.dtype, self.ptr & 15,
             self.readonly,
         )  # fmt: skip
-        return form
+        return signature
 
     @property
     def region(self) -> Region:

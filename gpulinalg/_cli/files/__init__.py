@@ -10,9 +10,9 @@ from typing import IO, NamedTuple
 
 from gpulinalg._base.dtypes import HostArray
 from gpulinalg._cli.files import market, numpy_files, text
-from gpulinalg._cli.files.reading import MOST_ELEMENTS, MOST_LINES, MOST_TEXT_BYTES, Hints, Reading
+from gpulinalg._cli.files.reading import MAX_ELEMENTS, MAX_LINES, MAX_TEXT_BYTES, Hints, Reading
 
-__all__ = ["MOST_ELEMENTS", "Hints", "Matrix", "read"]
+__all__ = ["MAX_ELEMENTS", "Hints", "Matrix", "read"]
 
 _SAVE_AGAIN = "Save it as .npy, .npz, Matrix Market or text"
 _PICKLE = "a pickle, which is never loaded because it can run code"
@@ -62,14 +62,14 @@ def read(path: str, hints: Hints) -> Matrix:
 
 
 def _bounded(reading: Reading, file: IO[bytes] | gzip.GzipFile) -> bytes:
-    data = file.read(MOST_TEXT_BYTES + 1)
+    data = file.read(MAX_TEXT_BYTES + 1)
     _check_bytes(reading, len(data))
     return data
 
 
 def _check_bytes(reading: Reading, count: int) -> None:
-    if count > MOST_TEXT_BYTES:
-        problem = f"it is past the limit of {MOST_TEXT_BYTES >> 20} MiB for text, pipes and gzip"
+    if count > MAX_TEXT_BYTES:
+        problem = f"it is past the limit of {MAX_TEXT_BYTES >> 20} MiB for text, pipes and gzip"
         raise reading.refusal(problem, "Save it as a plain .npy file")
 
 
@@ -94,7 +94,7 @@ def _read(reading: Reading, file: IO[bytes]) -> HostArray:
     if "\0" in content:
         raise reading.refusal("it is binary, and in no format that says its shape", _SAVE_AGAIN)
     content = content.replace("\r\n", "\n").replace("\r", "\n")
-    if content.count("\n") > MOST_LINES:
-        raise reading.refusal(f"it is past the limit of {MOST_LINES:,} lines", "Save it as .npy")
+    if content.count("\n") > MAX_LINES:
+        raise reading.refusal(f"it is past the limit of {MAX_LINES:,} lines", "Save it as .npy")
     banner = re.search(r"%(?:%\s?MatrixMarket|\s?MatrixMarket matrix).*", content, re.IGNORECASE)
     return market.read(reading, content, banner) if banner else text.read(reading, content)

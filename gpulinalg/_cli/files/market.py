@@ -12,7 +12,7 @@ import scipy.sparse
 from gpulinalg._base.dtypes import HostArray
 from gpulinalg._cli.files import fields
 from gpulinalg._cli.files.dialects import ROWS_TRIED, dialect_of, separator_of
-from gpulinalg._cli.files.reading import MOST_ELEMENTS, Reading
+from gpulinalg._cli.files.reading import MAX_ELEMENTS, Reading
 from gpulinalg._cli.files.tables import table
 
 _BANNER = re.compile(
@@ -89,7 +89,7 @@ def _note_repeats(
     if symmetry != "general":
         down, across = np.maximum(down, across), np.minimum(down, across)
     repeated = np.ones(len(down), bool)
-    repeated[np.unique(down * MOST_ELEMENTS + across, return_index=True)[1]] = False
+    repeated[np.unique(down * MAX_ELEMENTS + across, return_index=True)[1]] = False
     if repeated.any():
         mirror = " or its mirror image" * (symmetry != "general")
         reading.notes.append(

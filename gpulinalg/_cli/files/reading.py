@@ -9,9 +9,9 @@ from gpulinalg._base.dtypes import HostArray
 from gpulinalg._ops.checks.arguments import refusal
 from gpulinalg.errors import ArgumentError
 
-MOST_ELEMENTS = 2**26
-MOST_TEXT_BYTES = 256 << 20
-MOST_LINES = 2**23
+MAX_ELEMENTS = 2**26
+MAX_TEXT_BYTES = 256 << 20
+MAX_LINES = 2**23
 
 
 class Hints(NamedTuple):
@@ -37,8 +37,8 @@ class Reading:
         return refusal(place, "file", self.path, problem, fix)
 
     def check_size(self, count: int, claim: str, line: int | None = None) -> None:
-        if count > MOST_ELEMENTS:
-            problem = f"{claim}, which is past the limit of {MOST_ELEMENTS:,} elements"
+        if count > MAX_ELEMENTS:
+            problem = f"{claim}, which is past the limit of {MAX_ELEMENTS:,} elements"
             raise self.refusal(problem, "Verify a smaller block", line)
 
     def from_list(self, values: HostArray) -> HostArray:

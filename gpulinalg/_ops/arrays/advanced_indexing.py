@@ -14,7 +14,7 @@ from gpulinalg._base.layout import Shape, nearest_order
 from gpulinalg._ops.arrays import device_copy, host_copy, placement, views
 from gpulinalg._ops.checks.operands import Operand, views_overlap
 
-_MOST_KEPT = 1024  # positions in a table
+_MAX_KEPT = 1024  # positions in a table
 
 
 def _arranged(view: View, choice: Choice) -> tuple[View, int, Shape]:
@@ -47,7 +47,7 @@ def _uploaded(backend: Backend, positions: bytes) -> View:
 
 def _table(view: View, positions: HostArray) -> View:
     """gl.capture freezes the positions, as it does scalars."""
-    if len(positions) <= _MOST_KEPT and not tracing.watchers():
+    if len(positions) <= _MAX_KEPT and not tracing.watchers():
         # An upload waits for the stream, which a loop over one mask should not do each time.
         return view.backend.kept(_uploaded, positions.tobytes())
     with tracing.paused() if tracing.active and recording.current() else nullcontext():

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from gpulinalg._backends.seam.protocol import Courier
+from gpulinalg._backends.seam.protocol import AsyncCopies
 from gpulinalg._backends.seam.view import View
 from gpulinalg._base.dtypes import HostArray, native
 from gpulinalg._base.layout import LONGEST_PITCH, extent, nearest_order, runs, spans
@@ -86,12 +86,14 @@ def _pack_on_host(target: HostArray, source: View) -> None:
         _pack_on_host(part(target, box), part(source, box))
 
 
-def start_upload(courier: Courier, target: View, source: HostArray) -> Callable[[], None]:
+def start_upload(async_copies: AsyncCopies, target: View, source: HostArray) -> Callable[[], None]:
     """The view is packed. It is quickest in the order nearest to the source's."""
-    return courier.upload(*_in_device_order(target, source))
+    return async_copies.upload(*_in_device_order(target, source))
 
 
-def start_download(courier: Courier, target: HostArray, source: View) -> Callable[[], None]:
+def start_download(
+    async_copies: AsyncCopies, target: HostArray, source: View
+) -> Callable[[], None]:
     """On the terms of `start_upload`."""
     view, host = _in_device_order(source, target)
-    return courier.download(host, view)
+    return async_copies.download(host, view)

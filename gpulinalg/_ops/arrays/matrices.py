@@ -6,7 +6,7 @@ from math import prod
 
 import numpy as np
 
-from gpulinalg._backends.seam.descriptors import Steps, Triangle
+from gpulinalg._backends.seam.descriptors import ElementStrides, Triangle
 from gpulinalg._backends.seam.protocol import Backend
 from gpulinalg._backends.seam.view import View, each_shifted
 from gpulinalg._base.dtypes import DType
@@ -50,7 +50,7 @@ def named(name: str, index: tuple[int, ...]) -> str:
     return f"{name}{list(index)}" if index else name
 
 
-def steps(following: int, strides: Strides, dtype: DType) -> Steps:
+def element_strides(following: int, strides: Strides, dtype: DType) -> ElementStrides:
     size = dtype.itemsize
     return following // size, strides[-2] // size, strides[-1] // size
 

@@ -11,7 +11,7 @@ from gpulinalg._ops.checks.operands import Operand
 
 def upload(target: View, source: HostArray) -> None:
     """Equal shapes. Any strides and types."""
-    if served := resident.resident(target.backend, source):
+    if served := resident.device_view(target.backend, source):
         device_copy.copy(target, served)
     else:
         host_copy.send(target, source)
@@ -48,7 +48,7 @@ def without_repeats(host: HostArray) -> HostArray:
 
 def place(backend: Backend, operand: Operand, dtype: DType) -> View:
     """An input on the device, as a plain view of `dtype`. Broadcast axes are not expanded."""
-    operand = resident.resident(backend, operand) or operand
+    operand = resident.device_view(backend, operand) or operand
     if isinstance(operand, View):
         if operand.dtype == dtype and device_copy.is_plain(operand):
             return operand

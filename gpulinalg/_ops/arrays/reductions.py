@@ -1,6 +1,6 @@
 """norm, vdot and trace."""
 
-from gpulinalg._backends.seam.descriptors import MOST_AXES, Reduction
+from gpulinalg._backends.seam.descriptors import MAX_MERGED_AXES, Reduction
 from gpulinalg._backends.seam.view import View
 from gpulinalg._base.dtypes import BLAS_TYPES
 from gpulinalg._base.layout import merged_axes
@@ -9,19 +9,19 @@ from gpulinalg._ops.checks import arguments, shapes
 from gpulinalg._ops.checks.operands import Operand, common_backend
 
 # Only a broadcast view has more, and nothing could interrupt the one kernel that would sum it.
-_MOST_TERM_BITS = 40
+_MAX_TERM_BITS = 40
 
 
 def _require_bounded(routine: str, a: Operand) -> None:
-    if a.size > 2**_MOST_TERM_BITS:
-        problem = f"it would sum {a.size:,} terms, which is past the limit of 2^{_MOST_TERM_BITS}"
+    if a.size > 2**_MAX_TERM_BITS:
+        problem = f"it would sum {a.size:,} terms, which is past the limit of 2^{_MAX_TERM_BITS}"
         raise arguments.refusal(routine, "a", a.shape, problem, "Take the broadcast axes out")
 
 
 def _has_few_axes(kept: int, a: View, b: View) -> bool:
     parts = slice(kept), slice(kept, None)
-    return kept <= MOST_AXES and all(
-        len(merged_axes(a.shape[part], a.strides[part], b.strides[part])) <= MOST_AXES
+    return kept <= MAX_MERGED_AXES and all(
+        len(merged_axes(a.shape[part], a.strides[part], b.strides[part])) <= MAX_MERGED_AXES
         for part in parts
     )
 
@@ -33,7 +33,7 @@ def reduce(kind: Reduction, kept: int, a: View, b: View | None = None) -> View:
     if not a.size:
         device_copy.fill(result, 0)
         return result
-    if len(a.shape) > MOST_AXES and not _has_few_axes(kept, a, b or a):
+    if len(a.shape) > MAX_MERGED_AXES and not _has_few_axes(kept, a, b or a):
         shape = result.size, a.size // result.size
         a, b = views.reshaped(a, shape), b and views.reshaped(b, shape)
         target = views.reshaped(result, -1)

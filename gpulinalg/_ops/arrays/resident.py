@@ -18,7 +18,7 @@ from gpulinalg.errors import StaleDataError
 _COMPARED_BYTES = 64 << 20
 
 
-def resident(backend: Backend, operand: Operand) -> View | None:
+def device_view(backend: Backend, operand: Operand) -> View | None:
     """The device copy of a host view, if gl.resident has one. A captured run would outlive it."""
     if not resident_copy.thread.mirrors or isinstance(operand, View):
         return None

@@ -8,7 +8,7 @@ import numpy as np
 
 from gpulinalg._backends.seam.descriptors import Factor
 from gpulinalg._backends.seam.protocol import Backend
-from gpulinalg._backends.seam.view import Form, View
+from gpulinalg._backends.seam.view import Signature, View
 from gpulinalg._base.dtypes import DType, HostArray, compute_type
 from gpulinalg._base.layout import Shape, Strides, contiguous_strides, merged_axes, swap_last_two
 from gpulinalg._ops.arrays import device_copy, matrices, placement
@@ -22,15 +22,19 @@ from gpulinalg.errors import NotPositiveDefiniteError
 WIDEST = {"f": 4096, "c": 3072}
 PANEL, TAIL = 512, 2048
 # From here on, the vendor's routine hides its panels behind its updates, and is as fast.
-LEAST_FOR_VENDOR = 8193
+MIN_FOR_VENDOR = 8193
 
 
 def cholesky(a: Operand, lower: object, out: Operand | None, method: object) -> Operand:
     vendor = arguments.is_vendor("cholesky", method)
     lower = arguments.switch("cholesky", "lower", lower)
     is_usual = out is None and not vendor
-    if is_usual and type(a) is View and (ready := _ready(a.form or a.find_form(), lower)):
-        return _factor_at_once("cholesky", "a", a, ready)
+    if (
+        is_usual
+        and type(a) is View
+        and (fast := _fast_plan(a.signature or a.find_signature(), lower))
+    ):
+        return _factor_at_once("cholesky", "a", a, fast)
     dtype = compute_type("cholesky: a", a.dtype)
     shapes.require_matrix("cholesky", "a", a.shape, square=True)
     if out is not None:
@@ -45,13 +49,13 @@ def factor(routine: str, name: str, a: View, lower: bool, vendor: bool = False) 
     n, backend = a.shape[-1], a.backend
     if not a.size:
         return device_copy.empty(backend, a.shape, a.dtype)
-    if vendor or n >= LEAST_FOR_VENDOR or not _is_offered(backend, a.dtype, n):
+    if vendor or n >= MIN_FOR_VENDOR or not _is_offered(backend, a.dtype, n):
         return _factor_by_vendor(routine, name, a, lower)
-    if ready := _ready(a.form or a.find_form(), lower):
-        return _factor_at_once(routine, name, a, ready)
+    if fast := _fast_plan(a.signature or a.find_signature(), lower):
+        return _factor_at_once(routine, name, a, fast)
     x = device_copy.duplicate(a, order=matrices.result_order(a.shape, a.strides))
-    if ready := _ready(x.find_form(), lower):
-        failed = backend.factor(ready.job, x, x)()
+    if fast := _fast_plan(x.find_signature(), lower):
+        failed = backend.factor(fast.job, x, x)()
     else:
         each = matrices.each_matrix(x if lower else x.transposed())
         failed = any(_factor_in_panels(matrix) for (matrix,) in each)
@@ -71,20 +75,25 @@ def _is_offered(backend: Backend, dtype: DType, n: int) -> bool:
 def _job(dtype: DType, shape: Shape, conjugate: bool, a: Strides, x: Strides) -> Factor | None:
     """None if the batch axes do not merge into one."""
     *loops, (count, a_next, x_next) = merged_axes(shape[:-2], a[:-2], x[:-2]) or [(1, 0, 0)]
-    a_steps, x_steps = matrices.steps(a_next, a, dtype), matrices.steps(x_next, x, dtype)
+    a_strides, x_strides = (
+        matrices.element_strides(a_next, a, dtype),
+        matrices.element_strides(x_next, x, dtype),
+    )
     return (
-        None if loops else Factor(dtype, count, shape[-2], shape[-1], conjugate, a_steps, x_steps)
+        None
+        if loops
+        else Factor(dtype, count, shape[-2], shape[-1], conjugate, a_strides, x_strides)
     )
 
 
-class _Ready(NamedTuple):
+class _FastPlan(NamedTuple):
     job: Factor
     strides: Strides  # of the result
     nbytes: int
 
 
 @lru_cache(maxsize=1024)
-def _ready(a: Form, lower: bool) -> _Ready | None:
+def _fast_plan(a: Signature, lower: bool) -> _FastPlan | None:
     """The one job that factors such a view, if one does."""
     shape, dtype = a.shape, a.dtype
     shapes.require_matrix("cholesky", "a", shape, square=True)
@@ -94,14 +103,14 @@ def _ready(a: Form, lower: bool) -> _Ready | None:
     strides = contiguous_strides(shape, dtype.itemsize, matrices.result_order(shape, a.strides))
     both = (each if lower else swap_last_two(each) for each in (a.strides, strides))
     job = _job(dtype, shape, a.conj, *both)
-    return _Ready(job, strides, prod(shape) * dtype.itemsize) if job else None
+    return _FastPlan(job, strides, prod(shape) * dtype.itemsize) if job else None
 
 
-def _factor_at_once(routine: str, name: str, a: View, ready: _Ready) -> View:
+def _factor_at_once(routine: str, name: str, a: View, fast: _FastPlan) -> View:
     backend = a.memory.backend
-    memory = backend.allocate(ready.nbytes)
-    x = View(memory, memory.ptr, a.shape, ready.strides, a.dtype)
-    if backend.factor(ready.job, a, x)():
+    memory = backend.allocate(fast.nbytes)
+    x = View(memory, memory.ptr, a.shape, fast.strides, a.dtype)
+    if backend.factor(fast.job, a, x)():
         _refuse_bad_pivot(routine, name, placement.to_host(x.diagonal()))
     return x
 

@@ -29,7 +29,7 @@ def diagonalise(work: View, values: View, vectors: bool, reload: _Reload) -> int
     """
     stack, values = matrices.as_stack(work), matrices.as_stack(values, 1)
     backend, (count, n, _) = work.backend, stack.shape
-    if backend.has_quick_eigh(work.dtype, n, count) and backend.quick_eigh(stack, values, vectors):
+    if backend.has_quick_eigh(work.dtype, n, count) and backend.eigh_kernel(stack, values, vectors):
         return None
     failed = _by_vendor(stack, values, vectors)
     for route in (_by_kernel, _by_vendor_with_noise, _on_host):
@@ -74,7 +74,7 @@ def _by_vendor(stack: View, values: View, vectors: bool) -> HostArray:
 def _checked_syevd(stack: View, values: View, vectors: bool) -> HostArray:
     """Return whether each matrix is right."""
     check = None
-    if stack.backend.has_fallible_iterations:
+    if stack.backend.needs_result_checks:
         check = residuals.EigenpairCheck(stack) if vectors else residuals.EigenvalueCheck(stack)
     infos = stack.backend.syevd(stack, values, vectors)
     matrices.failure_in("eigh", int(infos.min()))  # Raises if an argument was refused.
@@ -102,7 +102,7 @@ def _sort(found: HostArray, values: View, vectors: View | None) -> None:
 
 def _by_kernel(stack: View, values: View, vectors: bool) -> HostArray:
     """Ours is sound on such matrices, though slower on a long batch."""
-    return np.arange(0 if stack.backend.quick_eigh(stack, values, vectors) else stack.shape[0])
+    return np.arange(0 if stack.backend.eigh_kernel(stack, values, vectors) else stack.shape[0])
 
 
 def _by_vendor_with_noise(stack: View, values: View, vectors: bool) -> HostArray:

@@ -14,7 +14,7 @@ from gpulinalg._ops.linalg.gemm.dispatch import ONE, ZERO
 from gpulinalg.errors import DTypeError
 
 # herk has half the arithmetic of a product, but fills the GPU only from about this width.
-LEAST_HERK_WIDTH = {"f": 1200, "c": 850}
+MIN_HERK_WIDTH = {"f": 1200, "c": 850}
 
 
 def _herk_can_write(a: View, c: View) -> bool:
@@ -32,7 +32,7 @@ def update_lower(alpha: float, a: View, beta: float, c: View) -> None:
 
 
 def _compute(alpha: float, a: View, beta: float, c: View, vendor: bool) -> None:
-    if not vendor and a.shape[-1] < LEAST_HERK_WIDTH[a.dtype.kind]:
+    if not vendor and a.shape[-1] < MIN_HERK_WIDTH[a.dtype.kind]:
         if beta != 0 and c.dtype.kind == "c":  # The diagonal's imaginary parts must not count.
             c.backend.mirror(c)
         dispatch.gemm(a.adjoint(), a, alpha, beta, c, "auto")
@@ -46,11 +46,11 @@ def _compute(alpha: float, a: View, beta: float, c: View, vendor: bool) -> None:
         device_copy.copy(c, held)
 
 
-def _as_it_is(a: View) -> View | None:
+def _try_fast_path(a: View) -> View | None:
     """The long way takes about as much host time as a tall block takes on a GPU."""
-    if len(a.shape) != 2 or a.shape[-1] >= LEAST_HERK_WIDTH.get(a.dtype.kind, 0):
+    if len(a.shape) != 2 or a.shape[-1] >= MIN_HERK_WIDTH.get(a.dtype.kind, 0):
         return None
-    result = dispatch.multiply_as_they_are(a.adjoint(), a, ONE, ZERO, None, "auto")
+    result = dispatch.try_fast_path(a.adjoint(), a, ONE, ZERO, None, "auto")
     if result:
         result.backend.mirror(result)
     return result
@@ -71,7 +71,7 @@ def gram(a: Operand, alpha: complex, beta: complex, out: Operand | None, method:
         if type(value) is complex:
             raise DTypeError(f"gram: {name}={value} must be real, for the result to be Hermitian.")
     is_usual = out is None and alpha == 1 and beta == 0 and not vendor
-    if is_usual and type(a) is View and (done := _as_it_is(a)):
+    if is_usual and type(a) is View and (done := _try_fast_path(a)):
         return done
     is_vector = len(a.shape) == 1
     if not is_vector:
@@ -82,7 +82,7 @@ def gram(a: Operand, alpha: complex, beta: complex, out: Operand | None, method:
     beta = arguments.rounded("gram", "beta", beta, dtype).real
     backend = common_backend("gram", a=a, out=out)
     has_terms = alpha != 0 and a.size > 0
-    served = (has_terms and resident.resident(backend, a)) or a
+    served = (has_terms and resident.device_view(backend, a)) or a
     part = partial(_add_tile, alpha if has_terms else ONE, beta, "vendor" if vendor else "auto")
     to_host = out is None and not isinstance(a, View)
     call = out_of_core.Call("gram", backend, dtype, shape, out, to_host, beta != 0, part)

@@ -12,7 +12,7 @@ from gpulinalg.errors import SingularMatrixError
 
 _PIVOT = np.dtype(np.int64)
 # From this size, our solves gain more on the GPU than their calls cost on the host.
-LEAST_SUBSTITUTED = 256
+MIN_SUBSTITUTED = 256
 
 
 def solve(a: Operand, b: Operand) -> Operand:
@@ -52,18 +52,18 @@ def _solve(routine: str, a: View, b: View | None) -> View:
     has_zero = None if squares_pivots else substitution.find_zero(stack)
 
     # cuSOLVER's getrf can drop a NaN, so the right sides carry it into the result.
-    taint = reductions.reduce("taint", len(a.shape) - 2, a)
+    nans = reductions.reduce("nan_if_nonfinite", len(a.shape) - 2, a)
     x = matrices.column_major(backend, (*batch, n, (b or a).shape[-1]), a.dtype)
-    taints = device_copy.broadcast(
-        taint.window((*taint.shape, 1, 1), (*taint.strides, 0, 0)), x.shape
+    spread_nans = device_copy.broadcast(
+        nans.window((*nans.shape, 1, 1), (*nans.strides, 0, 0)), x.shape
     )
     if b:
-        backend.combine("+", x, device_copy.broadcast(b, x.shape), taints)
+        backend.combine("+", x, device_copy.broadcast(b, x.shape), spread_nans)
     else:
-        device_copy.copy(x, taints)
+        device_copy.copy(x, spread_nans)
         backend.combine("+", x.diagonal(), x.diagonal(), np.ones((), a.dtype))
     sides = x.window((n, x.size // n), x.strides[-2:]) if shared else x
-    if shared and backend.can_solve and n >= LEAST_SUBSTITUTED and x.size > n:
+    if shared and backend.has_matrix_kernels and n >= MIN_SUBSTITUTED and x.size > n:
         solved = _substitute(stack.window((n, n), stack.strides[1:]), pivots, sides)
         x = solved.window(x.shape, x.strides)
     else:
@@ -73,7 +73,7 @@ def _solve(routine: str, a: View, b: View | None) -> View:
             return x
         lu_extreme_pivots.solve_again(a, b, factors, x)
     if has_zero is None or has_zero():
-        _refuse_zero_pivot(routine, factors, taint)
+        _refuse_zero_pivot(routine, factors, nans)
     return x
 
 
@@ -89,8 +89,8 @@ def _substitute(factors: View, pivots: View, sides: View) -> View:
     return x
 
 
-def _refuse_zero_pivot(routine: str, factors: View, taint: View) -> None:
-    finite = placement.to_host(taint) == 0
+def _refuse_zero_pivot(routine: str, factors: View, nans: View) -> None:
+    finite = placement.to_host(nans) == 0
     zeros = (placement.to_host(factors.diagonal()) == 0) & finite[..., None]
     if zeros.any():
         *position, index = np.argwhere(zeros)[0].tolist()

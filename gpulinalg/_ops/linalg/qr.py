@@ -16,9 +16,9 @@ from gpulinalg._ops.linalg.gemm import dispatch
 from gpulinalg._ops.linalg.triangular_blas import Flags
 
 # Cholesky QR finds its small factors on the host. That pays from this many rows, and 3 n^2.
-LEAST_ROWS = 4096
-_MOST_ROUNDS = 5
-_LEAST_REFINED = 32  # rows, of which fewer have too few rounding errors to matter
+MIN_CHOLESKY_QR_ROWS = 4096
+_MAX_ROUNDS = 5
+_MIN_REFINED = 32  # rows, of which fewer have too few rounding errors to matter
 
 
 def qr(a: Operand, method: object) -> tuple[Operand, Operand]:
@@ -30,7 +30,7 @@ def qr(a: Operand, method: object) -> tuple[Operand, Operand]:
 
 def is_tall(a: View) -> bool:
     m, n = a.shape[-2:]
-    return len(a.shape) == 2 and n > 0 and m >= max(LEAST_ROWS, 3 * n * n)
+    return len(a.shape) == 2 and n > 0 and m >= max(MIN_CHOLESKY_QR_ROWS, 3 * n * n)
 
 
 def factor(a: View, vendor: bool = False) -> tuple[View, View]:
@@ -58,7 +58,7 @@ def _by_cholesky(a: View) -> tuple[View, View] | None:
     least, most = scaling.safe_range(dtype)
     q = device_copy.empty(a.backend, a.shape, dtype, nearest_order(a.shape, a.strides))
     source, r = a, np.eye(n)
-    for _ in range(_MOST_ROUNDS):
+    for _ in range(_MAX_ROUNDS):
         found = gram.gram(source, 1.0, 0.0, None, "auto")
         assert isinstance(found, View)
         overlap = placement.to_host(found).astype(np.result_type(dtype, FLOAT64))
@@ -99,7 +99,7 @@ def _by_reflections(a: View) -> tuple[View, View]:
     q = matrices.block(work, range(m), range(k))
 
     diagonal = placement.to_host(r.diagonal()).real
-    if m >= _LEAST_REFINED:
+    if m >= _MIN_REFINED:
         is_noise = abs(diagonal) < np.finfo(a.dtype).eps ** 0.5 * sizes[..., :k]
         for pair in compress(matrices.each_matrix(q, r), is_noise.any(axis=-1).ravel()):
             _reorthogonalise(*pair)

@@ -7,12 +7,12 @@ columns at a time, and a product then takes that block's terms from the columns 
 from functools import lru_cache
 from typing import NamedTuple
 
-from gpulinalg._backends.seam.descriptors import WIDEST_SOLVE, Solve, Verdict
+from gpulinalg._backends.seam.descriptors import WIDEST_SOLVE, PivotCheck, Solve
 from gpulinalg._backends.seam.view import View, each_shifted
 from gpulinalg._base.dtypes import BLAS_TYPES, DType, parts_of
 from gpulinalg._base.layout import Axis, Shape, Strides, merged_axes, spans
 from gpulinalg._ops.arrays import device_copy
-from gpulinalg._ops.arrays.matrices import block, steps
+from gpulinalg._ops.arrays.matrices import block, element_strides
 from gpulinalg._ops.linalg.gemm import dispatch
 from gpulinalg._ops.linalg.triangular_blas import Flags, solve_by_vendor
 
@@ -34,14 +34,19 @@ def plan(dtype: DType, shape: Shape, flags: Flags, conjugate_a: bool, *strides: 
     """X's shape, and the strides of A, B and X. The backend takes the longest batch axis."""
     axes = merged_axes(shape[:-2], *(each[:-2] for each in strides))
     *loops, (count, *following) = sorted(axes) or [(1, 0, 0, 0)]
-    a, b, x = (steps(*pair, dtype) for pair in zip(following, strides, strict=True))
+    a, b, x = (element_strides(*pair, dtype) for pair in zip(following, strides, strict=True))
     job = Solve(dtype, count, shape[-2], shape[-1], *flags, conjugate_a, a, b, x)
     return Plan(job, tuple(loops))
 
 
-def find_zero(a: View) -> Verdict | None:
+def find_zero(a: View) -> PivotCheck | None:
     """As the backend's, for a view that one launch can search."""
-    if not (a.dtype in BLAS_TYPES and a.size and device_copy.is_plain(a) and a.backend.can_solve):
+    if not (
+        a.dtype in BLAS_TYPES
+        and a.size
+        and device_copy.is_plain(a)
+        and a.backend.has_matrix_kernels
+    ):
         return None
     if 0 in a.strides[:-2]:
         a = device_copy.without_repeats(a, kept_axes=2)

@@ -13,7 +13,7 @@ from gpulinalg._ops.linalg.gemm import dispatch
 from gpulinalg.errors import ConvergenceError, OutOfMemoryError
 
 # The widths from which the quick routines beat QR iteration, with the vectors and without.
-LEAST_QUICK, LEAST_QUICK_FOR_VALUES = 24, 160
+MIN_QUICK, MIN_QUICK_FOR_VALUES = 24, 160
 
 _Factors = tuple[View, View | None, View | None]  # S, U and V^H
 
@@ -53,7 +53,7 @@ def _of_upright(a: View, full: bool, vectors: bool) -> _Factors:
 
 def _decompose(a: View, full: bool, vectors: bool) -> _Factors:
     backend, dtype, (*batch, m, n) = a.backend, a.dtype, a.shape
-    quick = n >= (LEAST_QUICK if vectors else LEAST_QUICK_FOR_VALUES)
+    quick = n >= (MIN_QUICK if vectors else MIN_QUICK_FOR_VALUES)
     s, u, vh = device_copy.empty(backend, (*batch, n), BLAS_TYPES[dtype].real), None, None
     if vectors or quick:  # The vendor's quick routine finds them in any case.
         u = matrices.column_major(backend, (*batch, m, m if full else n), dtype)

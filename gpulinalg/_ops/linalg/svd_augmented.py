@@ -11,9 +11,9 @@ from gpulinalg._ops.linalg import gram, trsm
 from gpulinalg._ops.linalg.triangular_blas import Flags
 
 # A taller matrix would be mostly zeros once it is augmented.
-_MOST_ROWS_A_COLUMN = 2
+_MAX_ROWS_A_COLUMN = 2
 # Below this share of the largest singular value, the vectors of s and of -s are not told apart.
-_LEAST_RATIO = 2.0**-40
+_MIN_RATIO = 2.0**-40
 
 
 def decompose(a: View, s: View, u: View | None, v: View) -> bool:
@@ -22,13 +22,13 @@ def decompose(a: View, s: View, u: View | None, v: View) -> bool:
     With no `u`, it finds the values alone.
     """
     backend, (m, n) = a.backend, a.shape
-    if m > _MOST_ROWS_A_COLUMN * n or not backend.has_quick_eigh(a.dtype, m + n):
+    if m > _MAX_ROWS_A_COLUMN * n or not backend.has_quick_eigh(a.dtype, m + n):
         return False
     augmented = device_copy.workspace(backend, (m + n, m + n), a.dtype)
     values = device_copy.workspace(backend, (1, m + n), s.dtype)
     device_copy.fill(augmented, 0)
     device_copy.copy(matrices.block(augmented, range(m, m + n), range(m)), a.adjoint())
-    if not backend.quick_eigh(matrices.as_stack(augmented), values, u is not None):
+    if not backend.eigh_kernel(matrices.as_stack(augmented), values, u is not None):
         return False
     device_copy.copy(matrices.as_stack(s, 1), _descending(values, n))
     if _is_nearly_singular(s):
@@ -50,7 +50,7 @@ def _is_nearly_singular(s: View) -> bool:
     ratio = device_copy.workspace(s.backend, (1, 1), s.dtype)
     largest, smallest = (s.window((1, 1), (0, 0), at * s.strides[0]) for at in (0, s.size - 1))
     s.backend.combine("/", ratio, smallest, largest)
-    return not s.backend.load(ratio, ratio, None, (_LEAST_RATIO, 2))
+    return not s.backend.load(ratio, ratio, None, (_MIN_RATIO, 2))
 
 
 def _orthonormalise(q: View, halves: View) -> bool:

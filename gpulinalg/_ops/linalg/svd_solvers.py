@@ -28,8 +28,8 @@ def decompose_quickly(
 
 def _by_polar_decomposition(a: View, s: View, u: View, v: View) -> bool:
     """cuSOLVER's can report success on a wrong result for an ill-conditioned matrix."""
-    check = residuals.SvdCheck(a) if a.backend.has_fallible_iterations else None
-    if not a.backend.quick_svd(a, s, u, v):
+    check = residuals.SvdCheck(a) if a.backend.needs_result_checks else None
+    if not a.backend.gesvdp(a, s, u, v):
         return False
     if check is None:
         return True

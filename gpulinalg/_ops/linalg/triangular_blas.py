@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from gpulinalg._backends.seam.descriptors import Op, Sided
+from gpulinalg._backends.seam.descriptors import Op, TriangularCall
 from gpulinalg._backends.seam.view import View
 from gpulinalg._ops.arrays import device_copy, matrices
 
@@ -15,7 +15,7 @@ class Flags(NamedTuple):
 
 
 def _by_vendor(
-    job: Callable[[Sided, complex, View, View], None],
+    job: Callable[[TriangularCall, complex, View, View], None],
     alpha: complex,
     a: View,
     b: View,
@@ -28,7 +28,7 @@ def _by_vendor(
     conjugate = a.conj if a_order == x_order else x.conj
     op: Op = "N" if a_order == x_order else "C" if a.conj != conjugate else "T"
     m, n = x.shape[-2:] if x_order == "F" else x.shape[:-3:-1]
-    call = Sided("R" if x_order == "F" else "L", op, triangle, m, n, stored.ld)
+    call = TriangularCall("R" if x_order == "F" else "L", op, triangle, m, n, stored.ld)
     held = x if x.conj == conjugate else x.conjugated()
     device_copy.copy(held, b)
     for matrix, rows in matrices.each_matrix(a, held):

@@ -107,7 +107,7 @@ def _vendor_is_as_fast(x: View) -> bool:
 
 def solve_from_right(alpha: complex, a: View, b: View, x: View, flags: Flags) -> None:
     """X A = alpha B, on the terms of `substitution.solve`, but with any view conjugated."""
-    if not a.backend.can_solve or _vendor_is_as_fast(x):
+    if not a.backend.has_matrix_kernels or _vendor_is_as_fast(x):
         solve_by_vendor(alpha, a, b, x, flags)
         return
     if x.conj:

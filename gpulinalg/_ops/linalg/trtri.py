@@ -4,7 +4,7 @@ from functools import lru_cache
 from math import prod
 
 from gpulinalg._backends.seam.descriptors import WIDEST_SOLVE, Solve
-from gpulinalg._backends.seam.view import Form, View
+from gpulinalg._backends.seam.view import Signature, View
 from gpulinalg._base.dtypes import compute_type
 from gpulinalg._base.layout import Strides, contiguous_strides, stored_order
 from gpulinalg._ops.arrays import device_copy, matrices, placement
@@ -19,8 +19,12 @@ def trtri(a: Operand, lower: object, unit: object, out: Operand | None, method: 
     lower = arguments.switch("trtri", "lower", lower)
     unit = arguments.switch("trtri", "unit_diagonal", unit)
     is_usual = out is None and not vendor
-    if is_usual and type(a) is View and (ready := _ready(a.form or a.find_form(), lower, unit)):
-        return _invert_as_it_is(a, *ready)
+    if (
+        is_usual
+        and type(a) is View
+        and (fast := _fast_plan(a.signature or a.find_signature(), lower, unit))
+    ):
+        return _invert_by_fast_path(a, *fast)
     dtype = compute_type("trtri: a", a.dtype)
     shapes.require_matrix("trtri", "a", a.shape, square=True)
     if out is not None:
@@ -32,11 +36,11 @@ def trtri(a: Operand, lower: object, unit: object, out: Operand | None, method: 
 
 
 @lru_cache(maxsize=1024)
-def _ready(a: Form, lower: bool, unit: bool) -> tuple[Solve, Strides, int] | None:
+def _fast_plan(a: Signature, lower: bool, unit: bool) -> tuple[Solve, Strides, int] | None:
     """The one job that inverts such a view, with the result's strides and bytes, if one does."""
     shape, size = a.shape, a.dtype.itemsize
     shapes.require_matrix("trtri", "a", shape, square=True)
-    if not (a.is_computable and a.backend.can_solve) or shape[-1] > WIDEST_SOLVE:
+    if not (a.is_computable and a.backend.has_matrix_kernels) or shape[-1] > WIDEST_SOLVE:
         return None
     strides = contiguous_strides(shape, size, matrices.result_order(shape, a.strides))
     flags = Flags(lower, unit, identity=True)
@@ -48,7 +52,7 @@ def _ready(a: Form, lower: bool, unit: bool) -> tuple[Solve, Strides, int] | Non
     return (job, strides, nbytes) if is_offered else None
 
 
-def _invert_as_it_is(a: View, job: Solve, strides: Strides, nbytes: int) -> View:
+def _invert_by_fast_path(a: View, job: Solve, strides: Strides, nbytes: int) -> View:
     """The long way takes more host time than a mid-sized inverse takes on a GPU."""
     backend = a.memory.backend
     has_zero = None if job.unit else backend.find_zero(job, a)
@@ -106,5 +110,5 @@ def _invert_by_substitution(work: View, source: View, lower: bool, unit: bool) -
     a, x = matrices.addressable(source), work
     if x.conj:
         a, x = a.conjugated(), x.conjugated()
-    solve = substitution.solve if work.backend.can_solve else solve_by_vendor
+    solve = substitution.solve if work.backend.has_matrix_kernels else solve_by_vendor
     solve(1.0, a, x, x, Flags(lower, unit, identity=True))

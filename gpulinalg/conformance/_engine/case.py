@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from gpulinalg.conformance._engine.storage import Storage, Stored
+from gpulinalg.conformance._engine.storage import GuardedArray, Storage
 
-_MOST_VALUES_SHOWN = 16
+_MAX_VALUES_SHOWN = 16
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -29,14 +29,14 @@ class Case:
         """Fresh arguments by name, with each array in its layout among NaN sentinels."""
         return self._place()[0]
 
-    def _place(self) -> tuple[dict[str, Any], dict[str, Stored]]:
+    def _place(self) -> tuple[dict[str, Any], dict[str, GuardedArray]]:
         placed, stored = dict(self.arguments), {}
         for name, storage in self._storages.items():
             if storage.alias:
                 other = placed[storage.alias]
                 placed[name] = other.mT if storage.transposed else other
             else:
-                stored[name] = Stored(self.arguments[name], storage)
+                stored[name] = GuardedArray(self.arguments[name], storage)
                 placed[name] = stored[name].view
         return placed, stored
 
@@ -62,7 +62,7 @@ class Case:
         for name, storage in self._storages.items():
             lines.append(f"  {name}: {storage}")
             values = self.arguments[name]
-            if 0 < values.size <= _MOST_VALUES_SHOWN and not storage.alias:
+            if 0 < values.size <= _MAX_VALUES_SHOWN and not storage.alias:
                 with np.errstate(all="ignore"):
                     lines.append("    " + np.array2string(values, precision=6, prefix="    "))
         return "\n".join(lines)

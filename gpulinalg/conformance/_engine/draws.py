@@ -51,7 +51,7 @@ class Options:
         return cls(_types(label, dtypes), _demands(label, strict), on_device, **switches)
 
     @property
-    def landmarks_on_device(self) -> bool:
+    def fixed_cases_on_device(self) -> bool:
         return self.on_device is not False
 
     def allows(self, case: Case) -> bool:

@@ -18,7 +18,7 @@ class Wrong(Exception):
     """A failure that has no ratio. Its text is the reason."""
 
 
-class Landmark(NamedTuple):
+class FixedCase(NamedTuple):
     """A fixed case. A failure is shrunk by building it at smaller sizes."""
 
     build: Callable[[int], Case]
@@ -37,7 +37,7 @@ class Family(NamedTuple):
     # Takes the Result, which has the right types, and whether the implementation is ours.
     judge: Callable[[Case, Any, bool], Verdict]
     limit: float
-    landmarks: Callable[[DType, Options], Iterable[Landmark]] = lambda dtype, options: ()
+    fixed_cases: Callable[[DType, Options], Iterable[FixedCase]] = lambda dtype, options: ()
     output: str = "out"  # the argument that is written, if the routine has it
     positional: int | None = None  # how many arguments are not keywords; None for BLAS order
     # For BLAS order, the elements of the output buffer that the routine may write.

@@ -10,14 +10,14 @@ from gpulinalg._ops.checks.arguments import refusal
 from gpulinalg.conformance._engine.storage import host
 
 # Extended precision has no BLAS, and takes about 10 ms for this many real multiplications.
-_MOST_EXTENDED = 2_000_000
+_MAX_EXTENDED = 2_000_000
 
 
 def widened(multiplications: int, *arrays: HostArray) -> list[HostArray]:
     """In higher precision where that is affordable."""
     single = all(is_single(compute_type("oracle", x.dtype)) for x in arrays)
     cost = multiplications * (4 if any(x.dtype.kind == "c" for x in arrays) else 1)
-    real = np.longdouble if cost <= _MOST_EXTENDED and not single else np.float64
+    real = np.longdouble if cost <= _MAX_EXTENDED and not single else np.float64
     return [
         x.astype(np.result_type(real, np.complex64) if x.dtype.kind == "c" else real, copy=False)
         for x in arrays

@@ -16,7 +16,7 @@ from gpulinalg.conformance._engine.values import DTYPES
 from gpulinalg.conformance._families import cholesky, eigh, gemm, lu, qr, sums, svd, trsm, trtri
 
 
-class Routine(NamedTuple):
+class Checkable(NamedTuple):
     family: Family
     dtypes: tuple[DType, ...]
     ours: Callable[..., Any]
@@ -68,9 +68,10 @@ _IN_BLAS_ORDER = {
 }
 
 ROUTINES = {
-    name: Routine(family, tuple(DTYPES), getattr(gl, name)) for name, family in _OPERATIONS.items()
+    name: Checkable(family, tuple(DTYPES), getattr(gl, name))
+    for name, family in _OPERATIONS.items()
 } | {
-    letter + name: Routine(family, (dtype,), ours)
+    letter + name: Checkable(family, (dtype,), ours)
     for name, family in _IN_BLAS_ORDER.items()
     for letter, dtype in LETTERS.items()
     if (ours := {**vars(gl.blas), **vars(gl.lapack)}.get(letter + name))
@@ -82,5 +83,5 @@ def routines() -> list[str]:
     return list(ROUTINES)
 
 
-def named(label: str, name: object) -> Routine:
+def named(label: str, name: object) -> Checkable:
     return ROUTINES[arguments.choice(label, "routine", name, routines())]

@@ -13,7 +13,7 @@ from gpulinalg._base.dtypes import BLAS_TYPES, DType, HostArray, native
 from gpulinalg.conformance._engine.case import Case
 from gpulinalg.conformance._engine.family import Result, Verdict, Wrong, element, first_of
 from gpulinalg.conformance._engine.routines import ROUTINES
-from gpulinalg.conformance._engine.storage import Stored, host
+from gpulinalg.conformance._engine.storage import GuardedArray, host
 from gpulinalg.conformance._engine.values import differs
 
 
@@ -148,7 +148,7 @@ def _check_placement(placed: dict[str, Any], returned: Any) -> None:
         raise Wrong(f"The result has strides {returned.strides}, and is not contiguous.")
 
 
-def _check_sentinels(case: Case, stored: dict[str, Stored], may_write: bool) -> None:
+def _check_sentinels(case: Case, stored: dict[str, GuardedArray], may_write: bool) -> None:
     family = ROUTINES[case.routine].family
     target = case._storages.get(family.output)
     output = (target.alias or family.output) if target and may_write else None

@@ -14,7 +14,7 @@ from gpulinalg._base.dtypes import DType
 from gpulinalg.conformance._engine import routines
 from gpulinalg.conformance._engine.case import Case
 from gpulinalg.conformance._engine.draws import Options
-from gpulinalg.conformance._engine.family import Landmark
+from gpulinalg.conformance._engine.family import FixedCase
 from gpulinalg.conformance._engine.report import Failure, Report
 from gpulinalg.conformance._engine.running import Subject, run
 from gpulinalg.conformance._families import hard_cases
@@ -127,15 +127,15 @@ def _runs(types: list[DType], count: int) -> Iterator[tuple[DType, int]]:
                 yield dtype, min(share - done, _RUN_LENGTH)
 
 
-def _visit(tally: Tally, landmark: Landmark) -> None:
-    build, size, _ = landmark
+def _visit(tally: Tally, fixed_case: FixedCase) -> None:
+    build, size, _ = fixed_case
     if not tally.passes(build(size)):
         bisect.bisect_left(range(size), True, lo=1, key=lambda less: not tally.passes(build(less)))
 
 
-def landmarks_of(routine: str, dtype: DType, options: Options) -> Iterator[Landmark]:
-    yield from routines.ROUTINES[routine].family.landmarks(dtype, options)
-    yield from hard_cases.landmarks(routine, dtype, options)
+def fixed_cases_of(routine: str, dtype: DType, options: Options) -> Iterator[FixedCase]:
+    yield from routines.ROUTINES[routine].family.fixed_cases(dtype, options)
+    yield from hard_cases.fixed_cases(routine, dtype, options)
 
 
 def search(
@@ -147,15 +147,15 @@ def search(
     seed: int,
     extended: bool,
 ) -> None:
-    """Generated cases and then the landmarks, until one fails.
+    """Generated cases and then the fixed ones, until one fails.
 
-    They are about `count` in all, and the `extended` landmarks come on top.
+    They are about `count` in all, and the `extended` fixed_cases come on top.
     """
     chosen = routines.ROUTINES[routine]
-    landmarks = [mark for dtype in types for mark in landmarks_of(routine, dtype, options)]
+    fixed_cases = [mark for dtype in types for mark in fixed_cases_of(routine, dtype, options)]
     if options.skip_empty:
-        landmarks = [mark for mark in landmarks if options.allows(mark.build(1))]
-    usual = [mark for mark in landmarks if not mark.extended]
+        fixed_cases = [mark for mark in fixed_cases if options.allows(mark.build(1))]
+    usual = [mark for mark in fixed_cases if not mark.extended]
     generated = max(count - len(usual), (count + 1) // 2, len(types))
     # Each routine and type gets other cases from one seed.
     seeds = random.Random(f"{seed} {routine} {types[0].name}")
@@ -163,6 +163,6 @@ def search(
         for dtype, length in _runs(types, generated):
             if not tally.failure:
                 _generate(tally, chosen.cases(dtype, options), length, seeds.getrandbits(64))
-        for landmark in landmarks if extended else usual:
+        for fixed_case in fixed_cases if extended else usual:
             if not tally.failure:
-                _visit(tally, landmark)
+                _visit(tally, fixed_case)

@@ -47,7 +47,7 @@ class Storage:
         return ", ".join(fact for fact, holds in facts.items() if holds)
 
 
-class Stored:
+class GuardedArray:
     """`view` holds `values`, laid out as `storage` says. All around it are sentinels."""
 
     def __init__(self, values: HostArray, storage: Storage) -> None:

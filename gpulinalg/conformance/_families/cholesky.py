@@ -19,7 +19,7 @@ from gpulinalg.conformance._engine.buffers import (
 )
 from gpulinalg.conformance._engine.case import Case
 from gpulinalg.conformance._engine.draws import Options
-from gpulinalg.conformance._engine.family import Family, Landmark, Verdict, require_shape
+from gpulinalg.conformance._engine.family import Family, FixedCase, Verdict, require_shape
 from gpulinalg.conformance._engine.storage import Storage
 from gpulinalg.conformance._families.factors import (
     draw_definite,
@@ -78,8 +78,8 @@ def judge_potrf(case: Case, buffer: HostArray, ours: bool) -> Verdict:
     return _judge_factor(factor, square_in(case, "a", case.arguments["a"]), lower)
 
 
-def _landmarks(dtype: DType, options: Options, lapack: bool = False) -> Iterator[Landmark]:
-    on_device = options.landmarks_on_device
+def _fixed_cases(dtype: DType, options: Options, lapack: bool = False) -> Iterator[FixedCase]:
+    on_device = options.fixed_cases_on_device
 
     def build(n: int) -> Case:
         whole = matrices.definite(np.random.default_rng(0), (n, n), dtype, "ill")
@@ -88,15 +88,15 @@ def _landmarks(dtype: DType, options: Options, lapack: bool = False) -> Iterator
             return _potrf_case("L", n, packed(a[None], on_device, pad=1))
         return Case("cholesky", {"a": a, "lower": True, "out": None}, {"a": Storage(on_device)})
 
-    yield Landmark(build, 248 if lapack else 496)
+    yield FixedCase(build, 248 if lapack else 496)
 
 
-CHOLESKY = Family(cholesky_cases, judge_cholesky, oracles.FACTOR_LIMIT, _landmarks, positional=1)
+CHOLESKY = Family(cholesky_cases, judge_cholesky, oracles.FACTOR_LIMIT, _fixed_cases, positional=1)
 POTRF = Family(
     potrf_cases,
     judge_potrf,
     oracles.FACTOR_LIMIT,
-    partial(_landmarks, lapack=True),
+    partial(_fixed_cases, lapack=True),
     output="a",
     written=partial(written_triangle, "a"),
 )

@@ -13,7 +13,7 @@ from gpulinalg.conformance._engine.case import Case
 from gpulinalg.conformance._engine.draws import Options, among, one_in
 from gpulinalg.conformance._engine.family import (
     Family,
-    Landmark,
+    FixedCase,
     Verdict,
     require_shape,
 )
@@ -75,21 +75,21 @@ def _eigh_results(case: Case) -> tuple[bool, ...]:
     return (True,) if case.arguments["eigvals_only"] else (True, False)
 
 
-def _landmarks(dtype: DType, options: Options) -> Iterator[Landmark]:
+def _fixed_cases(dtype: DType, options: Options) -> Iterator[FixedCase]:
     def build(n: int) -> Case:
         a = matrices.hermitian(np.random.default_rng(0), (n, n), dtype, "clustered")
         flags = {"lower": True, "eigvals_only": False, "subset_by_index": None}
-        storages = {"a": Storage(options.landmarks_on_device)}
+        storages = {"a": Storage(options.fixed_cases_on_device)}
         return Case("eigh", {"a": a, "b": None, **flags}, storages)
 
-    yield Landmark(build, 248)
+    yield FixedCase(build, 248)
 
 
 EIGH = Family(
     eigh_cases,
     judge_eigh,
     oracles.FACTOR_LIMIT,
-    _landmarks,
+    _fixed_cases,
     positional=2,
     real_results=_eigh_results,
 )

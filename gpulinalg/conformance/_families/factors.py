@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from gpulinalg._base.dtypes import DType, HostArray
 from gpulinalg._base.layout import Shape
-from gpulinalg._ops.linalg.qr import LEAST_ROWS
+from gpulinalg._ops.linalg.qr import MIN_CHOLESKY_QR_ROWS
 from gpulinalg.conformance import oracles
 from gpulinalg.conformance._engine import draws, matrices
 from gpulinalg.conformance._engine.draws import Options, among, one_in
@@ -36,7 +36,10 @@ def draw_definite(
 def draw_general(draw: st.DrawFn, dtype: DType, options: Options, may_be_tall: bool) -> HostArray:
     """Of any shape, conditioning and rank."""
     if may_be_tall and draw(one_in(4)):
-        shape: Shape = draw(among(*draws.edges(LEAST_ROWS), *HEIGHTS)), draw(widths(dtype))
+        shape: Shape = (
+            draw(among(*draws.edges(MIN_CHOLESKY_QR_ROWS), *HEIGHTS)),
+            draw(widths(dtype)),
+        )
     else:
         m, n = draw(ITERATED_SIZES), draw(ITERATED_SIZES)
         shape = (*draws.draw_batch(draw, max(m, n), options), m, n)

@@ -27,7 +27,7 @@ from gpulinalg.conformance._engine.case import Case
 from gpulinalg.conformance._engine.draws import Options, among, one_in, weighted
 from gpulinalg.conformance._engine.family import (
     Family,
-    Landmark,
+    FixedCase,
     Verdict,
     element,
     first_of,
@@ -41,7 +41,7 @@ from gpulinalg.conformance._engine.values import differs, powers_of_two, random,
 HEIGHTS = [MIN_ROWS + extra for extra in (*draws.edges(0, 64, 128, 256), 1000, 4097)]
 # The count, m, n and k that every check includes: an empty sum, a product large enough for tensor
 # cores, a very long sum, and axes past the 65,535 blocks of a CUDA grid.
-_LANDMARKS = [
+_FIXED_CASES = [
     (1, 3, 2, 0),
     (1, 512, 544, 880),
     (1, 2, 1, 1_100_003),
@@ -191,12 +191,12 @@ def blas_gemm_cases(draw: st.DrawFn, dtype: DType, options: Options, batched: bo
     return case
 
 
-def _landmark_case(
+def _fixed_case_case(
     dtype: DType, options: Options, form: str, sizes: tuple[int, ...], most: int
 ) -> Case:
     """Exact, with no size over `most`. No term is zero, so none can be dropped unseen."""
     count, m, n, k = (min(size, most) for size in sizes)
-    rng, on_device = np.random.default_rng(0), options.landmarks_on_device
+    rng, on_device = np.random.default_rng(0), options.fixed_cases_on_device
     a, b, c = (
         (rng.integers(0, 2, (count, rows, columns * parts_of(dtype)), np.int8) * 2 - 1)
         .astype(BLAS_TYPES[dtype].real)
@@ -217,11 +217,11 @@ def _landmark_case(
     return _blas_case(("T", "N"), (m, n, k), (-1, 2), buffers, batch, exact=True)
 
 
-def landmarks(dtype: DType, options: Options, form: str = "gemm") -> Iterator[Landmark]:
+def fixed_cases(dtype: DType, options: Options, form: str = "gemm") -> Iterator[FixedCase]:
     """`form` is "gemm", "blas" or "batched"."""
-    for sizes in _LANDMARKS:
+    for sizes in _FIXED_CASES:
         if sizes[0] == 1 or form == "batched":
-            yield Landmark(partial(_landmark_case, dtype, options, form, sizes), max(sizes))
+            yield FixedCase(partial(_fixed_case_case, dtype, options, form, sizes), max(sizes))
     # Our small, batched and tall kernels, at their narrow and their widest tiles.
     widest, largest = MAX_REAL_WIDTH // parts_of(dtype), largest_batched(dtype)
     kernels = {
@@ -230,8 +230,8 @@ def landmarks(dtype: DType, options: Options, form: str = "gemm") -> Iterator[La
         "batched": [(MIN_BATCH, 8, 8, 8), (MIN_BATCH, largest, largest, largest)],
     }
     for sizes in kernels[form]:
-        build = partial(_landmark_case, dtype, options, form, sizes)
-        yield Landmark(build, max(sizes), extended=True)
+        build = partial(_fixed_case_case, dtype, options, form, sizes)
+        yield FixedCase(build, max(sizes), extended=True)
 
 
 class Product(NamedTuple):
@@ -359,12 +359,12 @@ def _in_blas_order(batched: bool) -> Family:
         partial(blas_gemm_cases, batched=batched),
         judge_blas_gemm,
         oracles.PRODUCT_LIMIT,
-        partial(landmarks, form="batched" if batched else "blas"),
+        partial(fixed_cases, form="batched" if batched else "blas"),
         output="c",
         written=written_by_blas_gemm,
     )
 
 
-GEMM = Family(gemm_cases, judge_gemm, oracles.PRODUCT_LIMIT, landmarks, positional=2)
+GEMM = Family(gemm_cases, judge_gemm, oracles.PRODUCT_LIMIT, fixed_cases, positional=2)
 BLAS_GEMM = _in_blas_order(batched=False)
 BLAS_GEMM_BATCHED = _in_blas_order(batched=True)

@@ -11,14 +11,14 @@ from gpulinalg._backends.cuda.kernels.triangular.plan import SMALL_SIZES
 from gpulinalg._backends.seam.descriptors import WIDEST_SOLVE
 from gpulinalg._base.dtypes import DType, HostArray
 from gpulinalg._ops.linalg.cholesky import WIDEST
-from gpulinalg._ops.linalg.lu import LEAST_SUBSTITUTED
-from gpulinalg._ops.linalg.qr import LEAST_ROWS
+from gpulinalg._ops.linalg.lu import MIN_SUBSTITUTED
+from gpulinalg._ops.linalg.qr import MIN_CHOLESKY_QR_ROWS
 from gpulinalg._ops.linalg.substitution import BLOCK, MANY_ROWS
-from gpulinalg._ops.linalg.svd import LEAST_QUICK_FOR_VALUES
+from gpulinalg._ops.linalg.svd import MIN_QUICK_FOR_VALUES
 from gpulinalg.conformance._engine import hard_matrices as hard
 from gpulinalg.conformance._engine.case import Case
 from gpulinalg.conformance._engine.draws import Options
-from gpulinalg.conformance._engine.family import Landmark
+from gpulinalg.conformance._engine.family import FixedCase
 from gpulinalg.conformance._engine.matrices import one_triangle
 from gpulinalg.conformance._engine.storage import Storage
 from gpulinalg.conformance._engine.values import random
@@ -92,14 +92,14 @@ _EXTENDED = {
     "svd": [
         _Route(24, keywords=_SINGULAR_VALUES),
         _Route(65, rows=48),
-        _Route(LEAST_QUICK_FOR_VALUES, keywords=_SINGULAR_VALUES),
+        _Route(MIN_QUICK_FOR_VALUES, keywords=_SINGULAR_VALUES),
         _Route(540, _FEW),  # too large to augment
-        *(_Route(n, _TALL, LEAST_ROWS, alone=True, keywords=_THIN) for n in (8, 24)),
+        *(_Route(n, _TALL, MIN_CHOLESKY_QR_ROWS, alone=True, keywords=_THIN) for n in (8, 24)),
     ],
     "qr": [_Route(40, rows=9), _Route(200, _FEW, 300), _Route(8, _TALL, MIN_ROWS, alone=True)],
     "solve": [
         _Route(24, alone=True),
-        _Route(LEAST_SUBSTITUTED, _FEW, alone=True),
+        _Route(MIN_SUBSTITUTED, _FEW, alone=True),
         _Route(_PAST_SOLVE_KERNEL, _PLAIN, alone=True, sides=65),
     ],
     "inv": [_Route(100), _Route(200, _FEW), _Route(_PAST_SOLVE_KERNEL, _ONES, alone=True)],
@@ -148,14 +148,14 @@ def _case(routine: str, route: _Route, dtype: DType, on_device: bool) -> Case:
     return Case(routine, arguments, dict.fromkeys(arrays, Storage(on_device)), ill_conditioned=ill)
 
 
-def _landmarks_of(
+def _fixed_cases_of(
     routine: str, route: _Route, dtype: DType, options: Options, extended: bool
-) -> Iterator[Landmark]:
+) -> Iterator[FixedCase]:
     if route.complex_n and dtype.kind == "c":
         route = route._replace(n=route.complex_n)
     allows_extremes = "odd_inputs" in options.demands
     names = tuple(name for name in route.names if allows_extremes or name not in hard.EXTREME)
-    case = partial(_case, routine, dtype=dtype, on_device=options.landmarks_on_device)
+    case = partial(_case, routine, dtype=dtype, on_device=options.fixed_cases_on_device)
 
     def stacked(length: int) -> Case:
         """A failure is shrunk to the shortest batch, which ends with a matrix that fails."""
@@ -165,13 +165,13 @@ def _landmarks_of(
         return case(route._replace(n=n, names=(name,), alone=True))
 
     if not (route.alone or options.matrices_only):
-        yield Landmark(stacked, route.batch or len(names), extended)
+        yield FixedCase(stacked, route.batch or len(names), extended)
     elif route.alone or not route.batch:
-        yield from (Landmark(partial(single, name), route.n, extended) for name in names)
+        yield from (FixedCase(partial(single, name), route.n, extended) for name in names)
 
 
-def landmarks(routine: str, dtype: DType, options: Options) -> Iterator[Landmark]:
+def fixed_cases(routine: str, dtype: DType, options: Options) -> Iterator[FixedCase]:
     for route in _USUAL.get(routine, ()):
-        yield from _landmarks_of(routine, route, dtype, options, extended=False)
+        yield from _fixed_cases_of(routine, route, dtype, options, extended=False)
     for route in _EXTENDED.get(routine, ()):
-        yield from _landmarks_of(routine, route, dtype, options, extended=True)
+        yield from _fixed_cases_of(routine, route, dtype, options, extended=True)

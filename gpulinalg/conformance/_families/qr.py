@@ -13,7 +13,7 @@ from gpulinalg.conformance._engine.case import Case
 from gpulinalg.conformance._engine.draws import Options
 from gpulinalg.conformance._engine.family import (
     Family,
-    Landmark,
+    FixedCase,
     Verdict,
     require_shape,
 )
@@ -51,20 +51,20 @@ def judge_qr(case: Case, result: tuple[HostArray, HostArray], ours: bool) -> Ver
     return worst_of(ratios, q, r)
 
 
-def _landmarks(dtype: DType, options: Options) -> Iterator[Landmark]:
+def _fixed_cases(dtype: DType, options: Options) -> Iterator[FixedCase]:
     def build(kind: str, rows: int) -> Case:
         a = matrices.general(np.random.default_rng(0), (rows, 8), dtype, kind)
-        return Case("qr", {"a": a}, {"a": Storage(options.landmarks_on_device)})
+        return Case("qr", {"a": a}, {"a": Storage(options.fixed_cases_on_device)})
 
     for kind, rows in (("graded", 70_001), ("ill", 20_001), ("low rank", 20_001)):
-        yield Landmark(partial(build, kind), rows)
+        yield FixedCase(partial(build, kind), rows)
 
 
 QR = Family(
     qr_cases,
     judge_qr,
     oracles.FACTOR_LIMIT,
-    _landmarks,
+    _fixed_cases,
     positional=1,
     real_results=lambda case: (False, False),
 )

@@ -22,7 +22,7 @@ from gpulinalg.conformance._engine.case import Case
 from gpulinalg.conformance._engine.draws import Options, among, one_in
 from gpulinalg.conformance._engine.family import (
     Family,
-    Landmark,
+    FixedCase,
     Verdict,
     element,
     first_of,
@@ -120,16 +120,16 @@ _PLAIN: dict[str, dict[str, object]] = {
 }
 
 
-def landmarks(routine: str, dtype: DType, options: Options) -> Iterator[Landmark]:
+def fixed_cases(routine: str, dtype: DType, options: Options) -> Iterator[FixedCase]:
     """A long sum in which no term is zero."""
 
     def build(rows: int) -> Case:
         a = np.random.default_rng(0).choice(np.array([-1, 1], dtype), (rows, 2))
         arrays = dict.fromkeys("ab" if routine == "vdot" else "a", a)
-        storages = dict.fromkeys(arrays, Storage(options.landmarks_on_device))
+        storages = dict.fromkeys(arrays, Storage(options.fixed_cases_on_device))
         return Case(routine, {**arrays, **_PLAIN[routine]}, storages, exact=routine != "norm")
 
-    yield Landmark(build, 300_007)
+    yield FixedCase(build, 300_007)
 
 
 def judge_gram(case: Case, result: HostArray, ours: bool) -> Verdict:
@@ -193,15 +193,15 @@ def judge_trace(case: Case, result: HostArray, ours: bool) -> Verdict:
 
 
 _LIMIT = oracles.PRODUCT_LIMIT
-GRAM = Family(gram_cases, judge_gram, _LIMIT, partial(landmarks, "gram"), positional=1)
+GRAM = Family(gram_cases, judge_gram, _LIMIT, partial(fixed_cases, "gram"), positional=1)
 NORM = Family(
     norm_cases,
     judge_norm,
     _LIMIT,
-    partial(landmarks, "norm"),
+    partial(fixed_cases, "norm"),
     positional=1,
     real_results=lambda case: (True,),
 )
-VDOT = Family(vdot_cases, judge_vdot, _LIMIT, partial(landmarks, "vdot"), positional=2)
+VDOT = Family(vdot_cases, judge_vdot, _LIMIT, partial(fixed_cases, "vdot"), positional=2)
 TRACE = Family(trace_cases, judge_trace, _LIMIT, positional=1)
 HERK = Family(herk_cases, judge_herk, _LIMIT, output="c", written=partial(written_triangle, "c"))

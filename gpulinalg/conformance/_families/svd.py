@@ -13,7 +13,7 @@ from gpulinalg.conformance._engine.case import Case
 from gpulinalg.conformance._engine.draws import Options, among, one_in
 from gpulinalg.conformance._engine.family import (
     Family,
-    Landmark,
+    FixedCase,
     Verdict,
     Wrong,
     require_shape,
@@ -62,15 +62,20 @@ def _svd_results(case: Case) -> tuple[bool, ...]:
     return (False, True, False) if case.arguments["compute_uv"] else (True,)
 
 
-def _landmarks(dtype: DType, options: Options) -> Iterator[Landmark]:
+def _fixed_cases(dtype: DType, options: Options) -> Iterator[FixedCase]:
     def build(n: int) -> Case:
         a = matrices.general(np.random.default_rng(0), (n, n), dtype, "low rank")
         arguments = {"a": a, "full_matrices": True, "compute_uv": True}
-        return Case("svd", arguments, {"a": Storage(options.landmarks_on_device)})
+        return Case("svd", arguments, {"a": Storage(options.fixed_cases_on_device)})
 
-    yield Landmark(build, 161)
+    yield FixedCase(build, 161)
 
 
 SVD = Family(
-    svd_cases, judge_svd, oracles.FACTOR_LIMIT, _landmarks, positional=1, real_results=_svd_results
+    svd_cases,
+    judge_svd,
+    oracles.FACTOR_LIMIT,
+    _fixed_cases,
+    positional=1,
+    real_results=_svd_results,
 )

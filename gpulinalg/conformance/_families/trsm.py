@@ -24,7 +24,7 @@ from gpulinalg.conformance._engine.buffers import (
 )
 from gpulinalg.conformance._engine.case import Case
 from gpulinalg.conformance._engine.draws import Options, among, one_in
-from gpulinalg.conformance._engine.family import Family, Landmark, Verdict, require_shape
+from gpulinalg.conformance._engine.family import Family, FixedCase, Verdict, require_shape
 from gpulinalg.conformance._engine.storage import Storage
 from gpulinalg.conformance._engine.values import random, sentinels
 from gpulinalg.conformance._families.factors import judge_solution
@@ -109,10 +109,10 @@ def blas_cases(draw: st.DrawFn, routine: str, dtype: DType, options: Options) ->
     return replace(case, ill_conditioned=ill, raises=raises)
 
 
-def landmarks(
+def fixed_cases(
     routine: str, dtype: DType, options: Options, blas: bool = False
-) -> Iterator[Landmark]:
-    on_device = options.landmarks_on_device
+) -> Iterator[FixedCase]:
+    on_device = options.fixed_cases_on_device
 
     def build(kind: str, lower: bool, n: int) -> Case:
         rng = np.random.default_rng(0)
@@ -124,9 +124,9 @@ def landmarks(
         flags = {"lower": lower, "side": "left", "alpha": 1, "unit_diagonal": False, "out": None}
         return Case(routine, {"a": a, "b": b, **flags}, dict.fromkeys("ab", Storage(on_device)))
 
-    yield Landmark(partial(build, "ill", True), 248)
+    yield FixedCase(partial(build, "ill", True), 248)
     if routine == "trsm" and not blas:
-        yield Landmark(partial(build, "well", False), WIDEST_SOLVE + 1)
+        yield FixedCase(partial(build, "well", False), WIDEST_SOLVE + 1)
 
 
 # Takes the triangle, B, alpha, whether it is on the left, the result, and whether it is ours.
@@ -183,14 +183,14 @@ def _families(routine: str, judge: _Judge, limit: float) -> tuple[Family, Family
         partial(cases, routine),
         partial(operation, judge),
         limit,
-        partial(landmarks, routine),
+        partial(fixed_cases, routine),
         positional=2,
     )
     return on_arrays, Family(
         partial(blas_cases, routine),
         partial(in_blas_order, judge),
         limit,
-        partial(landmarks, routine, blas=True),
+        partial(fixed_cases, routine, blas=True),
         output="b",
         written=written,
     )

@@ -24,7 +24,7 @@ from gpulinalg.conformance._engine.case import Case
 from gpulinalg.conformance._engine.draws import Options, among, one_in
 from gpulinalg.conformance._engine.family import (
     Family,
-    Landmark,
+    FixedCase,
     Verdict,
     element,
     first_of,
@@ -107,8 +107,8 @@ def lapack_trtri_cases(draw: st.DrawFn, dtype: DType, options: Options) -> Case:
     return _lapack_case(uplo, diag, n, buffer, ill, raises)
 
 
-def landmarks(dtype: DType, options: Options, lapack: bool = False) -> Iterator[Landmark]:
-    on_device = options.landmarks_on_device
+def fixed_cases(dtype: DType, options: Options, lapack: bool = False) -> Iterator[FixedCase]:
+    on_device = options.fixed_cases_on_device
 
     def build(lower: bool, ill: bool, n: int) -> Case:
         if ill:
@@ -122,10 +122,10 @@ def landmarks(dtype: DType, options: Options, lapack: bool = False) -> Iterator[
 
     for n in () if is_single(dtype) else (128, 496):
         for lower in (True, False):
-            yield Landmark(partial(build, lower, True), n)
+            yield FixedCase(partial(build, lower, True), n)
     largest = 513 if lapack else WIDEST_SOLVE + 1  # the first that we take in blocks
     for n, lower in ((496, dtype.kind != "c"), (largest, dtype.kind == "c")):
-        yield Landmark(partial(build, lower, False), n)
+        yield FixedCase(partial(build, lower, False), n)
 
 
 def judge_trtri(case: Case, result: HostArray, ours: bool) -> Verdict:
@@ -182,12 +182,12 @@ def _judge(x: HostArray, a: HostArray, lower: bool, unit: bool, ill: bool) -> Ve
     return Verdict(ratio, reason, ill and ratio < vendors_allowance(a.shape[-1], a.dtype))
 
 
-TRTRI = Family(trtri_cases, judge_trtri, oracles.INVERSE_LIMIT, landmarks, positional=1)
+TRTRI = Family(trtri_cases, judge_trtri, oracles.INVERSE_LIMIT, fixed_cases, positional=1)
 LAPACK_TRTRI = Family(
     lapack_trtri_cases,
     judge_lapack_trtri,
     oracles.INVERSE_LIMIT,
-    partial(landmarks, lapack=True),
+    partial(fixed_cases, lapack=True),
     output="a",
     written=partial(written_triangle, "a"),
 )

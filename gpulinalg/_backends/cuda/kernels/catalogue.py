@@ -16,7 +16,7 @@ from gpulinalg._backends.cuda.kernels.triangular import plan as triangular_plan
 from gpulinalg._backends.seam.descriptors import Factor, Gemm, Operator, Reduction, Solve
 from gpulinalg._base.dtypes import FLOAT32, DType, parts_of
 
-_NO_STEPS = (0, 0, 0)
+_NO_STRIDES = (0, 0, 0)
 _LONG = 1 << 20
 
 
@@ -39,11 +39,11 @@ def matrix_programs(dtype: DType) -> list[Program]:
     """List those that need fast FP64."""
 
     def solve(rows: int, n: int) -> Program:
-        job = Solve(dtype, 1, rows, n, True, False, rows == n, False, *[_NO_STEPS] * 3)
+        job = Solve(dtype, 1, rows, n, True, False, rows == n, False, *[_NO_STRIDES] * 3)
         return triangular_plan.plan_solve(job).program
 
     def factor(n: int) -> Program:
-        job = Factor(dtype, 1, n, n, False, _NO_STEPS, _NO_STEPS)
+        job = Factor(dtype, 1, n, n, False, _NO_STRIDES, _NO_STRIDES)
         return plan_factor(job).program
 
     def product(n: int, count: int) -> Program:
@@ -79,7 +79,7 @@ def _tall_programs(dtype: DType) -> list[Program]:
     apply = (8, 8, "CC"), (1, 2, "cf"), (1, 9, "CF"), (widest, widest - 1, wide_orders)
     c = block("c", 1, "C")
     forms = [
-        tall_plan.Form(
+        tall_plan.TallProduct(
             "inner" if is_inner else "apply", block("a", p, by[0]), block("b", q, by[1]), c
         )
         for is_inner, blocks in ((True, inner), (False, apply))

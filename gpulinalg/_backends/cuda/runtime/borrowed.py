@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from gpulinalg._backends.seam.locks import try_lock
 
 # A host that runs far ahead of the GPU must not hoard a loop's temporaries. Past these, it waits.
-_MOST_HELD, _MOST_BYTES = 64, 256 << 20
+_MAX_HELD, _MAX_BYTES = 64, 256 << 20
 _ONE_CALL = 3
 
 
@@ -26,8 +26,8 @@ _giving_back = threading.Lock()
 
 def _too_many() -> bool:
     count = len(held)
-    return count > _MOST_HELD or (
-        count > _ONE_CALL and sum(entry.nbytes for entry in held.copy()) > _MOST_BYTES
+    return count > _MAX_HELD or (
+        count > _ONE_CALL and sum(entry.nbytes for entry in held.copy()) > _MAX_BYTES
     )
 
 

@@ -27,12 +27,12 @@ _OUT_OF_MEMORY, _STUB_LIBRARY, _NO_DEVICE, _CONTEXT_DESTROYED = 2, 34, 100, 709
 _VAGUE_STATUSES = ("NOT_INITIALIZED", "EXECUTION_FAILED", "INTERNAL_ERROR")
 _NEVER_REPEATED = ("cuMemGetInfo", "cuMemPoolTrimTo", "cuStreamEndCapture")
 _NEARLY_FULL_BYTES = 256 << 20
-_MOST_SET_ASIDE = 16  # handles and flags
+_MAX_SET_ASIDE = 16  # handles and flags
 _RELAXED = cu.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
 _Result = TypeVar("_Result")
 
 
-class Tenant(Protocol):
+class MemoryOwner(Protocol):
     """What holds memory in a context."""
 
     def make_room(self) -> None: ...
@@ -87,12 +87,12 @@ def check(function: Callable[..., Any], *arguments: Any) -> Any:
 def after_failure(status: Any, function: Callable[..., Any], *arguments: Any) -> Any:
     """Raises, unless the call only lacked memory, and succeeds once room has been made."""
     context = _contexts.get(int(cu.cuCtxGetCurrent()[1] or 0)) if status == _OUT_OF_MEMORY else None
-    if context is None or context.tenant is None or function.__name__ in _NEVER_REPEATED:
+    if context is None or context.memory_owner is None or function.__name__ in _NEVER_REPEATED:
         raise failure(function, status)
     context.make_room()
     results = function(*arguments)
     if results[0] == _OUT_OF_MEMORY:
-        raise context.tenant.out_of_memory(0, function.__name__)
+        raise context.memory_owner.out_of_memory(0, function.__name__)
     if results[0]:
         raise failure(function, results[0])
     return results
@@ -172,7 +172,7 @@ class Context(Gpu):
         self._whole, self._is_capturing = threading.RLock(), False
         self._postponed: deque[Callable[[], None]] = deque()
         self._set_aside: deque[Callable[[], None]] = deque()
-        self.tenant: Tenant | None = None
+        self.memory_owner: MemoryOwner | None = None
         _contexts[self._address] = self
 
     def _unusable(self, status: Any) -> DeviceError:
@@ -206,7 +206,7 @@ class Context(Gpu):
         """Until the next drain, because a finalizer may run inside another library's capture."""
         self._set_aside.append(work)
 
-    def do_set_aside(self, past: int = _MOST_SET_ASIDE) -> None:
+    def do_set_aside(self, past: int = _MAX_SET_ASIDE) -> None:
         """Whoever makes such a resource calls this first, so that dropped ones cannot pile up."""
         if len(self._set_aside) > past:
             with suppress(IndexError):
@@ -241,8 +241,8 @@ class Context(Gpu):
 
     def make_room(self) -> None:
         with self._whole:
-            if self.tenant and not self._is_capturing:
-                self.tenant.make_room()
+            if self.memory_owner and not self._is_capturing:
+                self.memory_owner.make_room()
 
     def with_room(self, routine: Callable[..., None], *arguments: Any) -> None:
         """Calls a vendor's routine that is safe to repeat, and once more after making room."""
@@ -263,9 +263,9 @@ class Context(Gpu):
             return fault
         is_full = not status and free <= _NEARLY_FULL_BYTES
         telling = ("ALLOC_FAILED", *(_VAGUE_STATUSES if is_full else ()))
-        if self.tenant is None or not error.status_name.endswith(telling):
+        if self.memory_owner is None or not error.status_name.endswith(telling):
             return None
-        exhaustion = self.tenant.out_of_memory(0, error.routine)
+        exhaustion = self.memory_owner.out_of_memory(0, error.routine)
         self.make_room()
         exhaustion.add_note("Our cache has now been freed, so the call may work if it is repeated.")
         return exhaustion

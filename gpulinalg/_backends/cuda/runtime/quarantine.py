@@ -10,7 +10,7 @@ from gpulinalg._backends.cuda.runtime.driver import check, cu
 from gpulinalg._backends.cuda.runtime.streams import CudaQueue
 
 # Past these, the next export frees them all.
-_MOST_BLOCKS, _MOST_BYTES = 256, 256 << 20
+_MAX_BLOCKS, _MAX_BYTES = 256, 256 << 20
 
 
 class Quarantine:
@@ -23,7 +23,7 @@ class Quarantine:
 
     def add(self, ptr: int, nbytes: int) -> None:
         self._sizes[ptr] = nbytes
-        self.is_full = len(self._sizes) > _MOST_BLOCKS or self.nbytes() > _MOST_BYTES
+        self.is_full = len(self._sizes) > _MAX_BLOCKS or self.nbytes() > _MAX_BYTES
 
     def free(self, queue: CudaQueue) -> None:
         """Give the blocks back on `queue`, behind all the work that is now on any stream."""

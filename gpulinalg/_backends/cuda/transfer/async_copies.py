@@ -8,8 +8,8 @@ from typing import Any
 from gpulinalg._backends.cuda.runtime.ordering import in_order
 from gpulinalg._backends.cuda.runtime.streams import CudaQueue
 from gpulinalg._backends.cuda.transfer import direct, staging
-from gpulinalg._backends.cuda.transfer.staging import Bus, Shipment, Stager
-from gpulinalg._backends.seam.protocol import Backend, Courier, nothing_to_wait_for
+from gpulinalg._backends.cuda.transfer.staging import Bus, Stager, Transfer
+from gpulinalg._backends.seam.protocol import AsyncCopies, Backend, nothing_to_wait_for
 from gpulinalg._backends.seam.view import View
 from gpulinalg._base.dtypes import HostArray
 
@@ -20,7 +20,7 @@ def _ordered(view: View, to_device: bool, work: Callable[..., Any], *arguments: 
     return in_order(view.backend.thread.queue, written, read, work, *arguments)
 
 
-def transfer(bus: Bus, view: View, host: HostArray, to_device: bool) -> None:
+def copy_now(bus: Bus, view: View, host: HostArray, to_device: bool) -> None:
     """The array stays locked until all of it has moved."""
 
     def work(queue: CudaQueue) -> None:
@@ -29,12 +29,12 @@ def transfer(bus: Bus, view: View, host: HostArray, to_device: bool) -> None:
             return
         piece_bytes = staging.lone_piece_bytes(host.size * view.dtype.itemsize)
         with closing(Stager(bus)) as stager:
-            stager.finish(stager.add(Shipment(queue, bus, view, host, to_device, piece_bytes)))
+            stager.finish(stager.add(Transfer(queue, bus, view, host, to_device, piece_bytes)))
 
     _ordered(view, to_device, work)
 
 
-class CudaCourier(Courier):
+class CudaAsyncCopies(AsyncCopies):
     def __init__(self, backend: Backend, bus: Bus) -> None:
         super().__init__(backend)
         self._bus, self._stager = bus, Stager(bus)
@@ -47,15 +47,15 @@ class CudaCourier(Courier):
 
     def _start(self, view: View, host: HostArray, to_device: bool) -> Callable[[], None]:
         if direct.is_small(view):
-            transfer(self._bus, view, host, to_device)
+            copy_now(self._bus, view, host, to_device)
             return nothing_to_wait_for
-        arguments = self._bus, view, host, to_device, staging.MOST_PIECE_BYTES
-        shipment = _ordered(view, to_device, Shipment, *arguments)
-        return partial(self._finish, self._stager.add(shipment))
+        arguments = self._bus, view, host, to_device, staging.MAX_PIECE_BYTES
+        transfer = _ordered(view, to_device, Transfer, *arguments)
+        return partial(self._finish, self._stager.add(transfer))
 
-    def _finish(self, shipment: Shipment) -> None:
+    def _finish(self, transfer: Transfer) -> None:
         with self._bus.context:
-            self._stager.finish(shipment)
+            self._stager.finish(transfer)
 
     def __exit__(self, *exception: object) -> None:
         with self._bus.context:

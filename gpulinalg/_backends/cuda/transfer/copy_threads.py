@@ -17,7 +17,7 @@ import numpy as np
 
 from gpulinalg._base.dtypes import HostArray
 
-MOST_HELPERS = 15
+MAX_HELPERS = 15
 _Tag = TypeVar("_Tag")
 
 _inbox: SimpleQueue[Callable[[], None]] = SimpleQueue()
@@ -36,7 +36,7 @@ def _hire() -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     # RuntimeError: the process is exiting, or at its limit of threads.
     with _hiring, suppress(RuntimeError):
-        while len(_helpers) < min(cores or 1, MOST_HELPERS):
+        while len(_helpers) < min(cores or 1, MAX_HELPERS):
             helper = threading.Thread(target=_serve, name="gpulinalg copy", daemon=True)
             helper.start()
             _helpers.append(helper)

@@ -10,7 +10,7 @@ from gpulinalg._base.dtypes import HostArray
 from gpulinalg._base.layout import Runs, Shape, runs
 
 # Under this, waking the helpers of staging.py costs more than they save.
-LEAST_STAGED_BYTES = 8 << 20
+MIN_STAGED_BYTES = 8 << 20
 
 
 def runs_of(view: View, shape: Shape) -> Runs:
@@ -61,7 +61,7 @@ def is_pinned(view: View, host: HostArray) -> bool:
 
 
 def is_small(view: View) -> bool:
-    return view.size * view.dtype.itemsize < LEAST_STAGED_BYTES
+    return view.size * view.dtype.itemsize < MIN_STAGED_BYTES
 
 
 def move(stream: Any, view: View, host: HostArray, to_device: bool) -> None:

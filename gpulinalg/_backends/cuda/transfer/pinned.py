@@ -12,7 +12,7 @@ from gpulinalg._backends.cuda.runtime.streams import Event
 from gpulinalg._base.dtypes import HostArray
 
 BUFFER_BYTES = 6 << 20
-MOST_PINNED_BYTES = 512 << 20
+MAX_PINNED_BYTES = 512 << 20
 
 
 class _Pinned(Finalized):
@@ -37,7 +37,7 @@ def pinned_bytes() -> int:
 
 def _pin(context: Context) -> HostArray | None:
     with _pinning:
-        if pinned_bytes() + BUFFER_BYTES > MOST_PINNED_BYTES:
+        if pinned_bytes() + BUFFER_BYTES > MAX_PINNED_BYTES:
             return None
         status, address = cu.cuMemHostAlloc(BUFFER_BYTES, cu.CU_MEMHOSTALLOC_PORTABLE)
         if status:

@@ -20,14 +20,14 @@ from gpulinalg._base.dtypes import HostArray
 from gpulinalg._base.layout import Piece, pieces
 
 # Each piece costs the calling thread 70 us or more, so pieces fill a buffer if they can.
-LEAST_PIECE_BYTES, MOST_PIECE_BYTES = 1 << 20, pinned.BUFFER_BYTES
-_LEAST_PIECES = 8
+MIN_PIECE_BYTES, MAX_PIECE_BYTES = 1 << 20, pinned.BUFFER_BYTES
+_MIN_PIECES = 8
 _SPARE_BUFFERS = 8  # beyond one for each helper: these are on the bus meanwhile
 
 
 def lone_piece_bytes(nbytes: int) -> int:
     """For a transfer that must keep the helpers busy by itself."""
-    return min(max(nbytes // _LEAST_PIECES, LEAST_PIECE_BYTES), MOST_PIECE_BYTES)
+    return min(max(nbytes // _MIN_PIECES, MIN_PIECE_BYTES), MAX_PIECE_BYTES)
 
 
 class Bus:
@@ -49,7 +49,7 @@ class Bus:
             return Event(self.context)
 
 
-class Shipment:
+class Transfer:
     """One array's transfer, which starts after the work that is now on the queue."""
 
     def __init__(
@@ -79,41 +79,41 @@ class Shipment:
 
 
 class _Move(NamedTuple):
-    shipment: Shipment
+    transfer: Transfer
     piece: Piece
     buffer: Buffer
 
     def host_and_staged(self) -> tuple[HostArray, HostArray]:
-        host = self.shipment.host[self.piece.key]
-        return host, np.ndarray(host.shape, self.shipment.view.dtype, self.buffer.array)
+        host = self.transfer.host[self.piece.key]
+        return host, np.ndarray(host.shape, self.transfer.view.dtype, self.buffer.array)
 
 
 class Stager:
-    """One thread's shipments, which advance only while it waits for one. It needs the context."""
+    """One thread's transfers, which advance only while it waits for one. It needs the context."""
 
     def __init__(self, bus: Bus) -> None:
         self._bus = bus
         self._copier: Copier[_Move] = Copier()
-        self._lines: dict[bool, deque[Shipment]] = {False: deque(), True: deque()}
+        self._lines: dict[bool, deque[Transfer]] = {False: deque(), True: deque()}
         self._uploaded_last = False
         self._on_bus: deque[tuple[_Move, Event]] = deque()
         self._most_buffers = self._copier.helpers + _SPARE_BUFFERS
         self._taken: list[Buffer] = []
         self._free: list[Buffer] = []
 
-    def add(self, shipment: Shipment) -> Shipment:
-        self._lines[shipment.to_device].append(shipment)
-        return shipment
+    def add(self, transfer: Transfer) -> Transfer:
+        self._lines[transfer.to_device].append(transfer)
+        return transfer
 
-    def finish(self, shipment: Shipment) -> None:
-        while shipment.unfinished:
+    def finish(self, transfer: Transfer) -> None:
+        while transfer.unfinished:
             if self._start_a_piece():
                 continue
             if self._copier.has_news() or (self._copier.unreported and not self._on_bus):
                 self._after_copy(self._copier.next_ended())
             elif self._on_bus:
                 self._after_bus(*self._on_bus.popleft())
-            elif awaited := self._lines[shipment.to_device][0].awaited:
+            elif awaited := self._lines[transfer.to_device][0].awaited:
                 awaited.synchronize()
 
     def close(self) -> None:
@@ -146,7 +146,7 @@ class Stager:
         if not line[0].unstarted:
             line.popleft()
         self._uploaded_last = to_device
-        if to_device and not move.shipment.needs_no_buffer:
+        if to_device and not move.transfer.needs_no_buffer:
             host, staged = move.host_and_staged()
             self._copier.start(staged, host, move)
         else:
@@ -154,29 +154,29 @@ class Stager:
         return True
 
     def _send(self, move: _Move) -> None:
-        shipment, piece, buffer = move
-        view, stream = shipment.view, self._bus.stream(shipment.to_device)
+        transfer, piece, buffer = move
+        view, stream = transfer.view, self._bus.stream(transfer.to_device)
         address = (
-            shipment.host[piece.key].ctypes.data if shipment.needs_no_buffer else buffer.address
+            transfer.host[piece.key].ctypes.data if transfer.needs_no_buffer else buffer.address
         )
         send(
-            stream, view.ptr + piece.offset, address, runs_of(view, piece.shape), shipment.to_device
+            stream, view.ptr + piece.offset, address, runs_of(view, piece.shape), transfer.to_device
         )
         self._on_bus.append((move, buffer.event(self._bus.context).record(stream)))
 
     def _after_copy(self, move: _Move) -> None:
-        if move.shipment.to_device:
+        if move.transfer.to_device:
             self._send(move)
         else:
             self._end(move)
 
     def _after_bus(self, move: _Move, arrived: Event) -> None:
         arrived.synchronize()
-        if move.shipment.to_device or move.shipment.needs_no_buffer:
+        if move.transfer.to_device or move.transfer.needs_no_buffer:
             self._end(move)
         else:
             self._copier.start(*move.host_and_staged(), move)
 
     def _end(self, move: _Move) -> None:
-        move.shipment.unfinished -= 1
+        move.transfer.unfinished -= 1
         self._free.append(move.buffer)

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from gpulinalg._backends.seam import recording
-from gpulinalg._backends.seam.descriptors import Method, Product
+from gpulinalg._backends.seam.descriptors import Method, PreparedGemm
 from gpulinalg._backends.seam.protocol import Backend
-from gpulinalg._backends.seam.view import Form, View, each_shifted
+from gpulinalg._backends.seam.view import Signature, View, each_shifted
 from gpulinalg._base import tracing
 from gpulinalg._base.dtypes import BLAS_TYPES, FLOAT64, DType
 from gpulinalg._base.layout import Order, Shape, Strides, nearest_order
@@ -39,7 +39,7 @@ def gemm(
     """Check everything, then compute. `alpha` and `beta` are each a float or a complex."""
     method = arguments.choice("gemm", "method", asked, _METHODS)
     if type(a) is View and type(b) is View and not isinstance(out, np.ndarray):
-        done = multiply_as_they_are(a, b, alpha, beta, out, method)
+        done = try_fast_path(a, b, alpha, beta, out, method)
         if done is not None:
             return done
     dtype = common_type("gemm", a.dtype, b.dtype, type(alpha) is complex or type(beta) is complex)
@@ -58,7 +58,7 @@ def gemm(
         result = device_copy.empty(backend, shape, dtype) if out is None else out
         scale(result, beta)
     else:
-        left, right = (resident.resident(backend, operand) or operand for operand in (a, b))
+        left, right = (resident.device_view(backend, operand) or operand for operand in (a, b))
         inputs = [left] if _is_same_upload(left, right) else [left, right]
         part = partial(_add_tile, alpha, beta, method)
         call = out_of_core.Call("gemm", backend, dtype, shape, out, to_host, beta != 0, part)
@@ -113,35 +113,37 @@ def _check_opt_in(backend: Backend, method: Method, dtype: DType, shape: Shape) 
         raise arguments.refusal("gemm", "method", method, problem, "Use 'auto' or 'vendor'")
 
 
-class _Ready(NamedTuple):
+class _FastPlan(NamedTuple):
     method: Method
     plan: ProductPlan
-    product: Product | None  # if the plan is one call with the scalars as given
+    product: PreparedGemm | None  # if the plan is one call with the scalars as given
     shape: Shape
     strides: Strides
     nbytes: int
 
 
 @lru_cache(maxsize=4096)
-def _ready(a: Form, b: Form, out: Form | None, asked: str) -> _Ready | None:
+def _fast_plan(a: Signature, b: Signature, out: Signature | None, asked: str) -> _FastPlan | None:
     method = arguments.choice("gemm", "method", asked, _METHODS)
     if method not in _PLAIN_METHODS or (planned := plan_without_copies(a, b, out)) is None:
         return None
     plan, shape, strides = planned
     product = None if plan.loops or plan.conjugate else a.backend.prepare_gemm(plan.call, method)
-    return _Ready(method, plan, product, shape, strides, prod(shape) * plan.call.dtype.itemsize)
+    return _FastPlan(method, plan, product, shape, strides, prod(shape) * plan.call.dtype.itemsize)
 
 
-def multiply_as_they_are(
+def try_fast_path(
     a: View, b: View, alpha: complex, beta: complex, out: View | None, method: str
 ) -> View | None:
     """The usual call, with its checks on layouts cached. None sends a call the long way round.
 
     The long way takes more host time than a mid-sized product takes on a GPU.
     """
-    out_form = out and (out.form or out.find_form())
-    ready = _ready(a.form or a.find_form(), b.form or b.find_form(), out_form, method)
-    if ready is None:
+    out_signature = out and (out.signature or out.find_signature())
+    fast = _fast_plan(
+        a.signature or a.find_signature(), b.signature or b.find_signature(), out_signature, method
+    )
+    if fast is None:
         return None
     if alpha is not ONE or beta is not ZERO:
         if (type(alpha) is complex or type(beta) is complex) and a.dtype.kind != "c":
@@ -151,13 +153,13 @@ def multiply_as_they_are(
         if alpha == 0 or (out is None and beta != 0):
             return None
     if out is None:
-        memory = a.memory.backend.allocate(ready.nbytes)
-        out = View(memory, memory.ptr, ready.shape, ready.strides, a.dtype)
+        memory = a.memory.backend.allocate(fast.nbytes)
+        out = View(memory, memory.ptr, fast.shape, fast.strides, a.dtype)
     elif views_overlap(out, a) or views_overlap(out, b):
         return None
-    plan, product = ready.plan, ready.product
+    plan, product = fast.plan, fast.product
     if product is None or tracing.active:
-        _run(a.backend, plan, alpha, a, b, beta, out, ready.method)
+        _run(a.backend, plan, alpha, a, b, beta, out, fast.method)
     elif plan.swap:
         product(alpha, b, a, beta, out)
     else:

@@ -19,9 +19,9 @@ from gpulinalg._ops.linalg.gemm.tile_plan import A, B, Problem, Tiling, plan_til
 from gpulinalg.errors import OutOfMemoryError
 
 # With less room, tiles would be so small that the call would seem to hang. More gains nothing.
-LEAST_ROOM, _MOST_ROOM = 1 << 20, 8 << 30
+MIN_ROOM, _MAX_ROOM = 1 << 20, 8 << 30
 _ALWAYS_TRIED = 64 << 20  # Asking the driver for its free memory would show in a smaller call.
-_MOST_ELEMENTS = 2**42  # Only a broadcast view has more.
+_MAX_ELEMENTS = 2**42  # Only a broadcast view has more.
 
 
 class Call(NamedTuple):
@@ -32,10 +32,10 @@ class Call(NamedTuple):
     out: Operand | None
     to_host: bool  # whether the result is a new host array
     reads_out: bool
-    product: tiles.Product
+    product: tiles.PreparedGemm
 
 
-def _serves_as_it_is(operand: Operand, dtype: DType) -> bool:
+def _needs_no_staging(operand: Operand, dtype: DType) -> bool:
     if not isinstance(operand, View) or operand.dtype != dtype or operand.conj:
         return False
     return matrices.can_compute_in(operand if operand.shape[1:] else _as_column(operand))
@@ -47,7 +47,7 @@ def _as_column(view: View) -> View:
 
 def _copied_size(operand: Operand, dtype: DType) -> int:
     """At most so many elements, if the call is not cut."""
-    if _serves_as_it_is(operand, dtype):
+    if _needs_no_staging(operand, dtype):
         return 0
     size = stored_size(operand.shape, operand.strides)
     is_by_rows = nearest_order(operand.shape, operand.strides) == "C"
@@ -62,19 +62,19 @@ def is_needed(call: Call, *inputs: Operand) -> bool:
         return False
     sizes = [operand.size for operand in inputs]
     most = 2 * (sum(sizes) + prod(shape)) * dtype.itemsize
-    if (most < _ALWAYS_TRIED and backend.limit_bytes is None) or max(sizes) > _MOST_ELEMENTS:
+    if (most < _ALWAYS_TRIED and backend.limit_bytes is None) or max(sizes) > _MAX_ELEMENTS:
         return False
     copies_of_result = 2  # On its way to `out`, it may have to be turned round.
     if out is None:
         copies_of_result = 1
-    elif _serves_as_it_is(out, dtype):
+    elif _needs_no_staging(out, dtype):
         copies_of_result = any(aliasing.is_overwritten(operand, out) for operand in inputs)
     copied = sum(_copied_size(operand, dtype) for operand in inputs)
     nbytes, room = (copies_of_result * prod(shape) + copied) * dtype.itemsize, backend.room_bytes()
-    if room < min(nbytes, LEAST_ROOM):
+    if room < min(nbytes, MIN_ROOM):
         backend.make_room()
         room = backend.room_bytes()
-    return LEAST_ROOM <= room < nbytes
+    return MIN_ROOM <= room < nbytes
 
 
 def _with_axis(operand: Operand, position: int) -> Operand:
@@ -180,7 +180,7 @@ def _plan(
         for x, y in overlapping.items()
     ):
         return None
-    stage_a, stage_b, stage_c = (not _serves_as_it_is(x, call.dtype) for x in (a, b, c))
+    stage_a, stage_b, stage_c = (not _needs_no_staging(x, call.dtype) for x in (a, b, c))
     is_crossed = hermitian and tiles.order_of_tiles(b) != tiles.order_of_tiles(c)
     staged = stage_a, stage_b, stage_c or is_crossed or bool(overlapping)
     *batch, m, n = c.shape
@@ -188,7 +188,7 @@ def _plan(
     replaced = next(iter(overlapping), None)
     fresh_order = tiles.order_of_tiles(c) if call.to_host and call.out is None else None
     problem = Problem(*sizes, staged, call.reads_out, hermitian, replaced, fresh_order)
-    room = max(call.backend.room_bytes(), LEAST_ROOM)
+    room = max(call.backend.room_bytes(), MIN_ROOM)
     # The rest is for the workspace, and for the pool's rounding.
-    tiling = plan_tiles(problem, min(room - room // 16, _MOST_ROOM))
+    tiling = plan_tiles(problem, min(room - room // 16, _MAX_ROOM))
     return (problem, tiling) if tiling else None

@@ -18,8 +18,8 @@ from gpulinalg._ops.linalg.gemm.plan import Layout, natural_order
 from gpulinalg._ops.linalg.gemm.tile_plan import aligned
 
 # Of the result. Smaller or more panels make the product and the copies less efficient.
-LEAST_PANEL_BYTES = 32 << 20
-_MOST_PANELS = 8
+MIN_PANEL_BYTES = 32 << 20
+_MAX_PANELS = 8
 # What panels hide is counted in bytes of download. Uploads compete with that for the host.
 _FLOPS_A_BYTE, _UPLOADED_A_BYTE = 1000, 4
 _ROWS, _COLUMNS = -2, -1
@@ -35,7 +35,7 @@ def plan_cut(
     a: Operand, b: Operand, out: HostArray | None, shape: Shape, dtype: DType
 ) -> Cut | None:
     """The outermost batch axis, or else the longer side. None if the product is better whole."""
-    count = min(prod(shape) * dtype.itemsize // LEAST_PANEL_BYTES, _MOST_PANELS)
+    count = min(prod(shape) * dtype.itemsize // MIN_PANEL_BYTES, _MAX_PANELS)
     if count < 2 or len(a.shape) < 2 or len(b.shape) < 2:
         return None
     flops = 2 * prod(shape) * a.shape[-1] * parts_of(dtype) ** 2
@@ -43,7 +43,7 @@ def plan_cut(
     uploaded = (
         sum(x.size for x in (a, b) if not isinstance(x, View)) * dtype.itemsize * (out is None)
     )
-    if flops // _FLOPS_A_BYTE + uploaded // _UPLOADED_A_BYTE < LEAST_PANEL_BYTES:
+    if flops // _FLOPS_A_BYTE + uploaded // _UPLOADED_A_BYTE < MIN_PANEL_BYTES:
         return None
     if out is None:
         order = natural_order(Layout(a.shape, a.strides), Layout(b.shape, b.strides))
@@ -108,9 +108,9 @@ def multiply(
     results = [_Panel(_room_for(backend, x, dtype), x if reads_out else None) for x in targets]
     stages = list(zip(lefts, rights, results, strict=True))
 
-    with backend.new_courier() as courier:
+    with backend.new_async_copies() as async_copies:
         uploads = [
-            [host_copy.start_upload(courier, view, x) for view, x in stage if x is not None]
+            [host_copy.start_upload(async_copies, view, x) for view, x in stage if x is not None]
             for stage in stages
         ]
         downloads = []
@@ -118,6 +118,6 @@ def multiply(
             for wait in needed:
                 wait()
             product(left.view, right.view, result.view)
-            downloads.append(host_copy.start_download(courier, target, result.view))
+            downloads.append(host_copy.start_download(async_copies, target, result.view))
         for wait in downloads:
             wait()

@@ -5,7 +5,7 @@ from math import prod
 from typing import NamedTuple
 
 from gpulinalg._backends.seam.descriptors import Gemm, Op
-from gpulinalg._backends.seam.view import Form, View
+from gpulinalg._backends.seam.view import Signature, View
 from gpulinalg._base.dtypes import DType
 from gpulinalg._base.layout import (
     Axis,
@@ -33,7 +33,7 @@ class Layout(NamedTuple):
         return Layout(swap_last_two(self.shape), swap_last_two(self.strides), self.conj)
 
 
-def layout_of(view: Form | View) -> Layout:
+def layout_of(view: Signature | View) -> Layout:
     return Layout(view.shape, view.strides, view.conj)
 
 
@@ -152,7 +152,7 @@ def plan_product(
 
 
 def plan_without_copies(
-    a: Form, b: Form, out: Form | None
+    a: Signature, b: Signature, out: Signature | None
 ) -> tuple[ProductPlan, Shape, Strides] | None:
     """The plan and the result's layout, if the call is valid and its views serve as they are."""
     dtype, size = a.dtype, a.dtype.itemsize

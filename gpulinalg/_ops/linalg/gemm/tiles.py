@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from math import prod
 from typing import Any, NamedTuple, TypeAlias
 
-from gpulinalg._backends.seam.protocol import Backend, Courier, nothing_to_wait_for
+from gpulinalg._backends.seam.protocol import AsyncCopies, Backend, nothing_to_wait_for
 from gpulinalg._backends.seam.view import View
 from gpulinalg._base import progress
 from gpulinalg._base.dtypes import DType
@@ -28,7 +28,7 @@ from gpulinalg._ops.linalg.gemm.tile_plan import A, B, C, Problem, Tiling, adjoi
 
 # Queues C = A B, given the three tiles and whether this is the first part of their sum.
 # On a Hermitian diagonal, A is None.
-Product: TypeAlias = Callable[[Any, View, View, bool], None]
+PreparedGemm: TypeAlias = Callable[[Any, View, View, bool], None]
 
 
 class _Step(NamedTuple):
@@ -101,7 +101,7 @@ class _Feed:
             turned, contiguous_strides(turned, room.dtype.itemsize, "C")
         ).transposed()
 
-    def request(self, courier: Courier, box: Box | None) -> None:
+    def request(self, async_copies: AsyncCopies, box: Box | None) -> None:
         if box is None or not self._slots:
             return
         slot = self._slot_of(box)
@@ -115,14 +115,14 @@ class _Feed:
                 if isinstance(source, View):
                     device_copy.copy(slot.tile, source)
                 else:
-                    slot.wait = host_copy.start_upload(courier, slot.tile, source)
+                    slot.wait = host_copy.start_upload(async_copies, slot.tile, source)
         self._slots.remove(slot)
         self._slots.append(slot)
 
-    def request_ahead(self, courier: Courier, box: Box | None) -> None:
+    def request_ahead(self, async_copies: AsyncCopies, box: Box | None) -> None:
         """For the next step, while this one's slot is still in use."""
         if self._is_read and len(self._slots) > 1:
-            self.request(courier, box)
+            self.request(async_copies, box)
 
     def tile(self, box: Box) -> View:
         slot = self._slot_of(box)
@@ -130,13 +130,13 @@ class _Feed:
         assert isinstance(found, View)
         return device_copy.broadcast(found, tuple(map(len, box)))
 
-    def send_back(self, courier: Courier, box: Box) -> None:
+    def send_back(self, async_copies: AsyncCopies, box: Box) -> None:
         if slot := self._slot_of(box):
             target = part(self._whole, box)
             if isinstance(target, View):
                 device_copy.copy(target, slot.tile)
             else:
-                slot.wait = host_copy.start_download(courier, target, slot.tile)
+                slot.wait = host_copy.start_download(async_copies, target, slot.tile)
 
     def finish(self) -> None:
         for slot in self._slots:
@@ -154,7 +154,7 @@ def stream(
     dtype: DType,
     problem: Problem,
     tiling: Tiling,
-    product: Product,
+    product: PreparedGemm,
 ) -> None:
     """If the problem is Hermitian, the first two matrices are both B."""
 
@@ -171,26 +171,26 @@ def stream(
     upper = feed(C, (n, m), adjoint_slots(problem, tiling), is_read=False)
     steps = itertools.pairwise(itertools.chain(_steps(problem, tiling), [None]))
     with (
-        backend.new_courier() as courier,
+        backend.new_async_copies() as async_copies,
         progress.if_long(routine, _count_steps(problem, tiling)) as advance,
     ):
         for step, following in steps:
             assert step is not None
             for each, box in ((a, step.a), (b, step.b), (c, step.c)):
-                each.request(courier, box)
+                each.request(async_copies, box)
             left, right, result = a.tile(step.a) if step.a else None, b.tile(step.b), c.tile(step.c)
             if following:  # A transfer starts behind the queued work, so these go first.
                 for each, box in ((a, following.a), (b, following.b), (c, following.c)):
-                    each.request_ahead(courier, box)
+                    each.request_ahead(async_copies, box)
             left = left.adjoint() if left and problem.hermitian else left
             product(left, right, result, step.is_first)
             if step.is_last:
-                c.send_back(courier, step.c)
+                c.send_back(async_copies, step.c)
             if step.is_last and problem.hermitian and left:
                 across = swap_last_two(step.c)
-                upper.request(courier, across)
+                upper.request(async_copies, across)
                 device_copy.copy(upper.tile(across), result.adjoint())
-                upper.send_back(courier, across)
+                upper.send_back(async_copies, across)
             advance()
         c.finish()
         upper.finish()

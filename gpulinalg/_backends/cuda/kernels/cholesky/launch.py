@@ -10,7 +10,7 @@ from gpulinalg._backends.cuda.kernels.jit.loader import Kernel, Loader, pack
 from gpulinalg._backends.cuda.runtime.driver import check, cu
 from gpulinalg._backends.cuda.runtime.streams import CudaQueue
 from gpulinalg._backends.cuda.vendor.handles import ThreadResources
-from gpulinalg._backends.seam.descriptors import WORKSPACE_BYTES, Factor, Verdict
+from gpulinalg._backends.seam.descriptors import WORKSPACE_BYTES, Factor, PivotCheck
 from gpulinalg._base.layout import spans
 from gpulinalg._base.tracing import starting
 
@@ -35,7 +35,7 @@ class CholeskyKernels:
         ]
         return [(self._loader.planned(launch[0]), *launch) for launch in launches]
 
-    def factor(self, queue: CudaQueue, job: Factor, a: int, x: int) -> Verdict:
+    def factor(self, queue: CudaQueue, job: Factor, a: int, x: int) -> PivotCheck:
         launches, flag, counters = self._factorer(job), self._thread.flag, 0
         # A panel with rows below its corner leaves the verdict to the panels that follow it.
         if job.rows == job.n:
@@ -47,8 +47,8 @@ class CholeskyKernels:
                 check(cu.cuMemsetD8Async, counters, 0, 4 * (needed + 1), queue.stream)
             skipped = first * job.dtype.itemsize
             parameters = pack(
-                _FACTOR_JOB, a + skipped * job.a_steps[0], *job.a_steps,
-                x + skipped * job.x_steps[0], *job.x_steps, count,
+                _FACTOR_JOB, a + skipped * job.a_strides[0], *job.a_strides,
+                x + skipped * job.x_strides[0], *job.x_strides, count,
                 flag.address * (job.rows == job.n), counters, job.rows, job.n, job.conjugate_a,
             )  # fmt: skip
             kernel.launch(queue, launch.blocks, parameters)

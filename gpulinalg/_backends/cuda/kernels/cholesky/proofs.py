@@ -6,10 +6,10 @@ import numpy as np
 
 from gpulinalg._backends.cuda.kernels.jit.trial import (
     Trial,
+    element_strides_of,
     element_type,
     in_double,
     require,
-    steps_of,
 )
 from gpulinalg._backends.cuda.kernels.triangular.proofs import dominant_triangles
 from gpulinalg._backends.seam.descriptors import Factor
@@ -27,7 +27,15 @@ def _factor(trial: Trial, dtype: DType, count: int, n: int) -> None:
         x = trial.stack(count, n, n, dtype)
         a, x = (x.mT, x.mT) if in_place else (trial.stack(count, n, n, dtype), x)
         a[...] = lower_part.conj() if in_place else lower_part
-        job = Factor(dtype, count, n, n, in_place and dtype.kind == "c", steps_of(a), steps_of(x))
+        job = Factor(
+            dtype,
+            count,
+            n,
+            n,
+            in_place and dtype.kind == "c",
+            element_strides_of(a),
+            element_strides_of(x),
+        )
         failed = trial.backend.factor(job, trial.twin(a), trial.twin(x))()
         require(not failed, "it refused a positive definite matrix")
         x[...] = factor

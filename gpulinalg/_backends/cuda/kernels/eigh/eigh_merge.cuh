@@ -13,7 +13,7 @@
 // In units of a segment's largest element. Pole j is a multiple of QUANTUM, plus j NUDGE. Shared
 // memory keeps n far under 4096.
 constexpr double QUANTUM = 0x1p-200, NUDGE = QUANTUM / 4096;
-constexpr double LEAST_Z = 0x1p-100, LEAST_OFFSET = 0x1p-700;
+constexpr double MIN_Z = 0x1p-100, MIN_OFFSET = 0x1p-700;
 constexpr double ROUNDING = 0x1p-53;
 constexpr int SPARE_VECTORS = 9;  // of n doubles, which `diagonalise` needs
 
@@ -100,7 +100,7 @@ struct Level {
         const double reach = above == k ? 4 * merge.rho : gap(above, k) / 2;  // z^T z is 2.
         const bool from_above = above != k && secular(merge, {double(k), reach}) < 0;
         const double pole = from_above ? above : k, direction = from_above ? -1 : 1;
-        long long near = __double_as_longlong(LEAST_OFFSET), far = __double_as_longlong(reach);
+        long long near = __double_as_longlong(MIN_OFFSET), far = __double_as_longlong(reach);
         while (far - near > 1) {
             const long long between = near + (far - near) / 2;
             const Root trial = {pole, direction * __longlong_as_double(between)};
@@ -132,7 +132,7 @@ __device__ inline void pose(const Level& level, Ends& ends, int j) {
     if (merge.middle == merge.stop) return;
     double& inner = j < merge.middle ? ends.last : ends.first;
     const bool negated = j >= merge.middle && level.t.couplings[merge.middle - 1] < 0;
-    level.z[j] = copysign(fmax(fabs(inner), LEAST_Z), negated ? -inner : inner);
+    level.z[j] = copysign(fmax(fabs(inner), MIN_Z), negated ? -inner : inner);
     level.poles[j] = rint(level.t.diagonal[j] * level.segments[j].scale() / QUANTUM) * QUANTUM;
     inner = 0;
 }

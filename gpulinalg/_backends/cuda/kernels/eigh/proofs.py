@@ -23,7 +23,7 @@ def _diagonalise(
     a, values = trial.stack(count, n, n, dtype, pad=0), np.zeros((count, n), np.finfo(dtype).dtype)
     a[...] = np.where(np.tri(n, dtype=bool), (basis * spectrum) @ basis.mT.conj(), np.nan)
     # A process with part of the GPU is refused the larger launches, and never makes them.
-    launched = trial.backend.quick_eigh(trial.twin(a), trial.twin(values), with_vectors)
+    launched = trial.backend.eigh_kernel(trial.twin(a), trial.twin(values), with_vectors)
     trial.adopt(a)
     if launched:
         values[...] = spectrum

@@ -11,7 +11,7 @@ from gpulinalg._backends.cuda.kernels.jit.compiler import Program
 from gpulinalg._backends.cuda.kernels.jit.loader import Kernel, Loader, pack
 from gpulinalg._backends.cuda.runtime.driver import check, cu
 from gpulinalg._backends.cuda.runtime.streams import CudaQueue
-from gpulinalg._backends.seam.descriptors import MOST_AXES, Operator
+from gpulinalg._backends.seam.descriptors import MAX_MERGED_AXES, Operator
 from gpulinalg._backends.seam.view import View
 from gpulinalg._base.dtypes import DType, HostArray
 from gpulinalg._base.layout import Axis, Shape, Strides, merged_axes, swap_last_two
@@ -47,7 +47,7 @@ def _per_block(source: DType) -> int:
 def _program(file: str, source: DType, **macros: object) -> Program:
     named = {key: C_TYPES[x.name] if isinstance(x, np.dtype) else x for key, x in macros.items()}
     share = _per_block(source) // _THREADS
-    return Program.of(file, **named, THREADS=_THREADS, PER_THREAD=share, MAX_AXES=MOST_AXES)
+    return Program.of(file, **named, THREADS=_THREADS, PER_THREAD=share, MAX_AXES=MAX_MERGED_AXES)
 
 
 @cache

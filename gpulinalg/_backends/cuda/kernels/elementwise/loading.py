@@ -11,7 +11,7 @@ from gpulinalg._backends.seam.view import View
 from gpulinalg._base.dtypes import DType
 from gpulinalg._base.tracing import starting
 
-_THREADS, _PER_THREAD, _MOST_BLOCKS = 256, 4, 1024
+_THREADS, _PER_THREAD, _MAX_BLOCKS = 256, 4, 1024
 _LOAD_JOB = struct.Struct("QqqqQqqqqqddQii")
 _SIDES = {None: 0, True: 1, False: -1}
 _IN_RANGE = 1 << 32  # the two findings, read as one number
@@ -45,6 +45,6 @@ class Loading:
             rows, columns, *bounds, flag.address, source.conj, _SIDES[lower],
         )  # fmt: skip
         starting("loading.cu")
-        kernel.launch(queue, min(-(-rows * columns // (_THREADS * _PER_THREAD)), _MOST_BLOCKS), job)
+        kernel.launch(queue, min(-(-rows * columns // (_THREADS * _PER_THREAD)), _MAX_BLOCKS), job)
         flag.written.record(queue.stream)
         return flag.value() == _IN_RANGE

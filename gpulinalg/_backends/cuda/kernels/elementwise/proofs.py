@@ -1,6 +1,6 @@
 """The proofs of the element-wise kernels and the reductions."""
 
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from gpulinalg._backends.cuda.kernels.jit.trial import (
     in_double,
     require,
 )
+from gpulinalg._backends.seam.descriptors import Reduction
 from gpulinalg._base.dtypes import BLAS_TYPES, DType, HostArray, is_single
 
 _TYPES = {c_name: np.dtype(name) for name, c_name in C_TYPES.items()}
@@ -91,9 +92,10 @@ def _reduced(kind: str, a: HostArray, b: HostArray, kept: int) -> Any:
 
 
 def prove_reduce(trial: Trial, macros: dict[str, Any]) -> None:
-    kind, dtype = macros["TOTAL"].lower(), element_type(macros)
+    dtype = element_type(macros)
+    kind = next(x for x in get_args(Reduction) if x.replace("_", "") == macros["TOTAL"].lower())
     long, square = trial.integers((40_009,), dtype, 999), trial.integers((40, 300), dtype, 999)
-    if kind in ("largest", "taint"):
+    if kind in ("largest", "nan_if_nonfinite"):
         long[30_001], square[1, 270], square[2, 9] = 2000, np.nan, -np.inf
     if kind == "norm" and not is_single(dtype):
         square[1:3] *= [[2.0**600], [2.0**-600]]

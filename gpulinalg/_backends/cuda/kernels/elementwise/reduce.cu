@@ -64,7 +64,7 @@ struct Largest {
     __device__ Real result() const { return values[0]; }
 };
 
-struct Taint : Largest {
+struct NanIfNonfinite : Largest {
     __device__ Real result() const { return values[0] - values[0]; }
 };
 

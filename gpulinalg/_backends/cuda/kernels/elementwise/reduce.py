@@ -9,7 +9,7 @@ from gpulinalg._backends.cuda.kernels.jit.compiler import Program
 from gpulinalg._backends.cuda.kernels.jit.loader import Kernel, Loader, pack
 from gpulinalg._backends.cuda.runtime.streams import CudaQueue
 from gpulinalg._backends.cuda.vendor.handles import ThreadResources
-from gpulinalg._backends.seam.descriptors import MOST_AXES, Reduction
+from gpulinalg._backends.seam.descriptors import MAX_MERGED_AXES, Reduction
 from gpulinalg._backends.seam.view import View
 from gpulinalg._base.dtypes import DType
 from gpulinalg._base.layout import Shape, Strides, merged_axes
@@ -22,8 +22,8 @@ _JOB = struct.Struct(f"QQQQii{_LAYOUT.size}s")
 
 
 def program(kind: Reduction, dtype: DType) -> Program:
-    sizes = {"THREADS": _THREADS, "PER_THREAD": _PER_THREAD, "MAX_AXES": MOST_AXES}
-    return Program.typed("reduce.cu", dtype, TOTAL=kind.title(), **sizes)
+    sizes = {"THREADS": _THREADS, "PER_THREAD": _PER_THREAD, "MAX_AXES": MAX_MERGED_AXES}
+    return Program.typed("reduce.cu", dtype, TOTAL=kind.title().replace("_", ""), **sizes)
 
 
 def _power_of_two(least: int, most: int) -> int:

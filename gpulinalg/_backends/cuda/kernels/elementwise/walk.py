@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from math import prod
 from typing import NamedTuple
 
-from gpulinalg._backends.seam.descriptors import MOST_AXES
+from gpulinalg._backends.seam.descriptors import MAX_MERGED_AXES
 from gpulinalg._base.layout import Axis
 
-_WALK = struct.Struct(f"qq{4 * MOST_AXES}q")
+_WALK = struct.Struct(f"qq{4 * MAX_MERGED_AXES}q")
 WALK = f"{_WALK.size}s"  # as a field of a kernel's parameters
 
 
@@ -23,10 +23,10 @@ class Walks(NamedTuple):
 
 def walks(axes: Sequence[Axis]) -> Walks:
     """The axes have three strides each, and the outermost is first."""
-    looped, inner = axes[:-MOST_AXES], axes[-MOST_AXES:]
+    looped, inner = axes[:-MAX_MERGED_AXES], axes[-MAX_MERGED_AXES:]
     size = prod(axis[0] for axis in inner)
     table = [number for axis in reversed(inner) for number in axis]
-    table += [0] * (4 * MOST_AXES - len(table))
+    table += [0] * (4 * MAX_MERGED_AXES - len(table))
     starts = tuple(
         tuple(sum(at * axis[x] for at, axis in zip(index, looped, strict=True)) for x in (1, 2, 3))
         for index in itertools.product(*(range(axis[0]) for axis in looped))

@@ -6,7 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpulinalg._backends.cuda.kernels.gemm import small_plan, tall_plan
-from gpulinalg._backends.cuda.kernels.jit.trial import Trial, element_type, in_double, steps_of
+from gpulinalg._backends.cuda.kernels.jit.trial import (
+    Trial,
+    element_strides_of,
+    element_type,
+    in_double,
+)
 from gpulinalg._backends.seam.descriptors import Gemm, Op
 from gpulinalg._base.dtypes import DType, HostArray
 
@@ -32,7 +37,9 @@ def _multiply(trial: Trial, a: _Operand, b: _Operand, c: HostArray, betas: tuple
     """Run one product for each beta. The second conjugates the operands that it transposes."""
     is_complex = c.dtype.kind == "c"
     alpha, (count, m, n) = 1 - 2j if is_complex else -2, c.shape
-    (a_step, _, lda), (b_step, _, ldb), (c_step, _, ldc) = map(steps_of, (a.stored, b.stored, c))
+    (a_step, _, lda), (b_step, _, ldb), (c_step, _, ldc) = map(
+        element_strides_of, (a.stored, b.stored, c)
+    )
     for beta, conjugate in zip(betas, (False, is_complex), strict=False):
         left, right = a.values(conjugate), b.values(conjugate)
         ops, k = (a.op(conjugate), b.op(conjugate)), left.shape[-1]

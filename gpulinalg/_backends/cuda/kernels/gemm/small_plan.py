@@ -5,14 +5,14 @@ docs/performance.md says how the thresholds were measured.
 
 from typing import NamedTuple
 
-from gpulinalg._backends.cuda.kernels.jit.compiler import MOST_BLOCKS, Program
+from gpulinalg._backends.cuda.kernels.jit.compiler import MAX_BLOCKS, Program
 from gpulinalg._backends.seam.descriptors import Gemm
 from gpulinalg._base.dtypes import FLOAT64, DType, parts_of
 
 THREADS = 128
 MIN_BATCH = 64
 # Of small_product.cu, in reals: the terms of one sum, and a warp's rounds of loads over all tiles.
-MOST_TERMS, MOST_ROUNDS = 256, 4096
+MAX_TERMS, MAX_ROUNDS = 256, 4096
 _TERMS_A_ROUND = 32
 
 
@@ -28,13 +28,13 @@ def largest_batched(dtype: DType) -> int:
 
 def plan_small(call: Gemm) -> SmallPlan | None:
     m_tiles, n_tiles, k_tiles = (-(-size // 8) for size in (call.m, call.n, call.k))
-    is_long = MIN_BATCH <= call.batch <= MOST_BLOCKS * (THREADS // 32)
+    is_long = MIN_BATCH <= call.batch <= MAX_BLOCKS * (THREADS // 32)
     if is_long and max(call.m, call.n, call.k) <= largest_batched(call.dtype):
         tiles = {"M_TILES": m_tiles, "N_TILES": n_tiles, "K_TILES": k_tiles}
         return _plan("batched_product.cu", call.dtype, call.batch, tiles)
     parts, warps = parts_of(call.dtype), call.batch * m_tiles * n_tiles
     rounds = warps * -(-call.k // _TERMS_A_ROUND)
-    if call.k * parts > MOST_TERMS or rounds * parts > MOST_ROUNDS:
+    if call.k * parts > MAX_TERMS or rounds * parts > MAX_ROUNDS:
         return None
     return _plan("small_product.cu", call.dtype, warps, {"TERMS": _TERMS_A_ROUND})
 

@@ -37,7 +37,7 @@ class Matrix(NamedTuple):
         return Matrix(self.name, self.columns, self.rows, self.across, self.down, self.conj)
 
 
-class Form(NamedTuple):
+class TallProduct(NamedTuple):
     """A call seen as small = X^T Y ("inner"), or as Y = X small ("apply")."""
 
     kind: Literal["inner", "apply"]
@@ -67,7 +67,7 @@ class Tuning(NamedTuple):
 
 
 class TallPlan(NamedTuple):
-    form: Form
+    form: TallProduct
     x: Tile
     y: Tile
     program: Program
@@ -81,7 +81,7 @@ def _operand(name: str, op: Op, rows: int, columns: int, ld: int) -> Matrix:
     return Matrix(name, rows, columns, down, across, op == "C")
 
 
-def tall_form(call: Gemm) -> Form | None:
+def tall_form(call: Gemm) -> TallProduct | None:
     """None if the call is not one long dimension and two short ones."""
     _, width, length = sorted((call.m, call.n, call.k))
     if call.batch > 1 or length < MIN_ROWS or width * parts_of(call.dtype) > MAX_REAL_WIDTH:
@@ -90,13 +90,13 @@ def tall_form(call: Gemm) -> Form | None:
     b = _operand("b", call.op_b, call.k, call.n, call.ldb)
     c = _operand("c", "N", call.m, call.n, call.ldc)
     if length == call.k:
-        return Form("inner", a.transposed(), b, c)
+        return TallProduct("inner", a.transposed(), b, c)
     if length == call.m:
-        return Form("apply", a, c, b)
-    return Form("apply", b.transposed(), c.transposed(), a.transposed())
+        return TallProduct("apply", a, c, b)
+    return TallProduct("apply", b.transposed(), c.transposed(), a.transposed())
 
 
-def with_one_address(form: Form) -> Form:
+def with_one_address(form: TallProduct) -> TallProduct:
     """The form of a call whose A and B start at the same element."""
     layouts = {(tall.columns, tall.down, tall.across) for tall in (form.x, form.y)}
     return form._replace(y_is_x=form.kind == "inner" and len(layouts) == 1)
@@ -116,16 +116,16 @@ def tile_for(matrix: Matrix, dtype: DType, tile_rows: int, address: int) -> Tile
     return Tile(matrix.columns, layout, vector, int(starts % BURST_BYTES != 0), ld)
 
 
-def _row_bytes(form: Form, dtype: DType) -> int:
+def _row_bytes(form: TallProduct, dtype: DType) -> int:
     return (form.x.columns + form.y.columns * (not form.y_is_x)) * dtype.itemsize
 
 
-def _tile_rows(form: Form, dtype: DType, target_bytes: int, step: int) -> int:
+def _tile_rows(form: TallProduct, dtype: DType, target_bytes: int, step: int) -> int:
     """The multiple of `step` at which the tiles of X and Y together are nearest the target."""
     return max(round(target_bytes / (_row_bytes(form, dtype) * step)), 1) * step
 
 
-def _tune_inner(form: Form, dtype: DType) -> Tuning:
+def _tune_inner(form: TallProduct, dtype: DType) -> Tuning:
     widest = max(form.x.columns, form.y.columns) * parts_of(dtype)
     # Eight warps take 8 rows each a step, times the fold. Under 128 rows, columns are short runs.
     step = {1: 512, 2: 256}.get(widest, 128)
@@ -140,7 +140,7 @@ def _tune_inner(form: Form, dtype: DType) -> Tuning:
     return Tuning(256, rows, stages, 44, macros)
 
 
-def _tune_apply(form: Form, dtype: DType, reads_c: bool) -> Tuning:
+def _tune_apply(form: TallProduct, dtype: DType, reads_c: bool) -> Tuning:
     s_reals = _reals_in_s(form, dtype)
     # A warp's widest access must not be longer than a column of the tile.
     rows = max(64, 512 // dtype.itemsize)
@@ -173,11 +173,11 @@ def _tune_apply(form: Form, dtype: DType, reads_c: bool) -> Tuning:
     return Tuning(threads, rows, 1, shared_percent, macros)
 
 
-def _reals_in_s(form: Form, dtype: DType) -> int:
+def _reals_in_s(form: TallProduct, dtype: DType) -> int:
     return form.x.columns * form.y.columns * parts_of(dtype) ** 2
 
 
-def vendor_is_as_fast(form: Form, dtype: DType) -> bool:
+def vendor_is_as_fast(form: TallProduct, dtype: DType) -> bool:
     if form.x.by_rows and form.y.by_rows:
         return False
     if form.kind == "inner":
@@ -188,7 +188,9 @@ def vendor_is_as_fast(form: Form, dtype: DType) -> bool:
     return dtype == FLOAT32 and _reals_in_s(form, dtype) > _MEDIUM_S
 
 
-def plan_tall(form: Form, dtype: DType, addresses: dict[str, int], reads_c: bool) -> TallPlan:
+def plan_tall(
+    form: TallProduct, dtype: DType, addresses: dict[str, int], reads_c: bool
+) -> TallPlan:
     """`addresses` holds each matrix's address modulo a burst, which decides how it is accessed."""
     inner = form.kind == "inner"
     tuning = _tune_inner(form, dtype) if inner else _tune_apply(form, dtype, reads_c)

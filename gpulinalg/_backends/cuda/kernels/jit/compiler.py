@@ -12,7 +12,7 @@ from gpulinalg._bindings.library import INSTALL_CURE, loaded_files
 from gpulinalg.errors import DeviceError
 
 KERNELS_FOLDER = Path(__file__).parents[1]
-MOST_BLOCKS = 2**31 - 1  # of one launch
+MAX_BLOCKS = 2**31 - 1  # of one launch
 
 
 class Program(NamedTuple):

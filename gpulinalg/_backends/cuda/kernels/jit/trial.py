@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from gpulinalg._backends.seam.descriptors import Steps
+from gpulinalg._backends.seam.descriptors import ElementStrides
 from gpulinalg._backends.seam.protocol import Backend
 from gpulinalg._backends.seam.view import View
 from gpulinalg._base.dtypes import FLOAT64, DType, HostArray
@@ -32,7 +32,7 @@ def in_double(values: HostArray) -> HostArray:
     return values.astype(np.result_type(values, FLOAT64))
 
 
-def steps_of(stack: HostArray) -> Steps:
+def element_strides_of(stack: HostArray) -> ElementStrides:
     following, down, across = (stride // stack.itemsize for stride in stack.strides)
     return following, down, across
 

@@ -3,12 +3,12 @@
 import struct
 from functools import lru_cache
 
-from gpulinalg._backends.cuda.kernels.jit.compiler import MOST_BLOCKS, Launch
+from gpulinalg._backends.cuda.kernels.jit.compiler import MAX_BLOCKS, Launch
 from gpulinalg._backends.cuda.kernels.jit.flag import ThreadFlag
 from gpulinalg._backends.cuda.kernels.jit.loader import Kernel, Loader, pack
 from gpulinalg._backends.cuda.kernels.triangular.plan import plan_solve, plan_zero_search
 from gpulinalg._backends.cuda.runtime.streams import CudaQueue
-from gpulinalg._backends.seam.descriptors import Solve, Steps, Verdict
+from gpulinalg._backends.seam.descriptors import ElementStrides, PivotCheck, Solve
 from gpulinalg._base.tracing import starting
 
 # The parts that no call changes are packed once, and go in as bytes.
@@ -16,14 +16,14 @@ _SOLVE_JOB = struct.Struct("Q24sQ24sQ24s16sdd16s")
 _Stack = tuple[int, bytes]
 
 
-def _as_lower(steps: Steps, rows: int, job: Solve, first: int) -> _Stack:
+def _as_lower(strides: ElementStrides, rows: int, job: Solve, first: int) -> _Stack:
     """The offset in bytes and the strides under which the kernels see a lower triangle.
 
     `rows` is how many rows are reversed with the columns, or 0 if their order does not matter.
     """
-    following, down, across = steps
+    following, down, across = strides
     if job.lower:
-        return first * following * job.dtype.itemsize, struct.pack("qqq", *steps)
+        return first * following * job.dtype.itemsize, struct.pack("qqq", *strides)
     last = first * following + max(rows - 1, 0) * down + (job.n - 1) * across
     return last * job.dtype.itemsize, struct.pack(
         "qqq", following, -down if rows else down, -across
@@ -37,15 +37,19 @@ class _Prepared:
         """`first` is the number of matrices that come before the job's."""
         self._kernel, self._blocks, self._file = kernel, launch.blocks, launch.program.file
         rows = job.rows * job.identity
-        self._a = _as_lower(job.a_steps, job.n, job, first)
-        self._b, self._x = (_as_lower(x, rows, job, first) for x in (job.b_steps, job.x_steps))
+        self._a = _as_lower(job.a_strides, job.n, job, first)
+        self._b, self._x = (_as_lower(x, rows, job, first) for x in (job.b_strides, job.x_strides))
         self._counts = struct.pack("qq", job.batch, job.rows)
         self._rest = struct.pack("iiii", job.n, job.n * job.identity, job.unit, job.conjugate_a)
 
     def launch(self, queue: CudaQueue, alpha: complex, a: int, b: int, x: int) -> None:
-        (a_offset, a_steps), (b_offset, b_steps), (x_offset, x_steps) = self._a, self._b, self._x
+        (a_offset, a_strides), (b_offset, b_strides), (x_offset, x_strides) = (
+            self._a,
+            self._b,
+            self._x,
+        )
         parameters = pack(
-            _SOLVE_JOB, a + a_offset, a_steps, b + b_offset, b_steps, x + x_offset, x_steps,
+            _SOLVE_JOB, a + a_offset, a_strides, b + b_offset, b_strides, x + x_offset, x_strides,
             self._counts, alpha.real, alpha.imag, self._rest,
         )  # fmt: skip
         starting(self._file)
@@ -70,7 +74,7 @@ class TriangularKernels:
     def _load_solver(self, job: Solve, first: int = 0) -> list[_Prepared]:
         """A batch that has too many blocks for one launch is halved."""
         launch = plan_solve(job)
-        if launch.blocks <= MOST_BLOCKS or job.batch == 1:
+        if launch.blocks <= MAX_BLOCKS or job.batch == 1:
             return [_Prepared(self._loader.planned(launch), launch, job, first)]
         half = job.batch // 2
         front = self._load_solver(job._replace(batch=half), first)
@@ -84,7 +88,7 @@ class TriangularKernels:
         for prepared in self._solver(job):
             prepared.launch(queue, alpha, a, b, x)
 
-    def find_zero(self, queue: CudaQueue, job: Solve, a: int) -> Verdict:
+    def find_zero(self, queue: CudaQueue, job: Solve, a: int) -> PivotCheck:
         searcher, flag = self._searcher(job), self._thread.flag
         flag.clear()
         searcher.launch(queue, 0, a, 0, flag.address)

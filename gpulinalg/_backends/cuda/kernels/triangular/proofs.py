@@ -7,10 +7,10 @@ import numpy as np
 from gpulinalg._backends.cuda.kernels.gemm.tall_plan import MIN_ROWS
 from gpulinalg._backends.cuda.kernels.jit.trial import (
     Trial,
+    element_strides_of,
     element_type,
     in_double,
     require,
-    steps_of,
 )
 from gpulinalg._backends.seam.descriptors import WIDEST_SOLVE, Solve
 from gpulinalg._base.dtypes import DType, HostArray
@@ -36,7 +36,10 @@ def _solve(trial: Trial, dtype: DType, count: int, rows: int, n: int, identity: 
         if not lower:
             a, b, x, meant = a.mT, b.mT, x.mT, meant.mT.conj()
         alpha = 1 if identity else 2 - 1j if conjugate else 2
-        flags, steps = (lower, unit, identity, conjugate), (steps_of(a), steps_of(b), steps_of(x))
+        flags, steps = (
+            (lower, unit, identity, conjugate),
+            (element_strides_of(a), element_strides_of(b), element_strides_of(x)),
+        )
         job = Solve(dtype, count, rows, n, *flags, *steps)
         trial.backend.solve(job, alpha, trial.twin(a), trial.twin(b), trial.twin(x))
         inverse = np.linalg.inv(meant)
@@ -66,7 +69,7 @@ def prove_zero_search(trial: Trial, macros: dict[str, Any]) -> None:
     a = dominant_triangles(trial, count, n, dtype)
     if dtype.kind == "c":
         a[0, 0, 0], a[0, 1, 1] = 1j, 1
-    job = Solve(dtype, count, n, n, True, False, False, False, *[steps_of(a)] * 3)
+    job = Solve(dtype, count, n, n, True, False, False, False, *[element_strides_of(a)] * 3)
     require(not trial.backend.find_zero(job, trial.twin(a))(), "it saw a zero that is none")
     trial.compare("the search for a zero")
     for place in ((0, 2, 2), (-1, -1, -1)):
