@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from judging import assert_inverse
 
 import gpulinalg as gl
-from gpulinalg._backends.cuda.kernels.gemm.tall_plan import MIN_ROWS
+from gpulinalg._base import tuning
 from gpulinalg.conformance._engine.draws import rngs
 from gpulinalg.conformance._engine.values import DTYPES, random
 
@@ -69,7 +69,10 @@ def test_a_run_gives_the_bits_of_the_plain_calls(dtype, rng, n, body):
 
 
 def test_tall_products_batches_blas_calls_and_unit_inverses(rng):
-    tall, batch = random(rng, (MIN_ROWS + 5, 6), float, True), random(rng, (99, 4, 4), float, True)
+    tall, batch = (
+        random(rng, (tuning.MIN_TALL_ROWS + 5, 6), float, True),
+        random(rng, (99, 4, 4), float, True),
+    )
     triangle = np.tril(rng.standard_normal((1100, 1100)), -1) / 1100 + np.eye(1100)
     x, many, factor = map(gl.asarray, (tall, batch, triangle))
     flat, result = gl.asarray([1.0, 2, 3, 4]), gl.empty(4)

@@ -11,7 +11,8 @@ from hypothesis import given, settings
 
 import gpulinalg as gl
 from gpulinalg import conformance
-from gpulinalg._backends.cuda.kernels.gemm.tall_plan import MAX_REAL_WIDTH, MIN_ROWS
+from gpulinalg._backends.cuda.kernels.gemm.tall_plan import MAX_REAL_WIDTH
+from gpulinalg._base import tuning
 from gpulinalg.conformance import oracles, strategies
 from gpulinalg.conformance._families import hard_cases
 
@@ -105,8 +106,10 @@ def test_cases_lie_on_both_sides_of_the_dispatch_thresholds():
     )
     sizes = [sorted((*a, b[1])) for (a, b), *_ in calls]
     assert {0, 1} <= {least for least, *_ in sizes}
-    assert {MIN_ROWS - 1, MIN_ROWS, MIN_ROWS + 1} <= {most for *_, most in sizes}
-    tall = {width for _, width, most in sizes if most >= MIN_ROWS}
+    assert {tuning.MIN_TALL_ROWS - 1, tuning.MIN_TALL_ROWS, tuning.MIN_TALL_ROWS + 1} <= {
+        most for *_, most in sizes
+    }
+    tall = {width for _, width, most in sizes if most >= tuning.MIN_TALL_ROWS}
     assert {MAX_REAL_WIDTH, MAX_REAL_WIDTH + 1} <= tall
 
 

@@ -55,7 +55,7 @@ def routines_of(call, a):
 
 @pytest.fixture
 def backend(fast_fp64):
-    assert fast_fp64.has_quick_eigh(FLOAT64, 2)
+    assert fast_fp64.eigh_launches(FLOAT64, 2)
     return fast_fp64
 
 
@@ -117,7 +117,7 @@ def test_both_ends_of_the_unscaled_range(backend, rng, dtype):
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
 def test_both_sides_of_the_largest_matrix(backend, rng, dtype):
-    past = next(n for n in itertools.count(1) if not backend.has_quick_eigh(dtype, n))
+    past = next(n for n in itertools.count(1) if not backend.eigh_launches(dtype, n))
     for n in (past - 1, past):
         a = matrices.hermitian(rng, (n, n), dtype, "normal")
         assert_diagonalised(a)
@@ -157,8 +157,8 @@ def test_a_process_with_too_little_of_the_gpu_takes_the_vendor(backend, rng, mon
     a = matrices.definite(rng, (50, 50), FLOAT64, "well")
     values = call(a)[call is gl.svd]
     assert np.allclose(np.sort(values), np.linalg.eigvalsh(a), 1e-12, 0)
-    assert backend.has_quick_eigh(FLOAT64, 40)
-    assert not backend.has_quick_eigh(FLOAT64, 100)
+    assert backend.eigh_launches(FLOAT64, 40)
+    assert not backend.eigh_launches(FLOAT64, 100)
 
 
 @pytest.fixture
@@ -166,9 +166,9 @@ def augmenting(monkeypatch, device):
     """The CPU's routine stands in for the kernel, which it can do in double precision."""
     backend = gl.empty(0)._view.backend
     if device == "cpu":
-        monkeypatch.setitem(vars(backend), "has_quick_eigh", lambda dtype, *_: dtype.char in "dD")
+        monkeypatch.setitem(vars(backend), "eigh_launches", lambda dtype, *_: dtype.char in "dD")
         monkeypatch.setitem(
-            vars(backend), "eigh_kernel", lambda *job: not backend.syevd(*job).any()
+            vars(backend), "eigh_kernel", lambda *job: not backend.syevd(*job, False).any()
         )
     return backend
 
@@ -192,7 +192,7 @@ def test_svd_with_many_values_near_its_least_ratio(augmenting, rng, dtype, small
     assert abs((u[:, :100] * s) @ vh - a).max() < 100 * EPS
     for q in (u, vh):
         assert abs(q.T.conj() @ q - np.eye(len(q))).max() < 100 * EPS
-    if augmenting.has_quick_eigh(a.dtype, 250):
+    if augmenting.eigh_launches(a.dtype, 250):
         assert any("svd" in name or "sdd" in name for name in routines_of(gl.svd, a)) == (
             smallest < 1e-12
         )

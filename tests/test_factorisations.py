@@ -10,11 +10,9 @@ from judging import assert_sound
 from operations import BATCHED, operands
 
 import gpulinalg as gl
+from gpulinalg._base import tuning
 from gpulinalg._bindings import cusolver
 from gpulinalg._cli.demo_jobs import load_benzene
-from gpulinalg._ops.linalg import cholesky as cholesky_plan
-from gpulinalg._ops.linalg.lu import MIN_SUBSTITUTED
-from gpulinalg._ops.linalg.qr import MIN_CHOLESKY_QR_ROWS
 from gpulinalg._ops.linalg.scaling import safe_range
 from gpulinalg.conformance import oracles
 from gpulinalg.conformance._engine import matrices
@@ -54,10 +52,8 @@ def test_cholesky_names_the_matrix_and_the_row(method, n, value):
 @pytest.mark.parametrize(("dtype", "lower"), [("float64", True), ("complex64", False)])
 @pytest.mark.parametrize("n", [1100, 1101, 1701])
 def test_a_cholesky_on_both_sides_of_its_panels(rng, monkeypatch, dtype, lower, n):
-    monkeypatch.setattr(
-        cholesky_plan, "WIDEST", {"f": 1100, "c": 1100}
-    )  # The true sizes take too long to judge.
-    monkeypatch.setattr(cholesky_plan, "TAIL", 600)
+    monkeypatch.setattr(tuning, "MAX_ONE_LAUNCH_CHOLESKY", {"f": 1100, "c": 1100})
+    monkeypatch.setattr(tuning, "CHOLESKY_TAIL", 600)
     a = oracles.hermitian(random(rng, (n, n), dtype), lower=True) + np.diag(np.full(n, n, dtype))
     assert_sound("cholesky", a=matrices.one_triangle(a, lower), lower=lower, out=None)
     a[37, 37] = -1
@@ -145,7 +141,7 @@ def test_no_iteration_starts_on_nan_or_inf(call, value):
 
 
 @pytest.mark.parametrize("value", [np.nan, np.inf])
-@pytest.mark.parametrize("rows", [6, MIN_CHOLESKY_QR_ROWS])
+@pytest.mark.parametrize("rows", [6, tuning.MIN_CHOLESKY_QR_ROWS])
 def test_qr_carries_nan(rng, rows, value):
     a = rng.standard_normal((rows, 3))
     a[4, 1] = value
@@ -178,7 +174,7 @@ def test_a_singular_matrix_is_named(count, n):
 
 
 @pytest.mark.parametrize("dtype", ["float64", "complex64"])
-@pytest.mark.parametrize("n", [MIN_SUBSTITUTED - 1, MIN_SUBSTITUTED, 1030])
+@pytest.mark.parametrize("n", [tuning.MIN_LU_BY_OUR_SOLVES - 1, tuning.MIN_LU_BY_OUR_SOLVES, 1030])
 def test_solve_and_inv_on_both_sides_of_our_substitution(rng, dtype, n):
     a = random(rng, (n, n), dtype)
     for shape in [(n,), (n, 3), (2, n, 1)]:
@@ -211,7 +207,7 @@ def test_the_vendor_copes_at_both_ends_of_the_unscaled_range(rng, dtype, shape):
 def test_scaling_down_keeps_small_elements():
     assert gl.qr([[1, 1e200], [0, 1e-200]]).R[1, 1] == 1e-200
     assert gl.svd(np.diag([1e200, 1e-200]), compute_uv=False)[1] == pytest.approx(1e-200, 1e-14, 0)
-    assert gl.svd(np.full((MIN_CHOLESKY_QR_ROWS, 1), 1e307), compute_uv=False) == np.inf
+    assert gl.svd(np.full((tuning.MIN_CHOLESKY_QR_ROWS, 1), 1e307), compute_uv=False) == np.inf
 
 
 @pytest.mark.parametrize("shape", [(5, 5), (300, 300), (70, 5, 5)])

@@ -5,13 +5,9 @@ from hypothesis import strategies as st
 from judging import assert_conforms
 
 import gpulinalg as gl
-from gpulinalg._backends.cuda.kernels.gemm.small_plan import (
-    MAX_TERMS,
-    MIN_BATCH,
-    largest_batched,
-    plan_small,
-)
+from gpulinalg._backends.cuda.kernels.gemm.small_plan import plan_small
 from gpulinalg._backends.seam.descriptors import Gemm
+from gpulinalg._base import tuning
 from gpulinalg._base.dtypes import parts_of
 from gpulinalg.conformance import strategies
 from gpulinalg.conformance._engine.draws import rngs, scalars, storages
@@ -94,9 +90,13 @@ def test_a_broadcast_batch_is_one_call(vendor_calls):
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
 @settings(max_examples=settings().max_examples // 5)
-@given(data=st.data(), rng=rngs, count=st.sampled_from([MIN_BATCH - 1, MIN_BATCH, 1001]))
+@given(
+    data=st.data(),
+    rng=rngs,
+    count=st.sampled_from([tuning.MIN_PRODUCT_BATCH - 1, tuning.MIN_PRODUCT_BATCH, 1001]),
+)
 def test_batches_on_both_sides_of_our_kernels_limits(dtype, data, rng, count):
-    most = largest_batched(dtype)
+    most = tuning.max_batched_product(dtype)
     m, n, k = (data.draw(st.integers(1, most) | st.sampled_from([most, most + 1])) for _ in "mnk")
     assert_exact_in_any_layout(data.draw, rng, dtype, count, m, n, k)
 
@@ -105,7 +105,7 @@ def test_batches_on_both_sides_of_our_kernels_limits(dtype, data, rng, count):
 @settings(max_examples=settings().max_examples // 5)
 @given(data=st.data(), rng=rngs, count=st.sampled_from([1, 1, 2, 7]), past=st.booleans())
 def test_small_products_on_both_sides_of_our_kernels_limits(dtype, data, rng, count, past):
-    draw, most = data.draw, MAX_TERMS // parts_of(dtype)
+    draw, most = data.draw, tuning.MAX_SMALL_TERMS // parts_of(dtype)
     n, k = draw(st.integers(17, 70)), draw(st.integers(1, most) | st.sampled_from([most, most + 1]))
     m = 1
     while plan_small(Gemm(dtype, "N", "N", m + 1, n, k, 1, 1, 1, count)):

@@ -8,8 +8,7 @@ import scipy.sparse
 from judging import assert_inverse
 
 import gpulinalg as gl
-from gpulinalg._backends.cuda.kernels.gemm.small_plan import MIN_BATCH
-from gpulinalg._backends.cuda.kernels.gemm.tall_plan import MIN_ROWS
+from gpulinalg._base import tuning
 from gpulinalg._solvers.operators import Operator
 from gpulinalg.conformance import oracles
 from gpulinalg.conformance._engine.matrices import definite, hermitian
@@ -45,7 +44,7 @@ def by(kernel, *arguments):
 @pytest.mark.parametrize(("dtype", "p", "q", "x_storage", "y_storage", "extra_rows"), VARIANTS)
 @pytest.mark.kernels("tall_inner.cu", "tall_apply.cu")
 def test_tall_products(rng, dtype, p, q, x_storage, y_storage, extra_rows):
-    rows = MIN_ROWS + extra_rows
+    rows = tuning.MIN_TALL_ROWS + extra_rows
     x, y, s = (random(rng, shape, dtype, True) for shape in [(rows, p), (rows, q), (p, q)])
     ours_x, ours_y = GuardedArray(x, x_storage), GuardedArray(y, y_storage)
     assert np.array_equal((ours_x.view.H @ ours_y.view).get(), x.conj().T @ y)
@@ -83,10 +82,10 @@ def test_triangular_inverses(rng, dtype, shape, lower, unit, order):
 @pytest.mark.parametrize(
     ("dtype", "count", "m", "n", "k"),
     [
-        by("batched_product.cu", "float64", MIN_BATCH + 1, 8, 8, 8),
-        by("batched_product.cu", "float64", MIN_BATCH + 1, 23, 17, 20),
-        by("batched_product.cu", "float32", MIN_BATCH + 1, 3, 1, 9),
-        by("batched_product.cu", "complex128", MIN_BATCH + 1, 9, 5, 16),
+        by("batched_product.cu", "float64", tuning.MIN_PRODUCT_BATCH + 1, 8, 8, 8),
+        by("batched_product.cu", "float64", tuning.MIN_PRODUCT_BATCH + 1, 23, 17, 20),
+        by("batched_product.cu", "float32", tuning.MIN_PRODUCT_BATCH + 1, 3, 1, 9),
+        by("batched_product.cu", "complex128", tuning.MIN_PRODUCT_BATCH + 1, 9, 5, 16),
         by("small_product.cu", "float64", 1, 32, 32, 32),
         by("small_product.cu", "float32", 3, 17, 1, 70),
         by("small_product.cu", "complex64", 1, 1, 1, 1),
@@ -143,10 +142,10 @@ def test_cholesky_factors(rng, dtype, shape, lower, order):
 @pytest.mark.parametrize(
     ("dtype", "rows", "n", "lower", "storage"),
     [
-        by("tall_solve.cu", "float64", MIN_ROWS + 3, 8, False, PACKED_C),
-        by("tall_solve.cu", "float32", MIN_ROWS + 1, 3, True, SLICED_F),
-        by("tall_solve.cu", "float64", MIN_ROWS, 32, True, PACKED_F),
-        by("tall_solve.cu", "complex128", MIN_ROWS + 65, 19, False, SLICED_C),
+        by("tall_solve.cu", "float64", tuning.MIN_TALL_ROWS + 3, 8, False, PACKED_C),
+        by("tall_solve.cu", "float32", tuning.MIN_TALL_ROWS + 1, 3, True, SLICED_F),
+        by("tall_solve.cu", "float64", tuning.MIN_TALL_ROWS, 32, True, PACKED_F),
+        by("tall_solve.cu", "complex128", tuning.MIN_TALL_ROWS + 65, 19, False, SLICED_C),
         by("triangular_solve.cu", "complex64", 11, 70, True, SLICED_C),
     ],
 )

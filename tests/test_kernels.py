@@ -20,6 +20,7 @@ from gpulinalg._backends.cuda.kernels.lu.launch import ROW_ORDER
 from gpulinalg._backends.cuda.kernels.spmm import launch as sparse
 from gpulinalg._backends.cuda.kernels.triangular import plan as triangular_plan
 from gpulinalg._backends.seam.descriptors import WIDEST_SOLVE, Factor, Gemm, Reduction, Solve
+from gpulinalg._base import tuning
 from gpulinalg.conformance._engine.values import DTYPES
 
 ELF = b"\x7fELF"
@@ -90,7 +91,7 @@ def test_triangular_kernels_compile_and_fit_an_a100(dtype):
 def test_the_kernels_for_small_products_compile(dtype):
     for size, batch, architecture in [
         (1, 1000, 80),
-        (small_plan.largest_batched(dtype), 1000, 90),
+        (tuning.max_batched_product(dtype), 1000, 90),
         (32, 1, 80),
         (32, 1, 90),
     ]:

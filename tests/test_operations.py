@@ -6,8 +6,7 @@ from judging import assert_product
 
 import gpulinalg as gl
 from gpulinalg import conformance
-from gpulinalg._backends.cuda.kernels.gemm.tall_plan import MIN_ROWS
-from gpulinalg._ops.linalg.gram import MIN_HERK_WIDTH
+from gpulinalg._base import tuning
 from gpulinalg.conformance import oracles
 from gpulinalg.conformance._engine.routines import ROUTINES
 from gpulinalg.conformance._engine.values import DTYPES, random
@@ -73,7 +72,7 @@ def test_out_may_be_the_triangle_or_a_shifted_right_side(rng, routine):
     assert np.allclose([ours_a.get(), ours_wide[:, 1:].get()], expected, rtol=1e-14, atol=1e-15)
 
 
-@pytest.mark.parametrize("n", [MIN_HERK_WIDTH["c"] - 1, MIN_HERK_WIDTH["c"]])
+@pytest.mark.parametrize("n", [tuning.MIN_HERK_WIDTH["c"] - 1, tuning.MIN_HERK_WIDTH["c"]])
 @pytest.mark.parametrize("orders", ["CC", "CF", "FC"])
 def test_a_wide_gram_reads_one_triangle_and_writes_both(rng, n, orders):
     a, c = random(rng, (5, n), "complex64", True), random(rng, (n, n), "complex64", True)
@@ -91,7 +90,7 @@ def test_gram_of_a_vector_and_into_its_own_input(rng):
 
 @pytest.mark.gpu
 def test_tall_blocks_take_our_kernels(rng):
-    x = gl.asarray(rng.standard_normal((MIN_ROWS, 8)))
+    x = gl.asarray(rng.standard_normal((tuning.MIN_TALL_ROWS, 8)))
     with gl.profile() as p:
         gl.qr(x)
     routines = {call.routine for call in p.calls}

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from judging import assert_product
 
 import gpulinalg as gl
-from gpulinalg._backends.cuda.kernels.gemm.tall_plan import MIN_ROWS
+from gpulinalg._base import tuning
 from gpulinalg.conformance._engine.draws import rngs, scalars
 from gpulinalg.conformance._engine.storage import GuardedArray, Storage
 from gpulinalg.conformance._engine.values import DTYPES, random
@@ -67,7 +67,7 @@ def test_long_sums_are_exact(rng, dtype, p, q, order):
 
 def test_each_product_of_a_chain_sees_the_last(rng):
     """Our kernels are launched before the one in front of them has ended."""
-    values = np.asfortranarray(random(rng, (MIN_ROWS + 1, 7), float, True))
+    values = np.asfortranarray(random(rng, (tuning.MIN_TALL_ROWS + 1, 7), float, True))
     shift = np.roll(np.eye(7), 1, axis=0)
     x, y, s = gl.asarray(values), gl.asarray(values), gl.asarray(shift)
     host_x, host_y = values, values
@@ -80,7 +80,7 @@ def test_each_product_of_a_chain_sees_the_last(rng):
 @pytest.mark.parametrize("width", [1, 3, 7])
 @pytest.mark.kernels("tall_inner.cu", "tall_apply.cu")
 def test_nan_stays_in_its_own_row_and_column(width):
-    x = np.ones((MIN_ROWS + 5, width))
+    x = np.ones((tuning.MIN_TALL_ROWS + 5, width))
     x[100, -1], x[-1, 0] = np.nan, np.inf
     s = np.ones((width, width))
     ours = gl.asarray(x)

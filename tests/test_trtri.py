@@ -9,9 +9,9 @@ from judging import assert_conforms, assert_inverse, assert_product
 
 import gpulinalg as gl
 from gpulinalg._backends.seam.descriptors import WIDEST_SOLVE
+from gpulinalg._base import tuning
 from gpulinalg._cli.demo_jobs import load_benzene
 from gpulinalg._ops.linalg import substitution
-from gpulinalg._ops.linalg.substitution import BLOCK
 from gpulinalg.conformance import strategies
 from gpulinalg.conformance._engine.storage import host
 from gpulinalg.conformance._engine.values import DTYPES, random
@@ -55,7 +55,7 @@ def test_ill_conditioned_factor(dtype, n, lower, order):
     [
         ((WIDEST_SOLVE,) * 2, True, False, "F"),
         ((WIDEST_SOLVE + 1,) * 2, False, True, "C"),
-        ((2, *[WIDEST_SOLVE + BLOCK // 2 - 3] * 2), True, False, "F"),
+        ((2, *[WIDEST_SOLVE + tuning.TRSM_BLOCK // 2 - 3] * 2), True, False, "F"),
     ],
 )
 def test_both_sides_of_the_widest_solve_in_place(rng, dtype, shape, lower, unit, order):
@@ -70,7 +70,10 @@ def test_both_sides_of_the_widest_solve_in_place(rng, dtype, shape, lower, unit,
 @given(data=st.data())
 def test_any_case_conforms_when_taken_in_blocks(dtype, data):
     case = data.draw(strategies.trtri_cases(dtype, strict=True, on_device=None))
-    with mock.patch.multiple(substitution, WIDEST_SOLVE=5, BLOCK=data.draw(st.integers(10, 70))):
+    with (
+        mock.patch.object(substitution, "WIDEST_SOLVE", 5),
+        mock.patch.object(tuning, "TRSM_BLOCK", data.draw(st.integers(10, 70))),
+    ):
         assert_conforms(case)
 
 

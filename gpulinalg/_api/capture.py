@@ -5,6 +5,7 @@ from types import AsyncGeneratorType, CoroutineType, GeneratorType
 from typing import TypeVar
 
 from gpulinalg._backends.seam import recording
+from gpulinalg._backends.seam.protocol import backend_of
 from gpulinalg._backends.seam.recording import Recording
 from gpulinalg._base import tracing
 from gpulinalg._base.out_of_memory import call_users
@@ -16,7 +17,7 @@ _Result = TypeVar("_Result")
 def _runner(recorded: Recording, result: _Result) -> Callable[[], _Result]:
     jobs, computes, needs = recorded.jobs, recorded.computes, recorded.uses - recorded.computes
     with tracing.paused():
-        graph = jobs[0].written.backend.new_graph(jobs) if jobs else None
+        graph = backend_of(jobs[0].written[0]).new_graph(jobs) if jobs else None
 
     @tracing.traced("a captured function")
     def run() -> _Result:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from gpulinalg._backends.seam.protocol import backend_of
 from gpulinalg._backends.seam.view import Memory, View
 from gpulinalg._ops.arrays import device_copy
 
@@ -24,7 +25,7 @@ class GuardedMemory(Memory):
     def __init__(
         self, whole: Memory, on_use: Callable[[], None], hand_over: Callable[[], None]
     ) -> None:
-        self.backend, self.ptr = whole.backend, whole.ptr + GUARD_BYTES
+        self.backend, self.ptr = backend_of(whole), whole.ptr + GUARD_BYTES
         self._whole, self._on_use, self._hand_over = whole, on_use, hand_over
 
     @property
@@ -56,7 +57,7 @@ class Guards:
         """What was overwritten. The guards are then whole again, so each write is told once."""
         found, seen = [], np.empty(GUARD_BYTES, np.uint8)
         for guard, side in ((self._front, "before the start"), (self._back, "past the end")):
-            guard.backend.download(seen, guard)
+            backend_of(guard).download(seen, guard)
             if seen.tobytes() != _WHOLE_GUARD:
                 device_copy.fill(guard, _GUARD)
                 outwards = seen[::-1] if guard is self._front else seen

@@ -7,6 +7,7 @@ from gpulinalg._base.out_of_memory import MIDWAY, on_leaving
 from gpulinalg._base.tracing import active, awaits_name, traced
 from gpulinalg._ops.arrays import reductions
 from gpulinalg._ops.linalg import gram as _gram
+from gpulinalg._ops.linalg import trmm as _trmm
 from gpulinalg._ops.linalg import trsm as _trsm
 from gpulinalg._ops.linalg import trtri as _trtri
 from gpulinalg._ops.linalg.gemm import dispatch
@@ -126,7 +127,7 @@ def trmm(
     """
     operands = unwrap("trmm", "a", a), unwrap("trmm", "b", b), unwrap_out("trmm", out)
     alpha = unwrap_scalar("trmm", "alpha", alpha)
-    return wrap_result(_trsm.trmm(*operands, alpha, lower, side, unit_diagonal), out)
+    return wrap_result(_trmm.trmm(*operands, alpha, lower, side, unit_diagonal), out)
 
 
 @traced("gram")

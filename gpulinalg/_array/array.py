@@ -11,6 +11,7 @@ import numpy as np
 from gpulinalg._array import exporting
 from gpulinalg._backends import selection
 from gpulinalg._backends.seam.descriptors import Operator
+from gpulinalg._backends.seam.protocol import backend_of
 from gpulinalg._backends.seam.view import View
 from gpulinalg._base import indexing
 from gpulinalg._base.dtypes import DType, HostArray, check_conversion, native, requested_type
@@ -112,7 +113,7 @@ class Array:
 
     @property
     def device(self) -> Device:
-        return device_of(self._view.backend)
+        return device_of(backend_of(self._view))
 
     @property
     def ptr(self) -> int:
@@ -341,7 +342,7 @@ class Array:
         return display.html(self._view)
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        return self._view.backend.dlpack_device
+        return backend_of(self._view).dlpack_device
 
     @traced("__dlpack__")
     def __dlpack__(

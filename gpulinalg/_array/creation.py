@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from gpulinalg._array.array import Array, unwrap, wrap
+from gpulinalg._backends.seam.protocol import backend_of
 from gpulinalg._backends.seam.view import View
 from gpulinalg._base.dtypes import check_conversion, requested_type, storage_type
 from gpulinalg._base.tracing import traced
@@ -35,7 +36,7 @@ def asarray(
         check_conversion("asarray", source.dtype, target, explicit=True)
         if not isinstance(source, View):
             views.check_range("asarray", source, target)
-    home = source.backend if isinstance(source, View) else None
+    home = backend_of(source) if isinstance(source, View) else None
     backend = home if home and device is None else backend_for(device)
 
     if isinstance(source, View) and backend is home and source.dtype == target and not copy:

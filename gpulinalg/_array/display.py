@@ -6,6 +6,7 @@ from math import prod
 
 import numpy as np
 
+from gpulinalg._backends.seam.protocol import backend_of
 from gpulinalg._backends.seam.view import View
 from gpulinalg._base.dtypes import HostArray
 from gpulinalg._base.layout import Order, is_contiguous
@@ -133,7 +134,7 @@ def _heat_map(matrix: View) -> str:
 
 def html(view: View) -> str:
     size, batch = _size(view.size * view.dtype.itemsize), view.shape[:-2]
-    facts = [f"shape {view.shape}", str(view.dtype), view.backend.name, _layout(view), size]
+    facts = [f"shape {view.shape}", str(view.dtype), backend_of(view).name, _layout(view), size]
     if batch and view.size:
         facts.append(f"showing {matrices.named('', (0,) * len(batch))}")
     body = ""

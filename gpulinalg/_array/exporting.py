@@ -4,6 +4,7 @@ from typing import Any
 
 from gpulinalg._backends.seam import recording
 from gpulinalg._backends.seam.capsules import mark_as_copied
+from gpulinalg._backends.seam.protocol import backend_of
 from gpulinalg._backends.seam.view import View
 from gpulinalg._base.layout import contiguous_strides, is_contiguous
 from gpulinalg._ops.arrays import device_copy, placement
@@ -25,7 +26,7 @@ def dlpack(
         problem, fix = f"stream={stream} is not a stream", "Pass a stream's handle, None or -1"
         raise arguments.refusal("__dlpack__", "stream", stream, problem, fix)
     recording.refuse(_HANDS_OVER)
-    backend = view.backend
+    backend = backend_of(view)
     if dl_device is not None and tuple(dl_device) != backend.dlpack_device:
         if tuple(dl_device) != _DLPACK_CPU:
             raise BufferError(
@@ -45,7 +46,7 @@ def dlpack(
 
 def cuda_interface(view: View) -> dict[str, Any]:
     # Asked first, so that a device with no such interface answers hasattr with False.
-    interface = view.backend.export_cuda_interface(_tidy(view))
+    interface = backend_of(view).export_cuda_interface(_tidy(view))
     recording.refuse(_HANDS_OVER, call="__cuda_array_interface__")
     if view.conj:
         raise BufferError(f"This view {_CONJUGATED}. Export x.copy().")

@@ -144,7 +144,7 @@ ORGQR = {dtype: _declare_orgqr(dtype) for dtype in BLAS_TYPES}
 
 def _count_trtri_workspace_in_bytes(*arguments: Any) -> None:
     """Before cuSOLVER 11.6.1 the query counts elements, and Xtrtri overruns such a buffer."""
-    if not TRTRI_WORKSPACE.applies({LIBRARY.title: LIBRARY.version}, ()):
+    if not TRTRI_WORKSPACE.is_in(LIBRARY.version):
         return
     *_, data_type, _matrix, _lda, device_size, host_size = arguments
     itemsize = next(dtype.itemsize for dtype, code in DATA_TYPES.items() if code == data_type)

@@ -23,9 +23,13 @@ class Defect(NamedTuple):
             return False
         return not self.capabilities or not set(self.capabilities).isdisjoint(capabilities)
 
+    def is_in(self, version: tuple[int, ...], capabilities: Collection[str] = ()) -> bool:
+        """Tell if this version of the defect's own library has it."""
+        return self.applies({self.library: version}, capabilities)
+
     def refuse(self, version: tuple[int, ...], capabilities: Collection[str] = ()) -> None:
         """For a call that would meet the defect: raises if this version of the library has it."""
-        if self.applies({self.library: version}, capabilities):
+        if self.is_in(version, capabilities):
             raise ArgumentError(
                 f"This call needs {self.routine}, which has a known defect in {self.library} "
                 f"{'.'.join(map(str, version))}. {self.defect} {self.cure}",

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from gpulinalg._array.array import Array
+from gpulinalg._backends.seam.protocol import backend_of
 from gpulinalg._base import tracing
 from gpulinalg._bindings import cublas
 from gpulinalg._bindings.c_types import CType
@@ -77,7 +78,7 @@ class Function:
     def _pointer(self, name: str, kind: CType, value: Any) -> Any:
         if isinstance(value, Array):
             view = value._view
-            if view.conj or view.backend.name == "cpu":
+            if view.conj or backend_of(view).name == "cpu":
                 state = "a conjugated view" if view.conj else "on the CPU device"
                 raise self._refusal(name, value, f"{name} is {state}", "Pass plain GPU memory")
             return view.ptr

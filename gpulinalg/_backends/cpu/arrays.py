@@ -10,8 +10,8 @@ import numpy as np
 from gpulinalg._backends.seam.descriptors import Operator, Reduction
 from gpulinalg._backends.seam.jobs import ArrayJobs
 from gpulinalg._backends.seam.locks import lock_all, unlock_all
-from gpulinalg._backends.seam.steps import step
 from gpulinalg._backends.seam.view import View
+from gpulinalg._backends.seam.watching import watched
 from gpulinalg._base.dtypes import FLOAT64, HostArray
 
 _Arguments = ParamSpec("_Arguments")
@@ -84,7 +84,7 @@ def _reduced(kind: Reduction, a: HostArray, b: HostArray) -> Any:
 
 
 class CpuArrayJobs(ArrayJobs):
-    @step
+    @watched
     @ordered
     def copy(self, target: View, source: View) -> None:
         values = stored(target)
@@ -92,27 +92,27 @@ class CpuArrayJobs(ArrayJobs):
         if target.conj != source.conj:
             np.conjugate(values, out=values)
 
-    @step
+    @watched
     @ordered
     def fill(self, target: View, value: HostArray) -> None:
         stored(target)[...] = value
 
-    @step
+    @watched
     @ordered
     def scale(self, target: View, factor: complex) -> None:
         stored(target)[...] *= factor
 
-    @step
+    @watched
     @ordered
     def keep_triangle(self, target: View, lower: bool, unit: bool) -> None:
         keep_triangle(stored(target), lower, unit)
 
-    @step
+    @watched
     @ordered
     def mirror(self, target: View) -> None:
         mirror(stored(target))
 
-    @step
+    @watched
     @ordered
     def combine(
         self, operator: Operator, target: View, left: View | HostArray, right: View | HostArray
@@ -122,19 +122,19 @@ class CpuArrayJobs(ArrayJobs):
         if target.conj:
             np.conjugate(values, out=values)
 
-    @step
+    @watched
     @ordered
     def gather(self, target: View, source: View, axis: int, indices: View) -> None:
         chosen = (slice(None),) * axis + (stored(indices),)
         stored(target)[...] = _values(source, target.conj)[chosen]
 
-    @step
+    @watched
     @ordered
     def scatter(self, target: View, source: View, axis: int, indices: View) -> None:
         chosen = (slice(None),) * axis + (stored(indices),)
         stored(target)[chosen] = _values(source, target.conj)
 
-    @step
+    @watched
     @ordered
     def reduce(self, kind: Reduction, target: View, a: View, b: View) -> None:
         def terms(view: View) -> HostArray:
@@ -144,7 +144,7 @@ class CpuArrayJobs(ArrayJobs):
         first = terms(a)
         stored(target)[...] = _reduced(kind, first, terms(b) if kind == "dot" else first)
 
-    @step
+    @watched
     @ordered
     def sparse_product(
         self, target: View, starts: View, indices: View, values: View, x: View

@@ -10,8 +10,8 @@ from gpulinalg._backends.cpu.lapack import CpuLapackJobs
 from gpulinalg._backends.cpu.matrices import CpuMatrixJobs
 from gpulinalg._backends.seam.locks import Lockable
 from gpulinalg._backends.seam.protocol import Backend, Graph, Queue
-from gpulinalg._backends.seam.steps import step
 from gpulinalg._backends.seam.view import Memory, View
+from gpulinalg._backends.seam.watching import watched
 from gpulinalg._base.dtypes import HostArray
 from gpulinalg._base.layout import runs
 from gpulinalg._base.out_of_memory import host_free_bytes, host_total_bytes
@@ -20,6 +20,8 @@ _ALIGNMENT = 256
 
 
 class _HostMemory(Memory):
+    backend: Backend
+
     def __init__(self, backend: Backend, block: HostArray) -> None:
         self.backend = backend
         self.ptr = block.ctypes.data + -block.ctypes.data % _ALIGNMENT
@@ -67,17 +69,17 @@ class CpuBackend(CpuArrayJobs, CpuMatrixJobs, CpuLapackJobs, Backend):
     def await_fault(self) -> None:
         """A fault on the CPU ends the process."""
 
-    @step
+    @watched
     @ordered
     def upload(self, target: View, source: HostArray) -> None:
         np.copyto(_as_runs(target), source, casting="unsafe")
 
-    @step
+    @watched
     @ordered
     def download(self, target: HostArray, source: View) -> None:
         np.copyto(target, _as_runs(source))
 
-    @step
+    @watched
     def replay(self, graph: Graph) -> None:
         graph.launch()
 

@@ -9,8 +9,8 @@ from gpulinalg._backends.cpu.arrays import mirror, ordered, stored
 from gpulinalg._backends.cpu.fortran import flags, integer, start
 from gpulinalg._backends.seam.descriptors import Triangle
 from gpulinalg._backends.seam.jobs import LapackJobs
-from gpulinalg._backends.seam.steps import step
 from gpulinalg._backends.seam.view import View
+from gpulinalg._backends.seam.watching import watched
 from gpulinalg._base.dtypes import BLAS_TYPES, HostArray
 from gpulinalg._base.tracing import starting
 
@@ -51,17 +51,17 @@ def _decompose(driver: Any, a: View, s: View, u: View | None) -> HostArray | Non
 
 
 class CpuLapackJobs(LapackJobs):
-    @step
+    @watched
     @ordered
     def trtri(self, triangle: Triangle, a: View) -> int:
         return _on_triangle("trtri", flags(triangle), triangle, a)
 
-    @step
+    @watched
     @ordered
     def potrf(self, triangle: Triangle, a: View) -> int:
         return _on_triangle("potrf", flags(triangle)[:1], triangle, a)
 
-    @step
+    @watched
     @ordered
     def getrf(self, a: View, pivots: View) -> None:
         getrf = _wrapper("getrf", a)
@@ -69,7 +69,7 @@ class CpuLapackJobs(LapackJobs):
             matrix[...], from_zero, _ = getrf(matrix, overwrite_a=True)
             rows[...] = from_zero + 1  # as in LAPACK and cuSOLVER
 
-    @step
+    @watched
     @ordered
     def row_order(self, order: View, pivots: View) -> None:
         from scipy.linalg.lapack import dlaswp
@@ -79,28 +79,28 @@ class CpuLapackJobs(LapackJobs):
         from_zero = (stored(pivots)[0] - 1).clip(0, order.size - 1)
         stored(order)[...] = dlaswp(rows, from_zero.astype(np.int32))[:, 0]
 
-    @step
+    @watched
     @ordered
     def getrs(self, a: View, pivots: View, b: View) -> None:
         getrs = _wrapper("getrs", b)
         for matrix, rows, sides in zip(stored(a), stored(pivots), stored(b), strict=True):
             sides[...], _ = getrs(matrix, rows.astype(np.int32) - 1, sides, overwrite_b=True)
 
-    @step
+    @watched
     @ordered
     def geqrf(self, a: View, tau: View) -> None:
         geqrf, room = _wrapper("geqrf", a), _BLOCK * a.shape[-1]
         for matrix, factors in zip(stored(a), stored(tau), strict=True):
             matrix[...], factors[...], *_ = geqrf(matrix, room, overwrite_a=True)
 
-    @step
+    @watched
     @ordered
     def orgqr(self, a: View, tau: View) -> None:
         orgqr = _wrapper("ungqr" if a.dtype.kind == "c" else "orgqr", a)
         for matrix, factors in zip(stored(a), stored(tau), strict=True):
             matrix[...], *_ = orgqr(matrix, factors, _BLOCK * a.shape[-1], overwrite_a=True)
 
-    @step
+    @watched
     @ordered
     def load(
         self, target: View, source: View, lower: bool | None, bounds: tuple[float, float]
@@ -111,9 +111,9 @@ class CpuLapackJobs(LapackJobs):
             mirror(matrix if lower else matrix.T)
         return bool(bounds[0] < np.max([abs(matrix.real), abs(matrix.imag)]) < bounds[1])
 
-    @step
+    @watched
     @ordered
-    def syevd(self, a: View, values: View, vectors: bool) -> HostArray:
+    def syevd(self, a: View, values: View, vectors: bool, batched: bool) -> HostArray:
         syevd = _wrapper("heevd" if a.dtype.kind == "c" else "syevd", a)
         infos = np.zeros(a.shape[0], np.int32)
         for at, (matrix, found) in enumerate(zip(stored(a), stored(values), strict=True)):
@@ -122,7 +122,7 @@ class CpuLapackJobs(LapackJobs):
             )
         return infos
 
-    @step
+    @watched
     @ordered
     def gesvd(self, a: View, s: View, u: View | None, vh: View | None) -> int:
         found = _decompose("gesvd", a, s, u)
@@ -130,7 +130,7 @@ class CpuLapackJobs(LapackJobs):
             stored(vh)[...] = found
         return int(found is None)
 
-    @step
+    @watched
     @ordered
     def gesvdp(self, a: View, s: View, u: View, v: View) -> bool:
         found = _decompose("gesdd", a, s, u)

@@ -1,4 +1,4 @@
-"""The CPU device's matrix jobs, each by a real BLAS on the job's own description."""
+"""The CPU device's matrix jobs, each by a real BLAS on the job's own descriptor."""
 
 import ctypes
 
@@ -18,15 +18,15 @@ from gpulinalg._backends.seam.descriptors import (
     TriangularCall,
 )
 from gpulinalg._backends.seam.jobs import MatrixJobs
-from gpulinalg._backends.seam.steps import step
 from gpulinalg._backends.seam.view import View
+from gpulinalg._backends.seam.watching import watched
 from gpulinalg._base.dtypes import BLAS_TYPES, DType, HostArray
 from gpulinalg._base.layout import Shape, stored_order
 
 
-def _stack(view: View, job: Solve | Factor, rows: int, steps: ElementStrides) -> HostArray:
-    strides = tuple(step * job.dtype.itemsize for step in steps)
-    return stored(view.window((job.batch, rows, job.n), strides))
+def _stack(view: View, call: Solve | Factor, rows: int, steps: ElementStrides) -> HostArray:
+    strides = tuple(step * call.dtype.itemsize for step in steps)
+    return stored(view.window((call.batch, rows, call.n), strides))
 
 
 def _as_column_major(matrix: HostArray) -> tuple[bool, int]:
@@ -74,7 +74,7 @@ class CpuMatrixJobs(MatrixJobs):
     def obstacle_to(self, method: Method, dtype: DType, shape: Shape) -> str:
         return "it needs a GPU, and this call runs on the CPU device"
 
-    @step
+    @watched
     @ordered
     def gemm(
         self, call: Gemm, alpha: complex, a: View, b: View, beta: complex, c: View, method: Method
@@ -92,7 +92,7 @@ class CpuMatrixJobs(MatrixJobs):
                 beta_ref, c.ptr + at * call.stride_c * size, ldc,
             )  # fmt: skip
 
-    @step
+    @watched
     @ordered
     def herk(self, call: Herk, alpha: float, a: View, beta: float, c: View) -> None:
         real = BLAS_TYPES[a.dtype].real
@@ -102,52 +102,52 @@ class CpuMatrixJobs(MatrixJobs):
             scalar(beta, real), c.ptr, integer("ldc", call.c.ld),
         )  # fmt: skip
 
-    @step
+    @watched
     @ordered
     def trsm(self, call: TriangularCall, alpha: complex, a: View, b: View) -> None:
         _sided("trsm", a.dtype, call, alpha, a.ptr, b.ptr)
 
-    @step
+    @watched
     @ordered
     def trmm(self, call: TriangularCall, alpha: complex, a: View, b: View) -> None:
         _sided("trmm", a.dtype, call, alpha, a.ptr, b.ptr)
 
-    @step
+    @watched
     @ordered
-    def solve(self, job: Solve, alpha: complex, a: View, b: View, x: View) -> None:
-        n, stack = job.n, _stack(x, job, job.rows, job.x_strides)
-        stack[...] = _stack(b, job, job.rows, job.b_strides)
-        inverses = stack[:, :n] if job.lower else stack[:, -n:]
-        if job.identity:
+    def solve(self, call: Solve, alpha: complex, a: View, b: View, x: View) -> None:
+        n, stack = call.n, _stack(x, call, call.rows, call.x_strides)
+        stack[...] = _stack(b, call, call.rows, call.b_strides)
+        inverses = stack[:, :n] if call.lower else stack[:, -n:]
+        if call.identity:
             inverses[...] = 0
             inverses[:, range(n), range(n)] = 1
         if alpha != 1:
             stack *= alpha
         # BLAS cannot conjugate A in every order, but conj(X) A = conj(B) serves as well.
-        if job.conjugate_a:
+        if call.conjugate_a:
             np.conjugate(stack, out=stack)
-        for triangle, rows in zip(_stack(a, job, n, job.a_strides), stack, strict=True):
-            _substitute(triangle, rows, job.lower, job.unit)
-        if job.conjugate_a:
+        for triangle, rows in zip(_stack(a, call, n, call.a_strides), stack, strict=True):
+            _substitute(triangle, rows, call.lower, call.unit)
+        if call.conjugate_a:
             np.conjugate(stack, out=stack)
-        if job.identity:
-            keep_triangle(inverses, job.lower, job.unit)
+        if call.identity:
+            keep_triangle(inverses, call.lower, call.unit)
 
-    @step
+    @watched
     @ordered
-    def find_zero(self, job: Solve, a: View) -> PivotCheck:
-        found = not _stack(a, job, job.n, job.a_strides).diagonal(0, 1, 2).all()
+    def find_zero(self, call: Solve, a: View) -> PivotCheck:
+        found = not _stack(a, call, call.n, call.a_strides).diagonal(0, 1, 2).all()
         return lambda: found
 
-    @step
+    @watched
     @ordered
-    def factor(self, job: Factor, a: View, x: View) -> PivotCheck:
-        n, stack, failed = job.n, _stack(x, job, job.rows, job.x_strides), False
-        source = _stack(a, job, job.rows, job.a_strides)
-        stack[...] = source.conj() if job.conjugate_a else source
+    def factor(self, call: Factor, a: View, x: View) -> PivotCheck:
+        n, stack, failed = call.n, _stack(x, call, call.rows, call.x_strides), False
+        source = _stack(a, call, call.rows, call.a_strides)
+        stack[...] = source.conj() if call.conjugate_a else source
         for panel in stack:
             failed |= _factor_corner(panel[:n])
-            if job.rows > n:
+            if call.rows > n:
                 _substitute(panel[:n].conj().T, panel[n:], lower=False, unit=False)
         keep_triangle(stack, lower=True, unit=False)
         return lambda: failed

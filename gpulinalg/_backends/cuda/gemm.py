@@ -51,8 +51,7 @@ class Products:
         return plan if plan and self._loader.can_offer(plan.program) else None
 
     def _has(self, defect: Defect) -> bool:
-        versions = {cublas.LIBRARY.title: cublas.LIBRARY.version}
-        return defect.applies(versions, (self._loader.context.capability,))
+        return defect.is_in(cublas.LIBRARY.version, (self._loader.context.capability,))
 
     def _prepare(self, call: Gemm, method: Method) -> PreparedGemm:
         if plan := self.small_plan(call, method):

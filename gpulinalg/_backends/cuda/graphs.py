@@ -42,19 +42,18 @@ class CudaGraph(Graph):
         finally:
             if self._workspace:
                 resources.drop_workspace()  # It is the graph's alone from now on.
-        written = {job.written.whole.usage for job in jobs}
+        written = {view.memory.whole.usage for job in jobs for view in job.written}
         self._written = frozenset(written | {self._workspace.usage} if self._workspace else written)
-        views = (x for job in jobs for x in job.arguments if isinstance(x, View))
-        self._read = tuple({view.memory.whole.usage for view in views} - written)
+        self._read = tuple({view.memory.whole.usage for job in jobs for view in job.read} - written)
 
     def _set_up_cublas(
         self, queue: CudaQueue, products: Products, resources: ThreadResources
     ) -> None:
         """Handles and workspaces cannot be made on a stream that is being captured."""
-        gemms = (job.arguments for job in self.jobs if job.job == "gemm")
+        gemms = (arguments for job, arguments in self.jobs if job.name == "gemm")
         calls = {(call, method) for call, *_, method in gemms}
         methods = {method for call, method in calls if not products.small_plan(call, method)}
-        if methods or any(job.job in ("herk", "reduce", "trmm", "trsm") for job in self.jobs):
+        if methods or any(job.needs_workspace for job, _ in self.jobs):
             self._workspace = resources.workspace(queue)
             resources.cublas(queue)
         if "emulated" in methods:
@@ -71,9 +70,9 @@ class CudaGraph(Graph):
             with queue.context.capturing():
                 try:
                     check(cu.cuStreamBeginCapture, queue.stream, mode)
-                    for job, arguments, _ in self.jobs:
+                    for job, arguments in self.jobs:
                         moved = (x.within(unused) if isinstance(x, View) else x for x in arguments)
-                        getattr(self.backend, job)(*moved)
+                        getattr(self.backend, job.name)(*moved)
                     graph = check(cu.cuStreamEndCapture, queue.stream)
                 except BaseException:
                     graph = cu.cuStreamEndCapture(queue.stream)[1]

@@ -2,22 +2,18 @@
 
 import itertools
 from collections.abc import Callable
-from functools import cached_property, wraps
+from functools import cached_property
 from math import prod
-from typing import Any, TypeVar, cast
+from typing import Any
 
-from gpulinalg._backends.cuda.kernels.jit.loader import NoKernel
 from gpulinalg._backends.cuda.runtime.driver import check, cu
-from gpulinalg._backends.cuda.runtime.ordering import in_order
 from gpulinalg._backends.cuda.runtime.streams import CudaQueue
 from gpulinalg._backends.cuda.transfer.direct import send
+from gpulinalg._backends.seam.declarations import Job, views_at
 from gpulinalg._backends.seam.protocol import Backend
 from gpulinalg._backends.seam.view import View
 from gpulinalg._base import tracing
 from gpulinalg._base.layout import LONGEST_PITCH, Runs, extent
-
-_Method = TypeVar("_Method", bound=Callable[..., Any])
-_OVERWRITE_THEIR_TARGET = ("copy", "fill", "combine", "gather", "reduce", "sparse_product", "load")
 
 
 class HostCopy:
@@ -63,38 +59,21 @@ class HostFallback:
     def _host(self) -> Backend:
         return self._new_host()
 
-    def run(self, queue: CudaQueue, job: str, arguments: tuple[Any, ...]) -> Any:
-        """The job writes to its first view, and reads the others."""
-        written, *read = (x.memory.usage for x in arguments if isinstance(x, View))
-        return in_order(queue, (written,), read, self._run, job, arguments)
-
-    def _run(self, queue: CudaQueue, job: str, arguments: tuple[Any, ...]) -> Any:
-        tracing.starting(f"{job}, on the host")
+    def run(self, queue: CudaQueue, job: Job, *arguments: Any) -> Any:
+        """Download what the job reads, run it on the host, and upload what it writes."""
+        tracing.starting(f"{job.name}, on the host")
+        inputs = set(views_at(job.read + job.updated, arguments))
+        outputs = set(views_at(job.written, arguments))
         with tracing.paused():
-            target, *sources = (x for x in arguments if isinstance(x, View))
-            copies = {view: HostCopy(view, self._host) for view in {target, *sources}}
+            copies = {view: HostCopy(view, self._host) for view in inputs | outputs}
             try:
-                for view in {*sources, *[target] * (job not in _OVERWRITE_THEIR_TARGET)}:
+                for view in inputs:
                     copies[view].move(queue.stream, to_device=False)
                 check(cu.cuStreamSynchronize, queue.stream)
                 moved = (copies[x].view if isinstance(x, View) else x for x in arguments)
-                result = getattr(self._host, job)(*moved)
-                copies[target].move(queue.stream, to_device=True)
+                result = getattr(self._host, job.name)(*moved)
+                for view in outputs:
+                    copies[view].move(queue.stream, to_device=True)
             finally:
-                check(cu.cuStreamSynchronize, queue.stream)  # The copies must outlive the copies.
+                check(cu.cuStreamSynchronize, queue.stream)  # The copies must outlive the moves.
         return result
-
-
-def or_on_host(job: _Method) -> _Method:
-    """Marks a job of the CUDA backend that goes to the host if its kernel cannot be had."""
-
-    @wraps(job)
-    def either(backend: Any, *arguments: Any) -> Any:
-        try:
-            return job(backend, *arguments)
-        except NoKernel:
-            if backend.thread.queue.is_capturing():
-                raise
-        return backend.host_fallback.run(backend.thread.queue, job.__name__, arguments)
-
-    return cast(_Method, either)

@@ -24,6 +24,8 @@ PivotCheck: TypeAlias = Callable[[], bool]
 # A thread's workspace: what cuBLAS asks for on Hopper and newer. Our kernels use it between calls.
 WORKSPACE_BYTES = 32 << 20
 WIDEST_SOLVE = 1024
+# The matrices in one call of a batched routine. XsyevBatched's workspace grows with their number.
+MAX_VENDOR_BATCH = 4096
 MAX_MERGED_AXES = 5  # of a reduction's results, and of its terms, once they are merged
 
 

@@ -1,10 +1,13 @@
-"""The computing jobs of the seam. `protocol.Backend` adds memory, streams and transfers to them.
+"""The jobs that a device computes. `protocol.Backend` adds memory, streams and transfers to them.
 
-Callers have already settled empty shapes, alpha=0, alignment, byte order and overlap.
+Each is declared here once, with what it reads, writes and needs. Callers have already dealt with
+empty shapes, alpha=0, alignment, byte order and overlap.
 """
 
 from abc import ABC, abstractmethod
 
+from gpulinalg._backends.seam import describe
+from gpulinalg._backends.seam.declarations import NeedsHost, declare
 from gpulinalg._backends.seam.descriptors import (
     Factor,
     Gemm,
@@ -22,171 +25,242 @@ from gpulinalg._backends.seam.view import View
 from gpulinalg._base.dtypes import DType, HostArray
 from gpulinalg._base.layout import Shape
 
+_REPORTS = NeedsHost("runs the vendor's routine, which reports to the host")
+_FINDS_ZERO = NeedsHost(
+    "must tell the host if a matrix is singular",
+    "Invert the matrix beforehand, and multiply by the inverse",
+)
+_FINDS_BAD_PIVOT = NeedsHost(
+    "must tell the host if a matrix is not positive definite", "Factor it beforehand"
+)
+_FINDS_NAN = NeedsHost("must tell the host if a matrix holds NaN or Inf")
+_MAY_BE_REFUSED = NeedsHost("must tell the host if its launch was refused")
+
 
 class ArrayJobs(ABC):
-    """On views of any strides. A source is apart from its target, or element-wise the same."""
+    """Jobs on views of any strides. A source is either apart from its target, or the same view."""
 
+    @declare(describe.elements, writes="target", reads="source", has_host_fallback=True)
     @abstractmethod
     def copy(self, target: View, source: View) -> None:
-        """Equal shapes, and any types."""
+        """Copy between views of one shape, converting the type."""
 
+    @declare(describe.elements, writes="target", has_host_fallback=True)
     @abstractmethod
     def fill(self, target: View, value: HostArray) -> None:
         """Write the bytes of a 0-d array of the target's type to every element."""
 
+    @declare(describe.elements, updates="target", has_host_fallback=True)
     @abstractmethod
     def scale(self, target: View, factor: complex) -> None:
-        """Multiply the stored values."""
+        """Multiply the stored values by a number."""
 
+    @declare(describe.elements, updates="target", has_host_fallback=True)
     @abstractmethod
     def keep_triangle(self, target: View, lower: bool, unit: bool) -> None:
         """Zero the other triangle of the last two axes, and write ones on a unit diagonal."""
 
+    @declare(describe.elements, updates="target", has_host_fallback=True)
     @abstractmethod
     def mirror(self, target: View) -> None:
         """Make the last two axes Hermitian, from their lower triangle."""
 
+    @declare(describe.combine, writes="target", reads="left right", has_host_fallback=True)
     @abstractmethod
     def combine(
         self, operator: Operator, target: View, left: View | HostArray, right: View | HostArray
     ) -> None:
-        """In the operands' common type. Each has the target's shape, or is a 0-d host array."""
+        """Apply an operator in the operands' common type.
 
+        Each operand has the target's shape, or is a 0-d host array.
+        """
+
+    @declare(describe.elements, writes="target", reads="source indices", has_host_fallback=True)
     @abstractmethod
     def gather(self, target: View, source: View, axis: int, indices: View) -> None:
-        """One type. `indices` is a packed int64 vector of valid positions on the source's axis."""
+        """Copy the positions of an axis that a packed int64 vector lists. The types are equal."""
 
+    @declare(describe.elements, updates="target", reads="source indices", has_host_fallback=True)
     @abstractmethod
     def scatter(self, target: View, source: View, axis: int, indices: View) -> None:
-        """The reverse of `gather`, with no index twice."""
+        """Do the reverse of `gather`. No index may come twice."""
 
+    @declare(
+        describe.reduce, writes="target", reads="a b", needs_workspace=True, has_host_fallback=True
+    )
     @abstractmethod
     def reduce(self, kind: Reduction, target: View, a: View, b: View) -> None:
-        """Over the axes that follow the target's. `b` is like `a`, and only "dot" reads it."""
+        """Reduce the axes that follow the target's. `b` is like `a`, and only "dot" reads it."""
 
+    @declare(
+        describe.sparse_product,
+        writes="target",
+        reads="starts indices values x",
+        has_host_fallback=True,
+    )
     @abstractmethod
     def sparse_product(
         self, target: View, starts: View, indices: View, values: View, x: View
     ) -> None:
-        """A valid CSR matrix, in packed vectors, times an unconjugated matrix of its type."""
+        """Multiply a valid CSR matrix, in packed vectors, by an unconjugated matrix of its type."""
 
 
 class MatrixJobs(ABC):
-    """On matrices that BLAS can address, which the descriptions give. `conj` is not looked at."""
+    """Jobs on matrices that BLAS can address. They follow their descriptors, and ignore `conj`."""
 
     has_matrix_kernels: bool  # whether its hardware suits `solve`, `find_zero` and `factor`
     largest_size = 2**63 - 1  # of a dimension or a leading dimension
 
     @abstractmethod
     def obstacle_to(self, method: Method, dtype: DType, shape: Shape) -> str | None:
-        """Why an opt-in method cannot give a result of that shape here, if it cannot."""
+        """Say why an opt-in method cannot give a result of that shape here, if it cannot."""
 
+    @declare(describe.gemm, updates="c", reads="a b")
     @abstractmethod
     def gemm(
         self, call: Gemm, alpha: complex, a: View, b: View, beta: complex, c: View, method: Method
-    ) -> None: ...
+    ) -> None:
+        """Multiply by the vendor's routine, or with method="auto" perhaps by a kernel of ours."""
 
     def require_sound_solve(self, dtype: DType, shape: Shape) -> None:  # noqa: B027
-        """Raises if a known defect would spoil a solution of that shape."""
+        """Raise if a known defect would spoil a solution of that shape."""
 
     def prepare_gemm(self, call: Gemm, method: Method) -> PreparedGemm:
-        """`gemm` for many calls alike. What it returns is not for use while anything watches."""
+        """Return `gemm` for many calls alike. Profiles and captures do not see those calls."""
         return lambda alpha, a, b, beta, c: self.gemm(call, alpha, a, b, beta, c, method)
 
+    @declare(describe.herk, updates="c", reads="a", needs_workspace=True)
     @abstractmethod
     def herk(self, call: Herk, alpha: float, a: View, beta: float, c: View) -> None:
-        """The vendor's herk, or syrk for a real type."""
+        """Run the vendor's herk, or syrk for a real type."""
 
+    @declare(describe.triangular, updates="b", reads="a", needs_workspace=True)
     @abstractmethod
     def trsm(self, call: TriangularCall, alpha: complex, a: View, b: View) -> None:
-        """The vendor's, in place."""
+        """Run the vendor's trsm in place."""
 
+    @declare(describe.triangular, updates="b", reads="a", needs_workspace=True)
     @abstractmethod
     def trmm(self, call: TriangularCall, alpha: complex, a: View, b: View) -> None:
-        """The vendor's, in place."""
+        """Run the vendor's trmm in place."""
 
-    def offers_solve(self, job: Solve) -> bool:
-        """Whether the job's own kernel can be used. Ask first, as before the next two jobs."""
+    def offers_solve(self, call: Solve) -> bool:
+        """Tell if the kernel of `solve` can be used for this call. Callers must ask first."""
         return self.has_matrix_kernels
 
-    def offers_find_zero(self, job: Solve) -> bool:
+    def offers_find_zero(self, call: Solve) -> bool:
+        """Tell if the kernel of `find_zero` can be used for this call."""
         return self.has_matrix_kernels
 
-    def offers_factor(self, job: Factor) -> bool:
+    def offers_factor(self, call: Factor) -> bool:
+        """Tell if the kernel of `factor` can be used for this call."""
         return self.has_matrix_kernels
 
+    @declare(describe.solve, writes="x", reads="a b")
     @abstractmethod
-    def solve(self, job: Solve, alpha: complex, a: View, b: View, x: View) -> None:
-        """By substitution. `b` may be `x`, and may have any strides."""
+    def solve(self, call: Solve, alpha: complex, a: View, b: View, x: View) -> None:
+        """Solve X A = alpha B by substitution. `b` may be `x`, and may have any strides."""
 
+    @declare(describe.diagonals, reads="a", needs_host=_FINDS_ZERO)
     @abstractmethod
-    def find_zero(self, job: Solve, a: View) -> PivotCheck:
-        """Starts a search of A's diagonals. `a` may have any strides."""
+    def find_zero(self, call: Solve, a: View) -> PivotCheck:
+        """Start a search for a zero on the diagonals of `a`, which may have any strides."""
 
+    @declare(describe.factor, writes="x", reads="a", needs_host=_FINDS_BAD_PIVOT)
     @abstractmethod
-    def factor(self, job: Factor, a: View, x: View) -> PivotCheck:
-        """`a` may be `x`, and may have any strides. Only a square job's verdict is good."""
+    def factor(self, call: Factor, a: View, x: View) -> PivotCheck:
+        """Start a Cholesky factorisation. `a` may be `x`, and may have any strides.
+
+        The check that it returns is reliable only if the matrices are square.
+        """
 
 
 class LapackJobs(ABC):
-    """The vendor's routines, in place. A stack is packed, and each matrix in it column-major."""
+    """Factorisations in place. A stack is a packed batch of column-major matrices."""
 
     # Whether `syevd` and `gesvdp` are known to report success on wrong results.
     needs_result_checks = False
 
+    @declare(describe.trtri, updates="a", needs_host=_REPORTS)
     @abstractmethod
     def trtri(self, triangle: Triangle, a: View) -> int:
-        """Returns LAPACK's info."""
+        """Invert a triangle, and return LAPACK's info."""
 
+    @declare(describe.potrf, updates="a", needs_host=_REPORTS)
     @abstractmethod
     def potrf(self, triangle: Triangle, a: View) -> int:
-        """Returns LAPACK's info, which may miss a NaN."""
+        """Find a Cholesky factor, and return LAPACK's info, which may miss a NaN."""
 
+    @declare(describe.stack, updates="a", writes="pivots", needs_host=_REPORTS)
     @abstractmethod
     def getrf(self, a: View, pivots: View) -> None:
-        """On a stack. `pivots` has an int64 for each row, in a form that is the backend's own."""
+        """Find the LU factors of a stack.
 
+        `pivots` has an int64 for each row, in a form that is the backend's own.
+        """
+
+    @declare(describe.elements, writes="order", reads="pivots", has_host_fallback=True)
     @abstractmethod
     def row_order(self, order: View, pivots: View) -> None:
-        """From LAPACK's pivots of a stack of one, the row that `getrf` has moved to each place."""
+        """Find the row that `getrf` has moved to each place, in a stack of one matrix."""
 
+    @declare(describe.getrs, updates="b", reads="a pivots", needs_host=_REPORTS)
     @abstractmethod
     def getrs(self, a: View, pivots: View, b: View) -> None:
-        """On stacks of one length."""
+        """Solve with the results of `getrf`. The stacks have one length."""
 
+    @declare(describe.stack, updates="a", writes="tau", needs_host=_REPORTS)
     @abstractmethod
     def geqrf(self, a: View, tau: View) -> None:
-        """On a stack."""
+        """Find the Householder QR factorisation of a stack."""
 
+    @declare(describe.stack, updates="a", reads="tau", needs_host=_REPORTS)
     @abstractmethod
     def orgqr(self, a: View, tau: View) -> None:
-        """On a stack, with a reflector for each column."""
+        """Form Q from a stack that has a reflector for each column."""
 
+    @declare(
+        describe.elements,
+        writes="target",
+        reads="source",
+        needs_host=_FINDS_NAN,
+        has_host_fallback=True,
+    )
     @abstractmethod
     def load(
         self, target: View, source: View, lower: bool | None, bounds: tuple[float, float]
     ) -> bool:
-        """Copies one plain matrix, as Hermitian from a triangle unless `lower` is None.
+        """Copy one plain matrix, as Hermitian from a triangle unless `lower` is None.
 
-        Returns whether its largest real or imaginary part lies between the bounds.
+        Return whether its largest real or imaginary part lies between the bounds.
         """
 
-    def has_quick_eigh(self, dtype: DType, n: int, count: int = 1) -> bool:
-        """Whether `eigh_kernel` takes such a stack, and is faster on it than `syevd`."""
-        return False
+    def eigh_launches(self, dtype: DType, n: int, count: int = 1) -> int:
+        """Count the launches that `eigh_kernel` needs for a stack, or return 0 if it cannot run."""
+        return 0
 
+    @declare(describe.stack, updates="a", writes="values", needs_host=_MAY_BE_REFUSED)
     def eigh_kernel(self, a: View, values: View, vectors: bool) -> bool:
         """Do as `syevd` by our kernel, in doubles. If it cannot run, return False at once."""
         return False
 
+    @declare(describe.stack, updates="a", writes="values", needs_host=_REPORTS)
     @abstractmethod
-    def syevd(self, a: View, values: View, vectors: bool) -> HostArray:
-        """On a finite stack, from its lower triangles. Returns each matrix's info."""
+    def syevd(self, a: View, values: View, vectors: bool, batched: bool) -> HostArray:
+        """Diagonalise a finite stack from its lower triangles, and return each matrix's info.
 
+        `batched` asks for the vendor's batched routine, if it has one.
+        """
+
+    @declare(describe.stack, updates="a", writes="s u vh", needs_host=_REPORTS)
     @abstractmethod
     def gesvd(self, a: View, s: View, u: View | None, vh: View | None) -> int:
-        """On one finite matrix that is not wide, and which it destroys. Returns LAPACK's info."""
+        """Find the SVD of one finite matrix by QR iteration, and return LAPACK's info.
 
+        The matrix must not be wide, and is destroyed.
+        """
+
+    @declare(describe.stack, updates="a", writes="s u v", needs_host=_REPORTS)
     @abstractmethod
     def gesvdp(self, a: View, s: View, u: View, v: View) -> bool:
-        """Like `gesvd`, but it gives V, and returns whether it claims full accuracy."""
+        """Do as `gesvd` by a faster method that gives V. Return whether it claims full accuracy."""

@@ -5,17 +5,26 @@ import threading
 from abc import abstractmethod
 from collections.abc import Callable, Collection
 from functools import lru_cache
+from operator import attrgetter
 from typing import Any, NamedTuple, Self
 
-from gpulinalg._backends.seam import recording
+from gpulinalg._backends.seam import describe, recording
+from gpulinalg._backends.seam.declarations import NeedsHost, declare
 from gpulinalg._backends.seam.descriptors import WORKSPACE_BYTES
 from gpulinalg._backends.seam.jobs import ArrayJobs, LapackJobs, MatrixJobs
-from gpulinalg._backends.seam.view import Memory, View
+from gpulinalg._backends.seam.view import Memory, Signature, View
 from gpulinalg._base import out_of_memory, tracing
 from gpulinalg._base.dtypes import DType, HostArray
 from gpulinalg.errors import OutOfMemoryError
 
 _MARGIN_BYTES = 256 << 20
+_READS_HOST = NeedsHost(
+    "reads host values", "Put them on the device before the capture, with gl.asarray"
+)
+_WRITES_HOST = NeedsHost(
+    "brings values to the host, as float(x), printing and an array as alpha also do",
+    "Keep results in device arrays and scalars in Python numbers, and read results after a run",
+)
 
 
 def nothing_to_wait_for() -> None:
@@ -56,8 +65,8 @@ class Graph:
 
     def launch(self) -> None:
         with self._turn, tracing.paused():
-            for job, arguments, _ in self.jobs:
-                getattr(self.backend, job)(*arguments)
+            for job, arguments in self.jobs:
+                getattr(self.backend, job.name)(*arguments)
 
 
 class Queue:
@@ -105,7 +114,7 @@ class Backend(ArrayJobs, MatrixJobs, LapackJobs):
     def allocate(self, nbytes: int) -> Memory:
         """Memory aligned to 256 bytes, which counts against the limit until it is dropped."""
         if tracing.active and (recorder := recording.current()):
-            return recorder.allocate(self, nbytes)
+            return recorder.allocate(self, nbytes, self.allocate_unrecorded)
         return self.allocate_unrecorded(nbytes)
 
     def allocate_unrecorded(self, nbytes: int, workspace: bool = False) -> Memory:
@@ -208,6 +217,7 @@ class Backend(ArrayJobs, MatrixJobs, LapackJobs):
     def await_fault(self) -> str | None:
         """Wait for the whole device, and name the fault that has ended its use, if one has."""
 
+    @declare(describe.elements, writes="target", needs_host=_READS_HOST)
     @abstractmethod
     def upload(self, target: View, source: HostArray) -> None:
         """The view has `_layout.runs`. The host array has its shape, and any strides and type.
@@ -215,6 +225,7 @@ class Backend(ArrayJobs, MatrixJobs, LapackJobs):
         It may be changed as soon as this returns.
         """
 
+    @declare(describe.download, reads="source", needs_host=_WRITES_HOST)
     @abstractmethod
     def download(self, target: HostArray, source: View) -> None:
         """On the terms of `upload`."""
@@ -229,8 +240,10 @@ class Backend(ArrayJobs, MatrixJobs, LapackJobs):
     def new_graph(self, jobs: list[recording.Recorded]) -> Graph:
         return Graph(self, jobs)
 
+    @declare(describe.replay)
     @abstractmethod
-    def replay(self, graph: Graph) -> None: ...
+    def replay(self, graph: Graph) -> None:
+        """Run recorded jobs. The graph knows what they read and write."""
 
     @abstractmethod
     def export_dlpack(self, view: View, stream: Any, max_version: tuple[int, int] | None) -> Any:
@@ -238,3 +251,8 @@ class Backend(ArrayJobs, MatrixJobs, LapackJobs):
 
     def export_cuda_interface(self, view: View) -> dict[str, Any]:
         raise AttributeError(f"An array on {self.name} has no CUDA array interface.")
+
+
+# Returns the backend of a view, a signature or a block of memory. view.py cannot name its type,
+# because the backend's jobs take views.
+backend_of: Callable[[View | Signature | Memory], Backend] = attrgetter("backend")

@@ -1,63 +1,38 @@
-"""What gl.capture notes down: the jobs that a thread would have given to a device."""
-
-from __future__ import annotations
+"""The record that gl.capture makes of the jobs that a thread would have given to a device."""
 
 import threading
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
+from gpulinalg._backends.seam.declarations import Job, views_at
 from gpulinalg._backends.seam.view import Memory, View
 from gpulinalg._base import tracing
 from gpulinalg.errors import ArgumentError
 
-if TYPE_CHECKING:
-    from gpulinalg._backends.seam.protocol import Backend
-
-# The parameter that each job which can be captured writes to.
-_WRITTEN = {
-    **dict.fromkeys(("copy", "fill", "scale", "keep_triangle", "mirror", "combine"), "target"),
-    **dict.fromkeys(("gather", "scatter", "reduce", "sparse_product"), "target"),
-    **dict.fromkeys(("gemm", "herk"), "c"),
-    **dict.fromkeys(("trsm", "trmm"), "b"),
-    "solve": "x",
-}
-# Why each other job cannot be, and what to do instead.
-_NEEDS_HOST = {
-    "upload": ("reads host values", "Put them on the device before the capture, with gl.asarray"),
-    "download": (
-        "brings values to the host, as float(x), printing and an array as alpha also do",
-        "Keep results in device arrays and scalars in Python numbers, and read results after a run",
-    ),
-    "find_zero": (
-        "must tell the host if a matrix is singular",
-        "Invert the matrix beforehand, and multiply by the inverse",
-    ),
-    "factor": ("must tell the host if a matrix is not positive definite", "Factor it beforehand"),
-    "eigh_kernel": ("must tell the host if its launch was refused", "Call it beforehand"),
-    "load": ("must tell the host if a matrix holds NaN or Inf", "Call it beforehand"),
-    **dict.fromkeys(
-        ("trtri", "potrf", "getrf", "getrs", "geqrf", "orgqr", "syevd", "gesvd", "gesvdp"),
-        ("runs the vendor's routine, which reports to the host", "Call it beforehand"),
-    ),
-}
-
 
 class Recorded(NamedTuple):
-    """A call of the backend's method `job`, which writes to one of its views."""
+    """A job that a backend would have been given."""
 
-    job: str
+    job: Job
     arguments: tuple[Any, ...]
-    written: Memory
+
+    @property
+    def written(self) -> list[View]:
+        return views_at(self.job.written, self.arguments)
+
+    @property
+    def read(self) -> list[View]:
+        return views_at(self.job.read, self.arguments)
 
 
 class Lender:
-    """Stands for one recording, to the arrays that were made in it."""
+    """The link from the arrays that were made in a recording back to that recording."""
 
     def __init__(self) -> None:
         # Dropped memory by device and size. None once the recording has ended.
-        self.returned: dict[tuple[Backend, int], list[Memory]] | None = defaultdict(list)
+        self.returned: dict[tuple[object, int], list[Memory]] | None = defaultdict(list)
         self.place = tracing.users_line()[1]
         self.has_run = False
 
@@ -74,7 +49,7 @@ class Lender:
 
 
 class _Loan(Memory):
-    """Once it is dropped, later jobs of the recording may use its memory for another array."""
+    """Memory of a recording. Once it is dropped, later jobs may use it for another array."""
 
     _nbytes: int | None = None  # set last
 
@@ -84,7 +59,7 @@ class _Loan(Memory):
 
     @property
     def usage(self) -> Any:
-        """Every job that really runs asks for this."""
+        """Return the usage, which every job that really runs asks for, if there are values."""
         self.lender.require_run()
         return self.lent.usage
 
@@ -108,7 +83,7 @@ class Recording(tracing.Watcher):
 
     @contextmanager
     def around(self, trace: tracing.Trace) -> Iterator[None]:
-        """A call that fails leaves none of its jobs behind."""
+        """Note the call's name, and drop its jobs if it fails."""
         self._call, before = trace.name, len(self.jobs)
         try:
             yield
@@ -116,11 +91,11 @@ class Recording(tracing.Watcher):
             del self.jobs[before:]
             raise
 
-    def allocate(self, backend: Backend, nbytes: int) -> Memory:
-        """A long loop's temporaries take turns at the same memory, as they would unrecorded."""
+    def allocate(self, backend: object, nbytes: int, allocate: Callable[[int], Memory]) -> Memory:
+        """Lend dropped memory again, so that a long loop needs no more than it would unrecorded."""
         assert self._lender.returned is not None
         returned = self._lender.returned[backend, nbytes]
-        lent = returned.pop() if returned else backend.allocate_unrecorded(nbytes)
+        lent = returned.pop() if returned else allocate(nbytes)
         return _Loan(lent, nbytes, self._lender)
 
     def _lasting(self, memory: Memory) -> Memory:
@@ -129,21 +104,26 @@ class Recording(tracing.Watcher):
         self.uses.add(memory.lender)
         return memory.lent if memory.lender is self._lender else memory
 
-    def record(self, job: str, arguments: dict[str, Any]) -> None:
-        if job in _NEEDS_HOST:
-            raise self.refusal(*_NEEDS_HOST[job])
-        if job == "replay":
-            for inner in arguments["graph"].jobs:
-                self._add(*inner)
+    def record(self, job: Job, arguments: tuple[Any, ...]) -> None:
+        if job.needs_host:
+            raise self.refusal(*job.needs_host)
+        if job.name == "replay":
+            (graph,) = arguments
+            for inner in graph.jobs:
+                self._add(inner)
         else:
-            self._add(job, tuple(arguments.values()), arguments[_WRITTEN[job]].memory)
+            self._add(Recorded(job, arguments))
 
-    def _add(self, job: str, arguments: tuple[Any, ...], written: Memory) -> None:
-        if self.jobs and (first := self.jobs[0].written.backend) is not written.backend:
-            reason = f"runs on {written.backend.name}, and the calls before it on {first.name}"
+    def _add(self, new: Recorded) -> None:
+        first: Any = (self.jobs[0] if self.jobs else new).written[0].backend
+        own: Any = new.written[0].backend
+        if own is not first:
+            reason = f"runs on {own.name}, and the calls before it on {first.name}"
             raise self.refusal(reason, "Capture each device's work apart")
-        kept = (x.within(self._lasting(x.memory)) if isinstance(x, View) else x for x in arguments)
-        self.jobs.append(Recorded(job, tuple(kept), self._lasting(written)))
+        kept = (
+            x.within(self._lasting(x.memory)) if isinstance(x, View) else x for x in new.arguments
+        )
+        self.jobs.append(Recorded(new.job, tuple(kept)))
 
     def refusal(self, reason: str, fix: str, call: str = "") -> ArgumentError:
         call = call or self._call
@@ -178,6 +158,6 @@ def current() -> Recording | None:
 
 
 def refuse(reason: str, fix: str = "Call it outside the captured function", call: str = "") -> None:
-    """Marks work that needs the host: it raises if this thread is recording."""
+    """Raise if this thread is recording. Work that needs the host calls this first."""
     if recording := current():
         raise recording.refusal(reason, fix, call)

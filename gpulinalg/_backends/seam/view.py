@@ -7,21 +7,18 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from math import prod
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from gpulinalg._base.dtypes import BLAS_TYPES, DType
 from gpulinalg._base.layout import Axis, Shape, Strides, alignment, swap_last_two
 from gpulinalg._base.overlap import Region
-
-if TYPE_CHECKING:
-    from gpulinalg._backends.seam.protocol import Backend
 
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Signature:
     """All of a view that a plan can depend on. Views alike share one, which hashes by identity."""
 
-    backend: Backend
+    backend: object
     shape: Shape
     strides: Strides
     conj: bool
@@ -43,7 +40,7 @@ _shared_signature = lru_cache(maxsize=8192)(Signature)
 class Memory:
     """Keeps a block of device memory alive until the device is done with it."""
 
-    backend: Backend
+    backend: object
     ptr: int
     # Another library's memory may alias any other; two allocations of ours never do.
     foreign = False
@@ -59,7 +56,7 @@ class Memory:
 class View:
     """Never changed once made. `conj` means that the values are the conjugates of the memory."""
 
-    __slots__ = ("conj", "dtype", "signature", "memory", "ptr", "readonly", "shape", "strides")
+    __slots__ = ("conj", "dtype", "memory", "ptr", "readonly", "shape", "signature", "strides")
 
     def __init__(
         self,
@@ -81,7 +78,8 @@ class View:
         self.signature: Signature | None = None  # until `find_signature` is called
 
     @property
-    def backend(self) -> Backend:
+    def backend(self) -> object:
+        """The device that holds the memory. `protocol.backend_of` gives it with its type."""
         return self.memory.backend
 
     @property

@@ -5,7 +5,7 @@ from contextlib import nullcontext
 import numpy as np
 
 from gpulinalg._backends.seam import recording
-from gpulinalg._backends.seam.protocol import Backend
+from gpulinalg._backends.seam.protocol import Backend, backend_of
 from gpulinalg._backends.seam.view import View
 from gpulinalg._base import tracing
 from gpulinalg._base.dtypes import HostArray, native
@@ -49,19 +49,19 @@ def _table(view: View, positions: HostArray) -> View:
     """gl.capture freezes the positions, as it does scalars."""
     if len(positions) <= _MAX_KEPT and not tracing.watchers():
         # An upload waits for the stream, which a loop over one mask should not do each time.
-        return view.backend.kept(_uploaded, positions.tobytes())
+        return backend_of(view).kept(_uploaded, positions.tobytes())
     with tracing.paused() if tracing.active and recording.current() else nullcontext():
-        return placement.to_device(view.backend, positions, positions.dtype)
+        return placement.to_device(backend_of(view), positions, positions.dtype)
 
 
 def _gathered(view: View, axis: int, positions: HostArray, shape: Shape) -> View:
     order, dtype = nearest_order(view.shape, view.strides), native(view.dtype)
-    result = device_copy.empty(view.backend, shape, dtype, order)
+    result = device_copy.empty(backend_of(view), shape, dtype, order)
     if evenly := _as_slice(view, axis, positions):
         device_copy.copy(result, evenly)
     elif result.size:
-        source = placement.place(view.backend, view, dtype)
-        view.backend.gather(result, source, axis, _table(view, positions))
+        source = placement.place(backend_of(view), view, dtype)
+        backend_of(view).gather(result, source, axis, _table(view, positions))
     return result
 
 
@@ -88,5 +88,5 @@ def assign(view: View, choice: Choice, value: Operand) -> None:
         positions = choice.positions
     source = device_copy.duplicate(source) if views_overlap(view, source) else source
     target = view if device_copy.is_plain(view) else device_copy.duplicate(view)
-    view.backend.scatter(target, source, axis, _table(view, positions))
+    backend_of(view).scatter(target, source, axis, _table(view, positions))
     device_copy.copy(view, target)

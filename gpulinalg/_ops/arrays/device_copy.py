@@ -4,7 +4,7 @@ from math import prod
 
 import numpy as np
 
-from gpulinalg._backends.seam.protocol import Backend
+from gpulinalg._backends.seam.protocol import Backend, backend_of
 from gpulinalg._backends.seam.view import View
 from gpulinalg._base.dtypes import DType, HostArray, native
 from gpulinalg._base.layout import (
@@ -43,7 +43,7 @@ def is_plain(view: View) -> bool:
 def duplicate(view: View, dtype: DType | None = None, order: Order | None = None) -> View:
     """A packed, plain and unconjugated copy."""
     order = order or nearest_order(view.shape, view.strides)
-    result = empty(view.backend, view.shape, native(dtype or view.dtype), order)
+    result = empty(backend_of(view), view.shape, native(dtype or view.dtype), order)
     copy(result, view)
     return result
 
@@ -62,16 +62,16 @@ def copy(target: View, source: View) -> None:
     elif not same_places and views_overlap(target, source):
         source = duplicate(source)
     if is_plain(target):
-        target.backend.copy(target, source)
+        backend_of(target).copy(target, source)
     else:
         plain = _plain_twin(target)
-        target.backend.copy(plain, source)
+        backend_of(target).copy(plain, source)
         _copy_bytes(target, plain)
 
 
 def _plain_twin(view: View) -> View:
     order = nearest_order(view.shape, view.strides)
-    twin = empty(view.backend, view.shape, native(view.dtype), order)
+    twin = empty(backend_of(view), view.shape, native(view.dtype), order)
     return twin.conjugated() if view.conj else twin
 
 
@@ -83,7 +83,7 @@ def _copy_bytes(target: View, source: View) -> None:
     piece = min(alignment(v.ptr, v.shape, v.strides, 1 if swap else part) for v in (target, source))
     shape, dtype = (*target.shape, itemsize // part, part // piece), np.dtype(f"u{piece}")
     step, start = (-piece, part - piece) if swap else (piece, 0)
-    target.backend.copy(
+    backend_of(target).copy(
         target.retyped(dtype, shape, (*target.strides, part, piece)),
         source.retyped(dtype, shape, (*source.strides, part, step), start),
     )
@@ -93,13 +93,13 @@ def fill(target: View, value: complex | HostArray) -> None:
     if 0 in target.shape:
         return
     if not is_plain(target):
-        single = empty(target.backend, (), native(target.dtype))
+        single = empty(backend_of(target), (), native(target.dtype))
         fill(single, value)
         copy(target, single.window(target.shape, (0,) * len(target.shape)))
         return
     with np.errstate(all="ignore"):
         element = np.array(value, target.dtype)
-    target.backend.fill(target, np.asarray(element.conj()) if target.conj else element)
+    backend_of(target).fill(target, np.asarray(element.conj()) if target.conj else element)
 
 
 def fill_identity(target: View) -> None:
@@ -113,7 +113,7 @@ def scale(target: View, factor: complex) -> None:
         fill(target, 0)
     elif factor != 1 and 0 not in target.shape:
         plain = target if is_plain(target) else duplicate(target)
-        target.backend.scale(plain, factor.conjugate() if plain.conj else factor)
+        backend_of(target).scale(plain, factor.conjugate() if plain.conj else factor)
         copy(target, plain)
 
 

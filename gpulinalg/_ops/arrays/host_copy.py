@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from gpulinalg._backends.seam.protocol import AsyncCopies
+from gpulinalg._backends.seam.protocol import AsyncCopies, backend_of
 from gpulinalg._backends.seam.view import View
 from gpulinalg._base.dtypes import HostArray, native
 from gpulinalg._base.layout import LONGEST_PITCH, extent, nearest_order, runs, spans
@@ -45,10 +45,10 @@ def send(target: View, source: HostArray) -> None:
     if not source.size:
         return
     if pair := _in_step(target, source):
-        target.backend.upload(*pair)
+        backend_of(target).upload(*pair)
     else:
         order = nearest_order(source.shape, source.strides)
-        packed = device_copy.empty(target.backend, source.shape, native(target.dtype), order)
+        packed = device_copy.empty(backend_of(target), source.shape, native(target.dtype), order)
         send(packed, source)
         device_copy.copy(target, packed)
 
@@ -58,7 +58,7 @@ def fetch(target: HostArray, source: View) -> None:
     if not target.size:
         return
     if pair := _in_step(source, target):
-        source.backend.download(pair[1], pair[0])
+        backend_of(source).download(pair[1], pair[0])
         return
     try:
         packed = device_copy.duplicate(source, order=nearest_order(target.shape, target.strides))
@@ -74,7 +74,7 @@ def _pack_on_host(target: HostArray, source: View) -> None:
     low, high = extent(shape, strides, source.dtype.itemsize)
     if high - low <= _HOST_PIECE_BYTES:
         stored = np.empty(high - low, np.uint8)
-        source.backend.download(stored, source.retyped(stored.dtype, stored.shape, (1,), low))
+        backend_of(source).download(stored, source.retyped(stored.dtype, stored.shape, (1,), low))
         elements: HostArray = np.ndarray(shape, source.dtype, stored, -low, strides)
         target[...] = elements
         if source.conj:

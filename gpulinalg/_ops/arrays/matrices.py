@@ -7,7 +7,7 @@ from math import prod
 import numpy as np
 
 from gpulinalg._backends.seam.descriptors import ElementStrides, Triangle
-from gpulinalg._backends.seam.protocol import Backend
+from gpulinalg._backends.seam.protocol import Backend, backend_of
 from gpulinalg._backends.seam.view import View, each_shifted
 from gpulinalg._base.dtypes import DType
 from gpulinalg._base.layout import (
@@ -76,7 +76,7 @@ def as_stored(view: View, lower: bool, unit: bool = False) -> tuple[Order, Trian
 def _is_addressable(view: View) -> bool:
     """Also by the backend's integers, which would otherwise refuse a call that has begun."""
     stored = order_of(view)
-    return stored is not None and max(stored[1], *view.shape[-2:]) <= view.backend.largest_size
+    return stored is not None and max(stored[1], *view.shape[-2:]) <= backend_of(view).largest_size
 
 
 def addressable(view: View) -> View:
@@ -117,7 +117,7 @@ def load(work: View, source: Operand) -> None:
         placed = (
             source
             if isinstance(source, View)
-            else placement.place(work.backend, source, work.dtype)
+            else placement.place(backend_of(work), source, work.dtype)
         )
         source = device_copy.broadcast(placed, work.shape)
     placement.assign(work, source)
@@ -129,7 +129,7 @@ def load_hermitian(work: View, source: Operand, lower: bool) -> None:
     by_rows = nearest_order(source.shape[-2:], source.strides[-2:]) == "C"
     target = work.adjoint() if by_rows else work
     load(target, source)
-    work.backend.mirror(target if lower else target.transposed())
+    backend_of(work).mirror(target if lower else target.transposed())
 
 
 @lru_cache(maxsize=1024)

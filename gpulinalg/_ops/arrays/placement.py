@@ -1,6 +1,6 @@
 """Operands on their way to a device, and results on their way back."""
 
-from gpulinalg._backends.seam.protocol import Backend
+from gpulinalg._backends.seam.protocol import Backend, backend_of
 from gpulinalg._backends.seam.view import View
 from gpulinalg._base.dtypes import DType, HostArray, native
 from gpulinalg._base.layout import Order, nearest_order
@@ -11,7 +11,7 @@ from gpulinalg._ops.checks.operands import Operand
 
 def upload(target: View, source: HostArray) -> None:
     """Equal shapes. Any strides and types."""
-    if served := resident.device_view(target.backend, source):
+    if served := resident.device_view(backend_of(target), source):
         device_copy.copy(target, served)
     else:
         host_copy.send(target, source)

@@ -1,6 +1,7 @@
 """norm, vdot and trace."""
 
 from gpulinalg._backends.seam.descriptors import MAX_MERGED_AXES, Reduction
+from gpulinalg._backends.seam.protocol import backend_of
 from gpulinalg._backends.seam.view import View
 from gpulinalg._base.dtypes import BLAS_TYPES
 from gpulinalg._base.layout import merged_axes
@@ -29,7 +30,7 @@ def _has_few_axes(kept: int, a: View, b: View) -> bool:
 def reduce(kind: Reduction, kept: int, a: View, b: View | None = None) -> View:
     """Over all but the first `kept` axes of plain views, as a new array."""
     dtype = a.dtype if kind in ("sum", "dot") else BLAS_TYPES[a.dtype].real
-    target = result = device_copy.empty(a.backend, a.shape[:kept], dtype)
+    target = result = device_copy.empty(backend_of(a), a.shape[:kept], dtype)
     if not a.size:
         device_copy.fill(result, 0)
         return result
@@ -37,7 +38,7 @@ def reduce(kind: Reduction, kept: int, a: View, b: View | None = None) -> View:
         shape = result.size, a.size // result.size
         a, b = views.reshaped(a, shape), b and views.reshaped(b, shape)
         target = views.reshaped(result, -1)
-    a.backend.reduce(kind, target, a, b or a)
+    backend_of(a).reduce(kind, target, a, b or a)
     return result
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from gpulinalg._backends.seam import recording
-from gpulinalg._backends.seam.protocol import Backend
+from gpulinalg._backends.seam.protocol import Backend, backend_of
 from gpulinalg._backends.seam.view import View
 from gpulinalg._base import tracing
 from gpulinalg._base.dtypes import HostArray, native
@@ -54,7 +54,7 @@ def update_mirrors(written: HostArray, source: View | None = None) -> None:
         window = mirror.window(written)
         if window is None:
             send(mirror.view, mirror.host)
-        elif source and source.backend is window.backend:
+        elif source and backend_of(source) is backend_of(window):
             device_copy.copy(window, source)
         else:
             send(_as_native(window), resident_copy.as_native(written))

@@ -5,7 +5,7 @@ from collections import deque
 
 import numpy as np
 
-from gpulinalg._backends.seam.protocol import Backend
+from gpulinalg._backends.seam.protocol import Backend, backend_of
 from gpulinalg._backends.seam.view import View
 from gpulinalg._base.dtypes import HostArray, native
 from gpulinalg._base.layout import extent, merged_axes
@@ -80,7 +80,7 @@ def find(
     backend: Backend, array: HostArray, among: RegionIndex[Mirror]
 ) -> tuple[Mirror, View] | None:
     for mirror in among.near(region(array)):
-        if mirror.view.backend is backend and (window := mirror.window(array)):
+        if backend_of(mirror.view) is backend and (window := mirror.window(array)):
             return mirror, window
     return None
 

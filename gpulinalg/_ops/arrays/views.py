@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from gpulinalg._backends.seam.protocol import backend_of
 from gpulinalg._backends.seam.view import View
 from gpulinalg._base.dtypes import DType, HostArray, check_conversion, native, storage_type
 from gpulinalg._base.layout import Shape, broadcast_strides, contiguous_strides, reshaped_strides
@@ -37,7 +38,7 @@ def reshaped(view: View, requested: Any) -> View:
 def imaginary_part(view: View) -> View:
     """Read-only where no view exists, so that a write cannot be lost in a copy."""
     if view.dtype.kind != "c":
-        zeros = device_copy.empty(view.backend, view.shape, view.dtype)
+        zeros = device_copy.empty(backend_of(view), view.shape, view.dtype)
         device_copy.fill(zeros, 0)
         return zeros.frozen()
     return device_copy.duplicate(view).stored_part(1).frozen() if view.conj else view.stored_part(1)
@@ -92,10 +93,10 @@ def assigned_value(routine: str, target: View, shape: Shape, value: Operand) -> 
     """The value, checked, as a plain view of `shape` and of the target's type."""
     _check_assignment(routine, target, shape, value)
     if isinstance(value, np.ndarray) and value.ndim == 0:
-        placed = device_copy.empty(target.backend, (), native(target.dtype))
+        placed = device_copy.empty(backend_of(target), (), native(target.dtype))
         device_copy.fill(placed, value)
     else:
-        placed = placement.place(target.backend, value, native(target.dtype))
+        placed = placement.place(backend_of(target), value, native(target.dtype))
     return _spread(placed, shape)
 
 
@@ -109,5 +110,5 @@ def store(routine: str, target: View, value: Operand) -> None:
         if value.shape == target.shape:
             placement.upload(target, value)
             return
-        value = placement.place(target.backend, value, native(target.dtype))
+        value = placement.place(backend_of(target), value, native(target.dtype))
     device_copy.copy(target, _spread(value, target.shape))

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 
 from gpulinalg._backends import foreign, selection
-from gpulinalg._backends.seam.protocol import Backend
+from gpulinalg._backends.seam.protocol import Backend, backend_of
 from gpulinalg._backends.seam.view import View
 from gpulinalg._base.dtypes import DType, HostArray, native
 from gpulinalg._base.layout import MAX_AXES, Shape
@@ -110,7 +110,7 @@ def common_backend(routine: str, **operands: object) -> Backend:
     for name, operand in operands.items():
         if not isinstance(operand, View):
             continue
-        other = operand.memory.backend
+        other = backend_of(operand.memory)
         if backend is None:
             backend, first = other, name
         elif other is not backend:

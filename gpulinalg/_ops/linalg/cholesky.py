@@ -7,8 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from gpulinalg._backends.seam.descriptors import Factor
-from gpulinalg._backends.seam.protocol import Backend
+from gpulinalg._backends.seam.protocol import Backend, backend_of
 from gpulinalg._backends.seam.view import Signature, View
+from gpulinalg._base import tuning
 from gpulinalg._base.dtypes import DType, HostArray, compute_type
 from gpulinalg._base.layout import Shape, Strides, contiguous_strides, merged_axes, swap_last_two
 from gpulinalg._ops.arrays import device_copy, matrices, placement
@@ -16,13 +17,6 @@ from gpulinalg._ops.checks import arguments, shapes
 from gpulinalg._ops.checks.operands import Operand, check_out, common_backend
 from gpulinalg._ops.linalg import gram
 from gpulinalg.errors import NotPositiveDefiniteError
-
-# One launch factors up to this size, if real and if complex. A larger matrix goes in panels, with a
-# herk between, until only its TAIL is left.
-WIDEST = {"f": 4096, "c": 3072}
-PANEL, TAIL = 512, 2048
-# From here on, the vendor's routine hides its panels behind its updates, and is as fast.
-MIN_FOR_VENDOR = 8193
 
 
 def cholesky(a: Operand, lower: object, out: Operand | None, method: object) -> Operand:
@@ -46,10 +40,10 @@ def cholesky(a: Operand, lower: object, out: Operand | None, method: object) -> 
 
 def factor(routine: str, name: str, a: View, lower: bool, vendor: bool = False) -> View:
     """Of a plain view, as a new array."""
-    n, backend = a.shape[-1], a.backend
+    n, backend = a.shape[-1], backend_of(a)
     if not a.size:
         return device_copy.empty(backend, a.shape, a.dtype)
-    if vendor or n >= MIN_FOR_VENDOR or not _is_offered(backend, a.dtype, n):
+    if vendor or n >= tuning.MIN_VENDOR_CHOLESKY or not _is_offered(backend, a.dtype, n):
         return _factor_by_vendor(routine, name, a, lower)
     if fast := _fast_plan(a.signature or a.find_signature(), lower):
         return _factor_at_once(routine, name, a, fast)
@@ -98,7 +92,11 @@ def _fast_plan(a: Signature, lower: bool) -> _FastPlan | None:
     shape, dtype = a.shape, a.dtype
     shapes.require_matrix("cholesky", "a", shape, square=True)
     n = shape[-1]
-    if not a.is_computable or n > WIDEST[dtype.kind] or not _is_offered(a.backend, dtype, n):
+    if (
+        not a.is_computable
+        or n > tuning.MAX_ONE_LAUNCH_CHOLESKY[dtype.kind]
+        or not _is_offered(backend_of(a), dtype, n)
+    ):
         return None
     strides = contiguous_strides(shape, dtype.itemsize, matrices.result_order(shape, a.strides))
     both = (each if lower else swap_last_two(each) for each in (a.strides, strides))
@@ -107,7 +105,7 @@ def _fast_plan(a: Signature, lower: bool) -> _FastPlan | None:
 
 
 def _factor_at_once(routine: str, name: str, a: View, fast: _FastPlan) -> View:
-    backend = a.memory.backend
+    backend = backend_of(a.memory)
     memory = backend.allocate(fast.nbytes)
     x = View(memory, memory.ptr, a.shape, fast.strides, a.dtype)
     if backend.factor(fast.job, a, x)():
@@ -119,15 +117,15 @@ def _factor_in_panels(x: View) -> bool:
     """In place, and lower. Returns whether a pivot was bad, which the last panel knows."""
     n, start = x.shape[-1], 0
     while True:
-        stop = n if n - start <= TAIL else start + PANEL
+        stop = n if n - start <= tuning.CHOLESKY_TAIL else start + tuning.CHOLESKY_PANEL
         own, rest = range(start, stop), range(stop, n)
         panel = matrices.block(x, range(start, n), own)
         job = _job(x.dtype, panel.shape, False, x.strides, x.strides)
         assert job is not None
-        has_failed = x.backend.factor(job, panel, panel)
+        has_failed = backend_of(x).factor(job, panel, panel)
         if not rest:
             # Queued before the wait, so that it runs while the host wakes.
-            x.backend.keep_triangle(x, True, False)
+            backend_of(x).keep_triangle(x, True, False)
             return has_failed()
         below = matrices.block(x, rest, own).adjoint()
         gram.update_lower(-1.0, below, 1.0, matrices.block(x, rest, rest))
@@ -155,7 +153,7 @@ def factor_in_place(
     routine: str, name: str, matrix: View, lower: bool, batch: tuple[int, ...] = ()
 ) -> None:
     """The vendor's routine on one matrix that BLAS can address. Its `info` may miss a NaN."""
-    info = matrix.backend.potrf(matrices.as_stored(matrix, lower)[1], matrix)
+    info = backend_of(matrix).potrf(matrices.as_stored(matrix, lower)[1], matrix)
     diagonal = placement.to_host(matrix.diagonal())
     if matrices.failure_in(routine, info):
         diagonal[info - 1] = np.nan
@@ -164,12 +162,12 @@ def factor_in_place(
 
 def _factor_by_vendor(routine: str, name: str, a: View, lower: bool) -> View:
     # cuSOLVER is twice as fast on a column-major lower triangle as on an upper one.
-    stored = matrices.column_major(a.backend, a.shape, a.dtype)
+    stored = matrices.column_major(backend_of(a), a.shape, a.dtype)
     x = stored if lower else stored.transposed()
     device_copy.copy(x, a)
     for index, (matrix,) in zip(
         np.ndindex(a.shape[:-2]), matrices.each_matrix(stored), strict=True
     ):
         factor_in_place(routine, name, matrix, True, index)
-    a.backend.keep_triangle(x, lower, False)
+    backend_of(a).keep_triangle(x, lower, False)
     return x

@@ -1,18 +1,31 @@
-"""The Hermitian eigenproblem, standard and generalised."""
+"""eigh: the Hermitian eigenproblem, standard and generalised.
 
+Our kernel takes the matrices if it can and is faster. The others go to cuSOLVER, which can report
+success on a wrong result for a rank-deficient or graded matrix. So its results are checked, and
+redone by other routes. A route takes a stack, and returns the indices of those that are wrong.
+"""
+
+from collections.abc import Callable
 from functools import partial
+from typing import TypeAlias
 
 import numpy as np
 
+from gpulinalg._backends.seam.descriptors import MAX_VENDOR_BATCH, WORKSPACE_BYTES
+from gpulinalg._backends.seam.protocol import backend_of
 from gpulinalg._backends.seam.view import View
+from gpulinalg._base import tuning
 from gpulinalg._base.dtypes import BLAS_TYPES, HostArray
+from gpulinalg._base.layout import spans
 from gpulinalg._ops.arrays import device_copy, matrices, placement
 from gpulinalg._ops.checks import arguments, shapes
 from gpulinalg._ops.checks.operands import Operand, common_backend
-from gpulinalg._ops.linalg import cholesky, eigh_solvers, scaling, trsm
+from gpulinalg._ops.linalg import cholesky, residuals, scaling, trsm
 from gpulinalg._ops.linalg.triangular_blas import Flags
 from gpulinalg.errors import ConvergenceError
 
+_Reload: TypeAlias = Callable[[View], object]
+_Route: TypeAlias = Callable[[View, View, bool], HostArray]
 _LOWER, _UPPER = Flags(lower=True, unit=False), Flags(lower=False, unit=False)
 
 
@@ -64,7 +77,7 @@ def eigh(
             adjoint = factor.adjoint() if lower else factor
         load = partial(_load, a, lower, adjoint)
         scales = load(work)
-        if (failed := eigh_solvers.diagonalise(work, values, vectors, load)) is not None:
+        if (failed := _diagonalise(work, values, vectors, load)) is not None:
             raise not_converged("eigh", matrices.batch_index(failed, batch))
         if scales is not None:
             scaling.multiply(values, scales[..., None])
@@ -89,9 +102,127 @@ def _load(a: Operand, lower: bool, adjoint: View | None, work: View) -> HostArra
     With B = L L^H, that is the problem for L^-1 A L^-H. `adjoint` is L^H.
     """
     if adjoint is None:
-        return scaling.load("eigh", work, placement.place(work.backend, a, work.dtype), lower)
+        return scaling.load("eigh", work, placement.place(backend_of(work), a, work.dtype), lower)
     matrices.load_hermitian(work, a, lower)
     trsm.solve_from_left(adjoint.adjoint(), work, _LOWER)
     trsm.solve_from_right(1.0, adjoint, work, work, _UPPER)
-    work.backend.mirror(work)  # Rounding leaves the two triangles unlike.
+    backend_of(work).mirror(work)  # Rounding leaves the two triangles unlike.
     return scaling.balance("eigh", work, "holds NaN or Inf, or overflows when b is divided out")
+
+
+def _diagonalise(work: View, values: View, vectors: bool, reload: _Reload) -> int | None:
+    """Replace the packed matrices by their eigenvectors. Return the index of one that no route can.
+
+    They are in the safe range, with both triangles. `reload` writes them to such an array again.
+    """
+    stack, values = matrices.as_stack(work), matrices.as_stack(values, 1)
+    backend, (count, n, _) = backend_of(work), stack.shape
+    launches = backend.eigh_launches(work.dtype, n, count)
+    kernel_pays = launches > 0 and tuning.eigh_kernel_pays(work.dtype, n, launches)
+    if kernel_pays and backend.eigh_kernel(stack, values, vectors):
+        return None
+    failed = _by_vendor(stack, values, vectors)
+    for route in (_by_kernel, _by_vendor_with_noise, _on_host):
+        if failed.size == count:
+            reload(work)
+            failed = route(stack, values, vectors)
+        elif failed.size:
+            failed = _redo_some(route, failed, work, values, vectors, reload)
+    return int(failed[0]) if failed.size else None
+
+
+def _redo_some(
+    route: _Route, chosen: HostArray, work: View, values: View, vectors: bool, reload: _Reload
+) -> HostArray:
+    """The other matrices keep their bits."""
+    backend, stack, n = backend_of(work), matrices.as_stack(work), work.shape[-1]
+    table = placement.to_device(backend, chosen, np.dtype(np.int64))
+    some = matrices.column_major(backend, (chosen.size, n, n), work.dtype)
+    fresh = matrices.column_major(backend, work.shape, work.dtype)
+    reload(fresh)
+    backend.gather(some, matrices.as_stack(fresh), 0, table)
+    del fresh  # The route needs room of its own.
+    their_values = device_copy.empty(backend, (chosen.size, n), values.dtype)
+    failed = route(some, their_values, vectors)
+    backend.scatter(stack, some, 0, table)
+    backend.scatter(values, their_values, 0, table)
+    return np.asarray(chosen[failed])
+
+
+def _matrices_of(stack: View, chosen: range) -> View:
+    offset = chosen.start * stack.strides[0]
+    return stack.window((len(chosen), *stack.shape[1:]), stack.strides, offset)
+
+
+def _by_vendor(stack: View, values: View, vectors: bool) -> HostArray:
+    count, n, _ = stack.shape
+    chunks = max(WORKSPACE_BYTES // (MAX_VENDOR_BATCH * residuals.scratch_bytes(n, stack.dtype)), 1)
+    parts = (
+        (_matrices_of(stack, x), _matrices_of(values, x))
+        for x in spans(count, chunks * MAX_VENDOR_BATCH)
+    )
+    return np.concatenate([~_checked_syevd(*part, vectors) for part in parts]).nonzero()[0]
+
+
+def _checked_syevd(stack: View, values: View, vectors: bool) -> HostArray:
+    """Return whether each matrix is right."""
+    check = None
+    if backend_of(stack).needs_result_checks:
+        check = residuals.EigenpairCheck(stack) if vectors else residuals.EigenvalueCheck(stack)
+    count, n, _ = stack.shape
+    batched = tuning.syev_batched_pays(stack.dtype, count, n)
+    infos = backend_of(stack).syevd(stack, values, vectors, batched)
+    matrices.failure_in("eigh", int(infos.min()))  # Raises if an argument was refused.
+    if check is None:
+        return np.asarray(infos == 0)
+    are_right, found = check.judge(values)
+    _sort(found, values, stack if vectors else None)
+    return np.asarray(are_right & (infos == 0))
+
+
+def _sort(found: HostArray, values: View, vectors: View | None) -> None:
+    """cuSOLVER can leave close eigenvalues out of order. `found` is a copy of `values`."""
+    (count, n), flat = found.shape, found.ravel()
+    descents = flat[1:] < flat[:-1]
+    descents[n - 1 :: n] = False
+    if not descents.any():
+        return
+    order = (found.argsort(kind="stable") + n * np.arange(count)[:, None]).ravel()
+    placement.upload(values, flat[order].reshape(count, n))
+    if vectors:
+        columns = vectors.window((n, count * n), vectors.strides[1:])
+        table = placement.to_device(backend_of(values), order, np.dtype(np.int64))
+        backend_of(values).gather(columns, device_copy.duplicate(columns), 1, table)
+
+
+def _by_kernel(stack: View, values: View, vectors: bool) -> HostArray:
+    """Ours is sound on such matrices, though slower on a long batch."""
+    return np.arange(0 if backend_of(stack).eigh_kernel(stack, values, vectors) else stack.shape[0])
+
+
+def _by_vendor_with_noise(stack: View, values: View, vectors: bool) -> HostArray:
+    """Change each element by one rounding error of the largest. No column is then near underflow.
+
+    The noise is a Hankel matrix, which is symmetric and needs only 2n numbers.
+    """
+    backend, (count, n, _), size = backend_of(stack), stack.shape, values.dtype.itemsize
+    amplitudes = np.finfo(values.dtype).eps * scaling.largest(stack, 1)
+    drawn = np.outer(amplitudes, np.random.default_rng(0).uniform(-1, 1, 2 * n))
+    noise = placement.to_device(backend, drawn, values.dtype)
+    backend.combine("+", stack, stack, noise.window((count, n, n), (2 * n * size, size, size)))
+    return _by_vendor(stack, values, vectors)
+
+
+def _on_host(stack: View, values: View, vectors: bool) -> HostArray:
+    """By LAPACK, which is slow on a large matrix."""
+    failed = []
+    for at, (a, column) in enumerate(matrices.each_matrix(stack, matrices.with_axis(values, -1))):
+        try:
+            found, basis = np.linalg.eigh(placement.to_host(a))
+        except np.linalg.LinAlgError:
+            failed.append(at)
+            continue
+        placement.upload(column, found[:, None])
+        if vectors:
+            placement.upload(a, basis)
+    return np.array(failed, np.int64)

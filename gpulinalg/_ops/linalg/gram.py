@@ -5,16 +5,15 @@ from functools import partial
 import numpy as np
 
 from gpulinalg._backends.seam.descriptors import Herk
+from gpulinalg._backends.seam.protocol import backend_of
 from gpulinalg._backends.seam.view import View
+from gpulinalg._base import tuning
 from gpulinalg._ops.arrays import device_copy, matrices, placement, resident
 from gpulinalg._ops.checks import arguments, shapes
 from gpulinalg._ops.checks.operands import Operand, common_backend
 from gpulinalg._ops.linalg.gemm import dispatch, out_of_core
 from gpulinalg._ops.linalg.gemm.dispatch import ONE, ZERO
 from gpulinalg.errors import DTypeError
-
-# herk has half the arithmetic of a product, but fills the GPU only from about this width.
-MIN_HERK_WIDTH = {"f": 1200, "c": 850}
 
 
 def _herk_can_write(a: View, c: View) -> bool:
@@ -28,13 +27,13 @@ def update_lower(alpha: float, a: View, beta: float, c: View) -> None:
     (order, stored), triangle = matrices.as_stored(a, True), matrices.as_stored(c, True)[1]
     call = Herk(triangle, order == "F", a.shape[-2], stored.ld)
     for matrix, result in matrices.each_matrix(a, c):
-        a.backend.herk(call, alpha, matrix, beta, result)
+        backend_of(a).herk(call, alpha, matrix, beta, result)
 
 
 def _compute(alpha: float, a: View, beta: float, c: View, vendor: bool) -> None:
-    if not vendor and a.shape[-1] < MIN_HERK_WIDTH[a.dtype.kind]:
+    if not vendor and a.shape[-1] < tuning.MIN_HERK_WIDTH[a.dtype.kind]:
         if beta != 0 and c.dtype.kind == "c":  # The diagonal's imaginary parts must not count.
-            c.backend.mirror(c)
+            backend_of(c).mirror(c)
         dispatch.gemm(a.adjoint(), a, alpha, beta, c, "auto")
     elif _herk_can_write(a := matrices.addressable(a), c):
         update_lower(alpha, a, beta, c)
@@ -48,11 +47,11 @@ def _compute(alpha: float, a: View, beta: float, c: View, vendor: bool) -> None:
 
 def _try_fast_path(a: View) -> View | None:
     """The long way takes about as much host time as a tall block takes on a GPU."""
-    if len(a.shape) != 2 or a.shape[-1] >= MIN_HERK_WIDTH.get(a.dtype.kind, 0):
+    if len(a.shape) != 2 or a.shape[-1] >= tuning.MIN_HERK_WIDTH.get(a.dtype.kind, 0):
         return None
     result = dispatch.try_fast_path(a.adjoint(), a, ONE, ZERO, None, "auto")
     if result:
-        result.backend.mirror(result)
+        backend_of(result).mirror(result)
     return result
 
 

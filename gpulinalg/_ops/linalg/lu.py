@@ -2,7 +2,9 @@
 
 import numpy as np
 
+from gpulinalg._backends.seam.protocol import backend_of
 from gpulinalg._backends.seam.view import View
+from gpulinalg._base import tuning
 from gpulinalg._ops.arrays import device_copy, matrices, placement, reductions
 from gpulinalg._ops.checks import shapes
 from gpulinalg._ops.checks.operands import Operand, common_backend
@@ -11,8 +13,6 @@ from gpulinalg._ops.linalg.triangular_blas import Flags
 from gpulinalg.errors import SingularMatrixError
 
 _PIVOT = np.dtype(np.int64)
-# From this size, our solves gain more on the GPU than their calls cost on the host.
-MIN_SUBSTITUTED = 256
 
 
 def solve(a: Operand, b: Operand) -> Operand:
@@ -33,13 +33,13 @@ def inv(a: Operand) -> Operand:
     shapes.require_matrix("inv", "a", a.shape, square=True)
     source = placement.place(common_backend("inv", a=a), a, dtype)
     if not a.size:
-        return matrices.deliver(device_copy.empty(source.backend, a.shape, dtype), None, a)
+        return matrices.deliver(device_copy.empty(backend_of(source), a.shape, dtype), None, a)
     return matrices.deliver(_solve("inv", source, None), None, a)
 
 
 def _solve(routine: str, a: View, b: View | None) -> View:
     """With no `b`, it is the identity."""
-    backend, n = a.backend, a.shape[-1]
+    backend, n = backend_of(a), a.shape[-1]
     batch = shapes.common_batch(routine, a.shape, (b or a).shape)
     # One matrix is factored once, however many right sides it has.
     shared = a.size == n * n
@@ -63,7 +63,7 @@ def _solve(routine: str, a: View, b: View | None) -> View:
         device_copy.copy(x, spread_nans)
         backend.combine("+", x.diagonal(), x.diagonal(), np.ones((), a.dtype))
     sides = x.window((n, x.size // n), x.strides[-2:]) if shared else x
-    if shared and backend.has_matrix_kernels and n >= MIN_SUBSTITUTED and x.size > n:
+    if shared and backend.has_matrix_kernels and n >= tuning.MIN_LU_BY_OUR_SOLVES and x.size > n:
         solved = _substitute(stack.window((n, n), stack.strides[1:]), pivots, sides)
         x = solved.window(x.shape, x.strides)
     else:
@@ -79,7 +79,7 @@ def _solve(routine: str, a: View, b: View | None) -> View:
 
 def _substitute(factors: View, pivots: View, sides: View) -> View:
     """The vendor's getrs by our own solves, as a new array."""
-    backend = sides.backend
+    backend = backend_of(sides)
     order = device_copy.empty(backend, sides.shape[:1], _PIVOT)
     backend.row_order(order, pivots)
     x = matrices.column_major(backend, sides.shape, sides.dtype)

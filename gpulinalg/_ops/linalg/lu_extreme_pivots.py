@@ -5,6 +5,7 @@ Such matrices are rare, so LAPACK solves them again on the host.
 
 import numpy as np
 
+from gpulinalg._backends.seam.protocol import backend_of
 from gpulinalg._backends.seam.view import View
 from gpulinalg._base.dtypes import DType
 from gpulinalg._ops.arrays import device_copy, placement
@@ -16,7 +17,7 @@ def _largest_safe(dtype: DType) -> float:
 
 def are_all_safe(stack: View) -> bool:
     """Whether each pivot and its reciprocal can be squared. A zero or a NaN cannot."""
-    backend, pivots = stack.backend, stack.diagonal().transposed()
+    backend, pivots = backend_of(stack), stack.diagonal().transposed()
     both = device_copy.workspace(backend, pivots.shape, pivots.dtype)
     backend.combine("/", both, np.ones((), pivots.dtype), pivots)
     backend.combine("+", both, both, pivots)  # The larger of the two hides the other.

@@ -5,7 +5,9 @@ from itertools import compress
 import numpy as np
 
 from gpulinalg._backends.seam.descriptors import Triangle
+from gpulinalg._backends.seam.protocol import backend_of
 from gpulinalg._backends.seam.view import View
+from gpulinalg._base import tuning
 from gpulinalg._base.dtypes import FLOAT64, HostArray
 from gpulinalg._base.layout import nearest_order
 from gpulinalg._ops.arrays import device_copy, matrices, placement
@@ -15,8 +17,6 @@ from gpulinalg._ops.linalg import gram, scaling, trsm
 from gpulinalg._ops.linalg.gemm import dispatch
 from gpulinalg._ops.linalg.triangular_blas import Flags
 
-# Cholesky QR finds its small factors on the host. That pays from this many rows, and 3 n^2.
-MIN_CHOLESKY_QR_ROWS = 4096
 _MAX_ROUNDS = 5
 _MIN_REFINED = 32  # rows, of which fewer have too few rounding errors to matter
 
@@ -30,7 +30,7 @@ def qr(a: Operand, method: object) -> tuple[Operand, Operand]:
 
 def is_tall(a: View) -> bool:
     m, n = a.shape[-2:]
-    return len(a.shape) == 2 and n > 0 and m >= max(MIN_CHOLESKY_QR_ROWS, 3 * n * n)
+    return len(a.shape) == 2 and n > 0 and m >= max(tuning.MIN_CHOLESKY_QR_ROWS, 3 * n * n)
 
 
 def factor(a: View, vendor: bool = False) -> tuple[View, View]:
@@ -56,7 +56,7 @@ def _by_cholesky(a: View) -> tuple[View, View] | None:
     """
     n, dtype = a.shape[1], a.dtype
     least, most = scaling.safe_range(dtype)
-    q = device_copy.empty(a.backend, a.shape, dtype, nearest_order(a.shape, a.strides))
+    q = device_copy.empty(backend_of(a), a.shape, dtype, nearest_order(a.shape, a.strides))
     source, r = a, np.eye(n)
     for _ in range(_MAX_ROUNDS):
         found = gram.gram(source, 1.0, 0.0, None, "auto")
@@ -69,16 +69,16 @@ def _by_cholesky(a: View) -> tuple[View, View] | None:
         if upper is None:
             return None
         upper = upper.astype(dtype)
-        triangle = placement.to_device(a.backend, upper, dtype)
+        triangle = placement.to_device(backend_of(a), upper, dtype)
         trsm.solve_from_right(1.0, triangle, source, q, Flags(lower=False, unit=False))
         source, r = q, upper @ r
         if np.linalg.norm(overlap / np.outer(lengths, lengths) - np.eye(n)) < 0.5:
-            return q, placement.to_device(a.backend, r, dtype)
+            return q, placement.to_device(backend_of(a), r, dtype)
     return None
 
 
 def _by_reflections(a: View) -> tuple[View, View]:
-    backend, (*batch, m, n) = a.backend, a.shape
+    backend, (*batch, m, n) = backend_of(a), a.shape
     k = min(m, n)
     if not a.size:
         q, r = (device_copy.empty(backend, (*batch, *sides), a.dtype) for sides in ((m, k), (k, n)))
@@ -120,11 +120,23 @@ def _reorthogonalise(q: View, r: View) -> None:
     Past a matrix's rank, the reflectors come from rounding errors. Where those are alike, as in a
     matrix of ones, the errors of cuSOLVER's Q add up instead of cancelling.
     """
-    k = q.shape[1]
-    upper = device_copy.workspace(q.backend, (k, k), q.dtype)
-    gram.gram(q, 1.0, 0.0, upper, "auto")
-    if not q.backend.potrf(Triangle(k, k, lower=False), upper):
-        q.backend.keep_triangle(upper, False, False)
-        trsm.solve_from_right(1.0, upper, q, q, Flags(lower=False, unit=False))
-        q.backend.keep_triangle(r, False, False)
+    if upper := orthonormalise(q, lower=False):
+        backend_of(q).keep_triangle(upper, False, False)
+        backend_of(q).keep_triangle(r, False, False)
         dispatch.gemm(upper, device_copy.duplicate(r), 1.0, 0.0, r, "auto")
+
+
+def orthonormalise(q: View, lower: bool) -> View | None:
+    """Replace a nearly orthonormal Q by Q R^-1, where R^H R = Q^H Q, and return R.
+
+    Only its upper triangle is R's. `lower` is the triangle in which potrf works. If that fails,
+    Q is left as it is, and the result is None.
+    """
+    k = q.shape[1]
+    overlap = device_copy.workspace(backend_of(q), (k, k), q.dtype)
+    gram.gram(q, 1.0, 0.0, overlap, "auto")
+    if backend_of(q).potrf(Triangle(k, k, lower), overlap):
+        return None
+    upper = overlap.adjoint() if lower else overlap
+    trsm.solve_from_right(1.0, upper, q, q, Flags(lower=False, unit=False))
+    return upper

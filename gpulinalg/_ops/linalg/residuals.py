@@ -7,7 +7,7 @@ That takes O(n^2) work (Freivalds, 1977). Eigenvalues with no vectors are checke
 import numpy as np
 
 from gpulinalg._backends.seam.descriptors import Reduction
-from gpulinalg._backends.seam.protocol import Backend
+from gpulinalg._backends.seam.protocol import Backend, backend_of
 from gpulinalg._backends.seam.view import View
 from gpulinalg._base import tracing
 from gpulinalg._base.dtypes import BLAS_TYPES, DType, HostArray
@@ -35,7 +35,7 @@ def _make_probes(backend: Backend, key: bytes) -> View:
 
 
 def _probes_for(matrix: View) -> View:
-    backend, key = matrix.backend, f"{matrix.dtype.char}{matrix.shape[-1]}".encode()
+    backend, key = backend_of(matrix), f"{matrix.dtype.char}{matrix.shape[-1]}".encode()
     return _make_probes(backend, key) if tracing.watchers() else backend.kept(_make_probes, key)
 
 
@@ -46,8 +46,8 @@ def _multiply(a: View, b: View, out: View, alpha: float = 1.0, beta: float = 0.0
 def _reduced(kind: Reduction, a: View, kept_axes: int) -> HostArray:
     real = BLAS_TYPES[a.dtype].real
     # A workspace has two axes or more.
-    found = device_copy.workspace(a.backend, (1, *a.shape[:kept_axes]), real)
-    a.backend.reduce(kind, found.window(found.shape[1:], found.strides[1:]), a, a)
+    found = device_copy.workspace(backend_of(a), (1, *a.shape[:kept_axes]), real)
+    backend_of(a).reduce(kind, found.window(found.shape[1:], found.strides[1:]), a, a)
     return np.asarray(placement.to_host(found)[0])
 
 
@@ -71,11 +71,11 @@ class EigenpairCheck:
         count, n, _ = a.shape
         self._vectors, self._probes = a, _probes_for(a)
         self._scratch = device_copy.workspace(
-            a.backend, (count, n, 4 * self._probes.shape[1]), a.dtype
+            backend_of(a), (count, n, 4 * self._probes.shape[1]), a.dtype
         )
         _multiply(a, self._probes, self._blocks(0))
         second = self._blocks(1)
-        a.backend.copy(second, device_copy.broadcast(self._probes, second.shape))
+        backend_of(a).copy(second, device_copy.broadcast(self._probes, second.shape))
 
     def _blocks(self, first: int, number: int = 1) -> View:
         n, width = self._probes.shape
@@ -87,7 +87,7 @@ class EigenpairCheck:
         """Return whether each matrix is right, and the values."""
         vectors, scaled, along = self._vectors, self._blocks(2), self._blocks(3)
         _multiply(vectors.adjoint(), self._probes, along)
-        vectors.backend.combine(
+        backend_of(vectors).combine(
             "*", scaled, along, values.window(along.shape, (*values.strides, 0))
         )
         errors = self._blocks(0, 2)
@@ -124,7 +124,7 @@ class SvdCheck:
         self._probes = _probes_for(a)
         width = self._probes.shape[1]
         # Three errors, which are zero under their last rows, and room for two products.
-        self._scratch = device_copy.workspace(a.backend, (5, a.shape[0], width), a.dtype)
+        self._scratch = device_copy.workspace(backend_of(a), (5, a.shape[0], width), a.dtype)
         self._blocks = [block for (block,) in matrices.each_matrix(self._scratch)]
         device_copy.fill(self._scratch, 0)
         _multiply(a, self._probes, self._blocks[0])
@@ -134,7 +134,7 @@ class SvdCheck:
         columns = range(probes.shape[1])
         error = matrices.block(block, range(q.shape[1]), columns)
         along = matrices.block(along, range(q.shape[0]), columns)
-        q.backend.copy(error, probes)
+        backend_of(q).copy(error, probes)
         _multiply(q, probes, along)
         _multiply(q.adjoint(), along, error, -1.0, 1.0)
         return along
@@ -144,7 +144,7 @@ class SvdCheck:
         residual, u_loss, v_loss, u_room, v_room = self._blocks
         self._subtract_from_probes(u, _probes_for(u), u_loss, u_room)
         along = self._subtract_from_probes(v.adjoint(), self._probes, v_loss, v_room)
-        s.backend.combine("*", along, along, s.window(along.shape, (*s.strides, 0)))
+        backend_of(s).combine("*", along, along, s.window(along.shape, (*s.strides, 0)))
         _multiply(matrices.block(u, range(u.shape[0]), range(s.size)), along, residual, -1.0, 1.0)
 
         errors, found = _reduced("largest", self._scratch, 1)[:3], placement.to_host(s)

@@ -4,6 +4,7 @@ from functools import cache
 
 import numpy as np
 
+from gpulinalg._backends.seam.protocol import backend_of
 from gpulinalg._backends.seam.view import View
 from gpulinalg._base.dtypes import DType, HostArray
 from gpulinalg._ops.arrays import arithmetic, device_copy, matrices, placement, reductions
@@ -63,7 +64,7 @@ def balance(routine: str, work: View, subject: str = "holds NaN or Inf") -> Host
 def load(routine: str, work: View, source: View, lower: bool | None = None) -> HostArray | None:
     """Copies plain matrices, as Hermitian from a triangle unless `lower` is None, and balances."""
     if len(work.shape) == 2:
-        if work.backend.load(work, source, lower, safe_range(work.dtype)):
+        if backend_of(work).load(work, source, lower, safe_range(work.dtype)):
             return None
     elif lower is None:
         device_copy.copy(work, source)

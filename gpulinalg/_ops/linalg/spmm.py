@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpulinalg._backends.seam.protocol import Backend
+from gpulinalg._backends.seam.protocol import Backend, backend_of
 from gpulinalg._backends.seam.view import View
 from gpulinalg._base.dtypes import DType
 from gpulinalg._ops.arrays import device_copy, matrices, placement
@@ -31,10 +31,10 @@ class Csr(NamedTuple):
         """It is square and on the device, and `x` is a plain matrix of its type."""
         x = device_copy.duplicate(x) if x.conj else x
         result = device_copy.empty(
-            x.backend, x.shape, x.dtype, matrices.result_order(x.shape, x.strides)
+            backend_of(x), x.shape, x.dtype, matrices.result_order(x.shape, x.strides)
         )
         starts, indices, values = (part for part in self if isinstance(part, View))
-        x.backend.sparse_product(result, starts, indices, values, x)
+        backend_of(x).sparse_product(result, starts, indices, values, x)
         return result
 
 

@@ -8,7 +8,9 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from gpulinalg._backends.seam.descriptors import WIDEST_SOLVE, PivotCheck, Solve
+from gpulinalg._backends.seam.protocol import backend_of
 from gpulinalg._backends.seam.view import View, each_shifted
+from gpulinalg._base import tuning
 from gpulinalg._base.dtypes import BLAS_TYPES, DType, parts_of
 from gpulinalg._base.layout import Axis, Shape, Strides, merged_axes, spans
 from gpulinalg._ops.arrays import device_copy
@@ -16,12 +18,7 @@ from gpulinalg._ops.arrays.matrices import block, element_strides
 from gpulinalg._ops.linalg.gemm import dispatch
 from gpulinalg._ops.linalg.triangular_blas import Flags, solve_by_vendor
 
-# Wider blocks make the products more efficient, and the solves less.
-BLOCK = 512  # in reals
-# One launch reads the whole triangle for every few rows, so past this many, blocks start sooner.
-MANY_ROWS = 4096
-# Past this many, or half if complex, two blocks of the tall kernel's width beat one launch.
-_VERY_MANY_ROWS, _NARROW_BLOCK = 100_000, 32
+_NARROW_BLOCK = 32  # the widest triangle that tall_solve.cu takes
 
 
 class Plan(NamedTuple):
@@ -45,22 +42,26 @@ def find_zero(a: View) -> PivotCheck | None:
         a.dtype in BLAS_TYPES
         and a.size
         and device_copy.is_plain(a)
-        and a.backend.has_matrix_kernels
+        and backend_of(a).has_matrix_kernels
     ):
         return None
     if 0 in a.strides[:-2]:
         a = device_copy.without_repeats(a, kept_axes=2)
     job, loops = plan(a.dtype, a.shape, Flags(True, False), False, *[a.strides] * 3)
-    return None if loops or not a.backend.offers_find_zero(job) else a.backend.find_zero(job, a)
+    return (
+        None
+        if loops or not backend_of(a).offers_find_zero(job)
+        else backend_of(a).find_zero(job, a)
+    )
 
 
 def _solve_at_once(alpha: complex, a: View, b: View, x: View, flags: Flags) -> None:
     job, loops = plan(a.dtype, x.shape, flags, a.conj, a.strides, b.strides, x.strides)
-    if not a.backend.offers_solve(job):
+    if not backend_of(a).offers_solve(job):
         solve_by_vendor(alpha, a, b, x, flags)
         return
     for stacks in each_shifted(loops, a, b, x) if loops else [(a, b, x)]:
-        a.backend.solve(job, alpha, *stacks)
+        backend_of(a).solve(job, alpha, *stacks)
 
 
 def solve(alpha: complex, a: View, b: View, x: View, flags: Flags) -> None:
@@ -69,9 +70,11 @@ def solve(alpha: complex, a: View, b: View, x: View, flags: Flags) -> None:
     BLAS can address `a` and `x`. `x` is apart from `a`, and is either `b` or apart from it.
     """
     height, n = x.shape[-2:]
-    is_narrow = height * parts_of(a.dtype) > _VERY_MANY_ROWS and n <= 2 * _NARROW_BLOCK
-    width = _NARROW_BLOCK if is_narrow else BLOCK // parts_of(a.dtype)
-    if n <= (width if height > MANY_ROWS else WIDEST_SOLVE):
+    is_narrow = (
+        height * parts_of(a.dtype) > tuning.MIN_SIDES_FOR_TWO_TALL_SOLVES and n <= 2 * _NARROW_BLOCK
+    )
+    width = _NARROW_BLOCK if is_narrow else tuning.TRSM_BLOCK // parts_of(a.dtype)
+    if n <= (width if height > tuning.MAX_UNBLOCKED_SIDES else WIDEST_SOLVE):
         _solve_at_once(alpha, a, b, x, flags)
         return
     lower, _, identity = flags

@@ -1,19 +1,20 @@
 """The singular value decomposition."""
 
+from collections.abc import Callable
+
 import numpy as np
 
+from gpulinalg._backends.seam.protocol import backend_of
 from gpulinalg._backends.seam.view import View
+from gpulinalg._base import tuning
 from gpulinalg._base.dtypes import BLAS_TYPES
 from gpulinalg._ops.arrays import device_copy, matrices, placement
 from gpulinalg._ops.checks import arguments, shapes
 from gpulinalg._ops.checks.operands import Operand, common_backend
-from gpulinalg._ops.linalg import qr, scaling, svd_solvers
+from gpulinalg._ops.linalg import qr, residuals, scaling, svd_augmented
 from gpulinalg._ops.linalg.eigh import not_converged
 from gpulinalg._ops.linalg.gemm import dispatch
 from gpulinalg.errors import ConvergenceError, OutOfMemoryError
-
-# The widths from which the quick routines beat QR iteration, with the vectors and without.
-MIN_QUICK, MIN_QUICK_FOR_VALUES = 24, 160
 
 _Factors = tuple[View, View | None, View | None]  # S, U and V^H
 
@@ -52,20 +53,20 @@ def _of_upright(a: View, full: bool, vectors: bool) -> _Factors:
 
 
 def _decompose(a: View, full: bool, vectors: bool) -> _Factors:
-    backend, dtype, (*batch, m, n) = a.backend, a.dtype, a.shape
-    quick = n >= (MIN_QUICK if vectors else MIN_QUICK_FOR_VALUES)
+    backend, dtype, (*batch, m, n) = backend_of(a), a.dtype, a.shape
+    direct = n >= (tuning.MIN_DIRECT_SVD if vectors else tuning.MIN_DIRECT_SVD_FOR_VALUES)
     s, u, vh = device_copy.empty(backend, (*batch, n), BLAS_TYPES[dtype].real), None, None
-    if vectors or quick:  # The vendor's quick routine finds them in any case.
+    if vectors or direct:  # The vendor's direct routine finds them in any case.
         u = matrices.column_major(backend, (*batch, m, m if full else n), dtype)
         vh = matrices.column_major(backend, (*batch, n, n), dtype)
-        vh = vh.adjoint() if quick else vh
+        vh = vh.adjoint() if direct else vh
     if a.size:
         work = matrices.column_major(backend, a.shape, dtype)
         scales = scaling.load("svd", work, a)
         stacks = [a, work, matrices.with_axis(s, -1), *([u, vh] if u and vh else [])]
         for at, parts in enumerate(matrices.each_matrix(*stacks) if batch else [stacks]):
             scale = 1 if scales is None else scales.flat[at]
-            if not _decompose_one(quick, vectors, scale, *parts):
+            if not _decompose_one(direct, vectors, scale, *parts):
                 raise not_converged("svd", matrices.batch_index(at, a.shape[:-2]))
         if scales is not None:
             scaling.multiply(s, scales[..., None])
@@ -75,7 +76,7 @@ def _decompose(a: View, full: bool, vectors: bool) -> _Factors:
 
 
 def _decompose_one(
-    quick: bool,
+    direct: bool,
     vectors: bool,
     scale: float,
     a: View,
@@ -91,6 +92,56 @@ def _decompose_one(
         device_copy.copy(work, a)
         device_copy.scale(work, 1 / float(scale))
 
-    if quick and u and vh:
-        return svd_solvers.decompose_quickly(work, s, u, vh.adjoint(), vectors, reload)
-    return svd_solvers.decompose(work, s, u, vh, reload)
+    if direct and u and vh:
+        return _by_direct_method(work, s, u, vh.adjoint(), vectors, reload)
+    return _by_qr_iteration(work, s, u, vh, reload)
+
+
+def _by_direct_method(
+    a: View, s: View, u: View, v: View, vectors: bool, reload: Callable[[], None]
+) -> bool:
+    """Try eigh.cu, then Xgesvdp, then QR iteration. The first two always need U and V."""
+    if svd_augmented.decompose(a, s, u if vectors else None, v) or _by_polar_decomposition(
+        a, s, u, v
+    ):
+        return True
+    reload()
+    if not vectors:
+        return _by_qr_iteration(a, s, None, None, reload)
+    vh = matrices.column_major(backend_of(a), v.shape, v.dtype)
+    converged = _by_qr_iteration(a, s, u, vh, reload)
+    device_copy.copy(v.adjoint(), vh)
+    return converged
+
+
+def _by_polar_decomposition(a: View, s: View, u: View, v: View) -> bool:
+    """cuSOLVER's can report success on a wrong result for an ill-conditioned matrix."""
+    check = residuals.SvdCheck(a) if backend_of(a).needs_result_checks else None
+    if not backend_of(a).gesvdp(a, s, u, v):
+        return False
+    if check is None:
+        return True
+    is_right, values = check.judge(u, s, v)
+    # Values far under the rounding error show a graded matrix. QR iteration often keeps theirs.
+    is_graded = (values > 0) & (values < values[0] * np.finfo(s.dtype).eps ** 2)
+    return is_right and not is_graded.any()
+
+
+def _by_qr_iteration(
+    a: View, s: View, u: View | None, vh: View | None, reload: Callable[[], None]
+) -> bool:
+    """By QR iteration, and return whether it converged.
+
+    `a` is in the safe range and not wide. It is destroyed, and `reload` writes it again.
+    """
+    if not matrices.failure_in("svd", backend_of(a).gesvd(a, s, u, vh)):
+        return True
+    reload()
+    try:
+        found = np.linalg.svd(placement.to_host(a), bool(u and u.shape[0] == u.shape[1]))
+    except np.linalg.LinAlgError:
+        return False
+    for target, factor in zip((u, s, vh), found, strict=True):
+        if target:
+            placement.upload(target, factor)
+    return True

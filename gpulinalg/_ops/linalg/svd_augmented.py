@@ -4,14 +4,12 @@ Each singular value s gives that matrix the eigenvalues s and -s, with vectors (
 The other eigenvalues are zero, and their vectors (u, 0) complete a full U.
 """
 
-from gpulinalg._backends.seam.descriptors import Triangle
+from gpulinalg._backends.seam.protocol import backend_of
 from gpulinalg._backends.seam.view import View
+from gpulinalg._base import tuning
 from gpulinalg._ops.arrays import device_copy, matrices
-from gpulinalg._ops.linalg import gram, trsm
-from gpulinalg._ops.linalg.triangular_blas import Flags
+from gpulinalg._ops.linalg import qr
 
-# A taller matrix would be mostly zeros once it is augmented.
-_MAX_ROWS_A_COLUMN = 2
 # Below this share of the largest singular value, the vectors of s and of -s are not told apart.
 _MIN_RATIO = 2.0**-40
 
@@ -21,8 +19,8 @@ def decompose(a: View, s: View, u: View | None, v: View) -> bool:
 
     With no `u`, it finds the values alone.
     """
-    backend, (m, n) = a.backend, a.shape
-    if m > _MAX_ROWS_A_COLUMN * n or not backend.has_quick_eigh(a.dtype, m + n):
+    backend, (m, n) = backend_of(a), a.shape
+    if m > tuning.MAX_AUGMENTED_ASPECT * n or not backend.eigh_launches(a.dtype, m + n):
         return False
     augmented = device_copy.workspace(backend, (m + n, m + n), a.dtype)
     values = device_copy.workspace(backend, (1, m + n), s.dtype)
@@ -47,10 +45,10 @@ def _descending(view: View, count: int) -> View:
 
 def _is_nearly_singular(s: View) -> bool:
     """Judged on the device, so that nothing is downloaded."""
-    ratio = device_copy.workspace(s.backend, (1, 1), s.dtype)
+    ratio = device_copy.workspace(backend_of(s), (1, 1), s.dtype)
     largest, smallest = (s.window((1, 1), (0, 0), at * s.strides[0]) for at in (0, s.size - 1))
-    s.backend.combine("/", ratio, smallest, largest)
-    return not s.backend.load(ratio, ratio, None, (_MIN_RATIO, 2))
+    backend_of(s).combine("/", ratio, smallest, largest)
+    return not backend_of(s).load(ratio, ratio, None, (_MIN_RATIO, 2))
 
 
 def _orthonormalise(q: View, halves: View) -> bool:
@@ -58,11 +56,5 @@ def _orthonormalise(q: View, halves: View) -> bool:
 
     A triangular correction moves only the vector of the smaller value, so A changes by eps s_1.
     """
-    count = q.shape[1]
-    device_copy.copy(q, _descending(halves, count))
-    overlap = device_copy.workspace(q.backend, (count, count), q.dtype)
-    gram.gram(q, 1.0, 0.0, overlap, "auto")
-    if q.backend.potrf(Triangle(count, count, lower=True, unit=False), overlap):
-        return False
-    trsm.solve_from_right(1.0, overlap.adjoint(), q, q, Flags(lower=False, unit=False))
-    return True
+    device_copy.copy(q, _descending(halves, q.shape[1]))
+    return qr.orthonormalise(q, lower=True) is not None

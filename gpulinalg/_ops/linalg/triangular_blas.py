@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from gpulinalg._backends.seam.descriptors import Op, TriangularCall
+from gpulinalg._backends.seam.protocol import backend_of
 from gpulinalg._backends.seam.view import View
 from gpulinalg._ops.arrays import device_copy, matrices
 
@@ -38,16 +39,16 @@ def _by_vendor(
 
 def solve_by_vendor(alpha: complex, a: View, b: View, x: View, flags: Flags) -> None:
     if not flags.identity:
-        _by_vendor(a.backend.trsm, alpha, a, b, x, flags)
+        _by_vendor(backend_of(a).trsm, alpha, a, b, x, flags)
         return
     height, n = x.shape[-2:]
     inverse = matrices.block(x, range(n) if flags.lower else range(height - n, height), range(n))
     device_copy.copy(x, b)
     device_copy.fill_identity(inverse)
-    _by_vendor(a.backend.trsm, alpha, a, x, x, flags)
+    _by_vendor(backend_of(a).trsm, alpha, a, x, x, flags)
     # An Inf or a NaN in the triangle would have spoilt the zeros.
-    x.backend.keep_triangle(inverse, flags.lower, flags.unit)
+    backend_of(x).keep_triangle(inverse, flags.lower, flags.unit)
 
 
 def multiply_by_vendor(alpha: complex, a: View, b: View, x: View, flags: Flags) -> None:
-    _by_vendor(a.backend.trmm, alpha, a, b, x, flags)
+    _by_vendor(backend_of(a).trmm, alpha, a, b, x, flags)

@@ -4,6 +4,7 @@ from functools import lru_cache
 from math import prod
 
 from gpulinalg._backends.seam.descriptors import WIDEST_SOLVE, Solve
+from gpulinalg._backends.seam.protocol import backend_of
 from gpulinalg._backends.seam.view import Signature, View
 from gpulinalg._base.dtypes import compute_type
 from gpulinalg._base.layout import Strides, contiguous_strides, stored_order
@@ -40,21 +41,21 @@ def _fast_plan(a: Signature, lower: bool, unit: bool) -> tuple[Solve, Strides, i
     """The one job that inverts such a view, with the result's strides and bytes, if one does."""
     shape, size = a.shape, a.dtype.itemsize
     shapes.require_matrix("trtri", "a", shape, square=True)
-    if not (a.is_computable and a.backend.has_matrix_kernels) or shape[-1] > WIDEST_SOLVE:
+    if not (a.is_computable and backend_of(a).has_matrix_kernels) or shape[-1] > WIDEST_SOLVE:
         return None
     strides = contiguous_strides(shape, size, matrices.result_order(shape, a.strides))
     flags = Flags(lower, unit, identity=True)
     job, loops = substitution.plan(a.dtype, shape, flags, a.conj, a.strides, strides, strides)
     nbytes = prod(shape) * size
-    if loops or nbytes > a.backend.total_bytes or not stored_order(shape, a.strides, size):
+    if loops or nbytes > backend_of(a).total_bytes or not stored_order(shape, a.strides, size):
         return None
-    is_offered = a.backend.offers_solve(job) and (unit or a.backend.offers_find_zero(job))
+    is_offered = backend_of(a).offers_solve(job) and (unit or backend_of(a).offers_find_zero(job))
     return (job, strides, nbytes) if is_offered else None
 
 
 def _invert_by_fast_path(a: View, job: Solve, strides: Strides, nbytes: int) -> View:
     """The long way takes more host time than a mid-sized inverse takes on a GPU."""
-    backend = a.memory.backend
+    backend = backend_of(a.memory)
     has_zero = None if job.unit else backend.find_zero(job, a)
     try:
         memory = backend.allocate(nbytes)
@@ -77,7 +78,7 @@ def _inverse(a: View, lower: bool, unit: bool, out: Operand | None, vendor: bool
         work = out
     else:
         work = device_copy.empty(
-            a.backend, a.shape, a.dtype, matrices.result_order(a.shape, a.strides)
+            backend_of(a), a.shape, a.dtype, matrices.result_order(a.shape, a.strides)
         )
     if work.size:
         (_invert_by_vendor if vendor else _invert_by_substitution)(work, a, lower, unit)
@@ -86,7 +87,7 @@ def _inverse(a: View, lower: bool, unit: bool, out: Operand | None, vendor: bool
 
 def invert_in_place(routine: str, matrix: View, lower: bool, unit: bool) -> None:
     """The vendor's routine on one matrix that BLAS can address."""
-    info = matrix.backend.trtri(matrices.as_stored(matrix, lower, unit)[1], matrix)
+    info = backend_of(matrix).trtri(matrices.as_stored(matrix, lower, unit)[1], matrix)
     if matrices.failure_in(routine, info):
         raise zero_pivots.singular(routine, info - 1)
 
@@ -95,7 +96,7 @@ def _invert_by_vendor(work: View, source: View, lower: bool, unit: bool) -> None
     device_copy.copy(work, source)
     for (matrix,) in matrices.each_matrix(work):
         invert_in_place("trtri", matrix, lower, unit)
-    work.backend.keep_triangle(work, lower, unit)
+    backend_of(work).keep_triangle(work, lower, unit)
 
 
 def _invert_by_substitution(work: View, source: View, lower: bool, unit: bool) -> None:
@@ -110,5 +111,5 @@ def _invert_by_substitution(work: View, source: View, lower: bool, unit: bool) -
     a, x = matrices.addressable(source), work
     if x.conj:
         a, x = a.conjugated(), x.conjugated()
-    solve = substitution.solve if work.backend.has_matrix_kernels else solve_by_vendor
+    solve = substitution.solve if backend_of(work).has_matrix_kernels else solve_by_vendor
     solve(1.0, a, x, x, Flags(lower, unit, identity=True))

@@ -3,9 +3,9 @@
 import numpy as np
 from hypothesis import strategies as st
 
+from gpulinalg._base import tuning
 from gpulinalg._base.dtypes import DType, HostArray
 from gpulinalg._base.layout import Shape
-from gpulinalg._ops.linalg.qr import MIN_CHOLESKY_QR_ROWS
 from gpulinalg.conformance import oracles
 from gpulinalg.conformance._engine import draws, matrices
 from gpulinalg.conformance._engine.draws import Options, among, one_in
@@ -37,7 +37,7 @@ def draw_general(draw: st.DrawFn, dtype: DType, options: Options, may_be_tall: b
     """Of any shape, conditioning and rank."""
     if may_be_tall and draw(one_in(4)):
         shape: Shape = (
-            draw(among(*draws.edges(MIN_CHOLESKY_QR_ROWS), *HEIGHTS)),
+            draw(among(*draws.edges(tuning.MIN_CHOLESKY_QR_ROWS), *HEIGHTS)),
             draw(widths(dtype)),
         )
     else:

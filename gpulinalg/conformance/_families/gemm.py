@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from hypothesis import strategies as st
 
-from gpulinalg._backends.cuda.kernels.gemm.small_plan import MIN_BATCH, largest_batched
-from gpulinalg._backends.cuda.kernels.gemm.tall_plan import MAX_REAL_WIDTH, MIN_ROWS
+from gpulinalg._backends.cuda.kernels.gemm.tall_plan import MAX_REAL_WIDTH
+from gpulinalg._base import tuning
 from gpulinalg._base.dtypes import BLAS_TYPES, DType, HostArray, is_single, parts_of
 from gpulinalg._base.layout import Shape
 from gpulinalg._ops.linalg.gemm.plan import result_shape
@@ -38,7 +38,7 @@ from gpulinalg.conformance._engine.storage import Storage
 from gpulinalg.conformance._engine.values import differs, powers_of_two, random, sentinels
 
 # Both sides of the height at which our kernels start, and of their tiles' edges.
-HEIGHTS = [MIN_ROWS + extra for extra in (*draws.edges(0, 64, 128, 256), 1000, 4097)]
+HEIGHTS = [tuning.MIN_TALL_ROWS + extra for extra in (*draws.edges(0, 64, 128, 256), 1000, 4097)]
 # The count, m, n and k that every check includes: an empty sum, a product large enough for tensor
 # cores, a very long sum, and axes past the 65,535 blocks of a CUDA grid.
 _FIXED_CASES = [
@@ -100,7 +100,14 @@ def _draw_shapes(draw: st.DrawFn, dtype: DType, options: Options) -> list[Shape]
         return [(m, k), (k, n), (m, n)]
     batch = draw(st.lists(among(2, 1, 3, 2, 3, 0), max_size=3))
     # Both sides of the count from which a batch of small products takes our kernel.
-    count = draw(weighted((0, 3), (MIN_BATCH - 1, 1), (MIN_BATCH, 1), (MIN_BATCH + 3, 1)))
+    count = draw(
+        weighted(
+            (0, 3),
+            (tuning.MIN_PRODUCT_BATCH - 1, 1),
+            (tuning.MIN_PRODUCT_BATCH, 1),
+            (tuning.MIN_PRODUCT_BATCH + 3, 1),
+        )
+    )
     batch = [count] if count and max(m, n, k) <= 33 else batch
     if max(m, n, k) > 65:
         batch = [min(length, 2 if axis == 0 else 1) for axis, length in enumerate(batch)]
@@ -223,11 +230,18 @@ def fixed_cases(dtype: DType, options: Options, form: str = "gemm") -> Iterator[
         if sizes[0] == 1 or form == "batched":
             yield FixedCase(partial(_fixed_case_case, dtype, options, form, sizes), max(sizes))
     # Our small, batched and tall kernels, at their narrow and their widest tiles.
-    widest, largest = MAX_REAL_WIDTH // parts_of(dtype), largest_batched(dtype)
+    widest, largest = MAX_REAL_WIDTH // parts_of(dtype), tuning.max_batched_product(dtype)
     kernels = {
-        "gemm": [(1, 9, 8, 40), (1, widest, widest - 1, MIN_ROWS), (1, MIN_ROWS, widest, widest)],
-        "blas": [(1, 8, 7, MIN_ROWS), (1, MIN_ROWS, 8, 8)],
-        "batched": [(MIN_BATCH, 8, 8, 8), (MIN_BATCH, largest, largest, largest)],
+        "gemm": [
+            (1, 9, 8, 40),
+            (1, widest, widest - 1, tuning.MIN_TALL_ROWS),
+            (1, tuning.MIN_TALL_ROWS, widest, widest),
+        ],
+        "blas": [(1, 8, 7, tuning.MIN_TALL_ROWS), (1, tuning.MIN_TALL_ROWS, 8, 8)],
+        "batched": [
+            (tuning.MIN_PRODUCT_BATCH, 8, 8, 8),
+            (tuning.MIN_PRODUCT_BATCH, largest, largest, largest),
+        ],
     }
     for sizes in kernels[form]:
         build = partial(_fixed_case_case, dtype, options, form, sizes)

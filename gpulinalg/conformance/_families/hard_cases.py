@@ -6,15 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpulinalg._backends.cuda.kernels.gemm.tall_plan import MIN_ROWS
 from gpulinalg._backends.cuda.kernels.triangular.plan import SMALL_SIZES
 from gpulinalg._backends.seam.descriptors import WIDEST_SOLVE
+from gpulinalg._base import tuning
 from gpulinalg._base.dtypes import DType, HostArray
-from gpulinalg._ops.linalg.cholesky import WIDEST
-from gpulinalg._ops.linalg.lu import MIN_SUBSTITUTED
-from gpulinalg._ops.linalg.qr import MIN_CHOLESKY_QR_ROWS
-from gpulinalg._ops.linalg.substitution import BLOCK, MANY_ROWS
-from gpulinalg._ops.linalg.svd import MIN_QUICK_FOR_VALUES
 from gpulinalg.conformance._engine import hard_matrices as hard
 from gpulinalg.conformance._engine.case import Case
 from gpulinalg.conformance._engine.draws import Options
@@ -68,17 +63,22 @@ _EXTENDED = {
     ],
     "trsm": [
         _Route(65, sides=100, keywords=_UPPER),
-        *(_Route(n, sides=MIN_ROWS // 16, keywords=_RIGHT) for n in (1, 8, 27)),
+        *(_Route(n, sides=tuning.MIN_TALL_ROWS // 16, keywords=_RIGHT) for n in (1, 8, 27)),
         _Route(33, _PLAIN, alone=True, sides=100_001, keywords=_RIGHT),  # in two narrow blocks
-        _Route(BLOCK + 40, _PLAIN, alone=True, sides=MANY_ROWS + 1),
-        _Route(BLOCK + 40, _PLAIN, alone=True, sides=1),  # by cuBLAS
+        _Route(tuning.TRSM_BLOCK + 40, _PLAIN, alone=True, sides=tuning.MAX_UNBLOCKED_SIDES + 1),
+        _Route(tuning.TRSM_BLOCK + 40, _PLAIN, alone=True, sides=1),  # by cuBLAS
         _Route(_PAST_SOLVE_KERNEL, _PLAIN, alone=True, sides=65),
     ],
     "cholesky": [
         *(_Route(n) for n in (3, 16, 32)),
         _Route(40, batch=300),
         _Route(300, _FEW),
-        _Route(WIDEST["f"] + 1, _PLAIN, alone=True, complex_n=WIDEST["c"] + 1),  # in panels
+        _Route(
+            tuning.MAX_ONE_LAUNCH_CHOLESKY["f"] + 1,
+            _PLAIN,
+            alone=True,
+            complex_n=tuning.MAX_ONE_LAUNCH_CHOLESKY["c"] + 1,
+        ),  # in panels
     ],
     "eigh": [
         _Route(16, keywords=_EIGENVALUES),
@@ -92,14 +92,21 @@ _EXTENDED = {
     "svd": [
         _Route(24, keywords=_SINGULAR_VALUES),
         _Route(65, rows=48),
-        _Route(MIN_QUICK_FOR_VALUES, keywords=_SINGULAR_VALUES),
+        _Route(tuning.MIN_DIRECT_SVD_FOR_VALUES, keywords=_SINGULAR_VALUES),
         _Route(540, _FEW),  # too large to augment
-        *(_Route(n, _TALL, MIN_CHOLESKY_QR_ROWS, alone=True, keywords=_THIN) for n in (8, 24)),
+        *(
+            _Route(n, _TALL, tuning.MIN_CHOLESKY_QR_ROWS, alone=True, keywords=_THIN)
+            for n in (8, 24)
+        ),
     ],
-    "qr": [_Route(40, rows=9), _Route(200, _FEW, 300), _Route(8, _TALL, MIN_ROWS, alone=True)],
+    "qr": [
+        _Route(40, rows=9),
+        _Route(200, _FEW, 300),
+        _Route(8, _TALL, tuning.MIN_TALL_ROWS, alone=True),
+    ],
     "solve": [
         _Route(24, alone=True),
-        _Route(MIN_SUBSTITUTED, _FEW, alone=True),
+        _Route(tuning.MIN_LU_BY_OUR_SOLVES, _FEW, alone=True),
         _Route(_PAST_SOLVE_KERNEL, _PLAIN, alone=True, sides=65),
     ],
     "inv": [_Route(100), _Route(200, _FEW), _Route(_PAST_SOLVE_KERNEL, _ONES, alone=True)],

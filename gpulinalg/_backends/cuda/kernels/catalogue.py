@@ -14,6 +14,7 @@ from gpulinalg._backends.cuda.kernels.lu.launch import ROW_ORDER
 from gpulinalg._backends.cuda.kernels.spmm import launch as spmm
 from gpulinalg._backends.cuda.kernels.triangular import plan as triangular_plan
 from gpulinalg._backends.seam.descriptors import Factor, Gemm, Operator, Reduction, Solve
+from gpulinalg._base import tuning
 from gpulinalg._base.dtypes import FLOAT32, DType, parts_of
 
 _NO_STRIDES = (0, 0, 0)
@@ -60,7 +61,7 @@ def matrix_programs(dtype: DType) -> list[Program]:
         *(factor(n) for n in (4, 8, 16, 32, 64)),
         eigh_plan.plan_eigh(dtype, 1, 0).program,
         product(8, 1),
-        *(product(n, small_plan.MIN_BATCH) for n in (8, small_plan.largest_batched(dtype))),
+        *(product(n, tuning.MIN_PRODUCT_BATCH) for n in (8, tuning.max_batched_product(dtype))),
         *_tall_programs(dtype),
     ]
 

@@ -6,6 +6,7 @@ from typing import Any
 from gpulinalg._backends.cuda.runtime.core_utils import core_utils
 from gpulinalg._backends.cuda.runtime.memory import CudaMemory
 from gpulinalg._backends.cuda.runtime.streams import CudaQueue
+from gpulinalg._backends.seam.protocol import backend_of
 from gpulinalg._backends.seam.view import View
 
 
@@ -33,7 +34,7 @@ def dlpack(view: View, consumer: CudaQueue | None, max_version: tuple[int, int] 
     utils = core_utils()
     interface, owner = _hand_over(view, consumer, None), view.memory
     if not view.size:  # cuda.core finds the device from the address, so there must be one.
-        owner = view.backend.allocate(1)
+        owner = backend_of(view).allocate(1)
         interface["data"] = owner.ptr, view.readonly
     holder = SimpleNamespace(__cuda_array_interface__=interface, owner=owner)
     exporter = utils.StridedMemoryView.from_cuda_array_interface(holder, -1)

@@ -106,6 +106,7 @@ class Block(Finalized):
 
 
 class CudaMemory(Memory, Finalized):
+    backend: Backend
     usage: Usage
     # For each export, the stream of ours that it names and that must outlive it, or else None.
     exported_on: frozenset[CudaQueue | None] = frozenset()

@@ -16,18 +16,18 @@ _MAX_BLOCKS, _MAX_BYTES = 256, 256 << 20
 class Quarantine:
     def __init__(self) -> None:
         self._sizes: dict[int, int] = {}  # by address
-        self.is_full = False
+
+    def is_full(self) -> bool:
+        return len(self._sizes) > _MAX_BLOCKS or self.nbytes() > _MAX_BYTES
 
     def nbytes(self) -> int:
         return sum(self._sizes.copy().values())
 
     def add(self, ptr: int, nbytes: int) -> None:
         self._sizes[ptr] = nbytes
-        self.is_full = len(self._sizes) > _MAX_BLOCKS or self.nbytes() > _MAX_BYTES
 
     def free(self, queue: CudaQueue) -> None:
         """Give the blocks back on `queue`, behind all the work that is now on any stream."""
-        self.is_full = False
         if self._sizes:
             queue.context.between_captures(partial(self._free, queue))
 

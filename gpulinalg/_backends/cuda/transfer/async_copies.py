@@ -9,7 +9,7 @@ from gpulinalg._backends.cuda.runtime.ordering import in_order
 from gpulinalg._backends.cuda.runtime.streams import CudaQueue
 from gpulinalg._backends.cuda.transfer import direct, staging
 from gpulinalg._backends.cuda.transfer.staging import Bus, Stager, Transfer
-from gpulinalg._backends.seam.protocol import AsyncCopies, Backend, nothing_to_wait_for
+from gpulinalg._backends.seam.protocol import AsyncCopies, Backend, backend_of, nothing_to_wait_for
 from gpulinalg._backends.seam.view import View
 from gpulinalg._base.dtypes import HostArray
 
@@ -17,7 +17,7 @@ from gpulinalg._base.dtypes import HostArray
 def _ordered(view: View, to_device: bool, work: Callable[..., Any], *arguments: Any) -> Any:
     usage = (view.memory.usage,)
     written, read = (usage, ()) if to_device else ((), usage)
-    return in_order(view.backend.thread.queue, written, read, work, *arguments)
+    return in_order(backend_of(view).thread.queue, written, read, work, *arguments)
 
 
 def copy_now(bus: Bus, view: View, host: HostArray, to_device: bool) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 
 from gpulinalg._backends.seam import recording
 from gpulinalg._backends.seam.descriptors import Method, PreparedGemm
-from gpulinalg._backends.seam.protocol import Backend
+from gpulinalg._backends.seam.protocol import Backend, backend_of
 from gpulinalg._backends.seam.view import Signature, View, each_shifted
 from gpulinalg._base import tracing
 from gpulinalg._base.dtypes import BLAS_TYPES, FLOAT64, DType
@@ -128,7 +128,9 @@ def _fast_plan(a: Signature, b: Signature, out: Signature | None, asked: str) ->
     if method not in _PLAIN_METHODS or (planned := plan_without_copies(a, b, out)) is None:
         return None
     plan, shape, strides = planned
-    product = None if plan.loops or plan.conjugate else a.backend.prepare_gemm(plan.call, method)
+    product = (
+        None if plan.loops or plan.conjugate else backend_of(a).prepare_gemm(plan.call, method)
+    )
     return _FastPlan(method, plan, product, shape, strides, prod(shape) * plan.call.dtype.itemsize)
 
 
@@ -153,13 +155,13 @@ def try_fast_path(
         if alpha == 0 or (out is None and beta != 0):
             return None
     if out is None:
-        memory = a.memory.backend.allocate(fast.nbytes)
+        memory = backend_of(a.memory).allocate(fast.nbytes)
         out = View(memory, memory.ptr, fast.shape, fast.strides, a.dtype)
     elif views_overlap(out, a) or views_overlap(out, b):
         return None
     plan, product = fast.plan, fast.product
     if product is None or tracing.active:
-        _run(a.backend, plan, alpha, a, b, beta, out, fast.method)
+        _run(backend_of(a), plan, alpha, a, b, beta, out, fast.method)
     elif plan.swap:
         product(alpha, b, a, beta, out)
     else:

@@ -5,6 +5,7 @@ from math import prod
 from typing import NamedTuple
 
 from gpulinalg._backends.seam.descriptors import Gemm, Op
+from gpulinalg._backends.seam.protocol import backend_of
 from gpulinalg._backends.seam.view import Signature, View
 from gpulinalg._base.dtypes import DType
 from gpulinalg._base.layout import (
@@ -157,7 +158,7 @@ def plan_without_copies(
     """The plan and the result's layout, if the call is valid and its views serve as they are."""
     dtype, size = a.dtype, a.dtype.itemsize
     for view in (a, b, out or a):
-        if not view.is_computable or view.dtype != dtype or view.backend is not a.backend:
+        if not view.is_computable or view.dtype != dtype or backend_of(view) is not backend_of(a):
             return None
     shape = result_shape(a.shape, b.shape)
     if out and (out.shape != shape or out.readonly or overlaps_itself(shape, out.strides, size)):

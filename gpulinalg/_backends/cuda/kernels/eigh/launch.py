@@ -6,7 +6,6 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from gpulinalg._backends.cuda.kernels.eigh.plan import (
-    is_faster_than_vendor,
     message_words,
     plan_eigh,
 )
@@ -48,12 +47,10 @@ class EighKernel:
         matrices = min(blocks // launch.blocks, WORKSPACE_BYTES // max(8 * words, 1))
         return _Prepared(kernel, launch.blocks, words, matrices) if matrices else None
 
-    def takes(self, dtype: DType, count: int, n: int) -> bool:
-        """Whether the kernel can run such a stack, and is faster than the vendor on it."""
+    def launches(self, dtype: DType, count: int, n: int) -> int:
+        """Count the launches that such a stack needs, or return 0 if the kernel cannot take it."""
         prepared = self._launchable(dtype, count, n)
-        return prepared is not None and is_faster_than_vendor(
-            dtype, n, -(-count // prepared.matrices)
-        )
+        return -(-count // prepared.matrices) if prepared else 0
 
     def _launchable(self, dtype: DType, count: int, n: int) -> _Prepared | None:
         prepared = self._prepared(dtype, n) if self._refused_blocks else None

@@ -1,27 +1,10 @@
-"""Which eigensolver takes a stack, and what eigh.cu needs for a matrix. Pure."""
+"""The launch of eigh.cu for one matrix: its blocks, shared memory and messages."""
 
 from gpulinalg._backends.cuda.kernels.jit.compiler import Launch, Program
-from gpulinalg._base.dtypes import FLOAT32, DType, parts_of
+from gpulinalg._base.dtypes import DType, parts_of
 
 _ROWS = 8
 _STATIC_SHARED_BYTES = 1024  # at most
-LARGEST_BATCHED = 512  # that the vendor's batched routines are given
-
-
-def _is_small_for_vendor(dtype: DType, n: int) -> bool:
-    """XsyevBatched has a much quicker algorithm for these."""
-    return n <= (256 if dtype == FLOAT32 else 128)
-
-
-def vendors_batch_pays(dtype: DType, count: int, n: int) -> bool:
-    """However short the batch, XsyevBatched takes about as long as `least` calls of Xsyevd."""
-    least = 2 if _is_small_for_vendor(dtype, n) else 6 if n <= 256 else 8
-    return count >= least and n <= LARGEST_BATCHED
-
-
-def is_faster_than_vendor(dtype: DType, n: int, launches: int) -> bool:
-    """A launch beats a call of Xsyevd, but only a few beat XsyevBatched."""
-    return n > LARGEST_BATCHED or launches <= (2 if _is_small_for_vendor(dtype, n) else 8)
 
 
 def plan_eigh(dtype: DType, n: int, shared_bytes_of_block: int) -> Launch:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpulinalg._backends.cuda.kernels.gemm import small_plan, tall_plan
+from gpulinalg._backends.cuda.kernels.gemm import tall_plan
 from gpulinalg._backends.cuda.kernels.jit.trial import (
     Trial,
     element_strides_of,
@@ -13,6 +13,7 @@ from gpulinalg._backends.cuda.kernels.jit.trial import (
     in_double,
 )
 from gpulinalg._backends.seam.descriptors import Gemm, Op
+from gpulinalg._base import tuning
 from gpulinalg._base.dtypes import DType, HostArray
 
 
@@ -63,7 +64,7 @@ def prove_small(trial: Trial, macros: dict[str, Any]) -> None:
 
 def prove_batched(trial: Trial, macros: dict[str, Any]) -> None:
     m, n, k = (8 * macros[f"{axis}_TILES"] - 1 for axis in "MNK")
-    _prove_batch(trial, element_type(macros), small_plan.MIN_BATCH + 3, m, n, k)
+    _prove_batch(trial, element_type(macros), tuning.MIN_PRODUCT_BATCH + 3, m, n, k)
 
 
 def _tall_block(trial: Trial, macros: dict[str, Any], name: str) -> _Operand:
@@ -71,7 +72,7 @@ def _tall_block(trial: Trial, macros: dict[str, Any], name: str) -> _Operand:
     dtype, tile_rows = element_type(macros), macros["TILE_ROWS"]
     wanted = tuple(macros[f"{name}_{field}"] for field in ("WIDTH", "LAYOUT", "VECTOR", "RAGGED"))
     width, by_rows = wanted[0], wanted[1] != "COLUMNS"
-    rows = max(tall_plan.MIN_ROWS + 1024, 20 * tile_rows) + 37
+    rows = max(tuning.MIN_TALL_ROWS + 1024, 20 * tile_rows) + 37
     burst = tall_plan.BURST_BYTES // dtype.itemsize
     for pad, offset in itertools.product(range(burst + 1), range(burst)):
         down, across = (width + pad, 1) if by_rows else (1, rows + pad)

@@ -1,18 +1,13 @@
-"""Which products take batched_product.cu or small_product.cu, and how those are specialised. Pure.
-
-docs/performance.md says how the thresholds were measured.
-"""
+"""Which products take batched_product.cu or small_product.cu, and how those are specialised."""
 
 from typing import NamedTuple
 
 from gpulinalg._backends.cuda.kernels.jit.compiler import MAX_BLOCKS, Program
 from gpulinalg._backends.seam.descriptors import Gemm
-from gpulinalg._base.dtypes import FLOAT64, DType, parts_of
+from gpulinalg._base import tuning
+from gpulinalg._base.dtypes import DType, parts_of
 
 THREADS = 128
-MIN_BATCH = 64
-# Of small_product.cu, in reals: the terms of one sum, and a warp's rounds of loads over all tiles.
-MAX_TERMS, MAX_ROUNDS = 256, 4096
 _TERMS_A_ROUND = 32
 
 
@@ -21,20 +16,15 @@ class SmallPlan(NamedTuple):
     blocks: int
 
 
-def largest_batched(dtype: DType) -> int:
-    """Past this size, cuBLAS is near the limit on a long batch."""
-    return 24 if dtype == FLOAT64 else 16
-
-
 def plan_small(call: Gemm) -> SmallPlan | None:
     m_tiles, n_tiles, k_tiles = (-(-size // 8) for size in (call.m, call.n, call.k))
-    is_long = MIN_BATCH <= call.batch <= MAX_BLOCKS * (THREADS // 32)
-    if is_long and max(call.m, call.n, call.k) <= largest_batched(call.dtype):
+    is_long = tuning.MIN_PRODUCT_BATCH <= call.batch <= MAX_BLOCKS * (THREADS // 32)
+    if is_long and max(call.m, call.n, call.k) <= tuning.max_batched_product(call.dtype):
         tiles = {"M_TILES": m_tiles, "N_TILES": n_tiles, "K_TILES": k_tiles}
         return _plan("batched_product.cu", call.dtype, call.batch, tiles)
     parts, warps = parts_of(call.dtype), call.batch * m_tiles * n_tiles
     rounds = warps * -(-call.k // _TERMS_A_ROUND)
-    if call.k * parts > MAX_TERMS or rounds * parts > MAX_ROUNDS:
+    if call.k * parts > tuning.MAX_SMALL_TERMS or rounds * parts > tuning.MAX_SMALL_ROUNDS:
         return None
     return _plan("small_product.cu", call.dtype, warps, {"TERMS": _TERMS_A_ROUND})
 

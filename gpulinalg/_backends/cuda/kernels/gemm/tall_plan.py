@@ -7,9 +7,9 @@ from typing import Literal, NamedTuple
 
 from gpulinalg._backends.cuda.kernels.jit.compiler import Program
 from gpulinalg._backends.seam.descriptors import Gemm, Op
+from gpulinalg._base import tuning
 from gpulinalg._base.dtypes import BLAS_TYPES, FLOAT32, FLOAT64, DType, parts_of
 
-MIN_ROWS = 16384
 MAX_REAL_WIDTH = 32  # A complex column counts as two.
 FINISH_THREADS, FINISH_REALS = 256, 4
 # What the GPU reads from its memory at once. A run that starts inside such a burst is ragged.
@@ -84,7 +84,11 @@ def _operand(name: str, op: Op, rows: int, columns: int, ld: int) -> Matrix:
 def tall_form(call: Gemm) -> TallProduct | None:
     """None if the call is not one long dimension and two short ones."""
     _, width, length = sorted((call.m, call.n, call.k))
-    if call.batch > 1 or length < MIN_ROWS or width * parts_of(call.dtype) > MAX_REAL_WIDTH:
+    if (
+        call.batch > 1
+        or length < tuning.MIN_TALL_ROWS
+        or width * parts_of(call.dtype) > MAX_REAL_WIDTH
+    ):
         return None
     a = _operand("a", call.op_a, call.m, call.k, call.lda)
     b = _operand("b", call.op_b, call.k, call.n, call.ldb)
@@ -181,11 +185,9 @@ def vendor_is_as_fast(form: TallProduct, dtype: DType) -> bool:
     if form.x.by_rows and form.y.by_rows:
         return False
     if form.kind == "inner":
-        # cuBLAS's matrix-vector product is at the limit on many long columns.
         narrow, wide = sorted((form.x.columns, form.y.columns))
-        return dtype == FLOAT64 and narrow == 1 and wide >= 24
-    # Converting a wide single-precision block for the FP64 tensor cores costs all that we gain.
-    return dtype == FLOAT32 and _reals_in_s(form, dtype) > _MEDIUM_S
+        return dtype == FLOAT64 and narrow == 1 and wide >= tuning.MIN_COLUMNS_FOR_GEMV
+    return dtype == FLOAT32 and _reals_in_s(form, dtype) > tuning.MAX_SINGLE_PRECISION_S
 
 
 def plan_tall(

@@ -1,8 +1,8 @@
 """Which triangular kernel takes a job, and how it is specialised. Pure."""
 
-from gpulinalg._backends.cuda.kernels.gemm.tall_plan import MIN_ROWS
 from gpulinalg._backends.cuda.kernels.jit.compiler import Launch, Program
 from gpulinalg._backends.seam.descriptors import WIDEST_SOLVE, Solve
+from gpulinalg._base import tuning
 from gpulinalg._base.dtypes import DType, parts_of
 
 SMALL_SIZES = (4, 8, 12, 16, 24, 32)
@@ -33,7 +33,7 @@ def _plan_tall(job: Solve) -> Launch:
 
 
 def plan_solve(job: Solve) -> Launch:
-    is_tall = job.rows >= 2 * _PANEL and job.batch * job.rows >= MIN_ROWS
+    is_tall = job.rows >= 2 * _PANEL and job.batch * job.rows >= tuning.MIN_TALL_ROWS
     if is_tall and job.n <= _PANEL and not job.identity:
         return _plan_tall(job)
     if job.identity and job.rows == job.n <= SMALL_SIZES[-1]:

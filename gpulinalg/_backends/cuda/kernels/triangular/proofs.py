@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from gpulinalg._backends.cuda.kernels.gemm.tall_plan import MIN_ROWS
 from gpulinalg._backends.cuda.kernels.jit.trial import (
     Trial,
     element_strides_of,
@@ -13,6 +12,7 @@ from gpulinalg._backends.cuda.kernels.jit.trial import (
     require,
 )
 from gpulinalg._backends.seam.descriptors import WIDEST_SOLVE, Solve
+from gpulinalg._base import tuning
 from gpulinalg._base.dtypes import DType, HostArray
 
 _SLACK = 500  # in eps, on elements of about 10. A term that is lost or added is far larger.
@@ -61,7 +61,14 @@ def prove_small_inverse(trial: Trial, macros: dict[str, Any]) -> None:
 
 
 def prove_tall_solve(trial: Trial, macros: dict[str, Any]) -> None:
-    _solve(trial, element_type(macros), 2, MIN_ROWS // 2 + 37, macros["SIZE"], identity=False)
+    _solve(
+        trial,
+        element_type(macros),
+        2,
+        tuning.MIN_TALL_ROWS // 2 + 37,
+        macros["SIZE"],
+        identity=False,
+    )
 
 
 def prove_zero_search(trial: Trial, macros: dict[str, Any]) -> None:

@@ -1,0 +1,255 @@
+"""The CUDA device's jobs. Each goes to a kernel of ours or to the vendor's routine."""
+
+from collections.abc import Callable
+from functools import wraps
+from types import MethodType
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+from gpulinalg._backends.cuda import gemm
+from gpulinalg._backends.cuda.host_fallback import HostFallback
+from gpulinalg._backends.cuda.kernels.cholesky.launch import CholeskyKernels
+from gpulinalg._backends.cuda.kernels.eigh.launch import EighKernel
+from gpulinalg._backends.cuda.kernels.elementwise.launch import Elementwise
+from gpulinalg._backends.cuda.kernels.elementwise.loading import Loading
+from gpulinalg._backends.cuda.kernels.elementwise.reduce import Reductions
+from gpulinalg._backends.cuda.kernels.jit.loader import Loader, NoKernel
+from gpulinalg._backends.cuda.kernels.lu.launch import row_order
+from gpulinalg._backends.cuda.kernels.spmm import launch as spmm
+from gpulinalg._backends.cuda.kernels.triangular.launch import TriangularKernels
+from gpulinalg._backends.cuda.runtime.ordering import in_order
+from gpulinalg._backends.cuda.runtime.streams import CudaQueue
+from gpulinalg._backends.cuda.vendor import emulation
+from gpulinalg._backends.cuda.vendor.blas import Blas
+from gpulinalg._backends.cuda.vendor.handles import ThreadResources
+from gpulinalg._backends.cuda.vendor.lapack import Lapack
+from gpulinalg._backends.seam.declarations import JOBS, views_at
+from gpulinalg._backends.seam.descriptors import (
+    Factor,
+    Gemm,
+    Herk,
+    Method,
+    Operator,
+    PivotCheck,
+    PreparedGemm,
+    Reduction,
+    Solve,
+    Triangle,
+    TriangularCall,
+)
+from gpulinalg._backends.seam.protocol import Backend
+from gpulinalg._backends.seam.view import View
+from gpulinalg._backends.seam.watching import watched
+from gpulinalg._base.dtypes import DType, HostArray
+from gpulinalg._base.layout import Shape
+
+_Jobs = TypeVar("_Jobs", bound="CudaJobs")
+_Arguments = ParamSpec("_Arguments")
+_Result = TypeVar("_Result")
+
+
+def on_stream(
+    work: Callable[Concatenate[_Jobs, CudaQueue, _Arguments], _Result],
+) -> Callable[Concatenate[_Jobs, _Arguments], _Result]:
+    """Queue a job on the thread's stream, after other streams' work on the views it declares."""
+    job = JOBS[work.__name__]
+
+    @wraps(work)
+    def ordered(backend: _Jobs, /, *arguments: Any, **_: Any) -> Any:
+        queue = backend.thread.queue
+        written = [view.memory.usage for view in views_at(job.written, arguments)]
+        read = [view.memory.usage for view in views_at(job.read, arguments)]
+        try:
+            return in_order(queue, written, read, MethodType(work, backend), *arguments)
+        except NoKernel:
+            if not job.has_host_fallback or queue.is_capturing():
+                raise
+        return in_order(queue, written, read, backend.host_fallback.run, job, *arguments)
+
+    return watched(ordered)
+
+
+class CudaJobs(Backend):
+    needs_result_checks = True
+    host_fallback: HostFallback
+
+    def _equip(self, loader: Loader) -> None:
+        self._loader, self._resources = loader, ThreadResources(self.allocate_workspace)
+        self._elementwise = Elementwise(loader)
+        self._products = gemm.Products(self, loader, self._resources)
+        self._triangular = TriangularKernels(loader)
+        self._cholesky = CholeskyKernels(loader, self._resources)
+        self._eigh = EighKernel(loader, self._resources)
+        self._reductions = Reductions(loader, self._resources)
+        self._loading = Loading(loader)
+        self._blas, self._lapack = Blas(self._resources), Lapack(self, self._resources)
+
+    @on_stream
+    def copy(self, queue: CudaQueue, target: View, source: View) -> None:
+        self._elementwise.copy(queue, target, source)
+
+    @on_stream
+    def fill(self, queue: CudaQueue, target: View, value: HostArray) -> None:
+        self._elementwise.fill(queue, target, value)
+
+    @on_stream
+    def scale(self, queue: CudaQueue, target: View, factor: complex) -> None:
+        self._elementwise.scale(queue, target, factor)
+
+    @on_stream
+    def keep_triangle(self, queue: CudaQueue, target: View, lower: bool, unit: bool) -> None:
+        self._elementwise.keep_triangle(queue, target, lower, unit)
+
+    @on_stream
+    def mirror(self, queue: CudaQueue, target: View) -> None:
+        self._elementwise.mirror(queue, target)
+
+    @on_stream
+    def combine(
+        self,
+        queue: CudaQueue,
+        operator: Operator,
+        target: View,
+        left: View | HostArray,
+        right: View | HostArray,
+    ) -> None:
+        self._elementwise.combine(queue, operator, target, left, right)
+
+    @on_stream
+    def gather(
+        self, queue: CudaQueue, target: View, source: View, axis: int, indices: View
+    ) -> None:
+        self._elementwise.move_indexed(queue, "gather", target, source, axis, indices)
+
+    @on_stream
+    def scatter(
+        self, queue: CudaQueue, target: View, source: View, axis: int, indices: View
+    ) -> None:
+        self._elementwise.move_indexed(queue, "scatter", target, source, axis, indices)
+
+    @on_stream
+    def reduce(self, queue: CudaQueue, kind: Reduction, target: View, a: View, b: View) -> None:
+        self._reductions.reduce(queue, kind, target, a, b)
+
+    @on_stream
+    def sparse_product(
+        self, queue: CudaQueue, target: View, starts: View, indices: View, values: View, x: View
+    ) -> None:
+        spmm.multiply(queue, self._loader, target, starts, indices, values, x)
+
+    def obstacle_to(self, method: Method, dtype: DType, shape: Shape) -> str | None:
+        if method != "emulated":
+            return None
+        return emulation.obstacle(self._loader.context.architecture, dtype, shape)
+
+    def require_sound_solve(self, dtype: DType, shape: Shape) -> None:
+        emulation.refuse_if_wrong(dtype, shape)
+
+    def prepare_gemm(self, call: Gemm, method: Method) -> PreparedGemm:
+        return self._products.prepared(call, method)
+
+    @watched  # A prepared product orders itself, with less host time.
+    def gemm(
+        self, call: Gemm, alpha: complex, a: View, b: View, beta: complex, c: View, method: Method
+    ) -> None:
+        self._products.prepared(call, method)(alpha, a, b, beta, c)
+
+    @on_stream
+    def herk(
+        self, queue: CudaQueue, call: Herk, alpha: float, a: View, beta: float, c: View
+    ) -> None:
+        self._blas.herk(queue, call, alpha, a, beta, c)
+
+    @on_stream
+    def trsm(
+        self, queue: CudaQueue, call: TriangularCall, alpha: complex, a: View, b: View
+    ) -> None:
+        self._blas.trsm(queue, call, alpha, a, b)
+
+    @on_stream
+    def trmm(
+        self, queue: CudaQueue, call: TriangularCall, alpha: complex, a: View, b: View
+    ) -> None:
+        self._blas.trmm(queue, call, alpha, a, b)
+
+    def offers_solve(self, call: Solve) -> bool:
+        return self._triangular.can_solve(call)
+
+    def offers_find_zero(self, call: Solve) -> bool:
+        return self._triangular.can_search(call)
+
+    def offers_factor(self, call: Factor) -> bool:
+        return self._cholesky.can_factor(call)
+
+    @on_stream
+    def solve(
+        self, queue: CudaQueue, call: Solve, alpha: complex, a: View, b: View, x: View
+    ) -> None:
+        self._triangular.solve(queue, call, alpha, a.ptr, b.ptr, x.ptr)
+
+    @on_stream
+    def find_zero(self, queue: CudaQueue, call: Solve, a: View) -> PivotCheck:
+        return self._triangular.find_zero(queue, call, a.ptr)
+
+    @on_stream
+    def factor(self, queue: CudaQueue, call: Factor, a: View, x: View) -> PivotCheck:
+        return self._cholesky.factor(queue, call, a.ptr, x.ptr)
+
+    @on_stream
+    def trtri(self, queue: CudaQueue, triangle: Triangle, a: View) -> int:
+        return self._lapack.trtri(queue, triangle, a)
+
+    @on_stream
+    def potrf(self, queue: CudaQueue, triangle: Triangle, a: View) -> int:
+        return self._lapack.potrf(queue, triangle, a)
+
+    @on_stream
+    def getrf(self, queue: CudaQueue, a: View, pivots: View) -> None:
+        self._lapack.getrf(queue, a, pivots)
+
+    @on_stream
+    def row_order(self, queue: CudaQueue, order: View, pivots: View) -> None:
+        row_order(queue, self._loader, order, pivots)
+
+    @on_stream
+    def getrs(self, queue: CudaQueue, a: View, pivots: View, b: View) -> None:
+        self._lapack.getrs(queue, a, pivots, b)
+
+    @on_stream
+    def geqrf(self, queue: CudaQueue, a: View, tau: View) -> None:
+        self._lapack.geqrf(queue, a, tau)
+
+    @on_stream
+    def orgqr(self, queue: CudaQueue, a: View, tau: View) -> None:
+        self._lapack.orgqr(queue, a, tau)
+
+    @on_stream
+    def load(
+        self,
+        queue: CudaQueue,
+        target: View,
+        source: View,
+        lower: bool | None,
+        bounds: tuple[float, float],
+    ) -> bool:
+        return self._loading.load(queue, target, source, lower, bounds)
+
+    def eigh_launches(self, dtype: DType, n: int, count: int = 1) -> int:
+        return self._eigh.launches(dtype, count, n)
+
+    @on_stream
+    def eigh_kernel(self, queue: CudaQueue, a: View, values: View, vectors: bool) -> bool:
+        return self._eigh.diagonalise(queue, a, values, vectors)
+
+    @on_stream
+    def syevd(
+        self, queue: CudaQueue, a: View, values: View, vectors: bool, batched: bool
+    ) -> HostArray:
+        return self._lapack.syevd(queue, a, values, vectors, batched)
+
+    @on_stream
+    def gesvd(self, queue: CudaQueue, a: View, s: View, u: View | None, vh: View | None) -> int:
+        return self._lapack.gesvd(queue, a, s, u, vh)
+
+    @on_stream
+    def gesvdp(self, queue: CudaQueue, a: View, s: View, u: View, v: View) -> bool:
+        return self._lapack.gesvdp(queue, a, s, u, v)

@@ -1,0 +1,78 @@
+"""Running the proofs of new kernels on the GPU, and keeping their verdicts."""
+
+from collections.abc import Callable, Collection
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from gpulinalg._backends.cuda.kernels import catalogue, proofs
+from gpulinalg._backends.cuda.kernels.jit import verdicts
+from gpulinalg._backends.cuda.kernels.jit.compiler import Program
+from gpulinalg._backends.cuda.kernels.jit.loader import Loader, TrialLoader
+from gpulinalg._backends.cuda.runtime.driver import (
+    Context,
+    beside_captures,
+    cu,
+    fault_name,
+)
+from gpulinalg._backends.seam.protocol import Backend, KernelReport
+from gpulinalg._base import tracing
+from gpulinalg._base.dtypes import DType
+from gpulinalg.errors import DeviceError
+
+
+class Prover:
+    """Tells a loader how a cubin fails its proof, or "" if it passes."""
+
+    def __init__(self, context: Context, new_backend: Callable[[TrialLoader], Backend]) -> None:
+        self._context, self._new_backend = context, new_backend
+
+    @cached_property
+    def _trial(self) -> tuple[TrialLoader, Backend]:
+        candidates = TrialLoader(self._context)
+        return candidates, self._new_backend(candidates)
+
+    def __call__(self, program: Program, code: bytes, module: Any) -> str:
+        failure = verdicts.recall(code, self._context)
+        if failure is None:
+            with self._context, tracing.paused(), np.errstate(all="ignore"):
+                failure = beside_captures(self._prove, *self._trial, program, code, module)
+        return failure
+
+    def _prove(
+        self, candidates: TrialLoader, backend: Backend, program: Program, code: bytes, module: Any
+    ) -> str:
+        """Run the program's proof, and record its verdict."""
+        candidates.admit(program, module)
+        try:
+            failure = proofs.run(program, backend)
+        except DeviceError as error:
+            # A fault of earlier work shows in the uploads, which come before the kernel is served.
+            fault = fault_name(cu.cuStreamSynchronize(backend.thread.queue.stream)[0])
+            if fault and candidates.has_served(program):
+                verdicts.record(program, code, self._context, f"it ended in {fault}")
+                error.add_note(f"It came in the proof of {program}, which no later process uses.")
+            raise
+        finally:
+            backend.drop_workspace()
+        assert candidates.has_served(program), f"The proof of {program} did not launch it."
+        verdicts.record(program, code, self._context, failure)
+        return failure
+
+
+def prove_catalogue(loader: Loader, dtypes: Collection[DType], every_path: bool) -> KernelReport:
+    """Load one variant of each kernel, or one for `every_path`, and all that once failed."""
+    # Not at the top, where it would fail in a thread that outlives the main one.
+    from concurrent.futures import ThreadPoolExecutor
+
+    programs = [program for dtype in dtypes for program in catalogue.array_programs(dtype)]
+    if loader.offers_matrix_kernels:
+        programs += [program for x in dtypes for program in catalogue.matrix_programs(x)]
+    programs = programs if every_path else catalogue.one_of_each(programs)
+    programs = list({*programs, *verdicts.failed_programs()})
+    with ThreadPoolExecutor() as threads:  # NVRTC releases the GIL.
+        list(threads.map(loader.compile, programs))
+    for program in programs:  # One at a time, so that a fault is laid to the right one.
+        loader.is_usable(program)
+    return KernelReport(len(programs), sorted(set(loader.obstacles.values())))

@@ -1,0 +1,97 @@
+"""The arguments of each call, as gl.profile and gl.debug show them."""
+
+from typing import Any
+
+from gpulinalg._backends.seam.descriptors import Factor, Gemm, Herk, Solve, Triangle, TriangularCall
+from gpulinalg._backends.seam.view import View
+
+_Described = tuple[dict[str, Any], int]  # the arguments, and the bytes moved or written
+
+
+def elements(target: View, *_: object) -> _Described:
+    nbytes = target.size * target.dtype.itemsize
+    return {"shape": target.shape, "dtype": target.dtype.name, "nbytes": nbytes}, nbytes
+
+
+def download(target: object, source: View) -> _Described:
+    return elements(source)
+
+
+def gemm(call: Gemm, alpha: complex, a: View, b: View, beta: complex, *_: object) -> _Described:
+    # fmt: off
+    arguments = {
+        "transa": call.op_a, "transb": call.op_b, "m": call.m, "n": call.n, "k": call.k,
+        "alpha": alpha, "lda": call.lda, "ldb": call.ldb, "beta": beta, "ldc": call.ldc,
+    }
+    # fmt: on
+    if call.batch > 1:
+        strides = {"stride_a": call.stride_a, "stride_b": call.stride_b, "stride_c": call.stride_c}
+        arguments.update(strides, batch_count=call.batch)
+    return {**arguments, "dtype": call.dtype.name}, 0
+
+
+def trtri(triangle: Triangle, a: View) -> _Described:
+    flags = {"uplo": "L" if triangle.lower else "U", "diag": "U" if triangle.unit else "N"}
+    return {**flags, "n": triangle.n, "lda": triangle.ld, "dtype": a.dtype.name}, 0
+
+
+def potrf(triangle: Triangle, a: View) -> _Described:
+    return {name: value for name, value in trtri(triangle, a)[0].items() if name != "diag"}, 0
+
+
+def triangular(call: TriangularCall, alpha: complex, a: View, b: View) -> _Described:
+    arguments = {**trtri(call.a, a)[0], **call._asdict(), "transa": call.op, "alpha": alpha}
+    order = ("side", "uplo", "transa", "diag", "m", "n", "alpha", "lda", "ldb", "dtype")
+    return {name: arguments[name] for name in order}, 0
+
+
+def herk(call: Herk, alpha: float, a: View, beta: float, c: View) -> _Described:
+    flags = {"uplo": "L" if call.c.lower else "U", "trans": "C" if call.adjoint else "N"}
+    sizes = {"n": call.c.n, "k": call.k, "alpha": alpha, "lda": call.lda}
+    return {**flags, **sizes, "beta": beta, "ldc": call.c.ld, "dtype": a.dtype.name}, 0
+
+
+def _sizes(m: int, n: int, count: int) -> dict[str, int]:
+    return {"m": m, "n": n, **({"batch_count": count} if count > 1 else {})}
+
+
+def stack(a: View, *_: object) -> _Described:
+    *count, m, n = a.shape
+    return {**_sizes(m, n, *(count or [1])), "dtype": a.dtype.name}, 0
+
+
+def getrs(a: View, pivots: View, b: View) -> _Described:
+    return stack(b)
+
+
+def sparse_product(target: View, starts: View, indices: View, *_: object) -> _Described:
+    return {"entries": indices.size, **stack(target)[0]}, 0
+
+
+def combine(operator: str, target: View, *_: object) -> _Described:
+    arguments, nbytes = elements(target)
+    return {"operator": operator, **arguments}, nbytes
+
+
+def reduce(kind: str, target: View, a: View, b: View) -> _Described:
+    arguments, nbytes = elements(a)
+    return {"kind": kind, **arguments}, nbytes
+
+
+def factor(call: Factor, *_: object) -> _Described:
+    return {**_sizes(call.rows, call.n, call.batch), "dtype": call.dtype.name}, 0
+
+
+def solve(call: Solve, *_: object) -> _Described:
+    flags = {"uplo": "L" if call.lower else "U", "diag": "U" if call.unit else "N"}
+    sizes = _sizes(call.rows, call.n, call.batch)
+    strides = {"a_strides": call.a_strides[1:], "x_strides": call.x_strides[1:]}
+    return {**flags, **sizes, **strides, "dtype": call.dtype.name}, 0
+
+
+def diagonals(call: Solve, a: View) -> _Described:
+    return elements(a.window((call.batch, call.n), (0, 0)))
+
+
+def replay(graph: Any) -> _Described:
+    return {"jobs": len(graph.jobs)}, 0

@@ -1,0 +1,119 @@
+"""Every measured threshold at which an operation changes its path.
+
+They were chosen by timing both paths on an H100 or an H200. Each path is right at any size, so a
+threshold only changes the speed and the last bits. Tile sizes are in each kernel's plan.
+"""
+
+from gpulinalg._base.dtypes import COMPLEX64, FLOAT32, FLOAT64, DType
+
+# gemm
+
+# A product with one size this large, and the others narrow, takes the tall-skinny kernels.
+# A triangle up to 32 wide with this many right sides takes tall_solve.cu.
+MIN_TALL_ROWS = 16384
+# In float32, X @ S with a column-major X stays with cuBLAS if S has more elements than this.
+# Converting X for the FP64 tensor cores then costs all that we gain.
+MAX_SINGLE_PRECISION_S = 24 * 24
+# cuBLAS is at the limit for a float64 vector against this many long column-major columns.
+MIN_COLUMNS_FOR_GEMV = 24
+# A batch of this many small products takes batched_product.cu.
+MIN_PRODUCT_BATCH = 64
+# small_product.cu stops where its time on the GPU nears that of a call to cuBLAS on the host.
+# These count real numbers: the terms of one sum, and the rounds of loads over all warps.
+MAX_SMALL_TERMS, MAX_SMALL_ROUNDS = 256, 4096
+
+
+def max_batched_product(dtype: DType) -> int:
+    """Return the size past which cuBLAS is near the limit on a long batch."""
+    return 24 if dtype == FLOAT64 else 16
+
+
+# gram
+
+# herk has half the arithmetic of a product, but fills the GPU only from about this width.
+# The keys are NumPy's kinds: "f" for real types and "c" for complex ones.
+MIN_HERK_WIDTH = {"f": 1200, "c": 850}
+
+# trsm, trmm and trtri
+
+# A large triangle is solved this many real columns at a time. Wider blocks make the products
+# between them more efficient, and the solves less.
+TRSM_BLOCK = 512
+# One launch reads the whole triangle for every few right sides. Past this many, a triangle is cut
+# into blocks even if one launch could take it.
+MAX_UNBLOCKED_SIDES = 4096
+# Past this many real right sides, two launches of tall_solve.cu beat one of the general kernel.
+MIN_SIDES_FOR_TWO_TALL_SOLVES = 100_000
+# cuBLAS's trmm has no batched form, and is slow on a block of MIN_TALL_ROWS. There, a triangle up
+# to this size is filled with zeros and goes to gemm.
+MAX_TRMM_AS_GEMM = 64
+
+
+def vendor_trsm_is_as_fast(dtype: DType, n: int, sides: int) -> bool:
+    """Compare cuBLAS's trsm with ours on one triangle.
+
+    Few right sides leave most of the GPU idle in our kernel. With very many, its arithmetic in
+    double precision shows in complex64.
+    """
+    if sides == 1 and n > 512:
+        return True
+    if dtype.kind == "c" and sides <= 64 and n > 1024:
+        return True
+    return dtype == COMPLEX64 and sides > 32768 and n > 128
+
+
+# cholesky
+
+# One launch factors a matrix up to this size. A larger one goes in panels with a herk between
+# them, until only the tail is left.
+MAX_ONE_LAUNCH_CHOLESKY = {"f": 4096, "c": 3072}
+CHOLESKY_PANEL, CHOLESKY_TAIL = 512, 2048
+# From this size, cuSOLVER hides its panels behind its updates, and is as fast.
+MIN_VENDOR_CHOLESKY = 8193
+
+# solve and inv
+
+# From this size, our triangular solves gain more on the GPU than their calls cost on the host.
+MIN_LU_BY_OUR_SOLVES = 256
+# The largest matrix that cuBLAS's batched LU and cuSOLVER's XsyevBatched are given.
+MAX_VENDOR_BATCHED = 512
+
+
+def batched_lu_pays(count: int, n: int) -> bool:
+    """Tell if there are enough matrices for cuBLAS, which gives each to one block of threads."""
+    return count > 1 and n <= min(32 * count, MAX_VENDOR_BATCHED)
+
+
+# qr
+
+# Cholesky QR finds its small factors on the host. That pays from this many rows, and from 3 n^2.
+MIN_CHOLESKY_QR_ROWS = 4096
+
+# eigh
+
+
+def _is_small_for_syev_batched(dtype: DType, n: int) -> bool:
+    """Tell if XsyevBatched takes its quicker algorithm, which it has for small matrices."""
+    return n <= (256 if dtype == FLOAT32 else 128)
+
+
+def eigh_kernel_pays(dtype: DType, n: int, launches: int) -> bool:
+    """Compare eigh.cu with cuSOLVER. A launch beats a call of Xsyevd, but few beat XsyevBatched."""
+    if n > MAX_VENDOR_BATCHED:
+        return True
+    return launches <= (2 if _is_small_for_syev_batched(dtype, n) else 8)
+
+
+def syev_batched_pays(dtype: DType, count: int, n: int) -> bool:
+    """Compare XsyevBatched, whose time hardly depends on a short batch, with a loop of Xsyevd."""
+    if _is_small_for_syev_batched(dtype, n):
+        return count >= 2
+    return count >= (6 if n <= 256 else 8) and n <= MAX_VENDOR_BATCHED
+
+
+# svd
+
+# The widths from which eigh.cu and Xgesvdp beat QR iteration, with the vectors and without them.
+MIN_DIRECT_SVD, MIN_DIRECT_SVD_FOR_VALUES = 24, 160
+# eigh.cu takes [[0, A], [A^H, 0]] only up to this ratio of m to n. It is mostly zeros past that.
+MAX_AUGMENTED_ASPECT = 2
