@@ -6,12 +6,12 @@ import sys
 import textwrap
 from pathlib import Path
 
-ROOT = Path(__file__).parent.parent
+ROOT = Path(__file__).parents[2]
 
 
 def environment_with(first_on_path=None, **changes):
     """For a child that imports this checkout. A variable set to None is removed."""
-    folders = [first_on_path, ROOT, ROOT / "tests", os.environ.get("PYTHONPATH")]
+    folders = [first_on_path, ROOT, ROOT / "tests" / "support", os.environ.get("PYTHONPATH")]
     usual = {
         "PYTHONPATH": os.pathsep.join(map(str, filter(None, folders))),
         "PYTHONSAFEPATH": "1" if first_on_path else None,
