@@ -23,15 +23,18 @@ _capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c
 
 
 @cache
-def routine(family: str, dtype: DType) -> Callable[..., None]:
-    """A routine such as dgemm. Every argument is a pointer."""
+def exported(name: str, returned: Any = None) -> Callable[..., Any]:
+    """Return a routine such as dgemm, whose arguments are all pointers."""
     from scipy.linalg import cython_blas, cython_lapack
 
-    name = BLAS_TYPES[dtype].letter + family
     capsule = cython_blas.__pyx_capi__.get(name) or cython_lapack.__pyx_capi__[name]
     signature = _capsule_name(capsule)
-    prototype = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * (signature.count(b",") + 1))
+    prototype = ctypes.CFUNCTYPE(returned, *[ctypes.c_void_p] * (signature.count(b",") + 1))
     return prototype(_capsule_pointer(capsule, signature))
+
+
+def routine(family: str, dtype: DType) -> Callable[..., None]:
+    return exported(BLAS_TYPES[dtype].letter + family)
 
 
 def start(family: str, dtype: DType) -> Callable[..., None]:
@@ -47,7 +50,7 @@ def flags(triangle: Triangle) -> tuple[bytes, bytes]:
 
 def integer(name: str, value: int) -> Any:
     """SciPy's integers are 32-bit, and ctypes would wrap a larger one silently."""
-    if value > LARGEST_INTEGER:
+    if abs(value) > LARGEST_INTEGER:
         raise ArgumentError(
             f"The BLAS size {name}={value} is past the CPU device's limit of 2^31 - 1. "
             "Work in blocks, or use a GPU.",
