@@ -1,4 +1,4 @@
-"""Write docs/api.md from the docstrings. With --signatures, print the public names instead."""
+"""Write docs/reference/api.md from the docstrings, or with --signatures print the public names."""
 
 import argparse
 import dataclasses
@@ -35,7 +35,7 @@ _HEAD = """# API reference
 The operations share [one set of rules](operations.md#rules).
 [BLAS order and raw calls](low-level.md) has the routines of `gl.raw.cublas` and `gl.raw.cusolver`.
 In `blas` and `lapack`, d stands for all of s, d, c and z: float32, float64, complex64, complex128.
-[Arrays](arrays.md) and [several machines](distributed.md) have the operators.
+[Arrays](arrays.md) and [several machines](../guide/distributed.md) have the operators.
 """
 
 
@@ -136,4 +136,4 @@ if __name__ == "__main__":
     if parser.parse_args().signatures:
         print(*signatures(), sep="\n")
     else:
-        (ROOT / "docs" / "api.md").write_text(page())
+        (ROOT / "docs" / "reference" / "api.md").write_text(page())

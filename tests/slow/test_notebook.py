@@ -9,7 +9,7 @@ from processes import ROOT, environment_with
 
 import gpulinalg as gl
 
-TUTORIAL = ROOT / "docs" / "tutorial.ipynb"
+TUTORIAL = ROOT / "docs" / "guide" / "tutorial.ipynb"
 
 
 def parsed(array):

@@ -8,9 +8,10 @@ from processes import ROOT
 
 import gpulinalg as gl
 
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 EXAMPLES = [
     pytest.param(code, id=f"{page.name}-{number}", marks=[pytest.mark.gpu] * ("gl.raw" in code))
-    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+    for page in PAGES
     for number, code in enumerate(re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL))
 ]
 
@@ -25,7 +26,7 @@ def test_example(code, tmp_path):
 
 
 def test_every_public_name_is_in_the_manual():
-    manual = "".join(x.read_text() for x in ROOT.glob("docs/*.md") if x.name != "api.md")
+    manual = "".join(x.read_text() for x in ROOT.glob("docs/**/*.md") if x.name != "api.md")
     assert [name for name in gl.__all__ if name not in manual] == []
 
 
@@ -36,7 +37,7 @@ def anchors(page):
 
 def test_every_link_leads_somewhere():
     broken = []
-    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
+    for page in PAGES:
         for file, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text()):
             target = page.parent / file if file else page
             if not target.exists() or (anchor and anchor not in anchors(target)):

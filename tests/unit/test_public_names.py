@@ -15,7 +15,7 @@ def test_they_are_as_pinned():
 
 
 def test_the_reference_is_current():
-    written = (ROOT / "docs" / "api.md").read_text()
+    written = (ROOT / "docs" / "reference" / "api.md").read_text()
     assert written == REFERENCE["page"](), "Run python tools/reference.py"
 
 
