@@ -31,41 +31,59 @@ from benchmark.timing import Row
 import gpulinalg as gl
 
 TARGETS = {
-    "T1": rows.tall_inner,
-    "T2": rows.tall_apply,
-    "T3": tall_sweep.sweep,
-    "T4": rows.large_products,
-    "T5": inverses.small,
-    "T5-sweep": inverses.sweep,
-    "T6": inverses.large,
-    "T7": hosts.square,
-    "T7-sweep": hosts.sweep,
-    "T8": hosts.tall,
+    "tall-inner": rows.tall_inner,
+    "tall-apply": rows.tall_apply,
+    "tall-sweep": tall_sweep.sweep,
+    "gemm": rows.large_products,
+    "trtri": inverses.small,
+    "trtri-sweep": inverses.sweep,
+    "trtri-large": inverses.large,
+    "host-gemm": hosts.square,
+    "host-gemm-sweep": hosts.sweep,
+    "host-tall": hosts.tall,
     "transfers": hosts.transfers,
-    "T9": small_calls.beside_peers,
-    "T9-sweep": small_calls.sweep,
-    "T10": batches.beside_peers,
-    "T10-sweep": batches.sweep,
-    "T11": inverses.batch,
-    "T11-cholesky": factorisations.batch,
-    "T12": factorisations.tall_qr,
-    "T13": factorisations.tall_gram_and_solve,
-    "T13-sweep": factorisations.block_sweep,
-    "T14": eigensolver.iteration,
-    "T15": factorisations.square,
-    "T15-sweep": factorisations.cholesky_sweep,
+    "small-gemm": small_calls.beside_peers,
+    "small-gemm-sweep": small_calls.sweep,
+    "batched-gemm": batches.beside_peers,
+    "batched-gemm-sweep": batches.sweep,
+    "batched-trtri": inverses.batch,
+    "batched-cholesky": factorisations.batch,
+    "tall-qr": factorisations.tall_qr,
+    "gram-trsm": factorisations.tall_gram_and_solve,
+    "block-sweep": factorisations.block_sweep,
+    "lobpcg": eigensolver.iteration,
+    "factorisations": factorisations.square,
+    "cholesky-sweep": factorisations.cholesky_sweep,
     "checks": checks.cost,
     "glue": glue.beside_peers,
     "opt-in": opt_in.beside_vendor,
-    "T17": rows.import_time,
-    "T16": beyond.out_of_core,
+    "import": rows.import_time,
+    "out-of-core": beyond.out_of_core,
     "dask": beyond.two_workers,
 }
+# Earlier labels, which --rows still accepts.
+ALIASES = {
+    "T1": "tall-inner", "T2": "tall-apply", "T3": "tall-sweep", "T4": "gemm", "T5": "trtri",
+    "T5-sweep": "trtri-sweep", "T6": "trtri-large", "T7": "host-gemm",
+    "T7-sweep": "host-gemm-sweep", "T8": "host-tall", "T9": "small-gemm",
+    "T9-sweep": "small-gemm-sweep", "T10": "batched-gemm", "T10-sweep": "batched-gemm-sweep",
+    "T11": "batched-trtri", "T11-cholesky": "batched-cholesky", "T12": "tall-qr",
+    "T13": "gram-trsm", "T13-sweep": "block-sweep", "T14": "lobpcg", "T15": "factorisations",
+    "T15-sweep": "cholesky-sweep", "T16": "out-of-core", "T17": "import",
+}  # fmt: skip
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", nargs="+", choices=TARGETS, default=list(TARGETS))
+    parser.add_argument(
+        "--rows",
+        nargs="+",
+        type=lambda name: ALIASES.get(name, name),
+        choices=TARGETS,
+        default=list(TARGETS),
+        metavar="ROW",
+        help="the rows to measure, by default all: %(choices)s",
+    )
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write every figure here")
     options = parser.parse_args()
     try:

@@ -8,13 +8,13 @@ import matplotlib as mpl
 from matplotlib.figure import Figure
 
 AHEAD, BEHIND = "#2a6f97", "#c8553d"
-NO_PEER = ("opt-in", "checks", "T16", "T17", "Dask")
+NO_PEER = ("opt-in", "checks", "out-of-core", "import", "dask")
 TICKS = (0.5, 1, 2, 4, 8, 16, 32, 64)
 
 
 def draw(figures: dict) -> Figure:
     rows = [row for row in figures["rows"] if not row["group"] and row["target"] not in NO_PEER]
-    rows = sorted(rows, key=lambda row: (len(row["target"]), row["target"]))[::-1]
+    rows.reverse()  # Bars are drawn from the bottom up.
     ratios = [row["speedup"] for row in rows]
     figure = Figure(figsize=(9, 1 + 0.27 * len(rows)), layout="constrained")
     axes = figure.subplots()

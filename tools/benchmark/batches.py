@@ -1,4 +1,4 @@
-"""T10: batches of small products beside every peer, and a sweep beside method="vendor"."""
+"""Batches of small products beside every peer, and a sweep beside method="vendor"."""
 
 import itertools
 from collections.abc import Iterator
@@ -39,7 +39,7 @@ def beside_peers(machine: Machine) -> Iterator[Row]:
         job, calls = f"{COUNT:,} products of {n} x {n}", {OURS: partial(a.__matmul__, b)}
         calls.update(peers.products(a, b, transpose_a=False))
         _check(a, b, job, calls)
-        row = Row("T10", job, median_ms(calls), f"{speedup}x or {MEMORY_BOUND:.0%}")
+        row = Row("batched-gemm", job, median_ms(calls), f"{speedup}x or {MEMORY_BOUND:.0%}")
         row.copy_fraction = machine.copy_fraction(3 * a.nbytes, row.ms[OURS])
         row.holds = row.speedup >= speedup or row.copy_fraction >= MEMORY_BOUND
         yield row
@@ -57,4 +57,4 @@ def sweep(machine: Machine) -> Iterator[Row]:
         a = _random((count, k, m), dtype, 5).mT if transposed else _random((count, m, k), dtype, 5)
         b, job = _random((count, k, n), dtype, 6), f"{count} x {m} x {n} x {k}, {dtype}"
         call, check = partial(gl.gemm, a, b), partial(_check, a, b)
-        yield beside_vendor("T10", job, f"batches, {dtype}", call, check)
+        yield beside_vendor("batched-gemm-sweep", job, f"batches, {dtype}", call, check)

@@ -1,4 +1,4 @@
-"""T16, a product that does not fit the device; and gpulinalg.distributed beside one process."""
+"""A product that does not fit the device, and gpulinalg.distributed beside one process."""
 
 import importlib.util
 from collections.abc import Iterator
@@ -33,14 +33,16 @@ def out_of_core(machine: Machine) -> Iterator[Row]:
             gl.set_memory_limit(None)
             peak_mib.append((pool.figure("RESERVED_MEM_HIGH") - held) / 2**20)
 
-    check_product(a, b, "T16", {OURS: limited})
+    check_product(a, b, "out-of-core", {OURS: limited})
     # One after the other, so that neither pays for growing or trimming the other's pool.
     ours = median_ms({OURS: limited}, rounds=3)
     others = {"in memory": _alone_ms(partial(gl.gemm, a, b))}
     others["on the device"] = _alone_ms(partial(gl.gemm, gl.asarray(a), gl.asarray(b)))
     gl.free_unused_memory()
     for name, ms in others.items():
-        row = Row("T16", f"NumPy to NumPy, {SIDE}, in 4 GiB", {**ours, name: ms}, f"{FRACTION}x")
+        row = Row(
+            "out-of-core", f"NumPy to NumPy, {SIDE}, in 4 GiB", {**ours, name: ms}, f"{FRACTION}x"
+        )
         row.extra_mib = max(peak_mib)
         row.holds = row.speedup >= FRACTION and row.extra_mib <= LIMIT / 2**20
         yield row
@@ -82,4 +84,4 @@ def two_workers(machine: Machine) -> Iterator[Row]:
         }
         for job, (ours, alone) in jobs.items():
             ms = median_ms({OURS: ours, "one process": lambda alone=alone: alone().get()}, rounds=3)
-            yield Row("Dask", f"{job}, M x 8", ms, "none", holds=True)
+            yield Row("dask", f"{job}, M x 8", ms, "none", holds=True)

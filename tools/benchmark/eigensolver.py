@@ -1,4 +1,4 @@
-"""T14: one LOBPCG iteration, as the difference between a long run and a short one."""
+"""One LOBPCG iteration, as the difference between a long run and a short one."""
 
 import importlib
 import warnings
@@ -61,6 +61,8 @@ def iteration(machine: Machine) -> Iterator[Row]:
             median_ms({name: partial(solve, count) for name, solve in solvers.items()}, rounds=3)
             for count in (SHORT, LONG)
         )
-    row = Row("T14", job, {x: (long[x] - short[x]) / (LONG - SHORT) for x in solvers}, "10x CuPy")
+    row = Row(
+        "lobpcg", job, {x: (long[x] - short[x]) / (LONG - SHORT) for x in solvers}, "10x CuPy"
+    )
     row.holds = row.ms[OURS] <= row.ms.get("CuPy", np.inf) / 10 and row.speedup >= 1
     yield row

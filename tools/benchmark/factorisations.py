@@ -1,4 +1,4 @@
-"""T11 to T13 and T15: factorisations and solves beside every peer, and beside method="vendor"."""
+"""Factorisations and solves beside every peer, and beside method="vendor"."""
 
 import itertools
 from collections.abc import Callable, Iterator
@@ -58,7 +58,7 @@ def batch(machine: Machine) -> Iterator[Row]:
     a, job = _definite((60_000, 16, 16)), "cholesky, float64, 60000 x 16 x 16"
     calls = {OURS: partial(gl.cholesky, a), **solvers.linalg("cholesky", a)}
     _check(job, calls, _from_factor, a)
-    yield _row("T11", job, calls, 4, EXTRA_MIB_ALLOWED)
+    yield _row("batched-cholesky", job, calls, 4, EXTRA_MIB_ALLOWED)
 
 
 def tall_qr(machine: Machine) -> Iterator[Row]:
@@ -66,7 +66,7 @@ def tall_qr(machine: Machine) -> Iterator[Row]:
         x, job = random_block((TALL, width)), f"qr, M x {width}"
         calls = {OURS: partial(gl.qr, x), **solvers.linalg("qr", x)}
         _check(job, calls, _from_qr, x)
-        yield _row("T12", job, calls, speedup, (x.nbytes + WORKSPACE_BYTES) / 2**20)
+        yield _row("tall-qr", job, calls, speedup, (x.nbytes + WORKSPACE_BYTES) / 2**20)
 
 
 def tall_gram_and_solve(machine: Machine) -> Iterator[Row]:
@@ -80,7 +80,7 @@ def tall_gram_and_solve(machine: Machine) -> Iterator[Row]:
         ("trsm from the right, M x 8", solves, 5, 2, lambda y: y @ upper, x),
     ]:
         _check(job, calls, rebuild, expected)
-        row = _row("T13", job, calls, speedup, EXTRA_MIB_ALLOWED)
+        row = _row("gram-trsm", job, calls, speedup, EXTRA_MIB_ALLOWED)
         row.copy_fraction = machine.copy_fraction(passes * x.nbytes, row.ms[OURS])
         row.goal += f" or {MEMORY_BOUND:.0%}"
         row.holds |= row.copy_fraction >= MEMORY_BOUND and row.extra_mib <= EXTRA_MIB_ALLOWED
@@ -101,7 +101,7 @@ def square(machine: Machine) -> Iterator[Row]:
             calls = {OURS: ours, "cuSOLVER": solvers.vendors(name, *given)}
             calls.update(solvers.linalg(name, *given))
             _check(job, calls, rebuild, given[-1])
-            yield _row("T15", job, calls, 0.95, np.inf)
+            yield _row("factorisations", job, calls, 0.95, np.inf)
 
 
 def _swept(target: str, job: str, call: Any, rebuild: Rebuild, expected: gl.Array) -> Row:
@@ -114,7 +114,7 @@ def cholesky_sweep(machine: Machine) -> Iterator[Row]:
     for dtype, n in itertools.product(DTYPES, (9, 33, 100, 255, 744, 1025, 2049, 3001, 6000)):
         a = _definite((n, n), dtype).copy(order := next(orders))
         job = f"cholesky, {dtype}, n = {n}, {order}"
-        yield _swept("T15", job, partial(gl.cholesky, a), _from_factor, a)
+        yield _swept("cholesky-sweep", job, partial(gl.cholesky, a), _from_factor, a)
 
 
 def block_sweep(machine: Machine) -> Iterator[Row]:
@@ -137,8 +137,11 @@ def block_sweep(machine: Machine) -> Iterator[Row]:
             x = random_block((m, n), dtype).copy(order)
             upper, size = gl.cholesky(_definite((n, n), dtype)).H, f"{dtype}, {m} x {n}, {order}"
             solve = partial(gl.trsm, upper, x, lower=False, side="right")
-            yield _swept("T13", f"trsm, {size}", solve, upper.__rmatmul__, x)
-            if n > 32 or m < 100_000:  # T3 has the others, on which the vendor's herk is very slow.
-                yield _swept("T13", f"gram, {size}", partial(gl.gram, x), gl.asarray, x.H @ x)
+            yield _swept("block-sweep", f"trsm, {size}", solve, upper.__rmatmul__, x)
+            # tall-sweep has the other shapes, on which the vendor's herk is very slow.
+            if n > 32 or m < 100_000:
+                yield _swept(
+                    "block-sweep", f"gram, {size}", partial(gl.gram, x), gl.asarray, x.H @ x
+                )
             if m >= 4 * n and n <= 256:
-                yield _swept("T12", f"qr, {size}", partial(gl.qr, x), _from_qr, x)
+                yield _swept("block-sweep", f"qr, {size}", partial(gl.qr, x), _from_qr, x)

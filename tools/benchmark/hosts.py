@@ -1,4 +1,4 @@
-"""T7 and T8: NumPy in and NumPy out. Also transfers alone, and a sweep beside method="vendor"."""
+"""Products from NumPy to NumPy, transfers alone, and a sweep beside method="vendor"."""
 
 import itertools
 from collections.abc import Iterator
@@ -33,7 +33,7 @@ def square(machine: Machine) -> Iterator[Row]:
             job = f"NumPy to NumPy, {n}" + ("" if out is None else ", with out=")
             calls = {OURS: partial(gl.gemm, a, b, out=out), **peers.host_products(a, b, out)}
             check_product(a, b, job, calls)
-            row = Row("T7", job, median_ms(calls, rounds=5), "3x")
+            row = Row("host-gemm", job, median_ms(calls, rounds=5), "3x")
             row.holds = row.speedup >= 3 and _pinned_mib() <= PINNED_MIB_ALLOWED
             yield row
 
@@ -44,7 +44,7 @@ def tall(machine: Machine) -> Iterator[Row]:
     calls = {OURS: partial(gl.gemm, x, s), "NumPy": partial(np.matmul, x, s)}
     calls.update(peers.host_products(x, s, None))
     check_product(x, s, job, calls)
-    row = Row("T8", job, median_ms(calls, rounds=5), "1x NumPy, 5x CuPy")
+    row = Row("host-tall", job, median_ms(calls, rounds=5), "1x NumPy, 5x CuPy")
     row.holds = row.ms[OURS] <= min(row.ms["NumPy"], row.ms.get("CuPy", np.inf) / 5)
     yield row
 
@@ -69,7 +69,7 @@ def transfers(machine: Machine) -> Iterator[Row]:
         for name, call in calls.items():
             if not np.array_equal(peers.to_host(call()), values):
                 raise SystemExit(f"{job}: {name} is wrong.")
-        row = Row("T7", job, median_ms(calls, rounds=5), "0.95x")
+        row = Row("transfers", job, median_ms(calls, rounds=5), "0.95x")
         row.holds = row.speedup >= 0.95
         yield row
 
@@ -92,4 +92,4 @@ def sweep(machine: Machine) -> Iterator[Row]:
         out = np.zeros((m, n), dtype, order) if reuses else None
         job = f"NumPy to NumPy, {m} x {n} x {k}, {a.dtype}, {order}" + ", with out=" * reuses
         call, check = partial(gl.gemm, a, b, out=out), partial(check_product, a, b)
-        yield beside_vendor("T7", job, "NumPy to NumPy", call, check)
+        yield beside_vendor("host-gemm-sweep", job, "NumPy to NumPy", call, check)

@@ -1,4 +1,4 @@
-"""T5, T6 and T11: the triangular inverse beside every peer, and a sweep beside method="vendor"."""
+"""The triangular inverse beside every peer, and a sweep beside method="vendor"."""
 
 import itertools
 from collections.abc import Iterator
@@ -50,16 +50,16 @@ def _row(target: str, shape: tuple[int, ...], dtype: str, speedup: float) -> Row
 
 def small(machine: Machine) -> Iterator[Row]:
     for n, speedup in ((248, 1.5), (496, 2), (992, 2)):
-        yield _row("T5", (n, n), "float64", speedup)
+        yield _row("trtri", (n, n), "float64", speedup)
 
 
 def large(machine: Machine) -> Iterator[Row]:
     for n, dtype in ((4096, "float64"), (8192, "float64"), (4096, "complex128")):
-        yield _row("T6", (n, n), dtype, 2)
+        yield _row("trtri-large", (n, n), dtype, 2)
 
 
 def batch(machine: Machine) -> Iterator[Row]:
-    yield _row("T11", (60_000, 16, 16), "float64", 4)
+    yield _row("batched-trtri", (60_000, 16, 16), "float64", 4)
 
 
 def sweep(machine: Machine) -> Iterator[Row]:
@@ -73,4 +73,6 @@ def sweep(machine: Machine) -> Iterator[Row]:
         host = np.asarray(host if lower else host.T, order=order)
         job = f"trtri, {dtype}, n = {n}, {'lower' if lower else 'upper'}, {order}"
         invert = partial(gl.trtri, gl.asarray(host), lower=lower)
-        yield beside_vendor("T5", job, f"trtri, {dtype}", invert, partial(_check, host), rounds=3)
+        yield beside_vendor(
+            "trtri-sweep", job, f"trtri, {dtype}", invert, partial(_check, host), rounds=3
+        )

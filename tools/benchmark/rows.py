@@ -93,12 +93,12 @@ def _product_row(
 def tall_inner(machine: Machine) -> Iterator[Row]:
     shapes = (TALL, 8), (TALL, 7)
     job = "X.T @ Y, M x 8 and M x 7"
-    yield _product_row("T1", job, shapes, 2.2, transpose_a=True, memory_bound_on=machine)
+    yield _product_row("tall-inner", job, shapes, 2.2, transpose_a=True, memory_bound_on=machine)
 
 
 def tall_apply(machine: Machine) -> Iterator[Row]:
     shapes = (TALL, 8), (8, 8)
-    yield _product_row("T2", "X @ S, M x 8 by 8 x 8", shapes, 1.1, memory_bound_on=machine)
+    yield _product_row("tall-apply", "X @ S, M x 8 by 8 x 8", shapes, 1.1, memory_bound_on=machine)
 
 
 def large_products(machine: Machine) -> Iterator[Row]:
@@ -109,7 +109,7 @@ def large_products(machine: Machine) -> Iterator[Row]:
         ("zgemm", complex, 512, 544, 880),
     ]:
         job = f"{name} {m}" if m == n == k else f"{name} {m} x {n} x {k}"
-        row = _product_row("T4", job, ((m, k), (k, n)), 0.95, dtype=dtype)
+        row = _product_row("gemm", job, ((m, k), (k, n)), 0.95, dtype=dtype)
         if job == "zgemm 4096":  # JAX takes three multiplications, which is less accurate.
             row.goal = "0.95x cuBLAS"
             fast = row.ms["cuBLAS"] >= 0.95 * row.ms[OURS]
@@ -129,4 +129,4 @@ def import_time(machine: Machine) -> Iterator[Row]:
             values.append(float(subprocess.check_output([sys.executable, "-c", script], cwd=root)))
     ms = {title: statistics.median(values) for title, values in times.items()}
     holds = ms[OURS] <= 1.3 * ms["NumPy"]
-    yield Row("T17", "import", ms, "within 1.3x", holds)
+    yield Row("import", "import", ms, "within 1.3x", holds)

@@ -1,4 +1,4 @@
-"""T9: one small product after another, plain and captured, and a sweep beside method="vendor"."""
+"""One small product after another, plain and captured, and a sweep beside method="vendor"."""
 
 import itertools
 from collections.abc import Iterator
@@ -29,7 +29,7 @@ def beside_peers(machine: Machine) -> Iterator[Row]:
     calls = {OURS: partial(gl.gemm, a, b, out=out), **peers.products(a, b, transpose_a=False)}
     job = "One product of 32 x 32"
     check_product(host_a, host_b, job, calls)
-    row = Row("T9", job, median_ms(calls, speedup=1.3), "1.3x")
+    row = Row("small-gemm", job, median_ms(calls, speedup=1.3), "1.3x")
     row.holds = row.speedup >= 1.3
     yield row
 
@@ -38,7 +38,7 @@ def beside_peers(machine: Machine) -> Iterator[Row]:
     job = f"The same, among {CAPTURED} captured"
     check_product(host_a, host_b, job, {OURS: run})
     ms = median_ms({OURS: run})[OURS] / CAPTURED
-    yield Row("T9", job, {**row.ms, OURS: ms}, "under 3 us", holds=ms < MAX_CAPTURED_MS)
+    yield Row("small-gemm", job, {**row.ms, OURS: ms}, "under 3 us", holds=ms < MAX_CAPTURED_MS)
 
 
 def sweep(machine: Machine) -> Iterator[Row]:
@@ -51,4 +51,4 @@ def sweep(machine: Machine) -> Iterator[Row]:
         a, b = (gl.asarray(x).copy(order) for x, order in zip(hosts, next(orders), strict=True))
         job, out = f"{m} x {n} x {k}, {dtype}", gl.empty((m, n), dtype)
         call, check = partial(gl.gemm, a, b, out=out), partial(check_product, *hosts)
-        yield beside_vendor("T9", job, f"small products, {dtype}", call, check)
+        yield beside_vendor("small-gemm-sweep", job, f"small products, {dtype}", call, check)

@@ -1,4 +1,4 @@
-"""T3: both tall forms over widths, types, orders, slices and scalars, beside method="vendor"."""
+"""Both tall forms over widths, types, orders, slices and scalars, beside method="vendor"."""
 
 import itertools
 from collections.abc import Iterator
@@ -142,7 +142,7 @@ def sweep(machine: Machine) -> Iterator[Row]:
         job = (
             f"{case.form}, {case.dtype}, {case.rows} x {case.p} and {case.q}, {case.orders}, {kind}"
         )
-        row = Row("T3", job, race.median_ms(), f"{VENDOR_RATIO}x")
+        row = Row("tall-sweep", job, race.median_ms(), f"{VENDOR_RATIO}x")
         row.group = f"{case.form}, {case.dtype}, {kind}"
         row.copy_fraction = machine.copy_fraction(case.rows * case.row_bytes, row.ms[OURS])
         row.extra_mib = extra_mib(operands.call(case, "auto"))
