@@ -1,1 +1,1 @@
-"""The seam: one small protocol, which the CUDA and CPU devices implement."""
+"""The devices. seam/ defines the interface of a backend, and cpu/ and cuda/ implement it."""

@@ -13,12 +13,12 @@ _DEFAULT_STREAMS, _PER_THREAD_STREAM = (0, 1), 2
 
 
 def library_of(value: object) -> set[str]:
-    """The top-level packages that define the value's class and its bases."""
+    """Return the top-level packages that define the value's class and its bases."""
     return {base.__module__.partition(".")[0] for base in type(value).__mro__}
 
 
 def is_immutable(value: object) -> bool:
-    """JAX arrays must never change, though their exports do not say so."""
+    """Tell if this is a JAX array. Those must never change, though their exports do not say so."""
     return not library_of(value).isdisjoint(("jax", "jaxlib"))
 
 
@@ -27,14 +27,16 @@ def _gpu(ordinal: int | None) -> Any:
 
 
 def device_view(value: Any) -> View | None:
-    """A view of a GPU array, ordered before our current stream; None for anything else."""
+    """Return a view of a GPU array, ordered before our current stream, or None for other values."""
     libraries = library_of(value)
-    kind, ordinal = (
-        value.__dlpack_device__() if hasattr(value, "__dlpack_device__") else (None, None)
-    )
-    if kind not in (_DLPACK_CUDA, _DLPACK_CUDA_MANAGED) and (
-        kind is not None or not hasattr(value, "__cuda_array_interface__")
-    ):
+    kind = ordinal = None
+    if hasattr(value, "__dlpack_device__"):
+        kind, ordinal = value.__dlpack_device__()
+    if kind is None:
+        is_on_gpu = hasattr(value, "__cuda_array_interface__")
+    else:
+        is_on_gpu = kind in (_DLPACK_CUDA, _DLPACK_CUDA_MANAGED)
+    if not is_on_gpu:
         return None
     from gpulinalg._backends.cuda.runtime import imports
 
@@ -53,6 +55,7 @@ def device_view(value: Any) -> View | None:
 
 
 def adopt_stream(stream: Any) -> tuple[Backend, Queue]:
+    """Return the backend and the queue for another library's stream."""
     expected = "a stream of gpulinalg, cuda.core, CuPy or PyTorch"
     if isinstance(stream, type):
         problem = f"stream: {stream.__name__} is a class, and not a stream. Pass {expected}."

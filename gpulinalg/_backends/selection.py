@@ -1,4 +1,4 @@
-"""Which devices exist, which is the default, and which is current in this thread."""
+"""Opens devices, chooses the default one, and keeps each thread's current one."""
 
 import atexit
 import os
@@ -35,7 +35,7 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_renew_lock)
 
 
-@atexit.register  # now, so that it runs after the handlers that users register later
+@atexit.register  # Register at import, so that it runs after any handler that a user adds later.
 def _stop_daemons() -> None:
     if process := sys.modules.get("gpulinalg._backends.cuda.runtime.process"):
         process.stop_daemons()
@@ -51,7 +51,7 @@ def synchronize_all() -> None:
 
 
 def named(name: object) -> Backend:
-    """Open a device. Plain "cuda" is the current or default GPU, or the first usable one."""
+    """Open a device by name. A bare "cuda" is the current or default GPU, or the first usable."""
     match = _NAME.fullmatch(name.strip().lower()) if isinstance(name, str) else None
     if match is None:
         raise ArgumentError(
@@ -74,7 +74,7 @@ def _setting() -> str:
 
 
 def gpu_census() -> tuple[int, str]:
-    """How many GPUs the driver shows, and the reason if there are none."""
+    """Return how many GPUs the driver shows, and the reason if there are none."""
     try:
         from gpulinalg._backends.cuda.runtime.driver import count_gpus
     except ImportError as error:

@@ -1,4 +1,4 @@
-"""The CPU device's memory as NumPy arrays, and the jobs that NumPy does on them."""
+"""The CPU device's elementwise jobs, reductions and sparse product, on NumPy arrays."""
 
 from collections.abc import Callable
 from functools import wraps
@@ -20,7 +20,7 @@ _UFUNCS = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide}
 
 
 def ordered(job: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
-    """As on a GPU, threads take turns at each block of memory, and arithmetic never warns."""
+    """Make a job behave as on a GPU: lock its blocks of memory, and silence NumPy's warnings."""
     quietly = np.errstate(all="ignore")(job)
 
     @wraps(job)
@@ -39,7 +39,7 @@ def ordered(job: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]
 
 
 def stored(view: View) -> HostArray:
-    """The view's memory as a NumPy array, which keeps it alive."""
+    """Return the view's memory as a NumPy array that keeps it alive. `conj` is not applied."""
     interface = {
         "version": 3,
         "data": (view.ptr, view.readonly),
@@ -70,14 +70,14 @@ def keep_triangle(matrices: HostArray, lower: bool, unit: bool) -> None:
         matrices[..., range(rows), range(rows)] = 1
 
 
-def _reduced(kind: Reduction, a: HostArray, b: HostArray) -> Any:
-    """Over the last axis, which is contiguous so that NumPy sums it in pairs."""
+def _reduce_last_axis(kind: Reduction, a: HostArray, b: HostArray) -> Any:
+    """Reduce the last axis, which must be contiguous so that NumPy uses pairwise summation."""
     if kind in ("sum", "dot"):
         return (a * b if kind == "dot" else a).sum(axis=-1)
     parts = a.view(FLOAT64)
     largest = abs(parts).max(axis=-1)
     if kind != "norm":
-        return largest if kind == "largest" else largest - largest
+        return largest if kind == "largest" else largest - largest  # 0 if finite, and else NaN
     exponents = np.frexp(largest)[1]
     squares = np.square(np.ldexp(parts, -exponents[..., None]))
     return np.ldexp(np.sqrt(squares.sum(axis=-1)), exponents)
@@ -142,7 +142,7 @@ class CpuArrayJobs(ArrayJobs):
             return np.ascontiguousarray(_values(view), wide).reshape(*target.shape, -1)
 
         first = terms(a)
-        stored(target)[...] = _reduced(kind, first, terms(b) if kind == "dot" else first)
+        stored(target)[...] = _reduce_last_axis(kind, first, terms(b) if kind == "dot" else first)
 
     @watched
     @ordered

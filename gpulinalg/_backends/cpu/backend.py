@@ -1,4 +1,4 @@
-"""The CPU device: its memory and transfers. NumPy and a real BLAS do its other jobs."""
+"""The CPU device's memory and transfers. The other files here have its computing jobs."""
 
 import sys
 from typing import Any
@@ -33,8 +33,8 @@ class _HostMemory(Memory):
             self.backend.released(self.counted)
 
 
-def _as_runs(view: View) -> HostArray:
-    """What a GPU could not move is wrong here too."""
+def _transferable(view: View) -> HostArray:
+    """Return `stored(view)`, asserting that a GPU could move it in one linear or pitched copy."""
     assert runs(view.shape, view.strides, view.dtype.itemsize) is not None
     return stored(view)
 
@@ -52,7 +52,7 @@ class CpuBackend(CpuArrayJobs, CpuMatrixJobs, CpuLapackJobs, Backend):
         return _HostMemory(self, np.empty(nbytes + _ALIGNMENT, np.uint8))
 
     def drop_workspace(self) -> None:
-        """SciPy's BLAS has its own."""
+        """Do nothing, since SciPy's BLAS manages its own workspace."""
 
     def free_bytes(self) -> int:
         return host_free_bytes() or self.total_bytes - self.used_bytes
@@ -64,20 +64,20 @@ class CpuBackend(CpuArrayJobs, CpuMatrixJobs, CpuLapackJobs, Backend):
         return Queue()
 
     def synchronize(self) -> None:
-        """Work is finished when its call returns."""
+        """Do nothing, since work is finished when its call returns."""
 
     def await_fault(self) -> None:
-        """A fault on the CPU ends the process."""
+        """Report no fault, since a fault on the CPU ends the process."""
 
     @watched
     @ordered
     def upload(self, target: View, source: HostArray) -> None:
-        np.copyto(_as_runs(target), source, casting="unsafe")
+        np.copyto(_transferable(target), source, casting="unsafe")
 
     @watched
     @ordered
     def download(self, target: HostArray, source: View) -> None:
-        np.copyto(target, _as_runs(source))
+        np.copyto(target, _transferable(source))
 
     @watched
     def replay(self, graph: Graph) -> None:

@@ -24,7 +24,7 @@ _capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c
 
 @cache
 def routine(family: str, dtype: DType) -> Callable[..., None]:
-    """A routine such as dgemm. Every argument is a pointer."""
+    """Return a routine such as dgemm, as a C function whose arguments are all pointers."""
     from scipy.linalg import cython_blas, cython_lapack
 
     name = BLAS_TYPES[dtype].letter + family
@@ -35,18 +35,19 @@ def routine(family: str, dtype: DType) -> Callable[..., None]:
 
 
 def start(family: str, dtype: DType) -> Callable[..., None]:
-    """The routine, named as the one that does the running job."""
+    """Return the routine, and tell profiles that it does the running job."""
     function = routine(family, dtype)
     starting(BLAS_TYPES[dtype].letter + family)
     return function
 
 
 def flags(triangle: Triangle) -> tuple[bytes, bytes]:
+    """Return BLAS's `uplo` and `diag` for a triangle."""
     return b"L" if triangle.lower else b"U", b"U" if triangle.unit else b"N"
 
 
 def integer(name: str, value: int) -> Any:
-    """SciPy's integers are 32-bit, and ctypes would wrap a larger one silently."""
+    """Pass a size by reference. Raise past 32 bits, where ctypes would silently wrap it."""
     if value > LARGEST_INTEGER:
         raise ArgumentError(
             f"The BLAS size {name}={value} is past the CPU device's limit of 2^31 - 1. "
@@ -59,5 +60,8 @@ def integer(name: str, value: int) -> Any:
 
 
 def scalar(value: complex, dtype: DType) -> Any:
-    """Not an array's `.ctypes`, inside whose conversion Ctrl-C would become another error."""
+    """Return a buffer that holds the value, to pass by reference.
+
+    An array's `.ctypes` is avoided: Ctrl-C during its conversion would become another error.
+    """
     return ctypes.create_string_buffer(np.array(value, dtype).tobytes())

@@ -1,4 +1,4 @@
-"""The CPU device's LAPACK jobs. Packed stacks go through SciPy's wrappers, which find workspace."""
+"""The CPU device's LAPACK jobs. Stacks go through SciPy's wrappers, which allocate workspace."""
 
 import ctypes
 from typing import Any
@@ -14,10 +14,11 @@ from gpulinalg._backends.seam.watching import watched
 from gpulinalg._base.dtypes import BLAS_TYPES, HostArray
 from gpulinalg._base.tracing import starting
 
-_BLOCK = 64  # A workspace of this many columns lets LAPACK take its blocked paths.
+_BLOCK_SIZE = 64  # A workspace of this many columns lets LAPACK take its blocked paths.
 
 
-def _wrapper(family: str, matrix: View) -> Any:
+def _start_wrapper(family: str, matrix: View) -> Any:
+    """Return SciPy's wrapper of a routine, after checking the sizes and telling profiles of it."""
     from scipy.linalg import lapack
 
     integer("m", max(matrix.shape[-2:]))
@@ -33,11 +34,11 @@ def _on_triangle(family: str, letters: tuple[bytes, ...], triangle: Triangle, a:
     return info.value
 
 
-def _decompose(driver: Any, a: View, s: View, u: View | None) -> HostArray | None:
-    """Returns V^H, or None if the driver did not converge."""
+def _svd(driver: Any, a: View, s: View, u: View | None) -> HostArray | None:
+    """Write the SVD's `s` and `u`, and return V^H, or None if the driver did not converge."""
     import scipy.linalg
 
-    _wrapper(driver, a)
+    _start_wrapper(driver, a)
     options: dict[str, Any] = {"overwrite_a": True, "check_finite": False, "lapack_driver": driver}
     try:
         if u is None:
@@ -64,7 +65,7 @@ class CpuLapackJobs(LapackJobs):
     @watched
     @ordered
     def getrf(self, a: View, pivots: View) -> None:
-        getrf = _wrapper("getrf", a)
+        getrf = _start_wrapper("getrf", a)
         for matrix, rows in zip(stored(a), stored(pivots), strict=True):
             matrix[...], from_zero, _ = getrf(matrix, overwrite_a=True)
             rows[...] = from_zero + 1  # as in LAPACK and cuSOLVER
@@ -75,30 +76,31 @@ class CpuLapackJobs(LapackJobs):
         from scipy.linalg.lapack import dlaswp
 
         rows = np.arange(order.size, dtype=float)[:, None]
-        # cuSOLVER's search among NaNs may have found no row.
+        # Clip, because cuSOLVER's pivot search may find no row in a column of NaNs.
         from_zero = (stored(pivots)[0] - 1).clip(0, order.size - 1)
         stored(order)[...] = dlaswp(rows, from_zero.astype(np.int32))[:, 0]
 
     @watched
     @ordered
     def getrs(self, a: View, pivots: View, b: View) -> None:
-        getrs = _wrapper("getrs", b)
-        for matrix, rows, sides in zip(stored(a), stored(pivots), stored(b), strict=True):
-            sides[...], _ = getrs(matrix, rows.astype(np.int32) - 1, sides, overwrite_b=True)
+        getrs = _start_wrapper("getrs", b)
+        for matrix, rows, rhs in zip(stored(a), stored(pivots), stored(b), strict=True):
+            rhs[...], _ = getrs(matrix, rows.astype(np.int32) - 1, rhs, overwrite_b=True)
 
     @watched
     @ordered
     def geqrf(self, a: View, tau: View) -> None:
-        geqrf, room = _wrapper("geqrf", a), _BLOCK * a.shape[-1]
+        geqrf = _start_wrapper("geqrf", a)
+        lwork = _BLOCK_SIZE * a.shape[-1]
         for matrix, factors in zip(stored(a), stored(tau), strict=True):
-            matrix[...], factors[...], *_ = geqrf(matrix, room, overwrite_a=True)
+            matrix[...], factors[...], *_ = geqrf(matrix, lwork, overwrite_a=True)
 
     @watched
     @ordered
     def orgqr(self, a: View, tau: View) -> None:
-        orgqr = _wrapper("ungqr" if a.dtype.kind == "c" else "orgqr", a)
+        orgqr = _start_wrapper("ungqr" if a.dtype.kind == "c" else "orgqr", a)
         for matrix, factors in zip(stored(a), stored(tau), strict=True):
-            matrix[...], *_ = orgqr(matrix, factors, _BLOCK * a.shape[-1], overwrite_a=True)
+            matrix[...], *_ = orgqr(matrix, factors, _BLOCK_SIZE * a.shape[-1], overwrite_a=True)
 
     @watched
     @ordered
@@ -114,7 +116,7 @@ class CpuLapackJobs(LapackJobs):
     @watched
     @ordered
     def syevd(self, a: View, values: View, vectors: bool, batched: bool) -> HostArray:
-        syevd = _wrapper("heevd" if a.dtype.kind == "c" else "syevd", a)
+        syevd = _start_wrapper("heevd" if a.dtype.kind == "c" else "syevd", a)
         infos = np.zeros(a.shape[0], np.int32)
         for at, (matrix, found) in enumerate(zip(stored(a), stored(values), strict=True)):
             found[...], matrix[...], infos[at] = syevd(
@@ -125,7 +127,7 @@ class CpuLapackJobs(LapackJobs):
     @watched
     @ordered
     def gesvd(self, a: View, s: View, u: View | None, vh: View | None) -> int:
-        found = _decompose("gesvd", a, s, u)
+        found = _svd("gesvd", a, s, u)
         if found is not None and vh is not None:
             stored(vh)[...] = found
         return int(found is None)
@@ -133,7 +135,7 @@ class CpuLapackJobs(LapackJobs):
     @watched
     @ordered
     def gesvdp(self, a: View, s: View, u: View, v: View) -> bool:
-        found = _decompose("gesdd", a, s, u)
+        found = _svd("gesdd", a, s, u)
         if found is not None:
             stored(v)[...] = found.conj().T
         return found is not None

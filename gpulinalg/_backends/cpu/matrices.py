@@ -1,4 +1,4 @@
-"""The CPU device's matrix jobs, each by a real BLAS on the job's own descriptor."""
+"""The CPU device's matrix jobs. Each passes the job's descriptor to SciPy's BLAS or LAPACK."""
 
 import ctypes
 
@@ -24,19 +24,21 @@ from gpulinalg._base.dtypes import BLAS_TYPES, DType, HostArray
 from gpulinalg._base.layout import Shape, stored_order
 
 
-def _stack(view: View, call: Solve | Factor, rows: int, steps: ElementStrides) -> HostArray:
-    strides = tuple(step * call.dtype.itemsize for step in steps)
-    return stored(view.window((call.batch, rows, call.n), strides))
+def _matrices(view: View, call: Solve | Factor, rows: int, strides: ElementStrides) -> HostArray:
+    byte_strides = tuple(stride * call.dtype.itemsize for stride in strides)
+    return stored(view.window((call.batch, rows, call.n), byte_strides))
 
 
 def _as_column_major(matrix: HostArray) -> tuple[bool, int]:
-    """Whether BLAS must take the matrix transposed, and its leading dimension."""
+    """Return whether BLAS must take the matrix transposed, and its leading dimension."""
     found = stored_order(matrix.shape, matrix.strides, matrix.itemsize)
     assert found is not None
     return found[0] == "C", found[1]
 
 
-def _sided(family: str, dtype: DType, call: TriangularCall, alpha: complex, a: int, b: int) -> None:
+def _trsm_or_trmm(
+    family: str, dtype: DType, call: TriangularCall, alpha: complex, a: int, b: int
+) -> None:
     uplo, diag = flags(call.a)
     start(family, dtype)(
         call.side.encode(), uplo, call.op.encode(), diag, integer("m", call.m),
@@ -46,19 +48,23 @@ def _sided(family: str, dtype: DType, call: TriangularCall, alpha: complex, a: i
 
 
 def _substitute(a: HostArray, x: HostArray, lower: bool, unit: bool) -> None:
-    """BLAS sees a row-major matrix as its transpose, so X A = B may become A^T X^T = B^T."""
+    """Solve X A = B in place by trsm. `x` holds B at first.
+
+    BLAS sees a row-major matrix as its transpose, so the call may become A^T X^T = B^T.
+    """
     (a_flipped, lda), (x_flipped, ldb) = _as_column_major(a), _as_column_major(x)
     m, n = x.T.shape if x_flipped else x.shape
     triangle = Triangle(len(a), lda, lower != a_flipped, unit)
     call = TriangularCall(
         "L" if x_flipped else "R", "N" if a_flipped == x_flipped else "T", triangle, m, n, ldb
     )
-    _sided("trsm", x.dtype, call, 1, a.ctypes.data, x.ctypes.data)
+    _trsm_or_trmm("trsm", x.dtype, call, 1, a.ctypes.data, x.ctypes.data)
 
 
 def _factor_corner(corner: HostArray) -> bool:
-    """Whether a pivot was bad."""
-    (flipped, ld), info = _as_column_major(corner), ctypes.c_int()
+    """Factor a panel's square top block in place by potrf. Return whether a pivot was bad."""
+    flipped, ld = _as_column_major(corner)
+    info = ctypes.c_int()
     start("potrf", corner.dtype)(
         b"U" if flipped else b"L", integer("n", len(corner)), corner.ctypes.data,
         integer("lda", ld), ctypes.byref(info),
@@ -69,7 +75,8 @@ def _factor_corner(corner: HostArray) -> bool:
 
 
 class CpuMatrixJobs(MatrixJobs):
-    has_matrix_kernels, largest_size = True, LARGEST_INTEGER
+    has_matrix_kernels = True
+    largest_size = LARGEST_INTEGER
 
     def obstacle_to(self, method: Method, dtype: DType, shape: Shape) -> str:
         return "it needs a GPU, and this call runs on the CPU device"
@@ -105,49 +112,52 @@ class CpuMatrixJobs(MatrixJobs):
     @watched
     @ordered
     def trsm(self, call: TriangularCall, alpha: complex, a: View, b: View) -> None:
-        _sided("trsm", a.dtype, call, alpha, a.ptr, b.ptr)
+        _trsm_or_trmm("trsm", a.dtype, call, alpha, a.ptr, b.ptr)
 
     @watched
     @ordered
     def trmm(self, call: TriangularCall, alpha: complex, a: View, b: View) -> None:
-        _sided("trmm", a.dtype, call, alpha, a.ptr, b.ptr)
+        _trsm_or_trmm("trmm", a.dtype, call, alpha, a.ptr, b.ptr)
 
     @watched
     @ordered
     def solve(self, call: Solve, alpha: complex, a: View, b: View, x: View) -> None:
-        n, stack = call.n, _stack(x, call, call.rows, call.x_strides)
-        stack[...] = _stack(b, call, call.rows, call.b_strides)
-        inverses = stack[:, :n] if call.lower else stack[:, -n:]
+        n = call.n
+        result = _matrices(x, call, call.rows, call.x_strides)
+        result[...] = _matrices(b, call, call.rows, call.b_strides)
+        inverses = result[:, :n] if call.lower else result[:, -n:]
         if call.identity:
             inverses[...] = 0
             inverses[:, range(n), range(n)] = 1
         if alpha != 1:
-            stack *= alpha
-        # BLAS cannot conjugate A in every order, but conj(X) A = conj(B) serves as well.
+            result *= alpha
+        # BLAS cannot conjugate A in every layout, so solve conj(X) A = conj(B) instead.
         if call.conjugate_a:
-            np.conjugate(stack, out=stack)
-        for triangle, rows in zip(_stack(a, call, n, call.a_strides), stack, strict=True):
+            np.conjugate(result, out=result)
+        for triangle, rows in zip(_matrices(a, call, n, call.a_strides), result, strict=True):
             _substitute(triangle, rows, call.lower, call.unit)
         if call.conjugate_a:
-            np.conjugate(stack, out=stack)
+            np.conjugate(result, out=result)
         if call.identity:
             keep_triangle(inverses, call.lower, call.unit)
 
     @watched
     @ordered
     def find_zero(self, call: Solve, a: View) -> PivotCheck:
-        found = not _stack(a, call, call.n, call.a_strides).diagonal(0, 1, 2).all()
+        found = not _matrices(a, call, call.n, call.a_strides).diagonal(0, 1, 2).all()
         return lambda: found
 
     @watched
     @ordered
     def factor(self, call: Factor, a: View, x: View) -> PivotCheck:
-        n, stack, failed = call.n, _stack(x, call, call.rows, call.x_strides), False
-        source = _stack(a, call, call.rows, call.a_strides)
-        stack[...] = source.conj() if call.conjugate_a else source
-        for panel in stack:
+        n = call.n
+        result = _matrices(x, call, call.rows, call.x_strides)
+        source = _matrices(a, call, call.rows, call.a_strides)
+        result[...] = source.conj() if call.conjugate_a else source
+        failed = False
+        for panel in result:
             failed |= _factor_corner(panel[:n])
             if call.rows > n:
                 _substitute(panel[:n].conj().T, panel[n:], lower=False, unit=False)
-        keep_triangle(stack, lower=True, unit=False)
+        keep_triangle(result, lower=True, unit=False)
         return lambda: failed

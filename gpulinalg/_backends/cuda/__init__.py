@@ -1,1 +1,1 @@
-"""The CUDA device. cuda-python is used here and nowhere above."""
+"""The CUDA backend. Nothing above this package uses cuda-python."""

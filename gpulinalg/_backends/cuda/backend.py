@@ -35,8 +35,8 @@ from gpulinalg._base.dtypes import DType, HostArray
 
 class CudaBackend(CudaJobs):
     def __init__(self, ordinal: int, new_host: Callable[[], Backend]) -> None:
-        """`new_host` makes a device that works in host memory."""
-        require_fit(Gpu(ordinal))  # First, so that a refusal leaves no context behind.
+        """Open a GPU. `new_host` makes the backend that runs the host fallback."""
+        require_fit(Gpu(ordinal))  # Check first, so that a refusal leaves no context behind.
         self.context = context = Context(ordinal)
         self.name = f"cuda:{ordinal}"
         self.description = context.gpu_name
@@ -89,7 +89,7 @@ class CudaBackend(CudaJobs):
     def queue_for(self, handle: int, owner: object) -> CudaQueue:
         if handle in (0, LEGACY_STREAM):
             return self._default_queue
-        # Handles are reused, and PyTorch wraps a stream anew each time, but its id is for life.
+        # Look up by stream id: handles are reused, and PyTorch makes a new wrapper each time.
         with self.context:
             identity = int(check(cu.cuStreamGetId, cu.CUstream(handle)))
         queue = self._queues.setdefault(identity, CudaQueue(self.context, handle, owner))
@@ -119,13 +119,13 @@ class CudaBackend(CudaJobs):
         copy_now(self._bus, source, target, to_device=False)
 
     def new_async_copies(self) -> AsyncCopies:
-        # Watchers time and check one step after another.
+        # Profiles and gl.debug time and check one job at a time, so copies must not overlap.
         return AsyncCopies(self) if tracing.watchers() else CudaAsyncCopies(self, self._bus)
 
     def new_graph(self, jobs: list[Recorded]) -> Graph:
         try:
             return CudaGraph(self, jobs, self._products, self._resources)
-        except NoKernel:  # A graph cannot hold a job that the host does.
+        except NoKernel:  # A CUDA graph cannot hold a job that falls back to the host.
             return Graph(self, jobs)
 
     @watched
@@ -139,23 +139,23 @@ class CudaBackend(CudaJobs):
         elif stream != -1:
             consumer = CudaQueue(self.context, stream)
         with self.context:
-            self._bound_quarantine(consumer or self.thread.queue)
+            self._free_full_quarantine(consumer or self.thread.queue)
             return exports.dlpack(view, consumer, max_version)
 
     def export_cuda_interface(self, view: View) -> dict[str, Any]:
         with self.context:
-            self._bound_quarantine(self.thread.queue)
+            self._free_full_quarantine(self.thread.queue)
             return exports.cuda_interface(view, self.thread.queue)
 
-    def _bound_quarantine(self, consumer: CudaQueue) -> None:
-        """Only exports fill it, so only they pay for freeing it."""
+    def _free_full_quarantine(self, consumer: CudaQueue) -> None:
+        """Free the quarantine if it is full. Only exports fill it, so only they pay for this."""
         quarantine, queue = self.pool.quarantine, self.thread.queue
         if quarantine.is_full() and not (queue.is_capturing() or consumer.is_capturing()):
             quarantine.free(queue)
 
 
 class _TrialBackend(CudaBackend):
-    """A second backend on the same GPU, which serves only the kernels that are on trial.
+    """A second backend on the same GPU, which runs only the kernels that are being proved.
 
     A proof starts in the middle of a call, so it needs its own stream, workspace and flags.
     """
@@ -167,4 +167,4 @@ class _TrialBackend(CudaBackend):
         self._equip(candidates)
 
     def free_cache(self) -> None:
-        self.context.make_room()  # It knows when a capture forbids that.
+        self.context.make_room()  # The context skips this during a capture.

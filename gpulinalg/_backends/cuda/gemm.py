@@ -1,4 +1,7 @@
-"""A product, prepared once. Host time is most of what a small one costs."""
+"""Prepares each gemm once, on a kernel of ours or on cuBLAS.
+
+Host time is most of what a small product costs, so a repeated call does as little as it can.
+"""
 
 from functools import lru_cache
 
@@ -23,7 +26,10 @@ from gpulinalg.errors import LibraryError
 
 
 def _explaining_refusal(product: PreparedGemm) -> PreparedGemm:
-    """NVIDIA does not say which shapes REFUSED_VECTOR meets, so they cannot be avoided."""
+    """Wrap a product, so that an error from the defect REFUSED_VECTOR explains itself.
+
+    NVIDIA does not say which shapes have the defect, so they cannot be avoided.
+    """
 
     def run(alpha: complex, a: View, b: View, beta: complex, c: View) -> None:
         try:
@@ -38,7 +44,7 @@ def _explaining_refusal(product: PreparedGemm) -> PreparedGemm:
 
 
 class Products:
-    """Chooses between our kernels and cuBLAS, and keeps what it has loaded and converted."""
+    """A cache of prepared products, each of which uses a kernel of ours or cuBLAS."""
 
     def __init__(self, backend: Backend, loader: Loader, resources: ThreadResources) -> None:
         self._backend, self._loader, self._resources = backend, loader, resources
@@ -46,11 +52,14 @@ class Products:
         self.prepared = lru_cache(maxsize=4096)(self._prepare)
 
     def small_plan(self, call: Gemm, method: Method) -> SmallPlan | None:
-        """That of a call which needs no handle and no workspace."""
+        """Return the small kernel's plan, if it takes this call.
+
+        Such a call needs no cuBLAS handle and no workspace.
+        """
         plan = plan_small(call) if method == "auto" and not tall_form(call) else None
         return plan if plan and self._loader.can_offer(plan.program) else None
 
-    def _has(self, defect: Defect) -> bool:
+    def _has_defect(self, defect: Defect) -> bool:
         return defect.is_in(cublas.LIBRARY.version, (self._loader.context.capability,))
 
     def _prepare(self, call: Gemm, method: Method) -> PreparedGemm:
@@ -58,10 +67,10 @@ class Products:
             return prepare_small(self._backend, self._loader, plan, call)
         if call.k > LONGEST_SUM and not (method == "auto" and self._tall.finder(call)):
             return self._in_halves(call, method, "k")
-        if (side := gemm_splits.overlong_side(call)) and self._has(LONG_VECTOR):
+        if (side := gemm_splits.overlong_side(call)) and self._has_defect(LONG_VECTOR):
             return self._in_halves(call, method, side)
-        is_unsafe = self._has(SHARED_OPERAND) and gemm_splits.shares_an_operand(call)
-        # Joined, an emulated product could be larger than the one that was allowed.
+        is_unsafe = self._has_defect(SHARED_OPERAND) and gemm_splits.shares_an_operand(call)
+        # Do not join emulated products: the result could exceed the size that was checked.
         if is_unsafe and method != "emulated" and (whole := gemm_splits.joined(call)):
             return self.prepared(whole, method)
         strides = call.stride_a, call.stride_b, call.stride_c
@@ -70,7 +79,7 @@ class Products:
             product = self._one_by_one(call, method)
         else:
             product = self._tall_or_cublas(call, method)
-        may_be_refused = gemm_splits.is_matrix_vector(call) and self._has(REFUSED_VECTOR)
+        may_be_refused = gemm_splits.is_matrix_vector(call) and self._has_defect(REFUSED_VECTOR)
         return _explaining_refusal(product) if may_be_refused else product
 
     def _one_by_one(self, call: Gemm, method: Method) -> PreparedGemm:

@@ -1,7 +1,7 @@
-"""Recorded jobs as a CUDA graph.
+"""Turns recorded jobs into a CUDA graph.
 
-The stream is captured only while jobs that are known to be fit are queued on it, and never while
-a user's code runs. So nothing that a user does can leave a stream in a broken capture.
+The stream is captured only while jobs that are known to be capturable are queued on it, and never
+while a user's code runs. So a user cannot leave a stream in a broken capture.
 """
 
 from typing import Any
@@ -38,18 +38,19 @@ class CudaGraph(Graph):
         try:
             with Scope(backend.thread, "queue", queue), queue.context:
                 self._set_up_cublas(queue, products, resources)
-                self._executable = self._captured(queue)
+                self._executable = self._capture(queue)
         finally:
             if self._workspace:
-                resources.drop_workspace()  # It is the graph's alone from now on.
+                resources.drop_workspace()  # From now on only the graph uses this workspace.
         written = {view.memory.whole.usage for job in jobs for view in job.written}
-        self._written = frozenset(written | {self._workspace.usage} if self._workspace else written)
+        workspace = {self._workspace.usage} if self._workspace else set()
+        self._written = frozenset(written | workspace)
         self._read = tuple({view.memory.whole.usage for job in jobs for view in job.read} - written)
 
     def _set_up_cublas(
         self, queue: CudaQueue, products: Products, resources: ThreadResources
     ) -> None:
-        """Handles and workspaces cannot be made on a stream that is being captured."""
+        """Create the handles and workspace now, since that cannot be done during a capture."""
         gemms = (arguments for job, arguments in self.jobs if job.name == "gemm")
         calls = {(call, method) for call, *_, method in gemms}
         methods = {method for call, method in calls if not products.small_plan(call, method)}
@@ -59,11 +60,12 @@ class CudaGraph(Graph):
         if "emulated" in methods:
             resources.emulating_cublas(queue)
 
-    def _captured(self, queue: CudaQueue) -> _Executable:
-        # A run waits for other streams as a whole, so the jobs must not see the arrays' histories.
+    def _capture(self, queue: CudaQueue) -> _Executable:
+        # The whole graph waits for other streams at launch. Give the jobs memory with no history,
+        # so that they add no waits of their own.
         unused = Memory()
         unused.backend, unused.usage = self.backend, Usage(queue)
-        # Relaxed, because a kernel may have to be loaded, and a finalizer may run.
+        # Use the relaxed mode, because a kernel may have to be loaded, and a finalizer may run.
         mode = cu.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
         graph = None
         try:

@@ -1,9 +1,8 @@
-"""The host does the jobs that have no usable kernel and no vendor's routine. Slow, but right."""
+"""Runs a job on the host when it has no usable kernel and no vendor's routine. This is slow."""
 
 import itertools
 from collections.abc import Callable
 from functools import cached_property
-from math import prod
 from typing import Any
 
 from gpulinalg._backends.cuda.runtime.driver import check, cu
@@ -19,22 +18,26 @@ from gpulinalg._base.layout import LONGEST_PITCH, Runs, extent
 class HostCopy:
     """Host memory for a view's elements, laid out so that few pitched copies move them.
 
-    The bytes between those elements never move, since they may be another stream's.
+    The bytes between those elements are never copied, since another stream may be using them.
     """
 
     def __init__(self, original: View, host: Backend) -> None:
-        shape, steps = original.shape, [abs(stride) for stride in original.strides]
-        distinct = (axis for axis, length in enumerate(shape) if length > 1 and steps[axis])
-        looped, inner = sorted(distinct, key=steps.__getitem__), []
+        shape = original.shape
+        pitches = [abs(stride) for stride in original.strides]
+        distinct = (axis for axis, length in enumerate(shape) if length > 1 and pitches[axis])
+        looped = sorted(distinct, key=pitches.__getitem__)
+        # One copy covers the contiguous axes, and the longest axis that fits as a pitch.
+        inner = []
         run = size = original.dtype.itemsize
-        while looped and steps[looped[0]] == run:
+        while looped and pitches[looped[0]] == run:
             inner.append(looped.pop(0))
             run *= shape[inner[-1]]
         self._runs = Runs(1, run, run)
-        if fitting := [axis for axis in looped if run <= steps[axis] <= LONGEST_PITCH]:
-            inner.append(pitched := max(fitting, key=shape.__getitem__))
+        if fitting := [axis for axis in looped if run <= pitches[axis] <= LONGEST_PITCH]:
+            pitched = max(fitting, key=shape.__getitem__)
+            inner.append(pitched)
             looped.remove(pitched)
-            self._runs = Runs(shape[pitched], run, steps[pitched])
+            self._runs = Runs(shape[pitched], run, pitches[pitched])
         strides = [0] * len(shape)
         for axis in (*inner, *looped):
             strides[axis] = size if original.strides[axis] > 0 else -size
@@ -43,10 +46,13 @@ class HostCopy:
         start = memory.ptr - extent(shape, tuple(strides), 0)[0]
         self.view = View(memory, start, shape, tuple(strides), original.dtype, original.conj)
         self._lowest = original.ptr + extent(shape, original.strides, 0)[0]
-        self._loops = [range(0, shape[axis] * steps[axis], steps[axis]) for axis in looped[::-1]]
+        self._loops = [
+            range(0, shape[axis] * pitches[axis], pitches[axis]) for axis in looped[::-1]
+        ]
 
     def move(self, stream: Any, to_device: bool) -> None:
-        nbytes, host = prod(self._runs[:2]), self.view.memory.ptr
+        nbytes = self._runs.number * self._runs.nbytes
+        host = self.view.memory.ptr
         for at, offsets in enumerate(itertools.product(*self._loops)):
             send(stream, self._lowest + sum(offsets), host + at * nbytes, self._runs, to_device)
 
@@ -75,5 +81,6 @@ class HostFallback:
                 for view in outputs:
                     copies[view].move(queue.stream, to_device=True)
             finally:
-                check(cu.cuStreamSynchronize, queue.stream)  # The copies must outlive the moves.
+                # The host memory must outlive the transfers.
+                check(cu.cuStreamSynchronize, queue.stream)
         return result

@@ -73,7 +73,8 @@ class CudaJobs(Backend):
     host_fallback: HostFallback
 
     def _equip(self, loader: Loader) -> None:
-        self._loader, self._resources = loader, ThreadResources(self.allocate_workspace)
+        self._loader = loader
+        self._resources = ThreadResources(self.allocate_workspace)
         self._elementwise = Elementwise(loader)
         self._products = gemm.Products(self, loader, self._resources)
         self._triangular = TriangularKernels(loader)
@@ -81,7 +82,8 @@ class CudaJobs(Backend):
         self._eigh = EighKernel(loader, self._resources)
         self._reductions = Reductions(loader, self._resources)
         self._loading = Loading(loader)
-        self._blas, self._lapack = Blas(self._resources), Lapack(self, self._resources)
+        self._blas = Blas(self._resources)
+        self._lapack = Lapack(self, self._resources)
 
     @on_stream
     def copy(self, queue: CudaQueue, target: View, source: View) -> None:
@@ -147,7 +149,7 @@ class CudaJobs(Backend):
     def prepare_gemm(self, call: Gemm, method: Method) -> PreparedGemm:
         return self._products.prepared(call, method)
 
-    @watched  # A prepared product orders itself, with less host time.
+    @watched  # Not `on_stream`: a prepared product does its own ordering, in less host time.
     def gemm(
         self, call: Gemm, alpha: complex, a: View, b: View, beta: complex, c: View, method: Method
     ) -> None:

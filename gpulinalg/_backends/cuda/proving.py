@@ -1,4 +1,4 @@
-"""Running the proofs of new kernels on the GPU, and keeping their verdicts."""
+"""Runs each new kernel's proof (a self-test on this GPU), and records the verdict."""
 
 from collections.abc import Callable, Collection
 from functools import cached_property
@@ -23,7 +23,7 @@ from gpulinalg.errors import DeviceError
 
 
 class Prover:
-    """Tells a loader how a cubin fails its proof, or "" if it passes."""
+    """A loader's callback, which returns how a cubin fails its proof, or "" if it passes."""
 
     def __init__(self, context: Context, new_backend: Callable[[TrialLoader], Backend]) -> None:
         self._context, self._new_backend = context, new_backend
@@ -48,7 +48,8 @@ class Prover:
         try:
             failure = proofs.run(program, backend)
         except DeviceError as error:
-            # A fault of earlier work shows in the uploads, which come before the kernel is served.
+            # Blame the kernel only if it was handed out. An earlier fault shows in the uploads,
+            # which come before that.
             fault = fault_name(cu.cuStreamSynchronize(backend.thread.queue.stream)[0])
             if fault and candidates.has_served(program):
                 verdicts.record(program, code, self._context, f"it ended in {fault}")
@@ -62,8 +63,11 @@ class Prover:
 
 
 def prove_catalogue(loader: Loader, dtypes: Collection[DType], every_path: bool) -> KernelReport:
-    """Load one variant of each kernel, or one for `every_path`, and all that once failed."""
-    # Not at the top, where it would fail in a thread that outlives the main one.
+    """Load and test one variant of each kernel, and every variant that has failed before.
+
+    With `every_path`, take a variant for each path through each kernel.
+    """
+    # Import here: at the top of the file it would fail in a thread that outlives the main one.
     from concurrent.futures import ThreadPoolExecutor
 
     programs = [program for dtype in dtypes for program in catalogue.array_programs(dtype)]
@@ -73,6 +77,6 @@ def prove_catalogue(loader: Loader, dtypes: Collection[DType], every_path: bool)
     programs = list({*programs, *verdicts.failed_programs()})
     with ThreadPoolExecutor() as threads:  # NVRTC releases the GIL.
         list(threads.map(loader.compile, programs))
-    for program in programs:  # One at a time, so that a fault is laid to the right one.
+    for program in programs:  # One at a time, so that a fault is blamed on the right one.
         loader.is_usable(program)
     return KernelReport(len(programs), sorted(set(loader.obstacles.values())))

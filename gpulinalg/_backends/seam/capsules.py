@@ -1,4 +1,4 @@
-"""The flag of a DLPack capsule that neither NumPy nor cuda.core sets or reads for us."""
+"""Reads and sets DLPack's "is copied" flag, which neither NumPy nor cuda.core handles for us."""
 
 import ctypes
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 _VERSIONED = b"dltensor_versioned"
 _IS_COPIED = 1 << 1
 
-# Prototypes of our own, because other libraries set the types of those in `ctypes.pythonapi`.
+# Use our own prototypes, because other libraries change the types of those in `ctypes.pythonapi`.
 _is_valid = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.py_object, ctypes.c_char_p)(
     ("PyCapsule_IsValid", ctypes.pythonapi)
 )
@@ -33,7 +33,7 @@ def is_copied(capsule: Any) -> bool:
 
 
 def mark_as_copied(capsule: Any) -> Any:
-    """A legacy capsule has no flags, and stays as it is."""
+    """Set the flag and return the capsule. A legacy capsule has no flags, and is left unchanged."""
     if _is_valid(capsule, _VERSIONED):
         _Header.from_address(_pointer(capsule, _VERSIONED)).flags |= _IS_COPIED
     return capsule

@@ -1,4 +1,4 @@
-"""What a job reads, writes and needs. Ordering, capture, profiles and fallbacks all read this."""
+"""Declares what each job reads, writes and needs, for ordering, capture, profiles and fallbacks."""
 
 import inspect
 from collections.abc import Callable, Sequence
@@ -12,14 +12,17 @@ Describer: TypeAlias = Callable[..., tuple[dict[str, Any], int]]
 
 
 class NeedsHost(NamedTuple):
-    """Why gl.capture cannot record a job, and what to do instead."""
+    """The reason why gl.capture cannot record a job, and what to do instead."""
 
     reason: str
     fix: str = "Call it beforehand"
 
 
 class Job(NamedTuple):
-    """The declaration of a backend's method. Its views are given by their positions."""
+    """The declaration of a backend's method.
+
+    Its views are given as positions among its arguments.
+    """
 
     name: str
     describe: Describer
@@ -27,8 +30,8 @@ class Job(NamedTuple):
     written: tuple[int, ...]  # written, and perhaps read
     updated: tuple[int, ...]  # those of `written` whose old values matter
     needs_host: NeedsHost | None = None
-    needs_workspace: bool = False  # the thread's, which a capture must make beforehand
-    has_host_fallback: bool = False  # for when its kernel cannot be used
+    needs_workspace: bool = False  # uses the thread's workspace, which a capture allocates first
+    has_host_fallback: bool = False  # can run on the host if its kernel cannot be used
 
 
 JOBS: dict[str, Job] = {}
@@ -47,7 +50,8 @@ def declare(
     """Declare a method as a job. `reads`, `writes` and `updates` list its parameters by name."""
 
     def register(method: _Method) -> _Method:
-        name, parameters = method.__name__, list(inspect.signature(method).parameters)[1:]
+        name = method.__name__
+        parameters = list(inspect.signature(method).parameters)[1:]  # without self
         read, written, updated = (
             tuple(map(parameters.index, names.split())) for names in (reads, writes, updates)
         )
@@ -59,5 +63,5 @@ def declare(
 
 
 def views_at(positions: tuple[int, ...], arguments: Sequence[Any]) -> list[View]:
-    """Return the views at those positions, where a job may also be given None or a host number."""
+    """Return the views at those positions, skipping any None or host number that stands there."""
     return [arguments[at] for at in positions if type(arguments[at]) is View]

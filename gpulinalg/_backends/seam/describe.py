@@ -1,4 +1,4 @@
-"""The arguments of each call, as gl.profile and gl.debug show them."""
+"""Describes each job's arguments for gl.profile and gl.debug."""
 
 from typing import Any
 
@@ -52,12 +52,16 @@ def herk(call: Herk, alpha: float, a: View, beta: float, c: View) -> _Described:
 
 
 def _sizes(m: int, n: int, count: int) -> dict[str, int]:
-    return {"m": m, "n": n, **({"batch_count": count} if count > 1 else {})}
+    sizes = {"m": m, "n": n}
+    if count > 1:
+        sizes["batch_count"] = count
+    return sizes
 
 
 def stack(a: View, *_: object) -> _Described:
-    *count, m, n = a.shape
-    return {**_sizes(m, n, *(count or [1])), "dtype": a.dtype.name}, 0
+    *batch, m, n = a.shape
+    (count,) = batch or [1]
+    return {**_sizes(m, n, count), "dtype": a.dtype.name}, 0
 
 
 def getrs(a: View, pivots: View, b: View) -> _Described:

@@ -1,4 +1,4 @@
-"""The descriptions of the jobs that a backend is given."""
+"""Descriptors: the tuples of sizes, strides and flags that a backend's matrix jobs take."""
 
 from collections.abc import Callable
 from typing import Literal, NamedTuple, TypeAlias
@@ -18,19 +18,23 @@ Reduction: TypeAlias = Literal["norm", "largest", "nan_if_nonfinite", "sum", "do
 ElementStrides: TypeAlias = tuple[int, int, int]
 # Takes alpha, A, B, beta and C.
 PreparedGemm: TypeAlias = Callable[[complex, View, View, complex, View], None]
-# Waits for a job, and tells if it met a bad pivot. It is good until the thread's next such job.
+# Waits for a job, and tells if it met a bad pivot. It is valid until the thread's next such job.
 PivotCheck: TypeAlias = Callable[[], bool]
 
 # A thread's workspace: what cuBLAS asks for on Hopper and newer. Our kernels use it between calls.
 WORKSPACE_BYTES = 32 << 20
 WIDEST_SOLVE = 1024
-# The matrices in one call of a batched routine. XsyevBatched's workspace grows with their number.
+# The most matrices in one batched call. XsyevBatched's workspace grows with their number.
 MAX_VENDOR_BATCH = 4096
-MAX_MERGED_AXES = 5  # of a reduction's results, and of its terms, once they are merged
+# The most axes that a reduction's results may have after merging, and likewise its terms.
+MAX_MERGED_AXES = 5
 
 
 class Gemm(NamedTuple):
-    """The column-major call C = alpha op(A) op(B) + beta C. Strides: elements, of any sign."""
+    """The column-major call C = alpha op(A) op(B) + beta C.
+
+    Strides are in elements, and may have any sign.
+    """
 
     dtype: DType
     op_a: Op
@@ -77,10 +81,11 @@ class Herk(NamedTuple):
 
 
 class Solve(NamedTuple):
-    """X A = alpha B for `batch` triangles of n x n, up to WIDEST_SOLVE. X has `rows` rows.
+    """The solve X A = alpha B for `batch` n x n triangles, with n up to WIDEST_SOLVE.
 
-    With `identity`, n rows of B are the identity's and are not read: the first if `lower`, and
-    else the last. They become the inverse, with zeros in its other triangle.
+    X has `rows` rows. With `identity`, n rows of B are taken as the identity and are not read: the
+    first n if `lower`, and else the last. They become the inverse, with zeros in its other
+    triangle.
     """
 
     dtype: DType
@@ -97,10 +102,10 @@ class Solve(NamedTuple):
 
 
 class Factor(NamedTuple):
-    """X is the first n columns of the lower Cholesky factor of A, for `batch` matrices.
+    """A Cholesky panel: X is the first n columns of the lower factor of A, for `batch` matrices.
 
-    Both have `rows` rows. If that is over n, n is a multiple of 32. X gets zeros above its
-    diagonal. The first bad pivot is left there, and makes NaN of all that is computed from it.
+    A and X have `rows` rows. If that is over n, n is a multiple of 32. X gets zeros above its
+    diagonal. The first bad pivot stays on the diagonal, and everything computed from it is NaN.
     """
 
     dtype: DType

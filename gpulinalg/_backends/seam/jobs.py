@@ -38,7 +38,7 @@ _MAY_BE_REFUSED = NeedsHost("must tell the host if its launch was refused")
 
 
 class ArrayJobs(ABC):
-    """Jobs on views of any strides. A source is either apart from its target, or the same view."""
+    """Jobs on views of any strides. A source is disjoint from its target, or is the same view."""
 
     @declare(describe.elements, writes="target", reads="source", has_host_fallback=True)
     @abstractmethod
@@ -126,7 +126,10 @@ class MatrixJobs(ABC):
         """Raise if a known defect would spoil a solution of that shape."""
 
     def prepare_gemm(self, call: Gemm, method: Method) -> PreparedGemm:
-        """Return `gemm` for many calls alike. Profiles and captures do not see those calls."""
+        """Return `gemm` bound to a descriptor, for repeated calls.
+
+        Profiles and captures do not see those calls.
+        """
         return lambda alpha, a, b, beta, c: self.gemm(call, alpha, a, b, beta, c, method)
 
     @declare(describe.herk, updates="c", reads="a", needs_workspace=True)
@@ -176,7 +179,7 @@ class MatrixJobs(ABC):
 
 
 class LapackJobs(ABC):
-    """Factorisations in place. A stack is a packed batch of column-major matrices."""
+    """Factorisations in place. A stack is a packed batch of column-major matrices, on one axis."""
 
     # Whether `syevd` and `gesvdp` are known to report success on wrong results.
     needs_result_checks = False

@@ -1,4 +1,7 @@
-"""Holding several blocks of memory at once. No context manager, since Ctrl-C can skip its end."""
+"""Locks several blocks of memory at once.
+
+There is no context manager, because Ctrl-C can skip its `__exit__`.
+"""
 
 import threading
 from collections.abc import Sequence
@@ -17,19 +20,22 @@ def lock_all(blocks: Sequence[Lockable]) -> None:
     for block in blocks:
         if not block.lock.acquire(False):
             unlock_all(blocks)
-            for wanted in sorted(blocks, key=id):  # One order, so that threads cannot deadlock.
+            for wanted in sorted(blocks, key=id):  # A fixed order prevents deadlock.
                 wanted.lock.acquire()
             return
 
 
 def unlock_all(blocks: Sequence[Lockable]) -> None:
-    """Those that this thread holds."""
+    """Release every lock that this thread holds on the blocks, however often it was taken."""
     for block in blocks:
-        with suppress(RuntimeError):  # It does not hold this one, or no longer.
+        with suppress(RuntimeError):  # This thread does not hold the lock, or no longer.
             while True:
                 block.lock.release()
 
 
 def try_lock(lock: Any, outcome: list[bool]) -> None:
-    """Notes whether it got the lock, in one step that Ctrl-C cannot split."""
+    """Try the lock, and append to `outcome` whether it was acquired.
+
+    Both happen inside one C call, so that Ctrl-C cannot come between them.
+    """
     outcome.extend(map(lock.acquire, [False]))

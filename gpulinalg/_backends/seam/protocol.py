@@ -1,4 +1,4 @@
-"""What a device must offer. Everything above this seam is the same code on every device."""
+"""The `Backend` class that every device implements. The code above it is the same for all."""
 
 import gc
 import threading
@@ -32,10 +32,10 @@ def nothing_to_wait_for() -> None:
 
 
 class AsyncCopies:
-    """Transfers that may overlap each other and the device's work. This base does each at once.
+    """Transfers that may overlap each other and the device's work.
 
     Each returns a function that waits for it, and until then nothing else may touch its arrays.
-    Leaving the async_copies's `with` block stops those that are unfinished.
+    Leaving the `with` block stops unfinished transfers. This base class copies synchronously.
     """
 
     def __init__(self, backend: "Backend") -> None:
@@ -57,20 +57,20 @@ class AsyncCopies:
 
 
 class Graph:
-    """Recorded jobs, ready to be done many times. This base does them one by one."""
+    """Recorded jobs that can be run many times. This base class runs them one by one."""
 
     def __init__(self, backend: "Backend", jobs: list[recording.Recorded]) -> None:
         self.backend, self.jobs = backend, jobs
-        self._turn = threading.Lock()  # Runs share their temporaries.
+        self._run_lock = threading.Lock()  # Runs share their temporaries, so one goes at a time.
 
     def launch(self) -> None:
-        with self._turn, tracing.paused():
+        with self._run_lock, tracing.paused():
             for job, arguments in self.jobs:
                 getattr(self.backend, job.name)(*arguments)
 
 
 class Queue:
-    """A stream. This base is the CPU's, where work is finished when its call returns."""
+    """A stream. This base class is the CPU's, where work is finished when its call returns."""
 
     handle = 0
 
@@ -104,30 +104,30 @@ class Backend(ArrayJobs, MatrixJobs, LapackJobs):
         self.used_bytes = 0
         self.limit_bytes: int | None = None
         # Re-entrant, because a garbage collection may release memory at any point.
-        self._accounts = threading.RLock()
-        self.kept = lru_cache(maxsize=32)(self._make_to_keep)
+        self._used_bytes_lock = threading.RLock()
+        self.kept = lru_cache(maxsize=32)(self._make_constant)
 
-    def _make_to_keep(self, make: Callable[["Backend", bytes], View], key: bytes) -> View:
-        """`kept` holds a small constant on the device, until the cache is freed."""
+    def _make_constant(self, make: Callable[["Backend", bytes], View], key: bytes) -> View:
+        """Make a small constant on the device, which `kept` then caches until `free_cache`."""
         return make(self, key)
 
     def allocate(self, nbytes: int) -> Memory:
-        """Memory aligned to 256 bytes, which counts against the limit until it is dropped."""
+        """Allocate memory aligned to 256 bytes. It counts against the limit until it is dropped."""
         if tracing.active and (recorder := recording.current()):
             return recorder.allocate(self, nbytes, self.allocate_unrecorded)
         return self.allocate_unrecorded(nbytes)
 
     def allocate_unrecorded(self, nbytes: int, workspace: bool = False) -> Memory:
-        """If there is no room, it makes what room it can and tries once more."""
+        """Allocate outside any recording. If memory is short, free what can be freed and retry."""
         counted = 0 if workspace and nbytes <= WORKSPACE_BYTES else nbytes
         guardian = tracing.guardian() if tracing.active else None
-        whole = nbytes + 2 * guardian.guard_bytes if guardian else nbytes
-        memory = self._try_to_allocate(whole, counted)
+        padded = nbytes + 2 * guardian.guard_bytes if guardian else nbytes
+        memory = self._try_to_allocate(padded, counted)
         if memory is None and nbytes <= self.total_bytes:
             self.make_room()
-            memory = self._try_to_allocate(whole, counted)
+            memory = self._try_to_allocate(padded, counted)
             if memory is None:
-                self.free_cache()  # A pool keeps the pages that it had gathered when it failed.
+                self.free_cache()  # A pool keeps the pages it gathered for a failed request.
         if memory is None:
             raise self.out_of_memory(nbytes)
         if (limit := self.limit_bytes) is not None:
@@ -137,10 +137,11 @@ class Backend(ArrayJobs, MatrixJobs, LapackJobs):
         return memory
 
     def _try_to_allocate(self, nbytes: int, counted: int) -> Memory | None:
-        """The charge changes hands in single steps, between which Ctrl-C finds one owner."""
+        """Allocate `nbytes` and add `counted` to `used_bytes`. Return None if there is no room."""
+        # Update the count in single assignments, so that Ctrl-C cannot leave it counted twice.
         charged = 0
         try:
-            with self._accounts:
+            with self._used_bytes_lock:
                 limit = self.limit_bytes
                 over_limit = limit is not None and counted > max(limit - self.used_bytes, 0)
                 # The host would grant more than it has, and kill the process once it is filled.
@@ -157,15 +158,15 @@ class Backend(ArrayJobs, MatrixJobs, LapackJobs):
         return memory
 
     def allocate_workspace(self, nbytes: int) -> Memory:
-        """It counts against the limit only if it is larger than a thread's own."""
+        """Allocate a workspace, which counts against the limit only if over WORKSPACE_BYTES."""
         return self.allocate_unrecorded(nbytes, workspace=True)
 
     def released(self, nbytes: int) -> None:
-        with self._accounts:
+        with self._used_bytes_lock:
             self.used_bytes -= nbytes
 
     def room_bytes(self) -> int:
-        """What could be allocated now, less a margin for the libraries' own needs."""
+        """Return the bytes that could be allocated now, less a margin for the libraries."""
         room = self.free_bytes() + self.cached_bytes() - _MARGIN_BYTES
         return room if self.limit_bytes is None else min(room, self.limit_bytes - self.used_bytes)
 
@@ -179,10 +180,11 @@ class Backend(ArrayJobs, MatrixJobs, LapackJobs):
             self.keep_cache_within(nbytes, anew=True)
 
     def keep_cache_within(self, nbytes: int, anew: bool = False) -> None:
-        """Frees the cache if it takes the memory held past a limit, which is `anew` or old."""
+        """Free the cache if all the memory held exceeds `nbytes`. `anew` marks a new limit."""
 
     def out_of_memory(self, requested: int, asker: str = "") -> OutOfMemoryError:
-        used, free, limit, remark = self.used_bytes, self.free_bytes(), self.limit_bytes, ""
+        used, free, limit = self.used_bytes, self.free_bytes(), self.limit_bytes
+        remark = ""
         if limit is not None and limit - used < free and not asker:
             free = max(limit - used, 0)
             remark = f" under the limit of {limit:,} from gl.set_memory_limit"
@@ -192,11 +194,11 @@ class Backend(ArrayJobs, MatrixJobs, LapackJobs):
 
     @abstractmethod
     def _allocate(self, nbytes: int) -> Memory:
-        """Raises MemoryError. The memory calls `released` with its `counted` when it goes."""
+        """Allocate or raise MemoryError. When dropped, the memory calls `released(counted)`."""
 
     @abstractmethod
     def drop_workspace(self) -> None:
-        """This thread's next call gets a new one."""
+        """Release this thread's workspace, so that its next call gets a new one."""
 
     @abstractmethod
     def free_bytes(self) -> int: ...
@@ -205,7 +207,7 @@ class Backend(ArrayJobs, MatrixJobs, LapackJobs):
     def cached_bytes(self) -> int: ...
 
     def free_cache(self) -> None:
-        self.kept.cache_clear()  # Each of these few bytes may hold a whole page of a pool.
+        self.kept.cache_clear()  # Each small constant may hold on to a whole page of a pool.
 
     @abstractmethod
     def new_queue(self) -> Queue: ...
@@ -220,18 +222,22 @@ class Backend(ArrayJobs, MatrixJobs, LapackJobs):
     @declare(describe.elements, writes="target", needs_host=_READS_HOST)
     @abstractmethod
     def upload(self, target: View, source: HostArray) -> None:
-        """The view has `_layout.runs`. The host array has its shape, and any strides and type.
+        """Copy a host array to a view that is one linear or pitched copy (see `layout.runs`).
 
-        It may be changed as soon as this returns.
+        The host array has the view's shape, and any strides and type. It may be changed as soon as
+        this returns.
         """
 
     @declare(describe.download, reads="source", needs_host=_WRITES_HOST)
     @abstractmethod
     def download(self, target: HostArray, source: View) -> None:
-        """On the terms of `upload`."""
+        """Copy a view to a host array, under the same conditions as `upload`."""
 
     def prove_kernels(self, dtypes: Collection[DType], every_path: bool) -> KernelReport:
-        """Load one variant of each kernel, or one for `every_path`, and all that once failed."""
+        """Load and test one variant of each kernel, and every variant that has failed before.
+
+        With `every_path`, take a variant for each path through each kernel.
+        """
         return KernelReport(0, ())
 
     def new_async_copies(self) -> AsyncCopies:
@@ -247,7 +253,7 @@ class Backend(ArrayJobs, MatrixJobs, LapackJobs):
 
     @abstractmethod
     def export_dlpack(self, view: View, stream: Any, max_version: tuple[int, int] | None) -> Any:
-        """A capsule, ordered for the consumer's stream."""
+        """Return a DLPack capsule of the view, ordered for the consumer's stream."""
 
     def export_cuda_interface(self, view: View) -> dict[str, Any]:
         raise AttributeError(f"An array on {self.name} has no CUDA array interface.")

@@ -1,4 +1,4 @@
-"""The record that gl.capture makes of the jobs that a thread would have given to a device."""
+"""Records a thread's jobs for gl.capture, instead of running them."""
 
 import threading
 from collections import defaultdict
@@ -13,7 +13,7 @@ from gpulinalg.errors import ArgumentError
 
 
 class Recorded(NamedTuple):
-    """A job that a backend would have been given."""
+    """A recorded job, with its arguments."""
 
     job: Job
     arguments: tuple[Any, ...]
@@ -27,12 +27,12 @@ class Recorded(NamedTuple):
         return views_at(self.job.read, self.arguments)
 
 
-class Lender:
-    """The link from the arrays that were made in a recording back to that recording."""
+class Origin:
+    """The link from arrays that were made during a recording back to that recording."""
 
     def __init__(self) -> None:
         # Dropped memory by device and size. None once the recording has ended.
-        self.returned: dict[tuple[object, int], list[Memory]] | None = defaultdict(list)
+        self.dropped: dict[tuple[object, int], list[Memory]] | None = defaultdict(list)
         self.place = tracing.users_line()[1]
         self.has_run = False
 
@@ -48,37 +48,40 @@ class Lender:
             )
 
 
-class _Loan(Memory):
-    """Memory of a recording. Once it is dropped, later jobs may use it for another array."""
+class _RecordedMemory(Memory):
+    """Memory allocated during a recording. Once dropped, it may be reused for another array."""
 
-    _nbytes: int | None = None  # set last
+    _nbytes: int | None = None  # Set last, so that __del__ can tell if __init__ finished.
 
-    def __init__(self, lent: Memory, nbytes: int, lender: Lender) -> None:
-        self.backend, self.ptr = lent.backend, lent.ptr
-        self.lent, self.lender, self._nbytes = lent, lender, nbytes
+    def __init__(self, block: Memory, nbytes: int, origin: Origin) -> None:
+        self.backend, self.ptr = block.backend, block.ptr
+        self.block, self.origin, self._nbytes = block, origin, nbytes
 
     @property
     def usage(self) -> Any:
-        """Return the usage, which every job that really runs asks for, if there are values."""
-        self.lender.require_run()
-        return self.lent.usage
+        """Return the block's usage, or raise if the recording has not run yet.
+
+        Every job that really runs reads this, so none can use memory that holds no values.
+        """
+        self.origin.require_run()
+        return self.block.usage
 
     @property
     def whole(self) -> Memory:
-        return self.lent.whole
+        return self.block.whole
 
     def __del__(self) -> None:
-        if self._nbytes is not None and (returned := self.lender.returned) is not None:
-            returned[self.backend, self._nbytes].append(self.lent)
+        if self._nbytes is not None and (dropped := self.origin.dropped) is not None:
+            dropped[self.backend, self._nbytes].append(self.block)
 
 
 class Recording(tracing.Watcher):
     def __init__(self) -> None:
         self.jobs: list[Recorded] = []
-        self._lender = Lender()
+        self._origin = Origin()
         # The recordings whose arrays a run computes, and all those whose arrays it uses.
-        self.computes = {self._lender}
-        self.uses: set[Lender] = set()
+        self.computes = {self._origin}
+        self.uses: set[Origin] = set()
         self._call = ""
 
     @contextmanager
@@ -92,17 +95,21 @@ class Recording(tracing.Watcher):
             raise
 
     def allocate(self, backend: object, nbytes: int, allocate: Callable[[int], Memory]) -> Memory:
-        """Lend dropped memory again, so that a long loop needs no more than it would unrecorded."""
-        assert self._lender.returned is not None
-        returned = self._lender.returned[backend, nbytes]
-        lent = returned.pop() if returned else allocate(nbytes)
-        return _Loan(lent, nbytes, self._lender)
+        """Reuse dropped memory, so that a long loop needs no more than it would unrecorded."""
+        assert self._origin.dropped is not None
+        dropped = self._origin.dropped[backend, nbytes]
+        block = dropped.pop() if dropped else allocate(nbytes)
+        return _RecordedMemory(block, nbytes, self._origin)
 
-    def _lasting(self, memory: Memory) -> Memory:
-        if not isinstance(memory, _Loan):
+    def _memory_to_keep(self, memory: Memory) -> Memory:
+        """Return the memory for a recorded job to hold, and note which recording it came from.
+
+        This recording's own memory is unwrapped, so that the job does not prevent its reuse.
+        """
+        if not isinstance(memory, _RecordedMemory):
             return memory
-        self.uses.add(memory.lender)
-        return memory.lent if memory.lender is self._lender else memory
+        self.uses.add(memory.origin)
+        return memory.block if memory.origin is self._origin else memory
 
     def record(self, job: Job, arguments: tuple[Any, ...]) -> None:
         if job.needs_host:
@@ -121,7 +128,8 @@ class Recording(tracing.Watcher):
             reason = f"runs on {own.name}, and the calls before it on {first.name}"
             raise self.refusal(reason, "Capture each device's work apart")
         kept = (
-            x.within(self._lasting(x.memory)) if isinstance(x, View) else x for x in new.arguments
+            x.within(self._memory_to_keep(x.memory)) if isinstance(x, View) else x
+            for x in new.arguments
         )
         self.jobs.append(Recorded(new.job, tuple(kept)))
 
@@ -142,7 +150,7 @@ class Recording(tracing.Watcher):
             with tracing.watching(self):
                 yield
         finally:
-            _thread.recording, self._lender.returned = outer, None
+            _thread.recording, self._origin.dropped = outer, None
 
 
 class _Thread(threading.local):

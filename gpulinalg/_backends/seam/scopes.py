@@ -1,19 +1,19 @@
 """Per-thread settings that a `with` block changes.
 
 Tasks and generators end their blocks in any order, and even on another thread. The collector may
-close a generator between any two steps here, so each step leaves the lists whole.
+close a generator between any two statements here, so each must leave the lists consistent.
 """
 
 import threading
 
 
-class _Stack:
+class _OpenScopes:
     """One thread's open scopes for one setting, and its value outside them."""
 
     def __init__(self, outside: object) -> None:
         self.open: list[Scope] = []
         self.outside = outside
-        # Not one for the process, which a fork could find held by a thread that it leaves behind.
+        # Each thread has its own lock. After a fork, a global one could stay held by a lost thread.
         self.lock = threading.RLock()
 
     def latest_value(self) -> object:
@@ -24,7 +24,7 @@ class _Stack:
 
 
 class Scope:
-    """Sets this thread's `local.name` to `value`, for as long as it is the latest open scope."""
+    """A `with` block that sets this thread's `local.name` while it is the latest open scope."""
 
     def __init__(self, local: threading.local, name: str, value: object) -> None:
         self._settings, self._name, self.value = vars(local), name, value
@@ -45,14 +45,14 @@ class Scope:
             self._settings[self._name] = value
 
 
-def _stack_of(local: threading.local, name: str) -> _Stack:
+def _stack_of(local: threading.local, name: str) -> _OpenScopes:
     settings, key = vars(local), f"scopes of {name}"
-    stack: _Stack = settings.get(key) or settings.setdefault(key, _Stack(settings[name]))
+    stack: _OpenScopes = settings.get(key) or settings.setdefault(key, _OpenScopes(settings[name]))
     return stack
 
 
 class Reusable:
-    """The scopes of objects that may be in many `with` blocks at once, and so cannot hold one."""
+    """A registry of scopes, for objects that may be in several `with` blocks at once."""
 
     def __init__(self, local: threading.local, name: str) -> None:
         self._local, self._name = local, name
@@ -64,11 +64,12 @@ class Reusable:
         scope.__enter__()
 
     def leave(self, owner: object) -> None:
-        """Ends the owner's latest scope on this thread, or else on any, or else this thread's.
+        """End the owner's latest scope on this thread, or else its latest on any thread.
 
-        The last is for a scope that is entered by hand, and left through another object.
+        If it has none, end this thread's latest scope. That serves a scope that was entered by
+        hand, and is left through another object.
         """
-        # Not list.copy or a slice, which crash Python 3.11 if a collection shortens the list.
+        # list.copy and slicing crash Python 3.11 if a garbage collection shortens the list.
         here = list(_stack_of(self._local, self._name).open)
         ended = self._latest(owner, here) or self._latest(owner, list(self._owners)) or here[-1]
         del self._owners[ended]

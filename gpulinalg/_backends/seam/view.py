@@ -16,7 +16,10 @@ from gpulinalg._base.overlap import Region
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Signature:
-    """All of a view that a plan can depend on. Views alike share one, which hashes by identity."""
+    """Everything about a view that a plan can depend on.
+
+    Equal views share one signature, so it hashes by identity.
+    """
 
     backend: object
     shape: Shape
@@ -28,7 +31,7 @@ class Signature:
 
     @property
     def is_computable(self) -> bool:
-        """Whether matrix kernels can take such a view as it is."""
+        """True if such a view is plain, of a BLAS type and not empty, as matrix kernels need."""
         size = self.dtype.itemsize
         aligned = alignment(self.address, self.shape, self.strides, size) == size
         return aligned and self.dtype in BLAS_TYPES and 0 not in self.shape
@@ -38,13 +41,13 @@ _shared_signature = lru_cache(maxsize=8192)(Signature)
 
 
 class Memory:
-    """Keeps a block of device memory alive until the device is done with it."""
+    """A block of device memory, kept alive until the device is done with it."""
 
     backend: object
     ptr: int
     # Another library's memory may alias any other; two allocations of ours never do.
     foreign = False
-    counted = 0  # the bytes that it gives back to the backend's account when it goes
+    counted = 0  # the bytes to subtract from the backend's `used_bytes` when this is dropped
     usage: Any = None  # the backend's own record of the work queued on it
 
     @property
@@ -54,7 +57,7 @@ class Memory:
 
 
 class View:
-    """Never changed once made. `conj` means that the values are the conjugates of the memory."""
+    """An immutable strided array. `conj` means that its values are the conjugates of the memory."""
 
     __slots__ = ("conj", "dtype", "memory", "ptr", "readonly", "shape", "signature", "strides")
 
@@ -102,26 +105,25 @@ class View:
         return View(self.memory, ptr, shape, strides, self.dtype, self.conj, self.readonly)
 
     def within(self, memory: Memory) -> View:
-        """The same bytes, kept alive and ordered through another object."""
+        """Return a view of the same bytes that is kept alive and ordered through `memory`."""
         return View(
             memory, self.ptr, self.shape, self.strides, self.dtype, self.conj, self.readonly
         )
 
     def retyped(self, dtype: DType, shape: Shape, strides: Strides, offset: int = 0) -> View:
-        """A window that reads the same bytes as another type, without conjugation."""
+        """Return a window that reads the same bytes as another type, without conjugation."""
         return View(self.memory, self.ptr + offset, shape, strides, dtype, False, self.readonly)
 
     def transposed(self) -> View:
-        """With the last two axes swapped."""
+        """Return the view with its last two axes swapped."""
         return self.window(swap_last_two(self.shape), swap_last_two(self.strides))
 
     def adjoint(self) -> View:
         return self.transposed().conjugated()
 
     def permuted(self, axes: Sequence[int]) -> View:
-        shape, strides = (
-            tuple(sizes[axis] for axis in axes) for sizes in (self.shape, self.strides)
-        )
+        shape = tuple(self.shape[axis] for axis in axes)
+        strides = tuple(self.strides[axis] for axis in axes)
         return self.window(shape, strides)
 
     def conjugated(self) -> View:
@@ -141,7 +143,7 @@ class View:
         return View(self.memory, self.ptr, self.shape, self.strides, self.dtype, self.conj, True)
 
     def diagonal(self, offset: int = 0) -> View:
-        """Of the last two axes; a positive `offset` is above the main diagonal."""
+        """Return a diagonal of the last two axes. A positive `offset` is above the main one."""
         row, column = max(-offset, 0), max(offset, 0)
         length = max(min(self.shape[-2] - row, self.shape[-1] - column), 0)
         down, across = self.strides[-2:]
@@ -149,13 +151,16 @@ class View:
         return self.window((*self.shape[:-2], length), (*self.strides[:-2], down + across), start)
 
     def stored_part(self, part: int) -> View:
-        """The real (0) or imaginary (1) parts of a complex view, as they lie in memory."""
+        """Return the real (0) or imaginary (1) parts of a complex view, ignoring `conj`."""
         real = BLAS_TYPES[self.dtype].real
         return self.retyped(real, self.shape, self.strides, part * real.itemsize)
 
 
 def each_shifted(loops: tuple[Axis, ...], *views: View) -> Iterator[tuple[View, ...]]:
-    """The views at each index of some batch axes, which have a byte stride for each view."""
+    """Yield the views shifted to each index of some batch axes.
+
+    Each axis in `loops` is a length, followed by a byte stride for each view.
+    """
     for index in itertools.product(*(range(axis[0]) for axis in loops)):
         offsets = (
             sum(at * axis[which] for at, axis in zip(index, loops, strict=True))

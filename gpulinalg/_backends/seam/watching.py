@@ -1,4 +1,4 @@
-"""Showing a backend's jobs to gl.profile, gl.debug and gl.capture."""
+"""The `watched` decorator, which shows a backend's jobs to gl.profile, gl.debug and gl.capture."""
 
 from collections.abc import Callable
 from functools import wraps

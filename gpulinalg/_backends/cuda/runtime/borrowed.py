@@ -1,6 +1,6 @@
 """Other libraries' arrays that we have dropped, but that queued work still uses.
 
-Their library would reuse the memory at once, so each is held until its event has passed.
+Their library would reuse the memory at once, so each is held until its event has completed.
 """
 
 import threading
@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 from gpulinalg._backends.seam.locks import try_lock
 
-# A host that runs far ahead of the GPU must not hoard a loop's temporaries. Past these, it waits.
+# Past these limits the host waits, so that it cannot pile up a loop's temporaries ahead of the GPU.
 _MAX_HELD, _MAX_BYTES = 64, 256 << 20
-_ONE_CALL = 3
+_OPERANDS_OF_ONE_CALL = 3  # This many may be held whatever their size.
 
 
 class Held(NamedTuple):
@@ -27,12 +27,12 @@ _giving_back = threading.Lock()
 def _too_many() -> bool:
     count = len(held)
     return count > _MAX_HELD or (
-        count > _ONE_CALL and sum(entry.nbytes for entry in held.copy()) > _MAX_BYTES
+        count > _OPERANDS_OF_ONE_CALL and sum(entry.nbytes for entry in held.copy()) > _MAX_BYTES
     )
 
 
 def give_back() -> None:
-    """Drop those whose work is done, oldest first."""
+    """Drop the held arrays whose work is done, oldest first. Wait if too many are held."""
     got: list[bool] = []
     try:
         try_lock(_giving_back, got)

@@ -1,4 +1,7 @@
-"""cuda.core's utilities, which serve DLPack and the kernel cache. They are slow to import."""
+"""Imports cuda.core's utilities on demand, as that is slow.
+
+DLPack and the kernel cache use them.
+"""
 
 from typing import Any
 
@@ -7,7 +10,7 @@ from gpulinalg.errors import DeviceError
 
 
 def core_utils() -> Any:
-    """Import `cuda.core.utils`. It refuses a cuda-bindings as old as other packages may pin."""
+    """Import `cuda.core.utils`, which fails if another package has pinned an old cuda-bindings."""
     try:
         from cuda.core import utils
     except ImportError as error:

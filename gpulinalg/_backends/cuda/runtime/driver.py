@@ -1,4 +1,4 @@
-"""The CUDA driver: its errors in words, and the life of a context."""
+"""Calls the CUDA driver, turns its statuses into errors, and manages each GPU's context."""
 
 import sys
 import threading
@@ -18,7 +18,7 @@ __all__ = [
     "failure", "fault_name",
 ]  # fmt: skip
 
-# These last until the process ends, and surface at whichever call comes next.
+# CUDA's sticky errors. They last until the process ends, and surface at whichever call comes next.
 _FAULTS = frozenset(
     {214, 220, 226, 700, 702, 709, 710, 714, 715, 716, 717, 718, 719, 721, 810, 911}
 )
@@ -33,7 +33,7 @@ _Result = TypeVar("_Result")
 
 
 class MemoryOwner(Protocol):
-    """What holds memory in a context."""
+    """The backend that holds memory in a context, and can free some on request."""
 
     def make_room(self) -> None: ...
 
@@ -85,7 +85,7 @@ def check(function: Callable[..., Any], *arguments: Any) -> Any:
 
 
 def after_failure(status: Any, function: Callable[..., Any], *arguments: Any) -> Any:
-    """Raises, unless the call only lacked memory, and succeeds once room has been made."""
+    """Handle a failed driver call. If it ran out of memory, make room and retry it, else raise."""
     context = _contexts.get(int(cu.cuCtxGetCurrent()[1] or 0)) if status == _OUT_OF_MEMORY else None
     if context is None or context.memory_owner is None or function.__name__ in _NEVER_REPEATED:
         raise failure(function, status)
@@ -99,10 +99,10 @@ def after_failure(status: Any, function: Callable[..., Any], *arguments: Any) ->
 
 
 def beside_captures(work: Callable[..., _Result], *arguments: Any) -> _Result:
-    """Do work that touches no captured stream, and keep it from ending anybody's capture.
+    """Do work that touches no captured stream, without invalidating anybody's stream capture.
 
-    While PyTorch captures a graph, the driver by default takes a wait, an allocation or a free on
-    any stream for a mistake.
+    While PyTorch captures a graph, the driver by default treats a wait, an allocation or a free on
+    any stream as an error. The relaxed capture mode allows them.
     """
     _, usual = cu.cuThreadExchangeStreamCaptureMode(_RELAXED)
     try:
@@ -113,13 +113,14 @@ def beside_captures(work: Callable[..., _Result], *arguments: Any) -> _Result:
 
 
 def count_gpus() -> tuple[int, str]:
-    """How many GPUs the driver shows, and the reason if there are none."""
+    """Start the driver. Return how many GPUs it shows, and the reason if there are none."""
     require_access()
     try:
         (status,) = cu.cuInit(0)
     except RuntimeError:
         return 0, "no NVIDIA driver was found"
-    if status == cu.CUresult.CUDA_ERROR_NOT_INITIALIZED:  # Another library had started it.
+    if status == cu.CUresult.CUDA_ERROR_NOT_INITIALIZED:
+        # Another library had started the driver before this process was forked.
         raise forked()
     if status == _STUB_LIBRARY:
         return 0, "the libcuda that was loaded is a stub"
@@ -135,7 +136,7 @@ def count_gpus() -> tuple[int, str]:
 
 
 class Gpu:
-    """What the driver knows of a GPU that has not been started."""
+    """The properties of a GPU, which the driver gives without creating a context."""
 
     def __init__(self, ordinal: int) -> None:
         self.ordinal = ordinal
@@ -143,15 +144,17 @@ class Gpu:
         self.gpu_name: str = check(cu.cuDeviceGetName, 256, self._device).split(b"\0")[0].decode()
         self.total_bytes: int = check(cu.cuDeviceTotalMem, self._device)
         self.driver_version: int = check(cu.cuDriverGetVersion)
-        major, minor = (self.attribute(f"COMPUTE_CAPABILITY_{part}") for part in ("MAJOR", "MINOR"))
-        self.architecture, self.capability = 10 * major + minor, f"{major}.{minor}"
+        major = self.attribute("COMPUTE_CAPABILITY_MAJOR")
+        minor = self.attribute("COMPUTE_CAPABILITY_MINOR")
+        self.architecture = 10 * major + minor
+        self.capability = f"{major}.{minor}"
 
     def attribute(self, name: str) -> int:
         key = getattr(cu.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
         return int(check(cu.cuDeviceGetAttribute, key, self._device))
 
     def has_fast_tensor_doubles(self) -> bool:
-        """Our matrix kernels lean on FP64 tensor cores, which are slow where FP64 is."""
+        """Tell if the GPU has fast FP64 tensor cores, which our matrix kernels rely on."""
         slowdown = self.attribute("SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO")
         return self.architecture >= 80 and slowdown <= 4
 
@@ -168,8 +171,10 @@ class Context(Gpu):
         if status:
             raise self._unusable(status)
         self._address = int(self.handle)
-        # A wait for the whole context would fail, and spoil any capture that is under way.
-        self._whole, self._is_capturing = threading.RLock(), False
+        # Keeps captures and waits for the whole context apart. During a capture, such a wait
+        # would fail, and invalidate the capture.
+        self._capture_lock = threading.RLock()
+        self._is_capturing = False
         self._postponed: deque[Callable[[], None]] = deque()
         self._set_aside: deque[Callable[[], None]] = deque()
         self.memory_owner: MemoryOwner | None = None
@@ -188,7 +193,7 @@ class Context(Gpu):
     @contextmanager
     def capturing(self) -> Iterator[None]:
         try:
-            with self._whole:
+            with self._capture_lock:
                 try:
                     self._is_capturing = True
                     yield
@@ -198,16 +203,23 @@ class Context(Gpu):
             self._do_postponed()
 
     def between_captures(self, work: Callable[[], None]) -> None:
-        """Now, or once our own capture has ended. It never waits for another thread."""
+        """Do `work` now, or once our own capture has ended. Never wait for another thread."""
         self._postponed.append(work)
         self._do_postponed()
 
     def set_aside(self, work: Callable[[], None]) -> None:
-        """Until the next drain, because a finalizer may run inside another library's capture."""
+        """Defer `work` until the next drain.
+
+        Finalizers use this, because they may run inside another library's capture.
+        """
         self._set_aside.append(work)
 
     def do_set_aside(self, past: int = _MAX_SET_ASIDE) -> None:
-        """Whoever makes such a resource calls this first, so that dropped ones cannot pile up."""
+        """Do the deferred work if there are more than `past` items.
+
+        Call this before creating a resource whose release is deferred, so that dropped ones cannot
+        pile up.
+        """
         if len(self._set_aside) > past:
             with suppress(IndexError):
                 while True:
@@ -217,18 +229,18 @@ class Context(Gpu):
         while self._postponed:
             got: list[bool] = []
             try:
-                try_lock(self._whole, got)
+                try_lock(self._capture_lock, got)
                 if not got[0] or self._is_capturing:
                     return
                 with suppress(IndexError):  # Another thread has just done it.
                     self._postponed.popleft()()
             finally:
                 if got == [True]:
-                    self._whole.release()
+                    self._capture_lock.release()
 
     def status_when_drained(self) -> Any:
-        """Waits for every stream."""
-        with self._whole:
+        """Wait for every stream, and return the driver's status."""
+        with self._capture_lock:
             (status,) = cu.cuCtxSynchronize()
         if not status:
             self.do_set_aside(past=0)
@@ -240,15 +252,15 @@ class Context(Gpu):
             raise failure(cu.cuCtxSynchronize, status)
 
     def make_room(self) -> None:
-        with self._whole:
+        with self._capture_lock:
             if self.memory_owner and not self._is_capturing:
                 self.memory_owner.make_room()
 
     def with_room(self, routine: Callable[..., None], *arguments: Any) -> None:
-        """Calls a vendor's routine that is safe to repeat, and once more after making room."""
+        """Call a vendor's routine that is safe to repeat. If it fails, make room and retry."""
         with suppress(LibraryError):
             return routine(*arguments)
-        self.make_room()  # It raises after a fault.
+        self.make_room()  # This raises if the GPU has faulted.
         try:
             routine(*arguments)
         except LibraryError as error:
@@ -257,30 +269,33 @@ class Context(Gpu):
             raise
 
     def diagnose(self, error: LibraryError) -> Error | None:
-        """Finds an earlier fault or a lack of memory behind a status. It makes room after that."""
-        status, free, _ = cu.cuMemGetInfo()  # First, before another thread makes room.
+        """Return the earlier fault or the lack of memory that caused an error, if there is one.
+
+        After a lack of memory, also free our cache.
+        """
+        status, free, _ = cu.cuMemGetInfo()  # Ask first, before another thread makes room.
         if fault := _fault(self.status_when_drained()):
             return fault
         is_full = not status and free <= _NEARLY_FULL_BYTES
-        telling = ("ALLOC_FAILED", *(_VAGUE_STATUSES if is_full else ()))
-        if self.memory_owner is None or not error.status_name.endswith(telling):
+        memory_statuses = ("ALLOC_FAILED", *(_VAGUE_STATUSES if is_full else ()))
+        if self.memory_owner is None or not error.status_name.endswith(memory_statuses):
             return None
-        exhaustion = self.memory_owner.out_of_memory(0, error.routine)
+        cause = self.memory_owner.out_of_memory(0, error.routine)
         self.make_room()
-        exhaustion.add_note("Our cache has now been freed, so the call may work if it is repeated.")
-        return exhaustion
+        cause.add_note("Our cache has now been freed, so the call may work if it is repeated.")
+        return cause
 
     def is_current(self) -> bool:
         current = cu.cuCtxGetCurrent()[1]
         return current is not None and int(current) == self._address and not State.is_restricted
 
     def enter_unless_current(self) -> bool:
-        """Whether it was entered, and so must be left."""
+        """Make the context current if it is not. Return whether the caller must call `__exit__`."""
         if self.is_current():
             return False
         current = int(cu.cuCtxGetCurrent()[1] or 0)
         self.__enter__()
-        # To every other library, no context means the first GPU's, so that one may stay.
+        # Other libraries treat no context as GPU 0's, so in that case ours may stay current.
         return bool(current or self.ordinal)
 
     def __enter__(self) -> None:
@@ -297,9 +312,9 @@ _contexts: dict[int, Context] = {}  # by address
 
 
 class Finalized:
-    """Owns a driver resource, and gives it back when dropped."""
+    """An owner of a driver resource, which it releases when it is dropped."""
 
-    # Set last by a constructor, once there is something to give back.
+    # Set last by a constructor, once there is something to release.
     context: Context | None = None
 
     # The members of a garbage cycle are finalized in any order, and each only once. So what a

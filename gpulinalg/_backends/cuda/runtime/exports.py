@@ -1,4 +1,4 @@
-"""Handing our memory to other libraries with no copy."""
+"""Exports our memory to other libraries with no copy, by DLPack or the CUDA array interface."""
 
 from types import SimpleNamespace
 from typing import Any
@@ -10,7 +10,8 @@ from gpulinalg._backends.seam.protocol import backend_of
 from gpulinalg._backends.seam.view import View
 
 
-def _hand_over(view: View, consumer: CudaQueue | None, named: CudaQueue | None) -> dict[str, Any]:
+def _export(view: View, consumer: CudaQueue | None, named: CudaQueue | None) -> dict[str, Any]:
+    """Mark the memory as exported, order it for `consumer`, and return its array interface."""
     memory = view.memory.whole
     assert isinstance(memory, CudaMemory)
     memory.exported_on |= {named}
@@ -27,12 +28,12 @@ def _hand_over(view: View, consumer: CudaQueue | None, named: CudaQueue | None) 
 
 
 def cuda_interface(view: View, queue: CudaQueue) -> dict[str, Any]:
-    return {**_hand_over(view, queue, queue), "stream": queue.protocol_handle}
+    return {**_export(view, queue, queue), "stream": queue.protocol_handle}
 
 
 def dlpack(view: View, consumer: CudaQueue | None, max_version: tuple[int, int] | None) -> Any:
     utils = core_utils()
-    interface, owner = _hand_over(view, consumer, None), view.memory
+    interface, owner = _export(view, consumer, None), view.memory
     if not view.size:  # cuda.core finds the device from the address, so there must be one.
         owner = backend_of(view).allocate(1)
         interface["data"] = owner.ptr, view.readonly

@@ -1,4 +1,4 @@
-"""Taking other libraries' device arrays and streams with no copy."""
+"""Imports other libraries' device arrays and streams with no copy."""
 
 from collections.abc import Callable
 from contextlib import nullcontext
@@ -14,13 +14,16 @@ from gpulinalg._backends.seam.capsules import is_copied
 from gpulinalg._backends.seam.view import View
 from gpulinalg._base.layout import contiguous_strides
 
-# Gives the CUDA backend with an ordinal, or the current one for None.
+# Returns the CUDA backend with an ordinal, or the current one for None.
 Opener: TypeAlias = Callable[[int | None], Any]
 _NO_ORDERING = -1  # as a DLPack stream
 
 
 def _ordinal_at(ptr: int) -> int | None:
-    """None for an empty array, and for managed memory that belongs to no one GPU."""
+    """Return the GPU that owns an address.
+
+    Return None for an empty array, and for managed memory that belongs to no one GPU.
+    """
     if not ptr:
         return None
     count_gpus()  # Starts the driver.
@@ -32,7 +35,10 @@ def _ordinal_at(ptr: int) -> int | None:
 
 
 class _Producer:
-    """Given a tensor itself, cuda.core would bypass PyTorch's own checks and ordering."""
+    """A wrapper that shows cuda.core only an array's DLPack methods.
+
+    Given a tensor itself, cuda.core would bypass PyTorch's own checks and ordering.
+    """
 
     def __init__(self, owner: Any) -> None:
         self._export, self.__dlpack_device__ = owner.__dlpack__, owner.__dlpack_device__
@@ -48,14 +54,14 @@ class _Producer:
 
 
 def managed_ordinal(owner: Any) -> int | None:
-    """DLPack gives all managed memory the device id 0, so only its address tells its GPU."""
+    """Find the GPU of managed memory from its address, since DLPack always reports device 0."""
     if interface := getattr(owner, "__cuda_array_interface__", None):
         return _ordinal_at(interface["data"][0])
     return _ordinal_at(_Producer(owner).tensor(_NO_ORDERING).ptr)
 
 
 def from_cuda_interface(owner: Any, open_gpu: Opener, ordinal: int | None) -> View:
-    """Ordered after the stream that the interface names."""
+    """Import an array by its CUDA array interface, and wait for the stream that it names."""
     # CuPy names its stream on whichever GPU is current, so that must be the array's.
     with nullcontext() if ordinal is None else open_gpu(ordinal).context:
         interface = owner.__cuda_array_interface__
@@ -74,7 +80,7 @@ def from_cuda_interface(owner: Any, open_gpu: Opener, ordinal: int | None) -> Vi
 
 
 def from_dlpack(owner: Any, backend: Any) -> View:
-    """The producer orders its work before our stream."""
+    """Import an array by DLPack. The producer orders its work before our stream."""
     queue, producer = backend.thread.queue, _Producer(owner)
     with backend.context:
         tensor = producer.tensor(queue.protocol_handle)
@@ -89,7 +95,7 @@ def from_dlpack(owner: Any, backend: Any) -> View:
 
 
 def stream_ordinal(handle: int) -> int:
-    """The GPU that a stream, other than a default one, belongs to."""
+    """Return the GPU that a stream belongs to. It must not be a default stream."""
     check(cu.cuCtxPushCurrent, check(cu.cuStreamGetCtx, cu.CUstream(handle)))
     try:
         return int(check(cu.cuCtxGetDevice))

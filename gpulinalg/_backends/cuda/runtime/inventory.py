@@ -1,4 +1,4 @@
-"""What the driver says of itself and of each GPU, and whether that will do. No GPU is started."""
+"""Queries the driver and each GPU, and checks that we can use them. No context is created."""
 
 from typing import Any
 
@@ -16,6 +16,7 @@ def supported_cuda() -> str:
 
 
 def require_fit(gpu: Gpu) -> None:
+    """Raise unless the driver and the GPU support our cuBLAS and stream-ordered memory pools."""
     needed, supported = cublas.LIBRARY.version[0], gpu.driver_version // 1000
     if needed > supported:
         raise DeviceError(

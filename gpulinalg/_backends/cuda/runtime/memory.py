@@ -14,7 +14,7 @@ from gpulinalg._backends.seam.view import Memory
 class Pool:
     """A driver pool of our own, which keeps freed memory until it is trimmed."""
 
-    # Beside work on anything larger the driver's time is lost, even in a call that waits.
+    # For larger blocks the driver's time is negligible beside the work, even in a call that waits.
     _LARGEST_SPARE = 256 << 20
 
     def __init__(self, context: Context) -> None:
@@ -42,12 +42,12 @@ class Pool:
         return Block(self, nbytes, queue)
 
     def keep_spare(self, block: "Block") -> None:
-        """A loop's next result is usually this size, and so skips two visits to the driver."""
+        """Keep one dropped block. A loop's next result usually fits it, saving two driver calls."""
         if block.nbytes <= self._LARGEST_SPARE:
             self._spare.append(block)
 
     def spare_bytes(self) -> int:
-        """What the driver counts as in use, though no array has it."""
+        """Return the bytes that the driver counts as in use, though no array has them."""
         return sum(block.nbytes for block in self._spare.copy()) + self.quarantine.nbytes()
 
     def take(self, nbytes: int, queue: CudaQueue) -> int:
@@ -59,7 +59,7 @@ class Pool:
         return int(address)
 
     def drain(self) -> None:
-        """Wait for the whole device, and let go of all that was kept for its work."""
+        """Wait for the whole device, and release everything that was held for its queued work."""
         self.quarantine.free(CudaQueue(self._context, 0))
         self._context.drain()
         borrowed.give_back()
@@ -70,7 +70,11 @@ class Pool:
         check(cu.cuMemPoolTrimTo, self.handle, 0)
 
     def keep_within(self, limit: int, backend: Backend, anew: bool) -> None:
-        """What the last trim left beyond the arrays, workspaces and part pages, is let pass."""
+        """Trim the pool if it holds more than `limit`.
+
+        What the last trim left in addition to the arrays (workspaces and partly used pages) is
+        allowed on top of the limit. `anew` resets that allowance.
+        """
         if anew:
             self._untrimmable_bytes = 0
         if self.figure("RESERVED_MEM_CURRENT") > limit + self._untrimmable_bytes:
@@ -83,16 +87,16 @@ class Pool:
 
 
 class Block(Finalized):
-    """Pool memory that goes back behind the work on `queue`."""
+    """A block of pool memory, which is freed on `queue` after the work that uses it."""
 
     def __init__(self, pool: Pool, nbytes: int, queue: CudaQueue) -> None:
         with queue.context:
             self.ptr = pool.take(nbytes, queue)
         self.nbytes = nbytes
         self.queue = queue
-        # Where it goes if it was exported, and so may be in use on streams unknown to us.
+        # Set if the block was exported, and so may be in use on streams unknown to us.
         self.quarantine: Quarantine | None = None
-        # A spare's next owner goes on with it, since all its work was on the one stream.
+        # A spare block keeps its usage for its next owner, since all its work was on one stream.
         self.usage = Usage(queue)
         self.needs_at_release(queue, self.usage)
         self.context = queue.context
@@ -123,7 +127,7 @@ class PooledMemory(CudaMemory):
         self._needs[id(self)] = self._block = block
 
     def __del__(self, *_: object) -> None:
-        """Needs no context: the block frees itself unless the pool keeps it."""
+        """Drop the block, which frees itself unless the pool keeps it. This needs no context."""
         self._needs.pop(id(self), None)
         block, self._block = self._block, None
         if block is None:
@@ -133,7 +137,7 @@ class PooledMemory(CudaMemory):
         if self.exported_on:
             block.quarantine = self._pool.quarantine
         elif len(uses) != 1 or block.queue not in uses:
-            # A workspace's uses are not recorded, so it must go back on its own stream.
+            # A workspace's uses are not recorded, so it must be freed on its own stream.
             if self.counted:
                 block.queue = next(reversed(uses), block.queue)
         elif block.queue.handle == 0:  # A spare must not keep a user's stream alive.

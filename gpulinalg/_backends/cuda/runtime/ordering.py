@@ -1,4 +1,4 @@
-"""Ordering the work on each block of memory across streams and threads."""
+"""Orders the work on each block of memory across streams and threads."""
 
 from collections.abc import Callable, Collection
 from typing import Any, TypeVar
@@ -13,7 +13,7 @@ _Result = TypeVar("_Result")
 
 
 class Usage(Lockable):
-    """When each stream last used, and last wrote, a block of memory."""
+    """The record of when each stream last used, and last wrote, a block of memory."""
 
     __slots__ = ("only", "uses", "writes")
 
@@ -22,7 +22,7 @@ class Usage(Lockable):
         moment = next(clock)
         self.uses = {creator: moment}
         self.writes = {creator: moment}
-        self.only: CudaQueue | None = creator  # the stream that has no other to wait for
+        self.only: CudaQueue | None = creator  # the stream that can use it without waiting
 
     def prepare(self, queue: CudaQueue, *, writing: bool) -> None:
         """Make `queue` wait for the other streams. Readers never wait for readers."""
@@ -44,10 +44,11 @@ def in_order(
     work: Callable[..., _Result],
     *arguments: Any,
 ) -> _Result:
-    """The way onto a stream: `work(queue, *arguments)`, after other streams' work on the blocks.
+    """Call `work(queue, *arguments)`, ordered after other streams' work on the blocks.
 
-    The blocks are locked from the waits until the work is queued and noted, so two threads cannot
-    each miss the other. This is no context manager, because Ctrl-C can skip the end of one.
+    This is how work gets onto a stream. The blocks stay locked from the waits until the work is
+    queued and recorded, so two threads cannot each miss the other. It is not a context manager,
+    because Ctrl-C can skip an `__exit__`.
     """
     blocks = (*written, *read)
     entered = queue.context.enter_unless_current()
@@ -79,7 +80,7 @@ def in_order(
 def _note_and_unlock(
     queue: CudaQueue, written: Collection[Usage], blocks: tuple[Usage, ...]
 ) -> None:
-    """After an error at any point, when some of the work may be queued and some locks held."""
+    """Record the use and unlock after an error, when some of the work may already be queued."""
     for usage in blocks:
         if usage.lock.acquire(False):
             usage.uses[queue] = moment = next(clock)
@@ -98,8 +99,8 @@ def product_in_order(
     launch: Callable[[CudaQueue, int], None],
     job: int,
 ) -> None:
-    """`in_order` for a kernel of ours, with less host time if there is nothing to wait for."""
-    # `only` is asked again under the locks. Asking now spares taking them in vain.
+    """Do `in_order` for our gemm kernels, in less host time if there is nothing to wait for."""
+    # `only` is checked again under the locks. Checking it now avoids taking them in vain.
     settled = written.only is left.only is right.only is queue
     if settled and not borrowed.held and queue.context.is_current():
         try:

@@ -1,4 +1,4 @@
-"""The life of the process: a child that was forked cannot use CUDA, and exit takes it down."""
+"""Guards against using CUDA in a forked child, or in a daemon thread while the process exits."""
 
 import os
 import sys
@@ -17,7 +17,7 @@ _HELPERS = "gpulinalg._backends.cuda.transfer.copy_threads"
 class State:
     started_cuda = False
     inherited_cuda = False
-    # After such a fork or once exit has begun. The one flag is all that a usual call looks at.
+    # Set in a child that inherited CUDA, and once exit has begun. A usual call checks only this.
     is_restricted = False
 
 
@@ -40,7 +40,7 @@ def require_access() -> None:
     if State.inherited_cuda:
         raise forked()
     if State.is_restricted and threading.current_thread().daemon:
-        raise SystemExit  # which ends a thread quietly
+        raise SystemExit  # This ends a thread quietly.
 
 
 def _is_in_a_library(top: FrameType) -> bool:
@@ -49,10 +49,14 @@ def _is_in_a_library(top: FrameType) -> bool:
 
 
 def stop_daemons() -> None:
-    """NVIDIA's libraries take themselves down at exit, which crashes a thread that is in one."""
+    """Wait for daemon threads to leave NVIDIA's libraries, and keep them from entering again.
+
+    Those libraries shut down at exit, which crashes any thread that is inside one.
+    """
     if not State.started_cuda:
         return
-    State.is_restricted, deadline = True, time.monotonic() + _SECONDS_FOR_DAEMONS
+    State.is_restricted = True
+    deadline = time.monotonic() + _SECONDS_FOR_DAEMONS
     while time.monotonic() < deadline:
         others = sys._current_frames()
         del others[threading.get_ident()]

@@ -9,7 +9,7 @@ from functools import partial
 from gpulinalg._backends.cuda.runtime.driver import check, cu
 from gpulinalg._backends.cuda.runtime.streams import CudaQueue
 
-# Past these, the next export frees them all.
+# Past these limits, the next export frees every block.
 _MAX_BLOCKS, _MAX_BYTES = 256, 256 << 20
 
 
@@ -27,7 +27,7 @@ class Quarantine:
         self._sizes[ptr] = nbytes
 
     def free(self, queue: CudaQueue) -> None:
-        """Give the blocks back on `queue`, behind all the work that is now on any stream."""
+        """Free the blocks on `queue`, after all the work that is now on any stream."""
         if self._sizes:
             queue.context.between_captures(partial(self._free, queue))
 

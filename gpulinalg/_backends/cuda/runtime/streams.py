@@ -12,7 +12,7 @@ from gpulinalg.errors import DeviceError
 
 LEGACY_STREAM = 1
 
-# Orders the moments at which work was queued and waits were placed.
+# A logical clock, which orders the moments at which work was queued and waits were placed.
 clock = itertools.count(1)
 
 
@@ -37,7 +37,7 @@ class Event(Finalized):
 
 
 class _StreamStopwatch(Stopwatch):
-    """Times work on a stream without waiting for it, until the time is read."""
+    """A pair of events that times work on a stream. The host waits only when it reads the time."""
 
     def __init__(self, context: Context, stream: Any) -> None:
         self._context, self._stream = context, stream
@@ -53,7 +53,7 @@ class _StreamStopwatch(Stopwatch):
             self._last.record(self._stream)
 
     def seconds(self) -> float:
-        """NaN after a fault, when a profile of the calls before it is most wanted."""
+        """Return the elapsed time, or NaN after a fault, so that the profile can still be read."""
         try:
             with self._context:
                 self._last.synchronize()
@@ -86,7 +86,10 @@ class CudaQueue(Queue):
 
     @property
     def protocol_handle(self) -> int:
-        """DLPack and the CUDA array interface forbid 0, and call the default stream 1."""
+        """The handle for DLPack and the CUDA array interface, where the default stream is 1.
+
+        Both protocols forbid 0.
+        """
         return self.handle or LEGACY_STREAM
 
     def synchronize(self) -> None:
@@ -104,14 +107,14 @@ class CudaQueue(Queue):
         return bool(self.handle and check(cu.cuStreamIsCapturing, self.stream))
 
     def wait_for(self, stream: Any) -> None:
-        """Later work here starts after all that is now queued on `stream`."""
+        """Make later work on this stream wait for all that is now queued on `stream`."""
         event = Event(self.context).record(stream)
         check(cu.cuStreamWaitEvent, self.stream, event.handle, 0)
 
     def wait_for_device(self) -> None:
-        """Later work here starts after all that is now queued on any stream.
+        """Make later work on this stream wait for all that is now queued on any stream.
 
-        It ends any stream capture under way in the context, so no finalizer may call it.
+        This ends any stream capture under way in the context, so no finalizer may call it.
         """
         if self.context.driver_version < 12050:
             check(cu.cuCtxSynchronize)

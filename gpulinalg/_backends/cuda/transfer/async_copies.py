@@ -21,7 +21,7 @@ def _ordered(view: View, to_device: bool, work: Callable[..., Any], *arguments: 
 
 
 def copy_now(bus: Bus, view: View, host: HostArray, to_device: bool) -> None:
-    """The array stays locked until all of it has moved."""
+    """Copy synchronously. The device array stays locked until all of it has moved."""
 
     def work(queue: CudaQueue) -> None:
         if direct.is_small(view):
@@ -37,7 +37,8 @@ def copy_now(bus: Bus, view: View, host: HostArray, to_device: bool) -> None:
 class CudaAsyncCopies(AsyncCopies):
     def __init__(self, backend: Backend, bus: Bus) -> None:
         super().__init__(backend)
-        self._bus, self._stager = bus, Stager(bus)
+        self._bus = bus
+        self._stager = Stager(bus)
 
     def upload(self, target: View, source: HostArray) -> Callable[[], None]:
         return self._start(target, source, to_device=True)

@@ -1,7 +1,7 @@
 """Helper threads that copy between host arrays. NumPy's copy releases the GIL.
 
-Between two copies a helper holds the GIL and finds its caches cold, so it does nothing else. With
-calls to the driver there, the helpers spend their time handing the GIL around.
+Between two copies a helper holds the GIL and has cold caches, so it does nothing but copy. If the
+helpers also called the driver, they would spend their time waiting for the GIL.
 """
 
 import os
@@ -22,7 +22,7 @@ _Tag = TypeVar("_Tag")
 
 _inbox: SimpleQueue[Callable[[], None]] = SimpleQueue()
 _helpers: list[threading.Thread] = []
-_hiring = threading.Lock()
+_start_lock = threading.Lock()
 
 
 def _serve() -> None:
@@ -32,10 +32,13 @@ def _serve() -> None:
 
 
 def _hire() -> int:
-    """Daemon threads, because an executor refuses all work once the main thread has ended."""
+    """Start any helper threads that are missing, and return how many there are.
+
+    They are daemon threads, because an executor refuses all work once the main thread has ended.
+    """
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     # RuntimeError: the process is exiting, or at its limit of threads.
-    with _hiring, suppress(RuntimeError):
+    with _start_lock, suppress(RuntimeError):
         while len(_helpers) < min(cores or 1, MAX_HELPERS):
             helper = threading.Thread(target=_serve, name="gpulinalg copy", daemon=True)
             helper.start()
@@ -44,7 +47,7 @@ def _hire() -> int:
 
 
 class Copier(Generic[_Tag]):
-    """One thread's copies. With no helpers, it does each at once."""
+    """One calling thread's host copies. With no helper threads, it does each synchronously."""
 
     def __init__(self) -> None:
         self.helpers = _hire()
@@ -67,7 +70,7 @@ class Copier(Generic[_Tag]):
         try:
             target, source, tag = self._waiting.popleft()
             target[...] = source
-            del target, source  # Once the copy is reported, the user may expect them to be freed.
+            del target, source  # Drop these first: the user may expect them freed once it ends.
             self._ended.put(tag)
         except BaseException as error:
             # Its traceback would hold this copier, and so the arrays, until a garbage collection.
@@ -79,7 +82,7 @@ class Copier(Generic[_Tag]):
         return not self._ended.empty()
 
     def next_ended(self) -> _Tag:
-        """Waits for a copy to end, and gives its tag or raises its error."""
+        """Wait for a copy to end, and return its tag or raise its error."""
         ended = self._ended.get()
         self.unreported -= 1
         if isinstance(ended, BaseException):
@@ -87,7 +90,7 @@ class Copier(Generic[_Tag]):
         return ended
 
     def abandon(self) -> None:
-        """No helper touches the arrays once this has returned."""
+        """Drop the waiting copies, and wait until no helper is touching the arrays."""
         self._waiting.clear()
         while self._busy:
             time.sleep(1e-4)

@@ -14,23 +14,23 @@ MIN_STAGED_BYTES = 8 << 20
 
 
 def runs_of(view: View, shape: Shape) -> Runs:
-    """Of a box of the view, with its last axes."""
+    """Return the copy layout of a block of the view. `shape` covers the view's last axes."""
     found = runs(shape, view.strides[len(view.shape) - len(shape) :], view.dtype.itemsize)
     assert found is not None
     return found
 
 
 def send(stream: Any, device: int, host: int, layout: Runs, to_device: bool) -> None:
-    """Queues a copy. The runs lie end to end on the host."""
+    """Queue one linear or pitched copy. On the host, the runs lie end to end."""
     if layout.number > 1:
-        check(cu.cuMemcpy2DAsync, _pitched(device, host, layout, to_device), stream)
+        check(cu.cuMemcpy2DAsync, _memcpy_2d(device, host, layout, to_device), stream)
     elif to_device:
         check(cu.cuMemcpyHtoDAsync, device, host, layout.nbytes, stream)
     else:
         check(cu.cuMemcpyDtoHAsync, host, device, layout.nbytes, stream)
 
 
-def _pitched(device: int, host: int, layout: Runs, to_device: bool) -> Any:
+def _memcpy_2d(device: int, host: int, layout: Runs, to_device: bool) -> Any:
     pitched, kinds = cu.CUDA_MEMCPY2D(), cu.CUmemorytype
     on_host, on_device = kinds.CU_MEMORYTYPE_HOST, kinds.CU_MEMORYTYPE_DEVICE
     if to_device:
@@ -50,12 +50,12 @@ def _is_packed(view: View, host: HostArray) -> bool:
 
 
 def is_pinned(view: View, host: HostArray) -> bool:
-    """Whether the GPU can reach the host array as it is."""
+    """Tell if the host array is pinned, packed and of the view's type, so needs no staging."""
     if not _is_packed(view, host):
         return False
     kind = cu.CUpointer_attribute.CU_POINTER_ATTRIBUTE_MEMORY_TYPE
     ends = host.ctypes.data, host.ctypes.data + host.nbytes - 1
-    # The plural query answers 0 for ordinary memory, where the singular one fails.
+    # cuPointerGetAttributes answers 0 for pageable memory, where cuPointerGetAttribute fails.
     kinds = {int(check(cu.cuPointerGetAttributes, 1, [kind], end)[0]) for end in ends}
     return kinds == {int(cu.CUmemorytype.CU_MEMORYTYPE_HOST)}
 
@@ -65,6 +65,7 @@ def is_small(view: View) -> bool:
 
 
 def move(stream: Any, view: View, host: HostArray, to_device: bool) -> None:
+    """Copy synchronously, through a packed temporary if the host array needs one."""
     packed = host
     if not _is_packed(view, host):
         with np.errstate(all="ignore"):

@@ -47,7 +47,7 @@ def _pin(context: Context) -> HostArray | None:
 
 
 class Buffer:
-    """For one piece at a time."""
+    """A staging buffer, which holds one piece of a transfer at a time."""
 
     def __init__(self, array: HostArray) -> None:
         self.array = array
@@ -64,7 +64,10 @@ _idle: deque[Buffer] = deque()
 
 
 def take(context: Context, needed: bool) -> Buffer | None:
-    """If no more can be pinned, one that is `needed` is ordinary memory: slower, but as right."""
+    """Return an idle or newly pinned buffer.
+
+    If no more can be pinned, return None, or a slower pageable buffer if one is `needed`.
+    """
     try:
         return _idle.pop()
     except IndexError:

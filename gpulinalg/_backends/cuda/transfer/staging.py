@@ -22,21 +22,21 @@ from gpulinalg._base.layout import Piece, pieces
 # Each piece costs the calling thread 70 us or more, so pieces fill a buffer if they can.
 MIN_PIECE_BYTES, MAX_PIECE_BYTES = 1 << 20, pinned.BUFFER_BYTES
 _MIN_PIECES = 8
-_SPARE_BUFFERS = 8  # beyond one for each helper: these are on the bus meanwhile
+_SPARE_BUFFERS = 8  # in addition to one for each helper, to keep the bus busy while they copy
 
 
 def lone_piece_bytes(nbytes: int) -> int:
-    """For a transfer that must keep the helpers busy by itself."""
+    """Return the piece size for a transfer that must keep the helpers busy by itself."""
     return min(max(nbytes // _MIN_PIECES, MIN_PIECE_BYTES), MAX_PIECE_BYTES)
 
 
 class Bus:
-    """A GPU's streams for pieces. Nothing on them ever waits for other work."""
+    """A GPU's two copy streams, one for each direction. They never wait for other streams."""
 
     def __init__(self, context: Context) -> None:
         self.context = context
         self._streams = {to_device: OwnStream(context) for to_device in (True, False)}
-        # Reused, because Python would ignore a Ctrl-C that landed in an event's finalizer.
+        # Reuse events, because Python would ignore a Ctrl-C that landed in an event's finalizer.
         self.spare_events: list[Event] = []
 
     def stream(self, to_device: bool) -> Any:
@@ -65,8 +65,8 @@ class Transfer:
         self.view, self.host, self.to_device = view, host, to_device
         self.needs_no_buffer = is_pinned(view, host)
         self.awaited: Event | None = bus.take_event().record(queue.stream)
-        most = piece_bytes // view.dtype.itemsize
-        self.unstarted = deque(pieces(view.shape, view.strides, most))
+        max_elements = piece_bytes // view.dtype.itemsize
+        self.unstarted = deque(pieces(view.shape, view.strides, max_elements))
         self.unfinished = len(self.unstarted)
 
     def may_start(self) -> bool:
@@ -78,7 +78,7 @@ class Transfer:
         return True
 
 
-class _Move(NamedTuple):
+class _PieceCopy(NamedTuple):
     transfer: Transfer
     piece: Piece
     buffer: Buffer
@@ -89,20 +89,23 @@ class _Move(NamedTuple):
 
 
 class Stager:
-    """One thread's transfers, which advance only while it waits for one. It needs the context."""
+    """One thread's staged transfers, which advance only while it waits for one of them.
+
+    The context must be current.
+    """
 
     def __init__(self, bus: Bus) -> None:
         self._bus = bus
-        self._copier: Copier[_Move] = Copier()
-        self._lines: dict[bool, deque[Transfer]] = {False: deque(), True: deque()}
+        self._copier: Copier[_PieceCopy] = Copier()
+        self._pending: dict[bool, deque[Transfer]] = {False: deque(), True: deque()}
         self._uploaded_last = False
-        self._on_bus: deque[tuple[_Move, Event]] = deque()
-        self._most_buffers = self._copier.helpers + _SPARE_BUFFERS
+        self._on_bus: deque[tuple[_PieceCopy, Event]] = deque()
+        self._max_buffers = self._copier.helpers + _SPARE_BUFFERS
         self._taken: list[Buffer] = []
         self._free: list[Buffer] = []
 
     def add(self, transfer: Transfer) -> Transfer:
-        self._lines[transfer.to_device].append(transfer)
+        self._pending[transfer.to_device].append(transfer)
         return transfer
 
     def finish(self, transfer: Transfer) -> None:
@@ -113,11 +116,11 @@ class Stager:
                 self._after_copy(self._copier.next_ended())
             elif self._on_bus:
                 self._after_bus(*self._on_bus.popleft())
-            elif awaited := self._lines[transfer.to_device][0].awaited:
+            elif awaited := self._pending[transfer.to_device][0].awaited:
                 awaited.synchronize()
 
     def close(self) -> None:
-        """Whatever is unfinished stops where it is."""
+        """Stop the unfinished transfers where they are, and give the buffers back."""
         self._copier.abandon()
         if len(self._free) < len(self._taken):
             for to_device in (True, False):
@@ -126,25 +129,25 @@ class Stager:
         pinned.give_back(taken)
 
     def _has_free_buffer(self) -> bool:
-        if not self._free and len(self._taken) < self._most_buffers:
+        if not self._free and len(self._taken) < self._max_buffers:
             if buffer := pinned.take(self._bus.context, needed=not self._taken):
                 self._taken.append(buffer)
                 self._free.append(buffer)
             else:
-                self._most_buffers = len(self._taken)
+                self._max_buffers = len(self._taken)
         return bool(self._free)
 
     def _start_a_piece(self) -> bool:
-        """The two directions take turns."""
+        """Start the next piece, alternating the two directions. Return False if none can start."""
         for to_device in (not self._uploaded_last, self._uploaded_last):
-            line = self._lines[to_device]
-            if line and self._has_free_buffer() and line[0].may_start():
+            pending = self._pending[to_device]
+            if pending and self._has_free_buffer() and pending[0].may_start():
                 break
         else:
             return False
-        move = _Move(line[0], line[0].unstarted.popleft(), self._free.pop())
-        if not line[0].unstarted:
-            line.popleft()
+        move = _PieceCopy(pending[0], pending[0].unstarted.popleft(), self._free.pop())
+        if not pending[0].unstarted:
+            pending.popleft()
         self._uploaded_last = to_device
         if to_device and not move.transfer.needs_no_buffer:
             host, staged = move.host_and_staged()
@@ -153,30 +156,26 @@ class Stager:
             self._send(move)
         return True
 
-    def _send(self, move: _Move) -> None:
+    def _send(self, move: _PieceCopy) -> None:
         transfer, piece, buffer = move
         view, stream = transfer.view, self._bus.stream(transfer.to_device)
-        address = (
-            transfer.host[piece.key].ctypes.data if transfer.needs_no_buffer else buffer.address
-        )
-        send(
-            stream, view.ptr + piece.offset, address, runs_of(view, piece.shape), transfer.to_device
-        )
+        host = transfer.host[piece.key].ctypes.data if transfer.needs_no_buffer else buffer.address
+        send(stream, view.ptr + piece.offset, host, runs_of(view, piece.shape), transfer.to_device)
         self._on_bus.append((move, buffer.event(self._bus.context).record(stream)))
 
-    def _after_copy(self, move: _Move) -> None:
+    def _after_copy(self, move: _PieceCopy) -> None:
         if move.transfer.to_device:
             self._send(move)
         else:
             self._end(move)
 
-    def _after_bus(self, move: _Move, arrived: Event) -> None:
+    def _after_bus(self, move: _PieceCopy, arrived: Event) -> None:
         arrived.synchronize()
         if move.transfer.to_device or move.transfer.needs_no_buffer:
             self._end(move)
         else:
             self._copier.start(*move.host_and_staged(), move)
 
-    def _end(self, move: _Move) -> None:
+    def _end(self, move: _PieceCopy) -> None:
         move.transfer.unfinished -= 1
         self._free.append(move.buffer)
