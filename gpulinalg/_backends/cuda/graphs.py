@@ -43,7 +43,7 @@ class CudaGraph(Graph):
             if self._workspace:
                 resources.drop_workspace()  # From now on only the graph uses this workspace.
         written = {view.memory.whole.usage for job in jobs for view in job.written}
-        workspace = {self._workspace.usage} if self._workspace else set()
+        workspace: set[Usage] = {self._workspace.usage} if self._workspace else set()
         self._written = frozenset(written | workspace)
         self._read = tuple({view.memory.whole.usage for job in jobs for view in job.read} - written)
 
