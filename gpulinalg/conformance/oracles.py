@@ -1,4 +1,4 @@
-"""Judges of results, in units of rounding error. A NaN in a result gives an infinite ratio."""
+"""Measures the error of a result in units of rounding error. A NaN gives an infinite ratio."""
 
 import math
 from typing import Any
@@ -45,9 +45,10 @@ def product_ratio(
     *,
     random_data: bool = False,
 ) -> float:
-    """The worst element's error over c eps (|alpha| |A| |B| + |beta| |before|) and underflow.
+    """Return the worst ratio of an element's error to the rounding bound of a matrix product.
 
-    It must be under PRODUCT_LIMIT. `before` is what out held, and eps is that of the operands.
+    The bound is c eps (|alpha| |A| |B| + |beta| |before|), plus a term for underflow. The ratio
+    must be under PRODUCT_LIMIT. `before` is what out held, and eps is that of the operands.
     c is k + 2, which holds for any order of summation, and twice that for complex types. With
     `random_data` it is at most 8 sqrt(k), because k eps allows anything when k is in the millions.
     """
@@ -56,23 +57,23 @@ def product_ratio(
 
 
 def triangle(a: Any, *, lower: bool, unit_diagonal: bool = False) -> HostArray:
-    """The triangular matrix that `a` stands for, with zeros in the other triangle."""
+    """Return the triangular matrix that `a` stands for, with zeros in the other triangle."""
     kept = np.tril(host(a)) if lower else np.triu(host(a))
     return np.where(np.eye(kept.shape[-1], dtype=bool), 1, kept) if unit_diagonal else kept
 
 
 def hermitian(a: Any, *, lower: bool) -> HostArray:
-    """The Hermitian matrix that one triangle of `a` stands for."""
+    """Return the Hermitian matrix that one triangle of `a` stands for."""
     a = host(a)
     strict = np.tril(a, -1) if lower else np.triu(a, 1)
     return np.asarray(np.where(np.eye(a.shape[-1], dtype=bool), a.real, strict + strict.mT.conj()))
 
 
 def inverse_ratio(x: Any, a: Any) -> float:
-    """LAPACK's ||X A - I|| / (n ||A|| ||X|| u) in the 1-norm, for the better of X A and A X.
+    """Return LAPACK's ||X A - I|| / (n ||A|| ||X|| u) in the 1-norm, for the better of XA and AX.
 
-    It must be under INVERSE_LIMIT, and is blind near a condition number of 1 / u. Both matrices
-    are taken whole. Of a batch, the worst counts.
+    It must be under INVERSE_LIMIT, and tells nothing near a condition number of 1 / u. Both
+    triangles of both matrices are read. For a batch, the worst ratio is returned.
     """
     x, a = host(x), host(a)
     check_shape(x, a.shape)
@@ -84,7 +85,7 @@ def inverse_ratio(x: Any, a: Any) -> float:
 
 
 def solution_ratio(x: Any, a: Any, b: Any, alpha: complex = 1) -> float:
-    """||A x - alpha b|| / (n ||A|| ||x|| u) in the 1-norm, for the worst column of X and B."""
+    """Return ||A x - alpha b|| / (n ||A|| ||x|| u) in the 1-norm, for the worst column of X."""
     x, a, b = host(x), host(a), host(b)
     n, dtype = a.shape[-1], a.dtype
     with np.errstate(all="ignore"):
@@ -94,13 +95,13 @@ def solution_ratio(x: Any, a: Any, b: Any, alpha: complex = 1) -> float:
 
 
 def _size(shape: tuple[int, ...]) -> float:
-    """LAPACK divides by the longer side, which allows anything on a tall block."""
+    """Return the size that scales a ratio. LAPACK's longer side allows anything on a tall block."""
     short, long = sorted(shape[-2:])
     return max(short, math.sqrt(long))
 
 
 def factor_ratio(a: Any, left: Any, right: Any) -> float:
-    """||left right - A|| / (s ||A|| u) in the 1-norm, where s is max(n, sqrt(m)) for m >= n."""
+    """Return ||left right - A|| / (s ||A|| u) in the 1-norm. s is max(n, sqrt(m)) for m >= n."""
     a, left, right = host(a), host(left), host(right)
     with np.errstate(all="ignore"):
         wide, left, right = widened(a.size * left.shape[-1], a, left, right)
@@ -108,7 +109,7 @@ def factor_ratio(a: Any, left: Any, right: Any) -> float:
 
 
 def orthogonality_ratio(q: Any, b: Any = None, *, size: float | None = None) -> float:
-    """||Q^H B Q - I|| / (size u) in the 1-norm.
+    """Return ||Q^H B Q - I|| / (size u) in the 1-norm.
 
     By default B is I, and `size` is max(n, sqrt(m)) for an m x n Q.
     """
@@ -120,7 +121,7 @@ def orthogonality_ratio(q: Any, b: Any = None, *, size: float | None = None) -> 
 
 
 def eigenpair_ratio(values: Any, vectors: Any, a: Any, b: Any = None) -> float:
-    """||A V - B V w|| / (n ||A|| ||V|| u) in the 1-norm, for whole matrices."""
+    """Return ||A V - B V w|| / (n ||A|| ||V|| u) in the 1-norm. Both triangles are read."""
     a, vectors = host(a), host(vectors)
     with np.errstate(all="ignore"):
         wide, vectors = widened(vectors.size * a.shape[-1], a, vectors)
@@ -130,9 +131,9 @@ def eigenpair_ratio(values: Any, vectors: Any, a: Any, b: Any = None) -> float:
 
 
 def gaussian_kernel_factor(n: int, shift: float = 1e-12) -> HostArray:
-    """The lower Cholesky factor of exp(-(x_i - x_j)^2 / 0.02) + shift I, for n points in [0, 1].
+    """Return the lower Cholesky factor of exp(-(x_i - x_j)^2 / 0.02) + shift I.
 
-    Random triangles hide an unstable inverse. This one exposes it.
+    The x_i are n points in [0, 1]. Random triangles hide an unstable inverse. This one exposes it.
     """
     x = np.linspace(0, 1, n)
     return np.linalg.cholesky(np.exp(-(np.subtract.outer(x, x) ** 2) / 0.02) + shift * np.eye(n))

@@ -38,7 +38,7 @@ def cases(
     matrices_only: bool = False,
     skip_empty: bool = False,
 ) -> st.SearchStrategy[Case]:
-    """Cases for a routine, which is any of `conformance.routines()`.
+    """Return a strategy of cases for a routine, which is any of `conformance.routines()`.
 
     Args:
         dtypes: One type or several. The default is all that the routine has.
@@ -56,13 +56,23 @@ def cases(
     return st.one_of([chosen.cases(dtype, options) for dtype in types])
 
 
-def _for(routine: str) -> Callable[..., st.SearchStrategy[Case]]:
+def _cases_of(routine: str) -> Callable[..., st.SearchStrategy[Case]]:
     strategy = partial(cases, routine)
-    strategy.__doc__ = f'`cases("{routine}", ...)`.'
+    strategy.__doc__ = f'Return `cases("{routine}", ...)`.'
     return strategy
 
 
-gemm_cases, trtri_cases, trsm_cases, trmm_cases = map(_for, ("gemm", "trtri", "trsm", "trmm"))
-gram_cases, norm_cases, vdot_cases, trace_cases = map(_for, ("gram", "norm", "vdot", "trace"))
-cholesky_cases, eigh_cases, qr_cases, svd_cases = map(_for, ("cholesky", "eigh", "qr", "svd"))
-solve_cases, inv_cases = map(_for, ("solve", "inv"))
+gemm_cases = _cases_of("gemm")
+trtri_cases = _cases_of("trtri")
+trsm_cases = _cases_of("trsm")
+trmm_cases = _cases_of("trmm")
+gram_cases = _cases_of("gram")
+norm_cases = _cases_of("norm")
+vdot_cases = _cases_of("vdot")
+trace_cases = _cases_of("trace")
+cholesky_cases = _cases_of("cholesky")
+eigh_cases = _cases_of("eigh")
+qr_cases = _cases_of("qr")
+svd_cases = _cases_of("svd")
+solve_cases = _cases_of("solve")
+inv_cases = _cases_of("inv")

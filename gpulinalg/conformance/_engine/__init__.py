@@ -1,1 +1,1 @@
-"""What generates, runs, shrinks and reports cases, for any routine."""
+"""Generates, runs, shrinks and reports cases, for any routine."""

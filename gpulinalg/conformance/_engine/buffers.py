@@ -21,12 +21,12 @@ class Buffer(NamedTuple):
 
 
 def matrices_in(flat: HostArray, shape: tuple[int, int, int], ld: int, stride: int) -> HostArray:
-    """A view of `shape`, which is the count, the rows and the columns."""
+    """Return a view of the buffer's matrices. `shape` is the count, the rows and the columns."""
     count, rows, columns = shape
     if count * rows * columns and (count - 1) * stride + (columns - 1) * ld + rows > len(flat):
         raise IndexError(f"{len(flat)} elements cannot hold {shape} with ld={ld}.")
-    steps = [step * flat.strides[0] for step in (stride, 1, ld)]
-    return np.lib.stride_tricks.as_strided(flat, shape, steps)
+    byte_strides = [elements * flat.strides[0] for elements in (stride, 1, ld)]
+    return np.lib.stride_tricks.as_strided(flat, shape, byte_strides)
 
 
 def matrix_in(flat: HostArray, rows: int, columns: int, ld: int) -> HostArray:
@@ -34,13 +34,13 @@ def matrix_in(flat: HostArray, rows: int, columns: int, ld: int) -> HostArray:
 
 
 def square_in(case: Case, name: str, flat: HostArray) -> HostArray:
-    """The n x n matrix in a buffer like the argument `name`."""
+    """Return the n x n matrix in a buffer that is laid out like the argument `name`."""
     n = case.arguments["n"]
     return matrix_in(flat, n, n, case.arguments[f"ld{name}"])
 
 
 def written_triangle(name: str, case: Case) -> HostArray:
-    """The elements of that buffer which `uplo`, and `diag` if there is one, let a routine write."""
+    """Return a mask of the buffer's elements that `uplo`, and `diag` if given, allow writing."""
     given = case.arguments
     written = np.zeros(len(given[name]), bool)
     unit = given.get("diag", "N") in "Uu"
@@ -48,11 +48,14 @@ def written_triangle(name: str, case: Case) -> HostArray:
     return written
 
 
-def packed(
+def to_buffer(
     matrices: HostArray, on_device: bool, *, pad: int = 0, gap: int = 0, offset: int = 0,
     tight: bool = False,
 ) -> Buffer:  # fmt: skip
-    """`pad` lengthens each column, and `gap` each matrix. A `tight` buffer ends with its data."""
+    """Lay matrices out in a buffer of sentinels.
+
+    `pad` lengthens each column, and `gap` each matrix. A `tight` buffer ends with its data.
+    """
     count, rows, columns = matrices.shape
     ld = max(rows, 1) + pad
     stride = ld * columns + gap
@@ -64,7 +67,7 @@ def packed(
 
 def draw_buffer(draw: st.DrawFn, matrices: HostArray, options: Options) -> Buffer:
     pads = [0, 0, 1, 2, 3, 8, 70 if matrices.shape[-1] < 1000 else 5]
-    return packed(
+    return to_buffer(
         matrices,
         draw(st.booleans()) if options.on_device is None else options.on_device,
         pad=draw(among(*pads)),
@@ -80,6 +83,8 @@ def draw_flag(draw: st.DrawFn, letters: str, options: Options) -> str:
 
 
 def as_flagged(flag: str, matrices: HostArray) -> HostArray:
-    """op(matrices). It is its own inverse."""
+    """Return op(matrices) for BLAS's flag N, T or C. Applying it twice gives the original."""
     flag = flag.upper()
-    return matrices if flag == "N" else matrices.mT.conj() if flag == "C" else matrices.mT
+    if flag == "N":
+        return matrices
+    return matrices.mT.conj() if flag == "C" else matrices.mT

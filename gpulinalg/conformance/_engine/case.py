@@ -1,4 +1,4 @@
-"""One generated call."""
+"""`Case`, which holds one generated call of a routine."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ _MAX_VALUES_SHOWN = 16
 class Case:
     """A call of `routine`, from a strategy or a failure. `arguments` holds its values by name.
 
-    Arrays there are plain NumPy copies. `lay_out` gives them as the routine gets them.
+    Arrays there are ordinary NumPy copies. `lay_out` gives them as the routine gets them.
     """
 
     routine: str
@@ -26,7 +26,7 @@ class Case:
     raises: str = ""  # the name of the error class that the call must raise
 
     def lay_out(self) -> dict[str, Any]:
-        """Fresh arguments by name, with each array in its layout among NaN sentinels."""
+        """Return fresh arguments by name, with each array in its layout among NaN sentinels."""
         return self._place()[0]
 
     def _place(self) -> tuple[dict[str, Any], dict[str, GuardedArray]]:
@@ -54,7 +54,7 @@ class Case:
         return f"{self.routine}({', '.join(listed)})"
 
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
-        """For hypothesis and notebooks, which would otherwise print every array whole."""
+        """Print briefly for hypothesis and notebooks, which would otherwise show every array."""
         printer.text(str(self))
 
     def __str__(self) -> str:

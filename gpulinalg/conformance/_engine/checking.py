@@ -1,4 +1,4 @@
-"""`check` and `replay`."""
+"""The kit's entry points: `check` searches for a failing case, and `replay` runs one case."""
 
 from collections.abc import Callable
 from contextlib import nullcontext
@@ -13,7 +13,7 @@ from gpulinalg.conformance._engine.report import Report
 from gpulinalg.conformance._engine.running import Subject
 from gpulinalg.conformance._engine.search import Tally, search
 
-_THOROUGH = 1000  # examples
+_MIN_THOROUGH_EXAMPLES = 1000
 
 
 def _subject(label: str, implementation: object, method: object) -> Subject:
@@ -30,11 +30,11 @@ def _subject(label: str, implementation: object, method: object) -> Subject:
     return Subject(implementation)
 
 
-def _count(name: str, value: object, least: int) -> int:
+def _count(name: str, value: object, minimum: int) -> int:
     count = arguments.integer("check", name, value)
-    if count < least:
+    if count < minimum:
         problem = f"{name}={count} is too small"
-        raise arguments.refusal("check", name, count, problem, f"Use {least} or more")
+        raise arguments.refusal("check", name, count, problem, f"Use {minimum} or more")
     return count
 
 
@@ -68,8 +68,10 @@ def check(
         method: gpulinalg's method, "auto" or "vendor".
         on_case: Called with no arguments after each case.
     """
-    chosen, subject = routines.named("check", routine), _subject("check", implementation, method)
-    count, seed = _count("max_examples", max_examples, 1), arguments.integer("check", "seed", seed)
+    chosen = routines.named("check", routine)
+    subject = _subject("check", implementation, method)
+    count = _count("max_examples", max_examples, 1)
+    seed = arguments.integer("check", "seed", seed)
     ours = implementation is None
     strict = ours if strict is None else strict
     options = Options.of(
@@ -83,7 +85,7 @@ def check(
     tally = Tally(routine, subject, on_case or (lambda: None))
     # An unusable device raises here, and is not taken for a wrong routine.
     with gl.current_device() if ours else nullcontext():
-        extended = count >= _THOROUGH or (ours and gl.current_device() != "cpu")
+        extended = count >= _MIN_THOROUGH_EXAMPLES or (ours and gl.current_device() != "cpu")
         search(tally, routine, options, types, count, seed, extended)
     return tally.report()
 

@@ -25,14 +25,14 @@ from gpulinalg.errors import DTypeError
 Strict: TypeAlias = bool | str | Collection[str]
 _Choice = TypeVar("_Choice")
 
-# What sound libraries differ on.
+# The behaviours on which correct libraries differ, and that `strict` can demand.
 DEMANDS = ("alpha_zero", "overlap", "errors", "odd_inputs")
 ORDERS: tuple[Order, Order] = ("C", "F")
 
 
 @dataclass(frozen=True)
 class Options:
-    """Which cases to make."""
+    """The options that choose which cases to make."""
 
     dtypes: tuple[DType, ...]
     demands: frozenset[str]
@@ -44,7 +44,7 @@ class Options:
     def of(
         cls, label: str, dtypes: Any, strict: Strict, on_device: bool | None, **switches: bool
     ) -> "Options":
-        """From a user's arguments, which are checked."""
+        """Validate a user's arguments, and return them as options."""
         if on_device is not None:
             on_device = arguments.switch(label, "on_device", on_device)
         switches = {name: arguments.switch(label, name, on) for name, on in switches.items()}
@@ -60,9 +60,12 @@ class Options:
 
 def _types(label: str, dtypes: Any) -> tuple[DType, ...]:
     several = isinstance(dtypes, Iterable) and not isinstance(dtypes, str)
-    listed = DTYPES if dtypes is None else dtypes if several else [dtypes]
+    if dtypes is None:
+        dtypes = DTYPES
+    elif not several:
+        dtypes = [dtypes]
     try:
-        chosen = tuple(dict.fromkeys(np.dtype(dtype) for dtype in listed))
+        chosen = tuple(dict.fromkeys(np.dtype(dtype) for dtype in dtypes))
     except (TypeError, ValueError):
         chosen = ()
     if not chosen or not set(chosen) <= set(BLAS_TYPES):
@@ -79,12 +82,12 @@ def _demands(label: str, strict: Strict) -> frozenset[str]:
 
 @lru_cache(maxsize=1024, typed=True)
 def _sampled(*choices: Any) -> st.SearchStrategy[Any]:
-    """Hypothesis takes longer to validate a new strategy than to draw from it."""
+    """Cache `sampled_from`, since hypothesis takes longer to validate a strategy than to draw."""
     return st.sampled_from(choices)
 
 
 def among(*choices: _Choice) -> st.SearchStrategy[_Choice]:
-    """Shrinks towards the first."""
+    """Return a strategy that picks one of the choices, and shrinks towards the first."""
     return _sampled(*choices)
 
 
@@ -97,10 +100,10 @@ def one_in(count: int) -> st.SearchStrategy[bool]:
 
 
 def edges(*sizes: int) -> list[int]:
-    return [size + step for size in sizes for step in (-1, 0, 1)]
+    return [size + offset for size in sizes for offset in (-1, 0, 1)]
 
 
-# In rising order, so that a failure shrinks to a small size. An empty case explains little.
+# In rising order, so that a failure shrinks to a small size. 0 is last, as it explains little.
 SHORT = [1, 1, 2, 2, 3, 3, 3, 4, 4, 4, 5, 5, 5, 6, 6, 7, 7, 8, 8, 9, 9, 12, *edges(16, 32)]
 LONG = [*edges(64), 100, *edges(128), 150, *edges(256)]
 lengths = st.sampled_from([*SHORT, 0])
@@ -110,31 +113,35 @@ conditionings = weighted(("well", 4), ("scaled", 1), ("ill", 2))
 
 
 def extreme_kinds(options: Options) -> list[str]:
-    return ["tiny", "huge"] * ("odd_inputs" in options.demands)
+    return ["tiny", "huge"] if "odd_inputs" in options.demands else []
 
 
 def draw_index(draw: st.DrawFn, size: int) -> int:
-    """One of ten, spread from the first to the last."""
+    """Draw one of ten indices, spread from the first to the last."""
     return draw(st.integers(0, 9)) * (size - 1) // 9
 
 
 def draw_fault(draw: st.DrawFn, matrices: HostArray, options: Options) -> int | None:
-    """The row or column to spoil, if any."""
+    """Draw the row or column to spoil so that the call must raise, or None."""
     if "errors" in options.demands and matrices.size and draw(one_in(12)):
         return draw_index(draw, matrices.shape[-1])
     return None
 
 
 def draw_refused(draw: st.DrawFn, options: Options) -> bool:
-    """Whether a call in BLAS order gets an argument that it must refuse."""
+    """Draw whether a call in BLAS order gets an argument that it must refuse."""
     return "errors" in options.demands and draw(one_in(25))
 
 
 def scalars(is_complex: bool, first: int = 1, exact: bool = True) -> st.SearchStrategy[complex]:
-    """The values that libraries treat specially, and some that they must not mistake for those."""
+    """Return a strategy for alpha or beta: special values, and some that are close to them."""
     values: list[complex] = [first, first, first, 1 - first, 1 - first, -1, 2, 0.75, -2.5]
-    values += [1j, 1 + 1j, 0.5 - 2j] * is_complex
-    values += [0.1, 1 + 2**-20, 1e-9, 1000.1, *[1e-9j, 0.3 + 0.7j] * is_complex] * (not exact)
+    if is_complex:
+        values += [1j, 1 + 1j, 0.5 - 2j]
+    if not exact:
+        values += [0.1, 1 + 2**-20, 1e-9, 1000.1]
+        if is_complex:
+            values += [1e-9j, 0.3 + 0.7j]
     return among(*values)
 
 
@@ -143,13 +150,14 @@ def scalars(is_complex: bool, first: int = 1, exact: bool = True) -> st.SearchSt
 def storages(
     draw: st.DrawFn, ndim: int, on_device: bool | None = None, odd: bool = True, roomy: bool = True
 ) -> Storage:
-    """`odd` allows swapped bytes and misalignment, and `roomy` steps other than 1."""
+    """Draw a storage. `odd` allows swapped bytes and misalignment, and `roomy` any slice steps."""
 
     def per_axis(*choices: int) -> tuple[int, ...]:
         return tuple(draw(among(*choices)) for _ in range(ndim))
 
     on_device = draw(st.booleans()) if on_device is None else on_device
-    stepped, steps = draw(one_in(3)), per_axis(1, 1, 2, -1, -3)
+    stepped = draw(one_in(3))
+    steps = per_axis(1, 1, 2, -1, -3)
     quirks = weighted(("", 4), ("swapped", 1), ("misaligned", 1))
     return Storage(
         on_device,
@@ -176,10 +184,12 @@ def storages_for(
 
 
 def draw_batch(draw: st.DrawFn, size: int, options: Options) -> Shape:
-    """For matrices whose longest side is `size`."""
+    """Draw a batch shape for matrices whose longest side is `size`."""
     batches = weighted(((), 12), ((1,), 1), ((3,), 2), ((2, 2), 1), ((0,), 1))
     batch = () if options.matrices_only else draw(batches)
-    return () if size > 1000 else batch[:1] if size > 65 else batch
+    if size > 1000:
+        return ()
+    return batch[:1] if size > 65 else batch
 
 
 def draw_out(
@@ -190,9 +200,9 @@ def draw_out(
     shape: Shape,
     alias: str,
 ) -> None:
-    """Adds `out`: None, a fresh array, or the argument `alias` or its transpose if that fits."""
+    """Add `out`: None, a fresh array, or the argument `alias` or its transpose if that fits."""
     given = arguments[alias]
-    overlaps = ["same", "transposed"] * ("overlap" in options.demands)
+    overlaps = ["same", "transposed"] if "overlap" in options.demands else []
     target = draw(among("new", "out", *overlaps))
     transposed = target == "transposed" and given.ndim > 1
     shared = given.mT if transposed else given

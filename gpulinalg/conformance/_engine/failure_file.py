@@ -1,4 +1,4 @@
-"""A saved failure: an .npz file of its arrays, with the rest as JSON in the array "failure"."""
+"""Writes and reads saved failures: .npz files, with all but the arrays as JSON in "failure"."""
 
 import io
 import json
@@ -29,21 +29,25 @@ class Record(NamedTuple):
     method: str
 
 
-def _plain(name: str, value: Any, case: Case) -> Any:
+def _as_json(name: str, value: Any, case: Case) -> Any:
     if name in case._storages:
         return {"storage": asdict(case._storages[name])}
     return {"complex": [value.real, value.imag]} if isinstance(value, complex) else value
 
 
 def encode(record: Record) -> bytes:
-    """The same record gives the same bytes."""
+    """Return the bytes of the .npz file. The same record always gives the same bytes."""
     case = record.case
     described = {
         "version": _VERSION,
         "routine": case.routine,
-        "arguments": {name: _plain(name, value, case) for name, value in case.arguments.items()},
-        **{name: getattr(case, name) for name in ("exact", "ill_conditioned", "raises")},
-        **{name: getattr(record, name) for name in ("reason", "device", "method")},
+        "arguments": {name: _as_json(name, value, case) for name, value in case.arguments.items()},
+        "exact": case.exact,
+        "ill_conditioned": case.ill_conditioned,
+        "raises": case.raises,
+        "reason": record.reason,
+        "device": record.device,
+        "method": record.method,
     }
     arrays = {name: case.arguments[name] for name in case._storages}
     if isinstance(record.result, tuple):

@@ -1,4 +1,4 @@
-"""What a family of routines brings to the kit."""
+"""`Family`, which tells the kit how to generate and judge the cases of a group of routines."""
 
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, TypeAlias
@@ -19,7 +19,7 @@ class Wrong(Exception):
 
 
 class FixedCase(NamedTuple):
-    """A fixed case. A failure is shrunk by building it at smaller sizes."""
+    """A case that is not drawn at random. A failure is shrunk by building it at smaller sizes."""
 
     build: Callable[[int], Case]
     size: int

@@ -1,6 +1,7 @@
-"""Matrices that expose the faults which random ones hide. A name and a shape always give the same.
+"""Builds matrices that expose the faults which random ones hide.
 
-Each is a pattern, or a scaling of the rows and columns of a plain matrix.
+Each is a pattern, or a random matrix with scaled rows and columns. The same name and shape always
+give the same matrix.
 """
 
 from collections.abc import Callable
@@ -25,24 +26,24 @@ def _repeated_rows(m: int, n: int, dtype: DType) -> HostArray:
     return _normal(m, n, dtype)[np.ix_(np.arange(m) // 3, np.arange(n) // 3)]
 
 
-def _alive(count: int) -> HostArray:
+def _nonzero_rows(count: int) -> HostArray:
     return np.asarray(np.arange(count) % 5 != 0)
 
 
 def _dead_rows(m: int, n: int, dtype: DType) -> HostArray:
-    return np.asarray(_normal(m, n, dtype) * np.outer(_alive(m), _alive(n)))
+    return np.asarray(_normal(m, n, dtype) * np.outer(_nonzero_rows(m), _nonzero_rows(n)))
 
 
 def _graded_gram(m: int, n: int, dtype: DType) -> HostArray:
-    """Of rank 10 with dead rows, and formed in its own precision, as a program would."""
+    """Return a Gram matrix of rank 10 with zero rows, formed in `dtype` as a program would."""
     rows = max(m, n)
-    weights = np.logspace(0, -6, rows) * _alive(rows)
+    weights = np.logspace(0, -6, rows) * _nonzero_rows(rows)
     factor = (_normal(rows, 10, dtype) * weights[:, None]).astype(dtype)
     return np.asarray(factor[:m] @ factor[:n].conj().T)
 
 
 def _with_values(spread: float, m: int, n: int, dtype: DType) -> HostArray:
-    """Its eigenvalues, or its singular values if it is not square, lie at 1, 2 and 3."""
+    """Return a matrix whose eigenvalues (singular values if not square) cluster at 1, 2 and 3."""
     k = min(m, n)
     left = np.linalg.qr(_normal(m, k, dtype)).Q
     right = left if m == n else np.linalg.qr(_normal(n, k, dtype, seed=1)).Q
@@ -57,7 +58,7 @@ def _kahan(m: int, n: int, dtype: DType) -> HostArray:
 
 
 def _wilkinson(order: int, m: int, n: int, dtype: DType) -> HostArray:
-    """Copies of the matrix of that order, glued by small elements."""
+    """Return copies of Wilkinson's matrix of that order, glued by small elements."""
     at = np.arange(max(m, n))[:, None] % order
     beside = np.where(at == order - 1, float(np.finfo(dtype).eps) ** 0.5, 1.0)
     diagonal = abs(at[:m] - (order - 1) / 2) * np.eye(m, n)
@@ -99,7 +100,7 @@ _SCALINGS: dict[str, Callable[[int, int], tuple[int, int]]] = {
     "near underflow": lambda bits, reach: (-reach, -reach),
 }
 NAMES = (*_PATTERNS, *_SCALINGS)
-# Their squares are out of range.
+# The matrices whose squared elements are out of range.
 EXTREME = ("graded to underflow", "graded over the range", "near overflow", "near underflow")
 
 
@@ -113,7 +114,7 @@ def _pattern(name: str, m: int, n: int, dtype: DType) -> HostArray:
 
 
 def _scaled(name: str, a: HostArray, dtype: DType) -> HostArray:
-    """Rows and columns alike, so that a Hermitian matrix stays one."""
+    """Apply the named scaling to rows and columns alike, so that a Hermitian matrix stays one."""
     if name in _SCALINGS:
         limits = np.finfo(dtype)
         reach = int(limits.maxexp) - 8 - 2 * max(a.shape).bit_length()
@@ -140,7 +141,7 @@ def hermitian(name: str, n: int, dtype: DType) -> HostArray:
 
 
 def definite(name: str, n: int, dtype: DType) -> HostArray:
-    """The pattern's Gram matrix, shifted just clear of what rounding could make indefinite."""
+    """Return the pattern's Gram matrix, shifted so that rounding cannot make it indefinite."""
     a = _pattern(name, n, n, dtype)
     if name == "normal" or name in _SCALINGS:
         a = _hermitian_part(a) / (4 * np.sqrt(n)) + np.eye(n)
@@ -151,7 +152,7 @@ def definite(name: str, n: int, dtype: DType) -> HostArray:
 
 
 def invertible(name: str, n: int, dtype: DType) -> HostArray:
-    """With noise in the lower half of the digits, unless every pivot is safe without."""
+    """Return the pattern with noise in the lower half of its digits, unless its pivots are safe."""
     a = _pattern(name, n, n, dtype)
     if name == "normal":  # Well conditioned, or a large float32 inverse could hardly fail.
         a = np.roll(a / (4 * np.sqrt(n)) + np.eye(n), 1, axis=0)
@@ -161,7 +162,7 @@ def invertible(name: str, n: int, dtype: DType) -> HostArray:
 
 
 def lower_triangle(name: str, n: int, dtype: DType) -> HostArray:
-    """The pattern if it is an invertible triangle, or else the Cholesky factor of `definite`."""
+    """Return the pattern if it is an invertible triangle, or else the factor of `definite`."""
     if name in ("triangle of ones", "Kahan"):
         a = general(name, n, n, dtype)
         return a.T if name == "Kahan" else a

@@ -1,4 +1,4 @@
-"""The matrices that the factorisations' cases are filled with."""
+"""Builds the random matrices for the factorisations' cases."""
 
 import numpy as np
 
@@ -14,7 +14,7 @@ def used_part(n: int, lower: bool, unit: bool = False) -> HostArray:
 
 
 def one_triangle(matrices: HostArray, lower: bool, unit: bool = False) -> HostArray:
-    """With sentinels wherever a routine must not look."""
+    """Return a copy with sentinels in the part that a routine must not read."""
     kept = matrices.copy()
     np.copyto(kept, sentinels((), kept.dtype), where=~used_part(kept.shape[-1], lower, unit))
     return kept
@@ -30,12 +30,15 @@ def _orthonormal(rng: np.random.Generator, shape: Shape, dtype: DType) -> HostAr
 
 
 def general(rng: np.random.Generator, shape: Shape, dtype: DType, kind: str) -> HostArray:
-    """Of the `kind` "normal", "scaled" columns, "graded", "ill", "low rank", "tiny" or "huge".
+    """Return random matrices of a `kind`.
 
+    The kinds are "normal", "scaled" (by column), "graded", "ill", "low rank", "tiny" and "huge".
     The condition number is eps^-0.5 if graded, and 1 / (100 eps) if ill.
     """
-    values, limits = random(rng, shape, dtype), np.finfo(dtype)
-    (*batch, m, n), k = shape, min(shape[-2:])
+    values = random(rng, shape, dtype)
+    limits = np.finfo(dtype)
+    *batch, m, n = shape
+    k = min(m, n)
     if kind in ("graded", "ill") and values.size:
         smallest = float(limits.eps) ** 0.5 if kind == "graded" else 100 * float(limits.eps)
         left = _orthonormal(rng, (*batch, m, k), dtype) * np.geomspace(1, smallest, k)
@@ -50,9 +53,9 @@ def general(rng: np.random.Generator, shape: Shape, dtype: DType, kind: str) -> 
 
 
 def hermitian(rng: np.random.Generator, shape: Shape, dtype: DType, kind: str) -> HostArray:
-    """With "repeated" or "clustered" eigenvalues, or from a kind of `general`."""
+    """Return Hermitian matrices. `kind` is "repeated", "clustered", or one of `general`'s."""
     if kind in ("repeated", "clustered") and 0 not in shape:
-        spread = float(np.finfo(dtype).eps) ** 0.7 * (kind == "clustered")
+        spread = float(np.finfo(dtype).eps) ** 0.7 if kind == "clustered" else 0.0
         values = rng.integers(-1, 3, shape[-1]) + spread * rng.random(shape[-1])
         vectors = _orthonormal(rng, shape, dtype)
         matrices = (vectors * values) @ vectors.mT.conj()
@@ -62,7 +65,7 @@ def hermitian(rng: np.random.Generator, shape: Shape, dtype: DType, kind: str) -
 
 
 def definite(rng: np.random.Generator, shape: Shape, dtype: DType, kind: str) -> HostArray:
-    """Of the `kind` "well" conditioned, widely "scaled", or "ill" conditioned."""
+    """Return positive definite matrices: "well" or "ill" conditioned, or widely "scaled"."""
     n = shape[-1]
     if kind == "ill":
         factor = oracles.gaussian_kernel_factor(n, 1e-3 if is_single(dtype) else 1e-11)

@@ -1,4 +1,4 @@
-"""What a check found."""
+"""`Report` and `Failure`, which hold what a check found."""
 
 import hashlib
 import os
@@ -20,7 +20,7 @@ class Failure:
     case: Case
     reason: str
     result: Result | None = field(default=None, repr=False)
-    _device: str = field(default="", repr=False)  # that gpulinalg ran on
+    _device: str = field(default="", repr=False)  # the device that gpulinalg ran on
     _subject: Subject = field(default=Subject(None), repr=False)
 
     @classmethod
@@ -35,7 +35,7 @@ class Failure:
         printer.text(str(self))
 
     def save(self, folder: str | os.PathLike[str]) -> Path:
-        """Write the case as an .npz file, and beside it a script that runs it. Returns the script.
+        """Write the case as an .npz file, and beside it a script that runs it. Return the script.
 
         The folder is made if need be. Names come from the contents, so nothing else is replaced.
         """
@@ -54,7 +54,7 @@ class Failure:
 
 
 def load(path: str | os.PathLike[str]) -> Failure:
-    """A saved failure, from its .npz file, its script, or a folder that holds only the one.
+    """Load a saved failure from its .npz file, its script, or a folder that holds only that one.
 
     Loading runs no code.
     """
@@ -65,7 +65,11 @@ def load(path: str | os.PathLike[str]) -> Failure:
 
 @dataclass(frozen=True, eq=False)
 class Report:
-    """`worst_ratio` is over the `examples` that ran, less those in `notes`, and has a `limit`."""
+    """The result of a check.
+
+    `worst_ratio` is the largest error ratio of the `examples` that ran, apart from those excused in
+    `notes`. It must be under `limit`.
+    """
 
     routine: str
     examples: int
@@ -79,11 +83,11 @@ class Report:
         return self.failure is None
 
     def __bool__(self) -> bool:
-        """So that `assert check(...)` means what it says."""
+        """Return `passed`, so that `assert check(...)` works."""
         return self.passed
 
     def __str__(self) -> str:
-        cases = f"{self.examples} case{'s' * (self.examples != 1)}"
+        cases = f"{self.examples} {'case' if self.examples == 1 else 'cases'}"
         if self.failure:
             summary = f"{self.routine} FAILED after {cases}.\n{self.failure}"
         else:

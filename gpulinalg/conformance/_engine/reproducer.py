@@ -1,4 +1,4 @@
-"""The script that is saved with a failure. Outside text enters it only as Python literals."""
+"""Writes the script that is saved with a failure. Outside text enters it only as literals."""
 
 import ast
 import builtins
@@ -53,7 +53,7 @@ print(failure, "The function could not be saved. Pass it as module:function.", s
 
 
 def unknown_function(*_: object, **__: object) -> None:
-    """Stands for the outside implementation of a failure that was loaded."""
+    """Stand in for the outside implementation of a failure that was loaded."""
 
 
 class _NotSavable(Exception):
@@ -86,7 +86,7 @@ def _device_line(device: str) -> str:
 
 
 def _import_path(value: Any) -> tuple[str, str] | None:
-    """The module and the name under which another process finds `value`."""
+    """Return the module and the name under which another process finds `value`, if any."""
     module = getattr(value, "__module__", None)
     if not isinstance(module, str) or module == "__main__" or module not in sys.modules:
         return None
@@ -103,10 +103,10 @@ def _global_names(table: symtable.SymbolTable) -> Iterator[str]:
 
 
 class _Source:
-    """Adds to `lines` what defines a function: an import, or else its own source.
+    """A writer that adds a function's definition to `lines`: an import, or else its source.
 
     A function of a notebook or of the main script cannot be imported, so it is copied, with the
-    modules, functions and plain constants that it names.
+    modules, functions and simple constants that it names.
     """
 
     def __init__(self, lines: list[str]) -> None:
@@ -125,7 +125,8 @@ class _Source:
         if isinstance(function, partial):
             self._bind("partial", partial)
             given = [self.expression(function.func, routine), *map(_literal, function.args)]
-            given += [f"**{_literal(function.keywords)}"] * bool(function.keywords)
+            if function.keywords:
+                given.append(f"**{_literal(function.keywords)}")
             return f"partial({', '.join(given)})"
         if inspect.ismethod(function):
             return f"{self.expression(function.__self__, routine)}.{function.__name__}"

@@ -1,4 +1,4 @@
-"""Reference results in higher precision, and the bounds that rounding gives."""
+"""Computes reference results in higher precision, and bounds on rounding error."""
 
 import math
 from typing import Any
@@ -14,7 +14,7 @@ _MAX_EXTENDED = 2_000_000
 
 
 def widened(multiplications: int, *arrays: HostArray) -> list[HostArray]:
-    """In higher precision where that is affordable."""
+    """Return the arrays in higher precision, if that many multiplications are affordable in it."""
     single = all(is_single(compute_type("oracle", x.dtype)) for x in arrays)
     cost = multiplications * (4 if any(x.dtype.kind == "c" for x in arrays) else 1)
     real = np.longdouble if cost <= _MAX_EXTENDED and not single else np.float64
@@ -27,7 +27,7 @@ def widened(multiplications: int, *arrays: HostArray) -> list[HostArray]:
 def reference_product(
     a: Any, b: Any, alpha: complex = 1, beta: complex = 0, before: Any = None
 ) -> HostArray:
-    """`alpha * a @ b + beta * before`, in higher precision. A term times 0 is not read."""
+    """Return `alpha * a @ b + beta * before` in higher precision. A term times 0 is not read."""
     a, b = host(a), host(b)
     if alpha == 0:
         a, b = np.zeros_like(a), np.zeros_like(b)
@@ -51,7 +51,7 @@ def element_ratios(
     *,
     random_data: bool = False,
 ) -> HostArray:
-    """Each element's error over its bound, as `oracles.product_ratio` describes it."""
+    """Return each element's error over its bound, which `oracles.product_ratio` describes."""
     result, a, b = host(result), host(a), host(b)
     with np.errstate(all="ignore"):
         reference = reference_product(a, b, alpha, beta, before)
@@ -64,7 +64,8 @@ def element_ratios(
         limits = np.finfo(np.result_type(*(compute_type("oracle", x.dtype) for x in (a, b))))
         growth = min(k + 2, 8 * math.sqrt(max(k, 1))) if random_data else k + 2
         underflow = (k + 2) * float(limits.tiny) * max(abs(alpha), 1)
-        bound = (growth * float(limits.eps) * scale + underflow) * (1 + (result.dtype.kind == "c"))
+        complex_factor = 2 if result.dtype.kind == "c" else 1
+        bound = (growth * float(limits.eps) * scale + underflow) * complex_factor
         ratios = np.asarray(abs(result - reference) / bound, np.float64)
     return np.where(np.isnan(ratios), np.inf, ratios)
 
@@ -74,7 +75,7 @@ def one_norm(matrices: HostArray) -> Any:
 
 
 def relative(errors: Any, scales: Any, size: float, dtype: Any) -> float:
-    """The worst of errors / (scales size u). No error is 0, and NaN is infinite."""
+    """Return the worst of errors / (scales size u). A zero error gives 0, and NaN infinity."""
     roundoff = float(np.finfo(compute_type("oracle", dtype)).eps) / 2
     with np.errstate(all="ignore"):
         worst = float(np.where(errors == 0, 0, errors / scales).max(initial=0))
@@ -88,8 +89,9 @@ def check_shape(result: HostArray, shape: tuple[int, ...]) -> None:
 
 
 def vendors_allowance(n: int, dtype: Any) -> float:
-    """The ratio up to which cusolverDnXtrtri is excused on an ill-conditioned triangle.
+    """Return the ratio up to which cusolverDnXtrtri is excused on an ill-conditioned triangle.
 
-    It reaches several hundred, and an inverse by products alone 1e5. Noise scores about 1 / (n u).
+    That routine reaches several hundred, and an inverse by products alone 1e5. A result that is
+    pure noise scores about 1 / (n u).
     """
     return min(1e6, float(n * np.finfo(dtype).eps / 2) ** -0.5)

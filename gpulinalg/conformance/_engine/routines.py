@@ -1,4 +1,4 @@
-"""The table of routines. A new one joins `check`, `strategies.cases` and the command here."""
+"""The table of routines. Add one here, and `check`, `strategies` and the command all offer it."""
 
 import inspect
 from collections.abc import Callable
@@ -79,7 +79,7 @@ ROUTINES = {
 
 
 def routines() -> list[str]:
-    """The names that `check` takes."""
+    """Return the names that `check` takes."""
     return list(ROUTINES)
 
 

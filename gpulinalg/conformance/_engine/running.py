@@ -1,4 +1,4 @@
-"""Running one case, and watching the sentinels."""
+"""Runs and judges one case, and checks that its sentinels are unchanged."""
 
 import re
 import traceback
@@ -18,7 +18,7 @@ from gpulinalg.conformance._engine.values import differs
 
 
 class Subject(NamedTuple):
-    """What is checked. With no `implementation` it is gpulinalg, by `method`."""
+    """The implementation under test. With no `implementation` it is gpulinalg, by `method`."""
 
     implementation: Callable[..., Any] | None
     method: str = "auto"
@@ -63,7 +63,8 @@ def run(case: Case, subject: Subject) -> Outcome:
 
 
 def _call(case: Case, function: Callable[..., Any], placed: dict[str, Any]) -> Any:
-    given, family = list(placed.items()), ROUTINES[case.routine].family
+    given = list(placed.items())
+    family = ROUTINES[case.routine].family
     cut = family.positional or len(given)
     try:
         returned = function(*(value for _, value in given[:cut]), **dict(given[cut:]))
@@ -86,7 +87,7 @@ def _call(case: Case, function: Callable[..., Any], placed: dict[str, Any]) -> A
 
 
 def _origin(error: BaseException) -> str:
-    """The last line of the checked code's own, before it calls an installed library."""
+    """Name the last line of the checked code in the traceback, ignoring installed libraries."""
     files = [f"{x.filename}:{x.lineno}" for x in traceback.extract_tb(error.__traceback__)[1:]]
     own = [
         place
@@ -102,12 +103,14 @@ def _result(case: Case, placed: dict[str, Any], returned: Any, ours: bool) -> Re
         return _written(case, output, returned, ours)
     if returned is None:
         raise Wrong("It returned None, but with no out it must return the result.")
-    kinds, dtype = family.real_results(case), case.arguments["a"].dtype
+    kinds = family.real_results(case)
+    dtype = case.arguments["a"].dtype
     parts = returned if len(kinds) > 1 else [returned]
     if not isinstance(parts, (tuple, list)) or len(parts) != len(kinds):
         raise Wrong(f"It must return a tuple of {len(kinds)} arrays for these arguments.")
-    for part in parts if ours else ():
-        _check_placement(placed, part)
+    if ours:
+        for part in parts:
+            _check_placement(placed, part)
     types = (BLAS_TYPES[dtype].real if is_real else dtype for is_real in kinds)
     results = tuple(map(_fetched, parts, types))
     return results if len(kinds) > 1 else results[0]
@@ -139,7 +142,7 @@ def _fetched(returned: Any, dtype: DType) -> HostArray:
 
 
 def _check_placement(placed: dict[str, Any], returned: Any) -> None:
-    """Where a new result lives, which only gpulinalg promises."""
+    """Check a new result's device and contiguity, which only gpulinalg promises."""
     on_device = any(isinstance(value, gl.Array) for value in placed.values())
     if type(returned) is not (gl.Array if on_device else np.ndarray):
         raise Wrong(f"It returned a {type(returned).__name__} for these operands.")

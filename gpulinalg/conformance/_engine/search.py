@@ -1,4 +1,4 @@
-"""The search for a failing case, and its shrinking."""
+"""Searches for a failing case, and shrinks it."""
 
 import bisect
 import itertools
@@ -29,11 +29,11 @@ class _Failed(Exception):
 
 
 class _ShrunkEnough(BaseException):
-    """Hypothesis lets this through."""
+    """The signal to stop shrinking. As a BaseException, it is not caught by hypothesis."""
 
 
 class Tally:
-    """Runs cases, and keeps what the report needs."""
+    """A runner of cases, which keeps what the report needs."""
 
     def __init__(self, routine: str, subject: Subject, on_case: Callable[[], object]) -> None:
         self._routine, self._subject, self._on_case = routine, subject, on_case
@@ -110,7 +110,7 @@ def _generate(tally: Tally, cases: st.SearchStrategy[Case], count: int, seed: in
     )
     @hypothesis.given(cases)
     def passes(case: Case) -> None:
-        # Every run starts with the same simplest case.
+        # Skip the first call: every run starts with the same simplest case.
         if next(calls) and not tally.passes(case):
             raise _Failed
 
@@ -119,7 +119,7 @@ def _generate(tally: Tally, cases: st.SearchStrategy[Case], count: int, seed: in
 
 
 def _runs(types: list[DType], count: int) -> Iterator[tuple[DType, int]]:
-    """The types take turns, and share the cases equally."""
+    """Yield the type and length of each short run. The types take turns, with equal shares."""
     shares = [(count + turn) // len(types) for turn in range(len(types))]
     for done in range(0, max(shares), _RUN_LENGTH):
         for dtype, share in zip(types, shares, strict=True):
@@ -127,7 +127,8 @@ def _runs(types: list[DType], count: int) -> Iterator[tuple[DType, int]]:
                 yield dtype, min(share - done, _RUN_LENGTH)
 
 
-def _visit(tally: Tally, fixed_case: FixedCase) -> None:
+def _run_fixed_case(tally: Tally, fixed_case: FixedCase) -> None:
+    """Run a fixed case. If it fails, bisect for the smallest size that fails."""
     build, size, _ = fixed_case
     if not tally.passes(build(size)):
         bisect.bisect_left(range(size), True, lo=1, key=lambda less: not tally.passes(build(less)))
@@ -147,15 +148,15 @@ def search(
     seed: int,
     extended: bool,
 ) -> None:
-    """Generated cases and then the fixed ones, until one fails.
+    """Run generated cases and then the fixed ones, until one fails.
 
-    They are about `count` in all, and the `extended` fixed_cases come on top.
+    There are about `count` in all, and the `extended` fixed cases come on top.
     """
     chosen = routines.ROUTINES[routine]
-    fixed_cases = [mark for dtype in types for mark in fixed_cases_of(routine, dtype, options)]
+    fixed_cases = [fixed for dtype in types for fixed in fixed_cases_of(routine, dtype, options)]
     if options.skip_empty:
-        fixed_cases = [mark for mark in fixed_cases if options.allows(mark.build(1))]
-    usual = [mark for mark in fixed_cases if not mark.extended]
+        fixed_cases = [fixed for fixed in fixed_cases if options.allows(fixed.build(1))]
+    usual = [fixed for fixed in fixed_cases if not fixed.extended]
     generated = max(count - len(usual), (count + 1) // 2, len(types))
     # Each routine and type gets other cases from one seed.
     seeds = random.Random(f"{seed} {routine} {types[0].name}")
@@ -165,4 +166,4 @@ def search(
                 _generate(tally, chosen.cases(dtype, options), length, seeds.getrandbits(64))
         for fixed_case in fixed_cases if extended else usual:
             if not tally.failure:
-                _visit(tally, fixed_case)
+                _run_fixed_case(tally, fixed_case)

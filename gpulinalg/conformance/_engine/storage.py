@@ -1,4 +1,4 @@
-"""The ways to store an operand, inside a parent array of sentinels."""
+"""Lays out an operand in any of its possible storages, inside a parent array of sentinels."""
 
 from dataclasses import dataclass
 from math import prod
@@ -11,8 +11,8 @@ from gpulinalg._base.dtypes import DType, HostArray
 from gpulinalg._base.layout import Order, Shape
 from gpulinalg.conformance._engine.values import differs, sentinels
 
-# Before and after a parent, so that an overrun meets sentinels and not the heap.
-_APRON = 1024
+# The sentinels before and after a parent array, so that an overrun meets them and not the heap.
+_GUARD_ELEMENTS = 1024
 
 
 def host(array: Any) -> HostArray:
@@ -33,7 +33,7 @@ class Storage:
 
     def __str__(self) -> str:
         if self.alias:
-            return f"{self.alias} itself" + ", transposed" * self.transposed
+            return f"{self.alias} itself" + (", transposed" if self.transposed else "")
         facts = {
             "on the device" if self.on_device else "on the host": True,
             f"{self.order} order": len(self.margins) != 1,
@@ -48,14 +48,15 @@ class Storage:
 
 
 class GuardedArray:
-    """`view` holds `values`, laid out as `storage` says. All around it are sentinels."""
+    """An operand among sentinels. `view` holds `values`, laid out as `storage` says."""
 
     def __init__(self, values: HostArray, storage: Storage) -> None:
         self._storage = storage
         kept = (slice(1 if axis in storage.broadcast else None) for axis in range(values.ndim))
         distinct = values[(*kept, ...)]
         shape = distinct.mT.shape if storage.transposed else distinct.shape
-        steps, margins = storage.steps or (1,) * len(shape), storage.margins or (0,) * len(shape)
+        steps = storage.steps or (1,) * len(shape)
+        margins = storage.margins or (0,) * len(shape)
         axes = list(zip(shape, steps, margins, strict=True))
         self._window = (*(slice(m, m + n * abs(step)) for n, step, m in axes), ...)
         self._steps = (*(slice(None, None, step) for step in steps), ...)
@@ -70,7 +71,8 @@ class GuardedArray:
         self.view: Any = np.broadcast_to(view, values.shape) if storage.broadcast else view
 
     def _new_flat(self, dtype: DType) -> HostArray:
-        quirk, size = self._storage.host_quirk, prod(self._parent_shape) + 2 * _APRON
+        quirk = self._storage.host_quirk
+        size = prod(self._parent_shape) + 2 * _GUARD_ELEMENTS
         dtype = dtype.newbyteorder() if quirk == "swapped" else dtype
         offset = int(quirk == "misaligned")
         room = np.empty(size * dtype.itemsize + offset, np.uint8)
@@ -79,7 +81,7 @@ class GuardedArray:
         return flat
 
     def _select(self, flat: Any) -> Any:
-        inner, shape = flat[_APRON:-_APRON], self._parent_shape
+        inner, shape = flat[_GUARD_ELEMENTS:-_GUARD_ELEMENTS], self._parent_shape
         parent = (
             inner.reshape(shape[::-1]).T if self._storage.order == "F" else inner.reshape(shape)
         )
@@ -87,7 +89,7 @@ class GuardedArray:
         return view.mT if self._storage.transposed else view
 
     def changes(self) -> tuple[HostArray, int]:
-        """Which elements of the view have changed, and how many sentinels around it."""
+        """Return a mask of the view's changed elements, and the count of changed sentinels."""
         changed = differs(host(self._flat), self._before)
         inside = self._select(changed)
         return inside, int(np.count_nonzero(changed) - np.count_nonzero(inside))

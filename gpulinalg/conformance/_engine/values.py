@@ -1,4 +1,4 @@
-"""The numbers that cases are filled with."""
+"""Makes the numbers that fill cases: random values, scale factors and sentinels."""
 
 from typing import Any
 
@@ -14,7 +14,7 @@ _SENTINEL_BITS = {4: 0x7FA5A5A5, 8: 0x7FF4A5A5A5A5A5A5}
 
 
 def sentinels(shape: Shape, dtype: DType) -> HostArray:
-    """What stands wherever a routine must not look."""
+    """Return an array of the value that fills every place a routine must not read or write."""
     if dtype.kind not in "fc":
         return np.full(shape, 99, dtype)
     size = BLAS_TYPES[native(dtype)].real.itemsize
@@ -23,7 +23,7 @@ def sentinels(shape: Shape, dtype: DType) -> HostArray:
 
 
 def differs(first: HostArray, second: HostArray) -> HostArray:
-    """Where two arrays of one shape and type differ in their bytes."""
+    """Return a mask of where two arrays of one shape and type differ in their bytes."""
     if first.dtype.kind == "c":
         return np.asarray(differs(first.real, second.real) | differs(first.imag, second.imag))
     bits = f"u{first.itemsize}"
@@ -31,7 +31,7 @@ def differs(first: HostArray, second: HostArray) -> HostArray:
 
 
 def random(rng: np.random.Generator, shape: Shape, dtype: Any, integers: bool = False) -> HostArray:
-    """Small integers make every product exact."""
+    """Return normal random values, or with `integers` small ones that make every product exact."""
 
     def draw() -> Any:
         return rng.integers(-3, 4, shape) if integers else rng.standard_normal(shape)
@@ -40,13 +40,13 @@ def random(rng: np.random.Generator, shape: Shape, dtype: Any, integers: bool = 
 
 
 def powers_of_two(rng: np.random.Generator, shape: Shape, dtype: DType) -> HostArray:
-    """Widely spread, but so that a product of four of them stays in range."""
+    """Return widely spread powers of two, of which a product of four stays in range."""
     reach = int(np.finfo(dtype).maxexp) // 6
     powers = np.exp2(rng.integers(-reach, reach + 1, shape))
     return np.asarray(powers, BLAS_TYPES[dtype].real)
 
 
 def phases(rng: np.random.Generator, shape: Shape, dtype: DType) -> HostArray:
-    """Signs, or complex numbers of modulus 1."""
+    """Return random signs, or complex numbers of modulus 1."""
     values = random(rng, shape, np.result_type(dtype, np.float64))
     return np.asarray(values / abs(values))

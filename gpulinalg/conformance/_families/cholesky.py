@@ -13,8 +13,8 @@ from gpulinalg.conformance._engine.buffers import (
     Buffer,
     draw_buffer,
     draw_flag,
-    packed,
     square_in,
+    to_buffer,
     written_triangle,
 )
 from gpulinalg.conformance._engine.case import Case
@@ -33,7 +33,8 @@ from gpulinalg.conformance._families.trtri import SIZES
 
 @st.composite
 def cholesky_cases(draw: st.DrawFn, dtype: DType, options: Options) -> Case:
-    shape, lower = draw_square(draw, options), not draw(st.booleans())
+    shape = draw_square(draw, options)
+    lower = not draw(st.booleans())
     a, raises = draw_definite(draw, shape, dtype, lower, options)
     arguments = {"a": a, "lower": lower}
     storages = draws.storages_for(draw, arguments, options)
@@ -85,7 +86,7 @@ def _fixed_cases(dtype: DType, options: Options, lapack: bool = False) -> Iterat
         whole = matrices.definite(np.random.default_rng(0), (n, n), dtype, "ill")
         a = matrices.one_triangle(whole, lower=True)
         if lapack:
-            return _potrf_case("L", n, packed(a[None], on_device, pad=1))
+            return _potrf_case("L", n, to_buffer(a[None], on_device, pad=1))
         return Case("cholesky", {"a": a, "lower": True, "out": None}, {"a": Storage(on_device)})
 
     yield FixedCase(build, 248 if lapack else 496)

@@ -30,7 +30,8 @@ from gpulinalg.conformance._families.factors import (
 
 @st.composite
 def eigh_cases(draw: st.DrawFn, dtype: DType, options: Options) -> Case:
-    shape, lower = draw_square(draw, options, ITERATED_SIZES), not draw(st.booleans())
+    shape = draw_square(draw, options, ITERATED_SIZES)
+    lower = not draw(st.booleans())
     kinds = "normal", "normal", "repeated", "clustered", "scaled", *draws.extreme_kinds(options)
     kind = draw(among(*kinds))
     a = matrices.one_triangle(matrices.hermitian(draw(draws.rngs), shape, dtype, kind), lower)
@@ -48,12 +49,10 @@ def eigh_cases(draw: st.DrawFn, dtype: DType, options: Options) -> Case:
 
 def judge_eigh(case: Case, result: Any, ours: bool) -> Verdict:
     given = case.arguments
-    a, b = (
-        None if given[name] is None else oracles.hermitian(given[name], lower=given["lower"])
-        for name in "ab"
-    )
-    assert a is not None
-    (*batch, n, _), subset = a.shape, given["subset_by_index"]
+    a = oracles.hermitian(given["a"], lower=given["lower"])
+    b = None if given["b"] is None else oracles.hermitian(given["b"], lower=given["lower"])
+    *batch, n, _ = a.shape
+    subset = given["subset_by_index"]
     chosen = slice(subset[0], subset[1] + 1) if subset else slice(0, n)
     values, vectors = (result, None) if given["eigvals_only"] else result
     require_shape("w", values, (*batch, chosen.stop - chosen.start))

@@ -25,21 +25,20 @@ def draw_square(draw: st.DrawFn, options: Options, sizes: st.SearchStrategy[int]
 def draw_definite(
     draw: st.DrawFn, shape: Shape, dtype: DType, lower: bool, options: Options, kind: str = ""
 ) -> tuple[HostArray, str]:
-    """One triangle of the matrices, and the error that they must raise."""
+    """Draw one triangle of positive definite matrices, and the error that they must raise."""
     kind = kind or draw(draws.conditionings)
     a = matrices.definite(draw(draws.rngs), shape, dtype, kind)
     if (row := draws.draw_fault(draw, a, options)) is not None:
         a[..., row, row] = draw(among(-1, np.nan))
-    return matrices.one_triangle(a, lower), "NotPositiveDefiniteError" * (row is not None)
+    raises = "" if row is None else "NotPositiveDefiniteError"
+    return matrices.one_triangle(a, lower), raises
 
 
 def draw_general(draw: st.DrawFn, dtype: DType, options: Options, may_be_tall: bool) -> HostArray:
-    """Of any shape, conditioning and rank."""
+    """Draw matrices of any shape, conditioning and rank."""
     if may_be_tall and draw(one_in(4)):
-        shape: Shape = (
-            draw(among(*draws.edges(tuning.MIN_CHOLESKY_QR_ROWS), *HEIGHTS)),
-            draw(widths(dtype)),
-        )
+        heights = among(*draws.edges(tuning.MIN_CHOLESKY_QR_ROWS), *HEIGHTS)
+        shape: Shape = (draw(heights), draw(widths(dtype)))
     else:
         m, n = draw(ITERATED_SIZES), draw(ITERATED_SIZES)
         shape = (*draws.draw_batch(draw, max(m, n), options), m, n)
@@ -48,7 +47,7 @@ def draw_general(draw: st.DrawFn, dtype: DType, options: Options, may_be_tall: b
 
 
 def worst_of(ratios: dict[str, float], *results: HostArray) -> Verdict:
-    """`ratios` is keyed by what each measures."""
+    """Judge by the largest of `ratios`, whose keys say what each one measures."""
     formula, ratio = max(ratios.items(), key=lambda entry: entry[1])
     if ratio < oracles.FACTOR_LIMIT:
         return Verdict(ratio)
@@ -87,12 +86,15 @@ def in_double(matrices: HostArray) -> HostArray:
 
 
 def judge_spectrum(ratios: dict[str, float], values: HostArray, ascending: bool) -> Verdict:
-    """Close values in the wrong order pass every ratio, but mislead code that searches them."""
+    """Judge the ratios and the order of eigenvalues or singular values.
+
+    Close values in the wrong order pass every ratio, but mislead code that searches them.
+    """
     # LAPACK's tests of eigenvalues and singular values count in eps, which is two unit roundoffs.
     verdict = worst_of({name: ratio / 2 for name, ratio in ratios.items()}, values)
-    steps = np.diff(values) * (1 if ascending else -1)
-    if not verdict.reason and (steps < 0).any():
-        *batch, at = first_of(steps < 0)
+    gaps = np.diff(values) * (1 if ascending else -1)
+    if not verdict.reason and (gaps < 0).any():
+        *batch, at = first_of(gaps < 0)
         rule = "eigenvalues must ascend" if ascending else "singular values must descend"
         first, second = values[tuple(batch)][at : at + 2]
         raise Wrong(f"The {rule}, but {element((*batch, at))} is {first} and the next {second}.")

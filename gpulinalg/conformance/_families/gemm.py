@@ -1,4 +1,4 @@
-"""The cases and judges of gemm, and for its forms in BLAS order."""
+"""The cases and judges of gemm, and of its forms in BLAS order."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -21,7 +21,7 @@ from gpulinalg.conformance._engine.buffers import (
     draw_buffer,
     draw_flag,
     matrices_in,
-    packed,
+    to_buffer,
 )
 from gpulinalg.conformance._engine.case import Case
 from gpulinalg.conformance._engine.draws import Options, among, one_in, weighted
@@ -52,7 +52,7 @@ _FIXED_CASES = [
 
 
 def widths(dtype: DType) -> st.SearchStrategy[int]:
-    """Both sides of the widest that our kernels take."""
+    """Return a strategy for tall matrices' widths, up to just past the widest our kernels take."""
     widest = MAX_REAL_WIDTH // parts_of(dtype)
     return among(*sorted([*range(1, 10), *range(1, widest), *draws.edges(widest)]))
 
@@ -60,7 +60,7 @@ def widths(dtype: DType) -> st.SearchStrategy[int]:
 @cache
 @st.composite
 def _sizes(draw: st.DrawFn, dtype: DType) -> tuple[int, int, int]:
-    """m, n and k."""
+    """Draw m, n and k."""
     kind = draw(weighted(("short", 9), ("any", 4), ("long", 1), ("tall", 2)))
     if kind in ("short", "any"):
         lengths = draws.lengths if kind == "short" else draws.any_lengths
@@ -77,9 +77,10 @@ def _sizes(draw: st.DrawFn, dtype: DType) -> tuple[int, int, int]:
 def _draw_terms(
     draw: st.DrawFn, dtype: DType, shapes: list[Shape], options: Options, has_out: bool
 ) -> tuple[list[HostArray], complex, complex, bool]:
-    """A, B and what C held, with sentinels in those not to be read; alpha; beta; and `exact`."""
+    """Draw [A, B, C], alpha, beta and `exact`. A matrix that must not be read holds sentinels."""
     kind = draw(weighted(("integers", 4), ("normal", 3), ("scaled", 2), ("scattered", 1)))
-    exact, rng = kind == "integers", draw(draws.rngs)
+    exact = kind == "integers"
+    rng = draw(draws.rngs)
     a, b, c = (random(rng, shape, dtype, exact) for shape in shapes)
     if kind == "scaled":  # Whole rows and columns of the result are then tiny or huge.
         a *= powers_of_two(rng, (*a.shape[:-1], 1), dtype)
@@ -100,14 +101,8 @@ def _draw_shapes(draw: st.DrawFn, dtype: DType, options: Options) -> list[Shape]
         return [(m, k), (k, n), (m, n)]
     batch = draw(st.lists(among(2, 1, 3, 2, 3, 0), max_size=3))
     # Both sides of the count from which a batch of small products takes our kernel.
-    count = draw(
-        weighted(
-            (0, 3),
-            (tuning.MIN_PRODUCT_BATCH - 1, 1),
-            (tuning.MIN_PRODUCT_BATCH, 1),
-            (tuning.MIN_PRODUCT_BATCH + 3, 1),
-        )
-    )
+    threshold = tuning.MIN_PRODUCT_BATCH
+    count = draw(weighted((0, 3), (threshold - 1, 1), (threshold, 1), (threshold + 3, 1)))
     batch = [count] if count and max(m, n, k) <= 33 else batch
     if max(m, n, k) > 65:
         batch = [min(length, 2 if axis == 0 else 1) for axis, length in enumerate(batch)]
@@ -124,7 +119,8 @@ def _draw_shapes(draw: st.DrawFn, dtype: DType, options: Options) -> list[Shape]
 
 @st.composite
 def gemm_cases(draw: st.DrawFn, dtype: DType, options: Options) -> Case:
-    shapes, has_out = _draw_shapes(draw, dtype, options), not draw(one_in(3))
+    shapes = _draw_shapes(draw, dtype, options)
+    has_out = not draw(one_in(3))
     overlapped = ""
     if has_out and "overlap" in options.demands and draw(one_in(6)):
         m, n = draw(draws.any_lengths), draw(draws.lengths)
@@ -135,7 +131,9 @@ def gemm_cases(draw: st.DrawFn, dtype: DType, options: Options) -> Case:
     raises = "ArgumentError" if "errors" in options.demands and draw(one_in(40)) else ""
     if raises:
         a = np.zeros((*a.shape[:-1], a.shape[-1] + 1), dtype)
-    arrays = {"a": a, "b": b, **({"out": out} if has_out else {})}
+    arrays = {"a": a, "b": b}
+    if has_out:
+        arrays["out"] = out
     storages = {name: draws.storage_for(draw, values, options) for name, values in arrays.items()}
     for name in "ab":
         values, storage = arrays[name], storages[name]
@@ -198,19 +196,20 @@ def blas_gemm_cases(draw: st.DrawFn, dtype: DType, options: Options, batched: bo
     return case
 
 
-def _fixed_case_case(
-    dtype: DType, options: Options, form: str, sizes: tuple[int, ...], most: int
+def _build_fixed_case(
+    dtype: DType, options: Options, form: str, sizes: tuple[int, ...], limit: int
 ) -> Case:
-    """Exact, with no size over `most`. No term is zero, so none can be dropped unseen."""
-    count, m, n, k = (min(size, most) for size in sizes)
-    rng, on_device = np.random.default_rng(0), options.fixed_cases_on_device
+    """Build an exact case with no size over `limit`. No term is zero, so a lost one shows."""
+    count, m, n, k = (min(size, limit) for size in sizes)
+    rng = np.random.default_rng(0)
+    on_device = options.fixed_cases_on_device
     a, b, c = (
         (rng.integers(0, 2, (count, rows, columns * parts_of(dtype)), np.int8) * 2 - 1)
         .astype(BLAS_TYPES[dtype].real)
         .view(dtype)
         for rows, columns in ((m, k), (k, n), (m, n))
     )
-    # Integers that the next lower precision cannot hold, if their sums stay exact in this one.
+    # Use integers that the next lower precision cannot hold, where sums stay exact in this one.
     if not is_single(dtype):
         a *= 2**25 + 1
     elif k < 1000:
@@ -219,32 +218,27 @@ def _fixed_case_case(
         arguments = {"a": a[0], "b": b[0], "alpha": -1, "beta": 2, "out": c[0]}
         storage = Storage(on_device, "F", margins=(1, 0))
         return Case("gemm", arguments, dict.fromkeys(("a", "b", "out"), storage), exact=True)
-    buffers = [packed(matrices, on_device, pad=1) for matrices in (a.mT, b, c)]
+    buffers = [to_buffer(matrices, on_device, pad=1) for matrices in (a.mT, b, c)]
     batch = count if form == "batched" else None
     return _blas_case(("T", "N"), (m, n, k), (-1, 2), buffers, batch, exact=True)
 
 
 def fixed_cases(dtype: DType, options: Options, form: str = "gemm") -> Iterator[FixedCase]:
-    """`form` is "gemm", "blas" or "batched"."""
+    """Yield gemm's fixed cases, in the `form` "gemm", "blas" or "batched"."""
     for sizes in _FIXED_CASES:
         if sizes[0] == 1 or form == "batched":
-            yield FixedCase(partial(_fixed_case_case, dtype, options, form, sizes), max(sizes))
+            yield FixedCase(partial(_build_fixed_case, dtype, options, form, sizes), max(sizes))
     # Our small, batched and tall kernels, at their narrow and their widest tiles.
-    widest, largest = MAX_REAL_WIDTH // parts_of(dtype), tuning.max_batched_product(dtype)
+    widest = MAX_REAL_WIDTH // parts_of(dtype)
+    largest = tuning.max_batched_product(dtype)
+    tall, batch = tuning.MIN_TALL_ROWS, tuning.MIN_PRODUCT_BATCH
     kernels = {
-        "gemm": [
-            (1, 9, 8, 40),
-            (1, widest, widest - 1, tuning.MIN_TALL_ROWS),
-            (1, tuning.MIN_TALL_ROWS, widest, widest),
-        ],
-        "blas": [(1, 8, 7, tuning.MIN_TALL_ROWS), (1, tuning.MIN_TALL_ROWS, 8, 8)],
-        "batched": [
-            (tuning.MIN_PRODUCT_BATCH, 8, 8, 8),
-            (tuning.MIN_PRODUCT_BATCH, largest, largest, largest),
-        ],
+        "gemm": [(1, 9, 8, 40), (1, widest, widest - 1, tall), (1, tall, widest, widest)],
+        "blas": [(1, 8, 7, tall), (1, tall, 8, 8)],
+        "batched": [(batch, 8, 8, 8), (batch, largest, largest, largest)],
     }
     for sizes in kernels[form]:
-        build = partial(_fixed_case_case, dtype, options, form, sizes)
+        build = partial(_build_fixed_case, dtype, options, form, sizes)
         yield FixedCase(build, max(sizes), extended=True)
 
 
@@ -263,7 +257,7 @@ def judge_gemm(case: Case, result: HostArray, ours: bool) -> Verdict:
 
 
 def _operand(case: Case, name: str, flat: HostArray) -> HostArray:
-    """op(A), op(B) or C, as a view of a buffer unless it is conjugated."""
+    """Return op(A), op(B) or C, as a view of the buffer unless it is conjugated."""
     given = case.arguments
     flag = given.get(f"trans{name}", "N")
     sizes = [given[size] for size in {"a": "mk", "b": "kn", "c": "mn"}[name]]
@@ -291,7 +285,8 @@ def judge_product(product: Product, result: HostArray, exact: bool, ours: bool) 
     if ratio < oracles.PRODUCT_LIMIT and not (exact and ratio):
         return Verdict(ratio)
     wrong = ratios > 0 if exact else ratios >= oracles.PRODUCT_LIMIT
-    at, reference = first_of(ratios == ratio), reference_product(*product)
+    at = first_of(ratios == ratio)
+    reference = reference_product(*product)
     reason = f"{element(at).capitalize()} is {result[at]!s}, but must be "
     reason += str(reference[at].astype(result.dtype))
     if np.isfinite(ratio) and exact:
@@ -328,7 +323,8 @@ def _likely_cause(product: Product, result: HostArray, exact: bool, at: tuple[in
     for dropped, shorter in _shorter_sums(product, result, at):
         if explains(shorter):
             return f"It is as if the sum lacked its last terms: {dropped} or so, of {a.shape[-1]}."
-    reference, single = reference_product(*product), is_single(result.dtype)
+    reference = reference_product(*product)
+    single = is_single(result.dtype)
     if abs(result - reference).max() < (2e-3 if single else 1e-6) * abs(reference).max():
         lower = "TF32 or half precision" if single else "single precision"
         return f"An error of this size is typical of {lower} somewhere inside."
@@ -357,7 +353,7 @@ def _mistakes(product: Product) -> dict[str, Product]:
 def _shorter_sums(
     product: Product, result: HostArray, at: tuple[int, ...]
 ) -> Iterator[tuple[int, Product]]:
-    """The few counts of dropped terms that best explain one element, each with its product."""
+    """Yield the few counts of dropped terms that best explain one element, with their products."""
     a, b, alpha, beta, before = product
     if a.ndim != b.ndim or a.ndim < 2 or a.shape[:-2] != b.shape[:-2] or not result.any():
         return

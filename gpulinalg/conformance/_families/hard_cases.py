@@ -26,8 +26,8 @@ class _Route(NamedTuple):
     names: tuple[str, ...] = hard.NAMES
     rows: int = 0  # if the matrices are not square
     batch: int = 0  # the length of a long one, in which the names repeat
-    alone: bool = False  # Each matrix gets a call, as the route takes no batch.
-    sides: int = 3  # of a solve
+    alone: bool = False  # Each matrix gets its own call, because the route takes no batch.
+    sides: int = 3  # a solve's right-hand sides
     keywords: Mapping[str, Any] = {}
     complex_n: int = 0  # if the route starts sooner in complex types
 
@@ -35,50 +35,51 @@ class _Route(NamedTuple):
 _UPPER, _RIGHT = {"lower": False}, {"side": "right"}
 _EIGENVALUES, _SINGULAR_VALUES = {"eigvals_only": True}, {"compute_uv": False}
 _THIN = {"full_matrices": False}
-_PLAIN, _ONES = ("normal",), ("triangle of ones",)
-# For sizes at which all would take too long.
+_NORMAL, _ONES = ("normal",), ("triangle of ones",)
+# Subsets of the matrices, for sizes at which all of them would take too long.
 _FEW = ("graded Gram", "ones", "clustered values", "glued Wilkinson", "graded")
 _TALL = ("ones", "dead rows", "Vandermonde", "graded", "near overflow", "near underflow")
 _PAST_SOLVE_KERNEL = WIDEST_SOLVE + 76  # Its last block has several panels.
 # On an H200, our eigensolver ends at 1056, or at 672 if complex.
 _PAST_EIGH_KERNEL = _Route(1200, _FEW[:1], alone=True, complex_n=700)
+_CHOLESKY_IN_PANELS = _Route(
+    tuning.MAX_ONE_LAUNCH_CHOLESKY["f"] + 1,
+    _NORMAL,
+    alone=True,
+    complex_n=tuning.MAX_ONE_LAUNCH_CHOLESKY["c"] + 1,
+)
 
 _USUAL = {
     "trtri": [_Route(24), _Route(65, batch=40, keywords=_UPPER)],
-    "trsm": [_Route(40), _Route(64, _PLAIN, alone=True, sides=2000, keywords=_RIGHT)],
+    "trsm": [_Route(40), _Route(64, _NORMAL, alone=True, sides=2000, keywords=_RIGHT)],
     "cholesky": [_Route(24), _Route(65, keywords=_UPPER), _Route(8, batch=600)],
     "eigh": [_Route(24), _Route(65, keywords=_UPPER), _Route(16, batch=600), _PAST_EIGH_KERNEL],
     "svd": [_Route(9), _Route(24), _Route(24, rows=60, keywords=_THIN), _Route(4, batch=600)],
     "qr": [_Route(24), _Route(9, rows=40), _Route(4, batch=600)],
     "solve": [_Route(24), _Route(8, batch=600)],
-    "inv": [_Route(24), _Route(8, batch=600), _Route(_PAST_SOLVE_KERNEL, _PLAIN, alone=True)],
+    "inv": [_Route(24), _Route(8, batch=600), _Route(_PAST_SOLVE_KERNEL, _NORMAL, alone=True)],
 }
 # These add nothing on the CPU device, which has no kernels and few routes.
 _EXTENDED = {
     "trtri": [
         *(_Route(n, batch=600) for n in SMALL_SIZES),
         _Route(33),
-        _Route(_PAST_SOLVE_KERNEL, _PLAIN + _ONES, alone=True),
-        _Route(_PAST_SOLVE_KERNEL, _PLAIN, alone=True, keywords=_UPPER),
+        _Route(_PAST_SOLVE_KERNEL, _NORMAL + _ONES, alone=True),
+        _Route(_PAST_SOLVE_KERNEL, _NORMAL, alone=True, keywords=_UPPER),
     ],
     "trsm": [
         _Route(65, sides=100, keywords=_UPPER),
         *(_Route(n, sides=tuning.MIN_TALL_ROWS // 16, keywords=_RIGHT) for n in (1, 8, 27)),
-        _Route(33, _PLAIN, alone=True, sides=100_001, keywords=_RIGHT),  # in two narrow blocks
-        _Route(tuning.TRSM_BLOCK + 40, _PLAIN, alone=True, sides=tuning.MAX_UNBLOCKED_SIDES + 1),
-        _Route(tuning.TRSM_BLOCK + 40, _PLAIN, alone=True, sides=1),  # by cuBLAS
-        _Route(_PAST_SOLVE_KERNEL, _PLAIN, alone=True, sides=65),
+        _Route(33, _NORMAL, alone=True, sides=100_001, keywords=_RIGHT),  # in two narrow blocks
+        _Route(tuning.TRSM_BLOCK + 40, _NORMAL, alone=True, sides=tuning.MAX_UNBLOCKED_SIDES + 1),
+        _Route(tuning.TRSM_BLOCK + 40, _NORMAL, alone=True, sides=1),  # by cuBLAS
+        _Route(_PAST_SOLVE_KERNEL, _NORMAL, alone=True, sides=65),
     ],
     "cholesky": [
         *(_Route(n) for n in (3, 16, 32)),
         _Route(40, batch=300),
         _Route(300, _FEW),
-        _Route(
-            tuning.MAX_ONE_LAUNCH_CHOLESKY["f"] + 1,
-            _PLAIN,
-            alone=True,
-            complex_n=tuning.MAX_ONE_LAUNCH_CHOLESKY["c"] + 1,
-        ),  # in panels
+        _CHOLESKY_IN_PANELS,
     ],
     "eigh": [
         _Route(16, keywords=_EIGENVALUES),
@@ -107,7 +108,7 @@ _EXTENDED = {
     "solve": [
         _Route(24, alone=True),
         _Route(tuning.MIN_LU_BY_OUR_SOLVES, _FEW, alone=True),
-        _Route(_PAST_SOLVE_KERNEL, _PLAIN, alone=True, sides=65),
+        _Route(_PAST_SOLVE_KERNEL, _NORMAL, alone=True, sides=65),
     ],
     "inv": [_Route(100), _Route(200, _FEW), _Route(_PAST_SOLVE_KERNEL, _ONES, alone=True)],
 }
@@ -151,7 +152,7 @@ def _case(routine: str, route: _Route, dtype: DType, on_device: bool) -> Case:
     if "lower" in arguments:
         arguments["a"] = one_triangle(a, arguments["lower"])
     arrays = (name for name, value in arguments.items() if isinstance(value, np.ndarray))
-    ill = routine in ("trtri", "trsm") and names != _PLAIN
+    ill = routine in ("trtri", "trsm") and names != _NORMAL
     return Case(routine, arguments, dict.fromkeys(arrays, Storage(on_device)), ill_conditioned=ill)
 
 
@@ -165,7 +166,7 @@ def _fixed_cases_of(
     case = partial(_case, routine, dtype=dtype, on_device=options.fixed_cases_on_device)
 
     def stacked(length: int) -> Case:
-        """A failure is shrunk to the shortest batch, which ends with a matrix that fails."""
+        """Build a batch. Shrinking its length finds the first matrix that fails."""
         return case(route._replace(names=names, batch=length))
 
     def single(name: str, n: int) -> Case:

@@ -17,7 +17,7 @@ from gpulinalg.conformance._families.factors import draw_square, judge_solution,
 
 @st.composite
 def _lu_cases(draw: st.DrawFn, routine: str, dtype: DType, options: Options) -> Case:
-    """`routine` is "solve" or "inv"."""
+    """Draw a case of "solve" or "inv"."""
     shape, rng = draw_square(draw, options), draw(draws.rngs)
     a = matrices.general(rng, shape, dtype, draw(among("normal", "normal", "scaled", "graded")))
     if shape[-1] > 1 and draw(one_in(3)):  # Elimination must then exchange rows.
@@ -26,14 +26,16 @@ def _lu_cases(draw: st.DrawFn, routine: str, dtype: DType, options: Options) -> 
         a[..., column] = 0
     arguments = {"a": a}
     if routine == "solve":
-        batch = draw(among(shape[:-2], (), (3, *shape[:-2]))) * (not options.matrices_only)
+        batch = draw(among(shape[:-2], (), (3, *shape[:-2])))
+        if options.matrices_only:
+            batch = ()
         is_vector = not options.matrices_only and draw(one_in(6))
-        sides = (shape[-1],) if is_vector else (*batch, shape[-1], draw(draws.lengths))
-        b = random(rng, sides, dtype)
+        b_shape = (shape[-1],) if is_vector else (*batch, shape[-1], draw(draws.lengths))
+        b = random(rng, b_shape, dtype)
         # Only a solution that is small beside the inverse exposes an unstable method.
         arguments["b"] = a @ b if draw(st.booleans()) and not is_vector else b
     has_work = all(x.size for x in arguments.values())
-    raises = "SingularMatrixError" * (column is not None and has_work)
+    raises = "SingularMatrixError" if column is not None and has_work else ""
     return Case(routine, arguments, draws.storages_for(draw, arguments, options), raises=raises)
 
 

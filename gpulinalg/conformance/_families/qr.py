@@ -33,7 +33,8 @@ def qr_cases(draw: st.DrawFn, dtype: DType, options: Options) -> Case:
 
 
 def judge_qr(case: Case, result: tuple[HostArray, HostArray], ours: bool) -> Verdict:
-    a, (q, r) = case.arguments["a"], result
+    a = case.arguments["a"]
+    q, r = result
     *batch, m, n = a.shape
     require_shape("Q", q, (*batch, m, min(m, n)))
     require_shape("R", r, (*batch, min(m, n), n))
@@ -41,9 +42,8 @@ def judge_qr(case: Case, result: tuple[HostArray, HostArray], ours: bool) -> Ver
     if ours:
         require_signs("R", r)
     # A small column must be as accurate as a large one. Powers of two scale exactly.
-    scales = np.ldexp(
-        np.ones((), a.real.dtype), -np.frexp(abs(a).max(-2, keepdims=True, initial=0))[1]
-    )
+    _, exponents = np.frexp(abs(a).max(-2, keepdims=True, initial=0))
+    scales = np.ldexp(np.ones((), a.real.dtype), -exponents)
     ratios = {
         "||Q R - A||": oracles.factor_ratio(a * scales, q, r * scales),
         "||Q^H Q - I||": oracles.orthogonality_ratio(q),

@@ -44,9 +44,11 @@ def _draw_shape(draw: st.DrawFn, dtype: DType, options: Options, batched: bool =
 def _draw_update(
     draw: st.DrawFn, shape: Shape, dtype: DType, options: Options, lower: bool, has_out: bool
 ) -> tuple[HostArray, HostArray, complex, complex, bool]:
-    """A and C, with sentinels where they are not to be read; alpha; beta; and `exact`."""
+    """Draw A, C, alpha, beta and `exact`, with sentinels wherever A and C must not be read."""
     exact, rng = draw(st.booleans()), draw(draws.rngs)
-    a, c = (random(rng, each, dtype, exact) for each in (shape, (*shape[:-2], *shape[-1:] * 2)))
+    *batch, _, n = shape
+    a = random(rng, shape, dtype, exact)
+    c = random(rng, (*batch, n, n), dtype, exact)
     alpha = draw(draws.scalars(False, 1, exact))
     beta = draw(draws.scalars(False, 0, exact)) if has_out else 0
     if alpha == 0 and "alpha_zero" in options.demands:
@@ -57,7 +59,8 @@ def _draw_update(
 
 @st.composite
 def gram_cases(draw: st.DrawFn, dtype: DType, options: Options) -> Case:
-    shape, has_out = _draw_shape(draw, dtype, options), not draw(one_in(3))
+    shape = _draw_shape(draw, dtype, options)
+    has_out = not draw(one_in(3))
     a, c, alpha, beta, exact = _draw_update(draw, shape, dtype, options, True, has_out)
     arguments = {"a": a, "alpha": alpha, "beta": beta, "out": c if has_out else None}
     return Case("gram", arguments, draws.storages_for(draw, arguments, options), exact)
@@ -85,7 +88,7 @@ def herk_cases(draw: st.DrawFn, dtype: DType, options: Options) -> Case:
     }
     storages = {"a": terms.storage, "c": square.storage}
     routine = BLAS_TYPES[dtype].letter + ("herk" if dtype.kind == "c" else "syrk")
-    return Case(routine, arguments, storages, exact, raises="ArgumentError" * refused)
+    return Case(routine, arguments, storages, exact, raises="ArgumentError" if refused else "")
 
 
 @st.composite
@@ -99,7 +102,9 @@ def norm_cases(draw: st.DrawFn, dtype: DType, options: Options) -> Case:
 
 @st.composite
 def vdot_cases(draw: st.DrawFn, dtype: DType, options: Options) -> Case:
-    shape, exact, rng = _draw_shape(draw, dtype, options), draw(st.booleans()), draw(draws.rngs)
+    shape = _draw_shape(draw, dtype, options)
+    exact = draw(st.booleans())
+    rng = draw(draws.rngs)
     other = shape[::-1] if draw(one_in(6)) else shape
     arguments = {"a": random(rng, shape, dtype, exact), "b": random(rng, other, dtype, exact)}
     return Case("vdot", arguments, draws.storages_for(draw, arguments, options), exact)
@@ -113,7 +118,7 @@ def trace_cases(draw: st.DrawFn, dtype: DType, options: Options) -> Case:
     return Case("trace", {"a": a}, draws.storages_for(draw, {"a": a}, options), exact)
 
 
-_PLAIN: dict[str, dict[str, object]] = {
+_OTHER_ARGUMENTS: dict[str, dict[str, object]] = {
     "gram": {"alpha": 1, "beta": 0, "out": None},
     "norm": {"axis": 0},
     "vdot": {},
@@ -121,13 +126,15 @@ _PLAIN: dict[str, dict[str, object]] = {
 
 
 def fixed_cases(routine: str, dtype: DType, options: Options) -> Iterator[FixedCase]:
-    """A long sum in which no term is zero."""
+    """Yield a long sum in which no term is zero."""
 
     def build(rows: int) -> Case:
         a = np.random.default_rng(0).choice(np.array([-1, 1], dtype), (rows, 2))
         arrays = dict.fromkeys("ab" if routine == "vdot" else "a", a)
         storages = dict.fromkeys(arrays, Storage(options.fixed_cases_on_device))
-        return Case(routine, {**arrays, **_PLAIN[routine]}, storages, exact=routine != "norm")
+        return Case(
+            routine, {**arrays, **_OTHER_ARGUMENTS[routine]}, storages, exact=routine != "norm"
+        )
 
     yield FixedCase(build, 300_007)
 
@@ -164,7 +171,8 @@ def judge_norm(case: Case, result: HostArray, ours: bool) -> Verdict:
     scaled = sizes / np.where(largest > 0, largest, 1)
     reference = np.asarray(np.sqrt(np.square(scaled).sum(axis)) * largest.squeeze(axis))
     require_shape("The result", result, reference.shape)
-    terms, limits = a.size // max(result.size, 1), np.finfo(a.dtype)
+    terms = a.size // max(result.size, 1)
+    limits = np.finfo(a.dtype)
     growth = min(terms + 2, 8 * terms**0.5 + 2) if ours else terms + 2
     ratios = np.nan_to_num(
         abs(result - reference) / (growth * limits.eps * reference + limits.tiny), nan=np.inf
@@ -175,8 +183,9 @@ def judge_norm(case: Case, result: HostArray, ours: bool) -> Verdict:
     at = first_of(np.asarray(ratios >= oracles.PRODUCT_LIMIT))
     wanted = reference[at].astype(result.dtype)
     reason = f"{element(at).capitalize()} is {result[at]!s}, but must be {wanted!s}."
-    lost = result[at] in (0, np.inf)
-    return Verdict(ratio, reason + " The squares have left the type's range: scale first." * lost)
+    if result[at] in (0, np.inf):
+        reason += " The squares have left the type's range: scale first."
+    return Verdict(ratio, reason)
 
 
 def judge_vdot(case: Case, result: HostArray, ours: bool) -> Verdict:

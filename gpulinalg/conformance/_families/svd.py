@@ -34,18 +34,20 @@ def svd_cases(draw: st.DrawFn, dtype: DType, options: Options) -> Case:
     if (row := draws.draw_fault(draw, a, options)) is not None:
         a[..., 0, row] = draw(among(np.nan, np.inf))
     arguments = {"a": a, "full_matrices": full, "compute_uv": vectors}
-    raises = "ConvergenceError" * (row is not None)
+    raises = "" if row is None else "ConvergenceError"
     return Case("svd", arguments, draws.storages_for(draw, arguments, options), raises=raises)
 
 
 def judge_svd(case: Case, result: Any, ours: bool) -> Verdict:
     a, full = case.arguments["a"], case.arguments["full_matrices"]
-    (*batch, m, n), k = a.shape, min(a.shape[-2:])
+    *batch, m, n = a.shape
+    k = min(m, n)
     u, s, vh = result if case.arguments["compute_uv"] else (None, result, None)
     require_shape("S", s, (*batch, k))
     if (s < 0).any():
         raise Wrong(f"S holds {s[s < 0][0]}, but no singular value is negative.")
-    reference, size = np.linalg.svdvals(in_double(a)), max(k, max(m, n) ** 0.5)
+    reference = np.linalg.svdvals(in_double(a))
+    size = max(k, max(m, n) ** 0.5)
     ratios = {"The singular values' error": spectrum_ratio(s, reference, slice(None), size)}
     if u is not None and vh is not None:
         require_shape("U", u, (*batch, m, m if full else k))

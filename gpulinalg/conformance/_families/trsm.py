@@ -1,4 +1,4 @@
-"""The cases and judges of trsm and trmm, and for their forms in BLAS order."""
+"""The cases and judges of trsm and trmm, and of their forms in BLAS order."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -20,7 +20,7 @@ from gpulinalg.conformance._engine.buffers import (
     draw_buffer,
     draw_flag,
     matrix_in,
-    packed,
+    to_buffer,
 )
 from gpulinalg.conformance._engine.case import Case
 from gpulinalg.conformance._engine.draws import Options, among, one_in
@@ -33,7 +33,7 @@ from gpulinalg.conformance._families.trtri import SIZES, draw_triangles, triangl
 
 
 def _draw_sizes(draw: st.DrawFn, dtype: DType) -> tuple[int, int]:
-    """The triangle's size, and how many right sides it has."""
+    """Draw the triangle's size, and the number of right-hand sides."""
     if draw(one_in(8)):
         return draw(widths(dtype)), draw(among(*HEIGHTS))
     return draw(SIZES), draw(draws.any_lengths if draw(one_in(4)) else draws.lengths)
@@ -42,7 +42,10 @@ def _draw_sizes(draw: st.DrawFn, dtype: DType) -> tuple[int, int]:
 def _draw_alpha(
     draw: st.DrawFn, routine: str, dtype: DType, options: Options
 ) -> tuple[complex, Options]:
-    """And the options for the triangle, which only trsm divides by, and only if alpha is not 0."""
+    """Draw alpha, and return it with the options for drawing the triangle.
+
+    A singular triangle is an error only if it is divided by: in trsm, with alpha not 0.
+    """
     alpha = draw(draws.scalars(dtype.kind == "c", exact=False))
     divides = routine == "trsm" and alpha != 0
     return alpha, options if divides else replace(options, demands=options.demands - {"errors"})
@@ -50,11 +53,13 @@ def _draw_alpha(
 
 @st.composite
 def cases(draw: st.DrawFn, routine: str, dtype: DType, options: Options) -> Case:
-    n, sides = _draw_sizes(draw, dtype)
-    side, lower, unit = draw(among("left", "right")), not draw(st.booleans()), draw(one_in(3))
-    batch = draws.draw_batch(draw, max(n, sides), options)
+    n, nrhs = _draw_sizes(draw, dtype)
+    side = draw(among("left", "right"))
+    lower = not draw(st.booleans())
+    unit = draw(one_in(3))
+    batch = draws.draw_batch(draw, max(n, nrhs), options)
     a_batch, b_batch = draw(among((batch, batch), ((), batch), (batch, ())))
-    b_shape: Shape = (*b_batch, *((n, sides) if side == "left" else (sides, n)))
+    b_shape: Shape = (*b_batch, *((n, nrhs) if side == "left" else (nrhs, n)))
     b_shape = (n,) if not options.matrices_only and draw(one_in(8)) else b_shape
     alpha, for_triangle = _draw_alpha(draw, routine, dtype, options)
     a, ill, raises = draw_triangles(draw, (*a_batch, n, n), dtype, lower, unit, for_triangle)
@@ -72,7 +77,9 @@ def cases(draw: st.DrawFn, routine: str, dtype: DType, options: Options) -> Case
     }
     storages = draws.storages_for(draw, arguments, options)
     draws.draw_out(draw, arguments, storages, options, shape, alias="b")
-    return Case(routine, arguments, storages, ill_conditioned=ill, raises=raises * (0 not in shape))
+    if 0 in shape:
+        raises = ""
+    return Case(routine, arguments, storages, ill_conditioned=ill, raises=raises)
 
 
 def _blas_case(
@@ -92,9 +99,9 @@ def _blas_case(
 
 @st.composite
 def blas_cases(draw: st.DrawFn, routine: str, dtype: DType, options: Options) -> Case:
-    n, sides = _draw_sizes(draw, dtype)
+    n, nrhs = _draw_sizes(draw, dtype)
     flags = [draw_flag(draw, letters, options) for letters in ("LR", "LU", "NTC", "NNU")]
-    shape = (n, sides) if flags[0] in "Ll" else (sides, n)
+    shape = (n, nrhs) if flags[0] in "Ll" else (nrhs, n)
     alpha, for_triangle = _draw_alpha(draw, routine, dtype, options)
     lower, unit = flags[1] in "Ll", flags[3] in "Uu"
     a, ill, raises = draw_triangles(draw, (1, n, n), dtype, lower, unit, for_triangle)
@@ -102,7 +109,8 @@ def blas_cases(draw: st.DrawFn, routine: str, dtype: DType, options: Options) ->
     if alpha == 0 and "alpha_zero" in options.demands:
         a, b = sentinels(a.shape, dtype), sentinels(b.shape, dtype)
     triangle, block = draw_buffer(draw, a, options), draw_buffer(draw, b, options)
-    raises *= sides > 0
+    if nrhs == 0:
+        raises = ""
     if draws.draw_refused(draw, options):
         triangle, raises = triangle._replace(ld=n - 1), "ArgumentError"
     case = _blas_case(routine, flags, shape, alpha, triangle, block)
@@ -119,7 +127,7 @@ def fixed_cases(
         a, b = triangles(rng, (n, n), dtype, lower, False, kind), random(rng, (n, 9), dtype)
         b = oracles.triangle(a, lower=lower) @ b  # Only a small solution exposes an unstable solve.
         if blas:
-            buffers = (packed(x[None], on_device, pad=1) for x in (a, b))
+            buffers = (to_buffer(x[None], on_device, pad=1) for x in (a, b))
             return _blas_case(routine, ["L", "L" if lower else "U", "N", "N"], b.shape, 1, *buffers)
         flags = {"lower": lower, "side": "left", "alpha": 1, "unit_diagonal": False, "out": None}
         return Case(routine, {"a": a, "b": b, **flags}, dict.fromkeys("ab", Storage(on_device)))
@@ -133,11 +141,11 @@ def fixed_cases(
 _Judge = Callable[[HostArray, HostArray, complex, bool, HostArray, bool], Verdict]
 
 
-def trsm(
+def _judge_trsm(
     a: HostArray, b: HostArray, alpha: complex, left: bool, x: HostArray, ours: bool
 ) -> Verdict:
     if alpha == 0:
-        return trmm(a, b, alpha, left, x, ours)
+        return _judge_trmm(a, b, alpha, left, x, ours)
     if b.ndim == 1:
         b, x = b[:, None], x[..., None]
     elif not left:
@@ -145,13 +153,14 @@ def trsm(
     return judge_solution(x, a if left else a.mT, b, alpha)
 
 
-def trmm(
+def _judge_trmm(
     a: HostArray, b: HostArray, alpha: complex, left: bool, x: HostArray, ours: bool
 ) -> Verdict:
-    return judge_product(Product(*((a, b) if left else (b, a)), alpha, 0, None), x, False, ours)
+    first, second = (a, b) if left else (b, a)
+    return judge_product(Product(first, second, alpha, 0, None), x, False, ours)
 
 
-def operation(judge: _Judge, case: Case, result: HostArray, ours: bool) -> Verdict:
+def _judge_on_arrays(judge: _Judge, case: Case, result: HostArray, ours: bool) -> Verdict:
     given, left = case.arguments, case.arguments["side"] == "left"
     a = oracles.triangle(given["a"], lower=given["lower"], unit_diagonal=given["unit_diagonal"])
     require_shape("The result", result, solution_shape("", a.shape, given["b"].shape, left))
@@ -162,7 +171,7 @@ def _block(given: Any, flat: HostArray) -> HostArray:
     return matrix_in(flat, given["m"], given["n"], given["ldb"])
 
 
-def in_blas_order(judge: _Judge, case: Case, buffer: HostArray, ours: bool) -> Verdict:
+def _judge_in_blas_order(judge: _Judge, case: Case, buffer: HostArray, ours: bool) -> Verdict:
     given, left = case.arguments, case.arguments["side"] in "Ll"
     n = given["m" if left else "n"]
     stored = matrix_in(given["a"], n, n, given["lda"])
@@ -181,14 +190,14 @@ def _families(routine: str, judge: _Judge, limit: float) -> tuple[Family, Family
     """Return the family of the operation on arrays, and that of the routine in BLAS order."""
     on_arrays = Family(
         partial(cases, routine),
-        partial(operation, judge),
+        partial(_judge_on_arrays, judge),
         limit,
         partial(fixed_cases, routine),
         positional=2,
     )
     return on_arrays, Family(
         partial(blas_cases, routine),
-        partial(in_blas_order, judge),
+        partial(_judge_in_blas_order, judge),
         limit,
         partial(fixed_cases, routine, blas=True),
         output="b",
@@ -196,5 +205,5 @@ def _families(routine: str, judge: _Judge, limit: float) -> tuple[Family, Family
     )
 
 
-TRSM, BLAS_TRSM = _families("trsm", trsm, oracles.FACTOR_LIMIT)
-TRMM, BLAS_TRMM = _families("trmm", trmm, oracles.PRODUCT_LIMIT)
+TRSM, BLAS_TRSM = _families("trsm", _judge_trsm, oracles.FACTOR_LIMIT)
+TRMM, BLAS_TRMM = _families("trmm", _judge_trmm, oracles.PRODUCT_LIMIT)

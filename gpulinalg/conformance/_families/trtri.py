@@ -16,8 +16,8 @@ from gpulinalg.conformance._engine.buffers import (
     Buffer,
     draw_buffer,
     draw_flag,
-    packed,
     square_in,
+    to_buffer,
     written_triangle,
 )
 from gpulinalg.conformance._engine.case import Case
@@ -39,8 +39,8 @@ from gpulinalg.conformance._engine.values import phases, powers_of_two, random
 SIZES = among(*sorted([*draws.SHORT, *draws.LONG, *draws.edges(*SMALL_SIZES, 96)]), 0)
 
 
-def _poisoned(matrices: HostArray, dtype: DType, lower: bool, unit: bool) -> HostArray:
-    """From lower triangles, with sentinels wherever a routine must not look."""
+def _with_sentinels(matrices: HostArray, dtype: DType, lower: bool, unit: bool) -> HostArray:
+    """Turn lower triangles into operands, with sentinels wherever a routine must not read."""
     if unit:
         matrices = matrices / matrices.diagonal(0, -2, -1)[..., None, :]
     return one_triangle((matrices if lower else matrices.mT).astype(dtype), lower, unit)
@@ -54,7 +54,7 @@ def triangles(
     unit: bool,
     kind: str = "well",
 ) -> HostArray:
-    """Of the `kind` "well" conditioned, widely "scaled", or "ill" conditioned."""
+    """Return random triangles: "well" or "ill" conditioned, or widely "scaled"."""
     n, vector = shape[-1], shape[:-1]
     if kind == "ill":
         matrices = kernel_factor(n, dtype) * phases(rng, vector, dtype)[..., None]
@@ -64,13 +64,13 @@ def triangles(
         matrices = matrices + diagonal[..., None] * np.eye(n)
     if kind == "scaled":
         matrices = matrices * powers_of_two(rng, vector, dtype)[..., None, :]
-    return _poisoned(matrices, dtype, lower, unit)
+    return _with_sentinels(matrices, dtype, lower, unit)
 
 
 def draw_triangles(
     draw: st.DrawFn, shape: Shape, dtype: DType, lower: bool, unit: bool, options: Options
 ) -> tuple[HostArray, bool, str]:
-    """The matrices, whether they are ill conditioned, and the error that they must raise."""
+    """Draw the matrices, whether they are ill conditioned, and the error that they must raise."""
     kind = draw(draws.conditionings)
     matrices = triangles(draw(draws.rngs), shape, dtype, lower, unit, kind)
     row = None if unit else draws.draw_fault(draw, matrices, options)
@@ -81,7 +81,9 @@ def draw_triangles(
 
 @st.composite
 def trtri_cases(draw: st.DrawFn, dtype: DType, options: Options) -> Case:
-    n, lower, unit = draw(SIZES), not draw(st.booleans()), draw(one_in(3))
+    n = draw(SIZES)
+    lower = not draw(st.booleans())
+    unit = draw(one_in(3))
     batch = draws.draw_batch(draw, n, options)
     a, ill, raises = draw_triangles(draw, (*batch, n, n), dtype, lower, unit, options)
     arguments = {"a": a, "lower": lower, "unit_diagonal": unit}
@@ -112,18 +114,19 @@ def fixed_cases(dtype: DType, options: Options, lapack: bool = False) -> Iterato
 
     def build(lower: bool, ill: bool, n: int) -> Case:
         if ill:
-            a = _poisoned(kernel_factor(n, dtype), dtype, lower, unit=False)
+            a = _with_sentinels(kernel_factor(n, dtype), dtype, lower, unit=False)
         else:
             a = triangles(np.random.default_rng(0), (n, n), dtype, lower, unit=False)
         if lapack:
-            return _lapack_case("L" if lower else "U", "N", n, packed(a[None], on_device), ill)
+            return _lapack_case("L" if lower else "U", "N", n, to_buffer(a[None], on_device), ill)
         arguments = {"a": a, "lower": lower, "unit_diagonal": False, "out": None}
         return Case("trtri", arguments, {"a": Storage(on_device)}, ill_conditioned=ill)
 
-    for n in () if is_single(dtype) else (128, 496):
-        for lower in (True, False):
-            yield FixedCase(partial(build, lower, True), n)
-    largest = 513 if lapack else WIDEST_SOLVE + 1  # the first that we take in blocks
+    if not is_single(dtype):
+        for n in (128, 496):
+            for lower in (True, False):
+                yield FixedCase(partial(build, lower, True), n)
+    largest = 513 if lapack else WIDEST_SOLVE + 1  # the smallest that we invert in blocks
     for n, lower in ((496, dtype.kind != "c"), (largest, dtype.kind == "c")):
         yield FixedCase(partial(build, lower, False), n)
 
@@ -158,7 +161,9 @@ def _judge(x: HostArray, a: HostArray, lower: bool, unit: bool, ill: bool) -> Ve
     if ratio < oracles.INVERSE_LIMIT:
         return Verdict(ratio)
     if np.isnan(x).any():
-        unread = f"the {'upper' if lower else 'lower'} triangle" + ", the unit diagonal" * unit
+        unread = f"the {'upper' if lower else 'lower'} triangle"
+        if unit:
+            unread += ", the unit diagonal"
         return Verdict(
             ratio,
             f"{element(first_of(np.isnan(x))).capitalize()} is NaN. Only {unread}, the padding and "

@@ -1,4 +1,4 @@
-"""Finding an outside implementation by name."""
+"""Finds an outside implementation by name."""
 
 import importlib
 import sys
@@ -23,20 +23,21 @@ class Found:
 
     function: Callable[..., Any]
     name: str
-    folder: str = ""  # that must be on the module path
-    device: str = ""  # that a peer library runs on
+    folder: str = ""  # a folder that must be on the module path
+    device: str = ""  # the device that a peer library runs on
 
     def __call__(self, *arguments: Any, **options: Any) -> Any:
         return self.function(*arguments, **options)
 
     @staticmethod
     def folder_of(module: str) -> str:
-        """Where a module that is not installed was found."""
+        """Return the folder in which a module was found, or "" if it is installed."""
         top = sys.modules.get(module.partition(".")[0])
         file = getattr(top, "__file__", None)
         if not file or top is gl or "-packages" in file:
             return ""
-        folder = Path(file).resolve().parents[hasattr(top, "__path__")]
+        is_package = hasattr(top, "__path__")
+        folder = Path(file).resolve().parents[1 if is_package else 0]
         return "" if folder.is_relative_to(sysconfig.get_path("stdlib")) else str(folder)
 
 
@@ -45,12 +46,12 @@ def _refusal(name: object, problem: str, fix: str = _FIX) -> Exception:
 
 
 def offers(name: str, routine: str) -> bool:
-    """Whether `name` has the routine. A single function is taken to."""
+    """Tell if `name` has the routine. A "module:function" is assumed to."""
     return name not in peers.PEERS or peers.offers(name, routine)
 
 
 def find_implementation(name: str, routine: str) -> Callable[..., Any]:
-    """A routine of "scipy", "cupy" or "torch", or the callable that "module:function" names.
+    """Return a routine of "scipy", "cupy" or "torch", or the callable "module:function".
 
     The module may also be a .py file. It is imported, from the working folder if need be. CuPy and
     PyTorch run on gpulinalg's current device.

@@ -13,19 +13,19 @@ from gpulinalg.conformance.oracles import hermitian
 class Factors:
     linalg: Any  # a module like numpy.linalg
 
-    def mirror(self, array: HostArray) -> tuple[Any, Callable[[], None]]:
-        """The array on the device, and a function that copies it back, with its padding."""
+    def to_device(self, array: HostArray) -> tuple[Any, Callable[[], None]]:
+        """Return the array on the device, and a function that copies it back with its padding."""
         raise NotImplementedError
 
     def fetch(self, array: Any) -> HostArray:
         raise NotImplementedError
 
     def substitute(self, a: Any, b: Any, lower: bool, unit: bool) -> Any:
-        """X with A X = B, for one triangle and one matrix that are not empty."""
+        """Solve A X = B for one triangle and one matrix, neither of them empty."""
         raise NotImplementedError
 
     def _call(self, name: str, *arrays: HostArray, **options: Any) -> Any:
-        result = getattr(self.linalg, name)(*(self.mirror(x)[0] for x in arrays), **options)
+        result = getattr(self.linalg, name)(*(self.to_device(x)[0] for x in arrays), **options)
         return tuple(map(self.fetch, result)) if isinstance(result, tuple) else self.fetch(result)
 
     def trsm(
@@ -34,11 +34,16 @@ class Factors:
     ) -> HostArray:  # fmt: skip
         left = side == "left"
         result = np.zeros(solution_shape("trsm", a.shape, b.shape, left), a.dtype)
-        columns, x = (y[..., None] if b.ndim == 1 else y if left else y.mT for y in (b, result))
+        if b.ndim == 1:
+            columns, x = b[..., None], result[..., None]
+        elif left:
+            columns, x = b, result
+        else:
+            columns, x = b.mT, result.mT
         triangles = np.broadcast_to(a if left else a.mT, x.shape[:-2] + a.shape[-2:])
         columns = np.broadcast_to(alpha * columns, x.shape)
         for at in np.ndindex(x.shape[:-2]) if x.size and alpha else ():
-            operands = self.mirror(triangles[at])[0], self.mirror(columns[at])[0]
+            operands = self.to_device(triangles[at])[0], self.to_device(columns[at])[0]
             x[at] = self.fetch(self.substitute(*operands, lower == left, unit_diagonal))
         return _into(out, result)
 

@@ -18,9 +18,9 @@ from gpulinalg.errors import DeviceError
 
 
 def _span(array: HostArray) -> tuple[HostArray, int]:
-    """All the memory from an array's lowest element to its highest, and its first one's index."""
+    """Return all the memory between an array's extreme elements, and its first element's index."""
     low, high = extent(array.shape, array.strides, array.itemsize)
-    backwards = tuple(axis for axis, step in enumerate(array.strides) if step < 0)
+    backwards = tuple(axis for axis, stride in enumerate(array.strides) if stride < 0)
     lowest = np.flip(array, backwards) if backwards else array
     count = (high - low) // array.itemsize
     span = np.lib.stride_tricks.as_strided(lowest, (count,), (array.itemsize,))
@@ -34,7 +34,7 @@ class _Peer(Factors):
         raise NotImplementedError
 
     def invert(self, a: Any, lower: bool, unit: bool, out: Any) -> None:
-        identity = self.mirror(np.eye(a.shape[-1], dtype=self.fetch(a).dtype))[0]
+        identity = self.to_device(np.eye(a.shape[-1], dtype=self.fetch(a).dtype))[0]
         for at in np.ndindex(*a.shape[:-2]):
             out[at] = self.substitute(a[at], identity, lower, unit)
 
@@ -43,8 +43,8 @@ class _Peer(Factors):
     ) -> HostArray:
         if out is None:
             out = np.zeros(result_shape(a.shape, b.shape), a.dtype)
-        target, copy_back = self.mirror(out)
-        self.multiply(self.mirror(a)[0], self.mirror(b)[0], alpha, beta, target)
+        target, copy_back = self.to_device(out)
+        self.multiply(self.to_device(a)[0], self.to_device(b)[0], alpha, beta, target)
         copy_back()
         return out
 
@@ -52,8 +52,8 @@ class _Peer(Factors):
         self, a: HostArray, *, lower: bool, unit_diagonal: bool, out: HostArray | None
     ) -> HostArray:
         out = np.zeros(a.shape, a.dtype) if out is None else out
-        target, copy_back = self.mirror(out)
-        self.invert(self.mirror(a)[0], lower, unit_diagonal, target)
+        target, copy_back = self.to_device(out)
+        self.invert(self.to_device(a)[0], lower, unit_diagonal, target)
         copy_back()
         return out
 
@@ -68,12 +68,12 @@ class _Peer(Factors):
     ) -> None:
         alpha, a, lda, stride_a, b, ldb, stride_b, beta, c, ldc, stride_c, count = rest
 
-        def operand(flag: str, flat: HostArray, rows: int, columns: int, *steps: int) -> Any:
+        def operand(flag: str, flat: HostArray, rows: int, columns: int, *strides: int) -> Any:
             shape = (count, rows, columns) if flag in "Nn" else (count, columns, rows)
-            view = matrices_in(flat, shape, *steps)
+            view = matrices_in(flat, shape, *strides)
             view = view if flag in "Nn" else view.mT
-            mirrored, copy_back = self.mirror(view[0] if count == 1 else view)
-            return mirrored.conj() if flag in "Cc" else mirrored, copy_back
+            on_device, copy_back = self.to_device(view[0] if count == 1 else view)
+            return on_device.conj() if flag in "Cc" else on_device, copy_back
 
         target, copy_back = operand("N", c, m, n, ldc, stride_c)
         left, _ = operand(transa, a, m, k, lda, stride_a)
@@ -91,7 +91,7 @@ class _CuPy(_Peer):
         self._cupy, self._device = cupy, cupy.cuda.Device(int(device.partition(":")[2]))
         self.linalg = cupy.linalg
 
-    def mirror(self, array: HostArray) -> tuple[Any, Callable[[], None]]:
+    def to_device(self, array: HostArray) -> tuple[Any, Callable[[], None]]:
         cupy = self._cupy
         self._device.use()
         if not array.size:
@@ -124,7 +124,7 @@ class _Torch(_Peer):
             raise DeviceError(f"This PyTorch cannot use {device}.", "Choose the device cpu.")
         self._torch, self._device, self.linalg = torch, device, torch.linalg
 
-    def mirror(self, array: HostArray) -> tuple[Any, Callable[[], None]]:
+    def to_device(self, array: HostArray) -> tuple[Any, Callable[[], None]]:
         if not array.size or min(array.strides, default=0) < 0 or not array.dtype.isnative:
             # PyTorch has no negative strides, and no other byte order.
             packed = np.array(array, array.dtype.newbyteorder("="), order="C")
@@ -132,7 +132,9 @@ class _Torch(_Peer):
             return tensor, lambda: np.copyto(array, tensor.cpu().numpy())
         span, _ = _span(array)
         memory = self._torch.tensor(span.copy(), device=self._device)
-        view = memory.as_strided(array.shape, [step // array.itemsize for step in array.strides])
+        view = memory.as_strided(
+            array.shape, [stride // array.itemsize for stride in array.strides]
+        )
         return view, lambda: np.copyto(span, memory.cpu().numpy())
 
     def multiply(self, a: Any, b: Any, alpha: complex, beta: complex, out: Any) -> None:
@@ -151,7 +153,7 @@ class _Torch(_Peer):
 
 
 class _SciPy(_Peer):
-    """Operations go through scipy.linalg's wrappers, and BLAS order straight to the library."""
+    """SciPy: operations use scipy.linalg's wrappers, and BLAS order calls the library directly."""
 
     def __init__(self, device: str) -> None:
         import scipy.linalg
@@ -174,11 +176,11 @@ class _SciPy(_Peer):
             pair = a[at], None if b is None else b[at]
             values[at], vectors[at] = self._linalg.eigh(*pair, check_finite=False, **options)
         kept = slice(subset_by_index[0], subset_by_index[1] + 1) if subset_by_index else slice(None)
-        return (
-            values[..., kept] if flags["eigvals_only"] else (values[..., kept], vectors[..., kept])
-        )
+        if flags["eigvals_only"]:
+            return values[..., kept]
+        return values[..., kept], vectors[..., kept]
 
-    def mirror(self, array: HostArray) -> tuple[Any, Callable[[], None]]:
+    def to_device(self, array: HostArray) -> tuple[Any, Callable[[], None]]:
         return array, lambda: None
 
     def multiply(self, a: Any, b: Any, alpha: complex, beta: complex, out: Any) -> None:
@@ -218,11 +220,12 @@ class _SciPy(_Peer):
     def blas_potrf(self, uplo: str, n: int, a: HostArray, lda: int) -> None:
         _lapack("potrf", a.dtype, uplo, n, a, lda)
 
-    def _sided(self, name: str, *given: Any) -> None:
+    def _trsm_or_trmm(self, name: str, *given: Any) -> None:
         *head, alpha, a, lda, b, ldb = given
         _fortran(name, a.dtype, *head, np.array(alpha, a.dtype), a, lda, b, ldb)
 
-    blas_trsm, blas_trmm = partialmethod(_sided, "trsm"), partialmethod(_sided, "trmm")
+    blas_trsm = partialmethod(_trsm_or_trmm, "trsm")
+    blas_trmm = partialmethod(_trsm_or_trmm, "trmm")
 
     def blas_herk(self, *given: Any) -> None:
         *head, alpha, a, lda, beta, c, ldc = given
