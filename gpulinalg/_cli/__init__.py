@@ -16,7 +16,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     chosen = options.parse(sys.argv[1:] if arguments is None else arguments)
-    # One at a time, so that doctor runs when what the others import is broken.
+    # Import only the chosen command, so that doctor runs even if the others' imports are broken.
     command = importlib.import_module(f"gpulinalg._cli.{chosen.command}")
     try:
         with warnings.catch_warnings():

@@ -1,4 +1,4 @@
-"""`gpulinalg check`: the conformance kit, a row for each routine and type."""
+"""`gpulinalg check`: runs the conformance kit, and prints a row for each routine and type."""
 
 import argparse
 import shlex
@@ -91,7 +91,7 @@ def _rows(plan: list[tuple[str, str]], options: argparse.Namespace) -> list[dict
     rows: list[dict[str, Any]] = []
     console = Console(stderr=True)
     bar = Progress(console=console, transient=True, disable=not console.is_terminal)
-    # What the checked code prints must not spoil the report, nor hypothesis litter the folder.
+    # Keep the checked code's output out of the report, and hypothesis's files out of this folder.
     with terminal.output_to_stderr(), bar, TemporaryDirectory() as scratch:
         set_hypothesis_home_dir(scratch)
         task = bar.add_task("", total=count * len(plan))
@@ -109,13 +109,14 @@ def _rows(plan: list[tuple[str, str]], options: argparse.Namespace) -> list[dict
 
 
 def _prove_kernels(options: argparse.Namespace) -> dict[str, Any] | None:
-    """Compiling every variant is slow, so a run of chosen routines does without."""
+    """Compile and test every kernel variant. That is slow, so skip it for chosen routines."""
     if options.against or options.routines:
         return None
     dtypes = [dtype for dtype in BLAS_TYPES if not options.dtypes or dtype.name in options.dtypes]
     with Console(stderr=True).status("Compiling and proving the kernels"):
         tried, obstacles = backend_for(None).prove_kernels(dtypes, every_path=True)
-    return {"tried": tried, "failures": [{"cause": x, "cure": y} for x, y in obstacles]}
+    failures = [{"cause": cause, "cure": cure} for cause, cure in obstacles]
+    return {"tried": tried, "failures": failures}
 
 
 def _print_kernels(kernels: dict[str, Any]) -> None:
@@ -134,15 +135,19 @@ def _print(rows: list[dict[str, Any]], not_run: int) -> None:
         ("Cases", "Worst ratio", "Limit"),
         (
             (
-                *(row["routine"], row["dtype"], str(row["examples"])),
-                *(f"{row['worst_ratio']:.3g}", f"{row['limit']:g}"),
+                row["routine"],
+                row["dtype"],
+                str(row["examples"]),
+                f"{row['worst_ratio']:.3g}",
+                f"{row['limit']:g}",
                 "ok" if row["passed"] else "FAILED",
             )
             for row in rows
         ),
     )
     for row in rows:
-        title, failure = f"{row['routine']}, {row['dtype']}", row["failure"]
+        title = f"{row['routine']}, {row['dtype']}"
+        failure = row["failure"]
         if failure:
             terminal.say(f"{title}: {failure['reason']}\n{failure['case']}")
             if failure["script"]:

@@ -1,4 +1,4 @@
-"""`gpulinalg demo`: times the jobs, and reports them."""
+"""`gpulinalg demo`: times the demo's problems, and reports their errors."""
 
 import argparse
 import statistics
@@ -48,7 +48,9 @@ def _measure(job: Job, on_gpu: bool) -> dict[str, Any]:
 
 
 def _row(result: dict[str, Any], on_gpu: bool) -> tuple[str, ...]:
-    times = [result["seconds"], *[result["vendor_seconds"]] * on_gpu]
+    times = [result["seconds"]]
+    if on_gpu:
+        times.append(result["vendor_seconds"])
     return (
         result["name"],
         result["size"],
@@ -59,7 +61,7 @@ def _row(result: dict[str, Any], on_gpu: bool) -> tuple[str, ...]:
 
 
 def run(options: argparse.Namespace) -> bool:
-    """Whether every job was within its tolerance."""
+    """Run the demo, and return whether every error was within its tolerance."""
     with device_of(options) as device, Console(stderr=True).status("Running the jobs"):
         on_gpu = device != "cpu"
         results = [_measure(job, on_gpu) for job in all_jobs()]
@@ -69,6 +71,7 @@ def run(options: argparse.Namespace) -> bool:
     else:
         terminal.say_device(device)
         rows = (_row(result, on_gpu) for result in results)
-        terminal.print_table(("Job", "Size"), ("ms", *["Vendor ms"] * on_gpu, "Error"), rows)
+        headings = ("ms", "Vendor ms", "Error") if on_gpu else ("ms", "Error")
+        terminal.print_table(("Job", "Size"), headings, rows)
         terminal.say("Error: the largest difference from NumPy or SciPy, over the largest value.")
     return passed

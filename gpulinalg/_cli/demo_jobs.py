@@ -1,4 +1,4 @@
-"""The demo's jobs: real problems at their real sizes, written with the public names."""
+"""The demo's problems: real ones at their real sizes, written with the public API."""
 
 from collections.abc import Callable, Iterator
 from importlib import resources
@@ -30,9 +30,10 @@ def _error_against(reference: HostArray) -> Callable[[Any], float]:
 
 
 def _eigensolver_step(rng: np.random.Generator) -> Job:
-    """The residuals R = X - X L of a block eigensolver, and X^T R for the 7 active ones."""
+    """Set up a block eigensolver's residuals R = X - X L, and X^T R for the 7 active ones."""
     host_x, host_l = rng.standard_normal((4_985_944, 8)), rng.standard_normal((8, 8))
-    x, ritz, active = gl.asarray(host_x), gl.asarray(host_l), np.arange(8) != 3
+    x, ritz = gl.asarray(host_x), gl.asarray(host_l)
+    active = np.arange(8) != 3
 
     def run(method: str) -> Any:
         residuals = x - gl.gemm(x, ritz, method=method)
@@ -43,11 +44,12 @@ def _eigensolver_step(rng: np.random.Generator) -> Job:
 
 
 def _eigensolver(rng: np.random.Generator) -> Job:
-    """The lowest levels of a chain with a rising potential."""
+    """Set up LOBPCG for the lowest energy levels of a chain with a rising potential."""
     n, k = 100_000, 8
     diagonal, beside = np.arange(1.0, n + 1), np.full(n - 1, 0.4)
     a = scipy.sparse.diags([beside, diagonal, beside], [-1, 0, 1], format="csr")
-    inverse, start = scipy.sparse.diags(1 / diagonal), gl.asarray(rng.standard_normal((n, k)))
+    inverse = scipy.sparse.diags(1 / diagonal)
+    start = gl.asarray(rng.standard_normal((n, k)))
 
     def run(method: str) -> Any:
         return gl.lobpcg(a, start, largest=False, preconditioner=inverse, tol=1e-7).eigenvalues
@@ -57,7 +59,7 @@ def _eigensolver(rng: np.random.Generator) -> Job:
 
 
 def _transposed_product(rng: np.random.Generator) -> Job:
-    """The product for which a hand-written wrapper passes the wrong leading dimensions."""
+    """Set up the product for which hand-written wrappers pass the wrong leading dimensions."""
     host_a, host_b = rng.standard_normal((4, 8)), rng.standard_normal((4, 6))
     a, b = gl.asarray(host_a), gl.asarray(host_b)
     return Job(
@@ -81,14 +83,14 @@ def _complex_product(rng: np.random.Generator) -> Job:
 
 
 def _chain(a: Any, b: Any, c: Any, method: str) -> Any:
-    """Products of blocks, in which each result feeds the next."""
+    """Multiply blocks of the matrices in a chain, where each result feeds the next product."""
     gl.gemm(a[:600, :400], b[100:500, :500], out=c[:600, :500], method=method)
     gl.gemm(c[:600, :500], a[:500, 200:700].T, out=c[:600, 500:1000], method=method)
     return gl.gemm(a[:600, :400].T, c[:600, 500:1000], method=method)
 
 
 def _chains(rng: np.random.Generator) -> Iterator[Job]:
-    """Both upload each host array once."""
+    """Yield the chain on views and on resident arrays. Both upload each host array once."""
     a, b, c = rng.standard_normal((3, 1024, 1024))
 
     def on_views(method: str) -> Any:
@@ -105,14 +107,14 @@ def _chains(rng: np.random.Generator) -> Iterator[Job]:
 
 
 def _gaussians(n: int) -> tuple[HostArray, HostArray]:
-    """The overlaps and the kinetic energies of Gaussians on a line, one apart."""
+    """Return the overlap and kinetic energy matrices of Gaussians on a line, one unit apart."""
     squares = np.subtract.outer(np.arange(n), np.arange(n)) ** 2
     overlap = np.exp(-squares / 2)
     return overlap, (1 - squares) / 2 * overlap
 
 
 def load_benzene() -> tuple[HostArray, HostArray]:
-    """The overlap matrix and the Fock matrix."""
+    """Load benzene's overlap matrix and Fock matrix."""
     with (resources.files(__package__) / "data" / "benzene.npz").open("rb") as file:
         packed = dict(np.load(file))
     matrices = np.zeros((2, 414, 414))
@@ -123,7 +125,7 @@ def load_benzene() -> tuple[HostArray, HostArray]:
 
 
 def _energies(name: str, host_s: HostArray, host_f: HostArray, tolerance: float) -> Job:
-    """F C = S C E, made a standard eigenproblem by the inverse of S's Cholesky factor."""
+    """Set up F C = S C E, reduced to standard form by the inverse of S's Cholesky factor."""
     overlap, fock = gl.asarray(host_s), gl.asarray(host_f)
 
     def run(method: str) -> Any:
@@ -136,7 +138,7 @@ def _energies(name: str, host_s: HostArray, host_f: HostArray, tolerance: float)
 
 
 def all_jobs() -> Iterator[Job]:
-    """One at a time, so that each job's arrays are gone before the next."""
+    """Yield the problems lazily, so that each one's arrays are freed before the next."""
     rng = np.random.default_rng(0)
     for make in (_eigensolver_step, _eigensolver, _transposed_product, _complex_product):
         yield make(rng)
@@ -145,7 +147,8 @@ def all_jobs() -> Iterator[Job]:
         yield _energies("Inverse factor, then eigh", *_gaussians(n), 1e-12)
     host_s, host_f = load_benzene()
     # S has a condition number of 5e7, which SciPy's answer suffers from too.
-    yield (by_hand := _energies("Benzene: inverse factor, then eigh", host_s, host_f, 1e-10))
+    by_hand = _energies("Benzene: inverse factor, then eigh", host_s, host_f, 1e-10)
+    yield by_hand
     overlap, fock = gl.asarray(host_s), gl.asarray(host_f)
     yield by_hand._replace(
         name="Benzene: eigh(F, S)",

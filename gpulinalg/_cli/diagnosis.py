@@ -1,4 +1,4 @@
-"""From the probes' facts to doctor's report: what is here, what is wrong, and the cure."""
+"""Turns the probes' facts into doctor's report: what is here, what is wrong, and the cure."""
 
 import os
 import platform
@@ -39,7 +39,7 @@ _CHANGES_BEHAVIOUR = {
 
 
 class _Findings:
-    """A problem stops or spoils work here. A notice is worth knowing."""
+    """The problems, which stop or spoil work here, and the notices, which are worth knowing."""
 
     def __init__(self) -> None:
         self.problems: list[dict[str, str]] = []
@@ -54,7 +54,7 @@ class _Findings:
             listed.append({"subject": subject, "cause": cause, "cure": cure})
 
     def take(self, subject: str, facts: Facts, serious: bool = True) -> bool:
-        """Whether the facts had trouble."""
+        """Record the trouble in a probe's facts, and return whether there was any."""
         if "trouble" in facts:
             self.add(subject, facts["trouble"]["cause"], facts["trouble"]["cure"], serious)
         return "trouble" in facts
@@ -76,7 +76,8 @@ def _environment(findings: _Findings) -> list[dict[str, Any]]:
     for name, effect in {**_CHANGES_RESULTS, **_CHANGES_BEHAVIOUR}.items():
         if (value := os.environ.get(name)) is not None:
             switch = name in _CHANGES_RESULTS or name in ("GPULINALG_DEBUG", "CUDA_LAUNCH_BLOCKING")
-            off = switch and value.strip() in (("",) if name in WEAKENS_EMULATION else ("", "0"))
+            off_values = ("",) if name in WEAKENS_EMULATION else ("", "0")
+            off = switch and value.strip() in off_values
             changes = name in _CHANGES_RESULTS and not off
             effect = "is off" if off else effect
             variables.append(
@@ -105,7 +106,7 @@ def _explain_missing_gpu(findings: _Findings, reason: str) -> None:
 
 
 def _check_copies(findings: _Findings, files: list[str], serious: bool) -> None:
-    """cuBLAS and cuBLASLt are one library in two files, and must be of one release."""
+    """Check that cuBLAS and cuBLASLt, which must be of one release, come from one folder."""
     pair = [path for path in files if os.path.basename(path).startswith("libcublas")]
     if len({os.path.dirname(path) for path in pair}) > 1:
         findings.add(
@@ -128,7 +129,7 @@ def _check_version(findings: _Findings, title: str, version: tuple[int, ...]) ->
 
 
 def _try_device(device: Facts) -> Facts:
-    """One probe after the other, because an exclusive GPU serves one process at a time."""
+    """Run a device's probes in turn, because an exclusive GPU serves one process at a time."""
     name = device["device"]
     tried = probes.ask("jobs", name)
     if name == "cpu" or "trouble" in tried:
@@ -164,7 +165,7 @@ def diagnose() -> dict[str, Any]:
         asked = {title: threads.submit(probes.ask, "library", title) for title in _LIBRARIES}
         core = threads.submit(probes.ask, "core")
         driver = probes.ask("driver")
-        # Before the jobs, because an exclusive GPU serves one process at a time.
+        # Ask before trying the devices, because an exclusive GPU serves one process at a time.
         default = probes.ask("default")
         devices = [*driver.get("gpus", []), {"device": "cpu", "name": "CPU"}]
         tried = list(threads.map(_try_device, devices))

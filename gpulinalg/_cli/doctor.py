@@ -29,7 +29,7 @@ def _device_lines(device: dict[str, Any]) -> Iterator[str]:
 
 
 def _entry(subject: str, cause: str, cure: str) -> str:
-    """Wrapped between words only, so that a path or an error's name can be searched for."""
+    """Format a finding. Wrap only between words, so that paths and error names stay searchable."""
     wrapper = textwrap.TextWrapper(96, "", "  ", break_long_words=False, break_on_hyphens=False)
     return f"{wrapper.fill(f'{subject}: {cause}')}\n  {wrapper.fill(f'Cure: {cure}')}"
 

@@ -1,4 +1,4 @@
-"""The commands and their options."""
+"""Defines and parses the commands and their options."""
 
 import argparse
 import re
@@ -10,7 +10,7 @@ import gpulinalg as gl
 from gpulinalg._base.dtypes import BLAS_TYPES
 
 EXAMPLES = {"quick": 20, "normal": 100, "thorough": 1000}
-# Past this many rows, they share the cases of so many, unless the effort is "thorough".
+# With more rows than this, the total number of cases stops growing, unless effort is "thorough".
 FULL_ROWS = 20
 _TYPES = [dtype.name for dtype in BLAS_TYPES]
 
@@ -37,8 +37,8 @@ def device_of(options: argparse.Namespace) -> gl.Device:
 
 
 def _command(commands: Any, name: str, summary: str, device: bool = True) -> Any:
-    # An abbreviation that works today would break when a later option shares it. Only demo's
-    # are public, so they stay.
+    # Refuse abbreviated options, which would break when a later option shares their prefix.
+    # demo's abbreviations are already public, so they stay.
     command = commands.add_parser(
         name, help=summary, description=summary, allow_abbrev=name == "demo"
     )
@@ -62,7 +62,7 @@ def _add_check(check: Any) -> None:
         help=f"cases a row: {counts}. Past {FULL_ROWS} rows, all but thorough take fewer",
     )
     effort.add_argument(
-        "--examples", type=partial(_count, least=1), metavar="N", help="cases a row, as a number"
+        "--examples", type=partial(_count, minimum=1), metavar="N", help="cases a row, as a number"
     )
     add("--seed", type=int, default=0, help="another seed gives other cases (default: 0)")
     add("--against", metavar="NAME", help="check scipy, cupy, torch or module:function instead")
@@ -124,9 +124,9 @@ def _among(*choices: str) -> dict[str, Any]:
     return {"choices": choices, "type": str.upper if choices[0].isupper() else str.lower}
 
 
-def _count(text: str, least: int = 0) -> int:
-    if not re.fullmatch("[0-9]{1,6}", text) or int(text) < least:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a count from {least} to 999999")
+def _count(text: str, minimum: int = 0) -> int:
+    if not re.fullmatch("[0-9]{1,6}", text) or int(text) < minimum:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a count from {minimum} to 999999")
     return int(text)
 
 

@@ -1,4 +1,4 @@
-"""Doctor's examinations. Each runs in a process of its own, which may crash or hang."""
+"""The probes of `gpulinalg doctor`. Each runs in its own process, since it may crash or hang."""
 
 import json
 import signal
@@ -48,16 +48,9 @@ def _attempt(examination: Callable[..., Facts], *arguments: Any) -> Facts:
 
 
 def ask(probe: str, *arguments: str) -> Facts:
-    """The probe's facts, with "trouble" if it did not finish."""
-    command = [
-        sys.executable,
-        "-P",
-        "-c",
-        _CHILD,
-        json.dumps(list(map(str, sys.path))),
-        probe,
-        *arguments,
-    ]
+    """Run a probe in a child process. Return its facts, with "trouble" if it did not finish."""
+    module_path = json.dumps(list(map(str, sys.path)))
+    command = [sys.executable, "-P", "-c", _CHILD, module_path, probe, *arguments]
     seconds = _SECONDS_FOR_KERNELS if probe == "kernels" else _SECONDS_ALLOWED
     try:
         child = subprocess.run(command, capture_output=True, timeout=seconds, check=False)
@@ -69,13 +62,15 @@ def ask(probe: str, *arguments: str) -> Facts:
     answer = child.stdout.decode(errors="replace").partition(_ANSWER)[2].partition("\n")[0]
     if answer:
         return dict(json.loads(answer))
-    code, printed = child.returncode, child.stderr.decode(errors="replace").strip().splitlines()
+    code = child.returncode
+    printed = child.stderr.decode(errors="replace").strip().splitlines()
     ending = (signal.strsignal(-code) if code < 0 else None) or f"exit status {code}"
     cure = "If nvidia-smi fails too, reinstall the driver." if probe == "driver" else _REINSTALL
     return _trouble(f"The process died ({'; '.join([ending, *printed[-1:]])}).", cure)
 
 
 def answer(probe: str, *arguments: str) -> None:
+    """Run a probe in this process, and print its facts for `ask` to read."""
     warnings.simplefilter("ignore")
     facts = _attempt(_PROBES[probe], *arguments)
     print(_ANSWER + json.dumps({**facts, "files": loaded_files(*_NVIDIA_FILES)}), flush=True)
@@ -114,7 +109,7 @@ def _default_device() -> Facts:
 
 
 def _compare(result: Any, expected: Any) -> Facts:
-    """The operands are chosen so that every result is exact."""
+    """Report trouble unless the arrays are equal. The operands make every result exact."""
     if np.array_equal(result, expected):
         return {}
     return _trouble(

@@ -1,4 +1,4 @@
-"""Printing. Text from users' files and code never reaches a terminal as a control sequence."""
+"""Prints reports. Text from users' files and code never reaches a terminal as a control code."""
 
 import ctypes
 import json
@@ -26,7 +26,7 @@ def complain(text: str) -> None:
 
 @contextmanager
 def output_to_stderr() -> Iterator[None]:
-    """Also what C code prints, as cuBLAS does when it refuses an argument."""
+    """Send stdout to stderr, including what C code prints, such as cuBLAS's complaints."""
     sys.stdout.flush()
     kept = os.dup(1)
     os.dup2(2, 1)
@@ -41,7 +41,7 @@ def output_to_stderr() -> Iterator[None]:
 
 
 def print_json(report: dict[str, Any]) -> None:
-    """JSON has no NaN or infinity, so those become null."""
+    """Print a report as JSON. NaN and infinity, which JSON lacks, become null."""
 
     def finite(value: Any) -> Any:
         if isinstance(value, dict):
@@ -62,7 +62,7 @@ def say_device(device: gl.Device) -> None:
 
 
 def print_table(left: Sequence[str], right: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    """`left` and `right` are headings, by alignment. A row has one more cell, its verdict."""
+    """Print a table with `left`- and `right`-aligned headings. Each row ends with its verdict."""
     from rich import box
     from rich.console import Console
     from rich.table import Table

@@ -1,4 +1,4 @@
-"""Running a user's matrices by every path, and judging the results against the CPU's."""
+"""Runs a user's matrices by every method, and judges the results against the CPU's."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -11,8 +11,8 @@ from gpulinalg._base.dtypes import HostArray
 from gpulinalg.conformance import oracles
 from gpulinalg.conformance._engine.rounding import vendors_allowance
 
-# How far past the measured sensitivity of an inverse two sound methods may differ.
-_LATITUDE = 1000
+# Two correct inverses may differ by this many times the matrix's measured sensitivity.
+_SENSITIVITY_MARGIN = 1000
 
 
 @dataclass
@@ -42,7 +42,7 @@ def _difference(result: HostArray, reference: HostArray) -> float:
 def _results(
     findings: Findings, device: gl.Device, compute: Callable[[str], HostArray]
 ) -> Iterator[tuple[Run, HostArray]]:
-    """The CPU's first. A method that reaches a routine already tried is left out."""
+    """Yield each run and its result, the CPU's first. Skip a method that repeats a routine."""
     reference = None
     for place, method in (("cpu", "vendor"), (str(device), "auto"), (str(device), "vendor")):
         run = Run(place, method)
@@ -73,14 +73,14 @@ def _judge(run: Run, ratio: float, limit: float, too_far: bool) -> None:
 def product(device: gl.Device, a: HostArray, b: HostArray) -> Findings:
     findings = Findings(oracles.PRODUCT_LIMIT)
     for run, result in _results(findings, device, lambda method: gl.gemm(a, b, method=method)):
-        # In a very long sum, the worst that rounding can do is to lose every digit.
+        # The worst-case bound of a very long sum allows any error, so also try a tighter one.
         too_far = run.difference > 0.1 and oracles.product_ratio(result, a, b, random_data=True) > 1
         _judge(run, oracles.product_ratio(result, a, b), findings.limit, too_far)
     return findings
 
 
 def _sensitivity(a: HostArray, x: HostArray, lower: bool) -> float:
-    """How much the inverse moves when each element moves by its rounding error."""
+    """Measure how much the inverse moves when each element moves by its rounding error."""
     eps = np.finfo(a.dtype).eps
     signs = np.random.default_rng(0).integers(0, 2, a.shape, np.int8) * 2 - 1
     with gl.device("cpu"):
@@ -89,7 +89,8 @@ def _sensitivity(a: HostArray, x: HostArray, lower: bool) -> float:
 
 
 def inverse(device: gl.Device, a: HostArray, lower: bool, unit: bool) -> Findings:
-    findings, sensitivity, condition = Findings(oracles.INVERSE_LIMIT), math.nan, math.nan
+    findings = Findings(oracles.INVERSE_LIMIT)
+    sensitivity = condition = math.nan
 
     def compute(method: str) -> HostArray:
         result: HostArray = gl.trtri(a, lower=lower, unit_diagonal=unit, method=method)
@@ -99,10 +100,10 @@ def inverse(device: gl.Device, a: HostArray, lower: bool, unit: bool) -> Finding
         if run is findings.runs[0] and not findings.overflowed:
             condition = math.prod(float(abs(m).sum(axis=0, dtype=float).max()) for m in (a, x))
             findings.condition, sensitivity = condition, _sensitivity(a, x, lower)
-        too_far = run.difference > _LATITUDE * sensitivity
+        too_far = run.difference > _SENSITIVITY_MARGIN * sensitivity
         _judge(run, oracles.inverse_ratio(x, a), findings.limit, too_far)
         if run.problem and run.device != "cpu" and run.method == "vendor":
-            allowance = min(vendors_allowance(len(a), a.dtype), condition / _LATITUDE)
+            allowance = min(vendors_allowance(len(a), a.dtype), condition / _SENSITIVITY_MARGIN)
             run.excused = run.ratio < allowance and run.difference < 0.01
         if run.excused:
             run.problem = ""
@@ -110,7 +111,7 @@ def inverse(device: gl.Device, a: HostArray, lower: bool, unit: bool) -> Finding
                 f"{run.routine} loses digits on ill-conditioned triangles such as this one. "
                 "That is how it works, and no fault of the GPU. Use method='auto'."
             )
-    if _LATITUDE * sensitivity > 1:
+    if _SENSITIVITY_MARGIN * sensitivity > 1:
         findings.notes.append(
             f"The matrix is too ill conditioned for {a.dtype}: rounding it moves its inverse by "
             f"{sensitivity:.0e}. Few digits mean anything, so a pass here proves little."

@@ -1,4 +1,4 @@
-"""`gpulinalg verify`: takes a user's files to the trials, and reports."""
+"""`gpulinalg verify`: reads a user's files, runs trials.py on them, and prints the report."""
 
 import argparse
 import math
@@ -46,13 +46,15 @@ def _converted(path: str, values: HostArray, dtype: DType) -> HostArray:
     if not np.isfinite(converted).all():
         row, column = np.argwhere(~np.isfinite(converted))[0]
         problem = f"row {row + 1}, column {column + 1} holds {values[row, column]}"
-        problem += f", which is too large for {dtype}" * bool(np.isfinite(values[row, column]))
+        if np.isfinite(values[row, column]):
+            problem += f", which is too large for {dtype}"
         raise refusal(path, "file", path, problem, "No result can be judged with it there")
     return converted
 
 
 def _not_square(matrix: files.Matrix) -> Exception:
-    (rows, columns), size = matrix.values.shape, matrix.values.size
+    rows, columns = matrix.values.shape
+    size = matrix.values.size
     side, packed = math.isqrt(size), math.isqrt(2 * size)
     fix = "Only a square matrix has an inverse"
     if side**2 == size:
@@ -92,11 +94,13 @@ def _trtri(matrix: files.Matrix, options: argparse.Namespace) -> tuple[str, tria
         findings.notes.insert(0, note)
     elif ignored:
         findings.notes.append(f"The {other} triangle is not zero. It was ignored.")
-    return f"trtri of the {'unit ' * unit}{own} triangle, n = {len(a)}, in {dtype}", findings
+    kind = f"unit {own}" if unit else own
+    return f"trtri of the {kind} triangle, n = {len(a)}, in {dtype}", findings
 
 
 def _gemm(matrices: list[files.Matrix], options: argparse.Namespace) -> tuple[str, trials.Findings]:
-    dtype, flags = _working_type(matrices, options.dtype), (options.transa, options.transb)
+    dtype = _working_type(matrices, options.dtype)
+    flags = options.transa, options.transb
     a, b = (
         as_flagged(flag or "N", _converted(matrix.path, matrix.values, dtype))
         for flag, matrix in zip(flags, matrices, strict=True)
@@ -121,18 +125,30 @@ def _verdict(findings: trials.Findings, device: gl.Device) -> tuple[bool, str]:
         return False, "FAILED. The result overflows its type, on the CPU too."
     if problems := [run.problem for run in findings.runs if run.problem]:
         return False, f"FAILED. {' '.join(problems)} Run gpulinalg doctor."
-    but = ", apart from the vendor's known loss" * any(run.excused for run in findings.runs)
-    alone = " No GPU was tested." * (device == "cpu")
+    excused = any(run.excused for run in findings.runs)
+    but = ", apart from the vendor's known loss" if excused else ""
+    alone = " No GPU was tested." if device == "cpu" else ""
     return True, f"Passed. The results are right to within rounding{but}.{alone}"
 
 
 def _say_read(matrix: files.Matrix) -> None:
-    """The corners show most ways in which a file can be misunderstood."""
+    """Print a matrix's shape and corners, which show most ways of misreading a file."""
     values = matrix.values
     terminal.say(f"Read {matrix.path}: {len(values)} x {values.shape[1]}, {values.dtype}")
     top, bottom = (f"{values[row, 0]:.6g} ... {values[row, -1]:.6g}" for row in (0, -1))
     for line in (f"The first row is {top}, and the last {bottom}.", *matrix.notes):
         terminal.say(f"  {line}")
+
+
+def _row(run: trials.Run, limit: float) -> tuple[str, ...]:
+    if run.problem:
+        verdict = "FAILED"
+    elif run.excused:
+        verdict = "note"
+    else:
+        verdict = "ok"
+    figures = f"{run.ratio:.3g}", f"{limit:g}", f"{run.difference:.1e}"
+    return run.device, run.method, run.routine, *figures, verdict
 
 
 def run(options: argparse.Namespace) -> bool:
@@ -158,14 +174,7 @@ def run(options: argparse.Namespace) -> bool:
     terminal.print_table(
         ("Device", "Method", "Routine"),
         ("Error ratio", "Limit", "From CPU"),
-        (
-            (
-                *(run.device, run.method, run.routine),
-                *(f"{run.ratio:.3g}", f"{findings.limit:g}", f"{run.difference:.1e}"),
-                "FAILED" if run.problem else "note" if run.excused else "ok",
-            )
-            for run in findings.runs
-        ),
+        (_row(run, findings.limit) for run in findings.runs),
     )
     if findings.condition is not None:
         terminal.say(f"Condition number (1-norm): {findings.condition:.3g}")

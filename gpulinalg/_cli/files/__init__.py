@@ -1,4 +1,4 @@
-"""Reading a matrix as people save it. The format is told from the contents, not the name."""
+"""Reads a matrix as people save it. The format is detected from the contents, not the name."""
 
 import gzip
 import io
@@ -41,9 +41,8 @@ def read(path: str, hints: Hints) -> Matrix:
         )
     try:
         with open(path, "rb") as file:
-            values = _read(
-                reading, file if file.seekable() else io.BytesIO(_bounded(reading, file))
-            )
+            seekable = file if file.seekable() else io.BytesIO(_read_within_limit(reading, file))
+            values = _read(reading, seekable)
     except (EOFError, zlib.error, zipfile.BadZipFile, gzip.BadGzipFile) as error:
         raise reading.refusal(
             f"the file is damaged or cut short ({error})", "Copy it again"
@@ -61,7 +60,7 @@ def read(path: str, hints: Hints) -> Matrix:
     return Matrix(path, values, reading.notes)
 
 
-def _bounded(reading: Reading, file: IO[bytes] | gzip.GzipFile) -> bytes:
+def _read_within_limit(reading: Reading, file: IO[bytes] | gzip.GzipFile) -> bytes:
     data = file.read(MAX_TEXT_BYTES + 1)
     _check_bytes(reading, len(data))
     return data
@@ -76,7 +75,7 @@ def _check_bytes(reading: Reading, count: int) -> None:
 def _read(reading: Reading, file: IO[bytes]) -> HostArray:
     if file.read(2) == b"\x1f\x8b":
         file.seek(0)
-        file = io.BytesIO(_bounded(reading, gzip.GzipFile(fileobj=file)))
+        file = io.BytesIO(_read_within_limit(reading, gzip.GzipFile(fileobj=file)))
     size = file.seek(0, io.SEEK_END)
     file.seek(0)
     head = file.read(16)
@@ -89,7 +88,7 @@ def _read(reading: Reading, file: IO[bytes]) -> HostArray:
         if head.startswith(start):
             raise reading.refusal(f"it is {what}", _SAVE_AGAIN)
     _check_bytes(reading, size)
-    data = _bounded(reading, file)
+    data = _read_within_limit(reading, file)
     content = data.decode(json.detect_encoding(data), errors="replace")
     if "\0" in content:
         raise reading.refusal("it is binary, and in no format that says its shape", _SAVE_AGAIN)

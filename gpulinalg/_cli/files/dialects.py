@@ -1,4 +1,4 @@
-"""Which separator and which decimal mark a text uses."""
+"""Detects the separator and the decimal mark of a text."""
 
 import re
 from typing import NamedTuple
@@ -21,17 +21,20 @@ class Dialect(NamedTuple):
 def separator_of(
     reading: Reading, rows: list[Line], labels: int = 0, width: int | None = None
 ) -> str:
-    """The one that parts most of the rows into numbers, after so many labels.
+    """Return the separator that splits the most rows into numbers, after `labels` fields.
 
     `width` is the count of values on a line, if that is known.
     """
-    hints, text = reading.hints, "\n".join(row.text for row in rows)
+    hints = reading.hints
+    text = "\n".join(row.text for row in rows)
     tabbed = _has_cells_between_tabs(rows, labels)
     if tabbed and _SPACED_THOUSANDS.search(text):
         return "\t"
+    is_candidate = {";": ";" in text, "\t": tabbed, ",": "," in text, " ": True}
     fits = {
         separator: sum(holds_numbers(row.text, separator, labels) for row in rows)
-        for separator in ";" * (";" in text) + "\t" * tabbed + "," * ("," in text) + " "
+        for separator in is_candidate
+        if is_candidate[separator]
     }
     for separator in ";\t":
         # With a label allowed, a decimal comma could pass for the separator of a damaged row.
@@ -52,9 +55,9 @@ def separator_of(
 
 
 def _has_cells_between_tabs(rows: list[Line], labels: int) -> bool:
-    """Whether tabs part cells, and do not only indent or align."""
+    """Tell if tabs separate cells, and do not only indent or align them."""
     if labels and all("\t" in row.text.strip() and "\t\t" not in row.text for row in rows):
-        # A label such as "C 1" is one cell, unless spaces plainly part fields as well.
+        # A label such as "C 1" is one cell, unless spaces clearly separate fields too.
         words = [row.text.strip().split("\t")[0].split() for row in rows]
         if labels > 1 and all(len(label) == labels for label in words):
             return False
@@ -81,7 +84,8 @@ def _decimal_mark(reading: Reading, lines: list[Line], separator: str, labels: i
         return "," if reading.hints.decimal == "comma" else "."
     if "," not in text or (separator == "," and '"' not in text):
         return "."
-    # For each mark, the first field in which it can only be decimal, and in which it may group.
+    # For each mark: the first field in which it must be a decimal mark, and the first in which it
+    # could also be grouping thousands.
     certain: dict[str, tuple[int, str]] = {}
     doubtful: dict[str, tuple[int, str]] = {}
     has_points = "." in text

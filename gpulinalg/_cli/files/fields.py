@@ -1,4 +1,4 @@
-"""From text to lines and their fields."""
+"""Splits a text into lines and fields, and removes its comments."""
 
 import csv
 import re
@@ -24,7 +24,7 @@ _GROUPING_SPACE = re.compile(r"(?<=[0-9])[\u00a0\u202f](?=[0-9]{3}(?![0-9]))")
 SEPARATORS = " \t,;"
 _GAPS = re.compile(r",?\s++(?:,\s*+)?")
 _FIELDS_TRIED = 64
-_PLAIN_FORMS = {"\u2212": "-", "\u2013": "-", "\ufeff": "", "\x1a": "", PAIR: "?"}
+_ASCII_FORMS = {"\u2212": "-", "\u2013": "-", "\ufeff": "", "\x1a": "", PAIR: "?"}
 
 
 class Line(NamedTuple):
@@ -44,10 +44,10 @@ def _joined(pair: re.Match[str]) -> str:
 
 
 def lines_of(content: str) -> list[Line]:
-    """Those that hold more than comments and separators."""
+    """Return the lines that hold more than comments and separators."""
     if not content.isascii() or "\x1a" in content:
-        for odd, plain in _PLAIN_FORMS.items():
-            content = content.replace(odd, plain)
+        for odd, replacement in _ASCII_FORMS.items():
+            content = content.replace(odd, replacement)
         content = _GROUPING_SPACE.sub("", content)
     if any(mark in content for mark in ("#", "!", "%", "//")):
         marked = re.compile("[#!%/]").search
@@ -86,6 +86,6 @@ def split(text: str, separator: str) -> list[str]:
 
 
 def holds_numbers(text: str, separator: str, labels: int = 0) -> bool:
-    """Whether its first fields after the labels are numbers. Empty ones do not count."""
+    """Tell if a line's first fields after the labels are numbers. Empty ones do not count."""
     values = list(filter(None, split(text, separator)[labels : labels + _FIELDS_TRIED]))
     return bool(values) and all(map(is_number, values))

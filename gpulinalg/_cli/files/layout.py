@@ -1,4 +1,4 @@
-"""Where the rows of a text are, and which of their fields are labels."""
+"""Finds the rows of a text, and which of their fields are labels."""
 
 import re
 import statistics
@@ -25,8 +25,8 @@ class Layout(NamedTuple):
     rows: list[Line]  # every line from the first row to the last
     below: list[Line]
     separator: str
-    labels: int  # fields in front of the values, with those of an empty margin
-    named: bool  # whether the last of those is filled
+    labels: int  # the number of fields before the values, including an empty margin
+    named: bool  # whether the last of those fields holds a name for the row
     headed: bool  # whether an empty corner or quotes show that the last line above is a header
 
 
@@ -37,10 +37,12 @@ def layout_of(reading: Reading, lines: list[Line]) -> Layout:
     margin = _empty_cells(split(lines[first].text, separator))
     if margin:
         margin = min(_empty_cells(split(row.text, separator)) for row in lines[first:end])
-    # The rows start right under a header with an empty corner, whether they are sound or not.
+    # The rows start right under a header with an empty corner, whether they parse or not.
     tops = enumerate(split(line.text, separator) for line in lines[:first])
     corners = [at for at, top in tops if len(top) == width and _empty_cells(top) > margin]
-    first, cornered = corners[-1] + 1 if corners else first, bool(corners)
+    cornered = bool(corners)
+    if cornered:
+        first = corners[-1] + 1
     above, rows, below = lines[:first], lines[first:end], lines[end:]
     cells = (split(row.text, separator) for row in rows[:ROWS_TRIED])
     starts = [field for row in cells for field in row[margin : margin + 1]]
@@ -68,7 +70,7 @@ def layout_of(reading: Reading, lines: list[Line]) -> Layout:
         or all(_QUOTED_LABEL.fullmatch(row.text) for row in rows)
     )
     if named:
-        # Where only some labels are numbers, the last rows did not look sound.
+        # Where only some labels are numbers, `_find_rows` may have missed the last rows.
         while below and holds_numbers(below[0].text, separator, margin + 1):
             rows.append(below.pop(0))
         reading.notes.append("The first column labels the rows.")
@@ -78,22 +80,22 @@ def layout_of(reading: Reading, lines: list[Line]) -> Layout:
 
 
 def counts_up(fields: list[str]) -> bool:
-    """Whether they are 0, 1, 2, ... or 1, 2, 3, ..."""
-    start = fields[:1] == ["1"]
+    """Tell if the fields are 0, 1, 2, ... or 1, 2, 3, ..."""
+    start = 1 if fields[:1] == ["1"] else 0
     return all(field == str(start + at) for at, field in enumerate(fields))
 
 
 def _find_rows(reading: Reading, lines: list[Line]) -> tuple[int, int, str]:
-    """The first sound row, the end of the last, and their separator."""
+    """Return the index of the first row, the index past the last, and their separator."""
     hints, stated = reading.hints, reading.hints.skip_columns
     places = [at for at, line in enumerate(lines) if not _NUMBERED_TITLE.fullmatch(line.text)]
     for labels in (0, 1) if stated is None else (stated,):
         tried = lines
         if labels and stated is None:
             tried = [line._replace(text=line.text.lstrip(SEPARATORS)) for line in lines]
-        sound = (at for at in places if _is_sound(lines, at, tried[at].text, labels))
-        if (first := next(sound, None)) is not None:
-            last = next(at for at in places[::-1] if _is_sound(lines, at, tried[at].text, labels))
+        found = (at for at in places if _is_row(lines, at, tried[at].text, labels))
+        if (first := next(found, None)) is not None:
+            last = next(at for at in places[::-1] if _is_row(lines, at, tried[at].text, labels))
             break
     else:
         # Every row has a fault. Reading them will name the first.
@@ -110,8 +112,8 @@ def _find_rows(reading: Reading, lines: list[Line]) -> tuple[int, int, str]:
     return first, last + 1, separator_of(reading, rows, labels, width)
 
 
-def _is_sound(lines: list[Line], at: int, text: str, labels: int) -> bool:
-    """Whether `text` is all numbers after its labels, and its line is not shaped as a header."""
+def _is_row(lines: list[Line], at: int, text: str, labels: int) -> bool:
+    """Tell if `text` is all numbers after its labels, and its line does not look like a header."""
     if not any(holds_numbers(text, x, labels) for x in SEPARATORS if x == " " or x in text):
         return False
     if at + 1 == len(lines):
@@ -125,7 +127,11 @@ def _is_sound(lines: list[Line], at: int, text: str, labels: int) -> bool:
 
 
 def _may_be_values(names: list[str], over_labels: bool) -> bool:
-    """A name such as 1s could be a damaged number, but a row among labelled ones has a label."""
+    """Tell if a supposed header's names could be the values of a row.
+
+    A name such as 1s could be a damaged number, but not above labelled rows: as a row, that line
+    would have a label too.
+    """
     return all(name.lower() in PLACEHOLDERS for name in names if name) or any(
         is_number(name) or (is_value(name) and not over_labels) for name in names
     )

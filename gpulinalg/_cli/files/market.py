@@ -1,7 +1,7 @@
-"""Matrix Market files.
+"""Reads Matrix Market files.
 
 SciPy's reader stops at the first character that it does not know, and so takes 1.5D+02 for 1.5 and
-1,5 for 1. So it does not serve.
+1,5 for 1. That is why it is not used.
 """
 
 import re
@@ -19,7 +19,7 @@ _BANNER = re.compile(
     r"matrixmarket\s+matrix\s+(coordinate|array)\s+(real|double|integer|complex|pattern)\s+"
     r"(general|symmetric|skew-symmetric|hermitian)\b"
 )
-_VALUES_AN_ENTRY = {"pattern": 0, "complex": 2}
+_VALUES_PER_ENTRY = {"pattern": 0, "complex": 2}
 
 
 def read(reading: Reading, content: str, banner: re.Match[str]) -> HostArray:
@@ -35,8 +35,9 @@ def read(reading: Reading, content: str, banner: re.Match[str]) -> HostArray:
         raise reading.refusal("no line of sizes follows the banner", "Copy it again", banner_line)
     rows, columns, entries = _sizes(reading, lines[0], sparse, symmetry)
 
-    indices, body = 2 * sparse, lines[1:]
-    width = indices + _VALUES_AN_ENTRY.get(field, 1)
+    indices = 2 if sparse else 0
+    body = lines[1:]
+    width = indices + _VALUES_PER_ENTRY.get(field, 1)
     separator = separator_of(reading, body[:ROWS_TRIED], width=width)
     values, counts = table(reading, body, dialect_of(reading, body, separator))
     if values.dtype.kind == "c":
@@ -73,7 +74,7 @@ def read(reading: Reading, content: str, banner: re.Match[str]) -> HostArray:
 def _places(
     reading: Reading, body: list[fields.Line], indices: HostArray, shape: tuple[int, int]
 ) -> tuple[HostArray, HostArray]:
-    """The rows and columns of the entries, from 0."""
+    """Return the rows and columns of the entries, counted from 0."""
     wrong = ~((indices >= 1) & (indices <= shape) & (indices == np.floor(indices)))
     if wrong.any():
         at, axis = np.argwhere(wrong)[0]
@@ -91,7 +92,7 @@ def _note_repeats(
     repeated = np.ones(len(down), bool)
     repeated[np.unique(down * MAX_ELEMENTS + across, return_index=True)[1]] = False
     if repeated.any():
-        mirror = " or its mirror image" * (symmetry != "general")
+        mirror = "" if symmetry == "general" else " or its mirror image"
         reading.notes.append(
             f"Line {body[repeated.argmax()].number} repeats an entry{mirror}. "
             f"Repeats are summed, as in SciPy, and the file has {repeated.sum():,}."
@@ -101,16 +102,25 @@ def _note_repeats(
 def _sizes(
     reading: Reading, line: fields.Line, sparse: bool, symmetry: str
 ) -> tuple[int, int, int]:
-    """Rows, columns and entries."""
+    """Parse the line of sizes, and return the counts of rows, columns and entries."""
     words = line.text.split()
-    if len(words) != 2 + sparse or not all(re.fullmatch("[0-9]{1,30}", word) for word in words):
-        fix = "It must give the rows and columns" + ", and the count of entries" * sparse
+    expected = 3 if sparse else 2
+    if len(words) != expected or not all(re.fullmatch("[0-9]{1,30}", word) for word in words):
+        fix = "It must give the rows and columns"
+        if sparse:
+            fix += ", and the count of entries"
         raise reading.refusal(f"{fields.shown(line.text)} is not a line of sizes", fix, line.number)
     rows, columns, *stated = map(int, words)
     reading.check_size(rows * columns, f"it claims {rows} x {columns}", line.number)
     if not rows * columns or (symmetry != "general" and rows != columns):
         fix = "A matrix must not be empty, and only a square one has a symmetry"
         raise reading.refusal(f"it claims {rows} x {columns}, {symmetry}", fix, line.number)
-    if sparse or symmetry == "general":
-        return rows, columns, stated[0] if sparse else rows * columns
-    return rows, columns, rows * (rows + (-1 if symmetry == "skew-symmetric" else 1)) // 2
+    if sparse:
+        entries = stated[0]
+    elif symmetry == "general":
+        entries = rows * columns
+    elif symmetry == "skew-symmetric":
+        entries = rows * (rows - 1) // 2
+    else:
+        entries = rows * (rows + 1) // 2
+    return rows, columns, entries

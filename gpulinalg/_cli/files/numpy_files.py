@@ -1,4 +1,4 @@
-""".npy and .npz files. Each header is checked before NumPy takes the memory that it asks for."""
+"""Reads .npy and .npz files. Each header is checked before NumPy allocates what it asks for."""
 
 import zipfile
 from math import prod
@@ -16,7 +16,7 @@ def read_npy(reading: Reading, file: IO[bytes], size: int) -> HostArray:
     try:
         old = npy.read_magic(file) == (1, 0)
         shape, _, dtype = (npy.read_array_header_1_0 if old else npy.read_array_header_2_0)(file)
-    except Exception as error:  # Its parser raises many kinds.
+    except Exception as error:  # NumPy's header parser raises many kinds of error.
         raise reading.refusal("its .npy header is damaged", "Save it again") from error
     if dtype.hasobject:
         problem = (

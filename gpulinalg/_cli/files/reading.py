@@ -1,4 +1,4 @@
-"""What every reader of a user's file shares: its hints, limits, notes and refusals."""
+"""The hints, limits, notes and errors that all the file readers share."""
 
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -15,7 +15,7 @@ MAX_LINES = 2**23
 
 
 class Hints(NamedTuple):
-    """What the command line says of a file."""
+    """The command line's options about one file."""
 
     shape: tuple[int, int] | None = None
     order: str | None = None
@@ -23,7 +23,7 @@ class Hints(NamedTuple):
     key: str | None = None
     skip_rows: int | None = None
     skip_columns: int | None = None
-    square: bool = False  # Of two readings, only a square one can be meant.
+    square: bool = False  # If the file can be read in two ways, take the square one.
 
 
 @dataclass
@@ -42,7 +42,7 @@ class Reading:
             raise self.refusal(problem, "Verify a smaller block", line)
 
     def from_list(self, values: HostArray) -> HostArray:
-        """The matrix of --shape and --order."""
+        """Reshape a list of values into the matrix that --shape and --order describe."""
         assert self.hints.shape is not None
         (rows, columns), order = self.hints.shape, self.hints.order
         if len(values) != rows * columns:

@@ -1,4 +1,4 @@
-"""The lines of a text that are not read as rows. One that may be a row is refused."""
+"""Checks the lines of a text that are not read as rows, and refuses any that may be a row."""
 
 import re
 
@@ -21,14 +21,15 @@ _ERROR_VALUE = re.compile(r"#[^\sa-z0-9.+-][^\sa-z]*|#\S+[!?]|#Error")
 
 
 def check_titles(reading: Reading, layout: Layout, dialect: Dialect, width: int) -> None:
-    """Refuses a line above or below the rows that may be a row of `width` values."""
+    """Refuse a line above or below the rows that may be a row of `width` values."""
     above, rows, below, separator, labels, named, headed = layout
     under_header = False
     for line in above + below:
         cells = split(line.text, separator)
-        is_below, is_next = line.number > rows[0].number, bool(above) and line is above[-1]
+        is_below = line.number > rows[0].number
+        is_just_above = bool(above) and line is above[-1]
         is_labelled = named and any(cells[:labels])
-        if is_next and headed and not (under_header and is_labelled):
+        if is_just_above and headed and not (under_header and is_labelled):
             continue
         is_full = len(cells) == labels + width
         # Cells that fill a table's columns are a row, whatever they hold. Words between spaces
@@ -36,14 +37,14 @@ def check_titles(reading: Reading, layout: Layout, dialect: Dialect, width: int)
         in_table = (is_below and (named or separator != " ")) or (under_header and is_labelled)
         # pandas writes a row of NaN as a label and empty cells.
         is_bare = named and len(cells) == labels and _has_cells(line.whole, layout, width)
-        if is_bare and (in_table or is_next):
+        if is_bare and (in_table or is_just_above):
             raise _may_be_a_row(reading, line.number, line.whole, layout)
         may_be_row = (
             (is_full and in_table)
             or _has_values_of_a_row(cells[labels:], width)
             or _is_row_of_another_dialect(line, width)
         )
-        opens_list = is_next and _opens_a_list(line, width)
+        opens_list = is_just_above and _opens_a_list(line, width)
         if opens_list or (may_be_row and not _is_caption(line, layout, width)):
             table(reading, [line], dialect, labels)  # Raises, if a value is to blame.
             raise _may_be_a_row(reading, line.number, line.whole, layout)
@@ -69,9 +70,10 @@ def _is_row_of_another_dialect(line: Line, width: int) -> bool:
 
 
 def _is_caption(line: Line, layout: Layout, width: int) -> bool:
-    """Whether the line says what its numbers are, as `3 x 3`, `n = 3` and `Matrix 1` do."""
+    """Tell if the line says what its numbers are, as `3 x 3`, `n = 3` and `Matrix 1` do."""
     cells = [cell for cell in split(line.text, layout.separator) if cell]
-    text, shape = " ".join(cells), [str(len(layout.rows)), str(width)]
+    text = " ".join(cells)
+    shape = [str(len(layout.rows)), str(width)]
     key = _KEY.match(text)
     values = list(filter(is_value, _TOKEN.findall(text[key.end() if key else 0 :])))
     if layout.separator == " ":
@@ -94,8 +96,9 @@ def _is_caption(line: Line, layout: Layout, width: int) -> bool:
 
 
 def _opens_a_list(line: Line, width: int) -> bool:
-    """Whether a name is followed by about a row of numbers that are no sizes, as in `x = 1.5 2`."""
-    key = _KEY.match(text := line.text.strip())
+    """Tell if a name is followed by about a row of numbers, not sizes, as in `x = 1.5 2`."""
+    text = line.text.strip()
+    key = _KEY.match(text)
     fields = text[key.end() :].split() if key else []
     is_sizes = len(fields) <= 2 and all(map(str.isdigit, fields))
     is_long = len(fields) >= (width - 1 if width > 2 else width)
@@ -105,9 +108,9 @@ def _opens_a_list(line: Line, width: int) -> bool:
 def check_comments(
     reading: Reading, layout: Layout, width: int, content: str, *, complete: bool
 ) -> None:
-    """Refuses a comment or a line of empty cells that may be a row, and notes what is skipped.
+    """Refuse a comment or a line of empty cells that may be a row, and note what is skipped.
 
-    `complete` says that the rows have the size that the job or --shape calls for.
+    `complete` says that the rows have the size that the routine or --shape calls for.
     """
     above, rows, below, *_ = layout
     titles, kept = {line.number for line in above + below}, {line.number for line in rows}
@@ -115,7 +118,8 @@ def check_comments(
     for number, text in enumerate(content.split("\n"), 1):
         if number in kept or not text:
             continue
-        is_inside, is_empty = rows[0].number < number < rows[-1].number, not _TOKEN.search(text)
+        is_inside = rows[0].number < number < rows[-1].number
+        is_empty = not _TOKEN.search(text)
         if is_empty:
             # With no labels, pandas writes a row of NaN as a spreadsheet writes a gap.
             is_row = is_inside and not (layout.named or complete)
@@ -129,12 +133,12 @@ def check_comments(
         if text.strip() and (number in titles or is_inside or is_empty):
             skipped.append(f"line {number} {shown(text)}")
     if skipped:
-        more = f", and {len(skipped) - 4} more" * (len(skipped) > 4)
+        more = f", and {len(skipped) - 4} more" if len(skipped) > 4 else ""
         reading.notes.append(f"Skipped {', '.join(skipped[:4])}{more}.")
 
 
 def _is_row_behind_a_mark(text: str, layout: Layout, width: int) -> bool:
-    """Whether it is a row with a label such as #1, or with a spreadsheet's error in front."""
+    """Tell if a comment is really a row that starts with a label like #1, or with #N/A or such."""
     cells = split(text.rstrip(SEPARATORS), layout.separator)
     if len(cells) != layout.labels + width:
         return False
@@ -147,5 +151,7 @@ def _is_row_behind_a_mark(text: str, layout: Layout, width: int) -> bool:
 def _may_be_a_row(reading: Reading, number: int, text: str, layout: Layout) -> Exception:
     fix = "If it is one, give it all its values, and no comment mark. If not, delete it"
     if number < layout.rows[0].number:
-        fix += f" or add --skip-rows {number}" + f" --skip-columns {layout.labels}" * layout.named
+        fix += f" or add --skip-rows {number}"
+        if layout.named:
+            fix += f" --skip-columns {layout.labels}"
     return reading.refusal(f"{shown(text)} may be a row, but cannot be read as one", fix, number)

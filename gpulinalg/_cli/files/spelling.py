@@ -1,4 +1,4 @@
-"""One number, as C, Fortran, NumPy and MATLAB write it."""
+"""Parses one number, as C, Fortran, NumPy and MATLAB write it."""
 
 import re
 
@@ -13,7 +13,7 @@ _BARE_EXPONENT = re.compile(r"([+-]?[0-9]*+\.[0-9]++)([+-][0-9]{3})")
 _COMPLEX = re.compile(rf"(?:([+-]?{_UNSIGNED})(?=[+-]))?(?:\+(?=-))?([+-]?{_UNSIGNED})(?:[ij]|im)")
 _EXPONENT_LETTERS = str.maketrans("dq", "ee")
 REPEAT = re.compile(r"([0-9]{1,18})\*(.+)")  # Fortran's list output writes 0 0 0 as 3*0.
-# A number in which the key groups thousands.
+# For each mark, a number in which that mark groups thousands.
 GROUPED = {
     ",": re.compile(r"[+-]?[1-9][0-9]{0,2}(?:,[0-9]{3})+(?:\.[0-9]*)?"),
     ".": re.compile(r"[+-]?[1-9][0-9]{0,2}(?:\.[0-9]{3})+(?:,[0-9]*)?"),
@@ -38,7 +38,7 @@ def _real(text: str) -> float | None:
 
 
 def number(text: str) -> complex | None:
-    """A float, a complex or None. The decimal mark is a point."""
+    """Parse a float or a complex number with a decimal point, or return None."""
     if text == "Na":  # Sodium labels rows, and is not R's NA.
         return None
     text = text.lower()
@@ -55,7 +55,7 @@ def number(text: str) -> complex | None:
 
 
 def is_number(token: str) -> bool:
-    """In any dialect."""
+    """Tell if the token is a number in any dialect."""
     repeat = REPEAT.fullmatch(token)
     token = repeat[2] if repeat else token
     return number(token.replace(",", ".")) is not None or any(
@@ -64,5 +64,5 @@ def is_number(token: str) -> bool:
 
 
 def is_value(token: str) -> bool:
-    """Whether it is a number, or what is left of one."""
+    """Tell if the token is a number, or looks like a damaged one."""
     return bool(_DAMAGED.match(token)) or is_number(token)

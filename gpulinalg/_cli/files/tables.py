@@ -1,4 +1,4 @@
-"""From lines in a known dialect to numbers."""
+"""Converts lines in a known dialect to numbers."""
 
 import re
 from typing import NamedTuple
@@ -12,7 +12,7 @@ from gpulinalg._cli.files.reading import Reading
 from gpulinalg._cli.files.spelling import GROUPED, OTHER_MARK, PAIR, REPEAT, number
 
 _LINES_AT_ONCE = 1024
-_NOT_PLAIN = re.compile(r"[^-+.0-9eE \t\n]")
+_NOT_NUMERIC = re.compile(r"[^-+.0-9eE \t\n]")
 
 
 class Table(NamedTuple):
@@ -21,8 +21,9 @@ class Table(NamedTuple):
 
 
 def table(reading: Reading, lines: list[Line], dialect: Dialect, skipped: int = 0) -> Table:
-    """The values after the first `skipped` fields of each line."""
-    parts, total = [Table(np.empty(0), np.empty(0, int))], 0
+    """Parse the values that follow the first `skipped` fields of each line."""
+    parts = [Table(np.empty(0), np.empty(0, int))]
+    total = 0
     for first in range(0, len(lines), _LINES_AT_ONCE):
         some = lines[first : first + _LINES_AT_ONCE]
         part = None if skipped else _in_bulk(some, dialect)
@@ -33,8 +34,9 @@ def table(reading: Reading, lines: list[Line], dialect: Dialect, skipped: int = 
 
 
 def _in_bulk(lines: list[Line], dialect: Dialect) -> Table | None:
-    """By NumPy, if the lines hold only plain numbers or only pairs of them."""
-    (separator, decimal), text = dialect, "\n".join(line.text for line in lines)
+    """Parse with NumPy if the lines hold only simple numbers or only pairs. Else return None."""
+    separator, decimal = dialect
+    text = "\n".join(line.text for line in lines)
     if decimal == ",":
         if "." in text or separator == ",":
             return None
@@ -48,7 +50,7 @@ def _in_bulk(lines: list[Line], dialect: Dialect) -> Table | None:
     pairs, size = text.count(PAIR), sum(counts)
     for old, new in ((separator, " "), (PAIR, " "), ("D", "E"), ("d", "e")):
         text = text.replace(old, new)
-    if pairs not in (0, size) or _NOT_PLAIN.search(text):
+    if pairs not in (0, size) or _NOT_NUMERIC.search(text):
         return None
     try:
         values = np.loadtxt([text.replace("\n", " ")], ndmin=1)
@@ -79,7 +81,8 @@ def _count_and_value(
     reading: Reading, line: int, column: int, field: str, decimal: str
 ) -> tuple[int, complex]:
     repeat = REPEAT.fullmatch(field)
-    text, other = repeat[2] if repeat else field, OTHER_MARK[decimal]
+    text = repeat[2] if repeat else field
+    other = OTHER_MARK[decimal]
     if GROUPED[other].fullmatch(text):
         text = text.replace(other, "")
     value = None if other in text and PAIR not in text else number(text.replace(",", "."))
@@ -89,7 +92,8 @@ def _count_and_value(
     fix = "Mend it. If the line is not a row, delete it or skip it by --skip-rows"
     if not field:
         problem, fix = f"value {column} is missing", "Write zeros out"
-        fix += f". If it is a header, add --skip-rows {line} --skip-columns 1" * (column == 1)
+        if column == 1:
+            fix += f". If it is a header, add --skip-rows {line} --skip-columns 1"
     elif field.strip("[],") != field:
         fix = "Take the brackets out, or save with numpy.savetxt"
     elif "**" in field:

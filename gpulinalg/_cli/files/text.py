@@ -1,4 +1,4 @@
-"""A matrix as text: from its lines to its values, and their shape."""
+"""Reads a matrix from text: finds its rows, parses their values, and gives them a shape."""
 
 import math
 import re
@@ -14,7 +14,7 @@ from gpulinalg._cli.files.layout import Layout, counts_up, layout_of
 from gpulinalg._cli.files.reading import Reading
 from gpulinalg._cli.files.tables import Table, table
 
-# What Octave and MATLAB write that changes the meaning of the rows.
+# Lines from Octave and MATLAB that change the meaning of the rows, each with its fix.
 _OCTAVE_TYPE = r"# type: (?!(?:global )?(?:float )?(?:complex )?(?:matrix|scalar)\s*$).*"
 _NOT_A_PLAIN_MATRIX = {
     r"# name: .*(?=(?s:.*?)\n# name: )": "Save one variable in a file",
@@ -26,7 +26,7 @@ _NOT_A_PLAIN_MATRIX = {
 
 
 def read(reading: Reading, content: str) -> HostArray:
-    """The matrix, or with --shape the list of its values."""
+    """Return the matrix, or with --shape the list of its values."""
     if skipped_rows := reading.hints.skip_rows:
         content = "\n" * skipped_rows + "".join(content.split("\n", skipped_rows)[skipped_rows:])
     _refuse_other_types(reading, content)
@@ -38,7 +38,8 @@ def read(reading: Reading, content: str) -> HostArray:
         header, *rows = layout.rows
         layout = layout._replace(above=[*layout.above, header], rows=rows, headed=True)
         values, counts = values[counts[0] :], counts[1:]
-    shape, width = reading.hints.shape, max(statistics.multimode(counts.tolist()))
+    shape = reading.hints.shape
+    width = max(statistics.multimode(counts.tolist()))
     listed = shape is not None and len(values) == math.prod(shape)
     if not listed:
         skipped.check_titles(reading, layout, dialect, width)
@@ -57,21 +58,22 @@ def _refuse_other_types(reading: Reading, content: str) -> None:
 
 
 def _refuse_too_many(reading: Reading, body: list[Line]) -> None:
-    """At a glance, where counting them all would take long."""
+    """Refuse a text that is clearly too large, from three rows, since counting it all is slow."""
     if len(body) > 2:
         width = min(len(re.findall(r"[^\s;]+", body[at].text)) for at in (1, len(body) // 2, -2))
         reading.check_size(width * (len(body) - 2), f"it has {len(body):,} rows of {width:,}")
 
 
 def _starts_with_header(reading: Reading, layout: Layout, counts: HostArray) -> bool:
-    """Whether the first row is the sizes or the columns' indices, and cannot be a row."""
+    """Tell if the first row holds the sizes or the columns' indices, and cannot be data."""
     hints, rows = reading.hints, layout.rows
     if hints.skip_rows is not None or layout.headed or len(rows) < 2:
         return False
     first, second = (split(row.text, layout.separator)[layout.labels :] for row in rows[:2])
     height, width = len(rows) - 1, int(counts[1])
     sizes = list(map(str, hints.shape or (height, width)))
-    is_size = not layout.labels and first * (2 if len(first) == 1 else 1) == sizes
+    stated = first * 2 if len(first) == 1 else first  # A single n stands for n x n.
+    is_size = not layout.labels and stated == sizes
     is_index = len(first) == width > 1 and first[0] == "0" and counts_up(first)
     if not (is_size or is_index):
         return False
