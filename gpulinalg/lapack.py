@@ -1,12 +1,9 @@
 """LAPACK routines in reference order: column-major, in place, and checked before launch.
 
-Buffers are as in `gpulinalg.blas`. Workspaces are handled, and `info` becomes an exception.
+Buffers are as in `gpulinalg.blas`. Workspaces are handled, and `info` becomes an exception. Pivots
+are int32 buffers that count from 1.
 """
 
-from gpulinalg._checked.triangles import potrf_routine as _potrf
-from gpulinalg._checked.triangles import trtri_routine as _trtri
+from gpulinalg._checked.functions import namespace as _namespace
 
-__all__ = ["cpotrf", "ctrtri", "dpotrf", "dtrtri", "spotrf", "strtri", "zpotrf", "ztrtri"]
-
-spotrf, dpotrf, cpotrf, zpotrf = map(_potrf, "sdcz")
-strtri, dtrtri, ctrtri, ztrtri = map(_trtri, "sdcz")
+__all__, __getattr__, __dir__ = _namespace("LAPACK", globals())

@@ -1,86 +1,89 @@
-"""Publishing a routine for one type letter, and putting its buffers' matrices on the device."""
+"""Bringing the addressed part of each host buffer to the device, packed, and the outputs back."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any
 
 import numpy as np
 
-from gpulinalg._array.array import unwrap_output
-from gpulinalg._backends.seam.protocol import Backend
 from gpulinalg._backends.seam.view import View
-from gpulinalg._base.dtypes import LETTERS
+from gpulinalg._base.dtypes import HostArray
 from gpulinalg._base.layout import leading_dimension
-from gpulinalg._base.tracing import traced
-from gpulinalg._checked.checks import Batch, Checker, MatrixLayout
+from gpulinalg._checked.call import Call
+from gpulinalg._checked.checks import Extent
 from gpulinalg._ops.arrays import device_copy, matrices, placement, resident
 from gpulinalg._ops.checks.operands import Operand
-
-_Function = TypeVar("_Function", bound=Callable[..., None])
-
-
-def publish(
-    function: _Function, module: str, letter: str, family: str = ""
-) -> tuple[_Function, Checker]:
-    """Name a routine for its type, and make the checker that knows its arguments."""
-    function.__name__ = function.__qualname__ = letter + (family or function.__name__)
-    function.__module__ = f"gpulinalg.{module}"
-    function.__doc__ = (function.__doc__ or "").format(dtype=LETTERS[letter])
-    parameters = function.__code__.co_varnames[: function.__code__.co_argcount]
-    published = cast(_Function, traced(function.__name__)(function))
-    return published, Checker(function.__name__, module.upper(), LETTERS[letter], parameters)
+from gpulinalg._routines.parameters import Buffer
 
 
-def square_output(check: Checker, name: str, n: int, buffer: Any, ld: Any) -> Operand:
-    stored = MatrixLayout(name, n, n, f"{name.upper()} is stored as n x n = {n} x {n}")
-    return check.matrix(stored, unwrap_output(check.routine, name, buffer), ld, None)
+def addressed(buffer: Operand | None, extent: Extent) -> Operand | None:
+    """Return a view of the elements that the routine addresses."""
+    if buffer is None:
+        return None
+    if isinstance(buffer, View):
+        return buffer.window(*extent)
+    return np.lib.stride_tricks.as_strided(buffer, *extent)
 
 
-class Placed(NamedTuple):
-    """Matrices on the device, with their ld and stride: the user's own, unless they were moved."""
+def place(call: Call) -> dict[str, HostArray]:
+    """Replace each host buffer in the call by a device copy. Return the outputs among them."""
+    outputs, given = {}, call.arguments
+    for name, kind in call.routine.family.buffers.items():
+        host = given[name]
+        if not isinstance(host, np.ndarray):
+            continue
+        if not host.size:
+            given[name] = None
+        elif not (kind.intent == "in" and _take_resident_matrix(call, name, kind)):
+            is_scaled_away = kind.intent == "inout" and given.get("beta") == 0
+            _pack(call, name, kind, upload=kind.intent != "out" and not is_scaled_away)
+            if kind.intent != "in":
+                outputs[name] = host
+    return outputs
 
-    view: View
-    ld: int
-    stride: int
+
+def _take_resident_matrix(call: Call, name: str, kind: Buffer) -> bool:
+    """Use the copy that gl.resident has of a matrix, if it has one that BLAS can address."""
+    given: dict[str, Any] = call.arguments
+    served = resident.device_view(call.backend, given[name]) if given[name].ndim > 1 else None
+    if not (served and device_copy.is_plain(served)):
+        return False
+    size = served.dtype.itemsize
+    if not (ld := leading_dimension(served.shape, served.strides, size, "F")):
+        return False
+    given.update({name: served, f"ld{name}": ld})
+    if kind.is_batched:
+        given[f"stride_{name}"] = served.strides[0] // size
+    return True
 
 
-def placed_input(backend: Backend, matrix: Operand, ld: int, batch: Batch | None = None) -> Placed:
-    served = resident.device_view(backend, matrix)
-    if served and device_copy.is_plain(served):
-        size = served.dtype.itemsize
-        if found := leading_dimension(served.shape, served.strides, size, "F"):
-            return Placed(served, found, served.strides[0] // size if batch else 0)
-    return placed(backend, matrix, ld, batch)
-
-
-def placed(
-    backend: Backend, matrix: Operand, ld: int, batch: Batch | None = None, upload: bool = True
-) -> Placed:
-    stride = batch.stride if batch else 0
-    if isinstance(matrix, View):
-        return Placed(matrix, int(ld), stride)
-    distinct = matrix[:1] if batch and not stride else matrix
-    rows, columns = distinct.shape[-2:]
-    packed = matrices.column_major(backend, distinct.shape, matrix.dtype)
+def _pack(call: Call, name: str, kind: Buffer, upload: bool) -> None:
+    given = call.arguments
+    host = given[name]
+    if host.ndim == 1:
+        packed = device_copy.empty(call.backend, host.shape, host.dtype)
+        if kind.storage == "vector":  # It is in memory order, so its direction stays.
+            given[f"inc{name}"] = int(np.sign(given[f"inc{name}"]))
+    else:
+        rows, columns = host.shape[-2:]
+        given[f"ld{name}"] = rows
+        if kind.is_batched and given[f"stride_{name}"]:
+            given[f"stride_{name}"] = rows * columns
+        elif kind.is_batched:
+            host = host[:1]
+        packed = matrices.column_major(call.backend, host.shape, host.dtype)
     if upload:
-        placement.upload(packed, distinct)
-    return Placed(packed, rows, rows * columns if stride else 0)
+        placement.upload(packed, host)
+    given[name] = packed
 
 
-@contextmanager
-def placed_triangle(
-    backend: Backend, matrix: Operand, ld: int, lower: bool, unit: bool = False
-) -> Iterator[Placed]:
-    """A square that a routine writes one triangle of."""
-    work = placed(backend, matrix, ld)
-    # cuSOLVER writes ones on a unit diagonal, where LAPACK leaves it alone.
-    diagonal = device_copy.duplicate(work.view.diagonal()) if unit else None
-    yield work
-    if diagonal:
-        device_copy.copy(work.view.diagonal(), diagonal)
-    if isinstance(matrix, np.ndarray):
+def bring_back(call: Call, outputs: dict[str, HostArray]) -> None:
+    given = call.arguments
+    for name, host in outputs.items():
+        if not call.routine.family.buffers[name].writes_one_triangle(given):
+            placement.assign(host, given[name])
+            continue
         # The rest of the square may be another thread's, as in a packed LU factorisation.
-        triangle = np.tri(len(matrix), k=-unit, dtype=bool)
-        resident.check_before_write(matrix)
-        np.copyto(matrix, placement.to_host(work.view), where=triangle if lower else triangle.T)
-        resident.update_mirrors(matrix, work.view)
+        lower = np.tri(len(host), k=-1 if given.get("diag") == "U" else 0, dtype=bool)
+        written = lower if given["uplo"] == "L" else lower.T
+        resident.check_before_write(host)
+        np.copyto(host, placement.to_host(given[name]), where=written)
+        resident.update_mirrors(host)

@@ -1,137 +1,200 @@
-"""The checks of the routines in reference BLAS order: flags, sizes, buffers and overlap."""
+"""The checks of a call in reference order: flags, sizes, scalars, buffers and their extents."""
 
+from math import prod
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from gpulinalg._array.array import unwrap_scalar
+from gpulinalg._array.array import unwrap, unwrap_scalar
 from gpulinalg._backends.seam.view import View
-from gpulinalg._base.dtypes import BLAS_TYPES, DType
-from gpulinalg._base.overlap import may_overlap, overlaps_itself
-from gpulinalg._ops.arrays import device_copy
+from gpulinalg._base.layout import Shape, Strides, is_contiguous
+from gpulinalg._base.overlap import overlaps_itself
+from gpulinalg._ops.arrays import device_copy, placement
 from gpulinalg._ops.checks import arguments
-from gpulinalg._ops.checks.operands import Operand, check_writable, region
+from gpulinalg._ops.checks.operands import Operand, check_writable
+from gpulinalg._routines.family import Routine, Rule
+from gpulinalg._routines.parameters import Buffer, Flag, Integer, Scalar
+from gpulinalg._routines.sizes import ByFlag, Values, text_of, value_of
 from gpulinalg.errors import ArgumentError, DTypeError
 
-
-class MatrixLayout(NamedTuple):
-    """How a matrix lies in its buffer. `why` says so in a sentence for messages."""
-
-    name: str
-    rows: int
-    columns: int
-    why: str
-    other_flag: str = ""  # the flag that would store it the other way round
+_FLAT = "Pass a one-dimensional contiguous array"
 
 
-class Batch(NamedTuple):
-    size: int
-    stride: int
+class Extent(NamedTuple):
+    """The elements that a routine addresses, from the start of a buffer and in memory order."""
+
+    shape: Shape
+    strides: Strides
 
 
 class Checker:
-    """Checks one call's arguments. `parameters` lists their names in BLAS order."""
+    """Checks the arguments of one routine, and words its refusals."""
 
-    def __init__(
-        self, routine: str, standard: str, dtype: DType, parameters: tuple[str, ...]
-    ) -> None:
-        self.routine = routine
-        self.dtype = dtype
-        self._standard = standard
-        self._parameters = parameters
+    def __init__(self, routine: Routine) -> None:
+        self._routine, self._name, self._dtype = routine, routine.name, routine.dtype
+        self._family = routine.family
 
     def label(self, name: str, value: object = ...) -> str:
         given = "" if value is ... else f"={arguments.shown(value)}"
-        return f"{name}{given} ({self._standard} argument {self._parameters.index(name) + 1})"
+        position = list(self._family.parameters).index(name) + 1
+        return f"{name}{given} ({self._family.standard} argument {position})"
 
     def refusal(self, name: str, value: object, problem: str, fix: str) -> ArgumentError:
+        """Make the error for an argument. Its value is shown unless it is `...`."""
         problem = f"{self.label(name, value)} {problem}"
-        return arguments.refusal(self.routine, name, None if value is ... else value, problem, fix)
+        return arguments.refusal(self._name, name, None if value is ... else value, problem, fix)
 
-    def flag(self, name: str, value: object, letters: str) -> str:
+    def flags_and_integers(self, given: dict[str, Any]) -> dict[str, Any]:
+        """Return them by name. A leading dimension is checked later, with its buffer."""
+        values: dict[str, Any] = {}
+        for name, kind in self._family.parameters.items():
+            if isinstance(kind, Flag):
+                values[name] = self._flag(name, given[name], kind.letters_for(self._dtype))
+            elif isinstance(kind, Integer):
+                label = self.label(name, given[name])
+                values[name] = arguments.integer(self._name, name, given[name], label)
+                if kind.is_increment:
+                    self._check_increment(name, values[name])
+                elif not name.startswith("ld"):
+                    self._check_size(name, values[name])
+        return values
+
+    def _flag(self, name: str, value: object, letters: str) -> str:
         if isinstance(value, str) and len(value) == 1 and value.upper() in letters:
             return value.upper()
         raise self.refusal(name, value, "is not a valid flag", f"Use {arguments.either(letters)}")
 
-    def size(self, name: str, value: object) -> int:
-        size = arguments.integer(self.routine, name, value, self.label(name, value))
+    def _check_size(self, name: str, size: int) -> None:
         if not 0 <= size < 2**63:
             problem = "is negative" if size < 0 else "does not fit 64 bits"
             raise self.refusal(name, size, problem, "Use a value from 0 to 2^63 - 1")
-        return size
 
-    def scalar(self, name: str, given: Any, real: bool = False) -> complex:
-        value = unwrap_scalar(self.routine, name, given)
-        if isinstance(value, complex) and (real or self.dtype.kind != "c"):
-            reason = "must be real" if real else "the routine is real"
-            raise DTypeError(f"{self.routine}: {self.label(name, value)} is complex, but {reason}.")
-        return arguments.rounded(self.routine, name, value, self.dtype)
+    def _check_increment(self, name: str, increment: int) -> None:
+        vector = self._family.buffers.get(name.removeprefix("inc"))
+        if increment == 0 and not (vector and vector.may_repeat):
+            raise self.refusal(name, 0, "is zero", "Use 1 for consecutive elements")
+        if abs(increment) >= 2**63:
+            raise self.refusal(name, increment, "does not fit 64 bits", "Use a smaller increment")
 
-    def matrix(
-        self, stored: MatrixLayout, buffer: Operand, ld: Any, batch: Batch | None
-    ) -> Operand:
-        """The column-major matrix, or batch of them, that the routine addresses in `buffer`."""
-        name, rows, columns = stored[:3]
-        self._check_buffer(name, buffer)
-        ld = self._leading_dimension(stored, ld)
-        count, stride = batch or Batch(1, 0)
-        needed = (count - 1) * stride + (columns - 1) * ld + rows if rows * columns * count else 0
-        if buffer.shape[0] < needed:
-            spacing = f", {count} times with stride_{name}={stride}" if batch else ""
-            raise arguments.refusal(
-                self.routine,
-                name,
-                buffer.shape[0],
-                f"{self.label(name)} has {buffer.shape[0]} elements, which is too short",
-                f"{stored.why} with ld{name}={ld}{spacing}, so it needs at least {needed}",
-            )
-        axes = [(count, stride), (rows, 1), (columns, ld)][0 if batch else 1 :]
-        # Lengths and strides that address nothing may be of any size, so they are not kept.
-        shape = tuple(n if needed else min(n, 1) for n, _ in axes)
-        strides = tuple(step * self.dtype.itemsize if n > 1 and needed else 0 for n, step in axes)
-        if isinstance(buffer, View):
-            return buffer.window(shape, strides)
-        return np.lib.stride_tricks.as_strided(buffer, shape, strides)
+    def check_rule(self, rule: Rule, values: Values) -> None:
+        if not rule.holds(values):
+            value = ... if rule.argument in self._family.buffers else values[rule.argument]
+            raise self.refusal(rule.argument, value, rule.problem, rule.fix.format(**values))
 
-    def _check_buffer(self, name: str, buffer: Operand) -> None:
-        if buffer.dtype != self.dtype:
-            fits = BLAS_TYPES.get(buffer.dtype)
-            other = f" {fits.letter}{self.routine[1:]} takes {buffer.dtype}." if fits else ""
+    def scalar(self, name: str, kind: Scalar, given: Any) -> complex:
+        if getattr(given, "shape", None) == (1,):  # such as the c and s that rotg has written
+            single = unwrap(self._name, name, given)
+            given = (placement.to_host(single) if isinstance(single, View) else single)[0]
+        value = unwrap_scalar(self._name, name, given)
+        if isinstance(value, complex) and (kind.is_real or self._dtype.kind != "c"):
+            reason = "must be real" if kind.is_real else "the routine is real"
+            raise DTypeError(f"{self._name}: {self.label(name, value)} is complex, but {reason}.")
+        return arguments.rounded(self._name, name, value, self._dtype)
+
+    def extent(self, name: str, buffer: Operand | None, values: Values) -> Extent:
+        """Check a buffer, and return the part of it that the routine addresses."""
+        kind = self._family.buffers[name]
+        if buffer is not None:
+            self._check_buffer(name, kind, buffer)
+        axes = self._axes(name, kind, values)
+        is_empty = any(length == 0 for length, _ in axes)
+        needed = 0 if is_empty else 1 + sum((length - 1) * stride for length, stride in axes)
+        if buffer is None and needed:
+            raise self._too_short(name, values, None, needed)
+        if buffer is not None and prod(buffer.shape) < needed:
+            raise self._too_short(name, values, prod(buffer.shape), needed)
+        # A length or a stride that addresses nothing may be of any size, so it is not kept.
+        size = kind.dtype_for(self._dtype).itemsize
+        shape = tuple(min(length, 1) if is_empty else length for length, _ in axes)
+        strides = (stride if length > 1 else min(stride, 1) for length, stride in axes)
+        return Extent(shape, tuple(0 if is_empty else stride * size for stride in strides))
+
+    def _axes(self, name: str, kind: Buffer, values: Values) -> list[tuple[int, int]]:
+        """Return each axis's length, and its stride in elements."""
+        shape = [value_of(size, values) for size in kind.stored_shape]
+        if len(shape) == 1:
+            stride = abs(values[f"inc{name}"]) if kind.storage == "vector" else 1
+            return [(shape[0], stride) if stride else (min(shape[0], 1), 1)]
+        rows, columns = shape
+        self._check_leading_dimension(name, kind, rows, columns, values)
+        batch = [(values["batch_count"], values[f"stride_{name}"])] if kind.is_batched else []
+        return [*batch, (rows, 1), (columns, values[f"ld{name}"])]
+
+    def _storage_in_words(self, name: str, values: Values) -> str:
+        """Return a sentence such as "With transa='N', A is stored as m x k = 8 x 4"."""
+        kind = self._family.buffers[name]
+        shape = kind.stored_shape
+        names = " x ".join(text_of(size, values) for size in shape)
+        numbers = " x ".join(str(value_of(size, values)) for size in shape)
+        sizes = numbers if names == numbers else f"{names} = {numbers}"
+        words = f"{name.upper()} is stored as {sizes}" if len(shape) == 2 else f"{name} has length {sizes}"
+        if isinstance(rows := shape[0], ByFlag):
+            return f"With {rows.flag}={values[rows.flag]!r}, {words}"
+        return words
+
+    def _too_short(self, name: str, values: Values, length: int | None, needed: int) -> ArgumentError:
+        kind, fix = self._family.buffers[name], self._storage_in_words(name, values)
+        if spacing := kind.spacing_of(name):
+            fix += f" with {spacing}={values[spacing]}"
+        if kind.is_batched:
+            fix += f", {values['batch_count']} times with stride_{name}={values[f'stride_{name}']}"
+        problem = "is None" if length is None else f"has {length} elements, which is too short"
+        fix += f", so it needs at least {needed}"
+        return arguments.refusal(self._name, name, length, f"{self.label(name)} {problem}", fix)
+
+    def _check_leading_dimension(self, matrix: str, kind: Buffer, rows: int, columns: int, values: Values) -> None:
+        name = f"ld{matrix}"
+        ld, least = values[name], max(rows, 1)
+        if ld < least:
+            fix = f"{self._storage_in_words(matrix, values)}, so {name} must be at least {least}"
+            flag = self._family.parameters.get(kind.trans)
+            if isinstance(flag, Flag) and ld >= max(columns, 1):
+                transposed = flag.letters_for(self._dtype)[1]
+                other = transposed if values[kind.trans] == "N" else "N"
+                fix += f". {name}={ld} would fit {kind.trans}={other!r}"
+            raise self.refusal(name, ld, "is too small", fix)
+        self._check_size(name, ld)
+
+    def _check_buffer(self, name: str, kind: Buffer, buffer: Operand) -> None:
+        dtype = kind.dtype_for(self._dtype)
+        if buffer.dtype != dtype:
+            other = self._family.routines.get(buffer.dtype) if kind.element == "same" else None
+            hint = f" {other.name} takes {buffer.dtype}." if other else ""
             raise DTypeError(
-                f"{self.routine}: {self.label(name)} has type {buffer.dtype}, but must have type "
-                f"{self.dtype}.{other}"
+                f"{self._name}: {self.label(name)} has type {buffer.dtype}, but must have type "
+                f"{dtype}.{hint}"
             )
-        flat = "Pass a one-dimensional contiguous array"
-        if len(buffer.shape) != 1:
-            fix = f"{flat}. For a block, pass the whole matrix's buffer from the block's offset"
-            raise self.refusal(name, ..., f"has shape {buffer.shape}", fix)
-        if buffer.shape[0] > 1 and buffer.strides[0] != self.dtype.itemsize:
-            problem = f"is not contiguous: its stride is {buffer.strides[0]} bytes"
-            raise self.refusal(name, ..., problem, flat)
+        if not is_contiguous(buffer.shape, buffer.strides, dtype.itemsize, "F"):
+            raise self._not_contiguous(name, buffer)
         if isinstance(buffer, View) and buffer.conj:
-            raise self.refusal(name, ..., "is a conjugated view", f"Pass {name}.copy()")
+            fix = f"Pass {name}.conj(), which is the same memory, and holds the conjugates"
+            raise self.refusal(name, ..., "is a conjugated view", fix)
         if isinstance(buffer, View) and buffer.size and not device_copy.is_plain(buffer):
             problem = f"is misaligned: it starts at address {buffer.ptr:#x}"
-            fix = f"A device buffer of {self.dtype} must be aligned to {self.dtype.itemsize} bytes"
+            fix = f"A device buffer of {dtype} must be aligned to {dtype.itemsize} bytes"
             raise self.refusal(name, ..., problem, fix)
 
-    def _leading_dimension(self, stored: MatrixLayout, value: object) -> int:
-        name, least = f"ld{stored.name}", max(stored.rows, 1)
-        ld = arguments.integer(self.routine, name, value, self.label(name, value))
-        if ld < least:
-            fix = f"{stored.why}, so {name} must be at least {least}"
-            if stored.other_flag and ld >= max(stored.columns, 1):
-                fix += f". {name}={ld} would fit {stored.other_flag}"
-            raise self.refusal(name, ld, "is too small", fix)
-        return self.size(name, ld)
+    def _not_contiguous(self, name: str, buffer: Operand) -> ArgumentError:
+        """Say what to pass. A reshaped copy would take the results, so none is suggested."""
+        if len(buffer.shape) == 1:
+            problem = f"is not contiguous: its stride is {buffer.strides[0]} bytes"
+            return self.refusal(name, ..., problem, _FLAT)
+        fix = f"{_FLAT}, or a whole array in Fortran order. "
+        if is_contiguous(buffer.shape, buffer.strides, buffer.dtype.itemsize, "C"):
+            fix += f"{name}.T is one: it is the same memory, and holds the transpose"
+            return self.refusal(name, ..., f"has shape {buffer.shape} in C order", fix)
+        fix += "For a block, pass the whole matrix's buffer from the block's offset"
+        return self.refusal(name, ..., f"has shape {buffer.shape}, and is not contiguous", fix)
 
-    def output(self, name: str, matrix: Operand, batch: Batch | None, **inputs: Operand) -> None:
-        if batch and overlaps_itself(matrix.shape, matrix.strides, self.dtype.itemsize):
-            span = matrix.shape[-1] * max(matrix.strides[-1] // self.dtype.itemsize, 1)
-            fix = f"stride_{name}={max(span, matrix.shape[-2])} would keep them apart"
-            raise self.refusal(f"stride_{name}", batch.stride, "makes the results overlap", fix)
-        check_writable(self.routine, name, matrix)
-        for other, operand in inputs.items():
-            if may_overlap(region(matrix), region(operand)):
-                fix = f"Use disjoint blocks, or pass a copy of {other}"
-                raise self.refusal(name, ..., f"overlaps {self.label(other)}", fix)
+    def check_output(self, name: str, addressed: Operand, values: Values) -> None:
+        shape, strides, size = addressed.shape, addressed.strides, addressed.dtype.itemsize
+        if self._family.buffers[name].is_batched and overlaps_itself(shape, strides, size):
+            span = shape[-1] * max(strides[-1] // size, 1)
+            stride = f"stride_{name}"
+            fix = f"{stride}={max(span, shape[-2])} would keep them apart"
+            raise self.refusal(stride, values[stride], "makes the results overlap", fix)
+        check_writable(self._name, name, addressed)
+
+    def overlap(self, output: str, other: str) -> ArgumentError:
+        fix = "Use disjoint blocks"
+        if self._family.buffers[other].intent == "in":
+            fix += f", or pass a copy of {other}"
+        return self.refusal(output, ..., f"overlaps {self.label(other)}", fix)

@@ -184,7 +184,7 @@ def test_the_vendors_gram_of_more_than_2_to_the_31_elements():
 @pytest.mark.gpu
 @pytest.mark.parametrize("order", "CF")
 def test_long_sums_and_many_right_sides_are_cut_for_the_vendor(monkeypatch, rng, order):
-    for name in ("vendor.blas.LONGEST_SUM", "gemm.LONGEST_SUM", "vendor.lapack._MAX_SOLVED"):
+    for name in ("vendor.blas.LONGEST_SUM", "gemm.LONGEST_SUM", "vendor.stacks._MAX_SOLVED"):
         monkeypatch.setattr(f"gpulinalg._backends.cuda.{name}", 100)
     x, old = (
         np.asarray(random(rng, (1013, 3), complex, True), order=order),

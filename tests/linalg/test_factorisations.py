@@ -309,13 +309,13 @@ def test_q_of_a_matrix_of_ones_is_orthogonal(dtype, shape):
 
 @pytest.mark.gpu
 def test_cuda_12s_refusal_of_a_large_eigh_is_explained(monkeypatch, vendors_eigh):
-    from gpulinalg._backends.cuda.vendor import lapack
+    from gpulinalg._backends.cuda.vendor import stacks
 
     def refuse(routine, *_):
         raise cusolver.LIBRARY.error(routine.query.name, 3)
 
-    monkeypatch.setattr(lapack, "_workspace_bytes", refuse)
-    monkeypatch.setattr(lapack, "_LARGEST_SURE_SYEVD", 5)
+    monkeypatch.setattr(stacks, "_workspace_bytes", refuse)
+    monkeypatch.setattr(stacks, "_LARGEST_SURE_SYEVD", 5)
     monkeypatch.setitem(vars(cusolver.LIBRARY), "version", (11, 7, 5))
     with pytest.raises(gl.ArgumentError, match=r"known defect in cuSOLVER 11\.7\.5.*25,000"):
         gl.eigh(np.eye(6))
@@ -324,8 +324,8 @@ def test_cuda_12s_refusal_of_a_large_eigh_is_explained(monkeypatch, vendors_eigh
 @pytest.mark.gpu
 def test_cusolvers_host_workspace_is_pinned():
     from gpulinalg._backends.cuda.runtime.driver import check, cu
-    from gpulinalg._backends.cuda.vendor import lapack
+    from gpulinalg._backends.cuda.vendor import stacks
 
     queue = gl.empty(0)._view.backend.thread.queue
-    with queue.context, lapack._host_workspace(queue, 60_000) as address:
+    with queue.context, stacks.host_workspace(queue, 60_000) as address:
         assert check(cu.cuMemHostGetFlags, address) & cu.CU_MEMHOSTALLOC_PORTABLE

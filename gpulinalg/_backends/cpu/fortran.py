@@ -7,9 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gpulinalg._backends.seam.descriptors import Triangle
 from gpulinalg._base.dtypes import BLAS_TYPES, DType
-from gpulinalg._base.tracing import starting
 from gpulinalg.errors import ArgumentError
 
 LARGEST_INTEGER = 2**31 - 1
@@ -35,18 +33,6 @@ def exported(name: str, returned: Any = None) -> Callable[..., Any]:
 
 def routine(family: str, dtype: DType) -> Callable[..., None]:
     return exported(BLAS_TYPES[dtype].letter + family)
-
-
-def start(family: str, dtype: DType) -> Callable[..., None]:
-    """Return the routine, and tell profiles that it does the running job."""
-    function = routine(family, dtype)
-    starting(BLAS_TYPES[dtype].letter + family)
-    return function
-
-
-def flags(triangle: Triangle) -> tuple[bytes, bytes]:
-    """Return BLAS's `uplo` and `diag` for a triangle."""
-    return b"L" if triangle.lower else b"U", b"U" if triangle.unit else b"N"
 
 
 def integer(name: str, value: int) -> Any:

@@ -1,13 +1,11 @@
 """The CPU device's LAPACK jobs. Stacks go through SciPy's wrappers, which allocate workspace."""
 
-import ctypes
 from typing import Any
 
 import numpy as np
 
 from gpulinalg._backends.cpu.arrays import mirror, ordered, stored
-from gpulinalg._backends.cpu.fortran import flags, integer, start
-from gpulinalg._backends.seam.descriptors import Triangle
+from gpulinalg._backends.cpu.fortran import integer
 from gpulinalg._backends.seam.jobs import LapackJobs
 from gpulinalg._backends.seam.view import View
 from gpulinalg._backends.seam.watching import watched
@@ -25,13 +23,6 @@ def _start_wrapper(family: str, matrix: View) -> Any:
     name = BLAS_TYPES[matrix.dtype].letter + family
     starting(name)
     return getattr(lapack, name)
-
-
-def _on_triangle(family: str, letters: tuple[bytes, ...], triangle: Triangle, a: View) -> int:
-    info = ctypes.c_int()
-    n, lda = integer("n", triangle.n), integer("lda", triangle.ld)
-    start(family, a.dtype)(*letters, n, a.ptr, lda, ctypes.byref(info))
-    return info.value
 
 
 def _svd(driver: Any, a: View, s: View, u: View | None) -> HostArray | None:
@@ -52,16 +43,6 @@ def _svd(driver: Any, a: View, s: View, u: View | None) -> HostArray | None:
 
 
 class CpuLapackJobs(LapackJobs):
-    @watched
-    @ordered
-    def trtri(self, triangle: Triangle, a: View) -> int:
-        return _on_triangle("trtri", flags(triangle), triangle, a)
-
-    @watched
-    @ordered
-    def potrf(self, triangle: Triangle, a: View) -> int:
-        return _on_triangle("potrf", flags(triangle)[:1], triangle, a)
-
     @watched
     @ordered
     def getrf(self, a: View, pivots: View) -> None:

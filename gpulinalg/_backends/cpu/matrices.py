@@ -1,27 +1,30 @@
 """The CPU device's matrix jobs. Each passes the job's descriptor to SciPy's BLAS or LAPACK."""
 
-import ctypes
+from typing import Any
 
 import numpy as np
 
+from gpulinalg._backends.cpu import reference_calls
 from gpulinalg._backends.cpu.arrays import keep_triangle, ordered, stored
-from gpulinalg._backends.cpu.fortran import LARGEST_INTEGER, flags, integer, scalar, start
+from gpulinalg._backends.cpu.extensions import EXTENSIONS
+from gpulinalg._backends.cpu.fortran import LARGEST_INTEGER
 from gpulinalg._backends.seam.descriptors import (
     ElementStrides,
     Factor,
     Gemm,
-    Herk,
     Method,
     PivotCheck,
     Solve,
-    Triangle,
-    TriangularCall,
 )
 from gpulinalg._backends.seam.jobs import MatrixJobs
 from gpulinalg._backends.seam.view import View
 from gpulinalg._backends.seam.watching import watched
-from gpulinalg._base.dtypes import BLAS_TYPES, DType, HostArray
+from gpulinalg._base.dtypes import DType, HostArray
 from gpulinalg._base.layout import Shape, stored_order
+from gpulinalg._base.tracing import starting
+from gpulinalg._routines.blas3 import GEMM, TRSM
+from gpulinalg._routines.family import Routine
+from gpulinalg._routines.lapack import POTRF
 
 
 def _matrices(view: View, call: Solve | Factor, rows: int, strides: ElementStrides) -> HostArray:
@@ -36,15 +39,9 @@ def _as_column_major(matrix: HostArray) -> tuple[bool, int]:
     return found[0] == "C", found[1]
 
 
-def _trsm_or_trmm(
-    family: str, dtype: DType, call: TriangularCall, alpha: complex, a: int, b: int
-) -> None:
-    uplo, diag = flags(call.a)
-    start(family, dtype)(
-        call.side.encode(), uplo, call.op.encode(), diag, integer("m", call.m),
-        integer("n", call.n), scalar(alpha, dtype), a, integer("lda", call.a.ld), b,
-        integer("ldb", call.ldb),
-    )  # fmt: skip
+def _call(routine: Routine, *arguments: Any) -> Any:
+    starting(routine.name)
+    return reference_calls.call(routine, arguments)
 
 
 def _substitute(a: HostArray, x: HostArray, lower: bool, unit: bool) -> None:
@@ -54,23 +51,17 @@ def _substitute(a: HostArray, x: HostArray, lower: bool, unit: bool) -> None:
     """
     (a_flipped, lda), (x_flipped, ldb) = _as_column_major(a), _as_column_major(x)
     m, n = x.T.shape if x_flipped else x.shape
-    triangle = Triangle(len(a), lda, lower != a_flipped, unit)
-    call = TriangularCall(
-        "L" if x_flipped else "R", "N" if a_flipped == x_flipped else "T", triangle, m, n, ldb
-    )
-    _trsm_or_trmm("trsm", x.dtype, call, 1, a.ctypes.data, x.ctypes.data)
+    side, trans = "L" if x_flipped else "R", "N" if a_flipped == x_flipped else "T"
+    flags = side, "L" if lower != a_flipped else "U", trans, "U" if unit else "N"
+    _call(TRSM[x.dtype], *flags, m, n, 1, a.ctypes.data, lda, x.ctypes.data, ldb)
 
 
 def _factor_corner(corner: HostArray) -> bool:
     """Factor a panel's square top block in place by potrf. Return whether a pivot was bad."""
     flipped, ld = _as_column_major(corner)
-    info = ctypes.c_int()
-    start("potrf", corner.dtype)(
-        b"U" if flipped else b"L", integer("n", len(corner)), corner.ctypes.data,
-        integer("lda", ld), ctypes.byref(info),
-    )  # fmt: skip
-    if info.value:
-        corner[:, info.value - 1 :] = np.nan
+    uplo = "U" if flipped else "L"
+    if info := _call(POTRF[corner.dtype], uplo, len(corner), corner.ctypes.data, ld):
+        corner[:, info - 1 :] = np.nan
     return not np.isfinite(corner.diagonal()).all()
 
 
@@ -86,38 +77,22 @@ class CpuMatrixJobs(MatrixJobs):
     def gemm(
         self, call: Gemm, alpha: complex, a: View, b: View, beta: complex, c: View, method: Method
     ) -> None:
-        dtype, size = call.dtype, call.dtype.itemsize
-        m, n, k, lda, ldb, ldc = (
-            integer(name, getattr(call, name)) for name in ("m", "n", "k", "lda", "ldb", "ldc")
-        )
-        alpha_ref, beta_ref = scalar(alpha, dtype), scalar(beta, dtype)
-        gemm = start("gemm", dtype)
+        routine, size = GEMM[call.dtype], call.dtype.itemsize
         for at in range(call.batch):
-            gemm(
-                call.op_a.encode(), call.op_b.encode(), m, n, k, alpha_ref,
-                a.ptr + at * call.stride_a * size, lda, b.ptr + at * call.stride_b * size, ldb,
-                beta_ref, c.ptr + at * call.stride_c * size, ldc,
+            _call(
+                routine, call.op_a, call.op_b, call.m, call.n, call.k, alpha,
+                a.ptr + at * call.stride_a * size, call.lda,
+                b.ptr + at * call.stride_b * size, call.ldb,
+                beta, c.ptr + at * call.stride_c * size, call.ldc,
             )  # fmt: skip
 
     @watched
     @ordered
-    def herk(self, call: Herk, alpha: float, a: View, beta: float, c: View) -> None:
-        real = BLAS_TYPES[a.dtype].real
-        start("herk" if a.dtype.kind == "c" else "syrk", a.dtype)(
-            flags(call.c)[0], b"C" if call.adjoint else b"N", integer("n", call.c.n),
-            integer("k", call.k), scalar(alpha, real), a.ptr, integer("lda", call.lda),
-            scalar(beta, real), c.ptr, integer("ldc", call.c.ld),
-        )  # fmt: skip
-
-    @watched
-    @ordered
-    def trsm(self, call: TriangularCall, alpha: complex, a: View, b: View) -> None:
-        _trsm_or_trmm("trsm", a.dtype, call, alpha, a.ptr, b.ptr)
-
-    @watched
-    @ordered
-    def trmm(self, call: TriangularCall, alpha: complex, a: View, b: View) -> None:
-        _trsm_or_trmm("trmm", a.dtype, call, alpha, a.ptr, b.ptr)
+    def call(self, routine: Routine, *arguments: Any) -> Any:
+        if by_numpy := EXTENSIONS.get(routine.family):
+            starting(routine.name)
+            return by_numpy(*arguments)
+        return _call(routine, *(x.ptr if isinstance(x, View) else x for x in arguments))
 
     @watched
     @ordered

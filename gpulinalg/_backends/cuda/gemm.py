@@ -13,7 +13,8 @@ from gpulinalg._backends.cuda.kernels.jit.loader import Loader
 from gpulinalg._backends.cuda.runtime.ordering import in_order, product_in_order
 from gpulinalg._backends.cuda.runtime.streams import CudaQueue
 from gpulinalg._backends.cuda.vendor import emulation, gemm_splits
-from gpulinalg._backends.cuda.vendor.blas import LONGEST_SUM, OPS
+from gpulinalg._backends.cuda.vendor.blas import LONGEST_SUM
+from gpulinalg._backends.cuda.vendor.flags import OPS
 from gpulinalg._backends.cuda.vendor.handles import ThreadResources
 from gpulinalg._backends.seam.descriptors import Gemm, Method, PreparedGemm
 from gpulinalg._backends.seam.protocol import Backend

@@ -10,6 +10,7 @@ from gpulinalg._backends.cuda.gemm import Products
 from gpulinalg._backends.cuda.runtime.driver import Context, Finalized, check, cu
 from gpulinalg._backends.cuda.runtime.ordering import Usage, in_order
 from gpulinalg._backends.cuda.runtime.streams import CudaQueue
+from gpulinalg._backends.cuda.vendor.blas import WITH_SCALARS_ON_DEVICE
 from gpulinalg._backends.cuda.vendor.handles import ThreadResources
 from gpulinalg._backends.seam.protocol import Backend, Graph
 from gpulinalg._backends.seam.recording import Recorded
@@ -59,6 +60,9 @@ class CudaGraph(Graph):
             resources.cublas(queue)
         if "emulated" in methods:
             resources.emulating_cublas(queue)
+        routines = (arguments[0] for job, arguments in self.jobs if job.name == "call")
+        if any(routine.family in WITH_SCALARS_ON_DEVICE for routine in routines):
+            resources.device_pointer_cublas(queue)
 
     def _capture(self, queue: CudaQueue) -> _Executable:
         # The whole graph waits for other streams at launch. Give the jobs memory with no history,

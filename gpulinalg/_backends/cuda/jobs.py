@@ -22,25 +22,24 @@ from gpulinalg._backends.cuda.vendor import emulation
 from gpulinalg._backends.cuda.vendor.blas import Blas
 from gpulinalg._backends.cuda.vendor.handles import ThreadResources
 from gpulinalg._backends.cuda.vendor.lapack import Lapack
-from gpulinalg._backends.seam.declarations import JOBS, views_at
+from gpulinalg._backends.cuda.vendor.stacks import Stacks
+from gpulinalg._backends.seam.declarations import job_finder, views_at
 from gpulinalg._backends.seam.descriptors import (
     Factor,
     Gemm,
-    Herk,
     Method,
     Operator,
     PivotCheck,
     PreparedGemm,
     Reduction,
     Solve,
-    Triangle,
-    TriangularCall,
 )
 from gpulinalg._backends.seam.protocol import Backend
 from gpulinalg._backends.seam.view import View
 from gpulinalg._backends.seam.watching import watched
 from gpulinalg._base.dtypes import DType, HostArray
 from gpulinalg._base.layout import Shape
+from gpulinalg._routines.family import Routine
 
 _Jobs = TypeVar("_Jobs", bound="CudaJobs")
 _Arguments = ParamSpec("_Arguments")
@@ -51,11 +50,11 @@ def on_stream(
     work: Callable[Concatenate[_Jobs, CudaQueue, _Arguments], _Result],
 ) -> Callable[Concatenate[_Jobs, _Arguments], _Result]:
     """Queue a job on the thread's stream, after other streams' work on the views it declares."""
-    job = JOBS[work.__name__]
+    find_job = job_finder(work.__name__)
 
     @wraps(work)
     def ordered(backend: _Jobs, /, *arguments: Any, **_: Any) -> Any:
-        queue = backend.thread.queue
+        job, queue = find_job(arguments), backend.thread.queue
         written = [view.memory.usage for view in views_at(job.written, arguments)]
         read = [view.memory.usage for view in views_at(job.read, arguments)]
         try:
@@ -84,6 +83,7 @@ class CudaJobs(Backend):
         self._loading = Loading(loader)
         self._blas = Blas(self._resources)
         self._lapack = Lapack(self, self._resources)
+        self._stacks = Stacks(self, self._resources)
 
     @on_stream
     def copy(self, queue: CudaQueue, target: View, source: View) -> None:
@@ -156,22 +156,10 @@ class CudaJobs(Backend):
         self._products.prepared(call, method)(alpha, a, b, beta, c)
 
     @on_stream
-    def herk(
-        self, queue: CudaQueue, call: Herk, alpha: float, a: View, beta: float, c: View
-    ) -> None:
-        self._blas.herk(queue, call, alpha, a, beta, c)
-
-    @on_stream
-    def trsm(
-        self, queue: CudaQueue, call: TriangularCall, alpha: complex, a: View, b: View
-    ) -> None:
-        self._blas.trsm(queue, call, alpha, a, b)
-
-    @on_stream
-    def trmm(
-        self, queue: CudaQueue, call: TriangularCall, alpha: complex, a: View, b: View
-    ) -> None:
-        self._blas.trmm(queue, call, alpha, a, b)
+    def call(self, queue: CudaQueue, routine: Routine, *arguments: Any) -> Any:
+        if routine.family.standard == "LAPACK":
+            return self._lapack.call(queue, routine, arguments)
+        return self._blas.caller_of(routine)(queue, arguments)
 
     def offers_solve(self, call: Solve) -> bool:
         return self._triangular.can_solve(call)
@@ -197,16 +185,8 @@ class CudaJobs(Backend):
         return self._cholesky.factor(queue, call, a.ptr, x.ptr)
 
     @on_stream
-    def trtri(self, queue: CudaQueue, triangle: Triangle, a: View) -> int:
-        return self._lapack.trtri(queue, triangle, a)
-
-    @on_stream
-    def potrf(self, queue: CudaQueue, triangle: Triangle, a: View) -> int:
-        return self._lapack.potrf(queue, triangle, a)
-
-    @on_stream
     def getrf(self, queue: CudaQueue, a: View, pivots: View) -> None:
-        self._lapack.getrf(queue, a, pivots)
+        self._stacks.getrf(queue, a, pivots)
 
     @on_stream
     def row_order(self, queue: CudaQueue, order: View, pivots: View) -> None:
@@ -214,15 +194,15 @@ class CudaJobs(Backend):
 
     @on_stream
     def getrs(self, queue: CudaQueue, a: View, pivots: View, b: View) -> None:
-        self._lapack.getrs(queue, a, pivots, b)
+        self._stacks.getrs(queue, a, pivots, b)
 
     @on_stream
     def geqrf(self, queue: CudaQueue, a: View, tau: View) -> None:
-        self._lapack.geqrf(queue, a, tau)
+        self._stacks.geqrf(queue, a, tau)
 
     @on_stream
     def orgqr(self, queue: CudaQueue, a: View, tau: View) -> None:
-        self._lapack.orgqr(queue, a, tau)
+        self._stacks.orgqr(queue, a, tau)
 
     @on_stream
     def load(
@@ -246,12 +226,12 @@ class CudaJobs(Backend):
     def syevd(
         self, queue: CudaQueue, a: View, values: View, vectors: bool, batched: bool
     ) -> HostArray:
-        return self._lapack.syevd(queue, a, values, vectors, batched)
+        return self._stacks.syevd(queue, a, values, vectors, batched)
 
     @on_stream
     def gesvd(self, queue: CudaQueue, a: View, s: View, u: View | None, vh: View | None) -> int:
-        return self._lapack.gesvd(queue, a, s, u, vh)
+        return self._stacks.gesvd(queue, a, s, u, vh)
 
     @on_stream
     def gesvdp(self, queue: CudaQueue, a: View, s: View, u: View, v: View) -> bool:
-        return self._lapack.gesvdp(queue, a, s, u, v)
+        return self._stacks.gesvdp(queue, a, s, u, v)

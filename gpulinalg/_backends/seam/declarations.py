@@ -2,9 +2,12 @@
 
 import inspect
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
+from gpulinalg._backends.seam import describe
 from gpulinalg._backends.seam.view import View
+from gpulinalg._routines.family import Routine
 
 _Method = TypeVar("_Method", bound=Callable[..., Any])
 # Takes a job's arguments. Returns those that a profile shows, and the bytes that the job moves.
@@ -25,7 +28,7 @@ class Job(NamedTuple):
     """
 
     name: str
-    describe: Describer
+    describer: Describer
     read: tuple[int, ...]  # only read
     written: tuple[int, ...]  # written, and perhaps read
     updated: tuple[int, ...]  # those of `written` whose old values matter
@@ -35,10 +38,14 @@ class Job(NamedTuple):
 
 
 JOBS: dict[str, Job] = {}
+REPORTS_TO_HOST = NeedsHost("runs the vendor's routine, which reports to the host")
+_RETURNS_A_NUMBER = NeedsHost(
+    "returns a number to the host", "Use gl.vdot or gl.norm, whose results stay on the device"
+)
 
 
 def declare(
-    describe: Describer,
+    describer: Describer,
     *,
     reads: str = "",
     writes: str = "",
@@ -56,10 +63,34 @@ def declare(
             tuple(map(parameters.index, names.split())) for names in (reads, writes, updates)
         )
         needs = needs_host, needs_workspace, has_host_fallback
-        JOBS[name] = Job(name, describe, read, written + updated, updated, *needs)
+        JOBS[name] = Job(name, describer, read, written + updated, updated, *needs)
         return method
 
     return register
+
+
+@cache
+def _job_of(routine: Routine) -> Job:
+    """Derive the job `call(routine, *arguments)` from the routine's entry in the table."""
+    family = routine.family
+    names = ["routine", *family.parameters]
+
+    def positions(*intents: str) -> tuple[int, ...]:
+        return tuple(names.index(x) for x, kind in family.buffers.items() if kind.intent in intents)
+
+    needs_host = _RETURNS_A_NUMBER if family.returns else None
+    if family.standard == "LAPACK":  # NVIDIA does not promise that cuSOLVER can be captured.
+        needs_host = REPORTS_TO_HOST
+    views = positions("in"), positions("out", "inout"), positions("inout")
+    return Job("call", describe.routine_call, *views, needs_host, needs_workspace=True)
+
+
+def job_finder(name: str) -> Callable[[Sequence[Any]], Job]:
+    """Return a function from the arguments of a backend's method to their job's declaration."""
+    if name == "call":
+        return lambda arguments: _job_of(arguments[0])
+    job = JOBS[name]
+    return lambda arguments: job
 
 
 def views_at(positions: tuple[int, ...], arguments: Sequence[Any]) -> list[View]:

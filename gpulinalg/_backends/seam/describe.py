@@ -2,8 +2,9 @@
 
 from typing import Any
 
-from gpulinalg._backends.seam.descriptors import Factor, Gemm, Herk, Solve, Triangle, TriangularCall
+from gpulinalg._backends.seam.descriptors import Factor, Gemm, Solve
 from gpulinalg._backends.seam.view import View
+from gpulinalg._routines.family import Routine
 
 _Described = tuple[dict[str, Any], int]  # the arguments, and the bytes moved or written
 
@@ -30,25 +31,11 @@ def gemm(call: Gemm, alpha: complex, a: View, b: View, beta: complex, *_: object
     return {**arguments, "dtype": call.dtype.name}, 0
 
 
-def trtri(triangle: Triangle, a: View) -> _Described:
-    flags = {"uplo": "L" if triangle.lower else "U", "diag": "U" if triangle.unit else "N"}
-    return {**flags, "n": triangle.n, "lda": triangle.ld, "dtype": a.dtype.name}, 0
-
-
-def potrf(triangle: Triangle, a: View) -> _Described:
-    return {name: value for name, value in trtri(triangle, a)[0].items() if name != "diag"}, 0
-
-
-def triangular(call: TriangularCall, alpha: complex, a: View, b: View) -> _Described:
-    arguments = {**trtri(call.a, a)[0], **call._asdict(), "transa": call.op, "alpha": alpha}
-    order = ("side", "uplo", "transa", "diag", "m", "n", "alpha", "lda", "ldb", "dtype")
-    return {name: arguments[name] for name in order}, 0
-
-
-def herk(call: Herk, alpha: float, a: View, beta: float, c: View) -> _Described:
-    flags = {"uplo": "L" if call.c.lower else "U", "trans": "C" if call.adjoint else "N"}
-    sizes = {"n": call.c.n, "k": call.k, "alpha": alpha, "lda": call.lda}
-    return {**flags, **sizes, "beta": beta, "ldc": call.c.ld, "dtype": a.dtype.name}, 0
+def routine_call(routine: Routine, *arguments: Any) -> _Described:
+    family = routine.family
+    named = zip(family.parameters, arguments, strict=True)
+    shown = {name: value for name, value in named if name not in family.buffers}
+    return {**shown, "dtype": routine.dtype.name}, 0
 
 
 def _sizes(m: int, n: int, count: int) -> dict[str, int]:

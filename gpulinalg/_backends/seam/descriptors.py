@@ -7,7 +7,6 @@ from gpulinalg._backends.seam.view import View
 from gpulinalg._base.dtypes import DType
 
 Op: TypeAlias = Literal["N", "T", "C"]
-Side: TypeAlias = Literal["L", "R"]
 # Only "auto" allows a kernel of ours in place of the vendor's routine.
 Method: TypeAlias = Literal["auto", "vendor", "3m", "emulated"]
 Operator: TypeAlias = Literal["+", "-", "*", "/"]
@@ -58,26 +57,6 @@ class Triangle(NamedTuple):
     ld: int
     lower: bool
     unit: bool = False
-
-
-class TriangularCall(NamedTuple):
-    """The column-major call of trsm or trmm, with op(A) on one `side` of an m x n B."""
-
-    side: Side
-    op: Op
-    a: Triangle
-    m: int
-    n: int
-    ldb: int
-
-
-class Herk(NamedTuple):
-    """One triangle of the column-major C = alpha A A^H + beta C, or with A^H A if `adjoint`."""
-
-    c: Triangle
-    adjoint: bool
-    k: int
-    lda: int
 
 
 class Solve(NamedTuple):

@@ -5,27 +5,25 @@ empty shapes, alpha=0, alignment, byte order and overlap.
 """
 
 from abc import ABC, abstractmethod
+from typing import Any
 
 from gpulinalg._backends.seam import describe
-from gpulinalg._backends.seam.declarations import NeedsHost, declare
+from gpulinalg._backends.seam.declarations import REPORTS_TO_HOST, NeedsHost, declare
 from gpulinalg._backends.seam.descriptors import (
     Factor,
     Gemm,
-    Herk,
     Method,
     Operator,
     PivotCheck,
     PreparedGemm,
     Reduction,
     Solve,
-    Triangle,
-    TriangularCall,
 )
 from gpulinalg._backends.seam.view import View
 from gpulinalg._base.dtypes import DType, HostArray
 from gpulinalg._base.layout import Shape
+from gpulinalg._routines.family import Routine
 
-_REPORTS = NeedsHost("runs the vendor's routine, which reports to the host")
 _FINDS_ZERO = NeedsHost(
     "must tell the host if a matrix is singular",
     "Invert the matrix beforehand, and multiply by the inverse",
@@ -132,20 +130,14 @@ class MatrixJobs(ABC):
         """
         return lambda alpha, a, b, beta, c: self.gemm(call, alpha, a, b, beta, c, method)
 
-    @declare(describe.herk, updates="c", reads="a", needs_workspace=True)
     @abstractmethod
-    def herk(self, call: Herk, alpha: float, a: View, beta: float, c: View) -> None:
-        """Run the vendor's herk, or syrk for a real type."""
+    def call(self, routine: Routine, *arguments: Any) -> Any:
+        """Run the vendor's routine of the table, and return its value or LAPACK's info.
 
-    @declare(describe.triangular, updates="b", reads="a", needs_workspace=True)
-    @abstractmethod
-    def trsm(self, call: TriangularCall, alpha: complex, a: View, b: View) -> None:
-        """Run the vendor's trsm in place."""
-
-    @declare(describe.triangular, updates="b", reads="a", needs_workspace=True)
-    @abstractmethod
-    def trmm(self, call: TriangularCall, alpha: complex, a: View, b: View) -> None:
-        """Run the vendor's trmm in place."""
+        The arguments are in the reference order, with flags in upper case and a view at the start
+        of each buffer, or None if that is not referenced. The table says what it reads and writes.
+        gemm has a job of its own, and geev's `wi` must directly follow its `wr`.
+        """
 
     def offers_solve(self, call: Solve) -> bool:
         """Tell if the kernel of `solve` can be used for this call. Callers must ask first."""
@@ -184,17 +176,7 @@ class LapackJobs(ABC):
     # Whether `syevd` and `gesvdp` are known to report success on wrong results.
     needs_result_checks = False
 
-    @declare(describe.trtri, updates="a", needs_host=_REPORTS)
-    @abstractmethod
-    def trtri(self, triangle: Triangle, a: View) -> int:
-        """Invert a triangle, and return LAPACK's info."""
-
-    @declare(describe.potrf, updates="a", needs_host=_REPORTS)
-    @abstractmethod
-    def potrf(self, triangle: Triangle, a: View) -> int:
-        """Find a Cholesky factor, and return LAPACK's info, which may miss a NaN."""
-
-    @declare(describe.stack, updates="a", writes="pivots", needs_host=_REPORTS)
+    @declare(describe.stack, updates="a", writes="pivots", needs_host=REPORTS_TO_HOST)
     @abstractmethod
     def getrf(self, a: View, pivots: View) -> None:
         """Find the LU factors of a stack.
@@ -207,17 +189,17 @@ class LapackJobs(ABC):
     def row_order(self, order: View, pivots: View) -> None:
         """Find the row that `getrf` has moved to each place, in a stack of one matrix."""
 
-    @declare(describe.getrs, updates="b", reads="a pivots", needs_host=_REPORTS)
+    @declare(describe.getrs, updates="b", reads="a pivots", needs_host=REPORTS_TO_HOST)
     @abstractmethod
     def getrs(self, a: View, pivots: View, b: View) -> None:
         """Solve with the results of `getrf`. The stacks have one length."""
 
-    @declare(describe.stack, updates="a", writes="tau", needs_host=_REPORTS)
+    @declare(describe.stack, updates="a", writes="tau", needs_host=REPORTS_TO_HOST)
     @abstractmethod
     def geqrf(self, a: View, tau: View) -> None:
         """Find the Householder QR factorisation of a stack."""
 
-    @declare(describe.stack, updates="a", reads="tau", needs_host=_REPORTS)
+    @declare(describe.stack, updates="a", reads="tau", needs_host=REPORTS_TO_HOST)
     @abstractmethod
     def orgqr(self, a: View, tau: View) -> None:
         """Form Q from a stack that has a reflector for each column."""
@@ -247,7 +229,7 @@ class LapackJobs(ABC):
         """Do as `syevd` by our kernel, in doubles. If it cannot run, return False at once."""
         return False
 
-    @declare(describe.stack, updates="a", writes="values", needs_host=_REPORTS)
+    @declare(describe.stack, updates="a", writes="values", needs_host=REPORTS_TO_HOST)
     @abstractmethod
     def syevd(self, a: View, values: View, vectors: bool, batched: bool) -> HostArray:
         """Diagonalise a finite stack from its lower triangles, and return each matrix's info.
@@ -255,7 +237,7 @@ class LapackJobs(ABC):
         `batched` asks for the vendor's batched routine, if it has one.
         """
 
-    @declare(describe.stack, updates="a", writes="s u vh", needs_host=_REPORTS)
+    @declare(describe.stack, updates="a", writes="s u vh", needs_host=REPORTS_TO_HOST)
     @abstractmethod
     def gesvd(self, a: View, s: View, u: View | None, vh: View | None) -> int:
         """Find the SVD of one finite matrix by QR iteration, and return LAPACK's info.
@@ -263,7 +245,7 @@ class LapackJobs(ABC):
         The matrix must not be wide, and is destroyed.
         """
 
-    @declare(describe.stack, updates="a", writes="s u v", needs_host=_REPORTS)
+    @declare(describe.stack, updates="a", writes="s u v", needs_host=REPORTS_TO_HOST)
     @abstractmethod
     def gesvdp(self, a: View, s: View, u: View, v: View) -> bool:
         """Do as `gesvd` by a faster method that gives V. Return whether it claims full accuracy."""
