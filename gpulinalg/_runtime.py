@@ -31,6 +31,7 @@ class Device:
 
     @classmethod
     def _unopened(cls, name: str) -> "Device":
+        """Make a Device without starting its backend."""
         device = object.__new__(cls)
         device._name = name
         return device
@@ -61,6 +62,7 @@ class Device:
 
 
 def backend_for(device: "str | Device | None") -> Backend:
+    """Return the backend of a `device=` argument. None means the current device."""
     if device is None:
         return selection.current()
     return selection.named(str(device) if isinstance(device, Device) else device)
@@ -71,18 +73,18 @@ def device_of(backend: Backend) -> Device:
 
 
 def device(name: str | Device) -> Device:
-    """The device "cpu", "cuda" or "cuda:N". Use it in a `with` block to make it current."""
+    """Return the device "cpu", "cuda" or "cuda:N". Use it in a `with` block to make it current."""
     return Device(name)
 
 
 def devices() -> list[Device]:
-    """Every GPU that the driver shows, then the CPU. Listing a GPU does not start it."""
+    """List every GPU that the driver shows, then the CPU. Listing a GPU does not start it."""
     names = [f"cuda:{ordinal}" for ordinal in range(selection.gpu_census()[0])]
     return [Device._unopened(name) for name in (*names, "cpu")]
 
 
 def current_device() -> Device:
-    """Where new arrays go, and where calls with only host operands run."""
+    """Return the device where new arrays go, and where calls with only host operands run."""
     return device_of(selection.current())
 
 
@@ -131,7 +133,10 @@ class Stream:
 
 
 def current_stream() -> Stream:
-    """This thread's stream on the current device: the legacy default, outside `gl.stream`."""
+    """Return this thread's stream on the current device.
+
+    Outside `gl.stream`, that is the legacy default stream.
+    """
     backend = selection.current()
     return Stream._of(backend, backend.thread.queue)
 
@@ -166,7 +171,7 @@ class MemoryInfo(NamedTuple):
 
 @traced("memory_info")
 def memory_info() -> MemoryInfo:
-    """The current device's memory."""
+    """Return the current device's memory use, in bytes."""
     backend = selection.current()
     return MemoryInfo(
         backend.used_bytes, backend.cached_bytes(), backend.free_bytes(), backend.total_bytes

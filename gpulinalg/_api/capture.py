@@ -15,7 +15,9 @@ _Result = TypeVar("_Result")
 
 
 def _runner(recorded: Recording, result: _Result) -> Callable[[], _Result]:
-    jobs, computes, needs = recorded.jobs, recorded.computes, recorded.uses - recorded.computes
+    """Build the graph, and return the function that replays it and returns `result`."""
+    jobs, computes = recorded.jobs, recorded.computes
+    needs = recorded.uses - computes
     with tracing.paused():
         graph = backend_of(jobs[0].written[0]).new_graph(jobs) if jobs else None
 
@@ -48,10 +50,8 @@ def capture(fn: Callable[[], _Result]) -> Callable[[], _Result]:
         ArgumentError: `fn` made a call that needs the host, such as `.get()`. It is named.
     """
     if not callable(fn):
-        problem, fix = (
-            f"fn={arguments.shown(fn)} is not callable",
-            "Pass a function, not its result",
-        )
+        problem = f"fn={arguments.shown(fn)} is not callable"
+        fix = "Pass a function, not its result"
         raise arguments.refusal("capture", "fn", fn, problem, fix)
     recorded = Recording()
     with recorded.running():
@@ -60,7 +60,7 @@ def capture(fn: Callable[[], _Result]) -> Callable[[], _Result]:
         problem = f"fn returned a {type(result).__name__}, whose work would come too late to record"
         raise arguments.refusal("capture", "fn", fn, problem, "Pass an ordinary function")
     run = _runner(recorded, result)
-    # Not functools.wraps, which would keep fn and all that it refers to.
+    # functools.wraps would keep fn alive, with all that it refers to.
     run.__name__ = run.__qualname__ = getattr(fn, "__name__", "run")
     run.__doc__ = fn.__doc__
     return run

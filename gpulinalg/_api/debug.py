@@ -16,7 +16,8 @@ from gpulinalg._backends.seam.view import Memory
 from gpulinalg._base import tracing
 from gpulinalg.errors import DeviceError
 
-_CHECKED_IN_TURN = 16  # allocations at each call, beside those that it could have reached
+# Each call checks this many allocations in rotation, beside those that it could have reached.
+_CHECKED_IN_TURN = 16
 _END = "the end of gl.debug()"
 _RESTART = "The process must restart. compute-sanitizer can show the faulty line of a kernel."
 _OUR_STRAY_WRITE = (
@@ -38,13 +39,13 @@ class _Watch:
 
 
 class _Debugger(tracing.Watcher):
-    """A call checks the memory that it could have reached, and a few of the rest in turn."""
+    """The watcher that checks the memory which a call could have reached, and a little more."""
 
     guard_bytes = GUARD_BYTES
 
     def __init__(self) -> None:
         self.take_new_lock()
-        # The longest unseen come first.
+        # Those that have gone unchecked the longest come first.
         self._watches: OrderedDict[_Watch, weakref.ref[Memory]] = OrderedDict()
         # Any thread adds to these two, without the lock.
         self._due: set[_Watch] = set()  # used or dropped since the last look
@@ -53,7 +54,7 @@ class _Debugger(tracing.Watcher):
         self._fault = ""
 
     def take_new_lock(self) -> None:
-        # Watched calls take turns, or one thread's fault would be laid to another's call.
+        # Watched calls take turns, or one thread's fault would be blamed on another's call.
         self._turn = threading.RLock()
 
     @contextmanager
@@ -65,7 +66,7 @@ class _Debugger(tracing.Watcher):
             takes_all = trace.name.startswith((_END, "cublas", "cusolver"))
             chosen = self._with_due(islice(self._watches, None if takes_all else _CHECKED_IN_TURN))
             self._inspect_before(chosen, previous)
-            # Dropped memory has had its last look, and the call may need the room.
+            # Dropped memory has had its last check. Release it, since the call may need the room.
             chosen = [watch for watch in chosen if watch in self._watches]
             try:
                 yield
@@ -76,7 +77,8 @@ class _Debugger(tracing.Watcher):
         with tracing.call("an allocation"), tracing.paused():
             owner = f"{purpose} of {nbytes:,} bytes, made by {self._latest.name}"
             watch = _Watch(Guards(whole, nbytes, owner), self._latest)
-            use, expose = partial(self._due.add, watch), partial(self._exposed.add, watch)
+            use = partial(self._due.add, watch)
+            expose = partial(self._exposed.add, watch)
             memory: Memory = GuardedMemory(whole, use, expose)
             self._watches[watch] = weakref.ref(memory, lambda _: self._dropped(watch))
             use()
@@ -85,7 +87,7 @@ class _Debugger(tracing.Watcher):
         return memory
 
     def _dropped(self, watch: _Watch) -> None:
-        """While debugging goes on, dropped memory waits for one last inspection."""
+        """Keep dropped memory for one last inspection, if debugging is still on."""
         if self in tracing.active:
             self._due.add(watch)
         else:
@@ -97,6 +99,7 @@ class _Debugger(tracing.Watcher):
         self._exposed.discard(watch)
 
     def _with_due(self, chosen: Iterable[_Watch]) -> list[_Watch]:
+        """Add the allocations that were used, dropped or exposed to those chosen."""
         return list(dict.fromkeys([*chosen, *self._due.copy(), *self._exposed.copy()]))
 
     def _inspect_before(self, watches: list[_Watch], previous: _Call) -> None:
@@ -112,9 +115,10 @@ class _Debugger(tracing.Watcher):
     def _inspect_after(self, watches: list[_Watch], trace: tracing.Trace) -> None:
         culprit = f"The call {self._latest.name}"
         routines = [step for step in trace.steps if not step.nbytes]
-        detail = "".join(
-            f" It ran {step.routine}({tracing.listed(step.arguments)})." for step in routines[-1:]
-        )
+        detail = ""
+        if routines:
+            last = routines[-1]
+            detail = f" It ran {last.routine}({tracing.listed(last.arguments)})."
         self._await_fault(culprit, detail)
         damage, since = self._damage(watches)
         if damage:
@@ -125,15 +129,16 @@ class _Debugger(tracing.Watcher):
     def _await_fault(self, culprit: str, detail: str = "") -> None:
         for backend in list(selection.opened.values()):
             if status := backend.await_fault():
-                # A fault lasts, so the first verdict stands.
+                # A CUDA fault is sticky, so keep blaming the call that first met it.
                 self._fault = self._fault or (
                     f"gl.debug: {culprit} made {backend.name} fault with {status}.{detail}"
                 )
                 raise DeviceError(self._fault, _RESTART)
 
     def _damage(self, watches: list[_Watch]) -> tuple[str, _Call]:
-        """What was overwritten, and the last call at which all of that was known to be whole."""
-        damage, since = [], self._latest
+        """Return what was overwritten, and the last call at which it was known to be intact."""
+        damage = []
+        since = self._latest
         with tracing.paused():
             for watch in watches:
                 self._due.discard(watch)
@@ -173,7 +178,7 @@ def debug() -> Iterator[None]:
         try:
             yield
         except Exception as error:
-            # Another library's error may be a fault that we can place.
+            # Another library's error may be a GPU fault that we can trace to a call.
             if not isinstance(error, DeviceError):
                 _inspect_at_end()
             raise

@@ -64,7 +64,7 @@ def eigh(
         subset_by_index: The first and the last to keep, counted from 0.
 
     Raises:
-        NotPositiveDefiniteError: `b` is not.
+        NotPositiveDefiniteError: `b` is not positive definite.
         ConvergenceError: `a` holds NaN or Inf, or the iteration failed.
     """
     operands = unwrap("eigh", "a", a), None if b is None else unwrap("eigh", "b", b)
@@ -96,7 +96,7 @@ def solve(a: Any, b: Any) -> Any:
 
 @traced("inv")
 def inv(a: Any) -> Any:
-    """Return the inverse, on the terms of `solve`."""
+    """Return the inverse of `a`. It treats NaN, Inf and singular matrices as `solve` does."""
     return wrap_result(lu.inv(unwrap("inv", "a", a)))
 
 

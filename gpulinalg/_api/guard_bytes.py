@@ -10,16 +10,16 @@ from gpulinalg._backends.seam.view import Memory, View
 from gpulinalg._ops.arrays import device_copy
 
 GUARD_BYTES = 16384
-# Not a NaN, because arithmetic on a NaN can write the same bits back.
+# The guard pattern is not a NaN, because arithmetic on a NaN can write the same bits back.
 _GUARD = 0xA5
 _WHOLE_GUARD = bytes([_GUARD]) * GUARD_BYTES
-_NAN = 0xFF  # in every floating-point type
+_NAN = 0xFF  # Repeated, this byte is a NaN in every floating-point type.
 
 
 class GuardedMemory(Memory):
-    """The part between the guards. It tells when it is used, and when its address is handed over.
+    """The memory between the guards, which reports each use and each export of its address.
 
-    It has no finalizer, so its end can be seen by weak reference while the memory is still whole.
+    It has no finalizer, so a weak reference sees it die while the allocation is still valid.
     """
 
     def __init__(
@@ -30,19 +30,19 @@ class GuardedMemory(Memory):
 
     @property
     def usage(self) -> Any:
-        """Every job that runs on the memory asks for this."""
+        """The allocation's usage. Every job that runs on the memory reads this."""
         self._on_use()
         return self._whole.usage
 
     @property
     def whole(self) -> Memory:
-        """An export or a CUDA graph asks for this, and then works on the memory unseen."""
+        """The allocation. An export or a CUDA graph reads this, then uses the memory unseen."""
         self._hand_over()
         return self._whole
 
 
 class Guards:
-    """Those around the middle `nbytes` of `whole`. `owner` says what that is, for a message."""
+    """The guards around the middle `nbytes` of `whole`. `owner` names that for a message."""
 
     def __init__(self, whole: Memory, nbytes: int, owner: str) -> None:
         def part(offset: int, count: int) -> View:
@@ -54,8 +54,9 @@ class Guards:
         device_copy.fill(part(GUARD_BYTES, nbytes), _NAN)
 
     def damage(self) -> list[str]:
-        """What was overwritten. The guards are then whole again, so each write is told once."""
-        found, seen = [], np.empty(GUARD_BYTES, np.uint8)
+        """Describe what was overwritten, and restore the guards so that it is reported once."""
+        found = []
+        seen = np.empty(GUARD_BYTES, np.uint8)
         for guard, side in ((self._front, "before the start"), (self._back, "past the end")):
             backend_of(guard).download(seen, guard)
             if seen.tobytes() != _WHOLE_GUARD:

@@ -28,7 +28,7 @@ def gemm(
         alpha, beta: Numbers. A complex one makes the result complex.
         out: Where the result goes, on the host or the device. It may overlap `a` or `b`, is not
             read if `beta` is 0, and must have the result's shape and type.
-        method: "auto" takes the fastest path, and "vendor" the plain cuBLAS routine. "3m" (complex)
+        method: "auto" takes the fastest path, and "vendor" cuBLAS's usual routine. "3m" (complex)
             and "emulated" (double precision) need a GPU, and have weaker error bounds.
 
     Returns:
@@ -37,22 +37,28 @@ def gemm(
     Raises:
         ArgumentError, DTypeError: Before anything is written.
     """
-    if active and awaits_name():  # As a decorator, this would show in a small product's time.
+    # `traced` is not used as a decorator here, because its cost would show in a small product.
+    if active and awaits_name():
         return traced("gemm")(gemm)(a, b, alpha=alpha, beta=beta, out=out, method=method)
     alpha = ONE if alpha is _DEFAULT_ALPHA else unwrap_scalar("gemm", "alpha", alpha)
     beta = ZERO if beta is _DEFAULT_BETA else unwrap_scalar("gemm", "beta", beta)
     try:
-        is_plain = type(method) is str and (out is None or type(out) is Array)
-        if type(a) is type(b) is Array and is_plain:
+        has_usual_options = type(method) is str and (out is None or type(out) is Array)
+        if type(a) is type(b) is Array and has_usual_options:
             target = None if out is None else out._view
             if done := try_fast_path(a._view, b._view, alpha, beta, target, method):
                 return wrap(done) if out is None else out
+        # The operands get no names, so that a traceback cannot keep them alive.
         result = dispatch.gemm(
-            unwrap("gemm", "a", a), unwrap("gemm", "b", b), alpha, beta, unwrap_out("gemm", out),
+            unwrap("gemm", "a", a),
+            unwrap("gemm", "b", b),
+            alpha,
+            beta,
+            unwrap_out("gemm", out),
             method,
-        )  # fmt: skip
+        )
     except MIDWAY as error:
-        a = b = out = target = None
+        a = b = out = target = None  # The traceback keeps this frame.
         on_leaving("gemm", error)
         raise
     return wrap_result(result, out)
@@ -78,7 +84,7 @@ def trtri(
 
     Raises:
         SingularMatrixError: A diagonal entry is zero. `.index` says which.
-        ArgumentError, DTypeError: Like that error, before anything is written.
+        ArgumentError, DTypeError: Like SingularMatrixError, before anything is written.
     """
     source, target = unwrap("trtri", "a", a), unwrap_out("trtri", out)
     return wrap_result(_trtri.trtri(source, lower, unit_diagonal, target, method), out)

@@ -30,7 +30,7 @@ class Copy:
 
 @dataclass(frozen=True)
 class Call:
-    """`name` is what was called, at `place`, and `routine` is what ran, with `arguments`.
+    """One routine that ran. `name` was called at `place`, and ran `routine` with `arguments`.
 
     `seconds` is the device's time, less that of the `copies`.
     """
@@ -49,13 +49,18 @@ def _seconds(step: Step) -> float:
 
 
 def _calls_of(trace: Trace) -> Iterator[Call]:
-    """One for each matrix routine, with the steps around it; or one for the largest step."""
+    """Yield a Call for each matrix routine, with the steps around it.
+
+    A trace with no matrix routine gives one Call, named after its largest step.
+    """
     steps = trace.steps
     mains = [at for at, step in enumerate(steps) if not step.nbytes]
     mains = mains or [steps.index(max(steps, key=lambda step: step.nbytes))]
     cuts = [0, *(at + 1 for at in mains[:-1]), len(steps)]
     for at, first, end in zip(mains, cuts, cuts[1:], strict=False):
-        main, copies, seconds = steps[at], [], 0.0
+        main = steps[at]
+        copies = []
+        seconds = 0.0
         for step in steps[first:end]:
             if step.job in _COPIES and step is not main:
                 shape, dtype = step.arguments["shape"], step.arguments["dtype"]
@@ -63,9 +68,14 @@ def _calls_of(trace: Trace) -> Iterator[Call]:
             else:
                 seconds += _seconds(step)
         yield Call(
-            trace.name, main.routine, main.arguments, seconds, tuple(copies), main.device,
-            trace.place,
-        )  # fmt: skip
+            name=trace.name,
+            routine=main.routine,
+            arguments=main.arguments,
+            seconds=seconds,
+            copies=tuple(copies),
+            device=main.device,
+            place=trace.place,
+        )
 
 
 class _Recorder(tracing.Watcher):
@@ -105,7 +115,7 @@ class Profile:
 
     @property
     def calls(self) -> list[Call]:
-        """In order. Reading it waits for their work."""
+        """The calls, in order. Reading this waits for their work."""
         return list(self._recorder.calls())
 
     @property
@@ -133,8 +143,9 @@ class Profile:
         )
         shown = f" (the first {len(rows)} are shown)" if len(rows) < len(calls) else ""
         copying = sum(copy.seconds for call in calls for copy in call.copies)
+        noun = "call" if len(calls) == 1 else "calls"
         return rows, (
-            f"{len(calls):,} call{'s' * (len(calls) != 1)} on {devices}{shown}: "
+            f"{len(calls):,} {noun} on {devices}{shown}: "
             f"{sum(call.seconds for call in calls) * 1e3:.3f} ms, and {copying * 1e3:.3f} ms in "
             f"their copies. {self.bytes_to_device:,} bytes to the device, "
             f"{self.bytes_to_host:,} to the host."

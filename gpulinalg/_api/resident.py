@@ -20,7 +20,7 @@ from gpulinalg.errors import LinAlgError
 
 
 def _host_array(routine: str, name: str, value: Any) -> HostArray:
-    """A list would be converted anew at each use, so no view of it could ever be recognised."""
+    """Require a NumPy array. A list is converted anew at each use, so it could never be found."""
     if not isinstance(value, np.ndarray):
         problem = f"{name} is of type {type(value).__name__}"
         fix = "Pass a NumPy array. A device array is resident already"
@@ -32,7 +32,8 @@ class Resident:
     """The scope of `gl.resident`."""
 
     def __init__(self, arrays: list[HostArray]) -> None:
-        self._arrays, self._mirrors = arrays, resident_copy.thread.mirrors
+        self._arrays = arrays
+        self._mirrors = resident_copy.thread.mirrors
         self._is_open = True
 
     @tracing.traced("resident.refresh")
@@ -62,14 +63,15 @@ def _checked(label: str, value: Any) -> HostArray:
 
 @tracing.traced("resident")
 def _uploaded(backend: Backend, arrays: list[HostArray]) -> list[Mirror]:
-    """The largest first, so that a view which is listed too needs no copy of its own."""
+    """Upload the largest arrays first, so that a listed view of one needs no copy of its own."""
     own: list[Mirror] = []
     placed: RegionIndex[Mirror] = RegionIndex()
     held = resident_copy.thread.mirrors, placed
     for index, array in sorted(enumerate(arrays), key=lambda entry: -entry[1].nbytes):
         if array.size and not any(resident_copy.find(backend, array, among) for among in held):
             label = f"array {index} ({array.dtype}, shape {array.shape})"
-            own.append(mirror := Mirror(backend, array, label, index))
+            mirror = Mirror(backend, array, label, index)
+            own.append(mirror)
             placed.add(mirror, mirror.region)
             host_copy.send(mirror.view, mirror.host)
     return own
@@ -86,22 +88,23 @@ def resident(*arrays: HostArray) -> Iterator[Resident]:
         StaleDataError: At the end, if an array differs from its copy.
     """
     checked = [_checked(f"array {index}", value) for index, value in enumerate(arrays)]
-    scope, own = Resident(checked), _uploaded(selection.current(), checked)
+    scope = Resident(checked)
+    own = _uploaded(selection.current(), checked)
     try:
         for mirror in own:
             scope._mirrors.add(mirror, mirror.region)
         yield scope
     except LinAlgError:
-        _compare(own)  # A stale copy may be why the matrix failed.
+        _check_all_fresh(own)  # A stale copy may be why the matrix failed.
         raise
     finally:
         scope._is_open = False
         for mirror in own:
             scope._mirrors.discard(mirror)
-    _compare(own)
+    _check_all_fresh(own)
 
 
-def _compare(own: list[Mirror]) -> None:
+def _check_all_fresh(own: list[Mirror]) -> None:
     with tracing.call("the end of resident"):
         for mirror in sorted(own, key=lambda mirror: mirror.index):
             _resident.check_fresh(mirror, mirror.view, mirror.host)

@@ -47,15 +47,15 @@ def _term(routine: str, name: str, value: Any) -> arithmetic.Term:
 
 
 def _arithmetic(operator: Operator) -> tuple[_Binary, _Binary, _Binary]:
-    """An operator's plain, reflected and in-place methods."""
+    """Make an operator's forward, reflected and in-place methods."""
     routine, updating = f"x {operator} y", f"x {operator}= y"
 
     @traced(routine)
-    def plain(self: Array, other: Any) -> Array:
+    def forward(self: Array, other: Any) -> Array:
         try:
             return wrap(arithmetic.combine(operator, self._view, _term(routine, "y", other)))
         except DTypeError:
-            # NumPy's sign that a type brings its own operators, as RowBlocks do.
+            # By NumPy's convention, such a type has its own operators, as RowBlocks do.
             if not isinstance(other, Array) and getattr(other, "__array_ufunc__", True) is None:
                 return NotImplemented  # type: ignore[no-any-return]
             raise
@@ -69,7 +69,7 @@ def _arithmetic(operator: Operator) -> tuple[_Binary, _Binary, _Binary]:
         arithmetic.combine(operator, self._view, _term(updating, "y", other), in_place=True)
         return self
 
-    return plain, reflected, in_place
+    return forward, reflected, in_place
 
 
 class Array:
@@ -108,7 +108,7 @@ class Array:
 
     @property
     def strides(self) -> tuple[int, ...]:
-        """In bytes."""
+        """The strides, in bytes."""
         return self._view.strides
 
     @property
@@ -139,7 +139,7 @@ class Array:
         return wrap((view.transposed() if len(view.shape) > 1 else view).conjugated())
 
     def conj(self) -> Array:
-        """A conjugated view."""
+        """Return a conjugated view."""
         return wrap(self._view.conjugated())
 
     @property
@@ -162,33 +162,32 @@ class Array:
         self.imag[...] = value
 
     def diagonal(self, offset: int = 0) -> Array:
-        """A writable view of the diagonal of the last two axes, or of one `offset` above it."""
+        """Return a writable view of the last two axes' diagonal, or of one `offset` above it."""
         offset = arguments.integer("diagonal", "offset", offset)
         return wrap(self._matrices("diagonal").diagonal(offset))
 
     def _matrices(self, routine: str) -> View:
         if self.ndim < 2:
             problem = f"the array has shape {self.shape}"
-            raise arguments.refusal(
-                routine, "self", self.shape, problem, "It needs two axes or more"
-            )
+            fix = "It needs two axes or more"
+            raise arguments.refusal(routine, "self", self.shape, problem, fix)
         return self._view
 
     @traced("reshape")
     def reshape(self, *shape: Any) -> Array:
-        """As NumPy's, in C order: a view if the strides allow it, and otherwise a copy."""
+        """Reshape in C order, as NumPy does: to a view if the strides allow, and else a copy."""
         return wrap(views.reshaped(self._view, shape[0] if len(shape) == 1 else shape))
 
     @traced("copy")
     def copy(self, order: str = "K") -> Array:
-        """A packed copy in "C" or "F" order, or in the nearer of the two ("K")."""
+        """Return a packed copy in "C" or "F" order, or in the nearer of the two ("K")."""
         orders: dict[str, Order | None] = {"C": "C", "F": "F", "K": None}
         chosen = orders[arguments.choice("copy", "order", order, list(orders))]
         return wrap(device_copy.duplicate(self._view, order=chosen))
 
     @traced("astype")
     def astype(self, dtype: Any) -> Array:
-        """A copy of another type. Complex to real is refused: use `.real`."""
+        """Return a copy of another type. Complex to real is refused: use `.real`."""
         target = requested_type("astype", dtype)
         check_conversion("astype", self.dtype, target, explicit=True)
         return wrap(device_copy.duplicate(self._view, target))
@@ -289,6 +288,7 @@ class Array:
         _refuse_download("Conversion to NumPy")
 
     def _value(self, purpose: str) -> Any:
+        """Download the value of a 0-d array. `purpose` names the operation for a message."""
         if self.shape:
             _refuse_download(f"{purpose}, for an Array of shape {self.shape},")
         return self.get()[()]
@@ -370,7 +370,7 @@ class Array:
 
     @traced("pickle.load")
     def __setstate__(self, state: dict[str, Any]) -> None:
-        """Loads onto the current device, so a pickle made on a GPU opens anywhere."""
+        """Load onto the current device, so that a pickle made on a GPU opens anywhere."""
         if state["version"] > _PICKLE_VERSION:
             problem = f"the Array was saved in format {state['version']}, by a newer gpulinalg"
             raise arguments.refusal("pickle", "version", state["version"], problem, "Upgrade")
@@ -417,7 +417,7 @@ def unwrap_out(routine: str, out: Any) -> Operand | None:
 
 
 def unwrap_scalar(routine: str, name: str, value: Any) -> complex:
-    """A number, or a 0-d array of any library, which is downloaded."""
+    """Convert a number, or a 0-d array of any library, to a float or a complex on the host."""
     if type(value) is float or (type(value) is int and -(2**53) < value < 2**53):
         return float(value)
     if getattr(value, "ndim", None) == 0:
@@ -427,6 +427,7 @@ def unwrap_scalar(routine: str, name: str, value: Any) -> complex:
 
 
 def wrap_result(result: Operand, out: Any = None) -> Any:
+    """Return the user's own `out` if there is one, else an Array or a NumPy array."""
     if out is not None:
         return out
     return wrap(result) if isinstance(result, View) else result

@@ -20,9 +20,9 @@ def asarray(
 ) -> Array:
     """Put `a` on a device.
 
-    Of a host array this is a snapshot, which keeps C or F order. Of an Array, or a CuPy, PyTorch
-    or JAX array on a GPU, it is a view, unless `dtype` or `device` differs. `copy=True` always
-    copies, and `copy=False` raises rather than copy.
+    A host array is copied, and keeps its C or F order. An Array, or a CuPy, PyTorch or JAX array on
+    a GPU, gives a view, unless `dtype` or `device` differs. `copy=True` always copies, and
+    `copy=False` raises rather than copy.
     """
     copy = None if copy is None else arguments.switch("asarray", "copy", copy)
     source = unwrap("asarray", "a", a)
@@ -55,16 +55,17 @@ def asarray(
 
 
 def _new(routine: str, shape: Any, dtype: Any, order: str, device: str | Device | None) -> View:
-    checked = arguments.shape(routine, shape), requested_type(routine, dtype)
-    chosen = arguments.memory_order(routine, order)
-    return device_copy.empty(backend_for(device), *checked, chosen)
+    shape = arguments.shape(routine, shape)
+    dtype = requested_type(routine, dtype)
+    checked_order = arguments.memory_order(routine, order)
+    return device_copy.empty(backend_for(device), shape, dtype, checked_order)
 
 
 @traced("empty")
 def empty(
     shape: Any, dtype: Any = float, *, order: str = "C", device: str | Device | None = None
 ) -> Array:
-    """A new array whose values are not set."""
+    """Return a new array whose values are not set."""
     return wrap(_new("empty", shape, dtype, order, device))
 
 
@@ -72,7 +73,7 @@ def empty(
 def zeros(
     shape: Any, dtype: Any = float, *, order: str = "C", device: str | Device | None = None
 ) -> Array:
-    """A new array of zeros."""
+    """Return a new array of zeros."""
     view = _new("zeros", shape, dtype, order, device)
     device_copy.fill(view, 0)
     return wrap(view)
@@ -82,7 +83,7 @@ def zeros(
 def ones(
     shape: Any, dtype: Any = float, *, order: str = "C", device: str | Device | None = None
 ) -> Array:
-    """A new array of ones."""
+    """Return a new array of ones."""
     view = _new("ones", shape, dtype, order, device)
     device_copy.fill(view, 1)
     return wrap(view)
@@ -97,7 +98,10 @@ def full(
     order: str = "C",
     device: str | Device | None = None,
 ) -> Array:
-    """A new array filled with `value`: float64, or complex128 if that is complex, by default."""
+    """Return a new array filled with `value`.
+
+    The default type is float64, or complex128 if `value` is complex.
+    """
     source = unwrap("full", "value", value)
     if dtype is None:
         dtype = complex if source.dtype.kind == "c" else float
@@ -110,7 +114,7 @@ def full(
 def eye(
     n: int, dtype: Any = float, *, order: str = "C", device: str | Device | None = None
 ) -> Array:
-    """The n x n identity."""
+    """Return the n x n identity."""
     n = arguments.integer("eye", "n", n)
     view = _new("eye", (n, n), dtype, order, device)
     device_copy.fill_identity(view)

@@ -18,12 +18,13 @@ _CORNER, _MAX_WHOLE = 3, 8  # rows or columns
 _MAX_SAMPLED, _MAP_PIXELS, _SHADES = 32, 160, 8
 _POSITIVE, _NEGATIVE, _ZERO = (178, 24, 43), (33, 102, 172), (247, 247, 247)
 _NOT_FINITE = "#000000"
-_MAX_PRINTED = 100_000  # An array of many short axes is all corners.
+# In an array of many short axes every element is in a corner, so their number needs a limit.
+_MAX_PRINTED = 100_000
 
 
 @traced("repr")
 def _corner_values(view: View, edge: int) -> HostArray:
-    """The first and last `edge` positions of each axis, in one download."""
+    """Download the first and last `edge` positions of each axis, in one transfer."""
     axes = []
     for length, stride in zip(view.shape, view.strides, strict=True):
         is_cut = length > 2 * edge
@@ -34,7 +35,7 @@ def _corner_values(view: View, edge: int) -> HostArray:
 
 
 def summary(view: View, prefix: str) -> str | None:
-    """The corners of a large array as NumPy prints them, or None if they cannot be shown."""
+    """Format the corners of a large array as NumPy does. Return None if they cannot be shown."""
     edge = max(np.get_printoptions()["edgeitems"], 1)
     if prod(min(length, 2 * edge) for length in view.shape) > _MAX_PRINTED:
         return None
@@ -48,15 +49,19 @@ def summary(view: View, prefix: str) -> str | None:
     return np.array2string(values, separator=", ", prefix=prefix, threshold=0, edgeitems=edge)
 
 
-def _layout(view: View) -> str:
+def _describe_layout(view: View) -> str:
     orders: tuple[Order, Order] = ("C", "F")
     size = view.dtype.itemsize
     fits = "".join(x for x in orders if is_contiguous(view.shape, view.strides, size, x))
     layout = {"": f"strides {view.strides}", "CF": "contiguous"}.get(fits, f"{fits} order")
-    return layout + ", conjugated" * view.conj + ", read-only" * view.readonly
+    if view.conj:
+        layout += ", conjugated"
+    if view.readonly:
+        layout += ", read-only"
+    return layout
 
 
-def _size(nbytes: float) -> str:
+def _format_bytes(nbytes: float) -> str:
     for unit in ("B", "kB", "MB"):
         if nbytes < 999.5:
             return f"{nbytes:.3g} {unit}"
@@ -70,14 +75,15 @@ def _ends(length: int) -> list[range]:
     return [range(_CORNER), range(length - _CORNER, length)]
 
 
-def _corners(matrix: View) -> str:
+def _corner_table(matrix: View) -> str:
     def line(label: object, groups: list[list[str]], tag: str = "td") -> str:
         gap = f"<{tag}>⋯</{tag}>"
         cells = gap.join("".join(f"<{tag}>{escape(x)}</{tag}>" for x in texts) for texts in groups)
         return f"<tr><th>{label}</th>{cells}</tr>"
 
     row_ends, column_ends = map(_ends, matrix.shape)
-    spec, bands = ".4g" if matrix.dtype.kind in "fc" else "", []
+    spec = ".4g" if matrix.dtype.kind in "fc" else ""
+    bands = []
     for rows in row_ends:
         blocks = [placement.to_host(matrices.block(matrix, rows, x)).tolist() for x in column_ends]
         texts = (
@@ -123,25 +129,35 @@ def _heat_map(matrix: View) -> str:
         'preserveAspectRatio="none" shape-rendering="crispEdges" style="outline:1px solid #999">'
         f"{cells}</svg>"
     )
-    notes = [f"{rows} x {columns} sample"] * (sample.shape != matrix.shape)
+    notes = []
+    if sample.shape != matrix.shape:
+        notes.append(f"{rows} x {columns} sample")
     if finite.size:
-        kind = "magnitudes " * (sample.dtype.kind == "c")
+        kind = "magnitudes " if sample.dtype.kind == "c" else ""
         notes.append(f"{kind}{finite.min():.3g} to {finite.max():.3g}")
-    notes += ["black: NaN or Inf"] * (finite.size < values.size)
+    if finite.size < values.size:
+        notes.append("black: NaN or Inf")
     caption = "<br>".join(map(escape, notes))
     return f'<div>{picture}<div style="font-size:smaller">{caption}</div></div>'
 
 
 def html(view: View) -> str:
-    size, batch = _size(view.size * view.dtype.itemsize), view.shape[:-2]
-    facts = [f"shape {view.shape}", str(view.dtype), backend_of(view).name, _layout(view), size]
+    size = _format_bytes(view.size * view.dtype.itemsize)
+    batch = view.shape[:-2]
+    facts = [
+        f"shape {view.shape}",
+        str(view.dtype),
+        backend_of(view).name,
+        _describe_layout(view),
+        size,
+    ]
     if batch and view.size:
         facts.append(f"showing {matrices.named('', (0,) * len(batch))}")
     body = ""
     if view.size:
         # A vector is shown as a row.
         matrix = view.window((1, 1, *view.shape)[-2:], (0, 0, *view.strides)[-2:])
-        body = _corners(matrix) + (_heat_map(matrix) if matrix.size > 1 else "")
+        body = _corner_table(matrix) + (_heat_map(matrix) if matrix.size > 1 else "")
     return (
         f"<div><div><b>gl.Array</b> {escape(' · '.join(facts))}</div>"
         f'<div style="display:flex;flex-wrap:wrap;gap:1.5em;align-items:center">{body}</div></div>'

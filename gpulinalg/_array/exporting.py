@@ -1,4 +1,4 @@
-"""What an Array may hand to another library, and when that needs a copy."""
+"""Exporting an Array through DLPack or the CUDA Array Interface, and when that needs a copy."""
 
 from typing import Any
 
@@ -33,49 +33,47 @@ def dlpack(
                 f"The array is on {backend.name}, not on DLPack device {tuple(dl_device)}. "
                 "Call .get() to download it, or gl.asarray(x, device=...) to move it."
             )
-        _require_leave_to_copy(copy, f"is on {backend.name}, and not on the host")
+        _require_copy_allowed(copy, f"is on {backend.name}, and not on the host")
         return mark_as_copied(placement.to_host(view).__dlpack__(max_version=max_version))
     obstacle = _obstacle(view, max_version)
     if not copy and not obstacle:
-        return backend.export_dlpack(_tidy(view), stream, max_version)
-    _require_leave_to_copy(copy, obstacle)
-    return mark_as_copied(
-        backend.export_dlpack(_tidy(device_copy.duplicate(view)), stream, max_version)
-    )
+        return backend.export_dlpack(_with_canonical_strides(view), stream, max_version)
+    _require_copy_allowed(copy, obstacle)
+    copied = _with_canonical_strides(device_copy.duplicate(view))
+    return mark_as_copied(backend.export_dlpack(copied, stream, max_version))
 
 
 def cuda_interface(view: View) -> dict[str, Any]:
-    # Asked first, so that a device with no such interface answers hasattr with False.
-    interface = backend_of(view).export_cuda_interface(_tidy(view))
+    # This comes first, so that hasattr gives False on a device that has no such interface.
+    interface = backend_of(view).export_cuda_interface(_with_canonical_strides(view))
     recording.refuse(_HANDS_OVER, call="__cuda_array_interface__")
     if view.conj:
         raise BufferError(f"This view {_CONJUGATED}. Export x.copy().")
     return interface
 
 
-def _require_leave_to_copy(copy: bool | None, reason: str) -> None:
+def _require_copy_allowed(copy: bool | None, reason: str) -> None:
     if copy is not None and not copy:
         raise BufferError(f"This view {reason}. Pass copy=None or copy=True to export a copy.")
 
 
 def _obstacle(view: View, max_version: tuple[int, int] | None) -> str:
-    """Why a consumer cannot share the view's memory, if it cannot."""
+    """Return the reason why a consumer cannot share the view's memory, or "" if it can."""
     if view.readonly and (max_version is None or max_version[0] < 1):
         return "is read-only, which DLPack before version 1.0 cannot say"
     if view.conj:
         return _CONJUGATED
-    if min(_tidy(view).strides, default=0) < 0:
+    if min(_with_canonical_strides(view).strides, default=0) < 0:
         return "has a negative stride, which can crash DLPack consumers"
     return "" if device_copy.is_plain(view) else "is misaligned, or not in native byte order"
 
 
-def _tidy(view: View) -> View:
-    """Strides that are never used may be anything here, but some consumers check them."""
-    packed = contiguous_strides(view.shape, view.dtype.itemsize, "C")
+def _with_canonical_strides(view: View) -> View:
+    """Give the usual strides to axes that never use theirs, since some consumers check them."""
+    shape, itemsize = view.shape, view.dtype.itemsize
+    packed = contiguous_strides(shape, itemsize, "C")
     for order in ("C", "F"):
-        if is_contiguous(view.shape, view.strides, view.dtype.itemsize, order):
-            return view.window(
-                view.shape, contiguous_strides(view.shape, view.dtype.itemsize, order)
-            )
+        if is_contiguous(shape, view.strides, itemsize, order):
+            return view.window(shape, contiguous_strides(shape, itemsize, order))
     axes = zip(view.shape, view.strides, packed, strict=True)
     return view.window(view.shape, tuple(stride if n > 1 else usual for n, stride, usual in axes))

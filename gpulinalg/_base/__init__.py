@@ -1,1 +1,1 @@
-"""Pure functions and tables, and the hooks that calls are watched through."""
+"""Types, layouts and thresholds that need no device, and the hooks for tracing calls."""

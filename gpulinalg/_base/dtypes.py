@@ -33,7 +33,7 @@ _FOUR_TYPES = "float32, float64, complex64 or complex128"
 
 
 def parts_of(dtype: DType) -> int:
-    """The reals in an element."""
+    """Return the number of reals in an element: 2 for a complex type, and else 1."""
     return 2 if dtype.kind == "c" else 1
 
 
@@ -46,7 +46,7 @@ def native(dtype: DType) -> DType:
 
 
 def compute_type(label: str, dtype: DType) -> DType:
-    """The type in which an operand takes part in arithmetic."""
+    """Return the type in which an operand takes part in arithmetic. Integers become float64."""
     if dtype.kind in "biu":
         return FLOAT64
     if dtype.kind in "fc" and native(dtype) in BLAS_TYPES:
@@ -57,7 +57,7 @@ def compute_type(label: str, dtype: DType) -> DType:
 
 
 def storage_type(label: str, dtype: DType) -> DType:
-    """The type in which an Array holds values of `dtype`."""
+    """Return the type in which an Array holds values of `dtype`."""
     if dtype.kind in "iu" and native(dtype) in STORAGE_TYPES:
         return native(dtype)
     return compute_type(label, dtype)

@@ -1,4 +1,4 @@
-"""NumPy's basic indexing, as arithmetic on a shape and strides; and a list or mask on one axis."""
+"""NumPy's indexing as arithmetic on shapes and strides, with at most one list or mask."""
 
 import operator
 from typing import Any, NamedTuple
@@ -11,7 +11,7 @@ from gpulinalg.errors import ArgumentError
 
 
 class BadIndexError(ArgumentError, IndexError):
-    """Also an IndexError, as Python's sequences lead callers to expect."""
+    """An ArgumentError that is also an IndexError, as callers expect of a sequence."""
 
 
 def _refuse(problem: str, key: object, expected: str) -> BadIndexError:
@@ -21,11 +21,11 @@ def _refuse(problem: str, key: object, expected: str) -> BadIndexError:
 
 
 def select(shape: Shape, strides: Strides, key: object) -> tuple[int, Shape, Strides]:
-    """The byte offset, shape and strides of `array[key]`."""
+    """Return the byte offset, shape and strides of `array[key]`, for a basic index."""
     offset = 0
     kept: list[tuple[int, int]] = []
     axis = 0
-    for item in _one_item_an_axis(key, len(shape)):
+    for item in _expand_key(key, len(shape)):
         if item is None:
             kept.append((1, 0))
             continue
@@ -43,12 +43,13 @@ def select(shape: Shape, strides: Strides, key: object) -> tuple[int, Shape, Str
 
 
 class Choice(NamedTuple):
-    """`array[key]` is the `positions` on one `axis` of `array[basic]`."""
+    """An index with a list or mask. It takes `positions` on one `axis` of `array[basic]`."""
 
     basic: tuple[Any, ...]
     axis: int
     positions: HostArray  # int64, and in range
-    goes_first: bool  # as in NumPy, when a slice stands between the list and an integer
+    # As in NumPy, the chosen axis moves to the front if a slice parts the list from an integer.
+    goes_first: bool
 
 
 def _is_list(item: object) -> bool:
@@ -58,28 +59,30 @@ def _is_list(item: object) -> bool:
 
 
 def choice_in(shape: Shape, key: object) -> Choice | None:
-    """None if the key has no list and no mask."""
+    """Split a key into its basic part and its list or mask. Return None if it has neither."""
     given = key if isinstance(key, tuple) else (key,)
     count = sum(map(_is_list, given))
     if not count:
         return None
     if count > 1:
         raise _refuse("The index has more than one list or mask", key, "one at a time")
-    items = _one_item_an_axis(key, len(shape))
+    items = _expand_key(key, len(shape))
     at = next(at for at, item in enumerate(items) if _is_list(item))
     axis = sum(item is not None for item in items[:at])
-    kinds = [item is None or item is Ellipsis or isinstance(item, slice) for item in given]
-    picked = [place for place, is_basic in enumerate(kinds) if not is_basic]
+    is_basic = [item is None or item is Ellipsis or isinstance(item, slice) for item in given]
+    advanced = [place for place, basic in enumerate(is_basic) if not basic]
     return Choice(
-        (*items[:at], slice(None), *items[at + 1 :]),
-        sum(item is None or isinstance(item, slice) for item in items[:at]),
-        _positions(items[at], axis, shape[axis]),
-        picked[-1] - picked[0] >= len(picked),
+        basic=(*items[:at], slice(None), *items[at + 1 :]),
+        axis=sum(item is None or isinstance(item, slice) for item in items[:at]),
+        positions=_positions(items[at], axis, shape[axis]),
+        goes_first=advanced[-1] - advanced[0] >= len(advanced),
     )
 
 
 def _positions(item: Any, axis: int, length: int) -> HostArray:
-    count = getattr(item, "size", 0) if not isinstance(item, range) else len(item[: 2**33])
+    """Check a list or mask, and return its positions as int64, counted from the start."""
+    # A range is cut short first, because len() overflows on a huge one.
+    count = len(item[: 2**33]) if isinstance(item, range) else getattr(item, "size", 0)
     if count > 2**32 and getattr(item, "dtype", None) != np.bool_:
         raise _refuse("The list in the index has over 2^32 positions", None, "a slice, or fewer")
     try:
@@ -98,12 +101,14 @@ def _positions(item: Any, axis: int, length: int) -> HostArray:
             problem = f"The mask has {len(values)} elements, but axis {axis} has length {length}"
             raise _refuse(problem, len(values), f"a mask of {length} elements")
         return np.flatnonzero(values).astype(np.int64)
-    for end in (values.min(), values.max()) if values.size else ():
-        _position(end, axis, length)
+    if values.size:
+        for end in (values.min(), values.max()):
+            _position(end, axis, length)  # Raises if it is out of range.
     return values.astype(np.int64) % max(length, 1)
 
 
-def _one_item_an_axis(key: object, ndim: int) -> list[Any]:
+def _expand_key(key: object, ndim: int) -> list[Any]:
+    """Expand `...` and the missing trailing axes into full slices."""
     items = list(key) if isinstance(key, tuple) else [key]
     ellipses = [at for at, item in enumerate(items) if item is Ellipsis]
     if len(ellipses) > 1:

@@ -1,4 +1,4 @@
-"""Pure functions of shapes and byte strides."""
+"""Arithmetic on shapes and byte strides. Nothing here touches memory."""
 
 import itertools
 from collections.abc import Iterator, Sequence
@@ -39,19 +39,20 @@ def is_contiguous(shape: Shape, strides: Strides, itemsize: int, order: Order) -
 
 @lru_cache(maxsize=1024)
 def nearest_order(shape: Shape, strides: Strides) -> Order:
-    """The order whose packed copy reads the source most nearly front to back."""
-    steps = [abs(stride) for n, stride in zip(shape, strides, strict=True) if n > 1 and stride]
-    return "F" if len(steps) > 1 and steps == sorted(set(steps)) else "C"
+    """Return "C" or "F", whichever makes a packed copy read the source more nearly in order."""
+    used = [abs(stride) for n, stride in zip(shape, strides, strict=True) if n > 1 and stride]
+    is_increasing = used == sorted(set(used))
+    return "F" if len(used) > 1 and is_increasing else "C"
 
 
 def stored_size(shape: Shape, strides: Strides) -> int:
-    """The elements of a batch of matrices, where one that is broadcast counts once."""
+    """Count the elements of a batch of matrices. A broadcast matrix counts once."""
     batch = zip(shape[:-2], strides[:-2], strict=True)
     return prod(n for n, stride in batch if stride) * prod(shape[-2:])
 
 
 def extent(shape: Shape, strides: Strides, itemsize: int) -> tuple[int, int]:
-    """The byte range [low, high) of a non-empty array, relative to its first element."""
+    """Return the byte range [low, high) of a non-empty array, relative to its first element."""
     spans = [(n - 1) * stride for n, stride in zip(shape, strides, strict=True)]
     return sum(min(span, 0) for span in spans), sum(max(span, 0) for span in spans) + itemsize
 
@@ -62,14 +63,14 @@ def _stride_bits(shape: Shape, strides: Strides) -> int:
 
 
 def alignment(ptr: int, shape: Shape, strides: Strides, most: int) -> int:
-    """The largest power of two, up to `most`, that divides every element's address."""
+    """Return the largest power of two, up to `most`, that divides every element's address."""
     bits = ptr | most | _stride_bits(shape, strides)
     return bits & -bits
 
 
 @lru_cache(maxsize=1024)
 def leading_dimension(shape: Shape, strides: Strides, itemsize: int, order: Order) -> int | None:
-    """The ld with which BLAS can address the last two axes as stored in `order`, if any.
+    """Return the ld with which BLAS can address the last two axes in `order`, or None.
 
     An axis of length 1 has an arbitrary stride, which must not be trusted.
     """
@@ -84,7 +85,7 @@ def leading_dimension(shape: Shape, strides: Strides, itemsize: int, order: Orde
 
 @lru_cache(maxsize=1024)
 def stored_order(shape: Shape, strides: Strides, itemsize: int) -> tuple[Order, int] | None:
-    """The order and leading dimension with which BLAS can address the last two axes, if any."""
+    """Return the order and the ld with which BLAS can address the last two axes, or None."""
     orders: tuple[Order, Order] = ("C", "F")
     for order in orders:
         if ld := leading_dimension(shape, strides, itemsize, order):
@@ -93,7 +94,10 @@ def stored_order(shape: Shape, strides: Strides, itemsize: int) -> tuple[Order, 
 
 
 def broadcast_shape(first: Shape, second: Shape) -> Shape | None:
-    """None if they do not broadcast. NumPy's own says so too of a result that is merely huge."""
+    """Return the shape that both broadcast to, or None if there is none.
+
+    NumPy's own function will not do, because it also refuses a result that is merely huge.
+    """
     pairs = list(itertools.zip_longest(first[::-1], second[::-1], fillvalue=1))
     if any(one != other and 1 not in (one, other) for one, other in pairs):
         return None
@@ -101,7 +105,7 @@ def broadcast_shape(first: Shape, second: Shape) -> Shape | None:
 
 
 def broadcast_strides(shape: Shape, strides: Strides, target: Shape) -> Strides | None:
-    """The strides that repeat an array to `target`, or None if it does not broadcast."""
+    """Return the strides that repeat an array to `target`, or None if it does not broadcast."""
     added = len(target) - len(shape)
     if added < 0 or any(n not in (1, want) for n, want in zip(shape, target[added:], strict=True)):
         return None
@@ -111,18 +115,21 @@ def broadcast_strides(shape: Shape, strides: Strides, target: Shape) -> Strides 
 def _fuse(axes: Sequence[Axis]) -> list[Axis]:
     """Drop axes of length 1, and join neighbours that every array walks as one."""
     fused: list[Axis] = []
-    for length, *steps in axes:
+    for length, *strides in axes:
         if length == 1:
             continue
-        if fused and fused[-1][1:] == tuple(length * step for step in steps):
+        if fused and fused[-1][1:] == tuple(length * stride for stride in strides):
             length *= fused.pop()[0]
-        fused.append((length, *steps))
+        fused.append((length, *strides))
     return fused
 
 
 @lru_cache(maxsize=1024)
 def merged_axes(shape: Shape, *strides: Strides) -> tuple[Axis, ...]:
-    """The fewest axes that walk several arrays together, outermost first in the first array."""
+    """Return the fewest axes that walk several arrays together.
+
+    They are sorted by their strides in the first array, the largest first.
+    """
     axes = sorted(zip(shape, *strides, strict=True), key=lambda axis: -abs(axis[1]))
     return tuple(_fuse(axes))
 
@@ -130,27 +137,28 @@ def merged_axes(shape: Shape, *strides: Strides) -> tuple[Axis, ...]:
 def reshaped_strides(
     shape: Shape, strides: Strides, itemsize: int, target: Shape
 ) -> Strides | None:
-    """The strides of a C-order reshape to `target`, or None if that needs a copy."""
+    """Return the strides of a C-order reshape to `target`, or None if that needs a copy."""
     if prod(shape) <= 1:
         return contiguous_strides(target, itemsize, "C")
     runs = _fuse(list(zip(shape, strides, strict=True)))
-    left, step = runs.pop()
+    left, stride = runs.pop()
     result = []
     for length in reversed(target):
         if left == 1 and runs:
-            left, step = runs.pop()
+            left, stride = runs.pop()
         if left % length:
             return None
-        result.append(step)
-        left, step = left // length, step * length
+        result.append(stride)
+        left //= length
+        stride *= length
     return tuple(reversed(result))
 
 
-LONGEST_PITCH = 2**31 - 1  # that a GPU's copy engine takes
+LONGEST_PITCH = 2**31 - 1  # the largest pitch, in bytes, that a GPU's copy engine takes
 
 
 class Runs(NamedTuple):
-    """`number` runs of `nbytes`, which start `pitch` bytes apart."""
+    """A pitched copy: `number` runs of `nbytes`, which start `pitch` bytes apart."""
 
     number: int
     nbytes: int
@@ -159,15 +167,17 @@ class Runs(NamedTuple):
 
 @lru_cache(maxsize=1024)
 def runs(shape: Shape, strides: Strides, itemsize: int) -> Runs | None:
-    """A non-empty array walked in C order, if that is one plain or pitched copy."""
+    """Describe a non-empty array, in C order, as one linear or pitched copy, or return None."""
     axes = _fuse(list(zip(shape, strides, strict=True)))
-    nbytes = itemsize * (axes.pop()[0] if axes and axes[-1][1] == itemsize else 1)
+    nbytes = itemsize
+    if axes and axes[-1][1] == itemsize:  # The innermost axis is contiguous.
+        nbytes *= axes.pop()[0]
     number, pitch = axes.pop() if axes else (1, nbytes)
     return None if axes or pitch < nbytes else Runs(number, nbytes, pitch)
 
 
 def spans(length: int, side: int) -> Iterator[range]:
-    """Ranges of up to `side` positions, which in turn cover `length`."""
+    """Cut `range(length)` into consecutive ranges of up to `side` positions."""
     return (range(start, min(start + side, length)) for start in range(0, length, side))
 
 
@@ -178,9 +188,10 @@ class Piece(NamedTuple):
 
 
 def pieces(shape: Shape, strides: Strides, most: int) -> Iterator[Piece]:
-    """Boxes of up to `most` elements, which in turn walk a non-empty array in C order."""
+    """Cut a non-empty array into boxes of up to `most` elements, in C order."""
     axis = next(axis for axis in range(len(shape)) if prod(shape[axis + 1 :]) <= most)
-    count = -(-shape[axis] // (most // prod(shape[axis + 1 :])))
+    longest_cut = most // prod(shape[axis + 1 :])
+    count = -(-shape[axis] // longest_cut)
     cuts = spans(shape[axis], -(-shape[axis] // count))
     for outer, cut in itertools.product(itertools.product(*map(range, shape[:axis])), cuts):
         offset = sum(at * stride for at, stride in zip((*outer, cut.start), strides, strict=False))

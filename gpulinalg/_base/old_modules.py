@@ -1,4 +1,4 @@
-"""Keeps the names under which pickles and saved scripts know modules that have moved."""
+"""The old names of modules that have moved, which pickles and saved scripts still use."""
 
 import sys
 

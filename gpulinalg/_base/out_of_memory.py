@@ -1,4 +1,4 @@
-"""Running out of memory, on a device or on the host, as a user is told of it."""
+"""Out-of-memory errors for the device and the host, and freeing a failed call's temporaries."""
 
 import os
 import re
@@ -17,9 +17,10 @@ from gpulinalg._base.dtypes import DType, HostArray
 from gpulinalg._base.layout import Order, Shape
 from gpulinalg.errors import LinAlgError, OutOfMemoryError
 
-# What ends a call part of the way through, when it may hold large temporaries.
+# The errors that can end a call midway, while it holds large temporaries.
 MIDWAY = (MemoryError, LinAlgError, KeyboardInterrupt)
-_OURS = {"gpulinalg", "cuda", "numpy", "scipy", *sys.stdlib_module_names}  # and what we call
+# A frame outside these packages counts as the user's.
+_OURS = {"gpulinalg", "cuda", "numpy", "scipy", *sys.stdlib_module_names}
 _Result = TypeVar("_Result")
 
 
@@ -31,12 +32,12 @@ def _system_bytes(pages: str) -> int:
 
 
 def host_total_bytes() -> int:
-    """0 if the system does not say."""
+    """Return the host's physical memory, or 0 if the system does not say."""
     return _system_bytes("SC_PHYS_PAGES")
 
 
 def host_free_bytes() -> int:
-    """With the file cache, where the system says what that would give up."""
+    """Return the host's free memory, with the reclaimable file cache if the system reports it."""
     with suppress(OSError):
         if found := re.search(r"MemAvailable: +(\d+) kB", Path("/proc/meminfo").read_text()):
             return int(found[1]) << 10
@@ -46,7 +47,7 @@ def host_free_bytes() -> int:
 def out_of_memory(
     place: str, requested: int, used: int, free: int, *, asker: str = "", remark: str = ""
 ) -> OutOfMemoryError:
-    """An `asker` is a routine that wanted memory of its own, and did not say how much."""
+    """Build the error. `asker` names a routine that wanted memory, and did not say how much."""
     size = f"{requested:,}" if requested < 2**64 else f"over 2^{requested.bit_length() - 1}"
     wish = f"{asker} found too little for its own use" if asker else f"asked for {size} bytes"
     return OutOfMemoryError(
@@ -64,19 +65,19 @@ def _on_host(requested: int, asker: str = "") -> OutOfMemoryError:
 
 
 def host_empty(shape: Shape, dtype: DType, order: Order) -> HostArray:
-    """NumPy would call a size past 64 bits a ValueError."""
+    """Allocate a host array. A size past 64 bits is out of memory, and not NumPy's ValueError."""
     if (nbytes := prod(shape) * dtype.itemsize) > sys.maxsize:
         raise _on_host(nbytes)
     return np.empty(shape, dtype, order)
 
 
 def call_users(function: Callable[..., _Result], *arguments: Any) -> _Result:
-    """Its frame marks where a traceback enters the user's code."""
+    """Call a user's function. This frame marks where a traceback enters the user's code."""
     return function(*arguments)
 
 
 def _drop_tracebacks(error: BaseException) -> None:
-    """Its own, its cause's, and those of the errors that the call was handling at that moment."""
+    """Drop the tracebacks of the error, its cause, and the errors that the call was handling."""
     within: set[FrameType] = set()
     link: BaseException | None = error
     while link and link.__traceback__ and (link is error or link.__traceback__.tb_frame in within):
@@ -87,10 +88,10 @@ def _drop_tracebacks(error: BaseException) -> None:
 
 
 def on_leaving(routine: str, error: BaseException) -> None:
-    """For a public call. Lets go of its temporaries, and raises our MemoryError for NumPy's.
+    """Free the temporaries of a failed public call, and turn NumPy's MemoryError into ours.
 
-    A notebook keeps its last traceback, whose frames would hold what the next attempt needs. The
-    caller's own frame is still running, so it must let go of its arguments itself.
+    A notebook keeps its last traceback, whose frames would hold the memory that the next attempt
+    needs. The caller's own frame is still running, so it must drop its arguments itself.
     """
     frames = list(traceback.walk_tb(error.__traceback__))
     users = [x for x in frames if x[0].f_globals.get("__name__", "").split(".")[0] not in _OURS]
@@ -99,9 +100,9 @@ def on_leaving(routine: str, error: BaseException) -> None:
     if isinstance(error, KeyboardInterrupt) and not is_in_users:
         users = []
     if users and not isinstance(error, MemoryError):
-        return  # The user's function is worth a debugger's visit.
+        return  # Keep the traceback, so that the user can debug their function.
     if frames[-1] in users and not isinstance(error, OutOfMemoryError):
-        return  # A user's function, or a library that it called, ran out by itself.
+        return  # A user's function, or a library that it called, ran out of memory by itself.
     for frame, line in users:
         error.add_note(f"It came through {frame.f_code.co_filename}:{line}.")
     _drop_tracebacks(error)

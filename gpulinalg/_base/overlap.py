@@ -1,4 +1,4 @@
-"""Whether strided regions share bytes. Nothing here reads memory."""
+"""Tests of whether strided regions share bytes. Nothing here reads memory."""
 
 from bisect import bisect_left, insort
 from functools import lru_cache
@@ -10,7 +10,7 @@ import numpy as np
 
 from gpulinalg._base.layout import Shape, Strides, extent
 
-# The exact question is NP-hard. Blocks of one matrix need a handful of steps.
+# The exact question is NP-hard. Blocks of one matrix need only a few iterations.
 _MAX_WORK = 100_000
 _Item = TypeVar("_Item")
 
@@ -28,13 +28,14 @@ def _bounds(region: Region) -> tuple[int, int]:
 
 
 def may_overlap(first: Region, second: Region) -> bool:
-    """Exact, except that a case too hard to settle quickly counts as an overlap."""
+    """Tell if two regions share a byte. A case too hard to settle quickly counts as an overlap."""
     if 0 in first.shape or 0 in second.shape:
         return False
     (low, high), (other_low, other_high) = _bounds(first), _bounds(second)
     if high <= other_low or other_high <= low:
         return False
-    # Printing a stand-in array would crash the process, so none is ever bound to a name.
+    # These arrays point at memory that the host may not read. None is bound to a name, because a
+    # debugger or a traceback that printed one would crash the process.
     try:
         return bool(
             np.shares_memory(
@@ -61,7 +62,7 @@ def _interface(region: Region) -> SimpleNamespace:
 
 @lru_cache(maxsize=1024)
 def overlaps_itself(shape: Shape, strides: Strides, itemsize: int) -> bool:
-    """Whether two different indices address a common byte."""
+    """Tell if two different indices address a common byte."""
     if 0 in shape:
         return False
     # Two such indices first differ on some axis, and a shift moves the lower one to 0 there.
@@ -78,12 +79,12 @@ def overlaps_itself(shape: Shape, strides: Strides, itemsize: int) -> bool:
 
 
 class RegionIndex(Generic[_Item]):
-    """Finds the items that lie near a region, without a look at all the others."""
+    """An index of items by address, to find those near a region without scanning them all."""
 
     def __init__(self) -> None:
-        # Each has the item's lowest address, its number and its end.
+        # An entry is (lowest address, serial number, end address, item).
         self._entries: dict[_Item, tuple[int, int, int, _Item]] = {}
-        # Sorted, for each bit length of a span, which bounds how far back a search must start.
+        # The sorted entries for each bit length of a span. That bounds how far back to search.
         self._by_span: dict[int, list[tuple[int, int, int, _Item]]] = {}
         self._numbers = count()
 
@@ -91,7 +92,7 @@ class RegionIndex(Generic[_Item]):
         return len(self._entries)
 
     def add(self, item: _Item, region: Region) -> None:
-        """Adds a new item, whose region is not empty."""
+        """Add a new item, whose region must not be empty."""
         low, high = _bounds(region)
         self._entries[item] = entry = low, next(self._numbers), high, item
         insort(self._by_span.setdefault((high - low).bit_length(), []), entry)
@@ -99,20 +100,22 @@ class RegionIndex(Generic[_Item]):
     def discard(self, item: _Item) -> None:
         if entry := self._entries.pop(item, None):
             low, number, high, _ = entry
-            entries = self._by_span.get(bits := (high - low).bit_length(), [])
+            bits = (high - low).bit_length()
+            entries = self._by_span.get(bits, [])
             start = bisect_left(entries, (low, number))
             del entries[start : bisect_left(entries, (low, number + 1))]
             if not entries:
                 self._by_span.pop(bits, None)
 
     def near(self, region: Region) -> list[_Item]:
-        """The items whose span of addresses meets the region's, the oldest first."""
+        """Return the items whose span of addresses meets the region's, the oldest first."""
         if 0 in region.shape:
             return []
         low, high = _bounds(region)
         found = {}
         for bits, entries in self._by_span.items():
-            start, stop = (bisect_left(entries, (end,)) for end in (low - (1 << bits), high))
+            start = bisect_left(entries, (low - (1 << bits),))
+            stop = bisect_left(entries, (high,))
             found.update(
                 {number: item for _, number, end, item in entries[start:stop] if end > low}
             )

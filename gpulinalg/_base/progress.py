@@ -6,13 +6,13 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from importlib import import_module
 
-_SECONDS_BETWEEN_PICTURES = 0.1
+_SECONDS_BETWEEN_REDRAWS = 0.1
 SECONDS_UNSHOWN = 2.0
 
 
 @contextmanager
 def bar(title: str, total: int) -> Iterator[Callable[[int, str], None]]:
-    """Gives a function that takes the steps done, and a few words on the state."""
+    """Show a bar, and yield a function that takes the count done and a few words on the state."""
     from rich.console import Console
     from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
 
@@ -25,12 +25,13 @@ def bar(title: str, total: int) -> Iterator[Callable[[int, str], None]]:
         return
 
     # Rich's own live display would need ipywidgets.
-    output, shown = import_module("IPython.display").display(progress, display_id=True), 0.0
+    output = import_module("IPython.display").display(progress, display_id=True)
+    shown = 0.0
 
     def update(done: int, state: str) -> None:
         nonlocal shown
         progress.update(task, completed=done, description=state)
-        if time.monotonic() - shown > _SECONDS_BETWEEN_PICTURES:
+        if time.monotonic() - shown > _SECONDS_BETWEEN_REDRAWS:
             output.update(progress)
             shown = time.monotonic()
 
@@ -46,8 +47,9 @@ def _has_viewer() -> bool:
 
 @contextmanager
 def if_long(title: str, total: int) -> Iterator[Callable[[], None]]:
-    """Gives a function to call after each step. A bar appears once the work has taken a while."""
-    started, done = time.monotonic(), 0
+    """Yield a function to call after each tile. A bar appears once the work has taken a while."""
+    started = time.monotonic()
+    done = 0
     update: Callable[[int, str], None] | None = None
 
     def advance() -> None:

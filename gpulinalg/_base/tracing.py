@@ -17,7 +17,7 @@ _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
 
 class Stopwatch:
-    """Times work that is finished when its call returns. It may be started again."""
+    """A timer for work that is finished when its call returns. It may be started again."""
 
     def start(self) -> None:
         self._start = time.perf_counter()
@@ -46,7 +46,7 @@ def listed(arguments: dict[str, Any]) -> str:
 
 
 class Trace:
-    """One public call."""
+    """The record of one public call, with a step for each job that it ran."""
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -55,15 +55,17 @@ class Trace:
 
 
 class Watcher:
+    """An observer of public calls: the base of the profiler, the debugger and the recorder."""
+
     wants_times = False
     guard_bytes = 0  # wanted on each side of an allocation
 
     def around(self, trace: Trace) -> Any:
-        """A context manager that the call runs in."""
+        """Return the context manager that the call runs in."""
         return nullcontext()
 
     def guard(self, whole: Any, nbytes: int, purpose: str) -> Any:
-        """The part to use of new memory, which has room for `guard_bytes`."""
+        """Return the usable part of new memory, which has `guard_bytes` extra on each side."""
         raise NotImplementedError
 
 
@@ -88,7 +90,7 @@ def watchers() -> list[Watcher]:
 
 
 def guardian() -> Watcher | None:
-    """The watcher that wants this thread's memory guarded."""
+    """Return the watcher that wants guard bytes around this thread's memory, if there is one."""
     return next((watcher for watcher in watchers() if watcher.guard_bytes), None)
 
 
@@ -96,7 +98,7 @@ class Hook:
     """A method with two forms. Its class has the `watched` one only while something watches."""
 
     def __init__(self, plain: Callable[..., Any], watched: Callable[..., Any]) -> None:
-        self._forms = plain, watched
+        self._plain, self._watched = plain, watched
 
     def __set_name__(self, owner: type, name: str) -> None:
         self._place = owner, name
@@ -105,7 +107,8 @@ class Hook:
             self.install()
 
     def install(self) -> None:
-        setattr(*self._place, self._forms[bool(active)])
+        owner, name = self._place
+        setattr(owner, name, self._watched if active else self._plain)
 
 
 def _switch(change: Callable[[Watcher], None], watcher: Watcher) -> None:
@@ -134,7 +137,7 @@ def watching(watcher: Watcher) -> Iterator[None]:
 
 @contextmanager
 def paused() -> Iterator[None]:
-    """For a watcher's own work."""
+    """Hide this thread's calls from the watchers, as for a watcher's own work."""
     before, _thread.paused = _thread.paused, True
     try:
         yield
@@ -144,7 +147,7 @@ def paused() -> Iterator[None]:
 
 @contextmanager
 def call(name: str) -> Iterator[None]:
-    """A call inside another counts as part of the outer one."""
+    """Trace a block as one public call. A call inside another counts as part of the outer one."""
     with ExitStack() as scopes:
         if _thread.trace is None and (current := watchers()):
             trace = Trace(name)
@@ -158,9 +161,9 @@ def call(name: str) -> Iterator[None]:
 def traced(
     name: str, *, as_one_call: bool = True
 ) -> Callable[[Callable[_Arguments, _Result]], Callable[_Arguments, _Result]]:
-    """Marks a public function or method that can reach a device.
+    """Mark a public function or method that can reach a device.
 
-    If it is not watched `as_one_call`, watchers see each of the public calls that it makes.
+    If `as_one_call` is false, watchers see each of the public calls that it makes instead.
     """
 
     def decorate(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
@@ -182,13 +185,13 @@ def traced(
 
 
 def awaits_name() -> bool:
-    """Whether a call that starts now would be traced."""
+    """Tell if a call that starts now would begin a new trace."""
     return _thread.trace is None and bool(watchers())
 
 
 @contextmanager
 def running(step: Step, new_stopwatch: Callable[[], Stopwatch]) -> Iterator[None]:
-    """Adds a step to the thread's call. For use only while the thread has watchers."""
+    """Add a step to this thread's trace, and time it if asked. The thread must have watchers."""
     with call(step.job):
         assert _thread.trace is not None
         _thread.trace.steps.append(step)
@@ -206,7 +209,10 @@ def running(step: Step, new_stopwatch: Callable[[], Stopwatch]) -> Iterator[None
 
 
 def starting(routine: str) -> None:
-    """A backend names what does its job, once compiling and other set-up are behind it."""
+    """Name the routine that does the running job, and restart its stopwatch.
+
+    A backend calls this after compiling and other set-up, so that those are not timed.
+    """
     if active and _thread.trace and _thread.trace.steps and not _thread.paused:
         step = _thread.trace.steps[-1]
         step.routine = routine
@@ -215,7 +221,7 @@ def starting(routine: str) -> None:
 
 
 def users_line() -> tuple[int, str]:
-    """The nearest line outside gpulinalg: its `stacklevel` for the caller, and "file:line"."""
+    """Return the `stacklevel` for the caller, and "file:line", of the nearest user's line."""
     level, frame = 1, sys._getframe(1)
     while frame.f_back and (
         frame.f_code.co_filename.startswith(_PACKAGE)

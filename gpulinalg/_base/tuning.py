@@ -12,9 +12,10 @@ from gpulinalg._base.dtypes import COMPLEX64, FLOAT32, FLOAT64, DType
 # A triangle up to 32 wide with this many right sides takes tall_solve.cu.
 MIN_TALL_ROWS = 16384
 # In float32, X @ S with a column-major X stays with cuBLAS if S has more elements than this.
-# Converting X for the FP64 tensor cores then costs all that we gain.
+# Past that, converting X for the FP64 tensor cores costs all that our kernel gains.
 MAX_SINGLE_PRECISION_S = 24 * 24
-# cuBLAS is at the limit for a float64 vector against this many long column-major columns.
+# cuBLAS already reaches the hardware's limit for a float64 vector against this many long
+# column-major columns.
 MIN_COLUMNS_FOR_GEMV = 24
 # A batch of this many small products takes batched_product.cu.
 MIN_PRODUCT_BATCH = 64
@@ -24,7 +25,7 @@ MAX_SMALL_TERMS, MAX_SMALL_ROUNDS = 256, 4096
 
 
 def max_batched_product(dtype: DType) -> int:
-    """Return the size past which cuBLAS is near the limit on a long batch."""
+    """Return the size past which cuBLAS is near the hardware's limit on a long batch."""
     return 24 if dtype == FLOAT64 else 16
 
 
@@ -86,7 +87,8 @@ def batched_lu_pays(count: int, n: int) -> bool:
 
 # qr
 
-# Cholesky QR finds its small factors on the host. That pays from this many rows, and from 3 n^2.
+# Cholesky QR finds its small factors on the host. That pays only with at least this many rows, and
+# at least 3 n^2.
 MIN_CHOLESKY_QR_ROWS = 4096
 
 # eigh
@@ -98,7 +100,10 @@ def _is_small_for_syev_batched(dtype: DType, n: int) -> bool:
 
 
 def eigh_kernel_pays(dtype: DType, n: int, launches: int) -> bool:
-    """Compare eigh.cu with cuSOLVER. A launch beats a call of Xsyevd, but few beat XsyevBatched."""
+    """Tell if eigh.cu beats cuSOLVER.
+
+    One launch beats one call of Xsyevd, but XsyevBatched loses only to a few launches.
+    """
     if n > MAX_VENDOR_BATCHED:
         return True
     return launches <= (2 if _is_small_for_syev_batched(dtype, n) else 8)

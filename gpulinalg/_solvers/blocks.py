@@ -32,16 +32,17 @@ class Block(NamedTuple):
         return v, av, bv[0] if bv else v
 
     def times(self, small: HostArray, room: int) -> "Block":
-        """With `room` for so many more columns."""
+        """Return the block times a small matrix, with `room` for that many more columns."""
         first, width = self.arrays[0], small.shape[1]
-        factor, shape = asarray(small, first.dtype), (len(first), width + room)
+        factor = asarray(small, first.dtype)
+        shape = len(first), width + room
         results = tuple(empty(shape, first.dtype, order="F") for _ in self.arrays)
         for array, result in zip(self.arrays, results, strict=True):
             gemm(array[:, : self.width], factor, out=result[:, :width])
         return Block(results, width)
 
     def extended(self, other: "Block") -> "Block":
-        """In its own room."""
+        """Append the columns of `other`, in the room that `times` has left."""
         width = self.width + other.width
         for array, more in zip(self.arrays, other.arrays, strict=True):
             array[:, self.width : width] = more
@@ -49,6 +50,7 @@ class Block(NamedTuple):
 
 
 def fetched(small: Array) -> HostArray:
+    """Download a small matrix in double precision. Raise if it holds NaN or Inf."""
     values = small.get()
     if not np.isfinite(values).all():
         raise ConvergenceError(
@@ -64,6 +66,7 @@ def inner(left: Array, right: Array) -> Array:
 
 
 def hermitian(matrix: HostArray) -> HostArray:
+    """Return the Hermitian part of a matrix."""
     result: HostArray = (matrix + matrix.conj().T) / 2
     return result
 
@@ -75,7 +78,10 @@ def not_definite() -> NotPositiveDefiniteError:
 
 
 def _whitening(overlap: HostArray, rounding: float) -> tuple[HostArray, bool]:
-    """T with T^H overlap T = I, less the directions lost to rounding; and if it needs no repeat."""
+    """Return T with T^H overlap T = I, and whether it is accurate enough to need no second pass.
+
+    Directions that are lost to rounding are dropped, so T may have fewer columns than rows.
+    """
     squares = overlap.diagonal().real
     scales = np.divide(1, np.sqrt(abs(squares)), out=np.zeros(len(squares)), where=squares != 0)
     values, vectors = np.linalg.eigh(hermitian(overlap) * np.outer(scales, scales))
@@ -89,10 +95,10 @@ def _whitening(overlap: HostArray, rounding: float) -> tuple[HostArray, bool]:
 def orthonormalised(
     w: Array, b: Apply | None, basis: Block | None = None, lengths: HostArray | None = None
 ) -> tuple[Array, Array]:
-    """W and B W, for a B-orthonormal basis of what `w` adds to `basis`. It may have no columns.
+    """Return W and B W, where W is a B-orthonormal basis of what `w` adds to `basis`.
 
-    `w` is overwritten, and `lengths` are its columns' if known. A pass that cancels much leaves
-    errors that are large beside what remains, so it is repeated.
+    W may have no columns. `w` is overwritten, and `lengths` are its column norms if known. A pass
+    that cancels much leaves errors that are large beside what remains, so it is repeated.
     """
     rounding = float(np.finfo(w.dtype).eps)
     lengths = fetched(norm(w, axis=0)) if lengths is None else lengths
@@ -112,6 +118,6 @@ def orthonormalised(
         factor = asarray(transform, w.dtype)
         w = w @ factor
         if not w.size or (is_final and (overlap.diagonal().real > 0.1 * removed).all()):
-            return w, bw @ factor if b else w
+            return w, (bw @ factor if b else w)
     nothing = w[:, :0]
     return nothing, nothing

@@ -1,7 +1,8 @@
 """gl.lobpcg: Knyazev's block eigensolver, on a basis that is kept B-orthonormal.
 
-Each step finds the best vectors in the span of the current ones (X), the last step's directions
-(P) and the preconditioned residuals (W). Dependent directions are dropped from P and W.
+LOBPCG is the locally optimal block preconditioned conjugate gradient method. Each iteration runs
+Rayleigh-Ritz on the span of the current vectors (X), the last iteration's directions (P) and the
+preconditioned residuals (W). Dependent directions are dropped from P and W.
 """
 
 import warnings
@@ -39,7 +40,10 @@ _Report = Callable[[int, HostArray], None]  # takes the iterations and the resid
 
 @dataclass(frozen=True, eq=False)
 class LobpcgResult:
-    """The most extreme eigenvalue is first. The eigenvectors are B-orthonormal columns."""
+    """The result of `lobpcg`.
+
+    The most extreme eigenvalue is first. The eigenvectors are B-orthonormal columns.
+    """
 
     __module__ = "gpulinalg"  # Pickles name the class by this path.
     eigenvalues: Any
@@ -59,8 +63,8 @@ class _Problem(NamedTuple):
         return Block.of(v, self.a(v), bv)
 
 
-def _start(problem: _Problem, x: Array) -> Block:
-    """Columns that `x` lacks in rank are made up with random ones."""
+def _starting_block(problem: _Problem, x: Array) -> Block:
+    """B-orthonormalise `x`. If it is rank deficient, fill it up with random columns."""
     n, k = x.shape
     v, bv = orthonormalised(x, problem.b)
     if missing := k - v.shape[1]:
@@ -73,10 +77,13 @@ def _start(problem: _Problem, x: Array) -> Block:
     return problem.block(v, bv)
 
 
-def _ritz(
+def _rayleigh_ritz(
     problem: _Problem, basis: Block, k: int, moving: HostArray | None = None
 ) -> tuple[HostArray, Block]:
-    """The best k values, and their vectors followed by the new directions of those `moving`."""
+    """Return the best k Ritz values, and the next basis.
+
+    That holds their Ritz vectors, then the new directions P of those that are still `moving`.
+    """
     v, av, bv = basis.parts()
     overlap, energies = map(fetched, (inner(v, bv), inner(v, av)))
     try:
@@ -90,16 +97,19 @@ def _ritz(
         values, vectors = values[::-1], vectors[:, ::-1]
     best, others = vectors[:, :k], vectors[:, k:]
     if moving is not None:
-        # What the step added to the old vectors, less its part in the new ones.
-        steps = others[k:].conj().T @ best[k:, moving]
-        best = np.hstack([best, others @ np.linalg.qr(steps).Q])
+        # P is what this iteration added to the old vectors, less its part in the new ones.
+        updates = others[k:].conj().T @ best[k:, moving]
+        best = np.hstack([best, others @ np.linalg.qr(updates).Q])
     return values[:k], basis.times(whitening @ best, room=k)
 
 
 def _directions(
     problem: _Problem, basis: Block, residuals: Array, norms: HostArray
 ) -> tuple[Array, Array]:
-    """W and B W. If the preconditioner adds nothing to the basis, the plain residuals may."""
+    """Return W and B W, from the preconditioned residuals.
+
+    If those add nothing to the basis, the residuals themselves are tried.
+    """
     if problem.preconditioner:
         w, bw = orthonormalised(problem.preconditioner(residuals), problem.b, basis)
         if w.size:
@@ -110,36 +120,41 @@ def _directions(
 def _iterate(
     problem: _Problem, x: Array, tol: float, maxiter: int, report: _Report
 ) -> tuple[HostArray, Array, HostArray, int]:
-    """The values, the vectors, the residual norms and the iterations."""
-    k, iterations, is_stuck = x.shape[1], 0, False
-    values, basis = _ritz(problem, _start(problem, x), k)
-    is_fresh, peak, rounding = True, 0.0, float(np.finfo(x.dtype).eps)
+    """Iterate, and return the values, vectors, residual norms and number of iterations."""
+    k = x.shape[1]
+    iterations = 0
+    is_stuck = False
+    values, basis = _rayleigh_ritz(problem, _starting_block(problem, x), k)
+    is_fresh = True  # A X and B X come straight from the operators.
+    peak = 0.0  # the largest residual norm since they last did
+    rounding = float(np.finfo(x.dtype).eps)
     while True:
         v, av, bv = basis._replace(width=k).parts()
         residuals = av - bv * values.astype(np.finfo(x.dtype).dtype)
         norms = fetched(norm(residuals, axis=0))
         active = norms > tol
         report(iterations, norms)
-        is_over, peak = (
-            is_stuck or iterations == maxiter or not active.any(),
-            max(peak, norms.max()),
-        )
+        is_over = is_stuck or iterations == maxiter or not active.any()
+        peak = max(peak, norms.max())
         if is_over and is_fresh:
             return values, v.copy(), norms, iterations
         # A X and B X come by recurrence, and keep the rounding errors of their largest past values.
         if is_over or norms.max() < 100 * rounding * peak:
             again = problem.block(v, problem.b(v) if problem.b else v)
-            (values, basis), is_fresh, peak = _ritz(problem, again, k), True, 0.0
+            values, basis = _rayleigh_ritz(problem, again, k)
+            is_fresh, peak = True, 0.0
             continue
         w, bw = _directions(
             problem, basis, residuals if active.all() else residuals[:, active], norms[active]
         )
-        if is_stuck := not w.size:
+        is_stuck = not w.size
+        if is_stuck:
             continue
         basis = basis.extended(problem.block(w, bw))
         del residuals, w, bw  # They are large, and the next line needs the most memory.
-        values, basis = _ritz(problem, basis, k, active)
-        iterations, is_fresh = iterations + 1, False
+        values, basis = _rayleigh_ritz(problem, basis, k, active)
+        iterations += 1
+        is_fresh = False
 
 
 @contextmanager
@@ -211,14 +226,15 @@ def lobpcg(
     }
     types = (dtype for operator in operators.values() for dtype in operator.dtypes)
     dtype = np.result_type(compute_type("lobpcg: x", start.dtype), *types)
-    is_default, tol = tol is None, _tolerance(tol, n * float(np.finfo(dtype).eps) ** 0.5)
+    is_default = tol is None
+    tol = _tolerance(tol, n * float(np.finfo(dtype).eps) ** 0.5)
     operands = {"x": start, **{name: operator.values for name, operator in operators.items()}}
     backend = common_backend("lobpcg", **operands)
 
     with device_of(backend), _progress(progress, maxiter, tol) as report:
         with tracing.call("lobpcg"):
             applied = {name: operator.on(backend, dtype) for name, operator in operators.items()}
-            # By columns, so that joining and choosing columns moves whole runs.
+            # Column-major, so that joining and choosing columns copies contiguous memory.
             vectors = wrap(device_copy.empty(backend, start.shape, dtype, "F"))
             placement.assign(vectors._view, start)
         solved = _Problem(applied["a"], applied.get("b"), applied.get("preconditioner"), largest)
@@ -242,6 +258,7 @@ def _warn(message: str) -> None:
 
 
 def _shortfall(norms: HostArray, tol: float, iterations: int, maxiter: int) -> str:
+    """Word the warning for a run that has not converged."""
     advice = (
         "Raise maxiter, add a preconditioner, or go on from .eigenvectors"
         if iterations == maxiter

@@ -19,7 +19,10 @@ Apply = Callable[[Array], Array]
 
 
 class Operator:
-    """Checked against the size n, and not yet moved. `values` is None for a callable."""
+    """An n x n operator that is checked, but not yet on the device.
+
+    `values` is None for a callable.
+    """
 
     def __init__(self, routine: str, name: str, given: Any, n: int) -> None:
         self._routine, self._name, self._given = routine, name, given
@@ -44,6 +47,7 @@ class Operator:
         return [] if self.values is None else [compute_type(label, self.values.dtype)]
 
     def on(self, backend: Backend, dtype: DType) -> Apply:
+        """Put the operator on the device, and return the function that applies it."""
         if self._csr:
             csr = self._csr.on(backend, dtype)
             return lambda block: wrap(csr.times(block._view))
@@ -52,7 +56,7 @@ class Operator:
         return self._call
 
     def _call(self, block: Array) -> Array:
-        # Copies both ways, since a callable may work in place or reuse the array that it returns.
+        # Copy both ways, since a callable may work in place or reuse the array that it returns.
         try:
             returned = call_users(self._given, block.copy())
         except TypeError as error:

@@ -1,4 +1,4 @@
-"""The distributed matrix."""
+"""RowBlocks: a matrix whose blocks of rows are on the devices of Dask workers."""
 
 from __future__ import annotations
 
@@ -25,15 +25,15 @@ _Binary = Callable[["RowBlocks", Any], "RowBlocks"]
 
 
 def _arithmetic(sign: str, operate: Callable[..., Any]) -> tuple[_Binary, _Binary]:
-    """An operator's plain and reflected methods."""
+    """Make an operator's forward and reflected methods."""
 
-    def plain(self: RowBlocks, other: Any) -> RowBlocks:
+    def forward(self: RowBlocks, other: Any) -> RowBlocks:
         return self._combine(sign, operate, other, is_reflected=False)
 
     def reflected(self: RowBlocks, other: Any) -> RowBlocks:
         return self._combine(sign, operate, other, is_reflected=True)
 
-    return plain, reflected
+    return forward, reflected
 
 
 class RowBlocks:
@@ -67,7 +67,7 @@ class RowBlocks:
 
     @property
     def block_rows(self) -> tuple[int, ...]:
-        """The rows of each block."""
+        """The number of rows in each block."""
         return self._placement.rows
 
     @property
@@ -84,7 +84,7 @@ class RowBlocks:
         return self.shape[0]
 
     def __getitem__(self, key: Any) -> RowBlocks:
-        """Columns, as in `X[:, :k]`, `X[:, j]` or `X[:, mask]`."""
+        """Choose columns, as in `X[:, :k]`, `X[:, j]` or `X[:, mask]`."""
         has_all_rows = type(key) is tuple and len(key) == 2 and type(key[0]) is slice
         if not has_all_rows or key[0] != slice(None) or self.ndim != 2 or key[1] is None:
             problem, fix = "only a matrix's columns can be chosen", "Write X[:, columns]"
@@ -106,7 +106,8 @@ class RowBlocks:
                 "X must be a matrix, and s a matrix or a vector with a row for each of its columns"
             )
             raise arguments.refusal("X @ s", "s", s.shape, problem, fix)
-        columns, placement = s.shape[1:], self._placement
+        columns = s.shape[1:]
+        placement = self._placement
         shared = placement.shared(s)
         futures = placement.each(operator.matmul, self._futures, placement.to_all(shared))
         return assembled(placement, futures, columns, np.result_type(self.dtype, s.dtype))
@@ -114,7 +115,8 @@ class RowBlocks:
     def _combine(
         self, sign: str, operate: Callable[..., Any], other: Any, is_reflected: bool
     ) -> RowBlocks:
-        routine, placement = f"X {sign} Y", self._placement
+        routine = f"X {sign} Y"
+        placement = self._placement
         if isinstance(other, _Transposed):
             other._refuse()
         if isinstance(other, RowBlocks):
@@ -122,12 +124,13 @@ class RowBlocks:
             if other.shape != self.shape:
                 problem = f"X has shape {self.shape} and Y has shape {other.shape}"
                 raise arguments.refusal(routine, "Y", other.shape, problem, "They must be equal")
-            column, dtype = other._futures, np.result_type(self.dtype, other.dtype)
+            others = other._futures
+            dtype = np.result_type(self.dtype, other.dtype)
         else:
             term = _number_or_row(routine, other, self._columns)
-            column = placement.to_all(placement.shared(term) if np.ndim(term) else term)
+            others = placement.to_all(placement.shared(term) if np.ndim(term) else term)
             dtype = np.result_type(self.dtype, term)
-        operands = (column, self._futures) if is_reflected else (self._futures, column)
+        operands = (others, self._futures) if is_reflected else (self._futures, others)
         futures = placement.each(operate, *operands)
         return assembled(placement, futures, self._columns, dtype)
 
@@ -146,8 +149,10 @@ class RowBlocks:
 
     def get(self) -> HostArray:
         """Download all of it to this process, as a NumPy array."""
-        placement, result, start = self._placement, host_empty(self.shape, self.dtype, "C"), 0
-        # A few at a time, so that no host needs much more room.
+        placement = self._placement
+        result = host_empty(self.shape, self.dtype, "C")
+        start = 0
+        # Download a few blocks at a time, so that no host needs much extra memory.
         waiting = placement.in_turn(_tasks.download, self._futures)
         started = deque(islice(waiting, len(set(placement.homes))))
         for rows in self.block_rows:
@@ -157,7 +162,7 @@ class RowBlocks:
         return result
 
     def to_dask(self) -> Any:
-        """A dask.array with a NumPy chunk for each block, which is downloaded when it is needed."""
+        """Return a dask.array with a NumPy chunk for each block, downloaded when it is needed."""
         import dask
         import dask.array as da
 
@@ -186,7 +191,7 @@ class RowBlocks:
 
 
 class _Transposed:
-    """X.H or X.T."""
+    """X.H or X.T, which serves only as the left operand of @."""
 
     __array_ufunc__ = None
 
@@ -217,6 +222,7 @@ class _Transposed:
 def assembled(
     placement: Placement, futures: list[Any], columns: tuple[int, ...], dtype: DType
 ) -> RowBlocks:
+    """Make RowBlocks from the futures of their blocks."""
     x = object.__new__(RowBlocks)
     x._placement, x._futures, x._columns, x._dtype = placement, futures, columns, dtype
     return x
@@ -229,16 +235,20 @@ def _listed(rows: tuple[int, ...]) -> str:
 
 
 def _snapshot(routine: str, name: str, value: Any) -> HostArray:
+    """Return a host copy of a small operand, in the type that it computes in."""
     operand = unwrap(routine, name, value)
     host = operand if isinstance(operand, np.ndarray) else gl.asarray(value).get()
     return np.array(host, compute_type(f"{routine}: {name}", host.dtype))
 
 
 def _number_or_row(routine: str, value: Any, columns: tuple[int, ...]) -> Any:
-    """As in NumPy, only a Python number takes the matrix's precision."""
+    """Check an operand that is not distributed, and return it as a number or a host array.
+
+    As in NumPy, only a Python number takes the matrix's precision.
+    """
     if isinstance(value, (int, float, complex)) and not isinstance(value, np.generic):
         return unwrap_scalar(routine, "Y", value)
-    # Asked first, since reading a dask.array would compute all of it.
+    # Check the shape first, since reading a dask.array would compute all of it.
     shape = tuple(value.shape) if hasattr(value, "shape") else unwrap(routine, "Y", value).shape
     if shape not in ((), columns, (1, *columns)):
         problem = f"Y has shape {shape}, so it is no number and no row of X, and is not distributed"

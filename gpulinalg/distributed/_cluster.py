@@ -19,7 +19,7 @@ def new_key() -> str:
 
 
 def _forbid_stealing() -> None:
-    """On the scheduler. An idle worker would take a waiting task, and its block with it.
+    """Keep idle workers from stealing our tasks, and their blocks. This runs on the scheduler.
 
     A strict restriction would stop that too, but would wait for ever for a worker that has died.
     """
@@ -30,7 +30,7 @@ def _forbid_stealing() -> None:
 
 
 class Placement(NamedTuple):
-    """Each block's rows, and the worker that is its home for as long as that lives."""
+    """Each block's number of rows, and its home: the worker that holds it while it lives."""
 
     client: Any
     rows: tuple[int, ...]
@@ -38,13 +38,17 @@ class Placement(NamedTuple):
 
     @classmethod
     def dealt(cls, client: Any, rows: tuple[int, ...], workers: Sequence[str]) -> "Placement":
+        """Deal the blocks to the workers, round robin."""
         client.run_on_scheduler(_forbid_stealing)
         return cls(client, rows, tuple(workers[at % len(workers)] for at in range(len(rows))))
 
     def in_turn(
         self, task: Callable[..., Any], *columns: Iterable[Any], priority: int = 0
     ) -> Iterator[Any]:
-        """A future for each block, started when it is asked for. A column has an argument each."""
+        """Yield a future for each block, and submit its task only when it is asked for.
+
+        Each of `columns` supplies one argument of the task, with a value for each block.
+        """
         for home, *arguments in zip(self.homes, *columns, strict=True):
             place = {"workers": [home], "allow_other_workers": True}
             with _losses_explained(self.client):
@@ -57,21 +61,27 @@ class Placement(NamedTuple):
         return list(self.in_turn(task, *columns))
 
     def shared(self, small: HostArray) -> Any:
-        """As a task's result, it crosses the network once for each worker, and can be had again."""
+        """Return a future of a small array that every block's task needs.
+
+        As a task's result, it crosses the network once for each worker, and can be computed again.
+        """
         with _losses_explained(self.client):
             return self.client.submit(np.asarray, small, key=new_key())
 
     def where_now(self, futures: list[Any], workers: Sequence[str]) -> "Placement":
-        """After a worker was lost, its blocks may lie elsewhere, or nowhere."""
+        """Find the blocks' present homes. After a worker is lost, they may be elsewhere or gone."""
         holders = self.client.who_has([future for future in futures if not future.cancelled()])
         homes = []
         for at, (future, home) in enumerate(zip(futures, self.homes, strict=True)):
-            found = holders.get(future.key) or [home] * (home in workers)
-            homes.append(home if home in found else next(iter(found), workers[at % len(workers)]))
+            found = holders.get(future.key)
+            if found:
+                homes.append(home if home in found else next(iter(found)))
+            else:
+                homes.append(home if home in workers else workers[at % len(workers)])
         return self._replace(homes=tuple(homes))
 
     def to_all(self, value: Any) -> list[Any]:
-        """A column of one value."""
+        """Repeat one value for each block."""
         return [value] * len(self.rows)
 
     def fetch(self, futures: list[Any]) -> list[Any]:

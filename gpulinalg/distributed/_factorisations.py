@@ -1,4 +1,8 @@
-"""QR and the SVD of row blocks. Each worker factors its own, and only the triangles travel."""
+"""QR and the SVD of row blocks, by TSQR (tall-skinny QR) with one level of reduction.
+
+Each worker factors its own blocks. The client factors their R factors, one above the other, and
+each worker then multiplies its Q by its rows of the left factor. Only small matrices travel.
+"""
 
 from collections.abc import Callable
 from typing import Any
@@ -13,7 +17,7 @@ from gpulinalg.distributed._blocks import RowBlocks, assembled
 
 
 def _factored(routine: str, x: Any, factor: Callable[[HostArray], Any]) -> tuple[Any, ...]:
-    """`factor` takes the stacked triangles, and its first result has their rows."""
+    """Run TSQR. `factor` takes the concatenated triangles, and returns its left factor first."""
     if not isinstance(x, RowBlocks) or x.ndim != 2:
         problem = "X is a vector" if isinstance(x, RowBlocks) else "X is not distributed"
         raise arguments.refusal(routine, "X", x, problem, "Pass a matrix from distributed.scatter")

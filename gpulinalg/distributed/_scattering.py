@@ -25,7 +25,7 @@ def _refusal(argument: str, value: object, problem: str, fix: str) -> gl.Argumen
 
 
 def _checked_client(client: Any) -> tuple[Any, list[str]]:
-    """With its workers, in an order that every call agrees on."""
+    """Check the client, and return it with its workers, sorted so that every call agrees."""
     fix = "Start a distributed.Client that is not asynchronous, and pass it"
     if client is None:
         try:
@@ -42,6 +42,7 @@ def _checked_client(client: Any) -> tuple[Any, list[str]]:
 
 
 def _partition(rows: int, blocks: Any) -> tuple[int, ...]:
+    """Check `blocks`, and return the number of rows in each block."""
     fix = f"Pass a count from 1 to {_MAX_BLOCKS:,}, or each block's rows, which add up to {rows}"
     if not isinstance(blocks, Sequence) and not getattr(blocks, "shape", None):
         count = arguments.integer("scatter", "blocks", blocks)
@@ -57,7 +58,7 @@ def _partition(rows: int, blocks: Any) -> tuple[int, ...]:
     return sizes
 
 
-def _sent(x: HostArray, placement: Placement) -> Iterator[Any]:
+def _send_chunks(x: HostArray, placement: Placement) -> Iterator[Any]:
     ends = itertools.pairwise(itertools.accumulate(placement.rows, initial=0))
     # A copy, since a worker in this process would get the array itself.
     return (
@@ -66,7 +67,7 @@ def _sent(x: HostArray, placement: Placement) -> Iterator[Any]:
     )
 
 
-def _computed(x: Any, placement: Placement) -> list[Any]:
+def _compute_chunks(x: Any, placement: Placement) -> list[Any]:
     chunks = x.rechunk((placement.rows, *x.shape[1:])).to_delayed().ravel()
     futures: dict[int, Any] = {}
     for worker in set(placement.homes):
@@ -89,14 +90,14 @@ def _placement_like(other: RowBlocks, rows: int, client: Any) -> Placement:
 def scatter(
     x: Any, client: Any = None, blocks: int | Sequence[int] | RowBlocks | None = None
 ) -> RowBlocks:
-    """Put the rows of a matrix or a vector on the workers' devices, in blocks that take turns.
+    """Put the rows of a matrix or a vector on the workers' devices, in blocks dealt round robin.
 
     Args:
-        x: A NumPy array, of which this is a snapshot, or a dask.array. Only the blocks of a
-            dask.array can be computed again if a worker is lost.
+        x: A NumPy array, which is copied, or a dask.array. Only the blocks of a dask.array can be
+            computed again if a worker is lost.
         client: A `distributed.Client`. The default is the current one.
-        blocks: How many, or the rows of each, or other RowBlocks to lie beside. The default is a
-            dask.array's own chunks, or else one for each worker.
+        blocks: The number of blocks, or the rows of each, or other RowBlocks whose partition and
+            workers to share. The default is a dask.array's own chunks, or else one for each worker.
     """
     is_lazy = "dask" in library_of(x) and hasattr(x, "rechunk")
     if not is_lazy and not isinstance(x := unwrap("scatter", "x", x), np.ndarray):
@@ -113,7 +114,7 @@ def scatter(
         if blocks is None:
             blocks = x.chunks[0] if is_lazy else len(workers)
         placement = Placement.dealt(client, _partition(x.shape[0], blocks), workers)
-    chunks = (_computed if is_lazy else _sent)(x, placement)
+    chunks = _compute_chunks(x, placement) if is_lazy else _send_chunks(x, placement)
     shapes = [(rows, *x.shape[1:]) for rows in placement.rows]
     # Uploads go first, or a worker would hold all its chunks on the host at once.
     futures = placement.in_turn(_tasks.upload, chunks, placement.to_all(dtype), shapes, priority=1)

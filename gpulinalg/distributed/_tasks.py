@@ -34,7 +34,7 @@ def download(block: gl.Array) -> HostArray:
 
 
 def columns(block: gl.Array, key: Any) -> gl.Array:
-    """A copy, since a view would hold more memory than Dask is told of."""
+    """Copy the chosen columns. A view would hold more memory than Dask is told of."""
     return block[:, key].copy()
 
 
@@ -54,7 +54,7 @@ def triangle(factors: Factors) -> HostArray:
 
 
 def rotate(factors: Factors, expected: HostArray, rotation: HostArray) -> gl.Array:
-    """`rotation` was worked out for the triangle `expected`."""
+    """Return the block's Q times `rotation`, which was worked out for the triangle `expected`."""
     q, r = factors
     if not np.array_equal(r, expected, equal_nan=True):
         allowed = 30 * max(r.shape) * np.finfo(r.dtype).eps * abs(expected).max()

@@ -14,11 +14,11 @@ from gpulinalg._base.layout import Shape, nearest_order
 from gpulinalg._ops.arrays import device_copy, host_copy, placement, views
 from gpulinalg._ops.checks.operands import Operand, views_overlap
 
-_MAX_KEPT = 1024  # positions in a table
+_MAX_CACHED_POSITIONS = 1024  # A longer table is uploaded each time.
 
 
 def _arranged(view: View, choice: Choice) -> tuple[View, int, Shape]:
-    """The view with its axes as the result has them, the chosen axis, and the result's shape."""
+    """Return the view with its axes in the result's order, the chosen axis, and the new shape."""
     axis = choice.axis
     if choice.goes_first:
         others = [other for other in range(len(view.shape)) if other != axis]
@@ -27,7 +27,7 @@ def _arranged(view: View, choice: Choice) -> tuple[View, int, Shape]:
 
 
 def _as_slice(view: View, axis: int, positions: HostArray) -> View | None:
-    """Evenly spaced positions need no table on the device."""
+    """Return evenly spaced positions as a strided view, which needs no index table, or None."""
     gaps = np.diff(positions)
     step = int(gaps[0]) if gaps.size else 1
     if step == 0 or (gaps != step).any():
@@ -39,42 +39,47 @@ def _as_slice(view: View, axis: int, positions: HostArray) -> View | None:
 
 
 def _uploaded(backend: Backend, positions: bytes) -> View:
-    memory, values = backend.allocate_workspace(len(positions)), np.frombuffer(positions, np.int64)
+    memory = backend.allocate_workspace(len(positions))
+    values = np.frombuffer(positions, np.int64)
     table = View(memory, memory.ptr, values.shape, values.strides, values.dtype)
     host_copy.send(table, values)
     return table
 
 
-def _table(view: View, positions: HostArray) -> View:
-    """gl.capture freezes the positions, as it does scalars."""
-    if len(positions) <= _MAX_KEPT and not tracing.watchers():
+def _index_table(view: View, positions: HostArray) -> View:
+    """Return the positions on the device. gl.capture freezes them, as it does scalars."""
+    backend = backend_of(view)
+    if len(positions) <= _MAX_CACHED_POSITIONS and not tracing.watchers():
         # An upload waits for the stream, which a loop over one mask should not do each time.
-        return backend_of(view).kept(_uploaded, positions.tobytes())
-    with tracing.paused() if tracing.active and recording.current() else nullcontext():
-        return placement.to_device(backend_of(view), positions, positions.dtype)
+        return backend.kept(_uploaded, positions.tobytes())
+    is_capturing = tracing.active and recording.current()
+    with tracing.paused() if is_capturing else nullcontext():
+        return placement.to_device(backend, positions, positions.dtype)
 
 
 def _gathered(view: View, axis: int, positions: HostArray, shape: Shape) -> View:
-    order, dtype = nearest_order(view.shape, view.strides), native(view.dtype)
-    result = device_copy.empty(backend_of(view), shape, dtype, order)
-    if evenly := _as_slice(view, axis, positions):
-        device_copy.copy(result, evenly)
+    backend = backend_of(view)
+    order = nearest_order(view.shape, view.strides)
+    dtype = native(view.dtype)
+    result = device_copy.empty(backend, shape, dtype, order)
+    if sliced := _as_slice(view, axis, positions):
+        device_copy.copy(result, sliced)
     elif result.size:
-        source = placement.place(backend_of(view), view, dtype)
-        backend_of(view).gather(result, source, axis, _table(view, positions))
+        source = placement.place(backend, view, dtype)
+        backend.gather(result, source, axis, _index_table(view, positions))
     return result
 
 
 def read(view: View, choice: Choice) -> View:
-    """A copy."""
+    """Return a copy of the chosen positions."""
     view, axis, shape = _arranged(view, choice)
     return _gathered(view, axis, choice.positions, shape)
 
 
 def assign(view: View, choice: Choice, value: Operand) -> None:
     view, axis, shape = _arranged(view, choice)
-    if evenly := _as_slice(view, axis, choice.positions):
-        views.store("assignment", evenly, value)
+    if sliced := _as_slice(view, axis, choice.positions):
+        views.store("assignment", sliced, value)
         return
     source = views.assigned_value("assignment", view, shape, value)
     if 0 in shape:
@@ -88,5 +93,5 @@ def assign(view: View, choice: Choice, value: Operand) -> None:
         positions = choice.positions
     source = device_copy.duplicate(source) if views_overlap(view, source) else source
     target = view if device_copy.is_plain(view) else device_copy.duplicate(view)
-    backend_of(view).scatter(target, source, axis, _table(view, positions))
+    backend_of(view).scatter(target, source, axis, _index_table(view, positions))
     device_copy.copy(view, target)

@@ -1,4 +1,4 @@
-"""+, -, * and / with broadcasting."""
+"""Elementwise +, -, * and /, with broadcasting."""
 
 from functools import lru_cache
 from typing import TypeAlias
@@ -37,19 +37,24 @@ def _described(term: Term) -> _Described:
 
 @lru_cache(maxsize=1024)
 def _plan(routine: str, left: _Described, right: _Described) -> tuple[DType, Shape, Order]:
-    types = (compute_type(f"{routine}: {name}", x[0]) for name, x in (("x", left), ("y", right)))
-    dtype = np.result_type(*types)
-    shape = broadcast_shape(left[1], right[1])
+    """Return the result's type, shape and order."""
+    left_type, left_shape, _ = left
+    right_type, right_shape, _ = right
+    dtype = np.result_type(
+        compute_type(f"{routine}: x", left_type), compute_type(f"{routine}: y", right_type)
+    )
+    shape = broadcast_shape(left_shape, right_shape)
     if shape is None:
-        problem = f"the shapes {left[1]} and {right[1]} do not broadcast"
+        problem = f"the shapes {left_shape} and {right_shape} do not broadcast"
         fix = "Counted from the last, matching axes must be equal, or 1"
-        raise arguments.refusal(routine, "y", right[1], problem, fix)
-    whole = [x for x in (left, right) if x[1] == shape]
-    by_columns = whole and all(nearest_order(*x[1:]) == "F" for x in whole)
-    return dtype, shape, "F" if by_columns else "C"
+        raise arguments.refusal(routine, "y", right_shape, problem, fix)
+    # Only an operand that is not broadcast has a say in the order.
+    orders = {nearest_order(own, strides) for _, own, strides in (left, right) if own == shape}
+    return dtype, shape, "F" if orders == {"F"} else "C"
 
 
 def _operand(backend: Backend, term: Term, dtype: DType, target: View) -> View | HostArray:
+    """Return a term as the `combine` job takes it: broadcast to the target, or a host scalar."""
     if isinstance(term, View):
         view = placement.place(backend, term, term.dtype if term.dtype in BLAS_TYPES else dtype)
         if views_overlap(target, view) and view.region != target.region:
@@ -74,18 +79,17 @@ def _check_in_place(routine: str, target: View, dtype: DType, shape: Shape) -> N
 
 
 def combine(operator: Operator, left: Term, right: Term, in_place: bool = False) -> View:
-    """One of the two is a view: the left, if the result goes there."""
-    routine = f"x {operator}{'=' * in_place} y"
+    """Return `left operator right`. At least one is a view, and `left` is if `in_place`."""
+    routine = f"x {operator}= y" if in_place else f"x {operator} y"
     dtype, shape, order = _plan(routine, _described(left), _described(right))
     backend = common_backend(routine, x=left, y=right)
     if in_place:
         assert isinstance(left, View)
         _check_in_place(routine, left, dtype, shape)
-        target = (
-            left
-            if device_copy.is_plain(left)
-            else device_copy.empty(backend, shape, native(left.dtype))
-        )
+        if device_copy.is_plain(left):
+            target = left
+        else:
+            target = device_copy.empty(backend, shape, native(left.dtype))
     else:
         target = device_copy.empty(backend, shape, dtype, order)
     if target.size:
@@ -97,5 +101,5 @@ def combine(operator: Operator, left: Term, right: Term, in_place: bool = False)
 
 
 def negate(view: View) -> View:
-    """From -0.0, which keeps every sign right, where a complex -1 would turn Inf into NaN."""
+    """Return -0.0 - x, which gets every sign right. Multiplying by a complex -1 makes Inf NaN."""
     return combine("-", complex(-0.0, -0.0) if view.dtype.kind == "c" else -0.0, view)

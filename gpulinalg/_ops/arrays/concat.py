@@ -11,7 +11,7 @@ from gpulinalg._ops.checks.operands import Operand, common_backend
 
 
 def concat(parts: dict[str, Operand], asked: object) -> View:
-    """`parts` is keyed by name, and is not empty."""
+    """Join the parts along the axis `asked`. `parts` is keyed by name, and is not empty."""
     for name, part in parts.items():
         if not part.shape:
             problem = f"{name} is 0-d, so it has no axis to join along"
@@ -26,7 +26,9 @@ def concat(parts: dict[str, Operand], asked: object) -> View:
             fix = f"The shapes may differ only on axis {axis}"
             raise arguments.refusal("concat", "arrays", part.shape, problem, fix)
     types = {storage_type(f"concat: {name}", part.dtype) for name, part in parts.items()}
-    dtype = np.result_type(*(types if len(types) == 1 else (compute_type("", x) for x in types)))
+    if len(types) > 1:  # Mixed types are promoted as in arithmetic.
+        types = {compute_type("", each) for each in types}
+    dtype = np.result_type(*types)
     # A single row or column has no order of its own.
     orders = {
         nearest_order(part.shape, part.strides)
@@ -35,7 +37,8 @@ def concat(parts: dict[str, Operand], asked: object) -> View:
     }
     shape = (*before, sum(part.shape[axis] for part in parts.values()), *after)
     backend = common_backend("concat", **parts)
-    result, start = device_copy.empty(backend, shape, dtype, "F" if orders == {"F"} else "C"), 0
+    result = device_copy.empty(backend, shape, dtype, "F" if orders == {"F"} else "C")
+    start = 0
     for part in parts.values():
         placement.assign(result.window(part.shape, result.strides, start), part)
         start += part.shape[axis] * result.strides[axis]

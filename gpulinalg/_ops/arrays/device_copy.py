@@ -22,26 +22,29 @@ from gpulinalg._ops.checks.operands import views_overlap
 
 def empty(backend: Backend, shape: Shape, dtype: DType, order: Order = "C") -> View:
     if 0 in shape:
-        arguments.shape("the result", shape)
+        arguments.shape("the result", shape)  # Raises if the strides would overflow.
     memory = backend.allocate(prod(shape) * dtype.itemsize)
     return View(memory, memory.ptr, shape, contiguous_strides(shape, dtype.itemsize, order), dtype)
 
 
 def workspace(backend: Backend, shape: Shape, dtype: DType) -> View:
-    """Column-major scratch matrices. If small, they are outside the limit, as the vendor's are."""
-    memory, flipped = backend.allocate_workspace(prod(shape) * dtype.itemsize), swap_last_two(shape)
-    strides = swap_last_two(contiguous_strides(flipped, dtype.itemsize, "C"))
+    """Allocate column-major scratch matrices.
+
+    Small ones do not count against the memory limit, like the vendor's own workspaces.
+    """
+    memory = backend.allocate_workspace(prod(shape) * dtype.itemsize)
+    strides = swap_last_two(contiguous_strides(swap_last_two(shape), dtype.itemsize, "C"))
     return View(memory, memory.ptr, shape, strides, dtype)
 
 
 def is_plain(view: View) -> bool:
-    """Whether kernels can load its elements: they are aligned, and in native byte order."""
+    """Tell if a view is aligned and in native byte order, so that kernels can load its elements."""
     size = view.dtype.itemsize
     return view.dtype.isnative and alignment(view.ptr, view.shape, view.strides, size) == size
 
 
 def duplicate(view: View, dtype: DType | None = None, order: Order | None = None) -> View:
-    """A packed, plain and unconjugated copy."""
+    """Return a packed, plain and unconjugated copy."""
     order = order or nearest_order(view.shape, view.strides)
     result = empty(backend_of(view), view.shape, native(dtype or view.dtype), order)
     copy(result, view)
@@ -49,14 +52,17 @@ def duplicate(view: View, dtype: DType | None = None, order: Order | None = None
 
 
 def copy(target: View, source: View) -> None:
-    """Equal shapes. Any strides, types, byte order, alignment and overlap."""
+    """Copy between views of one shape. Any strides, types, alignment and overlap are allowed.
+
+    So is either byte order.
+    """
     if 0 in target.shape:
         return
     same_places = target.region == source.region and target.dtype == source.dtype
     if same_places and target.conj == source.conj:
         return
     if not is_plain(source):
-        plain = _plain_twin(source)
+        plain = _empty_plain_like(source)
         _copy_bytes(plain, source)
         source = plain
     elif not same_places and views_overlap(target, source):
@@ -64,12 +70,13 @@ def copy(target: View, source: View) -> None:
     if is_plain(target):
         backend_of(target).copy(target, source)
     else:
-        plain = _plain_twin(target)
+        plain = _empty_plain_like(target)
         backend_of(target).copy(plain, source)
         _copy_bytes(target, plain)
 
 
-def _plain_twin(view: View) -> View:
+def _empty_plain_like(view: View) -> View:
+    """Allocate a plain array with the view's shape, order and conjugation."""
     order = nearest_order(view.shape, view.strides)
     twin = empty(backend_of(view), view.shape, native(view.dtype), order)
     return twin.conjugated() if view.conj else twin
@@ -81,11 +88,13 @@ def _copy_bytes(target: View, source: View) -> None:
     part = itemsize // 2 if target.dtype.kind == "c" else itemsize
     swap = target.dtype.isnative != source.dtype.isnative
     piece = min(alignment(v.ptr, v.shape, v.strides, 1 if swap else part) for v in (target, source))
-    shape, dtype = (*target.shape, itemsize // part, part // piece), np.dtype(f"u{piece}")
-    step, start = (-piece, part - piece) if swap else (piece, 0)
+    # Two more axes: the real and imaginary parts of an element, and the pieces of a part.
+    shape = (*target.shape, itemsize // part, part // piece)
+    dtype = np.dtype(f"u{piece}")
+    stride, start = (-piece, part - piece) if swap else (piece, 0)
     backend_of(target).copy(
         target.retyped(dtype, shape, (*target.strides, part, piece)),
-        source.retyped(dtype, shape, (*source.strides, part, step), start),
+        source.retyped(dtype, shape, (*source.strides, part, stride), start),
     )
 
 
@@ -118,7 +127,7 @@ def scale(target: View, factor: complex) -> None:
 
 
 def without_repeats(view: View, kept_axes: int = 0) -> View:
-    """With each broadcast axis cut to length 1, but for the last `kept_axes`."""
+    """Return the view with each broadcast axis cut to length 1, except the last `kept_axes`."""
     cut = max(len(view.shape) - kept_axes, 0)
     shape = tuple(
         min(n, 1) if stride == 0 and axis < cut else n

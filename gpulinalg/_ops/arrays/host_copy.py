@@ -1,4 +1,4 @@
-"""Moving exactly the addressed elements between the host and a device, resident or not."""
+"""Copies between the host and a device, of only the addressed elements. They ignore gl.resident."""
 
 from collections.abc import Callable
 
@@ -22,10 +22,11 @@ def _in_device_order(view: View, host: HostArray) -> tuple[View, HostArray]:
     return view.permuted(axes), host.transpose(axes)
 
 
-def _in_step(view: View, host: HostArray) -> tuple[View, HostArray] | None:
-    """The two as a backend takes them, with their axes in the order of the device's memory.
+def _as_direct_transfer(view: View, host: HostArray) -> tuple[View, HostArray] | None:
+    """Return the pair as a backend transfers them, with their axes in the device's memory order.
 
-    None if the device should first repack, transpose or conjugate, which it does far faster.
+    Return None if the device should first repack, transpose or conjugate, which it does far faster
+    than the host.
     """
     if view.conj or not view.dtype.isnative:
         return None
@@ -41,10 +42,10 @@ def _in_step(view: View, host: HostArray) -> tuple[View, HostArray] | None:
 
 
 def send(target: View, source: HostArray) -> None:
-    """Equal shapes. Any strides and types."""
+    """Upload `source` to `target`. The shapes must be equal, with any strides and types."""
     if not source.size:
         return
-    if pair := _in_step(target, source):
+    if pair := _as_direct_transfer(target, source):
         backend_of(target).upload(*pair)
     else:
         order = nearest_order(source.shape, source.strides)
@@ -54,22 +55,23 @@ def send(target: View, source: HostArray) -> None:
 
 
 def fetch(target: HostArray, source: View) -> None:
-    """Equal shapes and types, but for byte order. Any strides."""
+    """Download `source` to `target`. Shapes and types must be equal, apart from byte order."""
     if not target.size:
         return
-    if pair := _in_step(source, target):
-        backend_of(source).download(pair[1], pair[0])
+    if pair := _as_direct_transfer(source, target):
+        view, host = pair
+        backend_of(source).download(host, view)
         return
     try:
         packed = device_copy.duplicate(source, order=nearest_order(target.shape, target.strides))
-    except OutOfMemoryError:  # which is just when a user must save results
+    except OutOfMemoryError:  # A user must still be able to save results from a full device.
         _pack_on_host(target, source)
     else:
         fetch(target, packed)
 
 
 def _pack_on_host(target: HostArray, source: View) -> None:
-    """Needs no device memory, but also moves the bytes between the elements."""
+    """Download with no device memory to spare, by also moving the gaps between the elements."""
     shape, strides = source.shape, source.strides
     low, high = extent(shape, strides, source.dtype.itemsize)
     if high - low <= _HOST_PIECE_BYTES:
@@ -87,13 +89,16 @@ def _pack_on_host(target: HostArray, source: View) -> None:
 
 
 def start_upload(async_copies: AsyncCopies, target: View, source: HostArray) -> Callable[[], None]:
-    """The view is packed. It is quickest in the order nearest to the source's."""
+    """Start an upload to a packed view, and return a function that waits for it.
+
+    It is quickest if the view has the order nearest to the source's.
+    """
     return async_copies.upload(*_in_device_order(target, source))
 
 
 def start_download(
     async_copies: AsyncCopies, target: HostArray, source: View
 ) -> Callable[[], None]:
-    """On the terms of `start_upload`."""
+    """Start a download from a packed view, as `start_upload` does an upload."""
     view, host = _in_device_order(source, target)
     return async_copies.download(host, view)

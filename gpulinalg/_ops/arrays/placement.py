@@ -1,4 +1,4 @@
-"""Operands on their way to a device, and results on their way back."""
+"""Moving operands to a device and results back, through the copies of gl.resident if it has any."""
 
 from gpulinalg._backends.seam.protocol import Backend, backend_of
 from gpulinalg._backends.seam.view import View
@@ -10,7 +10,7 @@ from gpulinalg._ops.checks.operands import Operand
 
 
 def upload(target: View, source: HostArray) -> None:
-    """Equal shapes. Any strides and types."""
+    """Copy a host array to a view of the same shape, with any strides and types."""
     if served := resident.device_view(backend_of(target), source):
         device_copy.copy(target, served)
     else:
@@ -18,17 +18,16 @@ def upload(target: View, source: HostArray) -> None:
 
 
 def download(target: HostArray, source: View) -> None:
-    """Equal shapes and types, but for byte order. Any strides."""
+    """Copy a view to a host array of the same shape and type, apart from byte order."""
     resident.check_before_write(target)
     host_copy.fetch(target, source)
     resident.update_mirrors(target, source)
 
 
 def to_device(backend: Backend, source: HostArray, dtype: DType) -> View:
-    """A packed snapshot, in the order nearest to the source's."""
-    result = device_copy.empty(
-        backend, source.shape, dtype, nearest_order(source.shape, source.strides)
-    )
+    """Return a packed copy on the device, in the order nearest to the source's."""
+    order = nearest_order(source.shape, source.strides)
+    result = device_copy.empty(backend, source.shape, dtype, order)
     upload(result, source)
     return result
 
@@ -41,13 +40,16 @@ def to_host(source: View, order: Order | None = None) -> HostArray:
 
 
 def without_repeats(host: HostArray) -> HostArray:
-    """With each broadcast axis cut to length 1."""
+    """Return the array with each broadcast axis cut to length 1."""
     once = tuple(slice(None) if stride else slice(1) for stride in host.strides)
     return host[(*once, ...)]
 
 
 def place(backend: Backend, operand: Operand, dtype: DType) -> View:
-    """An input on the device, as a plain view of `dtype`. Broadcast axes are not expanded."""
+    """Return an input as a plain view of `dtype` on the device, copying only if it must.
+
+    Broadcast axes are not expanded.
+    """
     operand = resident.device_view(backend, operand) or operand
     if isinstance(operand, View):
         if operand.dtype == dtype and device_copy.is_plain(operand):
@@ -59,7 +61,7 @@ def place(backend: Backend, operand: Operand, dtype: DType) -> View:
 
 
 def assign(target: Operand, source: Operand) -> None:
-    """Equal shapes, and at least one of the two on a device."""
+    """Copy between operands of one shape, of which at least one is on a device."""
     if isinstance(source, View):
         if isinstance(target, View):
             device_copy.copy(target, source)

@@ -1,4 +1,4 @@
-"""norm, vdot and trace."""
+"""Reductions: norm, vdot and trace."""
 
 from gpulinalg._backends.seam.descriptors import MAX_MERGED_AXES, Reduction
 from gpulinalg._backends.seam.protocol import backend_of
@@ -9,7 +9,7 @@ from gpulinalg._ops.arrays import device_copy, matrices, placement, views
 from gpulinalg._ops.checks import arguments, shapes
 from gpulinalg._ops.checks.operands import Operand, common_backend
 
-# Only a broadcast view has more, and nothing could interrupt the one kernel that would sum it.
+# Only a broadcast view has over 2^40 terms. Nothing could interrupt the kernel that summed them.
 _MAX_TERM_BITS = 40
 
 
@@ -20,6 +20,7 @@ def _require_bounded(routine: str, a: Operand) -> None:
 
 
 def _has_few_axes(kept: int, a: View, b: View) -> bool:
+    """Tell if the kept axes and the reduced ones each merge into few enough for the backend."""
     parts = slice(kept), slice(kept, None)
     return kept <= MAX_MERGED_AXES and all(
         len(merged_axes(a.shape[part], a.strides[part], b.strides[part])) <= MAX_MERGED_AXES
@@ -28,17 +29,19 @@ def _has_few_axes(kept: int, a: View, b: View) -> bool:
 
 
 def reduce(kind: Reduction, kept: int, a: View, b: View | None = None) -> View:
-    """Over all but the first `kept` axes of plain views, as a new array."""
+    """Reduce plain views over all but their first `kept` axes, and return a new array."""
+    backend = backend_of(a)
     dtype = a.dtype if kind in ("sum", "dot") else BLAS_TYPES[a.dtype].real
-    target = result = device_copy.empty(backend_of(a), a.shape[:kept], dtype)
+    target = result = device_copy.empty(backend, a.shape[:kept], dtype)
     if not a.size:
         device_copy.fill(result, 0)
         return result
     if len(a.shape) > MAX_MERGED_AXES and not _has_few_axes(kept, a, b or a):
         shape = result.size, a.size // result.size
-        a, b = views.reshaped(a, shape), b and views.reshaped(b, shape)
+        a = views.reshaped(a, shape)
+        b = views.reshaped(b, shape) if b else None
         target = views.reshaped(result, -1)
-    backend_of(a).reduce(kind, target, a, b or a)
+    backend.reduce(kind, target, a, b or a)
     return result
 
 
@@ -54,7 +57,8 @@ def _axes(axis: object, ndim: int) -> list[int]:
 
 
 def norm(a: Operand, axis: object) -> Operand:
-    dtype, summed = shapes.common_type("norm", a.dtype, None), _axes(axis, len(a.shape))
+    dtype = shapes.common_type("norm", a.dtype, None)
+    summed = _axes(axis, len(a.shape))
     _require_bounded("norm", a)
     kept = [axis for axis in range(len(a.shape)) if axis not in summed]
     source = placement.place(common_backend("norm", a=a), a, dtype)

@@ -1,4 +1,4 @@
-"""Inside gl.resident, reads are served from the device copies, and writes reach both copies."""
+"""Coherence for gl.resident: reads come from the device copies, and writes reach both copies."""
 
 import numpy as np
 
@@ -19,21 +19,25 @@ _COMPARED_BYTES = 64 << 20
 
 
 def device_view(backend: Backend, operand: Operand) -> View | None:
-    """The device copy of a host view, if gl.resident has one. A captured run would outlive it."""
+    """Return the device copy of a host view, if gl.resident has one.
+
+    Under gl.capture it returns None, because the captured function would outlive the copy.
+    """
     if not resident_copy.thread.mirrors or isinstance(operand, View):
         return None
     found = resident_copy.find(backend, operand, resident_copy.thread.mirrors)
     if found is None or (tracing.active and recording.current()):
         return None
+    mirror, window = found
     if tracing.active and tracing.guardian():
         with tracing.paused():
-            check_fresh(*found, operand)
+            check_fresh(mirror, window, operand)
     resident_copy.thread.served.append(region(operand))
-    return found[1]
+    return window
 
 
 def check_before_write(target: HostArray) -> None:
-    """Finds stale data that the write would hide from the comparison at the end.
+    """Raise for stale data that this write would hide from the comparison at the scope's end.
 
     That costs a download, so it is done only if the target was just read, as by a call in place.
     """
@@ -49,7 +53,7 @@ def check_before_write(target: HostArray) -> None:
 
 
 def update_mirrors(written: HostArray, source: View | None = None) -> None:
-    """After a write to a host array, whose new values `source` may hold."""
+    """Update the device copies after a write to a host array. `source` may hold the new values."""
     for mirror in resident_copy.touching(written):
         window = mirror.window(written)
         if window is None:
@@ -65,16 +69,19 @@ def _as_native(view: View) -> View:
 
 
 def check_fresh(mirror: Mirror, window: View, host: HostArray) -> None:
-    """Compares the bytes, a piece at a time so that little host memory is needed."""
+    """Raise StaleDataError if the host's bytes differ from those of the device copy.
+
+    They are compared a piece at a time, so that little host memory is needed.
+    """
     window = _as_native(window.window((1, *window.shape), (0, *window.strides)))
     host = resident_copy.as_native(host)[None]
     for key, shape, offset in pieces(host.shape, window.strides, _COMPARED_BYTES // host.itemsize):
         part = window.window(shape, window.strides[len(window.shape) - len(shape) :], offset)
-        fetch(copied := np.empty(shape, part.dtype), part)
-        theirs, ours = (
-            np.ravel(x).view(np.uint8) for x in (np.ascontiguousarray(host[key]), copied)
-        )
-        if not np.array_equal(theirs, ours):
+        copied = np.empty(shape, part.dtype)
+        fetch(copied, part)
+        host_bytes = np.ascontiguousarray(host[key]).ravel().view(np.uint8)
+        device_bytes = copied.ravel().view(np.uint8)
+        if not np.array_equal(host_bytes, device_bytes):
             raise StaleDataError(
                 f"resident: {mirror.label} was changed on the host, and its device copy is stale. "
                 "Results that used it since the change are wrong. Call refresh on the array, or on "

@@ -15,12 +15,12 @@ from gpulinalg._ops.checks.operands import region
 
 
 def as_native(array: HostArray) -> HostArray:
-    """The same bytes, read as if they were in this machine's order."""
+    """View the same bytes as if they were in native byte order."""
     return array if array.dtype.isnative else array.view(native(array.dtype))
 
 
 class Mirror:
-    """Room on a device for the bytes of a host array, packed in the order of the host's memory."""
+    """The device copy of a host array's bytes, packed in the order of the host's memory."""
 
     def __init__(self, backend: Backend, array: HostArray, label: str, index: int) -> None:
         self.label, self.index = label, index
@@ -30,39 +30,44 @@ class Mirror:
         self.host = host = as_native(forwards.transpose(axes))
         self.region = region(host)
         self.view = view = device_copy.empty(backend, host.shape, host.dtype)
-        # Down to single bytes, so that a view of another type is found too.
+        # Each axis is (length, host stride, device stride). They go down to single bytes, so that a
+        # view of another type is found too.
         self._axes = merged_axes(
             (*host.shape, host.itemsize), (*host.strides, 1), (*view.strides, 1)
         ) or ((1, 1, 1),)
 
-    def _steps(self, nbytes: int) -> list[int] | None:
-        """A distance on the host, as so many steps along each axis."""
-        steps = []
+    def _indices_of(self, nbytes: int) -> list[int] | None:
+        """Split a byte distance on the host into an index along each axis, or return None."""
+        indices = []
         for _, stride, _ in self._axes:
             count, nbytes = divmod(nbytes, stride)
-            steps.append(count)
-        return None if nbytes else steps
+            indices.append(count)
+        return None if nbytes else indices
 
-    def _on_device(self, steps: list[int]) -> int:
-        return sum(count * axis[2] for count, axis in zip(steps, self._axes, strict=True))
+    def _device_distance(self, indices: list[int]) -> int:
+        """Return the byte distance on the device that these indices span."""
+        return sum(count * axis[2] for count, axis in zip(indices, self._axes, strict=True))
 
     def window(self, array: HostArray) -> View | None:
-        """The copy of a view that is not empty, if all its bytes are here and evenly spaced."""
+        """Return the copy of a non-empty host view, if all its bytes are here and evenly spaced."""
         shape, strides = array.shape, array.strides
         lowest = array.ctypes.data + extent(shape, strides, 0)[0] - self.region.ptr
-        reach = self._steps(lowest) if lowest >= 0 else None
+        reach = self._indices_of(lowest) if lowest >= 0 else None
         if reach is None:
             return None
-        offset, found = self._on_device(reach), []
+        offset = self._device_distance(reach)
+        found = []  # the strides on the device
         for length, stride in (*zip(shape, strides, strict=True), (array.itemsize, 1)):
-            steps = self._steps(abs(stride) * (length > 1))
-            if steps is None:
+            indices = self._indices_of(abs(stride) if length > 1 else 0)
+            if indices is None:
                 return None
-            reach = [far + (length - 1) * count for far, count in zip(reach, steps, strict=True)]
-            found.append(self._on_device(steps) * int(np.sign(stride)))
+            reach = [far + (length - 1) * count for far, count in zip(reach, indices, strict=True)]
+            found.append(self._device_distance(indices) * int(np.sign(stride)))
             offset += (length - 1) * max(-found[-1], 0)
         inside = all(far < axis[0] for far, axis in zip(reach, self._axes, strict=True))
-        if not inside or found.pop() != (array.itemsize > 1):
+        # The bytes of one element must be adjacent on the device too.
+        byte_stride = found.pop()
+        if not inside or byte_stride != (1 if array.itemsize > 1 else 0):
             return None
         return self.view.retyped(array.dtype, shape, tuple(found), offset)
 
@@ -70,7 +75,8 @@ class Mirror:
 class _Thread(threading.local):
     def __init__(self) -> None:
         self.mirrors: RegionIndex[Mirror] = RegionIndex()
-        self.served: deque[Region] = deque(maxlen=4)  # since the last write to a resident array
+        # The latest regions that were read since the last write to a resident array.
+        self.served: deque[Region] = deque(maxlen=4)
 
 
 thread = _Thread()
@@ -79,6 +85,7 @@ thread = _Thread()
 def find(
     backend: Backend, array: HostArray, among: RegionIndex[Mirror]
 ) -> tuple[Mirror, View] | None:
+    """Return the mirror that holds `array` on this backend, and the array's view in it."""
     for mirror in among.near(region(array)):
         if backend_of(mirror.view) is backend and (window := mirror.window(array)):
             return mirror, window
@@ -86,6 +93,7 @@ def find(
 
 
 def touching(array: HostArray) -> list[Mirror]:
+    """Return this thread's mirrors that share memory with `array`."""
     if not thread.mirrors:
         return []
     place = region(array)

@@ -15,7 +15,7 @@ from gpulinalg._ops.checks.operands import Operand, check_writable, common_backe
 
 
 def reshaped(view: View, requested: Any) -> View:
-    """In C order. A view where the strides allow it, and otherwise a copy."""
+    """Reshape in C order. Return a view if the strides allow it, and otherwise a copy."""
     given = arguments.lengths("reshape", requested)
     known = prod(n for n in given if n != -1)
     fillable = given.count(-1) == 1 and known > 0
@@ -28,27 +28,31 @@ def reshaped(view: View, requested: Any) -> View:
     itemsize = view.dtype.itemsize
     strides = reshaped_strides(view.shape, view.strides, itemsize, shape)
     if strides is None:
-        view, strides = (
-            device_copy.duplicate(view, order="C"),
-            contiguous_strides(shape, itemsize, "C"),
-        )
+        view = device_copy.duplicate(view, order="C")
+        strides = contiguous_strides(shape, itemsize, "C")
     return view.window(shape, strides)
 
 
 def imaginary_part(view: View) -> View:
-    """Read-only where no view exists, so that a write cannot be lost in a copy."""
+    """Return a view of the imaginary parts, or a copy if no view exists.
+
+    The copy is read-only, so that a write cannot be silently lost in it.
+    """
     if view.dtype.kind != "c":
         zeros = device_copy.empty(backend_of(view), view.shape, view.dtype)
         device_copy.fill(zeros, 0)
         return zeros.frozen()
-    return device_copy.duplicate(view).stored_part(1).frozen() if view.conj else view.stored_part(1)
+    if view.conj:
+        return device_copy.duplicate(view).stored_part(1).frozen()
+    return view.stored_part(1)
 
 
 def check_range(routine: str, values: HostArray, dtype: DType) -> None:
-    """Integer types hold pivots and sizes, so a value that would wrap is refused."""
+    """Refuse a value that would wrap in an integer type, since those hold pivots and sizes."""
     if dtype.kind not in "iu" or not values.size or np.can_cast(values.dtype, dtype):
         return
-    limits, values = np.iinfo(dtype), placement.without_repeats(values)
+    limits = np.iinfo(dtype)
+    values = placement.without_repeats(values)
     for value in (values.min().item(), values.max().item()):
         if not limits.min <= value <= limits.max:
             problem, fix = f"{value} does not fit {dtype}", f"Use {limits.min} to {limits.max}"
@@ -61,7 +65,7 @@ def _are_whole(values: HostArray) -> bool:
 
 
 def _check_assignment(routine: str, target: View, shape: Shape, value: Operand) -> None:
-    """For a value that is to fill `shape` within the target."""
+    """Check that `value` can be assigned to a part of `target` that has this `shape`."""
     if target.readonly:
         problem = "the array is read-only, as are views of JAX arrays and some .imag"
         raise arguments.refusal(routine, "self", None, problem, "Assign to a .copy() of it")
@@ -70,7 +74,7 @@ def _check_assignment(routine: str, target: View, shape: Shape, value: Operand) 
     if isinstance(value, View):
         check_conversion(routine, value.dtype, target.dtype, explicit=False)
     else:
-        # Values on the host can be looked at, so those that survive conversion are let through.
+        # Host values can be inspected, so whole floats are allowed into an integer array.
         whole = target.dtype.kind not in "iu" or value.dtype.kind != "f" or _are_whole(value)
         check_conversion(routine, value.dtype, target.dtype, explicit=whole)
         check_range(routine, value, target.dtype)
@@ -84,24 +88,25 @@ def _check_assignment(routine: str, target: View, shape: Shape, value: Operand) 
         raise arguments.refusal(routine, "value", value.shape, problem, fix)
 
 
-def _spread(value: View, shape: Shape) -> View:
+def _broadcast_value(value: View, shape: Shape) -> View:
+    """Broadcast a value to `shape`, after dropping its extra leading axes of length 1."""
     extra = max(len(value.shape) - len(shape), 0)
     return device_copy.broadcast(value.window(value.shape[extra:], value.strides[extra:]), shape)
 
 
 def assigned_value(routine: str, target: View, shape: Shape, value: Operand) -> View:
-    """The value, checked, as a plain view of `shape` and of the target's type."""
+    """Check a value, and return it as a plain view of `shape` and of the target's type."""
     _check_assignment(routine, target, shape, value)
     if isinstance(value, np.ndarray) and value.ndim == 0:
         placed = device_copy.empty(backend_of(target), (), native(target.dtype))
         device_copy.fill(placed, value)
     else:
         placed = placement.place(backend_of(target), value, native(target.dtype))
-    return _spread(placed, shape)
+    return _broadcast_value(placed, shape)
 
 
 def store(routine: str, target: View, value: Operand) -> None:
-    """target[...] = value, with broadcasting."""
+    """Assign `target[...] = value`, with broadcasting."""
     _check_assignment(routine, target, target.shape, value)
     if isinstance(value, np.ndarray):
         if value.ndim == 0:
@@ -111,4 +116,4 @@ def store(routine: str, target: View, value: Operand) -> None:
             placement.upload(target, value)
             return
         value = placement.place(backend_of(target), value, native(target.dtype))
-    device_copy.copy(target, _spread(value, target.shape))
+    device_copy.copy(target, _broadcast_value(value, target.shape))

@@ -1,4 +1,4 @@
-"""How an operand shares memory with a result that is written a part at a time."""
+"""Tests of whether writing a result in parts would overwrite an operand that is still needed."""
 
 import mmap
 import os
@@ -12,7 +12,7 @@ from gpulinalg._ops.checks.operands import Operand, region
 
 
 def _mapping(operand: Operand) -> np.memmap | None:
-    """The whole numpy.memmap, if the operand is one or a view of one."""
+    """Return the whole numpy.memmap, if the operand is one or a view of one."""
     owner: object = operand
     while (base := getattr(owner, "base", None)) is not None and not isinstance(base, mmap.mmap):
         owner = base
@@ -20,7 +20,7 @@ def _mapping(operand: Operand) -> np.memmap | None:
 
 
 def _files_at(*addresses: int) -> list[tuple[bytes, ...]]:
-    """The device and inode behind each, where the system lists its mappings."""
+    """Return the device and inode mapped at each address, if the system lists its mappings."""
     found = []
     with suppress(OSError):
         for line in Path("/proc/self/maps").read_bytes().split(b"\n")[:-1]:
@@ -31,7 +31,7 @@ def _files_at(*addresses: int) -> list[tuple[bytes, ...]]:
 
 
 def _is_one_file(own: np.memmap, other: np.memmap) -> bool:
-    # A mapping outlives its file's name, so names are the last resort.
+    # A mapped file may have been renamed or deleted, so its name is the last resort.
     if len(files := _files_at(own.ctypes.data, other.ctypes.data)) == 2:
         return files[0] == files[1]
     if not (own.filename and other.filename):
@@ -42,9 +42,10 @@ def _is_one_file(own: np.memmap, other: np.memmap) -> bool:
         return own.filename == other.filename
 
 
-def _region_beside(operand: Operand, out: Operand) -> Region:
-    """If the two are mappings of one file, the operand as it would lie in that of `out`."""
-    found, own, other = region(operand), _mapping(operand), _mapping(out)
+def _comparable_region(operand: Operand, out: Operand) -> Region:
+    """Return the operand's region, moved into the mapping of `out` if both map one file."""
+    found = region(operand)
+    own, other = _mapping(operand), _mapping(out)
     if own is None or other is None or own is other or not _is_one_file(own, other):
         return found
     shift = (other.ctypes.data - other.offset) - (own.ctypes.data - own.offset)
@@ -52,18 +53,21 @@ def _region_beside(operand: Operand, out: Operand) -> Region:
 
 
 def is_overwritten(operand: Operand, out: Operand) -> bool:
-    return may_overlap(_region_beside(operand, out), region(out))
+    return may_overlap(_comparable_region(operand, out), region(out))
 
 
 def is_overwritten_line_by_line(operand: Operand, out: Operand, axis: int) -> bool:
-    """Whether each line of `out` along `axis` can touch only the same line of the operand.
+    """Tell if each row or column of `out` can overwrite only the same one of the operand.
 
-    That holds if both are ranges of the lines of one larger array. They have equal other axes.
+    The lines run along `axis`, and the other axes must have equal lengths. It holds if both are
+    slices along `axis` of one larger array.
     """
-    one, other = _region_beside(operand, out), region(out)
+    one, other = _comparable_region(operand, out), region(out)
     shape, strides = list(other.shape), list(other.strides)
-    strides[axis] = step = (other if shape[axis] > 1 else one).strides[axis]
-    offset, misfit = divmod(one.ptr - other.ptr, step) if step else (0, one.ptr - other.ptr)
+    stride = other.strides[axis] if shape[axis] > 1 else one.strides[axis]
+    strides[axis] = stride
+    distance = one.ptr - other.ptr
+    offset, misfit = divmod(distance, stride) if stride else (0, distance)
     shape[axis] = max(shape[axis], offset + one.shape[axis]) - min(offset, 0)
     axes = zip(one.shape, one.strides, strides, strict=True)
     is_alike = all(length == 1 or own == common for length, own, common in axes)

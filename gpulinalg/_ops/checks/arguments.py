@@ -18,14 +18,14 @@ _Choice = TypeVar("_Choice")
 
 
 def refusal(routine: str, argument: str, value: object, problem: str, fix: str) -> ArgumentError:
-    """The message is "routine: problem. fix." and `fix` says what would fit."""
+    """Build an ArgumentError that reads "routine: problem. fix.", where `fix` says what to do."""
     return ArgumentError(
         f"{routine}: {problem}. {fix}.", argument=argument, value=value, expected=fix
     )
 
 
 def shown(value: object) -> str:
-    """A short form of a user's value for a message."""
+    """Return a short form of a user's value for a message."""
     if not isinstance(value, (str, bytes, numbers.Number, np.generic, type(None))):
         return f"<{type(value).__name__}>"
     if isinstance(value, int) and value.bit_length() > 128:
@@ -42,6 +42,7 @@ def choice(routine: str, name: str, value: Any, choices: Sequence[_Choice]) -> _
 
 
 def either(choices: Sequence[object]) -> str:
+    """Format the choices as in "'a', 'b' or 'c'"."""
     return ", ".join(map(repr, choices[:-1])) + f" or {choices[-1]!r}"
 
 
@@ -55,7 +56,7 @@ def memory_order(routine: str, value: object) -> Order:
 
 
 def switch(routine: str, name: str, value: object) -> bool:
-    """Strict, because lower="U" would otherwise count as true."""
+    """Check a boolean argument strictly, because lower="U" would otherwise count as true."""
     if value is True or value is False:
         return value
     if isinstance(value, (np.bool_, int, np.integer)) and value in (0, 1):
@@ -69,7 +70,8 @@ def integer(routine: str, name: str, value: Any, label: str = "") -> int:
             return operator.index(value)
     except TypeError:
         pass
-    problem = f"{label or f'{name}={shown(value)}'} is not an integer"
+    subject = label or f"{name}={shown(value)}"
+    problem = f"{subject} is not an integer"
     raise refusal(routine, name, value, problem, "Use an int")
 
 
@@ -83,7 +85,7 @@ def axis(routine: str, value: Any, ndim: int) -> int:
 
 
 def lengths(routine: str, value: Any) -> Shape:
-    """A shape as given: one integer or several, not yet checked for sign."""
+    """Parse a shape, which is one integer or several. Signs are not checked."""
     listed = isinstance(value, (tuple, list, range)) or np.ndim(value) == 1
     if listed and len(value) > MAX_AXES:
         problem = f"the shape has {len(value)} axes"
@@ -107,7 +109,7 @@ def shape(routine: str, value: Any) -> Shape:
 
 
 def scalar(routine: str, name: str, value: Any) -> float | complex:
-    """A float, or a complex if the value's type is complex."""
+    """Convert a number to a float, or to a complex if its type is complex."""
     if isinstance(value, np.ndarray) and value.ndim == 0:
         value = value[()]
     if not isinstance(value, (int, numbers.Number, np.bool_)):
@@ -120,7 +122,7 @@ def scalar(routine: str, name: str, value: Any) -> float | complex:
 
 
 def rounded(routine: str, name: str, value: complex, dtype: DType) -> complex:
-    """The scalar in the precision of `dtype`, so that every path multiplies by the same number."""
+    """Round a scalar to the precision of `dtype`, so that every path uses the same number."""
     if value in (0, 1) or not is_single(dtype):
         return value
     if any(abs(part) > _FLOAT32_MAX and not isinf(part) for part in (value.real, value.imag)):

@@ -20,16 +20,15 @@ Box: TypeAlias = tuple[range, ...]
 
 
 def as_operand(routine: str, name: str, value: Any) -> Operand:
-    """Anything but our own Array. Nothing is copied that is an array already."""
+    """Convert anything but our own Array to an operand. An existing array is not copied."""
     operand = value if type(value) is np.ndarray else _convert(routine, name, value)
     if len(operand.shape) > MAX_AXES:
         problem = f"{name} has {len(operand.shape)} axes"
         raise refusal(routine, name, len(operand.shape), problem, f"Use at most {MAX_AXES}")
     if operand.size >> MAX_SIZE_BITS:
         problem = f"{name} has shape {operand.shape}, which is past any memory"
-        raise refusal(
-            routine, name, operand.shape, problem, f"Use under 2^{MAX_SIZE_BITS} elements"
-        )
+        fix = f"Use under 2^{MAX_SIZE_BITS} elements"
+        raise refusal(routine, name, operand.shape, problem, fix)
     return operand
 
 
@@ -54,7 +53,7 @@ def _convert(routine: str, name: str, value: Any) -> Operand:
 
 
 def _refuse_lookalikes(routine: str, name: str, value: Any) -> None:
-    """What would convert with part of its meaning lost."""
+    """Refuse sparse, masked and gradient-tracking arrays, whose conversion would lose meaning."""
     is_tensor = "torch" in foreign.library_of(value)
     if hasattr(value, "tocsr") or (is_tensor and "sparse" in str(getattr(value, "layout", ""))):
         dense = ".to_dense()" if is_tensor else ".toarray()"
@@ -70,7 +69,7 @@ def _refuse_lookalikes(routine: str, name: str, value: Any) -> None:
 
 
 def as_output(routine: str, name: str, value: Any) -> Operand:
-    """Like `as_operand`, for memory that will be written where it is."""
+    """Convert as `as_operand` does, and check that a write would reach the user's object."""
     if foreign.is_immutable(value):
         problem = f"{name} is a JAX array, which must never change"
         raise refusal(routine, name, value, problem, "Pass a writable array")
@@ -84,7 +83,8 @@ def as_output(routine: str, name: str, value: Any) -> Operand:
 
 
 def check_writable(routine: str, name: str, target: Operand) -> None:
-    if target.readonly if isinstance(target, View) else not target.flags.writeable:
+    is_readonly = target.readonly if isinstance(target, View) else not target.flags.writeable
+    if is_readonly:
         raise refusal(routine, name, None, f"{name} is read-only", "Pass a writable array")
     if overlaps_itself(target.shape, target.strides, target.dtype.itemsize):
         problem = f"{name} overlaps itself (shape {target.shape}, strides {target.strides})"
@@ -105,7 +105,7 @@ def check_out(routine: str, out: Operand, shape: Shape, dtype: DType) -> None:
 
 
 def common_backend(routine: str, **operands: object) -> Backend:
-    """The device of the device operands, or the current one if there are none."""
+    """Return the backend that the device operands share, or the current one if there are none."""
     backend, first = None, ""
     for name, operand in operands.items():
         if not isinstance(operand, View):
@@ -121,6 +121,7 @@ def common_backend(routine: str, **operands: object) -> Backend:
 
 
 def part(whole: AnyOperand, box: Box) -> AnyOperand:
+    """Return the view of `whole` that takes one range from each axis."""
     if isinstance(whole, View):
         offset = sum(span.start * stride for span, stride in zip(box, whole.strides, strict=True))
         return whole.window(tuple(map(len, box)), whole.strides, offset)
@@ -128,7 +129,7 @@ def part(whole: AnyOperand, box: Box) -> AnyOperand:
 
 
 def region(operand: Operand) -> Region:
-    """Host and device addresses share one space, so any two regions can be compared."""
+    """Return the operand's region. Host and device share an address space, so any two compare."""
     if isinstance(operand, View):
         return operand.region
     return Region(operand.ctypes.data, operand.shape, operand.strides, operand.itemsize)

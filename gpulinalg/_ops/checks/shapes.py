@@ -11,8 +11,12 @@ from gpulinalg._ops.checks import arguments
 
 @lru_cache(maxsize=1024)
 def common_type(routine: str, a: DType, b: DType | None, complex_scalar: bool = False) -> DType:
-    types = [compute_type(f"{routine}: a", a), *[COMPLEX64] * complex_scalar]
-    return np.result_type(*types, *([] if b is None else [compute_type(f"{routine}: b", b)]))
+    types = [compute_type(f"{routine}: a", a)]
+    if complex_scalar:
+        types.append(COMPLEX64)
+    if b is not None:
+        types.append(compute_type(f"{routine}: b", b))
+    return np.result_type(*types)
 
 
 def require_matrix(routine: str, name: str, shape: Shape, square: bool = False) -> None:
@@ -23,7 +27,7 @@ def require_matrix(routine: str, name: str, shape: Shape, square: bool = False) 
 
 
 def common_batch(routine: str, a: Shape, b: Shape) -> Shape:
-    """Of two operands' whole shapes."""
+    """Return the broadcast batch shape, given the whole shapes of two operands."""
     if a[:-2] == b[:-2]:
         return a[:-2]
     batch = broadcast_shape(a[:-2], b[:-2])
@@ -35,13 +39,17 @@ def common_batch(routine: str, a: Shape, b: Shape) -> Shape:
 
 
 def solution_shape(routine: str, a: Shape, b: Shape, left: bool) -> Shape:
-    """For a square `a` on one side of x. As in NumPy, `b` is a vector only if it has one axis."""
+    """Check the shapes of A X = B, or of X A = B if not `left`, and return the shape of X.
+
+    As in NumPy, `b` is a vector only if it has one axis.
+    """
     require_matrix(routine, "a", a, square=True)
-    n, axis = a[-1], -2 if left and len(b) > 1 else -1
+    n = a[-1]
+    axis, other_axis = (-2, -1) if left and len(b) > 1 else (-1, -2)
     if not b or b[axis] != n:
-        lines = "elements" if len(b) < 2 else "rows" if left else "columns"
-        fix = f"b must have {n} {lines}"
-        if len(b) > 1 and b[-3 - axis] == n:
+        lines = "rows" if left else "columns"
+        fix = f"b must have {n} {lines if len(b) > 1 else 'elements'}"
+        if len(b) > 1 and b[other_axis] == n:
             fix += ", or may be meant transposed"
         problem = f"a has shape {a} and b has shape {b}, which do not fit"
         raise arguments.refusal(routine, "b", b, problem, fix)

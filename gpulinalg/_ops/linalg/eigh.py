@@ -2,7 +2,10 @@
 
 Our kernel takes the matrices if it can and is faster. The others go to cuSOLVER, which can report
 success on a wrong result for a rank-deficient or graded matrix. So its results are checked, and
-redone by other routes. A route takes a stack, and returns the indices of those that are wrong.
+redone by other routes. A route takes a stack, and returns the indices of the matrices that failed.
+
+A generalised problem is first reduced to a standard one by the Cholesky factor of B, as in LAPACK's
+hegst. The "safe range" is that of scaling.py.
 """
 
 from collections.abc import Callable
@@ -35,9 +38,11 @@ def not_converged(routine: str, batch: tuple[int, ...]) -> ConvergenceError:
 
 
 def _subset(value: object, n: int) -> range:
+    """Check `subset_by_index`, and return the range of eigenvalues to keep."""
     if value is None:
         return range(n)
-    name, fix = "subset_by_index", f"Pass [first, last] with 0 <= first <= last <= {n - 1}"
+    name = "subset_by_index"
+    fix = f"Pass [first, last] with 0 <= first <= last <= {n - 1}"
     value = value.tolist() if isinstance(value, np.ndarray) else value
     if not isinstance(value, (tuple, list, range)) or len(value) != 2:
         problem = f"{name}={arguments.shown(value)} is not a pair"
@@ -59,13 +64,12 @@ def eigh(
     n, batch = a.shape[-1], a.shape[:-2]
     if b is not None:
         if b.shape[-2:] != (n, n):
-            problem, fix = (
-                f"a has shape {a.shape} and b has shape {b.shape}",
-                f"b must be {n} x {n}",
-            )
+            problem = f"a has shape {a.shape} and b has shape {b.shape}"
+            fix = f"b must be {n} x {n}"
             raise arguments.refusal("eigh", "b", b.shape, problem, fix)
         batch = shapes.common_batch("eigh", a.shape, b.shape)
-    chosen, backend = _subset(subset, n), common_backend("eigh", a=a, b=b)
+    chosen = _subset(subset, n)
+    backend = common_backend("eigh", a=a, b=b)
     work = matrices.column_major(backend, (*batch, n, n), dtype)
     values = device_copy.empty(backend, (*batch, n), BLAS_TYPES[dtype].real)
 
@@ -75,7 +79,7 @@ def eigh(
             factor = cholesky.factor("eigh", "b", placement.place(backend, b, dtype), lower)
             factor = device_copy.broadcast(factor, work.shape)
             adjoint = factor.adjoint() if lower else factor
-        load = partial(_load, a, lower, adjoint)
+        load = partial(_load_standard_problem, a, lower, adjoint)
         scales = load(work)
         if (failed := _diagonalise(work, values, vectors, load)) is not None:
             raise not_converged("eigh", matrices.batch_index(failed, batch))
@@ -85,19 +89,20 @@ def eigh(
     if len(chosen) < n:
         offset = chosen.start * values.dtype.itemsize
         values = values.window((*batch, len(chosen)), values.strides, offset)
-        if vectors:  # A copy, so that the other vectors' memory can go.
+        if vectors:  # Copy them, so that the other vectors' memory can be freed.
             kept = matrices.block(work, range(n), chosen)
-            work = device_copy.duplicate(
-                kept, order=matrices.result_order(kept.shape, kept.strides)
-            )
+            order = matrices.result_order(kept.shape, kept.strides)
+            work = device_copy.duplicate(kept, order=order)
     if vectors and adjoint:
         trsm.solve_from_left(adjoint, work, _UPPER)
     found = matrices.deliver(values, None, a, b)
     return found, matrices.deliver(work, None, a, b) if vectors else None
 
 
-def _load(a: Operand, lower: bool, adjoint: View | None, work: View) -> HostArray | None:
-    """Write the standard problem in the safe range, and return what it was divided by.
+def _load_standard_problem(
+    a: Operand, lower: bool, adjoint: View | None, work: View
+) -> HostArray | None:
+    """Write the standard problem to `work`, scaled into the safe range, and return the divisors.
 
     With B = L L^H, that is the problem for L^-1 A L^-H. `adjoint` is L^H.
     """
@@ -106,17 +111,19 @@ def _load(a: Operand, lower: bool, adjoint: View | None, work: View) -> HostArra
     matrices.load_hermitian(work, a, lower)
     trsm.solve_from_left(adjoint.adjoint(), work, _LOWER)
     trsm.solve_from_right(1.0, adjoint, work, work, _UPPER)
-    backend_of(work).mirror(work)  # Rounding leaves the two triangles unlike.
+    backend_of(work).mirror(work)  # Rounding leaves the two triangles slightly different.
     return scaling.balance("eigh", work, "holds NaN or Inf, or overflows when b is divided out")
 
 
 def _diagonalise(work: View, values: View, vectors: bool, reload: _Reload) -> int | None:
-    """Replace the packed matrices by their eigenvectors. Return the index of one that no route can.
+    """Overwrite packed matrices with their eigenvectors, and write their eigenvalues.
 
-    They are in the safe range, with both triangles. `reload` writes them to such an array again.
+    Return the index of a matrix on which every route failed, or None. The matrices must be in the
+    safe range, with both triangles filled. `reload` writes them again, to an array like `work`.
     """
     stack, values = matrices.as_stack(work), matrices.as_stack(values, 1)
-    backend, (count, n, _) = backend_of(work), stack.shape
+    backend = backend_of(work)
+    count, n, _ = stack.shape
     launches = backend.eigh_launches(work.dtype, n, count)
     kernel_pays = launches > 0 and tuning.eigh_kernel_pays(work.dtype, n, launches)
     if kernel_pays and backend.eigh_kernel(stack, values, vectors):
@@ -134,8 +141,13 @@ def _diagonalise(work: View, values: View, vectors: bool, reload: _Reload) -> in
 def _redo_some(
     route: _Route, chosen: HostArray, work: View, values: View, vectors: bool, reload: _Reload
 ) -> HostArray:
-    """The other matrices keep their bits."""
-    backend, stack, n = backend_of(work), matrices.as_stack(work), work.shape[-1]
+    """Run a route on the chosen matrices only, and return the indices of those that fail again.
+
+    The results of the other matrices do not change by a bit.
+    """
+    backend = backend_of(work)
+    stack = matrices.as_stack(work)
+    n = work.shape[-1]
     table = placement.to_device(backend, chosen, np.dtype(np.int64))
     some = matrices.column_major(backend, (chosen.size, n, n), work.dtype)
     fresh = matrices.column_major(backend, work.shape, work.dtype)
@@ -155,23 +167,26 @@ def _matrices_of(stack: View, chosen: range) -> View:
 
 
 def _by_vendor(stack: View, values: View, vectors: bool) -> HostArray:
+    """Run the vendor's syevd, on as many matrices at a time as the workspace can check."""
     count, n, _ = stack.shape
     chunks = max(WORKSPACE_BYTES // (MAX_VENDOR_BATCH * residuals.scratch_bytes(n, stack.dtype)), 1)
     parts = (
         (_matrices_of(stack, x), _matrices_of(values, x))
         for x in spans(count, chunks * MAX_VENDOR_BATCH)
     )
-    return np.concatenate([~_checked_syevd(*part, vectors) for part in parts]).nonzero()[0]
+    are_right = np.concatenate([_checked_syevd(*part, vectors) for part in parts])
+    return np.flatnonzero(~are_right)
 
 
 def _checked_syevd(stack: View, values: View, vectors: bool) -> HostArray:
-    """Return whether each matrix is right."""
+    """Run the vendor's syevd, and return whether each matrix's result is right."""
+    backend = backend_of(stack)
     check = None
-    if backend_of(stack).needs_result_checks:
+    if backend.needs_result_checks:
         check = residuals.EigenpairCheck(stack) if vectors else residuals.EigenvalueCheck(stack)
     count, n, _ = stack.shape
     batched = tuning.syev_batched_pays(stack.dtype, count, n)
-    infos = backend_of(stack).syevd(stack, values, vectors, batched)
+    infos = backend.syevd(stack, values, vectors, batched)
     matrices.failure_in("eigh", int(infos.min()))  # Raises if an argument was refused.
     if check is None:
         return np.asarray(infos == 0)
@@ -181,31 +196,40 @@ def _checked_syevd(stack: View, values: View, vectors: bool) -> HostArray:
 
 
 def _sort(found: HostArray, values: View, vectors: View | None) -> None:
-    """cuSOLVER can leave close eigenvalues out of order. `found` is a copy of `values`."""
-    (count, n), flat = found.shape, found.ravel()
+    """Sort the eigenpairs, since cuSOLVER can leave close eigenvalues out of order.
+
+    `found` is a host copy of `values`.
+    """
+    count, n = found.shape
+    flat = found.ravel()
     descents = flat[1:] < flat[:-1]
-    descents[n - 1 :: n] = False
+    descents[n - 1 :: n] = False  # These compare one matrix with the next.
     if not descents.any():
         return
     order = (found.argsort(kind="stable") + n * np.arange(count)[:, None]).ravel()
     placement.upload(values, flat[order].reshape(count, n))
     if vectors:
         columns = vectors.window((n, count * n), vectors.strides[1:])
-        table = placement.to_device(backend_of(values), order, np.dtype(np.int64))
-        backend_of(values).gather(columns, device_copy.duplicate(columns), 1, table)
+        backend = backend_of(values)
+        table = placement.to_device(backend, order, np.dtype(np.int64))
+        backend.gather(columns, device_copy.duplicate(columns), 1, table)
 
 
 def _by_kernel(stack: View, values: View, vectors: bool) -> HostArray:
-    """Ours is sound on such matrices, though slower on a long batch."""
-    return np.arange(0 if backend_of(stack).eigh_kernel(stack, values, vectors) else stack.shape[0])
+    """Run our kernel, which is right where cuSOLVER fails, though slower on a long batch."""
+    has_run = backend_of(stack).eigh_kernel(stack, values, vectors)
+    return np.arange(0 if has_run else stack.shape[0])
 
 
 def _by_vendor_with_noise(stack: View, values: View, vectors: bool) -> HostArray:
-    """Change each element by one rounding error of the largest. No column is then near underflow.
+    """Run the vendor's syevd after changing each element by a rounding error of the largest.
 
-    The noise is a Hankel matrix, which is symmetric and needs only 2n numbers.
+    No column is then near underflow. The noise is a Hankel matrix, which is symmetric and needs
+    only 2n numbers.
     """
-    backend, (count, n, _), size = backend_of(stack), stack.shape, values.dtype.itemsize
+    backend = backend_of(stack)
+    count, n, _ = stack.shape
+    size = values.dtype.itemsize
     amplitudes = np.finfo(values.dtype).eps * scaling.largest(stack, 1)
     drawn = np.outer(amplitudes, np.random.default_rng(0).uniform(-1, 1, 2 * n))
     noise = placement.to_device(backend, drawn, values.dtype)
@@ -214,7 +238,7 @@ def _by_vendor_with_noise(stack: View, values: View, vectors: bool) -> HostArray
 
 
 def _on_host(stack: View, values: View, vectors: bool) -> HostArray:
-    """By LAPACK, which is slow on a large matrix."""
+    """Run LAPACK on the host. This is the last resort, as it is slow on a large matrix."""
     failed = []
     for at, (a, column) in enumerate(matrices.each_matrix(stack, matrices.with_axis(values, -1))):
         try:

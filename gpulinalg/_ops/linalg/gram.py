@@ -1,4 +1,7 @@
-"""The Gram matrix A^H A, exactly Hermitian."""
+"""The Gram matrix A^H A, exactly Hermitian.
+
+A narrow A goes to gemm, and a wide one to herk or syrk. The lower triangle is then mirrored.
+"""
 
 from functools import partial
 
@@ -17,14 +20,19 @@ from gpulinalg.errors import DTypeError
 
 
 def _herk_can_write(a: View, c: View) -> bool:
-    """herk conjugates the result if `a` is row-major or conjugated, as C's own layout may undo."""
+    """Tell if herk can write C as it is stored.
+
+    A row-major layout and a conjugated view each conjugate a complex result. The effects of A and
+    of C must cancel.
+    """
     flips = {(matrices.as_stored(x, True)[0] == "C") != x.conj for x in (a, c)}
     return len(flips) == 1 or a.dtype.kind != "c"
 
 
 def update_lower(alpha: float, a: View, beta: float, c: View) -> None:
-    """C = alpha A^H A + beta C in the lower triangle, for views that `_herk_can_write`."""
-    (order, stored), triangle = matrices.as_stored(a, True), matrices.as_stored(c, True)[1]
+    """Compute the lower triangle of C = alpha A^H A + beta C. `_herk_can_write` must hold."""
+    order, stored = matrices.as_stored(a, True)
+    _, triangle = matrices.as_stored(c, True)
     call = Herk(triangle, order == "F", a.shape[-2], stored.ld)
     for matrix, result in matrices.each_matrix(a, c):
         backend_of(a).herk(call, alpha, matrix, beta, result)
@@ -46,7 +54,10 @@ def _compute(alpha: float, a: View, beta: float, c: View, vendor: bool) -> None:
 
 
 def _try_fast_path(a: View) -> View | None:
-    """The long way takes about as much host time as a tall block takes on a GPU."""
+    """Compute A^H A by gemm's fast path, or return None.
+
+    The general path takes about as much host time as a tall block takes on a GPU.
+    """
     if len(a.shape) != 2 or a.shape[-1] >= tuning.MIN_HERK_WIDTH.get(a.dtype.kind, 0):
         return None
     result = dispatch.try_fast_path(a.adjoint(), a, ONE, ZERO, None, "auto")
@@ -58,6 +69,7 @@ def _try_fast_path(a: View) -> View | None:
 def _add_tile(
     alpha: float, beta: float, method: str, a: View | None, b: View, c: View, is_first: bool
 ) -> None:
+    """Add one tile's product to C. `a` is None for a tile on the diagonal."""
     if a is None:
         gram(b, alpha, beta if is_first else ONE, c, method)
     else:
@@ -65,7 +77,8 @@ def _add_tile(
 
 
 def gram(a: Operand, alpha: complex, beta: complex, out: Operand | None, method: object) -> Operand:
-    vendor, dtype = arguments.is_vendor("gram", method), shapes.common_type("gram", a.dtype, None)
+    vendor = arguments.is_vendor("gram", method)
+    dtype = shapes.common_type("gram", a.dtype, None)
     for name, value in (("alpha", alpha), ("beta", beta)):
         if type(value) is complex:
             raise DTypeError(f"gram: {name}={value} must be real, for the result to be Hermitian.")
@@ -82,12 +95,13 @@ def gram(a: Operand, alpha: complex, beta: complex, out: Operand | None, method:
     backend = common_backend("gram", a=a, out=out)
     has_terms = alpha != 0 and a.size > 0
     served = (has_terms and resident.device_view(backend, a)) or a
-    part = partial(_add_tile, alpha if has_terms else ONE, beta, "vendor" if vendor else "auto")
+    add_tile = partial(_add_tile, alpha if has_terms else ONE, beta, "vendor" if vendor else "auto")
     to_host = out is None and not isinstance(a, View)
-    call = out_of_core.Call("gram", backend, dtype, shape, out, to_host, beta != 0, part)
+    call = out_of_core.Call("gram", backend, dtype, shape, out, to_host, beta != 0, add_tile)
     may_be_cut = has_terms or (0 not in shape and (to_host or isinstance(out, np.ndarray)))
-    if may_be_cut and not has_terms:  # One row of zeros leaves the same result.
-        served = np.zeros((*[1] * (len(a.shape) - 1), *shape[-1:]) or 1, dtype)
+    if may_be_cut and not has_terms:  # One row of zeros gives the same result.
+        leading = (1,) * (len(a.shape) - 1)
+        served = np.zeros(1 if is_vector else (*leading, shape[-1]), dtype)
     if may_be_cut and out_of_core.is_needed(call, served):
         return out_of_core.multiply(call, None, served)
     source = placement.place(backend, served, dtype) if has_terms else None
@@ -102,9 +116,8 @@ def gram(a: Operand, alpha: complex, beta: complex, out: Operand | None, method:
     if work.size:
         c = work.window((1, 1), (0, 0)) if is_vector else work
         if source:
-            _compute(
-                alpha, matrices.with_axis(source, -1) if is_vector else source, beta, c, vendor
-            )
+            matrix = matrices.with_axis(source, -1) if is_vector else source
+            _compute(alpha, matrix, beta, c, vendor)
         else:
             if beta != 0:
                 backend.mirror(c)

@@ -1,4 +1,8 @@
-"""solve and inv, by LU with row pivoting."""
+"""solve and inv, by LU factorisation with partial pivoting, as LAPACK's getrf and getrs.
+
+The vendor's routine factors. One large matrix with several right sides then takes our own
+triangular solves in place of getrs.
+"""
 
 import numpy as np
 
@@ -38,7 +42,7 @@ def inv(a: Operand) -> Operand:
 
 
 def _solve(routine: str, a: View, b: View | None) -> View:
-    """With no `b`, it is the identity."""
+    """Return X with A X = B as a new array, or the inverse of A if `b` is None."""
     backend, n = backend_of(a), a.shape[-1]
     batch = shapes.common_batch(routine, a.shape, (b or a).shape)
     # One matrix is factored once, however many right sides it has.
@@ -48,15 +52,15 @@ def _solve(routine: str, a: View, b: View | None) -> View:
     stack = matrices.as_stack(factors)
     pivots = device_copy.empty(backend, stack.shape[:2], _PIVOT)
     backend.getrf(stack, pivots)
+    # cuBLAS's batched LU squares a complex pivot: see lu_extreme_pivots.py.
     squares_pivots = a.dtype.kind == "c" and not shared
     has_zero = None if squares_pivots else substitution.find_zero(stack)
 
-    # cuSOLVER's getrf can drop a NaN, so the right sides carry it into the result.
+    # cuSOLVER's getrf can drop a NaN, so add one to the right sides of a non-finite matrix.
     nans = reductions.reduce("nan_if_nonfinite", len(a.shape) - 2, a)
     x = matrices.column_major(backend, (*batch, n, (b or a).shape[-1]), a.dtype)
-    spread_nans = device_copy.broadcast(
-        nans.window((*nans.shape, 1, 1), (*nans.strides, 0, 0)), x.shape
-    )
+    nans_as_matrices = nans.window((*nans.shape, 1, 1), (*nans.strides, 0, 0))
+    spread_nans = device_copy.broadcast(nans_as_matrices, x.shape)
     if b:
         backend.combine("+", x, device_copy.broadcast(b, x.shape), spread_nans)
     else:
@@ -78,7 +82,7 @@ def _solve(routine: str, a: View, b: View | None) -> View:
 
 
 def _substitute(factors: View, pivots: View, sides: View) -> View:
-    """The vendor's getrs by our own solves, as a new array."""
+    """Do the work of getrs with our own triangular solves, and return a new array."""
     backend = backend_of(sides)
     order = device_copy.empty(backend, sides.shape[:1], _PIVOT)
     backend.row_order(order, pivots)
@@ -90,6 +94,7 @@ def _substitute(factors: View, pivots: View, sides: View) -> View:
 
 
 def _refuse_zero_pivot(routine: str, factors: View, nans: View) -> None:
+    """Raise if a finite matrix has a zero pivot. `nans` is 0 for each finite matrix."""
     finite = placement.to_host(nans) == 0
     zeros = (placement.to_host(factors.diagonal()) == 0) & finite[..., None]
     if zeros.any():

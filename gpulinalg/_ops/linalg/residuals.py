@@ -21,12 +21,15 @@ _LIMIT = 15
 
 
 def scratch_bytes(n: int, dtype: DType) -> int:
-    """Return what the check of one eigendecomposition takes."""
+    """Return the scratch memory that the check of one eigendecomposition takes."""
     return 4 * n * min(n, _PROBES) * dtype.itemsize
 
 
 def _make_probes(backend: Backend, key: bytes) -> View:
-    """Orthogonal columns with elements of about 1. For a small matrix, they span the space."""
+    """Make orthogonal columns with elements of about 1. For a small matrix, they span the space.
+
+    `key` is the type's character followed by the number of rows.
+    """
     n, dtype = int(key[1:]), np.dtype(key[:1].decode())
     basis = np.linalg.qr(np.random.default_rng(0).standard_normal((n, min(n, _PROBES)))).Q
     probes = device_copy.workspace(backend, basis.shape, dtype)
@@ -35,7 +38,8 @@ def _make_probes(backend: Backend, key: bytes) -> View:
 
 
 def _probes_for(matrix: View) -> View:
-    backend, key = backend_of(matrix), f"{matrix.dtype.char}{matrix.shape[-1]}".encode()
+    backend = backend_of(matrix)
+    key = f"{matrix.dtype.char}{matrix.shape[-1]}".encode()
     return _make_probes(backend, key) if tracing.watchers() else backend.kept(_make_probes, key)
 
 
@@ -44,65 +48,72 @@ def _multiply(a: View, b: View, out: View, alpha: float = 1.0, beta: float = 0.0
 
 
 def _reduced(kind: Reduction, a: View, kept_axes: int) -> HostArray:
+    backend = backend_of(a)
     real = BLAS_TYPES[a.dtype].real
     # A workspace has two axes or more.
-    found = device_copy.workspace(backend_of(a), (1, *a.shape[:kept_axes]), real)
-    backend_of(a).reduce(kind, found.window(found.shape[1:], found.strides[1:]), a, a)
+    found = device_copy.workspace(backend, (1, *a.shape[:kept_axes]), real)
+    backend.reduce(kind, found.window(found.shape[1:], found.strides[1:]), a, a)
     return np.asarray(placement.to_host(found)[0])
 
 
-def _unit(values: HostArray) -> float:
+def _tolerance(values: HostArray) -> float:
     return _LIMIT * float(np.finfo(values.dtype).eps)
 
 
 def _largest(values: HostArray) -> HostArray:
-    """Of each row, which is in order but for rounding. An Inf must not excuse every error."""
+    """Return the largest magnitude in each row, which is sorted but for rounding.
+
+    It is capped, because an Inf would excuse every error.
+    """
     ends = np.maximum(abs(values[..., 0]), abs(values[..., -1]))
     return np.asarray(np.minimum(ends, np.finfo(values.dtype).max))
 
 
 class EigenpairCheck:
-    """Of a stack in the safe range. Make it before the routine destroys the matrices.
+    """A check of the eigenpairs of a stack in the safe range.
 
-    With X for the probes, it compares [A X, X] with V [diag(w) V^H X, V^H X].
+    Make it before the routine destroys the matrices. With X for the probes, it compares [A X, X]
+    with V [diag(w) V^H X, V^H X].
     """
 
     def __init__(self, a: View) -> None:
+        backend = backend_of(a)
         count, n, _ = a.shape
         self._vectors, self._probes = a, _probes_for(a)
-        self._scratch = device_copy.workspace(
-            backend_of(a), (count, n, 4 * self._probes.shape[1]), a.dtype
-        )
+        width = self._probes.shape[1]
+        self._scratch = device_copy.workspace(backend, (count, n, 4 * width), a.dtype)
         _multiply(a, self._probes, self._blocks(0))
         second = self._blocks(1)
-        backend_of(a).copy(second, device_copy.broadcast(self._probes, second.shape))
+        backend.copy(second, device_copy.broadcast(self._probes, second.shape))
 
     def _blocks(self, first: int, number: int = 1) -> View:
+        """Return adjacent blocks of the scratch, which has four of the probes' shape."""
         n, width = self._probes.shape
-        return matrices.block(
-            self._scratch, range(n), range(first * width, (first + number) * width)
-        )
+        columns = range(first * width, (first + number) * width)
+        return matrices.block(self._scratch, range(n), columns)
 
     def judge(self, values: View) -> tuple[HostArray, HostArray]:
         """Return whether each matrix is right, and the values."""
-        vectors, scaled, along = self._vectors, self._blocks(2), self._blocks(3)
-        _multiply(vectors.adjoint(), self._probes, along)
-        backend_of(vectors).combine(
-            "*", scaled, along, values.window(along.shape, (*values.strides, 0))
-        )
+        vectors = self._vectors
+        scaled, projected = self._blocks(2), self._blocks(3)
+        _multiply(vectors.adjoint(), self._probes, projected)
+        value_of_row = values.window(projected.shape, (*values.strides, 0))
+        backend_of(vectors).combine("*", scaled, projected, value_of_row)
         errors = self._blocks(0, 2)
         _multiply(vectors, self._blocks(2, 2), errors, -1.0, 1.0)
 
-        (count, n, _), size, length = errors.shape, errors.dtype.itemsize, self._probes.size
+        count, n, _ = errors.shape
+        size = errors.dtype.itemsize
+        length = self._probes.size
         halves = errors.window((count, 2, length), (errors.strides[0], length * size, size))
         residual, loss = _reduced("largest", halves, 2).T
         found = placement.to_host(values)
-        limit = _unit(found) * n**0.5
+        limit = _tolerance(found) * n**0.5
         return (loss <= limit) & (residual <= limit * _largest(found)), found
 
 
 class EigenvalueCheck:
-    """As `EigenpairCheck`, by the trace and the Frobenius norm."""
+    """A check of eigenvalues by the trace and the Frobenius norm, used like `EigenpairCheck`."""
 
     def __init__(self, a: View) -> None:
         diagonal = a.diagonal().stored_part(0)
@@ -112,43 +123,50 @@ class EigenvalueCheck:
         found = placement.to_host(values)
         wide = found.astype(float)
         with np.errstate(all="ignore"):
-            traces, norms = np.einsum("ij->i", wide), np.einsum("ij,ij->i", wide, wide) ** 0.5
+            traces = np.einsum("ij->i", wide)
+            norms = np.einsum("ij,ij->i", wide, wide) ** 0.5
             errors = np.maximum(abs(traces - self._traces), abs(norms - self._norms))
-            return errors / (_unit(found) * found.shape[1]) <= _largest(found), found
+            return errors / (_tolerance(found) * found.shape[1]) <= _largest(found), found
 
 
 class SvdCheck:
-    """Of one matrix in the safe range that is not wide. Make it before that is destroyed."""
+    """A check of the SVD of one matrix, which is in the safe range and not wide.
+
+    Make it before the routine destroys the matrix.
+    """
 
     def __init__(self, a: View) -> None:
         self._probes = _probes_for(a)
         width = self._probes.shape[1]
-        # Three errors, which are zero under their last rows, and room for two products.
+        # Three blocks for errors, padded below with zeros, and two for products.
         self._scratch = device_copy.workspace(backend_of(a), (5, a.shape[0], width), a.dtype)
         self._blocks = [block for (block,) in matrices.each_matrix(self._scratch)]
         device_copy.fill(self._scratch, 0)
         _multiply(a, self._probes, self._blocks[0])
 
-    def _subtract_from_probes(self, q: View, probes: View, block: View, along: View) -> View:
+    def _subtract_from_probes(self, q: View, probes: View, block: View, projected: View) -> View:
         """Write X - Q^H Q X to the top of the block, and return Q X."""
         columns = range(probes.shape[1])
         error = matrices.block(block, range(q.shape[1]), columns)
-        along = matrices.block(along, range(q.shape[0]), columns)
+        projected = matrices.block(projected, range(q.shape[0]), columns)
         backend_of(q).copy(error, probes)
-        _multiply(q, probes, along)
-        _multiply(q.adjoint(), along, error, -1.0, 1.0)
-        return along
+        _multiply(q, probes, projected)
+        _multiply(q.adjoint(), projected, error, -1.0, 1.0)
+        return projected
 
     def judge(self, u: View, s: View, v: View) -> tuple[bool, HostArray]:
         """Return whether the matrix is U diag(s) V^H, and the values."""
         residual, u_loss, v_loss, u_room, v_room = self._blocks
         self._subtract_from_probes(u, _probes_for(u), u_loss, u_room)
-        along = self._subtract_from_probes(v.adjoint(), self._probes, v_loss, v_room)
-        backend_of(s).combine("*", along, along, s.window(along.shape, (*s.strides, 0)))
-        _multiply(matrices.block(u, range(u.shape[0]), range(s.size)), along, residual, -1.0, 1.0)
+        projected = self._subtract_from_probes(v.adjoint(), self._probes, v_loss, v_room)
+        backend_of(s).combine("*", projected, projected, s.window(projected.shape, (*s.strides, 0)))
+        _multiply(
+            matrices.block(u, range(u.shape[0]), range(s.size)), projected, residual, -1.0, 1.0
+        )
 
-        errors, found = _reduced("largest", self._scratch, 1)[:3], placement.to_host(s)
+        errors = _reduced("largest", self._scratch, 1)[:3]
+        found = placement.to_host(s)
         size = max(u.shape[1], u.shape[0] ** 0.5)  # A thin U's errors hardly grow with its height.
-        limits = _unit(found) * size**0.5 * np.array([_largest(found), 1, 1])
+        limits = _tolerance(found) * size**0.5 * np.array([_largest(found), 1, 1])
         descend = (np.diff(found, append=0) <= 0).all()
         return bool((errors <= limits).all() and descend), found

@@ -13,18 +13,22 @@ from gpulinalg.errors import ConvergenceError
 
 @cache
 def safe_range(dtype: DType) -> tuple[float, float]:
-    """Within it, a number's square and the square of its rounding error are both normal."""
+    """Return the range in which a number's square, and that of its rounding error, are normal."""
     limits = np.finfo(dtype)
     least = float(limits.tiny) ** 0.5 / float(limits.eps)
     return least, 1 / least
 
 
 def largest(view: View, kept_axes: int) -> HostArray:
+    """Download the largest real or imaginary magnitude over all but the first `kept_axes`."""
     return placement.to_host(reductions.reduce("largest", kept_axes, view))
 
 
 def scales_for(sizes: HostArray) -> HostArray | None:
-    """What to divide by, or NaN for a size that is not finite. None if no size needs it."""
+    """Return a power of two to divide each size by, or None if all are safe as they are.
+
+    A size that is not finite gets NaN.
+    """
     least, most = safe_range(sizes.dtype)
     if sizes.size == 1 and least < sizes.item() < most:
         return None
@@ -33,18 +37,19 @@ def scales_for(sizes: HostArray) -> HostArray | None:
         return None
     reach = np.finfo(sizes.dtype).maxexp - 4  # so that the reciprocal is normal too
     # A large size comes down no further than it must, or small elements would underflow.
-    exponents = np.frexp(sizes)[1] - (np.frexp(most)[1] - 1) * (sizes > 1)
+    target_exponents = (np.frexp(most)[1] - 1) * (sizes > 1)
+    exponents = np.frexp(sizes)[1] - target_exponents
     exponents = np.where(safe, 0, exponents.clip(-reach, reach))
     return np.where(np.isfinite(sizes), np.ldexp(1.0, exponents), np.nan).astype(sizes.dtype)
 
 
 def multiply(view: View, factors: HostArray) -> None:
-    """In place, with broadcasting."""
+    """Multiply `view` by `factors` in place, with broadcasting."""
     arithmetic.combine("*", view, factors, in_place=True)
 
 
 def balance(routine: str, work: View, subject: str = "holds NaN or Inf") -> HostArray | None:
-    """Brings each matrix into the safe range, and returns what it was divided by.
+    """Scale each matrix into the safe range, and return the divisors, or None if none is needed.
 
     An iteration on NaN or Inf could hang, or end on a plausible wrong answer, so those are refused.
     """
@@ -62,7 +67,10 @@ def balance(routine: str, work: View, subject: str = "holds NaN or Inf") -> Host
 
 
 def load(routine: str, work: View, source: View, lower: bool | None = None) -> HostArray | None:
-    """Copies plain matrices, as Hermitian from a triangle unless `lower` is None, and balances."""
+    """Copy plain matrices to `work`, then `balance` them and return the divisors.
+
+    Unless `lower` is None, they are made Hermitian from that triangle.
+    """
     if len(work.shape) == 2:
         if backend_of(work).load(work, source, lower, safe_range(work.dtype)):
             return None

@@ -1,4 +1,4 @@
-"""A SciPy or CuPy sparse matrix on the device, for gl.lobpcg."""
+"""The product of a sparse CSR matrix from SciPy or CuPy with a dense block, for gl.lobpcg."""
 
 from typing import Any, NamedTuple
 
@@ -18,6 +18,7 @@ class Csr(NamedTuple):
     values: Operand
 
     def on(self, backend: Backend, dtype: DType) -> "Csr":
+        """Return the matrix as packed vectors on the device, with values of `dtype`."""
         index = np.result_type(self.starts.dtype, self.indices.dtype, np.int32)
         parts = (
             placement.place(backend, *pair)
@@ -28,20 +29,27 @@ class Csr(NamedTuple):
         )
 
     def times(self, x: View) -> View:
-        """It is square and on the device, and `x` is a plain matrix of its type."""
+        """Return the product with `x`, a plain matrix of the same type.
+
+        This matrix must be square, and on the device.
+        """
+        backend = backend_of(x)
         x = device_copy.duplicate(x) if x.conj else x
-        result = device_copy.empty(
-            backend_of(x), x.shape, x.dtype, matrices.result_order(x.shape, x.strides)
-        )
+        order = matrices.result_order(x.shape, x.strides)
+        result = device_copy.empty(backend, x.shape, x.dtype, order)
         starts, indices, values = (part for part in self if isinstance(part, View))
-        backend_of(x).sparse_product(result, starts, indices, values, x)
+        backend.sparse_product(result, starts, indices, values, x)
         return result
 
 
 def as_csr(routine: str, name: str, matrix: Any) -> Csr:
-    """Nothing moves yet. A bad index would make the kernel read outside its arrays."""
+    """Convert to CSR and check the indices, but move nothing to the device yet.
+
+    A bad index would make the kernel read outside its arrays.
+    """
     csr = matrix.tocsr()
-    starts, indices, (rows, columns) = csr.indptr, csr.indices, csr.shape
+    starts, indices = csr.indptr, csr.indices
+    rows, columns = csr.shape
     count = int(starts[-1]) if len(starts) == rows + 1 else -1
     valid = 0 <= count <= min(len(indices), len(csr.data)) and int(starts[0]) == 0
     valid = valid and not (starts[1:] < starts[:-1]).any()

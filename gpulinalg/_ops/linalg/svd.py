@@ -1,4 +1,10 @@
-"""The singular value decomposition."""
+"""The singular value decomposition.
+
+A wide matrix is transposed, and a tall one is first reduced to the R of its QR factorisation. With
+few columns, it then takes QR iteration (gesvd). With more, it tries the "direct" methods first: the
+augmented eigenproblem of svd_augmented.py, then the polar decomposition (gesvdp). If QR iteration
+fails on the device, LAPACK runs on the host.
+"""
 
 from collections.abc import Callable
 
@@ -20,7 +26,7 @@ _Factors = tuple[View, View | None, View | None]  # S, U and V^H
 
 
 def svd(a: Operand, full: object, vectors: object) -> list[Operand]:
-    """U, S and V^H, or S alone."""
+    """Return [U, S, V^H], or [S] alone."""
     vectors = arguments.switch("svd", "compute_uv", vectors)
     full = arguments.switch("svd", "full_matrices", full) and vectors
     dtype = shapes.common_type("svd", a.dtype, None)
@@ -28,18 +34,19 @@ def svd(a: Operand, full: object, vectors: object) -> list[Operand]:
     source = placement.place(common_backend("svd", a=a), a, dtype)
     m, n = a.shape[-2:]
     try:
-        s, u, vh = _of_upright(source if m >= n else source.transposed(), full, vectors)
+        s, u, vh = _decompose_not_wide(source if m >= n else source.transposed(), full, vectors)
     except OutOfMemoryError as error:
-        if full and max(m, n) >= 2 * min(m, n):  # Otherwise, the thin one is hardly smaller.
+        if full and max(m, n) >= 2 * min(m, n):  # Else a thin factor is hardly smaller.
             side = f"{max(m, n):,}"
             error.add_note(f"One factor is {side} x {side}, unless you pass full_matrices=False.")
         raise
     if m < n:
-        u, vh = vh and vh.transposed(), u and u.transposed()
+        u, vh = (vh.transposed(), u.transposed()) if u and vh else (None, None)
     return [matrices.deliver(factor, None, a) for factor in (u, s, vh) if factor]
 
 
-def _of_upright(a: View, full: bool, vectors: bool) -> _Factors:
+def _decompose_not_wide(a: View, full: bool, vectors: bool) -> _Factors:
+    """Decompose matrices with m >= n. A tall one is reduced by QR first, unless `full`."""
     if full or not qr.is_tall(a):
         return _decompose(a, full, vectors)
     q, r = qr.factor(a)
@@ -47,24 +54,28 @@ def _of_upright(a: View, full: bool, vectors: bool) -> _Factors:
         s, u, vh = _decompose(r, False, vectors)
     except ConvergenceError:  # R can overflow where A does not.
         return _decompose(a, False, vectors)
-    product = u and dispatch.gemm(q, u, 1.0, 0.0, None, "auto")
+    product = dispatch.gemm(q, u, 1.0, 0.0, None, "auto") if u else None
     assert not isinstance(product, np.ndarray)
     return s, product, vh
 
 
 def _decompose(a: View, full: bool, vectors: bool) -> _Factors:
-    backend, dtype, (*batch, m, n) = backend_of(a), a.dtype, a.shape
+    backend, dtype = backend_of(a), a.dtype
+    *batch, m, n = a.shape
     direct = n >= (tuning.MIN_DIRECT_SVD if vectors else tuning.MIN_DIRECT_SVD_FOR_VALUES)
-    s, u, vh = device_copy.empty(backend, (*batch, n), BLAS_TYPES[dtype].real), None, None
-    if vectors or direct:  # The vendor's direct routine finds them in any case.
+    s = device_copy.empty(backend, (*batch, n), BLAS_TYPES[dtype].real)
+    u = vh = None
+    if vectors or direct:  # gesvdp computes the vectors even if they are not wanted.
         u = matrices.column_major(backend, (*batch, m, m if full else n), dtype)
         vh = matrices.column_major(backend, (*batch, n, n), dtype)
         vh = vh.adjoint() if direct else vh
     if a.size:
         work = matrices.column_major(backend, a.shape, dtype)
         scales = scaling.load("svd", work, a)
-        stacks = [a, work, matrices.with_axis(s, -1), *([u, vh] if u and vh else [])]
-        for at, parts in enumerate(matrices.each_matrix(*stacks) if batch else [stacks]):
+        batches = [a, work, matrices.with_axis(s, -1)]
+        if u and vh:
+            batches += [u, vh]
+        for at, parts in enumerate(matrices.each_matrix(*batches) if batch else [batches]):
             scale = 1 if scales is None else scales.flat[at]
             if not _decompose_one(direct, vectors, scale, *parts):
                 raise not_converged("svd", matrices.batch_index(at, a.shape[:-2]))
@@ -85,7 +96,10 @@ def _decompose_one(
     u: View | None = None,
     vh: View | None = None,
 ) -> bool:
-    """Whether it converged. `work` is `a` over its scale, and is destroyed."""
+    """Decompose one matrix, and return whether that converged.
+
+    `work` holds `a / scale`, and is destroyed. The singular values go to `column`.
+    """
     s = column.window(column.shape[:1], column.strides[:1])
 
     def reload() -> None:
@@ -101,9 +115,9 @@ def _by_direct_method(
     a: View, s: View, u: View, v: View, vectors: bool, reload: Callable[[], None]
 ) -> bool:
     """Try eigh.cu, then Xgesvdp, then QR iteration. The first two always need U and V."""
-    if svd_augmented.decompose(a, s, u if vectors else None, v) or _by_polar_decomposition(
-        a, s, u, v
-    ):
+    if svd_augmented.decompose(a, s, u if vectors else None, v):
+        return True
+    if _by_polar_decomposition(a, s, u, v):
         return True
     reload()
     if not vectors:
@@ -115,14 +129,19 @@ def _by_direct_method(
 
 
 def _by_polar_decomposition(a: View, s: View, u: View, v: View) -> bool:
-    """cuSOLVER's can report success on a wrong result for an ill-conditioned matrix."""
-    check = residuals.SvdCheck(a) if backend_of(a).needs_result_checks else None
-    if not backend_of(a).gesvdp(a, s, u, v):
+    """Run gesvdp, and return whether its result can be kept.
+
+    cuSOLVER can report success on a wrong result for an ill-conditioned matrix.
+    """
+    backend = backend_of(a)
+    check = residuals.SvdCheck(a) if backend.needs_result_checks else None
+    if not backend.gesvdp(a, s, u, v):
         return False
     if check is None:
         return True
     is_right, values = check.judge(u, s, v)
-    # Values far under the rounding error show a graded matrix. QR iteration often keeps theirs.
+    # Values far under the rounding error show a graded matrix. QR iteration often gets those
+    # right, so leave the matrix to it.
     is_graded = (values > 0) & (values < values[0] * np.finfo(s.dtype).eps ** 2)
     return is_right and not is_graded.any()
 
@@ -130,15 +149,16 @@ def _by_polar_decomposition(a: View, s: View, u: View, v: View) -> bool:
 def _by_qr_iteration(
     a: View, s: View, u: View | None, vh: View | None, reload: Callable[[], None]
 ) -> bool:
-    """By QR iteration, and return whether it converged.
+    """Run gesvd, or LAPACK on the host if that fails, and return whether either converged.
 
-    `a` is in the safe range and not wide. It is destroyed, and `reload` writes it again.
+    `a` must be in the safe range and not wide. It is destroyed, and `reload` writes it again.
     """
     if not matrices.failure_in("svd", backend_of(a).gesvd(a, s, u, vh)):
         return True
     reload()
+    is_full = u is not None and u.shape[0] == u.shape[1]
     try:
-        found = np.linalg.svd(placement.to_host(a), bool(u and u.shape[0] == u.shape[1]))
+        found = np.linalg.svd(placement.to_host(a), is_full)
     except np.linalg.LinAlgError:
         return False
     for target, factor in zip((u, s, vh), found, strict=True):

@@ -12,7 +12,7 @@ from gpulinalg._ops.arrays import device_copy, matrices
 class Flags(NamedTuple):
     lower: bool
     unit: bool
-    identity: bool = False  # as in jobs.Solve
+    identity: bool = False  # as in descriptors.Solve
 
 
 def _by_vendor(
@@ -23,13 +23,19 @@ def _by_vendor(
     x: View,
     flags: Flags,
 ) -> None:
+    """Copy `b` to `x`, and run `job`, which is trsm or trmm, on each matrix there."""
     a_order, triangle = matrices.as_stored(a, flags.lower, flags.unit)
     x_order, stored = matrices.as_stored(x, flags.lower)
     # BLAS cannot conjugate without transposing, so then the whole equation is conjugated.
     conjugate = a.conj if a_order == x_order else x.conj
-    op: Op = "N" if a_order == x_order else "C" if a.conj != conjugate else "T"
-    m, n = x.shape[-2:] if x_order == "F" else x.shape[:-3:-1]
-    call = TriangularCall("R" if x_order == "F" else "L", op, triangle, m, n, stored.ld)
+    op: Op = "N"
+    if a_order != x_order:
+        op = "C" if a.conj != conjugate else "T"
+    height, width = x.shape[-2:]
+    if x_order == "F":
+        call = TriangularCall("R", op, triangle, height, width, stored.ld)
+    else:  # BLAS sees the transposed equation, with the triangle on the left.
+        call = TriangularCall("L", op, triangle, width, height, stored.ld)
     held = x if x.conj == conjugate else x.conjugated()
     device_copy.copy(held, b)
     for matrix, rows in matrices.each_matrix(a, held):
@@ -38,6 +44,7 @@ def _by_vendor(
 
 
 def solve_by_vendor(alpha: complex, a: View, b: View, x: View, flags: Flags) -> None:
+    """Solve X A = alpha B by the vendor's trsm."""
     if not flags.identity:
         _by_vendor(backend_of(a).trsm, alpha, a, b, x, flags)
         return
@@ -51,4 +58,5 @@ def solve_by_vendor(alpha: complex, a: View, b: View, x: View, flags: Flags) -> 
 
 
 def multiply_by_vendor(alpha: complex, a: View, b: View, x: View, flags: Flags) -> None:
+    """Compute X = alpha B A by the vendor's trmm."""
     _by_vendor(backend_of(a).trmm, alpha, a, b, x, flags)

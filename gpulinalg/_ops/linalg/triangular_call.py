@@ -16,7 +16,7 @@ from gpulinalg._ops.checks.operands import Operand, check_out, common_backend, v
 from gpulinalg._ops.linalg.triangular_blas import Flags
 
 
-class _Call(NamedTuple):
+class _CheckedCall(NamedTuple):
     backend: Backend
     dtype: DType
     shape: Shape
@@ -31,7 +31,8 @@ class _Call(NamedTuple):
 
 def check_call(
     routine: str, a: Operand, b: Operand, out: Operand | None, alpha: complex, *options: object
-) -> _Call:
+) -> _CheckedCall:
+    """Check the arguments of trsm or trmm. The options are lower, side and unit_diagonal."""
     lower, side, unit = options
     left = arguments.choice(routine, "side", side, ("left", "right")) == "left"
     flags = Flags(
@@ -42,15 +43,20 @@ def check_call(
     if out is not None:
         check_out(routine, out, shape, dtype)
     alpha = arguments.rounded(routine, "alpha", alpha, dtype)
-    return _Call(common_backend(routine, a=a, b=b, out=out), dtype, shape, alpha, left, flags)
+    return _CheckedCall(
+        common_backend(routine, a=a, b=b, out=out), dtype, shape, alpha, left, flags
+    )
 
 
 # Takes alpha, A, B, X and the flags, with the triangle on the right.
 _Work = Callable[[complex, View, View, View, Flags], None]
 
 
-def compute(call: _Call, a: Operand, b: Operand, out: Operand | None, work: _Work) -> View:
-    """In `out`, if that can be written where it is."""
+def compute(call: _CheckedCall, a: Operand, b: Operand, out: Operand | None, work: _Work) -> View:
+    """Place the operands, run `work`, and return the result on the device.
+
+    The result is `out` itself, if that can be written directly.
+    """
     backend, dtype, shape, alpha, left, flags = call
     if call.is_trivial:
         result = out if isinstance(out, View) else device_copy.empty(backend, shape, dtype)
@@ -63,14 +69,11 @@ def compute(call: _Call, a: Operand, b: Operand, out: Operand | None, work: _Wor
         return view.transposed() if left else view
 
     triangle = matrices.addressable(placement.place(backend, a, dtype))
-    given = (
-        device_copy.broadcast(placement.place(backend, b, dtype), shape)
-        if isinstance(b, View)
-        else None
-    )
-    if isinstance(out, View) and _can_hold(
-        on_the_right(out), triangle, given and on_the_right(given)
-    ):
+    given = None
+    if isinstance(b, View):
+        given = device_copy.broadcast(placement.place(backend, b, dtype), shape)
+    sides = on_the_right(given) if given else None
+    if isinstance(out, View) and _can_compute_in(on_the_right(out), triangle, sides):
         result = out
     else:
         order = "C" if len(a.shape) > 2 else matrices.result_order(b.shape, b.strides)
@@ -81,13 +84,14 @@ def compute(call: _Call, a: Operand, b: Operand, out: Operand | None, work: _Wor
     triangle = device_copy.broadcast(triangle, x.shape[:-2] + a.shape[-2:])
     if left:
         triangle, flags = triangle.transposed(), flags._replace(lower=not flags.lower)
-    work(alpha, triangle, on_the_right(given) if given else x, x, flags)
+    work(alpha, triangle, sides or x, x, flags)
     return result
 
 
-def _can_hold(out: View, a: View, b: View | None) -> bool:
+def _can_compute_in(out: View, a: View, b: View | None) -> bool:
     # cuBLAS's Ztrmm is wrong on some GPUs for a single strided row.
-    if out.shape[-2] == 1 < out.shape[-1] and out.strides[-1] != out.dtype.itemsize:
+    is_single_row = out.shape[-2] == 1 and out.shape[-1] > 1
+    if is_single_row and out.strides[-1] != out.dtype.itemsize:
         return False
     apart = b is None or b.region == out.region or not views_overlap(out, b)
     return apart and matrices.can_compute_in(out, a)

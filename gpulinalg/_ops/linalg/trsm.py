@@ -1,4 +1,7 @@
-"""trsm: the solution of a triangular system with many right sides."""
+"""trsm: the solution of a triangular system with many right sides.
+
+It takes our blocked substitution (substitution.py), or the vendor's trsm where that is as fast.
+"""
 
 from gpulinalg._backends.seam.protocol import backend_of
 from gpulinalg._backends.seam.view import View
@@ -13,12 +16,12 @@ from gpulinalg._ops.linalg.triangular_call import check_call, compute
 
 def _vendor_is_as_fast(x: View) -> bool:
     rows, n = x.shape[-2:]
-    is_batch = x.size > rows * n  # which cuBLAS's trsm would take one matrix at a time
+    is_batch = x.size > rows * n  # cuBLAS's trsm would take it one matrix at a time.
     return not is_batch and tuning.vendor_trsm_is_as_fast(x.dtype, n, rows)
 
 
 def solve_from_right(alpha: complex, a: View, b: View, x: View, flags: Flags) -> None:
-    """X A = alpha B, on the terms of `substitution.solve`, but with any view conjugated."""
+    """Solve X A = alpha B, as `substitution.solve` does, but any view may be conjugated."""
     if not backend_of(a).has_matrix_kernels or _vendor_is_as_fast(x):
         solve_by_vendor(alpha, a, b, x, flags)
         return
@@ -31,7 +34,7 @@ def solve_from_right(alpha: complex, a: View, b: View, x: View, flags: Flags) ->
 
 
 def solve_from_left(a: View, x: View, flags: Flags) -> None:
-    """A X = B in place."""
+    """Solve A X = B in place. `x` holds B on entry."""
     rows = x.transposed()
     solve_from_right(1.0, a.transposed(), rows, rows, flags._replace(lower=not flags.lower))
 
@@ -39,10 +42,11 @@ def solve_from_left(a: View, x: View, flags: Flags) -> None:
 def trsm(
     a: Operand, b: Operand, out: Operand | None, alpha: complex, method: object, *options: object
 ) -> Operand:
-    """The options are lower, side and unit_diagonal."""
+    """Solve A X = alpha B or X A = alpha B. The options are lower, side and unit_diagonal."""
     vendor = arguments.is_vendor("trsm", method)
     call = check_call("trsm", a, b, out, alpha, *options)
     call.backend.require_sound_solve(call.dtype, call.shape)
-    with zero_pivots.checking_diagonal("trsm", a, call.flags.unit or call.is_trivial, out is None):
+    ignores_diagonal = call.flags.unit or call.is_trivial
+    with zero_pivots.checking_diagonal("trsm", a, ignores_diagonal, can_wait=out is None):
         work = compute(call, a, b, out, solve_by_vendor if vendor else solve_from_right)
     return matrices.deliver(work, out, a, b)

@@ -1,4 +1,8 @@
-"""The triangular inverse."""
+"""trtri: the inverse of a triangular matrix, by solving X A = I with substitution.
+
+The vendor's trtri runs only with method="vendor", because it loses digits on ill-conditioned
+matrices.
+"""
 
 from functools import lru_cache
 from math import prod
@@ -20,12 +24,10 @@ def trtri(a: Operand, lower: object, unit: object, out: Operand | None, method: 
     lower = arguments.switch("trtri", "lower", lower)
     unit = arguments.switch("trtri", "unit_diagonal", unit)
     is_usual = out is None and not vendor
-    if (
-        is_usual
-        and type(a) is View
-        and (fast := _fast_plan(a.signature or a.find_signature(), lower, unit))
-    ):
-        return _invert_by_fast_path(a, *fast)
+    if is_usual and type(a) is View:
+        fast = _fast_plan(a.signature or a.find_signature(), lower, unit)
+        if fast:
+            return _invert_by_fast_path(a, *fast)
     dtype = compute_type("trtri: a", a.dtype)
     shapes.require_matrix("trtri", "a", a.shape, square=True)
     if out is not None:
@@ -38,29 +40,36 @@ def trtri(a: Operand, lower: object, unit: object, out: Operand | None, method: 
 
 @lru_cache(maxsize=1024)
 def _fast_plan(a: Signature, lower: bool, unit: bool) -> tuple[Solve, Strides, int] | None:
-    """The one job that inverts such a view, with the result's strides and bytes, if one does."""
+    """Plan the inverse of such a view in one launch, or return None if that cannot be.
+
+    The plan is the descriptor, and the result's strides and bytes.
+    """
+    backend = backend_of(a)
     shape, size = a.shape, a.dtype.itemsize
     shapes.require_matrix("trtri", "a", shape, square=True)
-    if not (a.is_computable and backend_of(a).has_matrix_kernels) or shape[-1] > WIDEST_SOLVE:
+    if not (a.is_computable and backend.has_matrix_kernels) or shape[-1] > WIDEST_SOLVE:
         return None
     strides = contiguous_strides(shape, size, matrices.result_order(shape, a.strides))
     flags = Flags(lower, unit, identity=True)
-    job, loops = substitution.plan(a.dtype, shape, flags, a.conj, a.strides, strides, strides)
+    call, loops = substitution.plan(a.dtype, shape, flags, a.conj, a.strides, strides, strides)
     nbytes = prod(shape) * size
-    if loops or nbytes > backend_of(a).total_bytes or not stored_order(shape, a.strides, size):
+    if loops or nbytes > backend.total_bytes or not stored_order(shape, a.strides, size):
         return None
-    is_offered = backend_of(a).offers_solve(job) and (unit or backend_of(a).offers_find_zero(job))
-    return (job, strides, nbytes) if is_offered else None
+    is_offered = backend.offers_solve(call) and (unit or backend.offers_find_zero(call))
+    return (call, strides, nbytes) if is_offered else None
 
 
-def _invert_by_fast_path(a: View, job: Solve, strides: Strides, nbytes: int) -> View:
-    """The long way takes more host time than a mid-sized inverse takes on a GPU."""
+def _invert_by_fast_path(a: View, call: Solve, strides: Strides, nbytes: int) -> View:
+    """Run the plan of `_fast_plan`.
+
+    The general path takes more host time than a mid-sized inverse takes on a GPU.
+    """
     backend = backend_of(a.memory)
-    has_zero = None if job.unit else backend.find_zero(job, a)
+    has_zero = None if call.unit else backend.find_zero(call, a)
     try:
         memory = backend.allocate(nbytes)
         x = View(memory, memory.ptr, a.shape, strides, a.dtype)
-        backend.solve(job, 1.0, a, x, x)
+        backend.solve(call, 1.0, a, x, x)
     finally:
         if has_zero and has_zero():
             zero_pivots.refuse_zero_diagonal("trtri", a)
@@ -68,25 +77,26 @@ def _invert_by_fast_path(a: View, job: Solve, strides: Strides, nbytes: int) -> 
 
 
 def _is_huge(out: View) -> bool:
-    """The vendor may refuse such a matrix, and by then `out` would have been written."""
-    return out.shape[-1] * matrices.as_stored(out, True)[1].ld >= 2**31
+    """Tell if the vendor might refuse the matrix for its size, after `out` has been written."""
+    _, stored = matrices.as_stored(out, True)
+    return stored.n * stored.ld >= 2**31
 
 
 def _inverse(a: View, lower: bool, unit: bool, out: Operand | None, vendor: bool) -> View:
-    """In `out`, if that can be written where it is."""
+    """Return the inverse, which is `out` itself if that can be written directly."""
     if isinstance(out, View) and matrices.can_compute_in(out) and not (vendor and _is_huge(out)):
         work = out
     else:
-        work = device_copy.empty(
-            backend_of(a), a.shape, a.dtype, matrices.result_order(a.shape, a.strides)
-        )
+        order = matrices.result_order(a.shape, a.strides)
+        work = device_copy.empty(backend_of(a), a.shape, a.dtype, order)
     if work.size:
-        (_invert_by_vendor if vendor else _invert_by_substitution)(work, a, lower, unit)
+        invert = _invert_by_vendor if vendor else _invert_by_substitution
+        invert(work, a, lower, unit)
     return work
 
 
 def invert_in_place(routine: str, matrix: View, lower: bool, unit: bool) -> None:
-    """The vendor's routine on one matrix that BLAS can address."""
+    """Run the vendor's trtri on one matrix that BLAS can address."""
     info = backend_of(matrix).trtri(matrices.as_stored(matrix, lower, unit)[1], matrix)
     if matrices.failure_in(routine, info):
         raise zero_pivots.singular(routine, info - 1)
@@ -105,9 +115,8 @@ def _invert_by_substitution(work: View, source: View, lower: bool, unit: bool) -
     It is X A, and not A X, that ends up near I in every memory order, as with LAPACK.
     """
     if views_overlap(work, source):
-        source = device_copy.duplicate(
-            source, order=matrices.result_order(source.shape, source.strides)
-        )
+        order = matrices.result_order(source.shape, source.strides)
+        source = device_copy.duplicate(source, order=order)
     a, x = matrices.addressable(source), work
     if x.conj:
         a, x = a.conjugated(), x.conjugated()

@@ -1,4 +1,4 @@
-"""Looking for a zero on a triangle's diagonal, which BLAS does not."""
+"""The check for a zero on a triangle's diagonal, which BLAS does not make."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -34,7 +34,7 @@ def refuse_zero_diagonal(routine: str, a: Operand) -> None:
 
 @contextmanager
 def checking_diagonal(routine: str, a: Operand, unit: bool, can_wait: bool) -> Iterator[None]:
-    """Raises for a zero on the diagonal, before the block or, if that `can_wait`, after it.
+    """Raise for a zero on the diagonal: before the `with` block, or after it if `can_wait`.
 
     A new result can be dropped, so the GPU need not stand idle while we wait for the search.
     """
@@ -45,6 +45,6 @@ def checking_diagonal(routine: str, a: Operand, unit: bool, can_wait: bool) -> I
     try:
         yield
     finally:
-        # Also after an error, since a singular matrix is the first thing to tell.
+        # Check after an error too, since a singular matrix should be reported first.
         if later and later():
             refuse_zero_diagonal(routine, a)

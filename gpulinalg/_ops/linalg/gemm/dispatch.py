@@ -1,4 +1,9 @@
-"""The matrix product."""
+"""gemm: C = alpha A B + beta C. This file checks the arguments and chooses the path.
+
+Device operands that need no copy take the fast path. Host matrices that do not fit the device go in
+tiles (out_of_core.py), and a large result for the host goes in panels (panels.py). Any other
+product is computed whole, by the BLAS call that plan.py chooses.
+"""
 
 from functools import lru_cache, partial
 from math import prod
@@ -27,10 +32,10 @@ from gpulinalg._ops.linalg.gemm.plan import (
     result_shape,
 )
 
-# The usual alpha and beta, which are known by identity and need no check.
+# The usual alpha and beta. The fast path recognises them with `is`, and skips their checks.
 ONE, ZERO = 1.0, 0.0
-_PLAIN_METHODS: tuple[Method, ...] = ("auto", "vendor")
-_METHODS: tuple[Method, ...] = (*_PLAIN_METHODS, "3m", "emulated")
+_USUAL_METHODS: tuple[Method, ...] = ("auto", "vendor")
+_METHODS: tuple[Method, ...] = (*_USUAL_METHODS, "3m", "emulated")
 
 
 def gemm(
@@ -48,7 +53,7 @@ def gemm(
     alpha = arguments.rounded("gemm", "alpha", alpha, dtype)
     beta = arguments.rounded("gemm", "beta", beta, dtype)
     backend = common_backend("gemm", a=a, b=b, out=out)
-    if method not in _PLAIN_METHODS:
+    if method not in _USUAL_METHODS:
         _check_opt_in(backend, method, dtype, shape)
     to_host = out is None and not isinstance(a, View) and not isinstance(b, View)
 
@@ -60,18 +65,19 @@ def gemm(
     else:
         left, right = (resident.device_view(backend, operand) or operand for operand in (a, b))
         inputs = [left] if _is_same_upload(left, right) else [left, right]
-        part = partial(_add_tile, alpha, beta, method)
-        call = out_of_core.Call("gemm", backend, dtype, shape, out, to_host, beta != 0, part)
+        add_tile = partial(_add_tile, alpha, beta, method)
+        call = out_of_core.Call("gemm", backend, dtype, shape, out, to_host, beta != 0, add_tile)
         if out_of_core.is_needed(call, *inputs):
             return out_of_core.multiply(call, left, right)
         if len(inputs) == 1:
             placed = placement.place(backend, left, dtype)
-            left, right = placed, placed if region(left) == region(right) else placed.transposed()
+            right = placed if region(left) == region(right) else placed.transposed()
+            left = placed
         if method != "vendor" and (to_host or isinstance(out, np.ndarray)):
             assert not isinstance(out, View)
             if cut := panels.plan_cut(left, right, out, shape, dtype):
                 whole = host_empty(shape, dtype, cut.order) if out is None else out
-                panels.multiply(backend, left, right, whole, cut, beta != 0, part)
+                panels.multiply(backend, left, right, whole, cut, beta != 0, add_tile)
                 return whole
         left, right = (placement.place(backend, operand, dtype) for operand in (left, right))
         result = _multiply(backend, left, right, alpha, beta, out, shape, method)
@@ -95,13 +101,14 @@ def check_out_or_beta(
 
 
 def _is_same_upload(a: Operand, b: Operand) -> bool:
-    """X.T @ X and X @ X upload X once."""
+    """Tell if two host operands are one array or its transpose, which is then uploaded once."""
     if isinstance(a, View) or isinstance(b, View) or a.dtype != b.dtype:
         return False
     return region(a) == region(b) or (a.ndim > 1 and region(a.mT) == region(b))
 
 
 def _check_opt_in(backend: Backend, method: Method, dtype: DType, shape: Shape) -> None:
+    """Raise if method="3m" or method="emulated" cannot run."""
     if method == "3m" and dtype.kind != "c":
         obstacle: str | None = f"it is for complex products, and this one is {dtype}"
     elif method == "emulated" and BLAS_TYPES[dtype].real != FLOAT64:
@@ -125,21 +132,20 @@ class _FastPlan(NamedTuple):
 @lru_cache(maxsize=4096)
 def _fast_plan(a: Signature, b: Signature, out: Signature | None, asked: str) -> _FastPlan | None:
     method = arguments.choice("gemm", "method", asked, _METHODS)
-    if method not in _PLAIN_METHODS or (planned := plan_without_copies(a, b, out)) is None:
+    if method not in _USUAL_METHODS or (planned := plan_without_copies(a, b, out)) is None:
         return None
     plan, shape, strides = planned
-    product = (
-        None if plan.loops or plan.conjugate else backend_of(a).prepare_gemm(plan.call, method)
-    )
+    is_one_call = not plan.loops and not plan.conjugate
+    product = backend_of(a).prepare_gemm(plan.call, method) if is_one_call else None
     return _FastPlan(method, plan, product, shape, strides, prod(shape) * plan.call.dtype.itemsize)
 
 
 def try_fast_path(
     a: View, b: View, alpha: complex, beta: complex, out: View | None, method: str
 ) -> View | None:
-    """The usual call, with its checks on layouts cached. None sends a call the long way round.
+    """Multiply with cached checks of the layouts. Return None if the general path is needed.
 
-    The long way takes more host time than a mid-sized product takes on a GPU.
+    The general path takes more host time than a mid-sized product takes on a GPU.
     """
     out_signature = out and (out.signature or out.find_signature())
     fast = _fast_plan(
@@ -170,7 +176,7 @@ def try_fast_path(
 
 
 def scale(out: Operand, beta: complex) -> None:
-    """All that is left of a product with no terms. beta=0 does not read `out`."""
+    """Compute out = beta * out, for a product with no terms. beta=0 does not read `out`."""
     if isinstance(out, View):
         device_copy.scale(out, beta)
         return
@@ -196,7 +202,7 @@ def _multiply(
     shape: Shape,
     method: Method,
 ) -> Operand:
-    """The product of plain views of one type. Nothing is empty, and everything is checked."""
+    """Multiply plain views of one type. Nothing may be empty, and everything must be checked."""
     dtype = a.dtype
     direct = None
     wanted: Order | None = None
@@ -238,7 +244,7 @@ def _new_result(backend: Backend, shape: Shape, dtype: DType, plan: ProductPlan)
 
 
 def _repacked(operand: View, conjugate: bool) -> View:
-    """For a plan with that `conjugate`."""
+    """Copy an operand so that BLAS can address it, in a plan that has this `conjugate`."""
     if conjugate:
         return matrices.repacked(operand.conjugated()).conjugated()
     return matrices.repacked(operand)

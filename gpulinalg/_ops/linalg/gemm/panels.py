@@ -17,11 +17,12 @@ from gpulinalg._ops.checks.operands import AnyOperand, Box, Operand, part
 from gpulinalg._ops.linalg.gemm.plan import Layout, natural_order
 from gpulinalg._ops.linalg.gemm.tile_plan import aligned
 
-# Of the result. Smaller or more panels make the product and the copies less efficient.
+# These bound the result's panels. Smaller or more panels make the product and the copies slower.
 MIN_PANEL_BYTES = 32 << 20
 _MAX_PANELS = 8
-# What panels hide is counted in bytes of download. Uploads compete with that for the host.
-_FLOPS_A_BYTE, _UPLOADED_A_BYTE = 1000, 4
+# The gain from overlap is counted in bytes of download. This many flops, or this many uploaded
+# bytes, count as one. Uploads count for less because they compete with downloads for the host.
+_FLOPS_PER_BYTE, _UPLOADED_PER_BYTE = 1000, 4
 _ROWS, _COLUMNS = -2, -1
 
 
@@ -34,29 +35,33 @@ class Cut(NamedTuple):
 def plan_cut(
     a: Operand, b: Operand, out: HostArray | None, shape: Shape, dtype: DType
 ) -> Cut | None:
-    """The outermost batch axis, or else the longer side. None if the product is better whole."""
+    """Choose the panels, or return None if the product is better computed whole.
+
+    They are cut along the outermost batch axis, or else along the result's longer side.
+    """
     count = min(prod(shape) * dtype.itemsize // MIN_PANEL_BYTES, _MAX_PANELS)
     if count < 2 or len(a.shape) < 2 or len(b.shape) < 2:
         return None
     flops = 2 * prod(shape) * a.shape[-1] * parts_of(dtype) ** 2
-    # Only a new result's page faults leave the bus idle for an upload to hide behind.
-    uploaded = (
-        sum(x.size for x in (a, b) if not isinstance(x, View)) * dtype.itemsize * (out is None)
-    )
-    if flops // _FLOPS_A_BYTE + uploaded // _UPLOADED_A_BYTE < MIN_PANEL_BYTES:
+    # An upload is hidden only while the page faults of a new result leave the bus idle.
+    uploaded = 0
+    if out is None:
+        uploaded = sum(x.size for x in (a, b) if not isinstance(x, View)) * dtype.itemsize
+    if flops // _FLOPS_PER_BYTE + uploaded // _UPLOADED_PER_BYTE < MIN_PANEL_BYTES:
         return None
     if out is None:
         order = natural_order(Layout(a.shape, a.strides), Layout(b.shape, b.strides))
     elif any(aliasing.is_overwritten(operand, out) for operand in (a, b)):
         return None  # An early panel's result would overwrite what a later one reads.
     elif resident_copy.touching(out):
-        return None  # Its device copy is written from the whole result.
+        return None  # `out` is resident, and its device copy is updated from the whole result.
     else:
         order = nearest_order(shape, out.strides)
     m, n = shape[-2:]
     side = _ROWS if m > n or (m == n and order == "C") else _COLUMNS
     axis = next((axis for axis in range(-len(shape), _ROWS) if shape[axis] > 1), side)
-    return Cut(axis, tuple(spans(shape[axis], aligned(-(-shape[axis] // count)))), order)
+    panel_length = aligned(-(-shape[axis] // count))
+    return Cut(axis, tuple(spans(shape[axis], panel_length)), order)
 
 
 def _cut_up(whole: AnyOperand, cut: Cut) -> list[AnyOperand]:
@@ -77,6 +82,7 @@ class _Panel(NamedTuple):
 def _panels_of(
     backend: Backend, operand: Operand, dtype: DType, cut: Cut, summed: int
 ) -> list[_Panel]:
+    """Return the operand's part for each panel. `summed` is its inner axis, which is never cut."""
     axis = cut.axis
     is_cut = axis != summed and len(operand.shape) >= -axis and operand.shape[axis] > 1
     if isinstance(operand, View) or not all(operand.strides):
@@ -99,7 +105,7 @@ def multiply(
     reads_out: bool,
     product: Callable[[View, View, View], object],
 ) -> None:
-    """`product(a, b, c)` queues one panel's work."""
+    """Compute `out` panel by panel. `product(a, b, c)` queues one panel's work."""
     dtype = native(out.dtype)
     targets = _cut_up(out, cut)
     # No later panel needs more memory than the first, so running out leaves `out` as it was.

@@ -1,4 +1,7 @@
-"""From shapes and strides to a BLAS call, and the copies that it needs. Pure and cached."""
+"""Choosing the BLAS call for a product, and the copies that it needs.
+
+A plan depends only on types, shapes and strides, so plans are cached.
+"""
 
 from functools import lru_cache
 from math import prod
@@ -39,10 +42,11 @@ def layout_of(view: Signature | View) -> Layout:
 
 
 class ProductPlan(NamedTuple):
-    """BLAS writes a column-major C, so a row-major one is computed as C^T = B^T A^T (`swap`).
+    """A gemm call, with the copies and the loops around it.
 
-    It cannot conjugate without transposing, but conj(C) = conj(A) conj(B) (`conjugate`) can move
-    the conjugate to where it can.
+    BLAS writes a column-major C, so a row-major one is computed as C^T = B^T A^T (`swap`). BLAS
+    cannot conjugate without transposing, but conj(C) = conj(A) conj(B) (`conjugate`) can move the
+    conjugate to an operand that is transposed.
     """
 
     call: Gemm
@@ -59,9 +63,8 @@ def result_shape(a: Shape, b: Shape) -> Shape:
     for name, shape in (("a", a), ("b", b)):
         if not shape:
             problem = f"{name} is a scalar"
-            raise refusal(
-                "gemm", name, shape, problem, "Pass a vector or matrix, and scale by alpha"
-            )
+            fix = "Pass a vector or matrix, and scale by alpha"
+            raise refusal("gemm", name, shape, problem, fix)
     inner = b[-2] if len(b) > 1 else b[0]
     if a[-1] != inner:
         fix = f"b must have {a[-1]} {'rows' if len(b) > 1 else 'elements'}"
@@ -79,12 +82,13 @@ def result_shape(a: Shape, b: Shape) -> Shape:
 
 def _with_unit_axis(layout: Layout, position: int) -> Layout:
     """Insert an axis of length 1, so that it becomes axis -1 or -2."""
-    shape, strides, at = layout.shape, layout.strides, len(layout.shape) + position + 1
+    shape, strides = layout.shape, layout.strides
+    at = len(shape) + position + 1
     return Layout((*shape[:at], 1, *shape[at:]), (*strides[:at], 0, *strides[at:]), layout.conj)
 
 
 def _addressing(layout: Layout, itemsize: int, flip: bool) -> tuple[Op, int] | None:
-    """The flag and leading dimension that present the matrix, conjugated if `flip`, to BLAS."""
+    """Return the op and ld that present the matrix to BLAS, conjugated if `flip`, or None."""
     conj = layout.conj != flip
     if not conj and (ld := leading_dimension(layout.shape, layout.strides, itemsize, "F")):
         return "N", ld
@@ -95,15 +99,18 @@ def _addressing(layout: Layout, itemsize: int, flip: bool) -> tuple[Op, int] | N
 
 def _batch_strides(layout: Layout, batch: Shape) -> Strides:
     own = zip(layout.shape[:-2], layout.strides[:-2], strict=True)
-    return (0,) * (len(batch) + 2 - len(layout.shape)) + tuple(s * (n > 1) for n, s in own)
+    missing = len(batch) + 2 - len(layout.shape)
+    return (0,) * missing + tuple(stride if n > 1 else 0 for n, stride in own)
 
 
 def natural_order(a: Layout, b: Layout) -> Order:
-    """A tall result is laid out as the tall operand is, and a batch in C order."""
+    """Choose a new result's order: that of the tall operand, or C for a batch."""
     if len(a.shape) > 2 or len(b.shape) > 2:
         return "C"
     m, n = a.shape[-2], b.shape[-1]
-    leading = [a] if m > n else [b] if n > m else [a, b]
+    leading = [a, b]
+    if m != n:
+        leading = [a] if m > n else [b]
     return "F" if all(nearest_order(x.shape, x.strides) == "F" for x in leading) else "C"
 
 
@@ -115,10 +122,10 @@ def plan_product(
     out: Layout | None,
     wanted_order: Order | None,
 ) -> ProductPlan:
-    """The plan that copies the fewest elements. Shapes are valid and not empty.
+    """Return the plan that copies the fewest elements. Shapes must be valid and not empty.
 
-    `out` is None if the product cannot go straight there. A plan that asks for a copy of
-    an operand has no call yet, and is made again for the copy.
+    `out` is None if the product cannot go straight there. A plan that asks for a copy of an operand
+    has no valid call yet, so plan again with the copy.
     """
     size = dtype.itemsize
     shape = result_shape(a.shape, b.shape)
@@ -136,7 +143,7 @@ def plan_product(
         for order in sorted(orders, key=lambda order: order != first):
             moved = conj or out is not None or wanted_order not in (None, order)
             new = Layout(shape, contiguous_strides(shape, size, order), conj)
-            targets.append((order, new, prod(shape) * moved))
+            targets.append((order, new, prod(shape) if moved else 0))
 
     candidates = []
     for new_order, c, cost in targets:
@@ -145,9 +152,9 @@ def plan_product(
         for swap in (False, True):
             plan = _plan_for(dtype, a, b, c, swap, new_order)
             if plan:
-                copied = stored_size(a.shape, a.strides) * plan.copy_a
-                copied += stored_size(b.shape, b.strides) * plan.copy_b
-                # On a tie, an operand that BLAS can address is not the one to copy.
+                copied = stored_size(a.shape, a.strides) if plan.copy_a else 0
+                copied += stored_size(b.shape, b.strides) if plan.copy_b else 0
+                # On a tie, copy the result rather than an operand that BLAS can address.
                 candidates.append(((cost + copied, copied), plan))
     return min(candidates, key=lambda candidate: candidate[0])[1]
 
@@ -155,7 +162,7 @@ def plan_product(
 def plan_without_copies(
     a: Signature, b: Signature, out: Signature | None
 ) -> tuple[ProductPlan, Shape, Strides] | None:
-    """The plan and the result's layout, if the call is valid and its views serve as they are."""
+    """Return the plan and the result's layout, or None if the call is invalid or needs a copy."""
     dtype, size = a.dtype, a.dtype.itemsize
     for view in (a, b, out or a):
         if not view.is_computable or view.dtype != dtype or backend_of(view) is not backend_of(a):
@@ -184,8 +191,10 @@ def _plan_for(
     if ldc is None:
         return None
     left, right = _addressing(a, size, c.conj), _addressing(b, size, c.conj)
-    (op_a, lda), (op_b, ldb) = left or ("N", 0), right or ("N", 0)
-    (m, n), k = c.shape[-2:], a.shape[-1]
+    op_a, lda = left or ("N", 0)
+    op_b, ldb = right or ("N", 0)
+    m, n = c.shape[-2:]
+    k = a.shape[-1]
     call = Gemm(dtype, op_a, op_b, m, n, k, lda, ldb, ldc, count, stride_a, stride_b, stride_c)
     copy_a, copy_b = (not right, not left) if swap else (not left, not right)
     return ProductPlan(call, swap, c.conj, copy_a, copy_b, new_order, tuple(loops))

@@ -1,4 +1,7 @@
-"""How to cut a product that does not fit the device into tiles that do. Pure."""
+"""Choosing the tiles of a product that does not fit the device, by a model of their time.
+
+This is only arithmetic on sizes, and touches no device.
+"""
 
 import itertools
 from functools import lru_cache
@@ -8,12 +11,13 @@ from typing import NamedTuple
 from gpulinalg._base.layout import Order, Shape
 
 A, B, C = range(3)
-# Only the ratios matter: the time of a byte on the bus and of a step, in floating-point operations.
-_BYTE, _STEP = 1700, 10**10
-_FRESH_BYTE = 1400  # The host clears each page of a new array at its first touch.
+# Costs, as the floating-point operations that take as long. Only their ratios matter.
+_BUS_BYTE_COST = 1700  # a byte on the bus
+_TILE_COST = 10**10  # the overhead of one product of tiles
+_FRESH_BYTE_COST = 1400  # The host clears each page of a new array at its first touch.
 _HUGE_PAGE = 2 << 20
 _HALF_SPEED_SIDE = 64  # A product whose side is cut to this runs at about half speed.
-_THIN = 512
+_THIN = 512  # A tile with a shorter side is thin.
 _ALIGNED = 128  # cuBLAS is fastest on whole tiles of its own.
 _BATCH_BYTES = 256 << 20
 
@@ -42,24 +46,31 @@ class Tiling(NamedTuple):
 
 
 def aligned(side: int) -> int:
+    """Round a long side up to a multiple of cuBLAS's own tile."""
     return side + -side % _ALIGNED if side > _ALIGNED else side
 
 
 def _sides(length: int, least: int) -> set[int]:
-    counts = {*range(1, 9), *(3 << bit >> 1 for bit in range(3, 48)), *(2**x for x in range(48))}
+    """Return the sides worth trying for an axis: those that cut it into nearly equal parts."""
+    powers_of_two = [2**bit for bit in range(48)]
+    halfway_between = [3 * 2**bit for bit in range(2, 47)]
+    counts = {*range(1, 9), *halfway_between, *powers_of_two}
     sides = (max(-(-length // count), min(least, length)) for count in counts)
     return {min(aligned(side), length) for side in sides}
 
 
 def slots(problem: Problem, tiling: Tiling, which: int) -> int:
-    """How many tiles of a matrix need room on the device at once."""
+    """Count the tiles of matrix `which` that need room on the device at once."""
     if not problem.staged[which] or (which == A and problem.hermitian and tiling.n == problem.n):
         return 0
-    return 1 if which == tiling.stays else 2 + (which == C and problem.reads_c)
+    if which == tiling.stays:
+        return 1
+    # One is in use and one is in transit. A C that is read travels both ways.
+    return 3 if which == C and problem.reads_c else 2
 
 
 def adjoint_slots(problem: Problem, tiling: Tiling) -> int:
-    """Those for the tiles of C that are copied from across its diagonal."""
+    """Count the extra slots for tiles of a Hermitian C that are copied across its diagonal."""
     return int(problem.hermitian and tiling.n < problem.n and problem.staged[C])
 
 
@@ -71,17 +82,21 @@ def needed_bytes(problem: Problem, tiling: Tiling) -> int:
 
 
 def _exposed_clearing(problem: Problem, tiling: Tiling, idle_host: float) -> float:
-    """A page of a new C is cleared under the first tile to touch it, if the host has the time."""
+    """Return the cost of clearing the pages of a new C, less what the computation hides.
+
+    A page is cleared during the first tile that touches it, which is free if the host is idle.
+    """
     if problem.fresh_order is None:
         return 0
     run, line = (tiling.n, problem.n) if problem.fresh_order == "C" else (tiling.m, problem.m)
     first_to_touch = min(run / min(line, _HUGE_PAGE // problem.itemsize), 1)  # a share of the tiles
     hidden = 0 if tiling.stays == C else first_to_touch * idle_host
-    return max(problem.m * problem.n * problem.itemsize * _FRESH_BYTE - hidden, 0)
+    return max(problem.m * problem.n * problem.itemsize * _FRESH_BYTE_COST - hidden, 0)
 
 
-def _time(problem: Problem, tiling: Tiling) -> float:
-    m, n, k, size, staged = problem.m, problem.n, problem.k, problem.itemsize, problem.staged
+def _estimated_time(problem: Problem, tiling: Tiling) -> float:
+    m, n, k = problem.m, problem.n, problem.k
+    size, staged = problem.itemsize, problem.staged
     stays = tiling.stays
     assert stays is not None
     down, across, along = -(-m // tiling.m), -(-n // tiling.n), -(-k // tiling.k)
@@ -90,20 +105,24 @@ def _time(problem: Problem, tiling: Tiling) -> float:
     streamed = [x for x in (A, B, C) if x != stays and staged[x]]
     cut = [side for side, whole in ((tiling.m, m), (tiling.n, n), (tiling.k, k)) if side < whole]
     computing = 2 * m * n * k * (1 + sum(_HALF_SPEED_SIDE / side for side in cut))
-    ways = sum(moved[x] for x in streamed if x != C), moved[C] * (C in streamed)
-    hidden = size * _BYTE * (max(ways) + min(ways) / 2)
-    exposed = size * _BYTE * (moved[stays] * staged[stays] + sum(tiles[x] for x in streamed))
+    uploaded = sum(moved[x] for x in streamed if x != C)
+    downloaded = moved[C] if C in streamed else 0
+    hidden = size * _BUS_BYTE_COST * (max(uploaded, downloaded) + min(uploaded, downloaded) / 2)
+    awaited = moved[stays] if staged[stays] else 0
+    exposed = size * _BUS_BYTE_COST * (awaited + sum(tiles[x] for x in streamed))
     clearing = _exposed_clearing(problem, tiling, max(computing - hidden, 0))
-    return float(max(computing, hidden) + exposed + clearing + _STEP * down * across * along)
+    return float(max(computing, hidden) + exposed + clearing + _TILE_COST * down * across * along)
 
 
 def _whole_matrices(problem: Problem, nbytes: int) -> Tiling | None:
+    """Cut only the batch, or return None if there is no batch or one product does not fit."""
     one = Tiling((), problem.m, problem.n, problem.k, None)
     each = max(needed_bytes(problem, one), 1)
     count = nbytes // each
     if not count or prod(problem.batch) == 1:
         return None
-    count, sides = max(min(count, _BATCH_BYTES // each), 1), []
+    count = max(min(count, _BATCH_BYTES // each), 1)
+    sides = []
     for length in reversed(problem.batch):
         sides.append(min(length, count))
         count = max(count // length, 1)
@@ -112,16 +131,20 @@ def _whole_matrices(problem: Problem, nbytes: int) -> Tiling | None:
 
 @lru_cache(maxsize=64)
 def plan_tiles(problem: Problem, nbytes: int) -> Tiling | None:
-    """The quickest that fits `nbytes`. Six elements always do, unless a matrix is `replaced`."""
+    """Return the quickest tiling that fits in `nbytes`, or None.
+
+    Room for six elements is always enough, unless a matrix is `replaced`.
+    """
     if tiling := _whole_matrices(problem, nbytes):
         return tiling
     # Thin tiles are never the quickest, and there are many, so they are the last resort.
     fitting = _fitting(problem, nbytes, _THIN) or _fitting(problem, nbytes, 1)
-    return min(fitting, key=lambda tiling: _time(problem, tiling), default=None)
+    return min(fitting, key=lambda tiling: _estimated_time(problem, tiling), default=None)
 
 
 def _fitting(problem: Problem, nbytes: int, least_side: int) -> list[Tiling]:
-    single, most = (1,) * len(problem.batch), nbytes // problem.itemsize
+    single = (1,) * len(problem.batch)
+    most = nbytes // problem.itemsize
     # A tile of C may only overwrite rows of A, or columns of B, that no other tile needs.
     downs = {problem.m} if problem.replaced == B else _sides(problem.m, least_side)
     acrosses = {problem.n} if problem.replaced == A else _sides(problem.n, least_side)

@@ -1,6 +1,7 @@
 """Streaming the tiles of a product through a device that cannot hold its host matrices.
 
-While one step is computed, the next one's tiles go up and the last one's come down.
+While one product of tiles is computed, the next one's tiles are uploaded and the last one's result
+is downloaded.
 """
 
 import itertools
@@ -28,10 +29,12 @@ from gpulinalg._ops.linalg.gemm.tile_plan import A, B, C, Problem, Tiling, adjoi
 
 # Queues C = A B, given the three tiles and whether this is the first part of their sum.
 # On a Hermitian diagonal, A is None.
-PreparedGemm: TypeAlias = Callable[[Any, View, View, bool], None]
+TileProduct: TypeAlias = Callable[[Any, View, View, bool], None]
 
 
-class _Step(NamedTuple):
+class _TileBoxes(NamedTuple):
+    """Where the three tiles of one product lie, and whether it starts or ends their sum."""
+
     a: Box | None  # None on a Hermitian diagonal, where it is the adjoint of B's
     b: Box
     c: Box
@@ -39,7 +42,8 @@ class _Step(NamedTuple):
     is_last: bool
 
 
-def _corners(problem: Problem, tiling: Tiling) -> Iterator[tuple[range, range]]:
+def _result_tiles(problem: Problem, tiling: Tiling) -> Iterator[tuple[range, range]]:
+    """Yield the rows and columns of each tile of C, in the order in which they are computed."""
     if tiling.stays == B:
         return ((i, j) for j in spans(problem.n, tiling.n) for i in spans(problem.m, tiling.m))
     return (
@@ -49,18 +53,24 @@ def _corners(problem: Problem, tiling: Tiling) -> Iterator[tuple[range, range]]:
     )
 
 
-def _steps(problem: Problem, tiling: Tiling) -> Iterator[_Step]:
+def _steps(problem: Problem, tiling: Tiling) -> Iterator[_TileBoxes]:
+    """Yield every product of tiles, in order."""
     for batch in itertools.product(*map(spans, problem.batch, tiling.batch)):
-        for i, j in _corners(problem, tiling):
+        for i, j in _result_tiles(problem, tiling):
             for k in spans(problem.k, tiling.k):
-                a = (*batch, i, k) if not problem.hermitian else (*batch, k, i) if i != j else None
-                yield _Step(a, (*batch, k, j), (*batch, i, j), k.start == 0, k.stop == problem.k)
+                a: Box | None = (*batch, i, k)
+                if problem.hermitian:
+                    a = None if i == j else (*batch, k, i)
+                yield _TileBoxes(
+                    a, (*batch, k, j), (*batch, i, j), k.start == 0, k.stop == problem.k
+                )
 
 
 def _count_steps(problem: Problem, tiling: Tiling) -> int:
     lengths, sides = ((*x.batch, x.m, x.n, x.k) for x in (problem, tiling))
     *others, down, across, along = (-(-x // side) for x, side in zip(lengths, sides, strict=True))
-    return prod(others) * along * (down * (down + 1) // 2 if problem.hermitian else down * across)
+    result_tiles = down * (down + 1) // 2 if problem.hermitian else down * across
+    return prod(others) * along * result_tiles
 
 
 @dataclass(eq=False)
@@ -73,19 +83,24 @@ class _Slot:
     wait: Callable[[], None] = nothing_to_wait_for  # for its transfer
 
     def settled(self) -> View:
+        """Wait for the slot's transfer, and return its tile."""
         self.wait()
         self.wait = nothing_to_wait_for
         return self.tile
 
 
 class _Feed:
-    """The tiles of one matrix, which has the product's batch axes. With no rooms, its own parts."""
+    """The supplier of one matrix's tiles. The matrix has the product's batch axes.
+
+    With no `rooms`, it is already on the device, and its tiles are views of it.
+    """
 
     def __init__(self, whole: Operand, order: Order, rooms: list[View], is_read: bool) -> None:
         self._whole, self._order, self._is_read = whole, order, is_read
         self._slots = deque(_Slot(room, room) for room in rooms)  # the latest last
 
     def _distinct(self, box: Box) -> Box:
+        """Cut the box to one matrix along each broadcast batch axis."""
         batch = zip(box[:-2], self._whole.strides, strict=False)
         return (*(span if stride else range(1) for span, stride in batch), *box[-2:])
 
@@ -97,11 +112,11 @@ class _Feed:
         if self._order == "C":
             return room.window(shape, contiguous_strides(shape, room.dtype.itemsize, "C"))
         turned = swap_last_two(shape)
-        return room.window(
-            turned, contiguous_strides(turned, room.dtype.itemsize, "C")
-        ).transposed()
+        strides = contiguous_strides(turned, room.dtype.itemsize, "C")
+        return room.window(turned, strides).transposed()
 
     def request(self, async_copies: AsyncCopies, box: Box | None) -> None:
+        """Give the tile a slot, and start its transfer unless it is there already."""
         if box is None or not self._slots:
             return
         slot = self._slot_of(box)
@@ -120,7 +135,7 @@ class _Feed:
         self._slots.append(slot)
 
     def request_ahead(self, async_copies: AsyncCopies, box: Box | None) -> None:
-        """For the next step, while this one's slot is still in use."""
+        """Request the next product's tile, while the current one's slot is still in use."""
         if self._is_read and len(self._slots) > 1:
             self.request(async_copies, box)
 
@@ -154,9 +169,9 @@ def stream(
     dtype: DType,
     problem: Problem,
     tiling: Tiling,
-    product: PreparedGemm,
+    product: TileProduct,
 ) -> None:
-    """If the problem is Hermitian, the first two matrices are both B."""
+    """Compute C tile by tile. `matrices` are A, B and C, or B, B and C if Hermitian."""
 
     def feed(which: int, shape: Shape, count: int, is_read: bool = True) -> _Feed:
         # BLAS can conjugate one operand only if all three lie in one order.
@@ -166,28 +181,31 @@ def stream(
 
     # All the room is taken first, so that running out leaves C as it was.
     m, n, k = tiling.m, tiling.n, tiling.k
-    a, b = feed(A, (m, k), slots(problem, tiling, A)), feed(B, (k, n), slots(problem, tiling, B))
+    a = feed(A, (m, k), slots(problem, tiling, A))
+    b = feed(B, (k, n), slots(problem, tiling, B))
     c = feed(C, (m, n), slots(problem, tiling, C), problem.reads_c)
     upper = feed(C, (n, m), adjoint_slots(problem, tiling), is_read=False)
-    steps = itertools.pairwise(itertools.chain(_steps(problem, tiling), [None]))
+    pairs = itertools.pairwise(itertools.chain(_steps(problem, tiling), [None]))
     with (
         backend.new_async_copies() as async_copies,
         progress.if_long(routine, _count_steps(problem, tiling)) as advance,
     ):
-        for step, following in steps:
-            assert step is not None
-            for each, box in ((a, step.a), (b, step.b), (c, step.c)):
+        for current, following in pairs:
+            assert current is not None
+            for each, box in ((a, current.a), (b, current.b), (c, current.c)):
                 each.request(async_copies, box)
-            left, right, result = a.tile(step.a) if step.a else None, b.tile(step.b), c.tile(step.c)
+            left = a.tile(current.a) if current.a else None
+            right = b.tile(current.b)
+            result = c.tile(current.c)
             if following:  # A transfer starts behind the queued work, so these go first.
                 for each, box in ((a, following.a), (b, following.b), (c, following.c)):
                     each.request_ahead(async_copies, box)
             left = left.adjoint() if left and problem.hermitian else left
-            product(left, right, result, step.is_first)
-            if step.is_last:
-                c.send_back(async_copies, step.c)
-            if step.is_last and problem.hermitian and left:
-                across = swap_last_two(step.c)
+            product(left, right, result, current.is_first)
+            if current.is_last:
+                c.send_back(async_copies, current.c)
+            if current.is_last and problem.hermitian and left:
+                across = swap_last_two(current.c)
                 upper.request(async_copies, across)
                 device_copy.copy(upper.tile(across), result.adjoint())
                 upper.send_back(async_copies, across)
