@@ -33,8 +33,10 @@ def place(call: Call) -> dict[str, HostArray]:
         if not host.size:
             given[name] = None
         elif not (kind.intent == "in" and _take_resident_matrix(call, name, kind)):
-            is_scaled_away = kind.intent == "inout" and given.get("beta") == 0
-            _pack(call, name, kind, upload=kind.intent != "out" and not is_scaled_away)
+            # A triangle's square goes whole, because it may replace the copy of gl.resident.
+            is_unread = kind.intent == "inout" and given.get("beta") == 0
+            is_unread = kind.intent == "out" or (is_unread and kind.structure == "general")
+            _pack(call, name, kind, upload=not is_unread)
             if kind.intent != "in":
                 outputs[name] = host
     return outputs
@@ -86,4 +88,4 @@ def bring_back(call: Call, outputs: dict[str, HostArray]) -> None:
         written = lower if given["uplo"] == "L" else lower.T
         resident.check_before_write(host)
         np.copyto(host, placement.to_host(given[name]), where=written)
-        resident.update_mirrors(host)
+        resident.update_mirrors(host, given[name])

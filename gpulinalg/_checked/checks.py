@@ -125,12 +125,18 @@ class Checker:
         names = " x ".join(text_of(size, values) for size in shape)
         numbers = " x ".join(str(value_of(size, values)) for size in shape)
         sizes = numbers if names == numbers else f"{names} = {numbers}"
-        words = f"{name.upper()} is stored as {sizes}" if len(shape) == 2 else f"{name} has length {sizes}"
+        words = (
+            f"{name.upper()} is stored as {sizes}"
+            if len(shape) == 2
+            else f"{name} has length {sizes}"
+        )
         if isinstance(rows := shape[0], ByFlag):
             return f"With {rows.flag}={values[rows.flag]!r}, {words}"
         return words
 
-    def _too_short(self, name: str, values: Values, length: int | None, needed: int) -> ArgumentError:
+    def _too_short(
+        self, name: str, values: Values, length: int | None, needed: int
+    ) -> ArgumentError:
         kind, fix = self._family.buffers[name], self._storage_in_words(name, values)
         if spacing := kind.spacing_of(name):
             fix += f" with {spacing}={values[spacing]}"
@@ -140,7 +146,9 @@ class Checker:
         fix += f", so it needs at least {needed}"
         return arguments.refusal(self._name, name, length, f"{self.label(name)} {problem}", fix)
 
-    def _check_leading_dimension(self, matrix: str, kind: Buffer, rows: int, columns: int, values: Values) -> None:
+    def _check_leading_dimension(
+        self, matrix: str, kind: Buffer, rows: int, columns: int, values: Values
+    ) -> None:
         name = f"ld{matrix}"
         ld, least = values[name], max(rows, 1)
         if ld < least:

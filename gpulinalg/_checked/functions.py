@@ -64,7 +64,9 @@ def _annotation(kind: Parameter) -> Any:
 def _function(routine: Routine, module: str) -> Callable[..., Any]:
     signature = inspect.Signature(
         [
-            inspect.Parameter(name, inspect.Parameter.POSITIONAL_OR_KEYWORD, annotation=_annotation(kind))
+            inspect.Parameter(
+                name, inspect.Parameter.POSITIONAL_OR_KEYWORD, annotation=_annotation(kind)
+            )
             for name, kind in routine.family.parameters.items()
         ]
     )
@@ -96,7 +98,11 @@ def namespace(
 
     def find(name: str) -> Any:
         if name not in names:
-            hint = f" It is in gpulinalg.{ROUTINES[name].family.standard.lower()}." if name in ROUTINES else ""
+            hint = (
+                f" It is in gpulinalg.{ROUTINES[name].family.standard.lower()}."
+                if name in ROUTINES
+                else ""
+            )
             raise AttributeError(f"module {module!r} has no attribute {name!r}.{hint}")
         return members.setdefault(name, _function(ROUTINES[name], module))
 

@@ -75,7 +75,9 @@ class Runner:
             self._check_apart(output, other, operands, plan)
         if not plan.has_work:
             zero = _ZEROS[self._family.returns]
-            return 0j if self._family.returns == "scalar" and self._routine.dtype.kind == "c" else zero
+            return (
+                0j if self._family.returns == "scalar" and self._routine.dtype.kind == "c" else zero
+            )
         has_terms = plan.has_terms and (self._alpha_at is None or arguments[self._alpha_at] != 0)
         if plan.backend and has_terms and self._family.standard == "BLAS":
             for (at, _), view in zip(self._buffers, operands, strict=False):
@@ -178,7 +180,11 @@ class Runner:
         named = dict(zip(family.parameters, arguments, strict=True))
         backend = common_backend(routine.name, **{name: named[name] for name in family.buffers})
         call = Call(routine, backend, named)
-        if not has_terms and family.without_terms != "run" and blas_hooks.finish_without_terms(call):
+        if (
+            not has_terms
+            and family.without_terms != "run"
+            and blas_hooks.finish_without_terms(call)
+        ):
             return None
         on_host = buffers.place(call)
         result = self._hook(call) if self._hook else call.run()
@@ -189,7 +195,9 @@ class Runner:
 
 
 def _host_layout(array: Any) -> Hashable:
-    return array if array is None else (array.shape, array.strides, array.dtype, array.flags.writeable)
+    return (
+        array if array is None else (array.shape, array.strides, array.dtype, array.flags.writeable)
+    )
 
 
 def _region(buffer: Operand, extent: Extent) -> Region:

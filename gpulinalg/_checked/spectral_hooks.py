@@ -98,7 +98,9 @@ def _real_geev(call: Call) -> int:
     a, wr, wi, n = call.get("a wr wi n")
     scale = scaling.balance(call.routine.name, a)
     both = device_copy.empty(call.backend, (2, n), a.dtype)  # cuSOLVER writes them as one array.
-    real, imaginary = (both.window((n,), both.strides[1:], at * n * a.dtype.itemsize) for at in (0, 1))
+    real, imaginary = (
+        both.window((n,), both.strides[1:], at * n * a.dtype.itemsize) for at in (0, 1)
+    )
     info = int(call.run(wr=real, wi=imaginary))
     if scale is not None:
         scaling.multiply(both, scale)

@@ -161,12 +161,12 @@ def test_routines_are_ordinary_functions():
 
 def test_a_host_trtri_writes_only_its_triangle(monkeypatch):
     a, backend = np.full(4, 2.0), gl.empty(0)._view.backend
-    trtri = backend.trtri
+    trtri = backend.call
 
     def while_another_thread_writes(*arguments):
         a[[0, 2, 3]] = 9
         return trtri(*arguments)
 
-    monkeypatch.setitem(vars(backend), "trtri", while_another_thread_writes)
+    monkeypatch.setitem(vars(backend), "call", while_another_thread_writes)
     gl.lapack.dtrtri("L", "U", 2, a, 2)
     assert a.tolist() == [9, -2, 9, 9]

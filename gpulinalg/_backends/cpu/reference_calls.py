@@ -60,7 +60,8 @@ def _with_workspaces(
 
     def run(lengths: list[int]) -> list[Any]:
         """Call it with workspaces of these lengths, where -1 is a query. Return the workspaces."""
-        arrays, trailing = [], []
+        arrays = []
+        trailing: list[Any] = []
         for workspace, length in zip(workspaces, lengths, strict=True):
             arrays.append(np.zeros(max(length, 1), _element(workspace, dtype)))
             trailing.append(arrays[-1].ctypes.data)

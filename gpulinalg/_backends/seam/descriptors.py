@@ -50,15 +50,6 @@ class Gemm(NamedTuple):
     stride_c: int = 0
 
 
-class Triangle(NamedTuple):
-    """A column-major triangular matrix; `lower` describes it as stored."""
-
-    n: int
-    ld: int
-    lower: bool
-    unit: bool = False
-
-
 class Solve(NamedTuple):
     """The solve X A = alpha B for `batch` n x n triangles, with n up to WIDEST_SOLVE.
 

@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 from functools import lru_cache
 from math import prod
+from typing import NamedTuple
 
 import numpy as np
 
-from gpulinalg._backends.seam.descriptors import ElementStrides, Triangle
+from gpulinalg._backends.seam.descriptors import ElementStrides
 from gpulinalg._backends.seam.protocol import Backend, backend_of
 from gpulinalg._backends.seam.view import View, each_shifted
 from gpulinalg._base.dtypes import DType
@@ -67,6 +68,15 @@ def order_of(view: View) -> tuple[Order, int] | None:
     return stored_order(view.shape, view.strides, view.dtype.itemsize)
 
 
+class Triangle(NamedTuple):
+    """A column-major triangular matrix, in BLAS's terms."""
+
+    uplo: str
+    diag: str
+    n: int
+    ld: int
+
+
 def as_stored(view: View, lower: bool, unit: bool = False) -> tuple[Order, Triangle]:
     """Return the view's order, and its triangle as column-major BLAS sees it.
 
@@ -75,7 +85,8 @@ def as_stored(view: View, lower: bool, unit: bool = False) -> tuple[Order, Trian
     stored = order_of(view)
     assert stored is not None
     order, ld = stored
-    return order, Triangle(view.shape[-1], ld, lower == (order == "F"), unit)
+    uplo = "L" if lower == (order == "F") else "U"
+    return order, Triangle(uplo, "U" if unit else "N", view.shape[-1], ld)
 
 
 def _is_addressable(view: View) -> bool:

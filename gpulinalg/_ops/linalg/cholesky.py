@@ -21,6 +21,7 @@ from gpulinalg._ops.arrays import device_copy, matrices, placement
 from gpulinalg._ops.checks import arguments, shapes
 from gpulinalg._ops.checks.operands import Operand, check_out, common_backend
 from gpulinalg._ops.linalg import gram
+from gpulinalg._routines.lapack import POTRF
 from gpulinalg.errors import NotPositiveDefiniteError
 
 
@@ -171,7 +172,8 @@ def factor_in_place(
 
     The diagonal is checked too, because `info` may miss a NaN.
     """
-    info = backend_of(matrix).potrf(matrices.as_stored(matrix, lower)[1], matrix)
+    _, (uplo, _, n, ld) = matrices.as_stored(matrix, lower)
+    info = backend_of(matrix).call(POTRF[matrix.dtype], uplo, n, matrix, ld)
     diagonal = placement.to_host(matrix.diagonal())
     if matrices.failure_in(routine, info):
         diagonal[info - 1] = np.nan

@@ -81,7 +81,7 @@ def eigh(
             adjoint = factor.adjoint() if lower else factor
         load = partial(_load_standard_problem, a, lower, adjoint)
         scales = load(work)
-        if (failed := _diagonalise(work, values, vectors, load)) is not None:
+        if (failed := diagonalise(work, values, vectors, load)) is not None:
             raise not_converged("eigh", matrices.batch_index(failed, batch))
         if scales is not None:
             scaling.multiply(values, scales[..., None])
@@ -115,7 +115,9 @@ def _load_standard_problem(
     return scaling.balance("eigh", work, "holds NaN or Inf, or overflows when b is divided out")
 
 
-def _diagonalise(work: View, values: View, vectors: bool, reload: _Reload) -> int | None:
+def diagonalise(
+    work: View, values: View, vectors: bool, reload: _Reload, vendor_first: bool = False
+) -> int | None:
     """Overwrite packed matrices with their eigenvectors, and write their eigenvalues.
 
     Return the index of a matrix on which every route failed, or None. The matrices must be in the
@@ -124,7 +126,7 @@ def _diagonalise(work: View, values: View, vectors: bool, reload: _Reload) -> in
     stack, values = matrices.as_stack(work), matrices.as_stack(values, 1)
     backend = backend_of(work)
     count, n, _ = stack.shape
-    launches = backend.eigh_launches(work.dtype, n, count)
+    launches = 0 if vendor_first else backend.eigh_launches(work.dtype, n, count)
     kernel_pays = launches > 0 and tuning.eigh_kernel_pays(work.dtype, n, launches)
     if kernel_pays and backend.eigh_kernel(stack, values, vectors):
         return None

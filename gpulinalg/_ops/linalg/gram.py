@@ -7,7 +7,6 @@ from functools import partial
 
 import numpy as np
 
-from gpulinalg._backends.seam.descriptors import Herk
 from gpulinalg._backends.seam.protocol import backend_of
 from gpulinalg._backends.seam.view import View
 from gpulinalg._base import tuning
@@ -16,6 +15,7 @@ from gpulinalg._ops.checks import arguments, shapes
 from gpulinalg._ops.checks.operands import Operand, common_backend
 from gpulinalg._ops.linalg.gemm import dispatch, out_of_core
 from gpulinalg._ops.linalg.gemm.dispatch import ONE, ZERO
+from gpulinalg._routines.blas3 import HERK
 from gpulinalg.errors import DTypeError
 
 
@@ -33,9 +33,9 @@ def update_lower(alpha: float, a: View, beta: float, c: View) -> None:
     """Compute the lower triangle of C = alpha A^H A + beta C. `_herk_can_write` must hold."""
     order, stored = matrices.as_stored(a, True)
     _, triangle = matrices.as_stored(c, True)
-    call = Herk(triangle, order == "F", a.shape[-2], stored.ld)
+    head = triangle.uplo, "C" if order == "F" else "N", triangle.n, a.shape[-2], alpha
     for matrix, result in matrices.each_matrix(a, c):
-        backend_of(a).herk(call, alpha, matrix, beta, result)
+        backend_of(a).call(HERK[a.dtype], *head, matrix, stored.ld, beta, result, triangle.ld)
 
 
 def _compute(alpha: float, a: View, beta: float, c: View, vendor: bool) -> None:

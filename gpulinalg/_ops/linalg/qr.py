@@ -9,7 +9,6 @@ from itertools import compress
 
 import numpy as np
 
-from gpulinalg._backends.seam.descriptors import Triangle
 from gpulinalg._backends.seam.protocol import backend_of
 from gpulinalg._backends.seam.view import View
 from gpulinalg._base import tuning
@@ -21,6 +20,7 @@ from gpulinalg._ops.checks.operands import Operand, common_backend
 from gpulinalg._ops.linalg import gram, scaling, trsm
 from gpulinalg._ops.linalg.gemm import dispatch
 from gpulinalg._ops.linalg.triangular_blas import Flags
+from gpulinalg._routines.lapack import POTRF
 
 _MAX_ROUNDS = 5
 # With fewer rows, Q has too few rounding errors to need reorthogonalising.
@@ -158,7 +158,7 @@ def orthonormalise(q: View, lower: bool) -> View | None:
     k = q.shape[1]
     gram_matrix = device_copy.workspace(backend, (k, k), q.dtype)
     gram.gram(q, 1.0, 0.0, gram_matrix, "auto")
-    if backend.potrf(Triangle(k, k, lower), gram_matrix):
+    if backend.call(POTRF[q.dtype], "L" if lower else "U", k, gram_matrix, k):
         return None
     upper = gram_matrix.adjoint() if lower else gram_matrix
     trsm.solve_from_right(1.0, upper, q, q, Flags(lower=False, unit=False))

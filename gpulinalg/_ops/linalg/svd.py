@@ -108,11 +108,11 @@ def _decompose_one(
 
     if direct and u and vh:
         return _by_direct_method(work, s, u, vh.adjoint(), vectors, reload)
-    return _by_qr_iteration(work, s, u, vh, reload)
+    return by_qr_iteration(work, s, u, vh, reload)
 
 
 def _by_direct_method(
-    a: View, s: View, u: View, v: View, vectors: bool, reload: Callable[[], None]
+    a: View, s: View, u: View, v: View, vectors: bool, reload: Callable[[], object]
 ) -> bool:
     """Try eigh.cu, then Xgesvdp, then QR iteration. The first two always need U and V."""
     if svd_augmented.decompose(a, s, u if vectors else None, v):
@@ -121,9 +121,9 @@ def _by_direct_method(
         return True
     reload()
     if not vectors:
-        return _by_qr_iteration(a, s, None, None, reload)
+        return by_qr_iteration(a, s, None, None, reload)
     vh = matrices.column_major(backend_of(a), v.shape, v.dtype)
-    converged = _by_qr_iteration(a, s, u, vh, reload)
+    converged = by_qr_iteration(a, s, u, vh, reload)
     device_copy.copy(v.adjoint(), vh)
     return converged
 
@@ -146,8 +146,8 @@ def _by_polar_decomposition(a: View, s: View, u: View, v: View) -> bool:
     return is_right and not is_graded.any()
 
 
-def _by_qr_iteration(
-    a: View, s: View, u: View | None, vh: View | None, reload: Callable[[], None]
+def by_qr_iteration(
+    a: View, s: View, u: View | None, vh: View | None, reload: Callable[[], object]
 ) -> bool:
     """Run gesvd, or LAPACK on the host if that fails, and return whether either converged.
 

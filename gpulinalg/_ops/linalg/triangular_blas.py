@@ -1,12 +1,13 @@
 """The vendor's trsm and trmm, on views with the triangle on the right."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
-from gpulinalg._backends.seam.descriptors import Op, TriangularCall
+from gpulinalg._backends.seam.descriptors import Op
 from gpulinalg._backends.seam.protocol import backend_of
 from gpulinalg._backends.seam.view import View
 from gpulinalg._ops.arrays import device_copy, matrices
+from gpulinalg._routines.blas3 import TRMM, TRSM
+from gpulinalg._routines.family import Family
 
 
 class Flags(NamedTuple):
@@ -16,14 +17,14 @@ class Flags(NamedTuple):
 
 
 def _by_vendor(
-    job: Callable[[TriangularCall, complex, View, View], None],
+    family: Family,
     alpha: complex,
     a: View,
     b: View,
     x: View,
     flags: Flags,
 ) -> None:
-    """Copy `b` to `x`, and run `job`, which is trsm or trmm, on each matrix there."""
+    """Copy `b` to `x`, and run `family`, which is trsm or trmm, on each matrix there."""
     a_order, triangle = matrices.as_stored(a, flags.lower, flags.unit)
     x_order, stored = matrices.as_stored(x, flags.lower)
     # BLAS cannot conjugate without transposing, so then the whole equation is conjugated.
@@ -31,32 +32,31 @@ def _by_vendor(
     op: Op = "N"
     if a_order != x_order:
         op = "C" if a.conj != conjugate else "T"
-    height, width = x.shape[-2:]
-    if x_order == "F":
-        call = TriangularCall("R", op, triangle, height, width, stored.ld)
-    else:  # BLAS sees the transposed equation, with the triangle on the left.
-        call = TriangularCall("L", op, triangle, width, height, stored.ld)
+    side, (m, n) = "R", x.shape[-2:]
+    if x_order == "C":  # BLAS sees the transposed equation, with the triangle on the left.
+        side, m, n = "L", n, m
+    head = side, triangle.uplo, op, triangle.diag, m, n, alpha.conjugate() if conjugate else alpha
     held = x if x.conj == conjugate else x.conjugated()
     device_copy.copy(held, b)
     for matrix, rows in matrices.each_matrix(a, held):
-        job(call, alpha.conjugate() if conjugate else alpha, matrix, rows)
+        backend_of(a).call(family[a.dtype], *head, matrix, triangle.ld, rows, stored.ld)
     device_copy.copy(x, held)
 
 
 def solve_by_vendor(alpha: complex, a: View, b: View, x: View, flags: Flags) -> None:
     """Solve X A = alpha B by the vendor's trsm."""
     if not flags.identity:
-        _by_vendor(backend_of(a).trsm, alpha, a, b, x, flags)
+        _by_vendor(TRSM, alpha, a, b, x, flags)
         return
     height, n = x.shape[-2:]
     inverse = matrices.block(x, range(n) if flags.lower else range(height - n, height), range(n))
     device_copy.copy(x, b)
     device_copy.fill_identity(inverse)
-    _by_vendor(backend_of(a).trsm, alpha, a, x, x, flags)
+    _by_vendor(TRSM, alpha, a, x, x, flags)
     # An Inf or a NaN in the triangle would have spoilt the zeros.
     backend_of(x).keep_triangle(inverse, flags.lower, flags.unit)
 
 
 def multiply_by_vendor(alpha: complex, a: View, b: View, x: View, flags: Flags) -> None:
     """Compute X = alpha B A by the vendor's trmm."""
-    _by_vendor(backend_of(a).trmm, alpha, a, b, x, flags)
+    _by_vendor(TRMM, alpha, a, b, x, flags)

@@ -17,6 +17,7 @@ from gpulinalg._ops.checks import arguments, shapes
 from gpulinalg._ops.checks.operands import Operand, check_out, common_backend, views_overlap
 from gpulinalg._ops.linalg import substitution, zero_pivots
 from gpulinalg._ops.linalg.triangular_blas import Flags, solve_by_vendor
+from gpulinalg._routines.lapack import TRTRI
 
 
 def trtri(a: Operand, lower: object, unit: object, out: Operand | None, method: object) -> Operand:
@@ -97,7 +98,8 @@ def _inverse(a: View, lower: bool, unit: bool, out: Operand | None, vendor: bool
 
 def invert_in_place(routine: str, matrix: View, lower: bool, unit: bool) -> None:
     """Run the vendor's trtri on one matrix that BLAS can address."""
-    info = backend_of(matrix).trtri(matrices.as_stored(matrix, lower, unit)[1], matrix)
+    _, (uplo, diag, n, ld) = matrices.as_stored(matrix, lower, unit)
+    info = backend_of(matrix).call(TRTRI[matrix.dtype], uplo, diag, n, matrix, ld)
     if matrices.failure_in(routine, info):
         raise zero_pivots.singular(routine, info - 1)
 
