@@ -1,1 +1,1 @@
-"""Hand-written ctypes prototypes. Importing them loads nothing."""
+"""Hand-written ctypes prototypes, and the libraries that they bind. Importing loads neither."""

@@ -1,16 +1,16 @@
-"""cuBLAS prototypes.
+"""The cuBLAS library, its enums, and short names for the functions that gpulinalg itself calls."""
 
-Symbols are spelled in full: plain `cublasDgemm` also resolves, but is the legacy interface with
-no handle.
-"""
-
-import ctypes
 from enum import IntEnum
 
 from gpulinalg._base.dtypes import BLAS_TYPES, DType
-from gpulinalg._bindings import c_types as c
-from gpulinalg._bindings.c_types import INT, INT64, LONG_LONG, SIZE, STREAM, CType, enum, pointer
 from gpulinalg._bindings.library import CFunction, Library
+from gpulinalg._bindings.prototypes import (
+    cublas_batched,
+    cublas_ex,
+    cublas_extensions,
+    cublas_helpers,
+    cublas_table,
+)
 
 
 class cublasStatus_t(IntEnum):
@@ -31,11 +31,19 @@ class cublasPointerMode_t(IntEnum):
     CUBLAS_POINTER_MODE_DEVICE = 1
 
 
+class cublasAtomicsMode_t(IntEnum):
+    CUBLAS_ATOMICS_NOT_ALLOWED = 0
+    CUBLAS_ATOMICS_ALLOWED = 1
+
+
 class cublasMath_t(IntEnum):
     CUBLAS_DEFAULT_MATH = 0
+    CUBLAS_TENSOR_OP_MATH = 1
     CUBLAS_PEDANTIC_MATH = 2
     CUBLAS_TF32_TENSOR_OP_MATH = 3
+    CUBLAS_FP32_EMULATED_BF16X9_MATH = 4
     CUBLAS_FP64_EMULATED_FIXEDPOINT_MATH = 8
+    CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION = 16
 
 
 class cublasEmulationStrategy_t(IntEnum):
@@ -44,110 +52,81 @@ class cublasEmulationStrategy_t(IntEnum):
     CUBLAS_EMULATION_STRATEGY_EAGER = 2
 
 
-FP64_EMULATION_SINCE = (13, 1, 0)
-# Environment variables, for which 0 does not mean off.
+class cublasComputeType_t(IntEnum):
+    CUBLAS_COMPUTE_16F = 64
+    CUBLAS_COMPUTE_16F_PEDANTIC = 65
+    CUBLAS_COMPUTE_32F = 68
+    CUBLAS_COMPUTE_32F_PEDANTIC = 69
+    CUBLAS_COMPUTE_64F = 70
+    CUBLAS_COMPUTE_64F_PEDANTIC = 71
+    CUBLAS_COMPUTE_32I = 72
+    CUBLAS_COMPUTE_32I_PEDANTIC = 73
+    CUBLAS_COMPUTE_32F_FAST_16F = 74
+    CUBLAS_COMPUTE_32F_FAST_16BF = 75
+    CUBLAS_COMPUTE_32F_FAST_TF32 = 77
+    CUBLAS_COMPUTE_32F_EMULATED_16BFX9 = 78
+    CUBLAS_COMPUTE_64F_EMULATED_FIXEDPOINT = 79
+
+
+_ALGORITHMS = {
+    "CUBLAS_GEMM_DEFAULT": -1,
+    "CUBLAS_GEMM_DFALT": -1,
+    **{f"CUBLAS_GEMM_ALGO{number}": number for number in range(24)},
+    "CUBLAS_GEMM_DEFAULT_TENSOR_OP": 99,
+    "CUBLAS_GEMM_DFALT_TENSOR_OP": 99,
+    **{f"CUBLAS_GEMM_ALGO{number}_TENSOR_OP": 100 + number for number in range(16)},
+    "CUBLAS_GEMM_AUTOTUNE": 999,
+}
+cublasGemmAlgo_t = IntEnum("cublasGemmAlgo_t", _ALGORITHMS)  # type: ignore[misc]
+
+FP64_EMULATION_SINCE = cublas_helpers.FP64_EMULATION_SINCE
+# Environment variables that weaken emulation. Setting one to 0 does not switch it off.
 WEAKENS_EMULATION = {
     "CUBLAS_FIXEDPOINT_EMULATION_MANTISSA_BIT_COUNT": "can make emulation lose digits",
     "CUBLAS_EMULATION_SPECIAL_VALUES_SUPPORT_MASK": "can make emulation lose Inf and NaN",
 }
 LIBRARY = Library(
-    "cuBLAS", cublasStatus_t, cublasPointerMode_t, cublasMath_t, cublasEmulationStrategy_t
+    "cuBLAS",
+    cublasStatus_t,
+    cublasPointerMode_t,
+    cublasAtomicsMode_t,
+    cublasMath_t,
+    cublasEmulationStrategy_t,
+    cublasComputeType_t,
+    cublasGemmAlgo_t,
+    declarations=[
+        *cublas_helpers.DECLARATIONS,
+        *cublas_table.DECLARATIONS,
+        *cublas_extensions.DECLARATIONS,
+        *cublas_batched.DECLARATIONS,
+        *cublas_ex.DECLARATIONS,
+    ],
 )
-declare = LIBRARY.declare
 
-HANDLE = CType("cublasHandle_t", ctypes.c_void_p)
-OPERATION = enum(c.cublasOperation_t)
-
-create = declare("cublasCreate_v2", handle=pointer("cublasHandle_t"))
-destroy = declare("cublasDestroy_v2", handle=HANDLE)
-set_stream = declare("cublasSetStream_v2", handle=HANDLE, streamId=STREAM)
-get_stream = declare("cublasGetStream_v2", handle=HANDLE, streamId=pointer("cudaStream_t"))
-set_workspace = declare(
-    "cublasSetWorkspace_v2", handle=HANDLE, workspace=pointer("void"), workspaceSizeInBytes=SIZE
-)
-get_pointer_mode = declare(
-    "cublasGetPointerMode_v2", handle=HANDLE, mode=pointer("cublasPointerMode_t")
-)
-declare("cublasSetPointerMode_v2", handle=HANDLE, mode=enum(cublasPointerMode_t))
-declare("cublasGetMathMode", handle=HANDLE, mode=pointer("cublasMath_t"))
-set_math_mode = declare("cublasSetMathMode", handle=HANDLE, mode=enum(cublasMath_t))
-set_emulation_strategy = declare(
-    "cublasSetEmulationStrategy", handle=HANDLE, emulationStrategy=enum(cublasEmulationStrategy_t)
-)
-declare("cublasGetVersion_v2", handle=HANDLE, version=pointer("int"))
-declare("cublasGetProperty", type=enum(c.libraryPropertyType), value=pointer("int"))
+create = LIBRARY.routines["cublasCreate"]
+destroy = LIBRARY.routines["cublasDestroy"]
+set_stream = LIBRARY.routines["cublasSetStream"]
+get_stream = LIBRARY.routines["cublasGetStream"]
+set_workspace = LIBRARY.routines["cublasSetWorkspace"]
+get_pointer_mode = LIBRARY.routines["cublasGetPointerMode"]
+set_math_mode = LIBRARY.routines["cublasSetMathMode"]
+set_emulation_strategy = LIBRARY.routines["cublasSetEmulationStrategy"]
 
 
-SIDE, FILL = enum(c.cublasSideMode_t), enum(c.cublasFillMode_t)
-
-# By type. The other levels use the 64-bit form wherever there is one, so no size of theirs wraps.
-GEMM: dict[DType, CFunction] = {}
-GEMM_3M: dict[DType, CFunction] = {}
-GEMM_BATCHED: dict[DType, CFunction] = {}
-TRSM: dict[DType, CFunction] = {}
-TRMM: dict[DType, CFunction] = {}
-HERK: dict[DType, CFunction] = {}  # syrk for a real type
-GETRF_BATCHED: dict[DType, CFunction] = {}
-GETRS_BATCHED: dict[DType, CFunction] = {}
+def _by_type(name: str, kinds: str = "fc") -> dict[DType, CFunction]:
+    return {
+        dtype: LIBRARY.routines[f"cublas{kind.letter.upper()}{name}"]
+        for dtype, kind in BLAS_TYPES.items()
+        if dtype.kind in kinds
+    }
 
 
-def _scalar(dtype: DType) -> CType:
-    return pointer(f"const {BLAS_TYPES[dtype].c_name}", scalar=dtype.name)
-
-
-def _declare_matrix_routines(dtype: DType, size: CType, suffix: str) -> None:
-    letter, element = BLAS_TYPES[dtype].letter.upper(), BLAS_TYPES[dtype].c_name
-    scalar, real_scalar = _scalar(dtype), _scalar(BLAS_TYPES[dtype].real)
-    source, target = pointer(f"const {element}"), pointer(element)
-    # fmt: off
-    GEMM[dtype] = declare(
-        f"cublas{letter}gemm_v2{suffix}",
-        handle=HANDLE, transa=OPERATION, transb=OPERATION, m=size, n=size, k=size,
-        alpha=scalar, A=source, lda=size, B=source, ldb=size, beta=scalar, C=target, ldc=size,
-    )
-    if dtype.kind == "c":
-        GEMM_3M[dtype] = declare(f"cublas{letter}gemm3m{suffix}", **GEMM[dtype].parameters)
-    GEMM_BATCHED[dtype] = declare(
-        f"cublas{letter}gemmStridedBatched{suffix}",
-        handle=HANDLE, transa=OPERATION, transb=OPERATION, m=size, n=size, k=size,
-        alpha=scalar, A=source, lda=size, strideA=LONG_LONG, B=source, ldb=size, strideB=LONG_LONG,
-        beta=scalar, C=target, ldc=size, strideC=LONG_LONG, batchCount=size,
-    )
-    TRSM[dtype] = declare(
-        f"cublas{letter}trsm_v2{suffix}",
-        handle=HANDLE, side=SIDE, uplo=FILL, trans=OPERATION, diag=enum(c.cublasDiagType_t),
-        m=size, n=size, alpha=scalar, A=source, lda=size, B=target, ldb=size,
-    )
-    TRMM[dtype] = declare(
-        f"cublas{letter}trmm_v2{suffix}",
-        **{**TRSM[dtype].parameters, "B": source}, C=target, ldc=size,
-    )
-    HERK[dtype] = declare(
-        f"cublas{letter}{'herk' if dtype.kind == 'c' else 'syrk'}_v2{suffix}",
-        handle=HANDLE, uplo=FILL, trans=OPERATION, n=size, k=size,
-        alpha=real_scalar, A=source, lda=size, beta=real_scalar, C=target, ldc=size,
-    )
-    # fmt: on
-
-
-def _declare_batched_lu(dtype: DType) -> None:
-    letter, element = BLAS_TYPES[dtype].letter.upper(), BLAS_TYPES[dtype].c_name
-    sources, targets = pointer(f"const {element}* const"), pointer(f"{element}* const")
-    # fmt: off
-    GETRF_BATCHED[dtype] = declare(
-        f"cublas{letter}getrfBatched",
-        handle=HANDLE, n=INT, A=targets, lda=INT, P=pointer("int"), info=pointer("int"),
-        batchSize=INT,
-    )
-    GETRS_BATCHED[dtype] = declare(
-        f"cublas{letter}getrsBatched",
-        handle=HANDLE, trans=OPERATION, n=INT, nrhs=INT, Aarray=sources, lda=INT,
-        devIpiv=pointer("const int"), Barray=targets, ldb=INT, info=pointer("int"), batchSize=INT,
-    )
-    # fmt: on
-
-
-for _dtype in BLAS_TYPES:
-    _declare_matrix_routines(_dtype, INT, "")
-    _declare_matrix_routines(_dtype, INT64, "_64")  # last, so that the tables keep these
-    _declare_batched_lu(_dtype)
+# These are the 64-bit forms wherever there is one, so that no size wraps.
+GEMM = _by_type("gemm_64")
+GEMM_3M = _by_type("gemm3m_64", "c")
+GEMM_BATCHED = _by_type("gemmStridedBatched_64")
+TRSM = _by_type("trsm_64")
+TRMM = _by_type("trmm_64")
+HERK = _by_type("syrk_64", "f") | _by_type("herk_64", "c")
+GETRF_BATCHED = _by_type("getrfBatched")
+GETRS_BATCHED = _by_type("getrsBatched")

@@ -1,14 +1,21 @@
-"""cuSOLVER prototypes."""
+"""The cuSOLVER library, its enums, and short names for the functions that gpulinalg calls."""
 
 import ctypes
 from enum import IntEnum
 from typing import Any, NamedTuple
 
-from gpulinalg._base.dtypes import BLAS_TYPES, DType
-from gpulinalg._bindings import c_types as c
-from gpulinalg._bindings.c_types import INT, INT64, SIZE, STREAM, CType, enum, pointer
+from gpulinalg._base.dtypes import BLAS_TYPES
+from gpulinalg._bindings.c_types import cudaDataType
 from gpulinalg._bindings.defects import TRTRI_WORKSPACE
 from gpulinalg._bindings.library import CFunction, Library
+from gpulinalg._bindings.prototypes import (
+    cusolver_eigen,
+    cusolver_generic,
+    cusolver_helpers,
+    cusolver_linear,
+    cusolver_refinement,
+    cusolver_svd,
+)
 
 
 class cusolverStatus_t(IntEnum):
@@ -24,6 +31,18 @@ class cusolverStatus_t(IntEnum):
     CUSOLVER_STATUS_NOT_SUPPORTED = 9
     CUSOLVER_STATUS_ZERO_PIVOT = 10
     CUSOLVER_STATUS_INVALID_LICENSE = 11
+    CUSOLVER_STATUS_IRS_PARAMS_NOT_INITIALIZED = 12
+    CUSOLVER_STATUS_IRS_PARAMS_INVALID = 13
+    CUSOLVER_STATUS_IRS_PARAMS_INVALID_PREC = 14
+    CUSOLVER_STATUS_IRS_PARAMS_INVALID_REFINE = 15
+    CUSOLVER_STATUS_IRS_PARAMS_INVALID_MAXITER = 16
+    CUSOLVER_STATUS_IRS_INTERNAL_ERROR = 20
+    CUSOLVER_STATUS_IRS_NOT_SUPPORTED = 21
+    CUSOLVER_STATUS_IRS_OUT_OF_RANGE = 22
+    CUSOLVER_STATUS_IRS_NRHS_NOT_SUPPORTED_FOR_REFINE_GMRES = 23
+    CUSOLVER_STATUS_IRS_INFOS_NOT_INITIALIZED = 25
+    CUSOLVER_STATUS_IRS_INFOS_NOT_DESTROYED = 26
+    CUSOLVER_STATUS_IRS_MATRIX_SINGULAR = 30
     CUSOLVER_STATUS_INVALID_WORKSPACE = 31
 
 
@@ -32,26 +51,127 @@ class cusolverEigMode_t(IntEnum):
     CUSOLVER_EIG_MODE_VECTOR = 1
 
 
-SYEV_BATCHED_SINCE = (11, 7, 1)
-LIBRARY = Library("cuSOLVER", cusolverStatus_t, cusolverEigMode_t)
-declare = LIBRARY.declare
+class cusolverEigType_t(IntEnum):
+    CUSOLVER_EIG_TYPE_1 = 1
+    CUSOLVER_EIG_TYPE_2 = 2
+    CUSOLVER_EIG_TYPE_3 = 3
 
-HANDLE = CType("cusolverDnHandle_t", ctypes.c_void_p)
-DATA_TYPES = {dtype: c.cudaDataType[kind.cuda_name] for dtype, kind in BLAS_TYPES.items()}
 
-create = declare("cusolverDnCreate", handle=pointer("cusolverDnHandle_t"))
-destroy = declare("cusolverDnDestroy", handle=HANDLE)
-set_stream = declare("cusolverDnSetStream", handle=HANDLE, streamId=STREAM)
-get_stream = declare("cusolverDnGetStream", handle=HANDLE, streamId=pointer("cudaStream_t"))
-declare("cusolverGetProperty", type=enum(c.libraryPropertyType), value=pointer("int"))
+class cusolverEigRange_t(IntEnum):
+    CUSOLVER_EIG_RANGE_ALL = 1001
+    CUSOLVER_EIG_RANGE_I = 1002
+    CUSOLVER_EIG_RANGE_V = 1003
 
-PARAMS = CType("cusolverDnParams_t", ctypes.c_void_p)
-declare("cusolverDnCreateParams", params=pointer("cusolverDnParams_t"))
-declare("cusolverDnDestroyParams", params=PARAMS)
 
-_TYPE, _FILL, _MODE = enum(c.cudaDataType), enum(c.cublasFillMode_t), enum(cusolverEigMode_t)
-_DATA, _CONSTANT, _INFO = pointer("void"), pointer("const void"), pointer("int")
-_LETTER = CType("signed char", ctypes.c_byte)
+class cusolverEigComp_t(IntEnum):
+    CUSOLVER_EIG_COMP_N = 10
+    CUSOLVER_EIG_COMP_I = 11
+    CUSOLVER_EIG_COMP_V = 12
+
+
+class cusolverNorm_t(IntEnum):
+    CUSOLVER_INF_NORM = 104
+    CUSOLVER_MAX_NORM = 105
+    CUSOLVER_ONE_NORM = 106
+    CUSOLVER_FRO_NORM = 107
+
+
+class cusolverIRSRefinement_t(IntEnum):
+    CUSOLVER_IRS_REFINE_NOT_SET = 1100
+    CUSOLVER_IRS_REFINE_NONE = 1101
+    CUSOLVER_IRS_REFINE_CLASSICAL = 1102
+    CUSOLVER_IRS_REFINE_CLASSICAL_GMRES = 1103
+    CUSOLVER_IRS_REFINE_GMRES = 1104
+    CUSOLVER_IRS_REFINE_GMRES_GMRES = 1105
+    CUSOLVER_IRS_REFINE_GMRES_NOPCOND = 1106
+    CUSOLVER_PREC_DD = 1150
+    CUSOLVER_PREC_SS = 1151
+    CUSOLVER_PREC_SHT = 1152
+
+
+class cusolverPrecType_t(IntEnum):
+    CUSOLVER_R_8I = 1201
+    CUSOLVER_R_8U = 1202
+    CUSOLVER_R_64F = 1203
+    CUSOLVER_R_32F = 1204
+    CUSOLVER_R_16F = 1205
+    CUSOLVER_R_16BF = 1206
+    CUSOLVER_R_TF32 = 1207
+    CUSOLVER_R_AP = 1208
+    CUSOLVER_C_8I = 1211
+    CUSOLVER_C_8U = 1212
+    CUSOLVER_C_64F = 1213
+    CUSOLVER_C_32F = 1214
+    CUSOLVER_C_16F = 1215
+    CUSOLVER_C_16BF = 1216
+    CUSOLVER_C_TF32 = 1217
+    CUSOLVER_C_AP = 1218
+
+
+class cusolverAlgMode_t(IntEnum):
+    CUSOLVER_ALG_0 = 0
+    CUSOLVER_ALG_1 = 1
+    CUSOLVER_ALG_2 = 2
+
+
+class cusolverStorevMode_t(IntEnum):
+    CUBLAS_STOREV_COLUMNWISE = 0
+    CUBLAS_STOREV_ROWWISE = 1
+
+
+class cusolverDirectMode_t(IntEnum):
+    CUBLAS_DIRECT_FORWARD = 0
+    CUBLAS_DIRECT_BACKWARD = 1
+
+
+class cusolverDeterministicMode_t(IntEnum):
+    CUSOLVER_DETERMINISTIC_RESULTS = 1
+    CUSOLVER_ALLOW_NON_DETERMINISTIC_RESULTS = 2
+
+
+class cusolverMathMode_t(IntEnum):
+    CUSOLVER_DEFAULT_MATH = 1
+    CUSOLVER_FP32_EMULATED_BF16X9_MATH = 2
+    CUSOLVER_FP64_EMULATED_FIXEDPOINT_MATH = 4
+    CUSOLVER_FP32_FP64_EMULATED_MATH = 6
+
+
+class cusolverDnFunction_t(IntEnum):
+    CUSOLVERDN_GETRF = 0
+    CUSOLVERDN_POTRF = 1
+    CUSOLVERDN_SYEVBATCHED = 2
+    CUSOLVERDN_GEQRF = 3
+    CUSOLVERDN_SYEVD = 4
+    CUSOLVERDN_GESVD = 5
+    CUSOLVERDN_GEEV = 6
+
+
+LIBRARY = Library(
+    "cuSOLVER",
+    cusolverStatus_t,
+    cusolverEigMode_t,
+    cusolverEigType_t,
+    cusolverEigRange_t,
+    cusolverEigComp_t,
+    cusolverNorm_t,
+    cusolverIRSRefinement_t,
+    cusolverPrecType_t,
+    cusolverAlgMode_t,
+    cusolverStorevMode_t,
+    cusolverDirectMode_t,
+    cusolverDeterministicMode_t,
+    cusolverMathMode_t,
+    cusolverDnFunction_t,
+    declarations=[
+        *cusolver_helpers.DECLARATIONS,
+        *cusolver_linear.DECLARATIONS,
+        *cusolver_eigen.DECLARATIONS,
+        *cusolver_svd.DECLARATIONS,
+        *cusolver_refinement.DECLARATIONS,
+        *cusolver_generic.DECLARATIONS,
+    ],
+)
+DATA_TYPES = {dtype: cudaDataType[kind.cuda_name] for dtype, kind in BLAS_TYPES.items()}
 
 
 class WithWorkspace(NamedTuple):
@@ -61,89 +181,33 @@ class WithWorkspace(NamedTuple):
     run: CFunction
 
 
-def _declare_with_workspace(name: str, after: dict[str, CType], **before: CType) -> WithWorkspace:
-    """`before` and `after` are the parameters around the four of the workspace."""
-    # A query takes no pivots and no results, and in every routine but Xtrtri's only constants.
-    constant = _DATA if name == "trtri" else _CONSTANT
-    asked = {key: constant if kind is _DATA else kind for key, kind in before.items()}
-    asked.pop("ipiv", None)
-    sizes = {f"workspaceInBytesOn{side}": pointer("size_t") for side in ("Device", "Host")}
-    counts = {key: kind for key, kind in after.items() if kind is INT64}
-    # fmt: off
-    return WithWorkspace(
-        declare(f"cusolverDnX{name}_bufferSize", handle=HANDLE, **asked, **sizes, **counts),
-        declare(
-            f"cusolverDnX{name}", handle=HANDLE, **before,
-            bufferOnDevice=_DATA, workspaceInBytesOnDevice=SIZE,
-            bufferOnHost=_DATA, workspaceInBytesOnHost=SIZE, **after,
-        ),
-    )
-    # fmt: on
+def _with_workspace(name: str) -> WithWorkspace:
+    return WithWorkspace(LIBRARY.routines[f"{name}_bufferSize"], LIBRARY.routines[name])
 
 
-def _matrix(name: str, data: CType = _DATA) -> dict[str, CType]:
-    return {f"dataType{name}": _TYPE, name: data, f"ld{name.lower()}": INT64}
-
-
-# fmt: off
-trtri = _declare_with_workspace(
-    "trtri", {"devInfo": _INFO}, uplo=_FILL, diag=enum(c.cublasDiagType_t), n=INT64, **_matrix("A")
-)
-potrf = _declare_with_workspace(
-    "potrf", {"info": _INFO}, params=PARAMS, uplo=_FILL, n=INT64, **_matrix("A"), computeType=_TYPE
-)
-getrf = _declare_with_workspace(
-    "getrf", {"info": _INFO},
-    params=PARAMS, m=INT64, n=INT64, **_matrix("A"), ipiv=pointer("int64_t"), computeType=_TYPE,
-)
-getrs = declare(
-    "cusolverDnXgetrs",
-    handle=HANDLE, params=PARAMS, trans=enum(c.cublasOperation_t), n=INT64, nrhs=INT64,
-    **_matrix("A", _CONSTANT), ipiv=pointer("const int64_t"), **_matrix("B"), info=_INFO,
-)
-geqrf = _declare_with_workspace(
-    "geqrf", {"info": _INFO},
-    params=PARAMS, m=INT64, n=INT64, **_matrix("A"), dataTypeTau=_TYPE, tau=_DATA,
-    computeType=_TYPE,
-)
-syevd, syev_batched = (
-    _declare_with_workspace(
-        name, {"info": _INFO, **count},
-        params=PARAMS, jobz=_MODE, uplo=_FILL, n=INT64, **_matrix("A"), dataTypeW=_TYPE, W=_DATA,
-        computeType=_TYPE,
-    )
-    for name, count in (("syevd", {}), ("syevBatched", {"batchSize": INT64}))
-)
-gesvd = _declare_with_workspace(
-    "gesvd", {"info": _INFO},
-    params=PARAMS, jobu=_LETTER, jobvt=_LETTER, m=INT64, n=INT64, **_matrix("A"),
-    dataTypeS=_TYPE, S=_DATA, **_matrix("U"), **_matrix("VT"), computeType=_TYPE,
-)
-gesvdp = _declare_with_workspace(
-    "gesvdp", {"d_info": _INFO, "h_err_sigma": pointer("double")},
-    params=PARAMS, jobz=_MODE, econ=INT, m=INT64, n=INT64, **_matrix("A"),
-    dataTypeS=_TYPE, S=_DATA, **_matrix("U"), **_matrix("V"), computeType=_TYPE,
-)
-# fmt: on
-
-
-def _declare_orgqr(dtype: DType) -> WithWorkspace:
-    """It has no 64-bit form, and counts its workspace in elements."""
-    letter, element = BLAS_TYPES[dtype].letter.upper(), BLAS_TYPES[dtype].c_name
-    name = f"cusolverDn{letter}{'ungqr' if dtype.kind == 'c' else 'orgqr'}"
-    source, target = pointer(f"const {element}"), pointer(element)
-    sizes = {"handle": HANDLE, "m": INT, "n": INT, "k": INT}
-    return WithWorkspace(
-        declare(f"{name}_bufferSize", **sizes, A=source, lda=INT, tau=source, lwork=pointer("int")),
-        declare(name, **sizes, A=target, lda=INT, tau=source, work=target, lwork=INT, info=_INFO),
-    )
-
-
-ORGQR = {dtype: _declare_orgqr(dtype) for dtype in BLAS_TYPES}
+create = LIBRARY.routines["cusolverDnCreate"]
+destroy = LIBRARY.routines["cusolverDnDestroy"]
+set_stream = LIBRARY.routines["cusolverDnSetStream"]
+get_stream = LIBRARY.routines["cusolverDnGetStream"]
+getrs = LIBRARY.routines["cusolverDnXgetrs"]
+trtri = _with_workspace("cusolverDnXtrtri")
+potrf = _with_workspace("cusolverDnXpotrf")
+getrf = _with_workspace("cusolverDnXgetrf")
+geqrf = _with_workspace("cusolverDnXgeqrf")
+syevd = _with_workspace("cusolverDnXsyevd")
+syev_batched = _with_workspace("cusolverDnXsyevBatched")
+gesvd = _with_workspace("cusolverDnXgesvd")
+gesvdp = _with_workspace("cusolverDnXgesvdp")
+SYEV_BATCHED_SINCE = syev_batched.run.since
+# orgqr has no 64-bit form, and counts its workspace in elements.
+ORGQR = {
+    dtype: _with_workspace(f"cusolverDn{name}")
+    for dtype, name in zip(BLAS_TYPES, ("Sorgqr", "Dorgqr", "Cungqr", "Zungqr"), strict=True)
+}
 
 
 def _count_trtri_workspace_in_bytes(*arguments: Any) -> None:
-    """Before cuSOLVER 11.6.1 the query counts elements, and Xtrtri overruns such a buffer."""
+    """Turn the sizes into bytes. Before cuSOLVER 11.6.1 the query counts elements."""
     if not TRTRI_WORKSPACE.is_in(LIBRARY.version):
         return
     *_, data_type, _matrix, _lda, device_size, host_size = arguments

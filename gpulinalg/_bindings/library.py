@@ -3,7 +3,7 @@
 import ctypes
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from enum import IntEnum
 from functools import cached_property
@@ -11,13 +11,14 @@ from pathlib import Path
 from typing import Any, cast
 
 from gpulinalg._bindings.c_types import SHARED_ENUMS, CType, libraryPropertyType
+from gpulinalg._bindings.prototypes.notation import Declaration
 from gpulinalg.errors import DeviceError, LibraryError
 
 INSTALL_CURE = (
     "Install NVIDIA's libraries with pip install 'gpulinalg[cu13]', or install the CUDA toolkit. "
     "For a driver older than 580, install 'gpulinalg[cu12]' in a fresh environment."
 )
-# In one command, pip heeds the versions that the other packages pin.
+# pip heeds the versions that other packages pin only if all are installed in one command.
 REINSTALL_CURE = (
     "Install 'gpulinalg[cu13]' or 'gpulinalg[cu12]' in a fresh environment, in the same pip "
     "command as your other packages."
@@ -27,7 +28,7 @@ _STRAY_CURE = (
     "that loads it after gpulinalg's first call."
 )
 
-# The libraries give these different numbers, so they are keyed by name.
+# The two libraries number their statuses differently, so these are keyed by name.
 _MEANINGS = {
     "NOT_INITIALIZED": "The handle is not valid, or the GPU could not be started: it may be out "
     "of memory, prohibited, or held by another process.",
@@ -43,7 +44,7 @@ _MEANINGS = {
 
 
 def loaded_files(*prefixes: str) -> list[str]:
-    """The libraries in this process whose file names start so. Only Linux tells."""
+    """List the loaded libraries whose file names have one of the prefixes, on Linux only."""
     try:
         lines = Path("/proc/self/maps").read_text(errors="replace").splitlines()
     except OSError:
@@ -52,21 +53,58 @@ def loaded_files(*prefixes: str) -> list[str]:
     return sorted(path for path in paths if os.path.basename(path).startswith(prefixes))
 
 
+class Routines(Mapping[str, "CFunction"]):
+    """A library's functions by C name, without `_v2`. Each is built when it is first asked for."""
+
+    def __init__(self, library: "Library", declarations: Iterable[Declaration]) -> None:
+        self._library = library
+        self._built: dict[str, CFunction] = {}
+        self._declared = {
+            symbol.replace("_v2", ""): (symbol, declaration)
+            for declaration in declarations
+            for symbol in declaration.symbols()
+        }
+
+    def add(self, symbol: str, declaration: Declaration) -> None:
+        self._declared[symbol.replace("_v2", "")] = symbol, declaration
+
+    def __getitem__(self, name: str) -> "CFunction":
+        if name not in self._built:
+            symbol, declaration = self._declared[name]
+            parameters = declaration.parameters_of(symbol)
+            self._built.setdefault(name, CFunction(self._library, symbol, parameters, declaration))
+        return self._built[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._declared
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._declared)
+
+    def __len__(self) -> int:
+        return len(self._declared)
+
+
 class Library:
     """One shared library: its prototypes, enums and status table."""
 
-    def __init__(self, title: str, statuses: type[IntEnum], *enums: type[IntEnum]) -> None:
+    def __init__(
+        self,
+        title: str,
+        statuses: type[IntEnum],
+        *enums: type[IntEnum],
+        declarations: Iterable[Declaration] = (),
+    ) -> None:
         self.title = title
         self.name = title.lower()
         self.statuses = statuses
         self.enums = (statuses, *enums, *SHARED_ENUMS)
-        self.routines: dict[str, CFunction] = {}
+        self.routines = Routines(self, declarations)
 
     def declare(self, symbol: str, /, **parameters: CType) -> "CFunction":
-        """Add a prototype. It is named as C code calls it, which is without the `_v2`."""
-        routine = CFunction(self, symbol, parameters)
-        self.routines[routine.name] = routine
-        return routine
+        """Add one function that returns a status, and return it."""
+        self.routines.add(symbol, Declaration(symbol, parameters))
+        return self.routines[symbol.replace("_v2", "")]
 
     @cached_property
     def path(self) -> str:
@@ -87,11 +125,11 @@ class Library:
         return dll
 
     def _refuse_stray_half(self) -> None:
-        """cuBLAS is two files. Two releases that happen to link can still crash."""
+        """Refuse a libcublasLt of another release than libcublas. They may link, and then crash."""
         path = Path(self.path).resolve()
         own = path.with_name(".".join([f"lib{self.name}Lt", *path.name.split(".")[1:3]]))
         for loaded in loaded_files(own.name):
-            with suppress(OSError):  # The two lie in different folders on this system.
+            with suppress(OSError):  # Some systems keep the two files in different folders.
                 if own.stat().st_size != os.path.getsize(loaded):
                     cause = f"{self.path} belongs with {own}, but {loaded} was loaded first."
                     raise DeviceError(cause, _STRAY_CURE)
@@ -126,24 +164,37 @@ class Library:
 
 
 class CFunction:
-    """A C function that returns a status. Every call to a vendor's library passes through here."""
+    """A C function. Every call to a vendor's library passes through here."""
 
-    def __init__(self, library: Library, symbol: str, parameters: dict[str, CType]) -> None:
+    def __init__(
+        self,
+        library: Library,
+        symbol: str,
+        parameters: dict[str, CType],
+        declaration: Declaration | None = None,
+    ) -> None:
         self.library = library
         self.symbol = symbol
         self.name = symbol.replace("_v2", "")
         self.parameters = parameters
+        self.declaration = declaration or Declaration(symbol, parameters)
+        self.since = self.declaration.first_version
+        self.queues_work = self.declaration.queues_work and not symbol.endswith("_bufferSize")
         # Mends the outputs of a successful call, for library versions known to get them wrong.
         self.correction: Callable[..., None] | None = None
 
     def _bind(self) -> Any:
         try:
-            return self.library.dll[self.symbol]
+            function = self.library.dll[self.symbol]
         except AttributeError:
-            raise DeviceError(
-                f"{self.library.path} has no {self.symbol}: this {self.library.title} is too old.",
-                INSTALL_CURE,
-            ) from None
+            title = self.library.title
+            cause = f"{self.library.path} has no {self.symbol}: this {title} is too old."
+            if self.since:
+                cause += f" It needs {title} {'.'.join(map(str, self.since))} or newer."
+            raise DeviceError(cause, INSTALL_CURE) from None
+        if self.declaration.returns:
+            function.restype = self.declaration.returns.ctype
+        return function
 
     @cached_property
     def function(self) -> Callable[..., int]:
@@ -156,15 +207,16 @@ class CFunction:
         return cast(Callable[..., int], self._bind())
 
     def converted(self, **values: int) -> list[Any]:
-        """Some of its arguments, as their C types."""
+        """Convert some of the arguments to their C types, for `call_converted`."""
         return [self.parameters[name].ctype.from_param(value) for name, value in values.items()]
 
     def call_converted(self, *arguments: Any) -> None:
-        """A third of the host time. Every argument must be from `converted` or `as_pointer`."""
+        """Call it in a third of the host time, with arguments from `converted` or `as_pointer`."""
         if status := self.untyped_function(*arguments):
             raise self.library.error(self.name, status)
 
     def __call__(self, *arguments: Any) -> None:
+        """Call a function that returns a status, and raise LibraryError unless that is 0."""
         status = self.function(*arguments)
         if status:
             raise self.library.error(self.name, status)

@@ -49,7 +49,7 @@ class Function:
             raise self._refusal("", len(values), problem, f"Pass {', '.join(parameters)}")
         converted: list[Any] = []
         for (name, kind), value in zip(parameters.items(), values, strict=True):
-            if kind.scalar:
+            if kind.role == "scalar":
                 converted.append(self._scalar(name, kind, value, handle=converted[0]))
             elif kind.ctype is ctypes.c_void_p:
                 converted.append(self._pointer(name, kind, value))
@@ -121,7 +121,11 @@ class Function:
 
     def _host_scalar(self, name: str, kind: CType, value: Any) -> Any:
         """A copy aligned to 16 bytes, which cuDoubleComplex needs and ctypes does not promise."""
-        dtype = np.dtype(kind.scalar)
+        dtype = np.dtype(
+            {"float": "f4", "double": "f8", "cuComplex": "c8", "cuDoubleComplex": "c16"}[
+                kind.target
+            ]
+        )
         if isinstance(value, numbers.Number):
             number = arguments.scalar(self.__name__, name, value)
             if isinstance(number, complex) and dtype.kind != "c":

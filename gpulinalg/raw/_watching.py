@@ -37,7 +37,7 @@ def call(routine: CFunction, given: tuple[Any, ...], converted: list[Any]) -> No
     enums = {kind.__name__: kind for kind in routine.library.enums}
     shown = {}
     for name, kind in routine.parameters.items():
-        if kind.scalar and isinstance(originals[name], (int, float, complex)):
+        if kind.role == "scalar" and isinstance(originals[name], (int, float, complex)):
             shown[name] = originals[name]
         elif kind.ctype is not ctypes.c_void_p:
             names = {member.value: member.name for member in enums.get(kind.spelling, ())}
