@@ -87,7 +87,7 @@ class Checker:
         if isinstance(value, complex) and (kind.is_real or self._dtype.kind != "c"):
             reason = "must be real" if kind.is_real else "the routine is real"
             raise DTypeError(f"{self._name}: {self.label(name, value)} is complex, but {reason}.")
-        return arguments.rounded(self._name, name, value, self._dtype)
+        return arguments.rounded(self._name, name, value, kind.dtype_for(self._dtype))
 
     def extent(self, name: str, buffer: Operand | None, values: Values) -> Extent:
         """Check a buffer, and return the part of it that the routine addresses."""
