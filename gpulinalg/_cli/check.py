@@ -7,26 +7,50 @@ from functools import partial
 from tempfile import TemporaryDirectory
 from typing import Any
 
+import numpy as np
 from hypothesis.configuration import set_hypothesis_home_dir
 from rich.console import Console
 from rich.progress import Progress
 
 import gpulinalg as gl
-from gpulinalg import conformance
+from gpulinalg import _routines, conformance
 from gpulinalg._base.dtypes import BLAS_TYPES
 from gpulinalg._cli import terminal
-from gpulinalg._cli.options import EXAMPLES, FULL_ROWS, device_of
+from gpulinalg._cli.options import EXAMPLES, EXAMPLES_OF_ALL, device_of
 from gpulinalg._ops.checks.arguments import refusal
+from gpulinalg._routines.family import Routine
 from gpulinalg._runtime import backend_for
 from gpulinalg.conformance._engine import routines
 from gpulinalg.conformance._subjects.implementations import offers
+
+# A longer table gives each operation or family one line for all its types.
+_MAX_ROWS_LISTED = 24
+
+
+def _pattern(routine: Routine) -> str:
+    """Return the name with ? for its type, as in ?gemv, i?amax, and ?nrm2 for scnrm2 too."""
+    letter, real = (BLAS_TYPES[x].letter for x in (routine.dtype, BLAS_TYPES[routine.dtype].real))
+    prefix = real + letter if routine.family.returns == "real" and real != letter else letter
+    return routine.name.replace(prefix, "?", 1)
+
+
+def _members(name: str) -> list[str]:
+    """Return the routines of the families that a name such as gemv or ?gemm stands for."""
+    members = [
+        member.name
+        for family in _routines.FAMILIES
+        if any(name in (x, x.replace("?", "")) for x in map(_pattern, family.routines.values()))
+        for member in family.routines.values()
+    ]
+    return members if members and name not in routines.ROUTINES else [name]
 
 
 def _routine_names(options: argparse.Namespace) -> list[str]:
     known, against = conformance.routines(), options.against
     if options.routines:
         listed = ",".join(options.routines).lower().split(",")
-        return list(dict.fromkeys(filter(None, map(str.strip, listed))))
+        names = filter(None, map(str.strip, listed))
+        return list(dict.fromkeys(member for name in names for member in _members(name)))
     if against is None or ":" not in against:
         return [name for name in known if against is None or offers(against, name)]
     function = against.rpartition(":")[2].rpartition(".")[2]
@@ -85,9 +109,21 @@ def _device_is_lost() -> bool:
     return False
 
 
+def _missing_routines(plan: list[tuple[str, str]]) -> dict[str, str]:
+    """Return the routines that the device's cuSOLVER is too old for, each with the reason."""
+    missing = {}
+    for routine, _ in plan:
+        try:
+            routines.require_on_device(routine)
+        except gl.DeviceError as error:
+            missing[routine] = str(error)
+    return missing
+
+
 def _rows(plan: list[tuple[str, str]], options: argparse.Namespace) -> list[dict[str, Any]]:
-    share = 1 if options.effort == "thorough" else min(FULL_ROWS / len(plan), 1)
-    count = options.examples or round(EXAMPLES[options.effort] * share)
+    # A function of the user's stands for one routine, even without --routines.
+    is_chosen = options.routines or ":" in (options.against or "")
+    count = options.examples or (EXAMPLES if is_chosen else EXAMPLES_OF_ALL)[options.effort]
     rows: list[dict[str, Any]] = []
     console = Console(stderr=True)
     bar = Progress(console=console, transient=True, disable=not console.is_terminal)
@@ -129,22 +165,39 @@ def _print_kernels(kernels: dict[str, Any]) -> None:
         terminal.say(f"  {failure['cause']}\n  {failure['cure']}")
 
 
-def _print(rows: list[dict[str, Any]], not_run: int) -> None:
-    terminal.print_table(
-        ("Routine", "Type"),
-        ("Cases", "Worst ratio", "Limit"),
-        (
-            (
-                row["routine"],
-                row["dtype"],
-                str(row["examples"]),
-                f"{row['worst_ratio']:.3g}",
-                f"{row['limit']:g}",
-                "ok" if row["passed"] else "FAILED",
-            )
-            for row in rows
-        ),
-    )
+def _print_table(rows: list[dict[str, Any]]) -> None:
+    is_long = len(rows) > _MAX_ROWS_LISTED
+    lines: dict[object, list[dict[str, Any]]] = {}
+    for index, row in enumerate(rows):
+        declared = _routines.ROUTINES.get(row["routine"])
+        family = declared.family if declared else row["routine"]
+        lines.setdefault(family if is_long else index, []).append(row)
+
+    def cells(line: list[dict[str, Any]]) -> tuple[str, ...]:
+        letters = " ".join(BLAS_TYPES[np.dtype(row["dtype"])].letter for row in line)
+        return (
+            _joined_names(line),
+            letters if is_long else line[0]["dtype"],
+            str(sum(row["examples"] for row in line)),
+            f"{max(row['worst_ratio'] for row in line):.3g}",
+            f"{line[0]['limit']:g}",
+            "ok" if all(row["passed"] for row in line) else "FAILED",
+        )
+
+    headings = ("Cases", "Worst ratio", "Limit")
+    terminal.print_table(("Routine", "Type"), headings, map(cells, lines.values()))
+
+
+def _joined_names(line: list[dict[str, Any]]) -> str:
+    """Name the routines of one family, as in "?symv ?hemv"."""
+    if len({row["routine"] for row in line}) == 1:
+        return str(line[0]["routine"])
+    patterns = (_pattern(_routines.ROUTINES[row["routine"]]) for row in line)
+    return " ".join(dict.fromkeys(patterns))
+
+
+def _print(rows: list[dict[str, Any]], not_run: int, missing: dict[str, str]) -> None:
+    _print_table(rows)
     for row in rows:
         title = f"{row['routine']}, {row['dtype']}"
         failure = row["failure"]
@@ -156,6 +209,8 @@ def _print(rows: list[dict[str, Any]], not_run: int) -> None:
             terminal.say(f"Note on {title}: {note}")
         if failure or row["notes"]:
             terminal.say()
+    for routine, reason in missing.items():
+        terminal.say(f"Not run: {routine}. {reason}")
     if not_run:
         terminal.say(f"The GPU faulted, so {not_run} more row(s) could not run in this process.")
     failed = sum(not row["passed"] for row in rows)
@@ -168,7 +223,9 @@ def run(options: argparse.Namespace) -> bool:
     with gl.device("cpu") if options.against == "scipy" else device_of(options) as device:
         subject = options.against or f"gpulinalg {gl.__version__}, method {options.method}"
         kernels = _prove_kernels(options)
-        rows = _rows(plan, options)
+        missing = {} if options.against else _missing_routines(plan)
+        runnable = [(routine, dtype) for routine, dtype in plan if routine not in missing]
+        rows = _rows(runnable, options)
         if kernels and not _device_is_lost():  # The cases may have met other variants that fail.
             kernels = _prove_kernels(options)
     kernels_failed = bool(kernels and kernels["failures"])
@@ -177,13 +234,18 @@ def run(options: argparse.Namespace) -> bool:
         subject += ", which chooses its own device"
     if options.json:
         facts = {"implementation": options.against or "gpulinalg", "seed": options.seed}
-        not_run = [{"routine": name, "dtype": dtype} for name, dtype in plan[len(rows) :]]
+        done = {(row["routine"], row["dtype"]) for row in rows}
+        not_run = [
+            {"routine": name, "dtype": dtype, "reason": missing.get(name, "The GPU faulted.")}
+            for name, dtype in plan
+            if (name, dtype) not in done
+        ]
         results = {"passed": passed, "kernels": kernels, "results": rows, "not_run": not_run}
         terminal.print_json({**terminal.device_facts(device), **facts, **results})
     else:
         terminal.say_device(device)
         terminal.say(f"Checked: {subject}, with seed {options.seed}")
-        _print(rows, len(plan) - len(rows))
+        _print(rows, len(runnable) - len(rows), missing)
         if kernels:
             _print_kernels(kernels)
     return passed

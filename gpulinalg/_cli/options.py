@@ -10,8 +10,9 @@ import gpulinalg as gl
 from gpulinalg._base.dtypes import BLAS_TYPES
 
 EXAMPLES = {"quick": 20, "normal": 100, "thorough": 1000}
-# With more rows than this, the total number of cases stops growing, unless effort is "thorough".
-FULL_ROWS = 20
+# A run without --routines has hundreds of rows. Each gets these, however many there are.
+# "normal" is enough for every combination of flags, and every error exit.
+EXAMPLES_OF_ALL = {"quick": 10, "normal": 50, "thorough": 1000}
 _TYPES = [dtype.name for dtype in BLAS_TYPES]
 
 
@@ -51,15 +52,21 @@ def _command(commands: Any, name: str, summary: str, device: bool = True) -> Any
 def _add_check(check: Any) -> None:
     add = check.add_argument
     several = {"nargs": "+", "action": "extend", "metavar": "NAME"}
-    add("--routines", "--routine", **several, help="such as gemm or ztrtri (default: all)")
+    add(
+        "--routines",
+        "--routine",
+        **several,
+        help="such as gemm, ztrtri, or gemv for its four types (default: all)",
+    )
     add("--dtypes", "--dtype", **several, choices=_TYPES, help=f"among {', '.join(_TYPES)}")
     effort = check.add_mutually_exclusive_group()
     counts = ", ".join(f"{count} ({name})" for name, count in EXAMPLES.items())
+    counts_of_all = ", ".join(map(str, EXAMPLES_OF_ALL.values()))
     effort.add_argument(
         "--effort",
         choices=EXAMPLES,
         default="normal",
-        help=f"cases a row: {counts}. Past {FULL_ROWS} rows, all but thorough take fewer",
+        help=f"cases a row: {counts}. Without --routines: {counts_of_all}",
     )
     effort.add_argument(
         "--examples", type=partial(_count, minimum=1), metavar="N", help="cases a row, as a number"

@@ -41,7 +41,7 @@ class Case:
         return placed, stored
 
     def _is_empty(self) -> bool:
-        sizes = [self.arguments.get(name, 1) for name in ("m", "n", "k", "batch_count")]
+        sizes = [self.arguments.get(name, 1) for name in ("m", "n", "k", "nrhs", "batch_count")]
         return 0 in sizes or any(not self.arguments[name].size for name in self._storages)
 
     def __repr__(self) -> str:

@@ -67,6 +67,9 @@ def check(
         skip_empty: Leave out sizes of 0.
         method: gpulinalg's method, "auto" or "vendor".
         on_case: Called with no arguments after each case.
+
+    Raises:
+        DeviceError: The device is unusable, or its cuSOLVER is too old to have the routine.
     """
     chosen = routines.named("check", routine)
     subject = _subject("check", implementation, method)
@@ -85,6 +88,8 @@ def check(
     tally = Tally(routine, subject, on_case or (lambda: None))
     # An unusable device raises here, and is not taken for a wrong routine.
     with gl.current_device() if ours else nullcontext():
+        if ours:
+            routines.require_on_device(routine)
         extended = count >= _MIN_THOROUGH_EXAMPLES or (ours and gl.current_device() != "cpu")
         search(tally, routine, options, types, count, seed, extended)
     return tally.report()
@@ -100,6 +105,7 @@ def replay(
     subject = _subject("replay", implementation, method)
     if implementation is None:
         gl.current_device()  # Raises if it is unusable, as in `check`.
+        routines.require_on_device(case.routine)
     tally = Tally(case.routine, subject, lambda: None)
     tally.passes(case)
     return tally.report()

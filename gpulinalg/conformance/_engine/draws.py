@@ -128,13 +128,8 @@ def draw_fault(draw: st.DrawFn, matrices: HostArray, options: Options) -> int | 
     return None
 
 
-def draw_refused(draw: st.DrawFn, options: Options) -> bool:
-    """Draw whether a call in BLAS order gets an argument that it must refuse."""
-    return "errors" in options.demands and draw(one_in(25))
-
-
-def scalars(is_complex: bool, first: int = 1, exact: bool = True) -> st.SearchStrategy[complex]:
-    """Return a strategy for alpha or beta: special values, and some that are close to them."""
+def scalar_values(is_complex: bool, first: int = 1, exact: bool = True) -> list[complex]:
+    """List the values for alpha or beta: special ones, and some that are close to them."""
     values: list[complex] = [first, first, first, 1 - first, 1 - first, -1, 2, 0.75, -2.5]
     if is_complex:
         values += [1j, 1 + 1j, 0.5 - 2j]
@@ -142,7 +137,11 @@ def scalars(is_complex: bool, first: int = 1, exact: bool = True) -> st.SearchSt
         values += [0.1, 1 + 2**-20, 1e-9, 1000.1]
         if is_complex:
             values += [1e-9j, 0.3 + 0.7j]
-    return among(*values)
+    return values
+
+
+def scalars(is_complex: bool, first: int = 1, exact: bool = True) -> st.SearchStrategy[complex]:
+    return among(*scalar_values(is_complex, first, exact))
 
 
 @lru_cache(maxsize=256)

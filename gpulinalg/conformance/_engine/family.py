@@ -1,6 +1,7 @@
 """`Family`, which tells the kit how to generate and judge the cases of a group of routines."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from random import Random
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -12,6 +13,9 @@ from gpulinalg.conformance._engine.case import Case
 from gpulinalg.conformance._engine.draws import Options
 
 Result: TypeAlias = HostArray | tuple[HostArray, ...]
+# The values that each choice of a case can have, and one value of each.
+Menu: TypeAlias = dict[str, Sequence[Any]]
+Picks: TypeAlias = dict[str, Any]
 
 
 class Wrong(Exception):
@@ -26,6 +30,14 @@ class FixedCase(NamedTuple):
     extended: bool = False  # only for gpulinalg on a GPU, and for a thorough check
 
 
+class Plan(NamedTuple):
+    """Cases that are dealt from a menu to cover it. A failure is shrunk towards earlier values."""
+
+    menu: Menu
+    deal: Callable[[Random], Iterator[Picks]]
+    build: Callable[[Picks], Case]
+
+
 class Verdict(NamedTuple):
     ratio: float = 0.0
     reason: str = ""  # empty if the case passed
@@ -38,12 +50,14 @@ class Family(NamedTuple):
     judge: Callable[[Case, Any, bool], Verdict]
     limit: float
     fixed_cases: Callable[[DType, Options], Iterable[FixedCase]] = lambda dtype, options: ()
-    output: str = "out"  # the argument that is written, if the routine has it
+    outputs: tuple[str, ...] = ("out",)  # the arguments that are written, if the call has them
     positional: int | None = None  # how many arguments are not keywords; None for BLAS order
-    # For BLAS order, the elements of the output buffer that the routine may write.
-    written: Callable[[Case], HostArray] | None = None
+    # For BLAS order, the elements of an output buffer that the routine may write.
+    written: Callable[[Case, str], HostArray] | None = None
     # For each array that it returns, whether that is real whatever the operands' type.
     real_results: Callable[[Case], tuple[bool, ...]] = lambda case: (False,)
+    returns: DType | None = None  # for BLAS order, the type of the number that a function returns
+    plan: Callable[[Options], Plan] | None = None  # which `check` follows in place of `cases`
 
 
 def require_shape(name: str, result: HostArray, shape: Shape) -> None:

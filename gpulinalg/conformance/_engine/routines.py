@@ -1,19 +1,41 @@
-"""The table of routines. Add one here, and `check`, `strategies` and the command all offer it."""
+"""The routines that `check`, `strategies` and the command offer: operations, BLAS and LAPACK."""
 
 import inspect
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from hypothesis import strategies as st
 
 import gpulinalg as gl
-from gpulinalg._base.dtypes import LETTERS, DType
+from gpulinalg import _routines
+from gpulinalg._base.dtypes import DType
 from gpulinalg._ops.checks import arguments
+from gpulinalg._routines.family import Lapack
 from gpulinalg.conformance._engine.case import Case
 from gpulinalg.conformance._engine.draws import Options
 from gpulinalg.conformance._engine.family import Family
+from gpulinalg.conformance._engine.table.menus import simplest
+from gpulinalg.conformance._engine.table.reader import family_of, plan_of
 from gpulinalg.conformance._engine.values import DTYPES
-from gpulinalg.conformance._families import cholesky, eigh, gemm, lu, qr, sums, svd, trsm, trtri
+from gpulinalg.conformance._families import (
+    blas1,
+    blas2,
+    blas3,
+    cholesky,
+    eigh,
+    gemm,
+    lapack_cholesky,
+    lapack_lu,
+    lapack_qr,
+    lapack_spectra,
+    lu,
+    qr,
+    sums,
+    svd,
+    trsm,
+    trtri,
+)
 
 
 class Checkable(NamedTuple):
@@ -56,25 +78,28 @@ _OPERATIONS = {
     "vdot": sums.VDOT,
     "trace": sums.TRACE,
 }
-_IN_BLAS_ORDER = {
-    "gemm": gemm.BLAS_GEMM,
-    "gemm_strided_batched": gemm.BLAS_GEMM_BATCHED,
-    "trtri": trtri.LAPACK_TRTRI,
-    "trsm": trsm.BLAS_TRSM,
-    "trmm": trsm.BLAS_TRMM,
-    "syrk": sums.HERK,
-    "herk": sums.HERK,
-    "potrf": cholesky.POTRF,
+# The judge of each family in the table of BLAS and LAPACK.
+JUDGES = {
+    **blas1.JUDGES,
+    **blas2.JUDGES,
+    **blas3.JUDGES,
+    **lapack_cholesky.JUDGES,
+    **lapack_lu.JUDGES,
+    **lapack_qr.JUDGES,
+    **lapack_spectra.JUDGES,
 }
 
 ROUTINES = {
     name: Checkable(family, tuple(DTYPES), getattr(gl, name))
     for name, family in _OPERATIONS.items()
 } | {
-    letter + name: Checkable(family, (dtype,), ours)
-    for name, family in _IN_BLAS_ORDER.items()
-    for letter, dtype in LETTERS.items()
-    if (ours := {**vars(gl.blas), **vars(gl.lapack)}.get(letter + name))
+    name: Checkable(
+        family_of(routine, JUDGES[routine.family]),
+        (routine.dtype,),
+        getattr(gl.blas if routine.family.standard == "BLAS" else gl.lapack, name),
+    )
+    for name, routine in _routines.ROUTINES.items()
+    if routine.family in JUDGES
 }
 
 
@@ -83,5 +108,27 @@ def routines() -> list[str]:
     return list(ROUTINES)
 
 
+def listed(names: list[str]) -> str:
+    """Format routines for a message, without the hundreds in BLAS order."""
+    operations = [name for name in names if name in _OPERATIONS]
+    if len(names) < 2 * len(_OPERATIONS):
+        return arguments.either(names)
+    return f"{', '.join(map(repr, operations))}, or a routine of BLAS or LAPACK such as 'dgemm'"
+
+
 def named(label: str, name: object) -> Checkable:
-    return ROUTINES[arguments.choice(label, "routine", name, routines())]
+    if not isinstance(name, str) or name not in ROUTINES:
+        problem = f"routine={arguments.shown(name)} is not valid"
+        raise arguments.refusal(label, "routine", name, problem, f"Use {listed(routines())}")
+    return ROUTINES[name]
+
+
+def require_on_device(name: str) -> None:
+    """Raise DeviceError if the current device's cuSOLVER is too old to have a routine."""
+    declared = _routines.ROUTINES.get(name)
+    if declared and isinstance(declared.family, Lapack) and declared.family.since:
+        # The smallest call reaches the library, which names the version that it needs.
+        options = Options.of("check", None, False, False, matrices_only=False, skip_empty=False)
+        plan = plan_of(declared, JUDGES[declared.family], options)
+        with suppress(gl.LinAlgError, gl.LibraryError):  # The cases will report these.
+            ROUTINES[name].ours(**plan.build(simplest(plan.menu)).lay_out())

@@ -1,5 +1,6 @@
 """Runs and judges one case, and checks that its sentinels are unchanged."""
 
+import numbers
 import re
 import traceback
 from collections.abc import Callable
@@ -15,6 +16,13 @@ from gpulinalg.conformance._engine.family import Result, Verdict, Wrong, element
 from gpulinalg.conformance._engine.routines import ROUTINES
 from gpulinalg.conformance._engine.storage import GuardedArray, host
 from gpulinalg.conformance._engine.values import differs
+
+# For each kind of number that a function returns, our own type and what is taken from others.
+_NUMBER_TYPES: dict[str, tuple[type, type]] = {
+    "i": (int, numbers.Integral),
+    "f": (float, numbers.Real),
+    "c": (complex, numbers.Complex),
+}
 
 
 class Subject(NamedTuple):
@@ -99,8 +107,12 @@ def _origin(error: BaseException) -> str:
 
 def _result(case: Case, placed: dict[str, Any], returned: Any, ours: bool) -> Result:
     family = ROUTINES[case.routine].family
-    if (output := placed.get(family.output)) is not None:
-        return _written(case, output, returned, ours)
+    if ROUTINES[case.routine].in_blas_order:
+        return _result_in_blas_order(case, placed, returned, ours)
+    if (output := placed.get("out")) is not None:
+        if ours and returned is not output:
+            raise Wrong("It must return out itself.")
+        return _written(case, "out", output, returned)
     if returned is None:
         raise Wrong("It returned None, but with no out it must return the result.")
     kinds = family.real_results(case)
@@ -116,15 +128,32 @@ def _result(case: Case, placed: dict[str, Any], returned: Any, ours: bool) -> Re
     return results if len(kinds) > 1 else results[0]
 
 
-def _written(case: Case, output: Any, returned: Any, ours: bool) -> HostArray:
-    routine = ROUTINES[case.routine]
-    if ours and returned is not (None if routine.in_blas_order else output):
-        raise Wrong(f"It must return {'None' if routine.in_blas_order else 'out itself'}.")
+def _result_in_blas_order(case: Case, placed: dict[str, Any], returned: Any, ours: bool) -> Result:
+    """Return the output buffers and then a function's value, as a tuple if there are several."""
+    family = ROUTINES[case.routine].family
+    results = [_written(case, name, placed[name], returned) for name in family.outputs]
+    if family.returns is not None:
+        results.append(_number(returned, family.returns, ours))
+    elif ours and returned is not None:
+        raise Wrong("It must return None.")
+    return results[0] if len(results) == 1 else tuple(results)
+
+
+def _number(returned: Any, dtype: DType, ours: bool) -> HostArray:
+    own, anyones = _NUMBER_TYPES[dtype.kind]
+    if type(returned) is not own and (ours or not isinstance(returned, anyones)):
+        raise Wrong(f"It returned a {type(returned).__name__}, but must return a {own.__name__}.")
+    return np.array(returned, dtype)
+
+
+def _written(case: Case, name: str, output: Any, returned: Any) -> HostArray:
+    if output is None:  # a buffer that the flags leave unreferenced
+        return np.zeros(0, ROUTINES[case.routine].dtypes[0])
     result = host(output).astype(native(output.dtype))
-    untouched = not differs(result, case.arguments[routine.family.output]).any()
     copied = isinstance(returned, np.ndarray) and returned.shape == result.shape
-    if untouched and copied and not np.array_equal(returned, result, equal_nan=True):
-        raise Wrong(f"It returned a new array, but must write to {routine.family.output}.")
+    untouched = copied and not differs(result, case.arguments[name]).any()
+    if untouched and not np.array_equal(returned, result, equal_nan=True):
+        raise Wrong(f"It returned a new array, but must write to {name}.")
     return result
 
 
@@ -153,16 +182,19 @@ def _check_placement(placed: dict[str, Any], returned: Any) -> None:
 
 def _check_sentinels(case: Case, stored: dict[str, GuardedArray], may_write: bool) -> None:
     family = ROUTINES[case.routine].family
-    target = case._storages.get(family.output)
-    output = (target.alias or family.output) if target and may_write else None
+    # Each array that may be written, with the name under which it is an output.
+    targets = (x for x in family.outputs if may_write and x in case._storages)
+    outputs = {case._storages[name].alias or name: name for name in targets}
     for name, array in stored.items():
         changed, around = array.changes()
         if around:
             raise Wrong(f"It wrote outside {name}: {around} element(s) of its padding changed.")
-        if name != output and changed.any():
+        if name not in outputs and changed.any():
             state = "which it may only read" if may_write else "although the call was refused"
             raise Wrong(f"It changed {element(first_of(changed))} of {name}, {state}.")
-        if name == output and family.written and (stray := changed & ~family.written(case)).any():
+        if name not in outputs or not family.written:
+            continue
+        if (stray := changed & ~family.written(case, outputs[name])).any():
             raise Wrong(
                 f"It wrote to {element(first_of(stray))} of the buffer {name}, which is padding "
                 f"or an unused part of the matrix ({np.count_nonzero(stray)} such changed)."

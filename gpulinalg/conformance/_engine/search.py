@@ -14,7 +14,7 @@ from gpulinalg._base.dtypes import DType
 from gpulinalg.conformance._engine import routines
 from gpulinalg.conformance._engine.case import Case
 from gpulinalg.conformance._engine.draws import Options
-from gpulinalg.conformance._engine.family import FixedCase
+from gpulinalg.conformance._engine.family import FixedCase, Picks, Plan
 from gpulinalg.conformance._engine.report import Failure, Report
 from gpulinalg.conformance._engine.running import Subject, run
 from gpulinalg.conformance._families import hard_cases
@@ -127,6 +127,27 @@ def _runs(types: list[DType], count: int) -> Iterator[tuple[DType, int]]:
                 yield dtype, min(share - done, _RUN_LENGTH)
 
 
+def _shrink(tally: Tally, plan: Plan, picks: Picks) -> None:
+    """Move each pick to the earliest value that still fails, until none moves."""
+    settled = None
+    while picks != settled:
+        settled = picks
+        for name, values in plan.menu.items():
+            for value in dict.fromkeys(values[: values.index(picks[name])]):
+                if not tally.passes(plan.build(simpler := {**picks, name: value})):
+                    picks = simpler
+                    break
+
+
+def _follow(tally: Tally, plan: Plan, options: Options, count: int, seeds: random.Random) -> None:
+    """Run the first cases of a plan, and shrink one that fails."""
+    dealt = ((picks, plan.build(picks)) for picks in plan.deal(seeds))
+    for picks, case in itertools.islice((x for x in dealt if options.allows(x[1])), count):
+        if not tally.passes(case):
+            _shrink(tally, plan, picks)
+            return
+
+
 def _run_fixed_case(tally: Tally, fixed_case: FixedCase) -> None:
     """Run a fixed case. If it fails, bisect for the smallest size that fails."""
     build, size, _ = fixed_case
@@ -161,9 +182,12 @@ def search(
     # Each routine and type gets other cases from one seed.
     seeds = random.Random(f"{seed} {routine} {types[0].name}")
     with suppress(_ShrunkEnough):
-        for dtype, length in _runs(types, generated):
-            if not tally.failure:
-                _generate(tally, chosen.cases(dtype, options), length, seeds.getrandbits(64))
+        if chosen.family.plan:
+            _follow(tally, chosen.family.plan(options), options, generated, seeds)
+        else:
+            for dtype, length in _runs(types, generated):
+                if not tally.failure:
+                    _generate(tally, chosen.cases(dtype, options), length, seeds.getrandbits(64))
         for fixed_case in fixed_cases if extended else usual:
             if not tally.failure:
                 _run_fixed_case(tally, fixed_case)

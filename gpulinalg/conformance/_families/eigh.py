@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from hypothesis import strategies as st
 
-from gpulinalg._base.dtypes import DType
+from gpulinalg._base.dtypes import DType, HostArray
 from gpulinalg.conformance import oracles
 from gpulinalg.conformance._engine import draws, matrices
 from gpulinalg.conformance._engine.case import Case
@@ -56,7 +56,19 @@ def judge_eigh(case: Case, result: Any, ours: bool) -> Verdict:
     chosen = slice(subset[0], subset[1] + 1) if subset else slice(0, n)
     values, vectors = (result, None) if given["eigvals_only"] else result
     require_shape("w", values, (*batch, chosen.stop - chosen.start))
-    standard = in_double(a)
+    if vectors is not None:
+        require_shape("V", vectors, (*batch, n, values.shape[-1]))
+    return judge_eigenpairs(a, b, values, vectors, chosen)
+
+
+def judge_eigenpairs(
+    a: HostArray,
+    b: HostArray | None,
+    values: HostArray,
+    vectors: HostArray | None,
+    chosen: slice = slice(None),
+) -> Verdict:
+    standard, n = in_double(a), a.shape[-1]
     if b is not None:
         inverse = np.linalg.inv(np.linalg.cholesky(in_double(b)))
         standard = inverse @ standard @ inverse.mT.conj()
@@ -64,7 +76,6 @@ def judge_eigh(case: Case, result: Any, ours: bool) -> Verdict:
         "The eigenvalues' error": spectrum_ratio(values, np.linalg.eigvalsh(standard), chosen, n)
     }
     if vectors is not None:
-        require_shape("V", vectors, (*batch, n, values.shape[-1]))
         ratios["||A V - B V w||"] = oracles.eigenpair_ratio(values, vectors, a, b)
         ratios["||V^H B V - I||"] = oracles.orthogonality_ratio(vectors, b, size=n)
     return judge_spectrum(ratios, values, ascending=True)

@@ -61,6 +61,11 @@ def worst_of(ratios: dict[str, float], *results: HostArray) -> Verdict:
     return Verdict(ratio, f"{formula} has the ratio {ratio:.3g}, which must be under {limit:g}.")
 
 
+def worse(*verdicts: Verdict) -> Verdict:
+    """Return the verdict with the largest ratio, which is a failure if any is."""
+    return max(verdicts, key=lambda verdict: verdict.ratio)
+
+
 def require_triangle(name: str, result: HostArray, lower: bool) -> None:
     if (stray := result != oracles.triangle(result, lower=lower)).any():
         at = first_of(stray)

@@ -1,9 +1,9 @@
-"""The cases and judges of gemm, and of its forms in BLAS order."""
+"""The cases and judges of gemm, and the judge of every product."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cache, partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from hypothesis import strategies as st
@@ -15,14 +15,6 @@ from gpulinalg._base.layout import Shape
 from gpulinalg._ops.linalg.gemm.plan import result_shape
 from gpulinalg.conformance import oracles
 from gpulinalg.conformance._engine import draws
-from gpulinalg.conformance._engine.buffers import (
-    Buffer,
-    as_flagged,
-    draw_buffer,
-    draw_flag,
-    matrices_in,
-    to_buffer,
-)
 from gpulinalg.conformance._engine.case import Case
 from gpulinalg.conformance._engine.draws import Options, among, one_in, weighted
 from gpulinalg.conformance._engine.family import (
@@ -149,60 +141,10 @@ def gemm_cases(draw: st.DrawFn, dtype: DType, options: Options) -> Case:
     return Case("gemm", {**arguments, "out": arrays.get("out")}, storages, exact, raises=raises)
 
 
-def _blas_case(
-    flags: tuple[str, str],
-    sizes: tuple[int, int, int],
-    scalars: tuple[complex, complex],
-    buffers: list[Buffer],
-    count: int | None,
-    exact: bool,
-) -> Case:
-    def matrix(name: str, buffer: Buffer) -> dict[str, Any]:
-        stride = {} if count is None else {f"stride_{name}": buffer.stride}
-        return {name: buffer.flat, f"ld{name}": buffer.ld, **stride}
-
-    a, b, c = (matrix(name, buffer) for name, buffer in zip("abc", buffers, strict=True))
-    arguments: dict[str, Any] = {"transa": flags[0], "transb": flags[1]}
-    arguments |= dict(zip("mnk", sizes, strict=True))
-    arguments |= {"alpha": scalars[0], **a, **b, "beta": scalars[1], **c}
-    routine = f"{BLAS_TYPES[buffers[0].flat.dtype].letter}gemm"
-    if count is not None:
-        routine, arguments = f"{routine}_strided_batched", {**arguments, "batch_count": count}
-    storages = {name: buffer.storage for name, buffer in zip("abc", buffers, strict=True)}
-    return Case(routine, arguments, storages, exact)
-
-
-@st.composite
-def blas_gemm_cases(draw: st.DrawFn, dtype: DType, options: Options, batched: bool = False) -> Case:
-    m, n, k = draw(_sizes(dtype))
-    count = 1
-    if batched:
-        count = draw(among(1, 2, 2, 3, 3, 5, 33, 0))
-        count = count if max(m, n, k) < 60 else min(count, 2)
-    # A stride of 0 reuses one matrix.
-    counts = [1 if draw(one_in(6)) and count > 1 else count for _ in "ab"]
-    shapes: list[Shape] = [(counts[0], m, k), (counts[1], k, n), (count, m, n)]
-    (a, b, c), alpha, beta, exact = _draw_terms(draw, dtype, shapes, options, has_out=True)
-    flags = draw_flag(draw, "NTC", options), draw_flag(draw, "NTC", options)
-    buffers = []
-    for matrices in (as_flagged(flags[0], a), as_flagged(flags[1], b), c):
-        buffer = draw_buffer(draw, matrices, options)
-        buffers.append(buffer if len(matrices) == count else buffer._replace(stride=0))
-    case = _blas_case(flags, (m, n, k), (alpha, beta), buffers, count if batched else None, exact)
-    if draws.draw_refused(draw, options):
-        rows_of_a = m if flags[0] in "Nn" else k
-        name, bad = draw(among(("lda", rows_of_a - 1), ("ldc", m - 1), ("transb", "X")))
-        return replace(case, arguments={**case.arguments, name: bad}, raises="ArgumentError")
-    return case
-
-
-def _build_fixed_case(
-    dtype: DType, options: Options, form: str, sizes: tuple[int, ...], limit: int
-) -> Case:
-    """Build an exact case with no size over `limit`. No term is zero, so a lost one shows."""
+def exact_operands(dtype: DType, sizes: tuple[int, ...], limit: int) -> list[HostArray]:
+    """Return batches A, B and C with no size over `limit`. No term is zero, so a lost one shows."""
     count, m, n, k = (min(size, limit) for size in sizes)
     rng = np.random.default_rng(0)
-    on_device = options.fixed_cases_on_device
     a, b, c = (
         (rng.integers(0, 2, (count, rows, columns * parts_of(dtype)), np.int8) * 2 - 1)
         .astype(BLAS_TYPES[dtype].real)
@@ -214,20 +156,26 @@ def _build_fixed_case(
         a *= 2**25 + 1
     elif k < 1000:
         a *= 2**12 + 1
-    if form == "gemm":
+    return [a, b, c]
+
+
+def fixed_cases(dtype: DType, options: Options) -> Iterator[FixedCase]:
+    def build(sizes: tuple[int, ...], limit: int) -> Case:
+        a, b, c = exact_operands(dtype, sizes, limit)
         arguments = {"a": a[0], "b": b[0], "alpha": -1, "beta": 2, "out": c[0]}
-        storage = Storage(on_device, "F", margins=(1, 0))
+        storage = Storage(options.fixed_cases_on_device, "F", margins=(1, 0))
         return Case("gemm", arguments, dict.fromkeys(("a", "b", "out"), storage), exact=True)
-    buffers = [to_buffer(matrices, on_device, pad=1) for matrices in (a.mT, b, c)]
-    batch = count if form == "batched" else None
-    return _blas_case(("T", "N"), (m, n, k), (-1, 2), buffers, batch, exact=True)
+
+    return sized_cases(build, dtype, "gemm")
 
 
-def fixed_cases(dtype: DType, options: Options, form: str = "gemm") -> Iterator[FixedCase]:
-    """Yield gemm's fixed cases, in the `form` "gemm", "blas" or "batched"."""
+def sized_cases(
+    build: Callable[[tuple[int, ...], int], Case], dtype: DType, form: str
+) -> Iterator[FixedCase]:
+    """Yield `build` at each fixed count, m, n and k of the `form` "gemm", "blas" or "batched"."""
     for sizes in _FIXED_CASES:
         if sizes[0] == 1 or form == "batched":
-            yield FixedCase(partial(_build_fixed_case, dtype, options, form, sizes), max(sizes))
+            yield FixedCase(partial(build, sizes), max(sizes))
     # Our small, batched and tall kernels, at their narrow and their widest tiles.
     widest = MAX_REAL_WIDTH // parts_of(dtype)
     largest = tuning.max_batched_product(dtype)
@@ -238,8 +186,7 @@ def fixed_cases(dtype: DType, options: Options, form: str = "gemm") -> Iterator[
         "batched": [(batch, 8, 8, 8), (batch, largest, largest, largest)],
     }
     for sizes in kernels[form]:
-        build = partial(_build_fixed_case, dtype, options, form, sizes)
-        yield FixedCase(build, max(sizes), extended=True)
+        yield FixedCase(partial(build, sizes), max(sizes), extended=True)
 
 
 class Product(NamedTuple):
@@ -254,29 +201,6 @@ def judge_gemm(case: Case, result: HostArray, ours: bool) -> Verdict:
     product = Product(*(case.arguments[name] for name in ("a", "b", "alpha", "beta", "out")))
     require_shape("The result", result, result_shape(product.a.shape, product.b.shape))
     return judge_product(product, result, case.exact, ours)
-
-
-def _operand(case: Case, name: str, flat: HostArray) -> HostArray:
-    """Return op(A), op(B) or C, as a view of the buffer unless it is conjugated."""
-    given = case.arguments
-    flag = given.get(f"trans{name}", "N")
-    sizes = [given[size] for size in {"a": "mk", "b": "kn", "c": "mn"}[name]]
-    rows, columns = sizes if flag in "Nn" else sizes[::-1]
-    shape = given.get("batch_count", 1), rows, columns
-    matrices = matrices_in(flat, shape, given[f"ld{name}"], given.get(f"stride_{name}", 0))
-    return as_flagged(flag, matrices if "batch_count" in given else matrices[0])
-
-
-def judge_blas_gemm(case: Case, buffer: HostArray, ours: bool) -> Verdict:
-    a, b, c = (_operand(case, name, case.arguments[name]) for name in "abc")
-    product = Product(a, b, case.arguments["alpha"], case.arguments["beta"], c)
-    return judge_product(product, _operand(case, "c", buffer), case.exact, ours)
-
-
-def written_by_blas_gemm(case: Case) -> HostArray:
-    written = np.zeros(len(case.arguments["c"]), bool)
-    _operand(case, "c", written)[...] = True
-    return written
 
 
 def judge_product(product: Product, result: HostArray, exact: bool, ours: bool) -> Verdict:
@@ -364,17 +288,4 @@ def _shorter_sums(
         yield dropped, Product(a[..., :-dropped], b[..., :-dropped, :], alpha, beta, before)
 
 
-def _in_blas_order(batched: bool) -> Family:
-    return Family(
-        partial(blas_gemm_cases, batched=batched),
-        judge_blas_gemm,
-        oracles.PRODUCT_LIMIT,
-        partial(fixed_cases, form="batched" if batched else "blas"),
-        output="c",
-        written=written_by_blas_gemm,
-    )
-
-
 GEMM = Family(gemm_cases, judge_gemm, oracles.PRODUCT_LIMIT, fixed_cases, positional=2)
-BLAS_GEMM = _in_blas_order(batched=False)
-BLAS_GEMM_BATCHED = _in_blas_order(batched=True)

@@ -50,9 +50,11 @@ def judge_solve(case: Case, result: HostArray, ours: bool) -> Verdict:
 def judge_inv(case: Case, result: HostArray, ours: bool) -> Verdict:
     a = case.arguments["a"]
     require_shape("The result", result, a.shape)
-    return worst_of(
-        {"The better of ||X A - I|| and ||A X - I||": oracles.inverse_ratio(result, a)}, result
-    )
+    return judge_inverse(result, a)
+
+
+def judge_inverse(x: HostArray, a: HostArray) -> Verdict:
+    return worst_of({"The better of ||X A - I|| and ||A X - I||": oracles.inverse_ratio(x, a)}, x)
 
 
 SOLVE = Family(partial(_lu_cases, "solve"), judge_solve, oracles.FACTOR_LIMIT, positional=2)

@@ -41,6 +41,10 @@ def judge_qr(case: Case, result: tuple[HostArray, HostArray], ours: bool) -> Ver
     require_triangle("R", r, lower=False)
     if ours:
         require_signs("R", r)
+    return judge_factors(a, q, r)
+
+
+def judge_factors(a: HostArray, q: HostArray, r: HostArray) -> Verdict:
     # A small column must be as accurate as a large one. Powers of two scale exactly.
     _, exponents = np.frexp(abs(a).max(-2, keepdims=True, initial=0))
     scales = np.ldexp(np.ones((), a.real.dtype), -exponents)

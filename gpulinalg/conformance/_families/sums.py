@@ -1,4 +1,4 @@
-"""The cases and judges of gram, syrk, herk, norm, vdot and trace: all sums of products."""
+"""The cases and judges of gram, norm, vdot and trace: all sums of products."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -6,18 +6,10 @@ from functools import partial
 import numpy as np
 from hypothesis import strategies as st
 
-from gpulinalg._base.dtypes import BLAS_TYPES, DType, HostArray
+from gpulinalg._base.dtypes import DType, HostArray
 from gpulinalg._base.layout import Shape
 from gpulinalg.conformance import oracles
 from gpulinalg.conformance._engine import draws, matrices
-from gpulinalg.conformance._engine.buffers import (
-    as_flagged,
-    draw_buffer,
-    draw_flag,
-    matrix_in,
-    square_in,
-    written_triangle,
-)
 from gpulinalg.conformance._engine.case import Case
 from gpulinalg.conformance._engine.draws import Options, among, one_in
 from gpulinalg.conformance._engine.family import (
@@ -34,15 +26,15 @@ from gpulinalg.conformance._engine.values import random, sentinels
 from gpulinalg.conformance._families.gemm import HEIGHTS, Product, judge_product, widths
 
 
-def _draw_shape(draw: st.DrawFn, dtype: DType, options: Options, batched: bool = True) -> Shape:
+def _draw_shape(draw: st.DrawFn, dtype: DType, options: Options) -> Shape:
     if draw(one_in(6)):
         return draw(among(*HEIGHTS)), draw(widths(dtype))
     m, n = draw(draws.any_lengths), draw(draws.any_lengths if draw(one_in(4)) else draws.lengths)
-    return (*draws.draw_batch(draw, max(m, n), options), m, n) if batched else (m, n)
+    return (*draws.draw_batch(draw, max(m, n), options), m, n)
 
 
 def _draw_update(
-    draw: st.DrawFn, shape: Shape, dtype: DType, options: Options, lower: bool, has_out: bool
+    draw: st.DrawFn, shape: Shape, dtype: DType, options: Options, has_out: bool
 ) -> tuple[HostArray, HostArray, complex, complex, bool]:
     """Draw A, C, alpha, beta and `exact`, with sentinels wherever A and C must not be read."""
     exact, rng = draw(st.booleans()), draw(draws.rngs)
@@ -53,7 +45,7 @@ def _draw_update(
     beta = draw(draws.scalars(False, 0, exact)) if has_out else 0
     if alpha == 0 and "alpha_zero" in options.demands:
         a = sentinels(shape, dtype)
-    c = matrices.one_triangle(oracles.hermitian(c, lower=lower), lower)
+    c = matrices.one_triangle(oracles.hermitian(c, lower=True), lower=True)
     return a, c if beta else sentinels(c.shape, dtype), alpha, beta, exact
 
 
@@ -61,34 +53,9 @@ def _draw_update(
 def gram_cases(draw: st.DrawFn, dtype: DType, options: Options) -> Case:
     shape = _draw_shape(draw, dtype, options)
     has_out = not draw(one_in(3))
-    a, c, alpha, beta, exact = _draw_update(draw, shape, dtype, options, True, has_out)
+    a, c, alpha, beta, exact = _draw_update(draw, shape, dtype, options, has_out)
     arguments = {"a": a, "alpha": alpha, "beta": beta, "out": c if has_out else None}
     return Case("gram", arguments, draws.storages_for(draw, arguments, options), exact)
-
-
-@st.composite
-def herk_cases(draw: st.DrawFn, dtype: DType, options: Options) -> Case:
-    k, n = _draw_shape(draw, dtype, options, batched=False)
-    uplo = draw_flag(draw, "LU", options)
-    trans = draw_flag(draw, "NC" if dtype.kind == "c" else "NTC", options)
-    a, c, alpha, beta, exact = _draw_update(draw, (1, k, n), dtype, options, uplo in "Ll", True)
-    terms, square = (draw_buffer(draw, x, options) for x in (a.mT if trans in "Nn" else a, c))
-    refused = draws.draw_refused(draw, options)
-    arguments = {
-        "uplo": uplo,
-        "trans": trans,
-        "n": n,
-        "k": k,
-        "alpha": alpha,
-        "a": terms.flat,
-        "lda": terms.ld,
-        "beta": beta,
-        "c": square.flat,
-        "ldc": n - 1 if refused else square.ld,
-    }
-    storages = {"a": terms.storage, "c": square.storage}
-    routine = BLAS_TYPES[dtype].letter + ("herk" if dtype.kind == "c" else "syrk")
-    return Case(routine, arguments, storages, exact, raises="ArgumentError" if refused else "")
 
 
 @st.composite
@@ -151,21 +118,11 @@ def judge_gram(case: Case, result: HostArray, ours: bool) -> Verdict:
     return verdict
 
 
-def judge_herk(case: Case, buffer: HostArray, ours: bool) -> Verdict:
-    given = case.arguments
-    n, k, trans, lower = given["n"], given["k"], given["trans"], given["uplo"] in "Ll"
-    rows, columns = (n, k) if trans in "Nn" else (k, n)
-    a = as_flagged(trans, matrix_in(given["a"], rows, columns, given["lda"]))
-    before, result = (
-        oracles.hermitian(square_in(case, "c", flat), lower=lower) for flat in (given["c"], buffer)
-    )
-    result[np.diag_indices(n)] = square_in(case, "c", buffer).diagonal()
-    product = Product(a, a.T.conj(), given["alpha"], given["beta"], before)
-    return judge_product(product, result, case.exact, ours)
-
-
 def judge_norm(case: Case, result: HostArray, ours: bool) -> Verdict:
-    a, axis = case.arguments["a"], case.arguments["axis"]
+    return judge_lengths(case.arguments["a"], case.arguments["axis"], result, ours)
+
+
+def judge_lengths(a: HostArray, axis: int | None, result: HostArray, ours: bool) -> Verdict:
     sizes = abs(widened(0, a)[0])
     largest = sizes.max(axis, keepdims=True, initial=0)
     scaled = sizes / np.where(largest > 0, largest, 1)
@@ -213,4 +170,3 @@ NORM = Family(
 )
 VDOT = Family(vdot_cases, judge_vdot, _LIMIT, partial(fixed_cases, "vdot"), positional=2)
 TRACE = Family(trace_cases, judge_trace, _LIMIT, positional=1)
-HERK = Family(herk_cases, judge_herk, _LIMIT, output="c", written=partial(written_triangle, "c"))

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from hypothesis import strategies as st
 
-from gpulinalg._base.dtypes import DType
+from gpulinalg._base.dtypes import DType, HostArray
 from gpulinalg.conformance import oracles
 from gpulinalg.conformance._engine import draws, matrices
 from gpulinalg.conformance._engine.case import Case
@@ -44,20 +44,29 @@ def judge_svd(case: Case, result: Any, ours: bool) -> Verdict:
     k = min(m, n)
     u, s, vh = result if case.arguments["compute_uv"] else (None, result, None)
     require_shape("S", s, (*batch, k))
-    if (s < 0).any():
-        raise Wrong(f"S holds {s[s < 0][0]}, but no singular value is negative.")
-    reference = np.linalg.svdvals(in_double(a))
-    size = max(k, max(m, n) ** 0.5)
-    ratios = {"The singular values' error": spectrum_ratio(s, reference, slice(None), size)}
     if u is not None and vh is not None:
         require_shape("U", u, (*batch, m, m if full else k))
         require_shape("Vh", vh, (*batch, n if full else k, n))
+    return judge_spectrum(svd_ratios(a, u, s, vh), s, ascending=False)
+
+
+def svd_ratios(
+    a: HostArray, u: HostArray | None, s: HostArray, vh: HostArray | None
+) -> dict[str, float]:
+    if (s < 0).any():
+        raise Wrong(f"S holds {s[s < 0][0]}, but no singular value is negative.")
+    k, reference = s.shape[-1], np.linalg.svdvals(in_double(a))
+    size = max(k, max(a.shape[-2:]) ** 0.5)
+    ratios = {"The singular values' error": spectrum_ratio(s, reference, slice(None), size)}
+    if u is not None and vh is not None:
         ratios["||U S Vh - A||"] = oracles.factor_ratio(
             a, u[..., :k] * s[..., None, :], vh[..., :k, :]
         )
+    if u is not None:
         ratios["||U^H U - I||"] = oracles.orthogonality_ratio(u)
+    if vh is not None:
         ratios["||Vh Vh^H - I||"] = oracles.orthogonality_ratio(vh.mT)
-    return judge_spectrum(ratios, s, ascending=False)
+    return ratios
 
 
 def _svd_results(case: Case) -> tuple[bool, ...]:

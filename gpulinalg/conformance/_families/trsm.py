@@ -1,27 +1,18 @@
-"""The cases and judges of trsm and trmm, and of their forms in BLAS order."""
+"""The cases and judges of trsm and trmm."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 from hypothesis import strategies as st
 
 from gpulinalg._backends.seam.descriptors import WIDEST_SOLVE
-from gpulinalg._base.dtypes import BLAS_TYPES, DType, HostArray
+from gpulinalg._base.dtypes import DType, HostArray
 from gpulinalg._base.layout import Shape
 from gpulinalg._ops.checks.shapes import solution_shape
 from gpulinalg.conformance import oracles
 from gpulinalg.conformance._engine import draws
-from gpulinalg.conformance._engine.buffers import (
-    Buffer,
-    as_flagged,
-    draw_buffer,
-    draw_flag,
-    matrix_in,
-    to_buffer,
-)
 from gpulinalg.conformance._engine.case import Case
 from gpulinalg.conformance._engine.draws import Options, among, one_in
 from gpulinalg.conformance._engine.family import Family, FixedCase, Verdict, require_shape
@@ -82,58 +73,23 @@ def cases(draw: st.DrawFn, routine: str, dtype: DType, options: Options) -> Case
     return Case(routine, arguments, storages, ill_conditioned=ill, raises=raises)
 
 
-def _blas_case(
-    routine: str, flags: list[str], shape: Shape, alpha: complex, a: Buffer, b: Buffer
-) -> Case:
-    arguments = {
-        **dict(zip(("side", "uplo", "transa", "diag", "m", "n"), (*flags, *shape), strict=True)),
-        "alpha": alpha,
-        "a": a.flat,
-        "lda": a.ld,
-        "b": b.flat,
-        "ldb": b.ld,
-    }
-    letter = BLAS_TYPES[a.flat.dtype].letter
-    return Case(letter + routine, arguments, {"a": a.storage, "b": b.storage})
+def system_with_small_solution(dtype: DType, kind: str, lower: bool, n: int) -> list[HostArray]:
+    """Return a triangle and its right-hand sides. Only such a system exposes an unstable solve."""
+    rng = np.random.default_rng(0)
+    a, x = triangles(rng, (n, n), dtype, lower, False, kind), random(rng, (n, 9), dtype)
+    return [a, oracles.triangle(a, lower=lower) @ x]
 
 
-@st.composite
-def blas_cases(draw: st.DrawFn, routine: str, dtype: DType, options: Options) -> Case:
-    n, nrhs = _draw_sizes(draw, dtype)
-    flags = [draw_flag(draw, letters, options) for letters in ("LR", "LU", "NTC", "NNU")]
-    shape = (n, nrhs) if flags[0] in "Ll" else (nrhs, n)
-    alpha, for_triangle = _draw_alpha(draw, routine, dtype, options)
-    lower, unit = flags[1] in "Ll", flags[3] in "Uu"
-    a, ill, raises = draw_triangles(draw, (1, n, n), dtype, lower, unit, for_triangle)
-    b = random(draw(draws.rngs), (1, *shape), dtype)
-    if alpha == 0 and "alpha_zero" in options.demands:
-        a, b = sentinels(a.shape, dtype), sentinels(b.shape, dtype)
-    triangle, block = draw_buffer(draw, a, options), draw_buffer(draw, b, options)
-    if nrhs == 0:
-        raises = ""
-    if draws.draw_refused(draw, options):
-        triangle, raises = triangle._replace(ld=n - 1), "ArgumentError"
-    case = _blas_case(routine, flags, shape, alpha, triangle, block)
-    return replace(case, ill_conditioned=ill, raises=raises)
-
-
-def fixed_cases(
-    routine: str, dtype: DType, options: Options, blas: bool = False
-) -> Iterator[FixedCase]:
-    on_device = options.fixed_cases_on_device
+def fixed_cases(routine: str, dtype: DType, options: Options) -> Iterator[FixedCase]:
+    storages = dict.fromkeys("ab", Storage(options.fixed_cases_on_device))
 
     def build(kind: str, lower: bool, n: int) -> Case:
-        rng = np.random.default_rng(0)
-        a, b = triangles(rng, (n, n), dtype, lower, False, kind), random(rng, (n, 9), dtype)
-        b = oracles.triangle(a, lower=lower) @ b  # Only a small solution exposes an unstable solve.
-        if blas:
-            buffers = (to_buffer(x[None], on_device, pad=1) for x in (a, b))
-            return _blas_case(routine, ["L", "L" if lower else "U", "N", "N"], b.shape, 1, *buffers)
+        a, b = system_with_small_solution(dtype, kind, lower, n)
         flags = {"lower": lower, "side": "left", "alpha": 1, "unit_diagonal": False, "out": None}
-        return Case(routine, {"a": a, "b": b, **flags}, dict.fromkeys("ab", Storage(on_device)))
+        return Case(routine, {"a": a, "b": b, **flags}, storages)
 
     yield FixedCase(partial(build, "ill", True), 248)
-    if routine == "trsm" and not blas:
+    if routine == "trsm":
         yield FixedCase(partial(build, "well", False), WIDEST_SOLVE + 1)
 
 
@@ -141,7 +97,7 @@ def fixed_cases(
 _Judge = Callable[[HostArray, HostArray, complex, bool, HostArray, bool], Verdict]
 
 
-def _judge_trsm(
+def judge_trsm(
     a: HostArray, b: HostArray, alpha: complex, left: bool, x: HostArray, ours: bool
 ) -> Verdict:
     if alpha == 0:
@@ -167,43 +123,15 @@ def _judge_on_arrays(judge: _Judge, case: Case, result: HostArray, ours: bool) -
     return judge(a, given["b"], given["alpha"], left, result, ours)
 
 
-def _block(given: Any, flat: HostArray) -> HostArray:
-    return matrix_in(flat, given["m"], given["n"], given["ldb"])
-
-
-def _judge_in_blas_order(judge: _Judge, case: Case, buffer: HostArray, ours: bool) -> Verdict:
-    given, left = case.arguments, case.arguments["side"] in "Ll"
-    n = given["m" if left else "n"]
-    stored = matrix_in(given["a"], n, n, given["lda"])
-    a = oracles.triangle(stored, lower=given["uplo"] in "Ll", unit_diagonal=given["diag"] in "Uu")
-    b, x = _block(given, given["b"]), _block(given, buffer)
-    return judge(as_flagged(given["transa"], a), b, given["alpha"], left, x, ours)
-
-
-def written(case: Case) -> HostArray:
-    mask = np.zeros(len(case.arguments["b"]), bool)
-    _block(case.arguments, mask)[...] = True
-    return mask
-
-
-def _families(routine: str, judge: _Judge, limit: float) -> tuple[Family, Family]:
-    """Return the family of the operation on arrays, and that of the routine in BLAS order."""
-    on_arrays = Family(
+def _family(routine: str, judge: _Judge, limit: float) -> Family:
+    return Family(
         partial(cases, routine),
         partial(_judge_on_arrays, judge),
         limit,
         partial(fixed_cases, routine),
         positional=2,
     )
-    return on_arrays, Family(
-        partial(blas_cases, routine),
-        partial(_judge_in_blas_order, judge),
-        limit,
-        partial(fixed_cases, routine, blas=True),
-        output="b",
-        written=written,
-    )
 
 
-TRSM, BLAS_TRSM = _families("trsm", _judge_trsm, oracles.FACTOR_LIMIT)
-TRMM, BLAS_TRMM = _families("trmm", _judge_trmm, oracles.PRODUCT_LIMIT)
+TRSM = _family("trsm", judge_trsm, oracles.FACTOR_LIMIT)
+TRMM = _family("trmm", _judge_trmm, oracles.PRODUCT_LIMIT)

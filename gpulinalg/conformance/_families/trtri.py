@@ -1,4 +1,4 @@
-"""The cases and judges of trtri and its form in LAPACK order."""
+"""The cases and judges of trtri."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -8,18 +8,10 @@ from hypothesis import strategies as st
 
 from gpulinalg._backends.cuda.kernels.triangular.plan import SMALL_SIZES
 from gpulinalg._backends.seam.descriptors import WIDEST_SOLVE
-from gpulinalg._base.dtypes import BLAS_TYPES, DType, HostArray, is_single
+from gpulinalg._base.dtypes import DType, HostArray, is_single
 from gpulinalg._base.layout import Shape
 from gpulinalg.conformance import oracles
 from gpulinalg.conformance._engine import draws
-from gpulinalg.conformance._engine.buffers import (
-    Buffer,
-    draw_buffer,
-    draw_flag,
-    square_in,
-    to_buffer,
-    written_triangle,
-)
 from gpulinalg.conformance._engine.case import Case
 from gpulinalg.conformance._engine.draws import Options, among, one_in
 from gpulinalg.conformance._engine.family import (
@@ -36,7 +28,8 @@ from gpulinalg.conformance._engine.storage import Storage
 from gpulinalg.conformance._engine.values import phases, powers_of_two, random
 
 # Both sides of the size of each of our kernels, and of their panels' edges.
-SIZES = among(*sorted([*draws.SHORT, *draws.LONG, *draws.edges(*SMALL_SIZES, 96)]), 0)
+ORDERS = sorted([*draws.SHORT, *draws.LONG, *draws.edges(*SMALL_SIZES, 96)])
+SIZES = among(*ORDERS, 0)
 
 
 def _with_sentinels(matrices: HostArray, dtype: DType, lower: bool, unit: bool) -> HostArray:
@@ -92,43 +85,31 @@ def trtri_cases(draw: st.DrawFn, dtype: DType, options: Options) -> Case:
     return Case("trtri", arguments, storages, ill_conditioned=ill, raises=raises)
 
 
-def _lapack_case(uplo: str, diag: str, n: int, a: Buffer, ill: bool, raises: str = "") -> Case:
-    arguments = {"uplo": uplo, "diag": diag, "n": n, "a": a.flat, "lda": a.ld}
-    routine = f"{BLAS_TYPES[a.flat.dtype].letter}trtri"
-    return Case(routine, arguments, {"a": a.storage}, ill_conditioned=ill, raises=raises)
+def fixed_triangle(dtype: DType, lower: bool, ill: bool, n: int) -> HostArray:
+    if ill:
+        return _with_sentinels(kernel_factor(n, dtype), dtype, lower, unit=False)
+    return triangles(np.random.default_rng(0), (n, n), dtype, lower, unit=False)
 
 
-@st.composite
-def lapack_trtri_cases(draw: st.DrawFn, dtype: DType, options: Options) -> Case:
-    n = draw(SIZES)
-    uplo, diag = draw_flag(draw, "LU", options), draw_flag(draw, "NNU", options)
-    a, ill, raises = draw_triangles(draw, (1, n, n), dtype, uplo in "Ll", diag in "Uu", options)
-    buffer = draw_buffer(draw, a, options)
-    if draws.draw_refused(draw, options):
-        buffer, raises = buffer._replace(ld=n - 1), "ArgumentError"
-    return _lapack_case(uplo, diag, n, buffer, ill, raises)
+def fixed_sizes(dtype: DType, largest: int) -> Iterator[tuple[bool, bool, int]]:
+    """Yield `lower`, `ill` and `n` for each fixed triangle."""
+    if not is_single(dtype):
+        yield from ((lower, True, n) for n in (128, 496) for lower in (True, False))
+    yield dtype.kind != "c", False, 496
+    yield dtype.kind == "c", False, largest
 
 
-def fixed_cases(dtype: DType, options: Options, lapack: bool = False) -> Iterator[FixedCase]:
-    on_device = options.fixed_cases_on_device
+def fixed_cases(dtype: DType, options: Options) -> Iterator[FixedCase]:
+    storages = {"a": Storage(options.fixed_cases_on_device)}
 
     def build(lower: bool, ill: bool, n: int) -> Case:
-        if ill:
-            a = _with_sentinels(kernel_factor(n, dtype), dtype, lower, unit=False)
-        else:
-            a = triangles(np.random.default_rng(0), (n, n), dtype, lower, unit=False)
-        if lapack:
-            return _lapack_case("L" if lower else "U", "N", n, to_buffer(a[None], on_device), ill)
+        a = fixed_triangle(dtype, lower, ill, n)
         arguments = {"a": a, "lower": lower, "unit_diagonal": False, "out": None}
-        return Case("trtri", arguments, {"a": Storage(on_device)}, ill_conditioned=ill)
+        return Case("trtri", arguments, storages, ill_conditioned=ill)
 
-    if not is_single(dtype):
-        for n in (128, 496):
-            for lower in (True, False):
-                yield FixedCase(partial(build, lower, True), n)
-    largest = 513 if lapack else WIDEST_SOLVE + 1  # the smallest that we invert in blocks
-    for n, lower in ((496, dtype.kind != "c"), (largest, dtype.kind == "c")):
-        yield FixedCase(partial(build, lower, False), n)
+    # The largest is the smallest that we invert in blocks.
+    for lower, ill, n in fixed_sizes(dtype, largest=WIDEST_SOLVE + 1):
+        yield FixedCase(partial(build, lower, ill), n)
 
 
 def judge_trtri(case: Case, result: HostArray, ours: bool) -> Verdict:
@@ -145,17 +126,12 @@ def judge_trtri(case: Case, result: HostArray, ours: bool) -> Verdict:
         return Verdict(
             np.inf, f"{reason} The matrix is {'lower' if lower else 'upper'} triangular."
         )
-    return _judge(result, a, lower, unit, case.ill_conditioned)
+    return judge_triangular_inverse(result, a, lower, unit, case.ill_conditioned)
 
 
-def judge_lapack_trtri(case: Case, buffer: HostArray, ours: bool) -> Verdict:
-    lower, unit = case.arguments["uplo"] in "Ll", case.arguments["diag"] in "Uu"
-    inverse = oracles.triangle(square_in(case, "a", buffer), lower=lower, unit_diagonal=unit)
-    a = square_in(case, "a", case.arguments["a"])
-    return _judge(inverse, a, lower, unit, case.ill_conditioned)
-
-
-def _judge(x: HostArray, a: HostArray, lower: bool, unit: bool, ill: bool) -> Verdict:
+def judge_triangular_inverse(
+    x: HostArray, a: HostArray, lower: bool, unit: bool, ill: bool
+) -> Verdict:
     a = oracles.triangle(a, lower=lower, unit_diagonal=unit)
     ratio = oracles.inverse_ratio(x, a)
     if ratio < oracles.INVERSE_LIMIT:
@@ -188,11 +164,3 @@ def _judge(x: HostArray, a: HostArray, lower: bool, unit: bool, ill: bool) -> Ve
 
 
 TRTRI = Family(trtri_cases, judge_trtri, oracles.INVERSE_LIMIT, fixed_cases, positional=1)
-LAPACK_TRTRI = Family(
-    lapack_trtri_cases,
-    judge_lapack_trtri,
-    oracles.INVERSE_LIMIT,
-    partial(fixed_cases, lapack=True),
-    output="a",
-    written=partial(written_triangle, "a"),
-)

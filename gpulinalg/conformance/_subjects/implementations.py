@@ -62,7 +62,7 @@ def find_implementation(name: str, routine: str) -> Callable[..., Any]:
     if name in peers.PEERS:
         if not offers(name, routine):
             known = [other for other in routines.routines() if offers(name, other)]
-            raise _refusal(name, f"{name} has no {routine}", f"Check {arguments.either(known)}")
+            raise _refusal(name, f"{name} has no {routine}", f"Check {routines.listed(known)}")
         device = "cpu" if name == "scipy" else str(gl.current_device())
         _import(name, name)
         return Found(peers.adapter(name, routine, device), name, device=device)

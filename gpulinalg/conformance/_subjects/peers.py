@@ -1,15 +1,19 @@
 """SciPy, CuPy and PyTorch behind our signatures. Each sees the case's own strides where it can."""
 
 from collections.abc import Callable
-from functools import partialmethod
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from gpulinalg._backends.cpu import fortran
-from gpulinalg._base.dtypes import DType, HostArray
+from gpulinalg import _routines
+from gpulinalg._backends.cpu import reference_calls
+from gpulinalg._base.dtypes import HostArray
 from gpulinalg._base.layout import extent
 from gpulinalg._ops.linalg.gemm.plan import result_shape
+from gpulinalg._routines.blas3 import GEMM
+from gpulinalg._routines.family import Blas, Routine
+from gpulinalg._routines.parameters import Buffer
 from gpulinalg.conformance._engine.buffers import matrices_in
 from gpulinalg.conformance._engine.routines import ROUTINES
 from gpulinalg.conformance._subjects.peer_factors import Factors
@@ -28,7 +32,7 @@ def _span(array: HostArray) -> tuple[HostArray, int]:
 
 
 class _Peer(Factors):
-    """A library that takes strided arrays, and has no routines in BLAS order."""
+    """A library that takes strided arrays. Of BLAS, it has only the general products."""
 
     def multiply(self, a: Any, b: Any, alpha: complex, beta: complex, out: Any) -> None:
         raise NotImplementedError
@@ -207,48 +211,26 @@ class _SciPy(_Peer):
         self, transa: str, transb: str, m: int, n: int, k: int, *rest: Any
     ) -> None:
         alpha, a, lda, stride_a, b, ldb, stride_b, beta, c, ldc, stride_c, count = rest
-        alpha, beta = np.array(alpha, c.dtype), np.array(beta, c.dtype)
         for at in range(count):
-            _fortran(
-                "gemm", c.dtype, transa, transb, m, n, k, alpha, a[at * stride_a :], lda,
+            _call_scipy(
+                GEMM[c.dtype], transa, transb, m, n, k, alpha, a[at * stride_a :], lda,
                 b[at * stride_b :], ldb, beta, c[at * stride_c :], ldc,
             )  # fmt: skip
 
-    def blas_trtri(self, uplo: str, diag: str, n: int, a: HostArray, lda: int) -> None:
-        _lapack("trtri", a.dtype, uplo, diag, n, a, lda)
 
-    def blas_potrf(self, uplo: str, n: int, a: HostArray, lda: int) -> None:
-        _lapack("potrf", a.dtype, uplo, n, a, lda)
-
-    def _trsm_or_trmm(self, name: str, *given: Any) -> None:
-        *head, alpha, a, lda, b, ldb = given
-        _fortran(name, a.dtype, *head, np.array(alpha, a.dtype), a, lda, b, ldb)
-
-    blas_trsm = partialmethod(_trsm_or_trmm, "trsm")
-    blas_trmm = partialmethod(_trsm_or_trmm, "trmm")
-
-    def blas_herk(self, *given: Any) -> None:
-        *head, alpha, a, lda, beta, c, ldc = given
-        alpha, beta = (np.array(scalar, a.real.dtype) for scalar in (alpha, beta))
-        name = "herk" if a.dtype.kind == "c" else "syrk"
-        _fortran(name, a.dtype, *head, alpha, a, lda, beta, c, ldc)
-
-    blas_syrk = blas_herk
-
-
-def _fortran(name: str, dtype: DType, *given: str | int | HostArray) -> None:
-    def passed(value: str | int | HostArray) -> Any:
-        if isinstance(value, np.ndarray):
-            return value.ctypes
-        return value.encode() if isinstance(value, str) else fortran.integer("size", value)
-
-    fortran.routine(name, dtype)(*map(passed, given))
-
-
-def _lapack(name: str, dtype: DType, *given: str | int | HostArray) -> None:
-    info = np.zeros((), np.intc)
-    _fortran(name, dtype, *given, info)
-    _raise_on(int(info))
+def _call_scipy(routine: Routine, *given: Any) -> Any:
+    """Call a routine of SciPy's BLAS or LAPACK on the buffers themselves."""
+    passed = []
+    for kind, value in zip(routine.family.parameters.values(), given, strict=True):
+        if isinstance(kind, Buffer):
+            passed.append(0 if value is None else value.ctypes.data)
+        else:
+            passed.append(value.upper() if isinstance(value, str) else value)
+    returned = reference_calls.call(routine, passed)
+    if routine.family.standard == "BLAS":
+        return returned
+    _raise_on(returned)
+    return None
 
 
 def _raise_on(info: int) -> None:
@@ -263,10 +245,19 @@ def _method(routine: str) -> str:
     return f"blas_{routine[1:]}" if ROUTINES[routine].in_blas_order else routine
 
 
+def _is_in_fortran(routine: str) -> bool:
+    declared = _routines.ROUTINES.get(routine)
+    if declared is None:
+        return False
+    return not (isinstance(declared.family, Blas) and declared.family.is_extension)
+
+
 def offers(peer: str, routine: str) -> bool:
-    return hasattr(PEERS[peer], _method(routine))
+    return (peer == "scipy" and _is_in_fortran(routine)) or hasattr(PEERS[peer], _method(routine))
 
 
 def adapter(peer: str, routine: str, device: str) -> Callable[..., Any]:
+    if peer == "scipy" and _is_in_fortran(routine):
+        return partial(_call_scipy, _routines.ROUTINES[routine])
     function: Callable[..., Any] = getattr(PEERS[peer](device), _method(routine))
     return function
