@@ -101,6 +101,11 @@ class Library:
         self.enums = (statuses, *enums, *SHARED_ENUMS)
         self.routines = Routines(self, declarations)
 
+    def enum(self, spelling: str) -> type[IntEnum] | None:
+        """Find the enum that a C type names. CUDA's own also go by their names with _t added."""
+        names = (spelling, spelling.removesuffix("_t"))
+        return next((kind for kind in self.enums if kind.__name__ in names), None)
+
     def declare(self, symbol: str, /, **parameters: CType) -> "CFunction":
         """Add one function that returns a status, and return it."""
         self.routines.add(symbol, Declaration(symbol, parameters))
@@ -191,6 +196,8 @@ class CFunction:
             cause = f"{self.library.path} has no {self.symbol}: this {title} is too old."
             if self.since:
                 cause += f" It needs {title} {'.'.join(map(str, self.since))} or newer."
+            if self.declaration.is_users:
+                cause += " Or the name that gl.raw.declare got is misspelled."
             raise DeviceError(cause, INSTALL_CURE) from None
         if self.declaration.returns:
             function.restype = self.declaration.returns.ctype

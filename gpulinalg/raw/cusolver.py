@@ -2,11 +2,9 @@
 
 from typing import Any as _Any
 
-from gpulinalg._bindings.cusolver import LIBRARY as _LIBRARY
-from gpulinalg.raw._calls import Namespace as _Namespace
+from gpulinalg.raw._namespace import Namespace as _Namespace
 
-_names = _Namespace(_LIBRARY)
-__all__ = _names.names()
+_names = _Namespace("cusolver", globals())
 
 
 def __getattr__(name: str) -> _Any:
@@ -14,4 +12,4 @@ def __getattr__(name: str) -> _Any:
 
 
 def __dir__() -> list[str]:
-    return __all__
+    return _names.names()

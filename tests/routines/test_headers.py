@@ -21,7 +21,12 @@ HEADERS = {
     "cudart": ["library_types.h"],
 }
 # The functions of the headers that are not bound, with the reasons.
+NOT_EXPORTED = [
+    f"cusolverDnLogger{name}"
+    for name in ("SetCallback", "SetFile", "OpenFile", "SetLevel", "SetMask", "ForceDisable")
+]
 EXCLUDED = {
+    **dict.fromkeys(NOT_EXPORTED, "the header declares it, but the library does not export it"),
     "cublasUint8gemmBias": "deprecated",
     **{
         f"cusolverDn{name}{suffix}": f"deprecated for cusolverDnX{name.lower()}, gone in CUDA 13"
@@ -171,6 +176,7 @@ def test_enums(package):
 @each_library
 def test_every_symbol_resolves(library):
     require(lambda: library.dll, library.title)
+    assert not any(hasattr(library.dll, symbol) for symbol in NOT_EXPORTED)
     for routine in library.routines.values():
         if routine.since <= library.version:
             assert routine.function.__name__ == routine.symbol

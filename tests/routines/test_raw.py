@@ -7,8 +7,9 @@ from judging import assert_product
 from wheels import require
 
 import gpulinalg as gl
-from gpulinalg import _bindings
 from gpulinalg._base.dtypes import LETTERS
+from gpulinalg._bindings import cublas as cublas_binding
+from gpulinalg._bindings import cusolver as cusolver_binding
 from gpulinalg._bindings.library import CFunction
 from gpulinalg.conformance._engine.values import random
 from gpulinalg.raw import cublas, cusolver
@@ -27,8 +28,8 @@ def test_names():
 @pytest.mark.parametrize(
     ("library", "name"),
     [
-        (_bindings.cublas.LIBRARY, "CUBLAS_STATUS_INVALID_VALUE"),
-        (_bindings.cusolver.LIBRARY, "CUSOLVER_STATUS_INTERNAL_ERROR"),
+        (cublas_binding.LIBRARY, "CUBLAS_STATUS_INVALID_VALUE"),
+        (cusolver_binding.LIBRARY, "CUSOLVER_STATUS_INTERNAL_ERROR"),
     ],
 )
 def test_each_library_has_its_own_status_7(library, name):
@@ -38,14 +39,14 @@ def test_each_library_has_its_own_status_7(library, name):
 
 
 def test_a_real_status_raises():
-    require(lambda: _bindings.cublas.LIBRARY.dll, "cuBLAS")
+    require(lambda: cublas_binding.LIBRARY.dll, "cuBLAS")
     with pytest.raises(gl.LibraryError, match="INVALID_VALUE") as caught:
         cublas.cublasGetProperty(99, ctypes.c_int())
     assert caught.value.routine == "cublasGetProperty"
 
 
 def test_a_missing_symbol_breaks_only_its_own_routine():
-    library = _bindings.cublas.LIBRARY
+    library = cublas_binding.LIBRARY
     require(lambda: library.dll, "cuBLAS")
     with pytest.raises(gl.DeviceError, match="has no cublasFromTheFuture"):
         CFunction(library, "cublasFromTheFuture", {})()
@@ -91,8 +92,10 @@ def test_the_trtri_workspace_is_in_bytes_on_every_version(monkeypatch, version, 
             ctypes.cast(size, ctypes.POINTER(ctypes.c_size_t))[0] = value
         return 0
 
-    monkeypatch.setitem(vars(_bindings.cusolver.LIBRARY), "version", version)
-    monkeypatch.setitem(vars(_bindings.cusolver.trtri.query), "function", query)
+    monkeypatch.setitem(vars(cusolver_binding.LIBRARY), "version", version)
+    monkeypatch.setitem(
+        vars(cusolver_binding.LIBRARY.routines["cusolverDnXtrtri_bufferSize"]), "function", query
+    )
     on_device, on_host = ctypes.c_size_t(), ctypes.c_size_t()
     cusolver.cusolverDnXtrtri_bufferSize(
         0, 0, 0, 496, getattr(cusolver, data_type), 0, 496, on_device, ctypes.addressof(on_host)
@@ -158,3 +161,34 @@ def test_handles_belong_to_a_thread_and_follow_its_stream(get_handle, get_stream
         get_stream(get_handle(), found)
         assert found.value == stream.handle
         assert get_handle() == get_handle() != other.submit(get_handle).result()
+
+
+@gpu
+def test_results_follow_the_pointer_mode():
+    handle, z = gl.raw.cublas_handle(), gl.asarray([3j, 4])
+    room = np.zeros(3)
+    for result in (room[:2].view(complex), room[1:].view(complex)):  # One of them is misaligned.
+        cublas.cublasZdotu(handle, 2, z, 1, z, 1, result)
+        assert result == 7
+    cublas.cublasSetPointerMode(handle, cublas.CUBLAS_POINTER_MODE_DEVICE)
+    try:
+        cublas.cublasDznrm2(handle, 2, z, 1, norm := gl.zeros(()))
+    finally:
+        cublas.cublasSetPointerMode(handle, cublas.CUBLAS_POINTER_MODE_HOST)
+    assert float(norm) == pytest.approx(5)
+
+
+@gpu
+def test_a_list_of_arrays_with_a_handle_on_another_stream(rng):
+    left, right = rng.standard_normal((2, 3, 4, 4))
+    a, b, c = gl.asarray(left), gl.asarray(right), gl.zeros((3, 4, 4))
+    gl.synchronize()
+    with gl.stream(stream := gl.Stream()):
+        handle = gl.raw.cublas_handle()
+    with gl.debug(), gl.profile() as profile:
+        cublas.cublasDgemmBatched(handle, 0, 0, 4, 4, 4, 1, b, 4, a, 4, 0, c, 4, 3)
+    assert [call.name for call in profile.calls] == ["cublasDgemmBatched"]
+    cublas.cublasDgemmBatched(handle, 0, 0, 4, 4, 4, 1, list(b), 4, list(a), 4, 1, list(c), 4, 3)
+    assert_product(c, left, right, 2)
+    assert gl.raw.cublas_handle() == handle  # This takes the handle off the stream before it goes.
+    del stream

@@ -117,7 +117,7 @@ DECLARATIONS = [
         params=PARAMS, itype=PROBLEM_TYPE, jobz=JOB, **_TRIANGLE, strideA=INT64,
         **_B, strideB=INT64, **_numbers("W"), strideW=INT64, computeType=DATA_TYPE,
         batchSize=INT64, **_BUFFERS, info=INTS_OUT,
-    ).with_query().since(12, 4, 2),
+    ).with_query().since(12, 4, 1),
     routine(
         "cusolverDnXstedc",
         params=PARAMS, compz=enum("cusolverEigComp_t"), n=INT64,

@@ -1,15 +1,11 @@
-"""cuSOLVER's helpers: handles and their modes, versions, logging, and the options of routines."""
-
-import ctypes
+"""cuSOLVER's helpers: handles and their modes, versions, and the options of routines."""
 
 from gpulinalg._bindings.prototypes.notation import (
     CUSOLVER_HANDLE,
     DOUBLE,
     INT,
     STREAM,
-    STRING,
     Declaration,
-    callback,
     enum,
     function,
     group,
@@ -21,7 +17,6 @@ from gpulinalg._bindings.prototypes.notation import (
 
 PARAMS = opaque("cusolverDnParams_t")
 _FP32_EMULATION_SINCE, _FP64_EMULATION_SINCE = (12, 0, 3), (12, 1, 0)
-_LOGGER = callback("cusolverDnLoggerCallback_t", ctypes.c_int, ctypes.c_char_p, ctypes.c_char_p)
 
 
 def _jacobi_options(method: str, sort: str) -> list[Declaration]:
@@ -70,12 +65,6 @@ DECLARATIONS = [
 
     function("cusolverGetProperty", type=enum("libraryPropertyType"), value=host("int")),
     function("cusolverGetVersion", version=host("int")),
-    function("cusolverDnLoggerSetCallback", callback=_LOGGER),
-    function("cusolverDnLoggerSetFile", file=opaque("FILE*")),
-    function("cusolverDnLoggerOpenFile", logFile=STRING),
-    function("cusolverDnLoggerSetLevel", level=INT),
-    function("cusolverDnLoggerSetMask", mask=INT),
-    function("cusolverDnLoggerForceDisable"),
 
     function("cusolverDnCreateParams", params=receiver(PARAMS)),
     function("cusolverDnDestroyParams", params=PARAMS),

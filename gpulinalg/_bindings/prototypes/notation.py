@@ -139,6 +139,7 @@ class Declaration(NamedTuple):
     returns: CType | None = None  # if it does not return a status
     first_version: tuple[int, ...] = ()  # of its library, if some supported version lacks it
     query: Query | None = None
+    is_users: bool = False  # It comes from gl.raw.declare.
 
     def since(self, *version: int) -> "Declaration":
         return self._replace(first_version=version)
