@@ -19,6 +19,7 @@ from gpulinalg._cli import terminal
 from gpulinalg._cli.options import EXAMPLES, EXAMPLES_OF_ALL, device_of
 from gpulinalg._ops.checks.arguments import refusal
 from gpulinalg._routines.family import Routine
+from gpulinalg._routines.parameters import Scalar
 from gpulinalg._runtime import backend_for
 from gpulinalg.conformance._engine import routines
 from gpulinalg.conformance._subjects.implementations import offers
@@ -28,10 +29,15 @@ _MAX_ROWS_LISTED = 24
 
 
 def _pattern(routine: Routine) -> str:
-    """Return the name with ? for its type, as in ?gemv, i?amax, and ?nrm2 for scnrm2 too."""
+    """Return the name with ? for its type, as in ?gemv and i?amax."""
+    family, name = routine.family, routine.name
     letter, real = (BLAS_TYPES[x].letter for x in (routine.dtype, BLAS_TYPES[routine.dtype].real))
-    prefix = real + letter if routine.family.returns == "real" and real != letter else letter
-    return routine.name.replace(prefix, "?", 1)
+    # A complex routine with a real value or factor may name both types, as scnrm2 and zdrot do.
+    is_mixed = family.returns == "real" or any(
+        isinstance(kind, Scalar) and kind.is_real for kind in family.parameters.values()
+    )
+    prefixes = (real + letter, letter + real) if is_mixed and letter != real else ()
+    return name.replace(next(filter(name.startswith, prefixes), letter), "?", 1)
 
 
 def _members(name: str) -> list[str]:
