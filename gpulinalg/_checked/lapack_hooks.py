@@ -3,6 +3,7 @@
 import numpy as np
 
 from gpulinalg._backends.seam.view import View
+from gpulinalg._base.dtypes import HostArray
 from gpulinalg._checked.blas_hooks import refuse_zero_diagonal
 from gpulinalg._checked.call import Call, Hook
 from gpulinalg._ops.arrays import device_copy, matrices, placement
@@ -10,6 +11,7 @@ from gpulinalg._ops.linalg import cholesky, scaling, trtri
 from gpulinalg._routines import lapack
 from gpulinalg._routines.blas3 import TRSM
 from gpulinalg._routines.family import Family
+from gpulinalg._routines.parameters import PIVOT
 
 
 def _has_right_sides(call: Call) -> bool:
@@ -70,6 +72,30 @@ def _getri(call: Call) -> int:
     info = int(call.run(lapack.GETRS, trans="N", nrhs=n, b=inverse))
     device_copy.copy(a, inverse)
     return info
+
+
+def _laswp(call: Call) -> int:
+    """Give the vendor forward exchanges from row 1. cuSOLVER strays outside A on some others."""
+    a, ipiv, k1, k2, incx = call.get("a ipiv k1 k2 incx")
+    if (k1, incx) == (1, 1):
+        return int(call.run())
+    partners = lapack.swapped_rows({**call.arguments, "ipiv": placement.to_host(ipiv)})
+    exchanges = list(zip(range(k1 - 1, k2), (partners - 1).tolist(), strict=True))
+    order = list(range(a.shape[0]))
+    for row, other in exchanges if incx > 0 else reversed(exchanges):
+        order[row], order[other] = order[other], order[row]
+    forward = placement.to_device(call.backend, _pivots_for(order), PIVOT)
+    return int(call.run(k1=1, k2=len(order), ipiv=forward, incx=1))
+
+
+def _pivots_for(order: list[int]) -> HostArray:
+    """Return the pivots whose forward exchanges bring row `order[i]` to place i."""
+    pivots: list[int] = []
+    for place, row in enumerate(order):
+        while row < place:  # An earlier exchange has sent it further down.
+            row = pivots[row]
+        pivots.append(row)
+    return np.array(pivots, PIVOT) + 1
 
 
 def _householder_qr(call: Call, a: View, tau: View) -> int:
@@ -145,6 +171,7 @@ HOOKS: dict[Family, Hook] = {
     lapack.GETRF: _getrf,
     lapack.GESV: _gesv,
     lapack.GETRI: _getri,
+    lapack.LASWP: _laswp,
     lapack.GEQRF: _geqrf,
     lapack.ORGQR: _orgqr,
     lapack.GELS: _gels,
