@@ -180,7 +180,7 @@ def test_the_environment_variable_holds_for_every_thread(device, setting, guarde
         """
         import threading, gpulinalg as gl
         from gpulinalg._base import tracing
-        threading.Thread(target=lambda: print(bool(_tracing.guardian()), gl.ones(()))).start()
+        threading.Thread(target=lambda: print(bool(tracing.guardian()), gl.ones(()))).start()
         """,
         GPULINALG_DEBUG=setting,
         GPULINALG_DEVICE=str(device),

@@ -20,7 +20,7 @@ NO_NVRTC = """
 
 
 @given(data=st.data(), shape=st.lists(st.integers(1, 5), max_size=4))
-def test_a_twin_moves_a_views_elements_and_no_others(data, shape):
+def test_a_host_copy_moves_a_views_elements_and_no_others(data, shape):
     pytest.importorskip("cuda.bindings")
     from gpulinalg._backends.cuda import host_fallback
 
@@ -39,11 +39,12 @@ def test_a_twin_moves_a_views_elements_and_no_others(data, shape):
         return
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(host_fallback, "send", send)
-        twin = host_fallback.Twin(view.window((2, *view.shape), (0, *view.strides)), view.backend)
-        twin.move(None, to_device=False)
-        assert np.array_equal(wrap(twin.view).get(), [part, part])
-        wrap(twin.view)[0] *= -1
-        twin.move(None, to_device=True)
+        doubled = view.window((2, *view.shape), (0, *view.strides))
+        copy = host_fallback.HostCopy(doubled, view.backend)
+        copy.move(None, to_device=False)
+        assert np.array_equal(wrap(copy.view).get(), [part, part])
+        wrap(copy.view)[0] *= -1
+        copy.move(None, to_device=True)
     part *= -1
     assert np.array_equal(whole.get(), values)
 
