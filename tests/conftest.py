@@ -1,10 +1,17 @@
-"""The suite runs on the default device. With GPULINALG_DEVICE=cuda, a missing GPU is a failure."""
+"""The suite runs on the default device. With GPULINALG_DEVICE=cuda, a missing GPU is a failure.
+
+pytest                      the quick tests
+pytest -m slow              the others
+pytest -m "not whole_gpu"   both, less those that need a GPU to themselves
+pytest -n 0 -m whole_gpu    those, one at a time
+"""
 
 import gc
 import os
 import sys
 import tempfile
 import warnings
+from pathlib import Path
 from unittest import mock
 
 import numpy as np
@@ -28,9 +35,48 @@ for _name, _examples in (("quick", 150), ("thorough", 3000)):
 settings.load_profile("quick")
 
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+# The workers inherit this folder, so they share the kernels that they compile.
 if "GPULINALG_CACHE_DIR" not in os.environ:
     _kernel_cache = tempfile.TemporaryDirectory()
     os.environ["GPULINALG_CACHE_DIR"] = _kernel_cache.name
+
+SLOW_FOLDER = Path(__file__).parent / "slow"
+MAX_AUTO_WORKERS = 4  # Each one holds memory on the same GPU.
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_xdist_auto_num_workers():
+    """Caps -n auto. The option --maxprocesses would also cap a number that was asked for."""
+    return min((yield), MAX_AUTO_WORKERS)
+
+
+def pytest_configure(config):
+    # With this in addopts, a slow test would be left out even when it is named.
+    if config.args_source != pytest.Config.ArgsSource.ARGS and not config.option.markexpr:
+        config.option.markexpr = "not slow"
+    # Each worker would otherwise start a BLAS thread for every core.
+    if config.option.numprocesses:
+        for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
+            os.environ.setdefault(name, "1")
+
+
+@pytest.hookimpl(tryfirst=True)  # before -m is applied
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.path.is_relative_to(SLOW_FOLDER):
+            item.add_marker("slow")
+
+
+def pytest_collection_finish():
+    """Many tests collect garbage, which is slow if it has to walk every module and test."""
+    gc.collect()
+    gc.freeze()
+
+
+def pytest_report_header(config):
+    if config.option.markexpr == "not slow":
+        return "The slow tests are left out. Run them with: pytest -m slow"
+    return None
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -50,6 +96,8 @@ def _skip_without_gpu(request, device):
 def whole_gpu(request, _skip_without_gpu):
     """Such a test starts with nothing held, not even by the last failure's traceback."""
     if request.node.get_closest_marker("whole_gpu"):
+        if getattr(request.config, "workerinput", {}).get("workercount", 1) > 1:
+            pytest.skip("needs the GPU to itself. Run: pytest -n 0 -m whole_gpu")
         for name in ("last_exc", "last_value", "last_traceback"):
             vars(sys).pop(name, None)
         gc.collect()

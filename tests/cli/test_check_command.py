@@ -10,7 +10,7 @@ from gpulinalg._backends.seam.protocol import KernelReport
 from gpulinalg._cli import check, main
 from gpulinalg._runtime import backend_for
 
-WRONG = ROOT / "tests" / "wrong_routines.py"
+WRONG = ROOT / "tests" / "support" / "wrong_routines.py"
 
 
 @pytest.fixture(autouse=True)
@@ -18,6 +18,7 @@ def _in_an_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+@pytest.mark.slow
 def test_every_routine_and_type_passes(device):
     result = run("-m", "gpulinalg", "check", "--effort", "quick", "--json", "--device", str(device))
     assert (result.returncode, result.stderr) == (0, "")
@@ -30,6 +31,7 @@ def test_every_routine_and_type_passes(device):
     assert list(Path().iterdir()) == []
 
 
+@pytest.mark.slow
 def test_twenty_rows_each_get_the_whole_effort():
     names = ",".join(x for x in conformance.routines() if "gemm" in x or "trtri" in x)
     options = "--effort", "quick", "--json", "--device", "cpu", "--routines", names

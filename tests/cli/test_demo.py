@@ -7,6 +7,7 @@ from processes import run
 from gpulinalg._cli import demo, demo_jobs, main
 
 
+@pytest.mark.slow
 def test_the_demo_passes(device):
     result = run("-m", "gpulinalg", "demo", "--json", GPULINALG_DEVICE=str(device))
     assert (result.returncode, result.stderr) == (0, "")

@@ -78,6 +78,7 @@ def test_the_cpu_device_names_its_size_limit():
 ONE_AT_A_TIME = {"qr, auto", "qr, vendor", "svd", "cholesky, vendor", "trtri, vendor"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name",
     [pytest.param(x, marks=[pytest.mark.whole_gpu] * (x in ONE_AT_A_TIME)) for x in BATCHED],

@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 import pytest
+import saved_faults
 import wrong_routines
 from hypothesis import given, settings
 
@@ -17,18 +18,40 @@ from gpulinalg.conformance import oracles, strategies
 from gpulinalg.conformance._families import hard_cases
 
 
-@pytest.mark.parametrize("name", wrong_routines.FAULTS)
-def test_a_fault_is_caught_and_explained(name):
-    routine, implementation, words = wrong_routines.FAULTS[name]
-    report = conformance.check(routine, implementation)
+def assert_caught_and_explained(report, words):
     assert not report.passed
     assert not report
     assert re.search(words, report.failure.reason), report
     assert report.notes == []
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", wrong_routines.FAULTS)
+def test_a_fault_is_caught_and_explained(name):
+    routine, implementation, words = wrong_routines.FAULTS[name]
+    report = conformance.check(routine, implementation)
+    assert_caught_and_explained(report, words)
     assert not conformance.replay(report.failure.case, implementation).passed
     assert conformance.replay(report.failure.case).passed
 
 
+@pytest.mark.parametrize("name", saved_faults.SAVED)
+def test_a_faults_saved_case_is_caught_and_explained(name):
+    routine, implementation, words = wrong_routines.FAULTS[name]
+    case = saved_faults.load_case(name)
+    assert case.routine == routine
+    # Some wrong routines call ours, and their cases were shrunk to fit the CPU's rounding.
+    with gl.device("cpu"):
+        assert_caught_and_explained(conformance.replay(case, implementation), words)
+    assert conformance.replay(case).passed
+
+
+def test_the_saved_cases_match_the_faults():
+    saved = {file.stem for file in saved_faults.FOLDER.iterdir()}
+    assert saved | saved_faults.UNSAVED == set(wrong_routines.FAULTS), saved_faults.__doc__
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("routine", wrong_routines.SOUND)
 def test_the_same_routines_pass_without_their_fault(routine):
     report = conformance.check(routine, wrong_routines.SOUND[routine])
@@ -41,6 +64,7 @@ PEER_OPERATIONS = ["gemm", "trtri", "trsm", "cholesky", "qr", "solve", "inv", "s
 IN_BLAS_ORDER = ["dgemm", "cgemm_strided_batched", "ztrtri", "ctrsm", "dtrmm", "zherk", "spotrf"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("routine", [*PEER_OPERATIONS, "eigh", *IN_BLAS_ORDER])
 def test_scipy_passes(routine):
     report = conformance.check(routine, conformance.find_implementation("scipy", routine))
@@ -84,6 +108,7 @@ def calls_of(routine, sound, **options):
     return calls
 
 
+@pytest.mark.slow
 def test_the_seed_decides_the_cases():
     def shapes(seed):
         return [
@@ -100,6 +125,7 @@ def test_others_get_plain_numpy_arrays_and_keywords():
     assert all(type(x) is np.ndarray and x.ndim == 2 and x.dtype.isnative for x in arrays)
 
 
+@pytest.mark.slow
 def test_cases_lie_on_both_sides_of_the_dispatch_thresholds():
     calls = calls_of(
         "gemm", wrong_routines.gemm, max_examples=1500, dtypes="f4", matrices_only=True
@@ -120,6 +146,7 @@ def test_what_sound_libraries_differ_on_is_opt_in(demand, words):
     assert words in conformance.check("gemm", wrong_routines.gemm, strict=[demand]).failure.reason
 
 
+@pytest.mark.slow
 def test_overlap_is_opt_in():
     def clears_out_first(a, b, *, alpha, beta, out):
         if out is not None and not beta:

@@ -82,6 +82,7 @@ def test_who_gets_the_extended_cases(monkeypatch, device_name, implementation, c
     assert searches == [expected]
 
 
+@pytest.mark.slow
 def test_an_extended_case_catches_what_the_others_miss():
     def wrong_in_a_large_lower_triangle(a, *, lower, **options):
         return gl.trtri(a, lower=lower, **options) * (1 + (lower and a.shape[-1] > 1024))

@@ -173,6 +173,7 @@ def augmenting(monkeypatch, device):
     return backend
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
 @pytest.mark.parametrize("shape", [(24, 24), (2, 61, 37), (170, 340), (341, 170)])
 @pytest.mark.parametrize("kind", ["normal", "scaled", "graded", "ill", "low rank", "tiny"])

@@ -14,9 +14,11 @@ from gpulinalg.conformance._families.trtri import triangles
 
 # The others have files of their own.
 CHECKED = [name for name in ROUTINES if "gemm" not in name and "trtri" not in name]
+# Complex numbers show the most faults, such as a lost conjugate.
+ONE_QUICK_TYPE = [pytest.param(x, marks=[pytest.mark.slow] * (x != "complex128")) for x in DTYPES]
 
 
-@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+@pytest.mark.parametrize("dtype", ONE_QUICK_TYPE, ids=str)
 @pytest.mark.parametrize("routine", [x for x in CHECKED if not ROUTINES[x].in_blas_order])
 def test_an_operation_conforms(routine, dtype):
     for method in ("auto", "vendor")[: 1 + ROUTINES[routine].has_methods]:

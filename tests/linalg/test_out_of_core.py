@@ -87,6 +87,7 @@ def test_a_matrix_that_fits_whole_stays_even_for_a_new_result():
     assert (tiling.stays, tiling.m) == (tile_plan.A, 20_000)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dtype", [float, np.complex64])
 @pytest.mark.parametrize(
     ("m", "n", "k", "passes"),

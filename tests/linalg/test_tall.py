@@ -49,6 +49,7 @@ def test_any_width_and_layout(dtype, form, data, rows, rng, exact):
     assert out.padding_is_untouched()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("dtype", "p", "q"), [("f8", 8, 7), ("f8", 1, 1), ("f4", 3, 2), ("c16", 5, 9)]
 )

@@ -49,6 +49,7 @@ def test_ill_conditioned_factor(dtype, n, lower, order):
     assert_inverse(gl.trtri(gl.asarray(a), lower=lower), a, lower)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
 @pytest.mark.parametrize(
     ("shape", "lower", "unit", "order"),

@@ -265,6 +265,7 @@ def test_both_sides_of_the_sizes_at_which_panels_start(rng, extra_rows, k, order
     assert np.array_equal(y, 2 - result)
 
 
+@pytest.mark.slow
 def test_panels_of_a_square_product_and_of_a_batch(rng):
     a, b = random(rng, (2, 2900, 2900), float, True)
     expected = a @ b
