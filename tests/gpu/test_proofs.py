@@ -27,7 +27,7 @@ from gpulinalg.conformance._engine.values import DTYPES
 BURST = tall_plan.BURST_BYTES
 KERNELS = "gpulinalg/_backends/cuda/kernels"
 # The signature of an entry point, up to its opening brace.
-ENTRY = r"__global__ [^{{]* {name}\(const Job job\) {{"
+ENTRY = r"__global__ [^{{]* {name}\(const Parameters params\) {{"
 
 
 def cpu():
@@ -68,8 +68,8 @@ def planned_by_proof(program):
 
     with pytest.MonkeyPatch.context() as patch, np.errstate(all="ignore"):
         spy("gemm", plan_product)
-        spy("solve", lambda job, *_: triangular_plan.plan_solve(job))
-        spy("factor", lambda job, *_: plan_factor(job))
+        spy("solve", lambda call, *_: triangular_plan.plan_solve(call))
+        spy("factor", lambda call, *_: plan_factor(call))
         assert proofs.run(program, backend) == "", program
     return planned
 
@@ -103,7 +103,7 @@ def test_calls_are_right_without_a_kernel_that_is_not_offered(job):
     import numpy as np, gpulinalg as gl
     from kernel_uses import USES, is_right
     backend = gl.empty(0)._view.backend
-    backend.offers_{job}, backend.{job} = lambda job: False, None
+    backend.offers_{job}, backend.{job} = lambda call: False, None
     assert all(map(is_right, USES))
     a = (1 + 1j) * np.tri(1100)
     for matrix, lower in ((a, True), (a.T, False)):

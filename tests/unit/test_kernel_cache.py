@@ -11,6 +11,8 @@ from wheels import require
 
 import gpulinalg as gl
 from gpulinalg._backends.cuda.kernels.jit import compiler
+from gpulinalg._backends.cuda.kernels.jit.parameters import LONG_LONG, POINTER, Struct
+from gpulinalg._backends.cuda.kernels.lu.parameters import PARAMETERS
 
 ELF = b"\x7fELF"
 
@@ -23,7 +25,12 @@ def entries(folder):
 def compilations(monkeypatch, tmp_path):
     monkeypatch.setenv("GPULINALG_CACHE_DIR", str(tmp_path))
     done, compile_file = [], compiler._compile
-    monkeypatch.setattr(compiler, "_compile", lambda *job: done.append(job) or compile_file(*job))
+
+    def counted(file, options):
+        done.append(file)
+        return compile_file(file, options)
+
+    monkeypatch.setattr(compiler, "_compile", counted)
     return done
 
 
@@ -79,6 +86,14 @@ def test_the_cache_is_keyed_on_the_source_the_options_and_the_compiler(
         monkeypatch.setattr(compiler, "_compiler_identity", lambda other=other: other)
         compiler.cubin(program, 80)
     assert len(compilations) == 6
+
+
+def test_a_cached_cubin_does_not_hide_a_changed_declaration(compilations, program, monkeypatch):
+    compiler.cubin(program, 80)
+    swapped = Struct(pivots=POINTER, order=POINTER, n=LONG_LONG)
+    monkeypatch.setitem(PARAMETERS, program.file, swapped)
+    with pytest.raises(gl.DeviceError, match="Python packs pivots at offset 0"):
+        compiler.cubin(program, 80)
 
 
 def test_an_entry_under_another_name_is_not_used(compilations, program, tmp_path):

@@ -1,6 +1,8 @@
-"""Every kernel compiles with NVRTC, and the disk cache holds. No GPU is needed."""
+"""Every kernel compiles with NVRTC, and takes the struct that Python packs. No GPU is needed."""
 
 import itertools
+import re
+import struct
 import typing
 
 import numpy as np
@@ -9,6 +11,7 @@ from wheels import require
 
 pytest.importorskip("cuda.bindings")
 
+from gpulinalg._backends.cuda.kernels.cholesky import parameters as cholesky_parameters
 from gpulinalg._backends.cuda.kernels.cholesky.plan import plan_factor
 from gpulinalg._backends.cuda.kernels.eigh import plan as eigh_plan
 from gpulinalg._backends.cuda.kernels.elementwise import launch as elementwise
@@ -16,12 +19,23 @@ from gpulinalg._backends.cuda.kernels.elementwise import reduce
 from gpulinalg._backends.cuda.kernels.elementwise.loading import loading_program
 from gpulinalg._backends.cuda.kernels.gemm import small_plan, tall_plan
 from gpulinalg._backends.cuda.kernels.jit import compiler
+from gpulinalg._backends.cuda.kernels.jit.parameters import (
+    DOUBLE,
+    INT,
+    LONG_LONG,
+    POINTER,
+    STACK,
+    Array,
+    Packer,
+    Struct,
+)
 from gpulinalg._backends.cuda.kernels.lu.launch import ROW_ORDER
 from gpulinalg._backends.cuda.kernels.spmm import launch as sparse
 from gpulinalg._backends.cuda.kernels.triangular import plan as triangular_plan
 from gpulinalg._backends.seam.descriptors import WIDEST_SOLVE, Factor, Gemm, Reduction, Solve
 from gpulinalg._base import tuning
 from gpulinalg.conformance._engine.values import DTYPES
+from gpulinalg.errors import DeviceError
 
 ELF = b"\x7fELF"
 
@@ -69,8 +83,8 @@ def test_tall_kernels_compile(dtype, long_axis):
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
 def test_triangular_kernels_compile_and_fit_an_a100(dtype):
     def solve(rows, n):
-        job = Solve(dtype, 1, rows, n, True, False, rows == n, False, (), (), ())
-        return triangular_plan.plan_solve(job)
+        call = Solve(dtype, 1, rows, n, True, False, rows == n, False, (), (), ())
+        return triangular_plan.plan_solve(call)
 
     def factor(n):
         return plan_factor(Factor(dtype, 1, n, n, False, (), ()))
@@ -83,7 +97,7 @@ def test_triangular_kernels_compile_and_fit_an_a100(dtype):
         assert compiler.cubin(launch.program, architecture).startswith(ELF)
     for n, rows in itertools.product(range(1, WIDEST_SOLVE + 1), (0, 9000, 10**6)):
         assert (
-            solve(rows or n, n).shared_bytes <= solve(rows or n, n).most_shared_bytes <= 163 * 1024
+            solve(rows or n, n).shared_bytes <= solve(rows or n, n).max_shared_bytes <= 163 * 1024
         )
 
 
@@ -111,3 +125,77 @@ def test_every_plan_fits_the_shared_memory_of_an_a100():
             if form := tall_plan.tall_form(Gemm(dtype, op, op, m, n, k, *[10**6] * 3)):
                 plan = tall_plan.plan_tall(form, dtype, dict.fromkeys("abc", 0), True)
                 assert plan.shared_bytes <= 163 * 1024
+
+
+def test_every_kernel_declares_the_struct_that_its_entry_points_take():
+    for file, source in compiler._sources().items():
+        if file.endswith(".cu"):
+            assert compiler._declared_parameters(file).fields
+            assert source.count(b"__global__") == source.count(b"(const Parameters params) {")
+
+
+def compile_cholesky():
+    call = Factor(DTYPES[0], 1, 3, 3, False, (), ())
+    return compiler.cubin(plan_factor(call).program, 80)
+
+
+def test_a_kernel_with_no_declaration_does_not_compile(monkeypatch):
+    monkeypatch.delitem(cholesky_parameters.PARAMETERS, "cholesky_small.cu")
+    with pytest.raises(AssertionError, match="does not declare the struct of cholesky_small"):
+        compile_cholesky()
+
+
+def edited(declaration, swap=(), drop=None, **retyped):
+    members = declaration.members | retyped
+    exchanged = dict(zip(swap, reversed(swap), strict=True))
+    names = (exchanged.get(name, name) for name in members if name != drop)
+    return Struct(**{name: members[name] for name in names})
+
+
+@pytest.mark.parametrize(
+    ("mistake", "message"),
+    [
+        ({"swap": ("rows", "n")}, "Python packs n at offset 88"),
+        ({"x": edited(STACK, swap=("down", "across"))}, "Python packs x.across at offset 48"),
+        ({"count": DOUBLE}, "Python packs count as floating of 8 bytes"),
+        ({"count": INT}, "Python packs count as integer of 4 bytes"),
+        ({"count": POINTER}, "Python packs count as pointer of 8 bytes"),
+        ({"failed": LONG_LONG}, "Python packs failed as integer of 8 bytes"),
+        ({"drop": "failed"}, "Python packs counters at offset 72"),
+        ({"drop": "conjugate_a"}, "Python packs 96 bytes"),
+        ({"upper": INT}, 'has no member "upper"'),
+    ],
+)
+def test_a_wrong_declaration_does_not_compile(monkeypatch, mistake, message):
+    wrong = edited(cholesky_parameters.FACTOR, **mistake)
+    monkeypatch.setitem(cholesky_parameters.PARAMETERS, "cholesky_small.cu", wrong)
+    with pytest.raises(DeviceError, match=re.escape(message)):
+        compile_cholesky()
+
+
+def test_an_undeclared_member_in_the_padding_does_not_compile(monkeypatch):
+    header = compiler._sources()["cholesky.cuh"].replace(b"conjugate_a;", b"conjugate_a, upper;")
+    monkeypatch.setitem(compiler._sources(), "cholesky.cuh", header)
+    with pytest.raises(DeviceError, match="Python packs only these"):
+        compile_cholesky()
+
+
+EXAMPLE = Struct(a=STACK, n=INT, alpha=Array(DOUBLE, 2), unit=INT)
+
+
+def test_constants_that_are_packed_once_give_the_same_bytes():
+    wanted = struct.pack("Qqqqi4xddi4x", 1, 2, 3, -4, 5, 6.5, 7.5, 8)
+    whole = Packer(EXAMPLE, "a", "n", "alpha", "unit")
+    assert whole.layout.pack(1, 2, 3, -4, 5, 6.5, 7.5, 8) == wanted
+    partial = Packer(EXAMPLE, "a.data", "alpha")
+    after_a, after_alpha = partial.constants(unit=8, a=(2, 3, -4), n=5)
+    assert partial.layout.pack(1, after_a, 6.5, 7.5, after_alpha) == wanted
+
+
+def test_a_packer_refuses_members_that_are_not_as_declared():
+    for names in (("n", "a"), ("a", "a.data"), ("beta",)):
+        with pytest.raises(ValueError, match=f"{names[-1]} is not a member"):
+            Packer(EXAMPLE, *names)
+    for constants in ({"n": 1}, {"n": 1, "unit": (1, 2)}, {"n": 1, "unit": 1, "alpha": (1, 2)}):
+        with pytest.raises(ValueError, match="The constant scalars are"):
+            Packer(EXAMPLE, "a", "alpha").constants(**constants)

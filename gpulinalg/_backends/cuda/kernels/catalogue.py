@@ -22,7 +22,7 @@ _LONG = 1 << 20
 
 
 def array_programs(dtype: DType) -> list[Program]:
-    """List those that every GPU runs."""
+    """List the variants that every GPU runs."""
     return [
         *(elementwise.program(dtype, source) for source in (dtype, np.dtype(np.int32))),
         *(elementwise.arithmetic_program(x, dtype, dtype, dtype) for x in get_args(Operator)),
@@ -37,15 +37,27 @@ def array_programs(dtype: DType) -> list[Program]:
 
 
 def matrix_programs(dtype: DType) -> list[Program]:
-    """List those that need fast FP64."""
+    """List the variants that need fast FP64 tensor cores."""
 
     def solve(rows: int, n: int) -> Program:
-        job = Solve(dtype, 1, rows, n, True, False, rows == n, False, *[_NO_STRIDES] * 3)
-        return triangular_plan.plan_solve(job).program
+        call = Solve(
+            dtype,
+            batch=1,
+            rows=rows,
+            n=n,
+            lower=True,
+            unit=False,
+            identity=rows == n,
+            conjugate_a=False,
+            a_strides=_NO_STRIDES,
+            b_strides=_NO_STRIDES,
+            x_strides=_NO_STRIDES,
+        )
+        return triangular_plan.plan_solve(call).program
 
     def factor(n: int) -> Program:
-        job = Factor(dtype, 1, n, n, False, _NO_STRIDES, _NO_STRIDES)
-        return plan_factor(job).program
+        call = Factor(dtype, 1, n, n, False, _NO_STRIDES, _NO_STRIDES)
+        return plan_factor(call).program
 
     def product(n: int, count: int) -> Program:
         plan = small_plan.plan_small(Gemm(dtype, "N", "N", n, n, n, n, n, n, count))
@@ -68,7 +80,7 @@ def matrix_programs(dtype: DType) -> list[Program]:
 
 def _tall_programs(dtype: DType) -> list[Program]:
     def block(name: str, width: int, order: str) -> tall_plan.Matrix:
-        """`order` is "C" or "F", or "c" or "f" for a slice of such an array."""
+        """Describe a tall matrix. `order` is "C" or "F", or "c" or "f" for a slice of one."""
         pad = order.islower()
         down, across = (width + pad, 1) if order in "Cc" else (1, _LONG + pad)
         return tall_plan.Matrix(name, _LONG, width, down, across, False)
@@ -76,16 +88,18 @@ def _tall_programs(dtype: DType) -> list[Program]:
     widest = tall_plan.MAX_REAL_WIDTH // parts_of(dtype)
     # In float32, cuBLAS takes a wide column-major X @ S.
     wide_orders = "CC" if dtype == FLOAT32 else "FF"
+    # Each case is the width of X, the width of Y, and their two orders.
     inner = (8, 7, "CC"), (1, 1, "Cc"), (2, 2, "fC"), (widest, widest - 1, "Fc")
     apply = (8, 8, "CC"), (1, 2, "cf"), (1, 9, "CF"), (widest, widest - 1, wide_orders)
-    c = block("c", 1, "C")
-    forms = [
-        tall_plan.TallProduct(
-            "inner" if is_inner else "apply", block("a", p, by[0]), block("b", q, by[1]), c
-        )
-        for is_inner, blocks in ((True, inner), (False, apply))
-        for p, q, by in blocks
-    ]
+
+    def operands(x_width: int, y_width: int, orders: str) -> list[tall_plan.Matrix]:
+        return [block("a", x_width, orders[0]), block("b", y_width, orders[1]), block("c", 1, "C")]
+
+    forms = []
+    for x, y, small in (operands(*case) for case in inner):
+        forms.append(tall_plan.TallProduct("inner", x, y, small))
+    for x, y, small in (operands(*case) for case in apply):
+        forms.append(tall_plan.TallProduct("apply", x, y, small))
     forms.append(forms[0]._replace(y=block("a", 8, "C"), y_is_x=True))
     addresses = dict.fromkeys("abc", 0)
     plans = (

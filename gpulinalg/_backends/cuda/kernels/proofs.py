@@ -1,7 +1,7 @@
 """For each kernel, a small problem with a known answer. No cubin is used until it has solved it.
 
-A proof gets the macros of one variant, and gives the trial's backend jobs that take that variant.
-Its sizes take each loop round several times, and end inside a tile.
+A proof gets the macros of one variant, and runs jobs on the trial's backend that select that
+variant. Its sizes make each loop of the kernel repeat several times, and leave a partial last tile.
 """
 
 from collections.abc import Callable

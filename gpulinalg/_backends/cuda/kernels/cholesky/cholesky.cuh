@@ -6,7 +6,7 @@
 #include "stack.cuh"
 
 // X is the first n columns of the lower factor of A, which has `rows` rows. A may be X.
-struct Job {
+struct Parameters {
     Stack a, x;
     long long count;
     int* failed;         // if not null, set where a pivot is not positive and finite
@@ -22,7 +22,7 @@ struct Job {
 
 __device__ inline bool is_sound(double pivot) { return pivot > 0 && isfinite(pivot); }
 
-// Takes a finished column's terms from the rest of a row. `others` is that column of the factor.
+// Applies a finished column's rank-1 update to the rest of a row. `others` is that column of L.
 template <int N>
 __device__ void eliminate(Wide (&row)[N], int column, const Wide* others) {
 #pragma unroll
@@ -31,9 +31,10 @@ __device__ void eliminate(Wide (&row)[N], int column, const Wide* others) {
     }
 }
 
-// N neighbouring lanes factor a matrix, a row each, with a call for each column in turn. A lane's
-// entries left of its diagonal become the factor's, and its `pivot` the square of the factor's
-// diagonal. `columns` gets the factor's columns, with the reciprocals on the diagonal.
+// One column of a right-looking Cholesky factorisation. N neighbouring lanes hold one row each, and
+// call this for each column in turn. A lane's entries left of its diagonal become those of L, and
+// its `pivot` becomes the square of L's diagonal entry. `columns` gets the columns of L, with
+// reciprocals on the diagonal.
 template <int N, int LD>
 __device__ void factor_column(Wide (&row)[N], double& pivot, Wide (*columns)[LD], int column) {
     const int own = threadIdx.x % N, first_lane = threadIdx.x % 32 - own;
@@ -47,8 +48,8 @@ __device__ void factor_column(Wide (&row)[N], double& pivot, Wide (*columns)[LD]
     eliminate(row, column, columns[column]);
 }
 
-// After a bad pivot all is NaN, so any later pivot tells of it.
-__device__ inline Wide checked_root(const Job& job, double pivot) {
-    if (!is_sound(pivot) && job.failed) *job.failed = 1;
+// Returns a diagonal entry of L. A bad pivot makes all later ones NaN, so those report it too.
+__device__ inline Wide checked_root(const Parameters& params, double pivot) {
+    if (!is_sound(pivot) && params.failed) *params.failed = 1;
     return Wide::of(sqrt(pivot));
 }

@@ -1,4 +1,7 @@
-// The Cholesky factors of small matrices. A thread takes a row, in its registers.
+// The Cholesky factors (potrf) of a batch of matrices up to 32 x 32, by the unblocked right-looking
+// algorithm.
+//
+// SIZE neighbouring threads take one matrix: one thread for each row, which it keeps in registers.
 //
 // Macros: SIZE (a power of two from n to 32), THREADS, and those of cholesky.cuh.
 
@@ -7,20 +10,20 @@
 // The odd length keeps rows and columns alike free of bank conflicts.
 using Square = Wide[SIZE][SIZE + 1];
 
-extern "C" __global__ void __launch_bounds__(THREADS) factor(const Job job) {
+extern "C" __global__ void __launch_bounds__(THREADS) factor(const Parameters params) {
     const int slot = threadIdx.x / SIZE, own = threadIdx.x % SIZE;
     const long long wanted = (long long)blockIdx.x * (THREADS / SIZE) + slot;
     // Lanes past the last matrix stay for the shuffles, and factor the identity.
-    const int n = wanted < job.count ? job.n : 0;
+    const int n = wanted < params.count ? params.n : 0;
     Square& columns = reinterpret_cast<Square*>(dynamic_shared)[slot];
 
     // Through registers, so that all of a thread's loads are in flight together.
     Element given[SIZE];
-    job.a.visit_square<SIZE>(wanted, own, [&](int index, int row, int column, Element* element) {
+    params.a.visit_square<SIZE>(wanted, own, [&](int index, int row, int column, Element* element) {
         given[index] = row < n && column <= row ? *element : Element::of(row == column);
     });
-    job.a.visit_square<SIZE>(wanted, own, [&](int index, int row, int column, Element*) {
-        columns[column][row] = given[index].as<double>().conjugated(job.conjugate_a);
+    params.a.visit_square<SIZE>(wanted, own, [&](int index, int row, int column, Element*) {
+        columns[column][row] = given[index].as<double>().conjugated(params.conjugate_a);
     });
     __syncwarp();
 
@@ -30,10 +33,10 @@ extern "C" __global__ void __launch_bounds__(THREADS) factor(const Job job) {
     double pivot = columns[own][own].re();
 #pragma unroll
     for (int column = 0; column < SIZE; ++column) factor_column(row, pivot, columns, column);
-    columns[own][own] = checked_root(job, pivot);
+    columns[own][own] = checked_root(params, pivot);
     __syncwarp();
 
-    job.x.visit_square<SIZE>(wanted, own, [&](int, int row, int column, Element* element) {
+    params.x.visit_square<SIZE>(wanted, own, [&](int, int row, int column, Element* element) {
         const Wide value = columns[column][row];
         if (row < n && column < n) *element = column <= row ? value.as<Real>() : Element::of(0);
     });

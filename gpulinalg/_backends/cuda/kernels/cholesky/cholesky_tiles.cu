@@ -1,10 +1,13 @@
-// A Cholesky factor in one launch, with a block for each tile of its lower triangle.
+// The Cholesky factors (potrf) of a batch of matrices in one launch, by the left-looking tiled
+// algorithm. There is one block for each 32 x 32 tile of the lower triangle.
 //
-// The block of tile (i, j) takes the terms of tiles (i, k) and (j, k), for each k < j, as soon as
-// their blocks have finished. It also does that for the corner (j, j), and factors the corner for
-// itself. That is more arithmetic, but a column of tiles then waits for one other block, not two.
+// The block of tile (i, j) subtracts the products of tiles (i, k) and (j, k), for each k < j, as
+// soon as their blocks have finished. It does the same for the diagonal tile (j, j), called the
+// corner, and factors its own copy of that. This is more arithmetic, but a column of tiles then
+// waits for one other block, not two. Each warp updates 16 rows on the tensor cores.
 //
-// Blocks draw tickets, and wait only for lower ones. So none waits for a block that cannot start.
+// A block learns its tile from a ticket, drawn from an atomic counter when it starts. It waits only
+// for lower tickets, so never for a block that cannot start.
 //
 // Macros: those of cholesky.cuh.
 
@@ -31,23 +34,25 @@ struct Shared {
     Wide columns[TILE][TILE];
     union {
         Panel<TILE + 4> terms;  // spread over the banks for mma
-        Panel<TILE + 1> rows;   // and for a thread a row
+        Panel<TILE + 1> rows;   // and for one thread on each row
     };
     unsigned ticket, ready;
 };
 
+// The tile that a ticket stands for.
 struct Place {
     long long matrix;
     int i, j, height;             // in tiles
-    volatile unsigned* finished;  // for each row of tiles, how many are
+    volatile unsigned* finished;  // the number of finished tiles in each row of tiles
 
-    // Column by column, each with its corner last. The matrices of a batch take turns.
-    __device__ Place(const Job& job, unsigned ticket) : j(0), height((job.rows + TILE - 1) / TILE) {
-        matrix = ticket % unsigned(job.count);
-        int rest = ticket / unsigned(job.count);
+    // Tickets go column by column, each with its corner last. The matrices of a batch take turns.
+    __device__ Place(const Parameters& params, unsigned ticket)
+        : j(0), height((params.rows + TILE - 1) / TILE) {
+        matrix = ticket % unsigned(params.count);
+        int rest = ticket / unsigned(params.count);
         for (; rest >= height - j; ++j) rest -= height - j;
         i = rest + 1 == height - j ? j : j + 1 + rest;
-        finished = job.counters + 1 + matrix * height;
+        finished = params.counters + 1 + matrix * height;
     }
 
     __device__ int matrix_row(int panel_row) const {
@@ -57,8 +62,8 @@ struct Place {
 
 // Visits a thread's share of `ROWS` rows of a panel, in the order in which X lies in memory.
 template <int ROWS, typename Action>
-__device__ void for_each_element(const Job& job, Action action) {
-    const bool by_rows = job.x.by_rows();
+__device__ void for_each_element(const Parameters& params, Action action) {
+    const bool by_rows = params.x.by_rows();
 #pragma unroll
     for (int step = 0; step < ROWS * TILE / THREADS; ++step) {
         const int half = step * THREADS / (TILE * TILE) * TILE, first = step * 4 % TILE;
@@ -105,7 +110,7 @@ struct Remainder {
     }
 };
 
-// How many columns of tiles are finished in both of the block's rows, once that is over `k`.
+// Waits until tile column k is finished in tile rows i and j. Returns how many columns are.
 __device__ int await_terms(const Place& place, int k, Shared& shared) {
     if (threadIdx.x == 0) {
         int ready;
@@ -123,20 +128,21 @@ struct Terms {
     static constexpr int STEPS = TILE * TILE / THREADS;  // in each of the two tiles
     Element values[2 * STEPS];
 
-    __device__ void load(const Job& job, const Place& place, int k) {
+    __device__ void load(const Parameters& params, const Place& place, int k) {
         // Addresses kept from one column to the next would not fit the registers.
-        const long long next = opaque(job.x.by_rows() ? job.x.down : job.x.across) * (TILE / STEPS);
+        const long long next =
+            opaque(params.x.by_rows() ? params.x.down : params.x.across) * (TILE / STEPS);
         const Element* from = nullptr;
-        for_each_element<2 * TILE>(job, [&](int step, int row, int column) {
+        for_each_element<2 * TILE>(params, [&](int step, int row, int column) {
             const int at = place.matrix_row(row);
-            from = step % STEPS ? from + next : &job.x.at(place.matrix, at, k * TILE + column);
-            values[step] = at < job.rows ? load_past_l1(from) : Element::of(0);
+            from = step % STEPS ? from + next : &params.x.at(place.matrix, at, k * TILE + column);
+            values[step] = at < params.rows ? load_past_l1(from) : Element::of(0);
         });
     }
 
-    __device__ void store(const Job& job, Shared& shared) const {
+    __device__ void store(const Parameters& params, Shared& shared) const {
         __syncthreads();
-        for_each_element<2 * TILE>(job, [&](int step, int row, int column) {
+        for_each_element<2 * TILE>(params, [&](int step, int row, int column) {
             shared.terms.set(row, column, values[step].as<double>());
         });
         __syncthreads();
@@ -145,7 +151,7 @@ struct Terms {
 
 // Leaves the corner's factor in `columns`, and its diagonal and the block's own tile in `rows`.
 // One warp factors the corner. Another solves the block's own tile, a group of columns behind it.
-__device__ void factor_panel(const Job& job, const Place& place, Shared& shared) {
+__device__ void factor_panel(const Parameters& params, const Place& place, Shared& shared) {
     constexpr int GROUP = 8;
     const int own = threadIdx.x;
     const bool factors = own < TILE, solves = own / TILE == 1 && place.i != place.j;
@@ -163,7 +169,7 @@ __device__ void factor_panel(const Job& job, const Place& place, Shared& shared)
                 factor_column(row, pivot, shared.columns, column);
             }
         } else if (factors) {
-            shared.rows.set(own, own, checked_root(job, pivot));
+            shared.rows.set(own, own, checked_root(params, pivot));
         } else if (solves && first > 0) {
 #pragma unroll
             for (int column = first - GROUP; column < first; ++column) {
@@ -177,33 +183,34 @@ __device__ void factor_panel(const Job& job, const Place& place, Shared& shared)
 }
 
 template <typename Value>
-__device__ void store_tile(const Job& job, long long matrix, int i, int j, Value value) {
-    for_each_element<TILE>(job, [&](int, int row, int column) {
-        if (i * TILE + row >= job.rows || j * TILE + column >= job.n) return;
-        job.x.at(matrix, i * TILE + row, j * TILE + column) = Wide(value(row, column)).as<Real>();
+__device__ void store_tile(const Parameters& params, long long matrix, int i, int j, Value value) {
+    for_each_element<TILE>(params, [&](int, int row, int column) {
+        if (i * TILE + row >= params.rows || j * TILE + column >= params.n) return;
+        params.x.at(matrix, i * TILE + row, j * TILE + column) =
+            Wide(value(row, column)).as<Real>();
     });
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS, 4 - PARTS) factor(const Job job) {
+extern "C" __global__ void __launch_bounds__(THREADS, 4 - PARTS) factor(const Parameters params) {
     Shared& shared = *reinterpret_cast<Shared*>(dynamic_shared);
-    if (threadIdx.x == 0) shared.ticket = atomicAdd(job.counters, 1);
+    if (threadIdx.x == 0) shared.ticket = atomicAdd(params.counters, 1);
     __syncthreads();
-    const Place place(job, shared.ticket);
+    const Place place(params, shared.ticket);
     const int i = place.i, j = place.j;
 
     Remainder remainder;
     remainder.for_each([&](int row, int column, double& re, double& im) {
-        const Element given = job.a_at(place.matrix, place.matrix_row(row), j * TILE + column);
-        im = given.conjugated(job.conjugate_a).im();
+        const Element given = params.a_at(place.matrix, place.matrix_row(row), j * TILE + column);
+        im = given.conjugated(params.conjugate_a).im();
         re = given.re();
     });
     for (int k = 0; k < j;) {
         const int ready = await_terms(place, k, shared);
         Terms terms;
-        terms.load(job, place, k);
+        terms.load(params, place, k);
         for (; k < ready; ++k) {
-            terms.store(job, shared);
-            if (k + 1 < ready) terms.load(job, place, k + 1);  // behind the arithmetic
+            terms.store(params, shared);
+            if (k + 1 < ready) terms.load(params, place, k + 1);  // overlaps the arithmetic
             remainder.subtract(shared.terms);
         }
     }
@@ -212,10 +219,10 @@ extern "C" __global__ void __launch_bounds__(THREADS, 4 - PARTS) factor(const Jo
         shared.rows.set(row, column, Wide::of(re, im));
     });
     __syncthreads();
-    factor_panel(job, place, shared);
+    factor_panel(params, place, shared);
 
     if (i != j) {
-        store_tile(job, place.matrix, i, j, [&](int row, int column) {
+        store_tile(params, place.matrix, i, j, [&](int row, int column) {
             return shared.rows.get(TILE + row, column);
         });
         __syncthreads();
@@ -223,7 +230,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, 4 - PARTS) factor(const Jo
             __threadfence();
             place.finished[i] = j + 1;
         }
-        store_tile(job, place.matrix, j, i, [](int, int) { return Wide::of(0); });
+        store_tile(params, place.matrix, j, i, [](int, int) { return Wide::of(0); });
         return;
     }
     // If A is X, the blocks below must first have read the corner.
@@ -231,7 +238,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, 4 - PARTS) factor(const Jo
         while (place.finished[below] <= j) {}
     }
     __syncthreads();
-    store_tile(job, place.matrix, j, j, [&](int row, int column) {
+    store_tile(params, place.matrix, j, j, [&](int row, int column) {
         if (column == row) return shared.rows.get(row, row);
         return column < row ? shared.columns[column][row] : Wide::of(0);
     });

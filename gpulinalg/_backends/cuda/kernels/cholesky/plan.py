@@ -1,27 +1,35 @@
-"""Which Cholesky kernel takes a job, and how it is specialised."""
+"""Which Cholesky kernel takes a `Factor`, and how it is specialised."""
 
-from gpulinalg._backends.cuda.kernels.jit.compiler import Launch, Program
+from gpulinalg._backends.cuda.kernels.jit.compiler import (
+    Launch,
+    Program,
+    divide_up,
+    next_power_of_two,
+)
 from gpulinalg._backends.seam.descriptors import Factor
 from gpulinalg._base.dtypes import parts_of
 
-_PANEL = 32
+_TILE = 32
+_THREADS = 128
 
 
-def counters_for(job: Factor) -> int:
-    """For each matrix: one for each row of tiles, or none if it is one tile."""
-    return -(-job.rows // _PANEL) if job.rows > _PANEL else 0
+def counters_for(call: Factor) -> int:
+    """Count one matrix's progress counters: one for each row of tiles, or none for one tile."""
+    return divide_up(call.rows, _TILE) if call.rows > _TILE else 0
 
 
-def plan_factor(job: Factor) -> Launch:
-    wide, threads = 8 * parts_of(job.dtype), 128
-    if height := counters_for(job):
-        width = -(-job.n // _PANEL)
-        blocks = job.batch * (width * height - width * (width - 1) // 2)
-        program = Program.typed("cholesky_tiles.cu", job.dtype)
-        shared = wide * _PANEL * (_PANEL + 2 * (_PANEL + 4)) + 16
+def plan_factor(call: Factor) -> Launch:
+    element_bytes = 8 * parts_of(call.dtype)  # Shared memory holds double precision.
+    if tile_rows := counters_for(call):
+        tile_columns = divide_up(call.n, _TILE)
+        above_diagonal = tile_columns * (tile_columns - 1) // 2
+        blocks = call.batch * (tile_columns * tile_rows - above_diagonal)
+        program = Program.typed("cholesky_tiles.cu", call.dtype)
+        # The kernel's Shared: one tile, a panel of two padded tiles, and two counters.
+        shared = element_bytes * _TILE * (_TILE + 2 * (_TILE + 4)) + 16
     else:
-        size = max(1 << (job.n - 1).bit_length(), 4)
-        blocks = -(-job.batch * size // threads)
-        program = Program.typed("cholesky_small.cu", job.dtype, SIZE=size, THREADS=threads)
-        shared = wide * threads * (size + 1)
-    return Launch(program, "factor", threads, blocks, shared, shared)
+        size = max(next_power_of_two(call.n), 4)
+        blocks = divide_up(call.batch * size, _THREADS)
+        program = Program.typed("cholesky_small.cu", call.dtype, SIZE=size, THREADS=_THREADS)
+        shared = element_bytes * _THREADS * (size + 1)
+    return Launch(program, "factor", _THREADS, blocks, shared, shared)

@@ -19,7 +19,7 @@ _SLACK = 500  # in eps
 
 
 def _factor(trial: Trial, dtype: DType, count: int, n: int) -> None:
-    """Factor by columns into another stack, by rows in place, and then meet a bad pivot."""
+    """Factor a column-major stack out of place, a row-major one in place, then a bad pivot."""
     factor = in_double(dominant_triangles(trial, count, n, dtype))
     factor[:, range(n), range(n)] = abs(factor.diagonal(0, 1, 2))
     lower_part = np.where(np.tri(n, dtype=bool), factor @ factor.mT.conj(), np.nan)
@@ -27,22 +27,15 @@ def _factor(trial: Trial, dtype: DType, count: int, n: int) -> None:
         x = trial.stack(count, n, n, dtype)
         a, x = (x.mT, x.mT) if in_place else (trial.stack(count, n, n, dtype), x)
         a[...] = lower_part.conj() if in_place else lower_part
-        job = Factor(
-            dtype,
-            count,
-            n,
-            n,
-            in_place and dtype.kind == "c",
-            element_strides_of(a),
-            element_strides_of(x),
-        )
-        failed = trial.backend.factor(job, trial.twin(a), trial.twin(x))()
+        conjugate = in_place and dtype.kind == "c"
+        call = Factor(dtype, count, n, n, conjugate, element_strides_of(a), element_strides_of(x))
+        failed = trial.backend.factor(call, trial.twin(a), trial.twin(x))()
         require(not failed, "it refused a positive definite matrix")
         x[...] = factor
         trial.compare(f"a Cholesky factor of size {n}", _SLACK)
     a[...] = lower_part
     a[-1, -1, -1] = -1
-    require(trial.backend.factor(job, trial.twin(a), trial.twin(x))(), "it missed a bad pivot")
+    require(trial.backend.factor(call, trial.twin(a), trial.twin(x))(), "it missed a bad pivot")
     trial.adopt(x)
     trial.compare("a bad pivot")
 

@@ -1,8 +1,10 @@
-// Divide and conquer on a tridiagonal matrix, from single elements up, in two rounds a level.
+// Cuppen's divide and conquer (stedc) on a tridiagonal matrix, from 1 x 1 parts upwards. Each level
+// takes two rounds of messages. One warp finds each root, and one thread forms each eigenvector.
 //
 // Joining two diagonalised halves is the eigenproblem of diag(poles) + rho z z^T. Its eigenvalues
-// are the roots of 1 + rho sum(z_j^2 / (pole_j - x)), one above each pole. Its eigenvectors come
-// from the z for which the computed roots are exact, so they stay orthogonal (Gu and Eisenstat).
+// are the roots of the secular equation 1 + rho sum(z_j^2 / (pole_j - x)) = 0, one above each pole.
+// Its eigenvectors come from the z for which the computed roots are exact, so they stay orthogonal
+// (Gu and Eisenstat).
 //
 // Deflation would be serial, so there is none. Instead, poles are made distinct and z nonzero, by
 // changes far below the rounding error and far above underflow.
@@ -15,7 +17,6 @@
 constexpr double QUANTUM = 0x1p-200, NUDGE = QUANTUM / 4096;
 constexpr double MIN_Z = 0x1p-100, MIN_OFFSET = 0x1p-700;
 constexpr double ROUNDING = 0x1p-53;
-constexpr int SPARE_VECTORS = 9;  // of n doubles, which `diagonalise` needs
 
 // The rows between two negligible couplings. Each segment is solved apart, on its own scale.
 struct Segment {
@@ -25,7 +26,7 @@ struct Segment {
     __device__ double scale() const { return ldexp(1.0, exponent); }
 };
 
-// Kept as its distance from the nearest pole, so that its distance from every pole is accurate.
+// A root is kept as an offset from the nearest pole, so its distance from every pole is accurate.
 struct Root {
     double pole, offset;  // The pole's index is a double, as all words of a message are.
 };
@@ -53,7 +54,7 @@ struct Level {
         return size * segments[j].scale() < QUANTUM ? 0 : size;
     }
 
-    // All zeros if the segment of row j lies within one half.
+    // The merge that row j takes part in. It is all zeros if the row's segment lies in one half.
     __device__ Merge merge_of(int j) const {
         const Segment own = segments[j];
         const int start = j & -(2 * half), middle = start + half;
@@ -64,13 +65,13 @@ struct Level {
 
     __device__ bool is_coupled(int j) const { return j < n && merge_of(j).rho > 0; }
 
-    // Pole j less pole k.
+    // Pole j minus pole k.
     __device__ double gap(int j, int k) const { return poles[j] - poles[k] + (j - k) * NUDGE; }
 
-    // Pole j less a root.
+    // Pole j minus a root.
     __device__ double gap(int j, Root root) const { return gap(j, int(root.pole)) - root.offset; }
 
-    // By a warp, as are the next three.
+    // The secular function. The whole warp calls this, and each of the next three functions.
     __device__ double secular(Merge merge, Root at) const {
         double sum = 0;
 #pragma unroll 4
@@ -80,7 +81,7 @@ struct Level {
         return 1 + merge.rho * warp_sum(sum);
     }
 
-    // k itself, if it is the highest.
+    // The index of the next pole above pole k, or k itself if that is the highest.
     __device__ int pole_above(Merge merge, int k) const {
         int found = k;
         const auto consider = [&](int j) {
@@ -93,7 +94,8 @@ struct Level {
         return found;
     }
 
-    // Bisects the bits of the offset, so it takes at most 63 steps, however small that is.
+    // The root above pole k, by bisection on the offset's bit pattern. That takes at most 63
+    // iterations, however small the offset is.
     __device__ Root root_above(int k) const {
         const Merge merge = merge_of(k);
         const int above = pole_above(merge, k);
@@ -137,7 +139,7 @@ __device__ inline void pose(const Level& level, Ends& ends, int j) {
     inner = 0;
 }
 
-// Column k of the next basis, and its eigenvalue.
+// Computes column k of the next basis, and its eigenvalue.
 __device__ inline void rotate(const Level& level, Basis from, Basis to, int k, bool with_rows) {
     const int n = level.n;
     const Merge merge = level.merge_of(k);
@@ -169,7 +171,7 @@ __device__ inline void rotate(const Level& level, Basis from, Basis to, int k, b
     level.t.diagonal[k] = (level.poles[int(root.pole)] + root.offset) / level.segments[k].scale();
 }
 
-// Coupling n - 1 is zero.
+// Finds the segment of row j. The search ends, since coupling n - 1 is zero.
 __device__ inline Segment segment_of(Tridiagonal t, int j) {
     int start = j;
     while (start && t.couplings[start - 1] != 0) --start;
@@ -201,6 +203,7 @@ __device__ inline void divide(const Level& level) {
 __device__ inline Wide* diagonalise(Team& team, Tridiagonal t, Wide* u, Wide* other_rows,
                                     double* spare) {
     const int n = team.n, row = team.row;
+    static_assert(9 <= SPARE_VECTORS);  // The segments, laid out last, end at spare + 9 n.
     Level level = {n, 1, t, (Segment*)(spare + 8 * n), spare, spare + n, (Root*)(spare + 2 * n)};
     Basis from = {u, (Ends*)(spare + 4 * n)}, to = {other_rows, (Ends*)(spare + 6 * n)};
     divide(level);

@@ -1,17 +1,19 @@
-// Householder's reduction of a Hermitian A to the tridiagonal U^H A U, in one round a column.
+// Householder's reduction (sytd2, hetd2) of a Hermitian A to the tridiagonal U^H A U. Each column
+// takes one round of messages.
 #pragma once
 
 #include "eigh_team.cuh"
 
-// H = I - tau v v^H, with which H^H takes a column to (beta, 0, ...). v starts with a 1, and goes
-// on with that column times `magnifier`, times `factor`.
+// H = I - tau v v^H, as in larfg: H^H takes a column to (beta, 0, ...). The first element of v is
+// 1. The others are those of the column, times `magnifier` and then times `factor`.
 struct Reflector {
     Wide tau, factor;
     double beta, magnifier;
 };
 
-// The largest element is within ranges.safe_range, so the usual magnifier overflows no square. A
-// column that is still tiny gets the strong one, with which even a subnormal's square is normal.
+// Elements are scaled by a magnifier before they are squared. The largest is within safe_range of
+// scaling.py, so the usual magnifier overflows no square. A column that is still tiny gets the
+// strong one, with which even a subnormal's square is normal.
 constexpr double USUAL_MAGNIFIER = 0x1p32, STRONG_MAGNIFIER = 0x1p600, TINY_SQUARES = 0x1p-800;
 
 __device__ inline double square(Wide x, double magnifier = USUAL_MAGNIFIER) {
@@ -19,7 +21,7 @@ __device__ inline double square(Wide x, double magnifier = USUAL_MAGNIFIER) {
     return x.times(x.conjugated(true)).re();
 }
 
-// By the whole block. `squares` is the sum of `square` over the elements after the head.
+// The whole block calls this. `squares` is the sum of `square` over the elements after `head`.
 __device__ inline Reflector reflector_for(const Wide* column, int head, int n, double squares,
                                           double* partials) {
     double magnifier = USUAL_MAGNIFIER;
@@ -41,20 +43,20 @@ __device__ inline Reflector reflector_for(const Wide* column, int head, int n, d
     return {tau, shifted.reciprocal(), beta / magnifier, magnifier};
 }
 
-// a conj(b), with no fused step, so that swapping the two gives exactly the conjugate.
+// a conj(b), with no fused multiply-add, so that swapping the two gives exactly the conjugate.
 __device__ inline Wide unfused_outer(Wide a, Wide b) {
     if (PARTS == 1) return Wide::of(__dmul_rn(a.re(), b.re()));
     return Wide::of(__dmul_rn(a.re(), b.re()) + __dmul_rn(a.im(), b.im()),
                     __dmul_rn(a.im(), b.re()) - __dmul_rn(a.re(), b.im()));
 }
 
-// Element (i, j) of A - v w^H - w v^H. Two warps hold the two triangles, which must stay alike.
+// Element (i, j) of A - v w^H - w v^H. Another warp computes (j, i), and must get the conjugate.
 __device__ inline Wide updated(Wide a, Wide v_i, Wide w_i, Wide v_j, Wide w_j) {
     const Wide one = unfused_outer(v_i, w_j), other = unfused_outer(w_i, v_j);
     return Wide::of(a.re() - (one.re() + other.re()), a.im() - (one.im() + other.im()));
 }
 
-// By a warp, over the elements from `first` on.
+// The sum of row[j] v[j] for j from `first` on. The whole warp calls this.
 __device__ inline Wide row_times(const Wide* row, const Wide* v, int first, int n) {
     Wide negated = Wide::of(0);
 #pragma unroll 4
@@ -72,6 +74,7 @@ struct RowReport {
 __device__ inline void tridiagonalise(Team& team, Wide* a, Wide* u, Wide* spare, Tridiagonal t) {
     __shared__ double partials[2][ROWS];
     const int n = team.n, row = team.row;
+    static_assert(3 * PARTS <= SPARE_VECTORS);
     Wide *column = spare, *v = spare + n, *w = spare + 2 * n;
 
     // A thread reads only the elements of `column` that it wrote, until the barrier of this sum.

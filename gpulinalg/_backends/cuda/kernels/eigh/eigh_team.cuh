@@ -1,6 +1,8 @@
-// How the blocks that diagonalise one matrix work together. Each warp owns a row of the matrix.
+// How the blocks that diagonalise one matrix, called a team, work together. Each warp owns one row.
+// In a round, each row posts one message in global memory, and every block reads them all.
 //
-// Macros: ROWS (of one block), and those of stack.cuh.
+// Macros: ROWS (in each block), SPARE_VECTORS (scratch vectors of n doubles in shared memory), and
+// those of stack.cuh.
 #pragma once
 
 #include "stack.cuh"
@@ -10,7 +12,7 @@ constexpr int THREADS = 32 * ROWS;
 __device__ inline int own_lane() { return threadIdx.x % 32; }
 __device__ inline int own_warp() { return threadIdx.x / 32; }
 
-// Every lane gets the same bits, if `join` commutes.
+// Reduces over the warp. Every lane gets the same bits, if `join` commutes.
 template <typename Join>
 __device__ double across_warp(double value, Join join) {
 #pragma unroll
@@ -24,7 +26,7 @@ __device__ inline double warp_sum(double value) {
     return across_warp(value, [](double a, double b) { return a + b; });
 }
 
-// It is also a barrier. Another one must pass before `partials` is used again.
+// Sums over the block, and is a barrier. Another barrier must pass before `partials` is reused.
 __device__ inline double block_sum(double value, double* partials) {
     value = warp_sum(value);
     if (own_lane() == 0) partials[own_warp()] = value;
@@ -36,13 +38,13 @@ __device__ inline double block_sum(double value, double* partials) {
 }
 
 // One message from each row to all blocks. A message is a struct of doubles, none of them NaN.
-// Its words start with all bits set, so each tells of its own arrival, with no flag and no fence.
+// Its words start with all bits set, and have arrived once they differ: no flag or fence is needed.
 template <typename Message>
 struct Round {
     static constexpr int WORDS = sizeof(Message) / sizeof(double);
     double* words;
 
-    // By the whole warp.
+    // The whole warp calls this, and its first lane writes.
     __device__ void post(int from, Message message) const {
         if (own_lane()) return;
 #pragma unroll
@@ -66,7 +68,8 @@ struct Round {
     }
 };
 
-// Every block repeats the work on vectors, with the same bits, and keeps its own rows of matrices.
+// Each block holds only its own rows of a matrix, but computes every vector in full, bit for bit
+// as the other blocks do.
 struct Team {
     int n, row;  // The last block may have warps whose row is past the end.
     bool wants_vectors;
@@ -82,7 +85,7 @@ struct Team {
     }
 };
 
-// A real symmetric matrix. couplings[j] joins rows j and j + 1.
+// A real symmetric matrix. couplings[j] is the off-diagonal element that joins rows j and j + 1.
 struct Tridiagonal {
     double *diagonal, *couplings;
 };

@@ -1,15 +1,14 @@
 """The launcher for eigh.cu."""
 
 import math
-import struct
 from functools import lru_cache
 from typing import NamedTuple
 
-from gpulinalg._backends.cuda.kernels.eigh.plan import (
-    message_words,
-    plan_eigh,
-)
+from gpulinalg._backends.cuda.kernels.eigh.parameters import EIGH
+from gpulinalg._backends.cuda.kernels.eigh.plan import message_words, plan_eigh
+from gpulinalg._backends.cuda.kernels.jit.compiler import divide_up
 from gpulinalg._backends.cuda.kernels.jit.loader import Kernel, Loader, pack
+from gpulinalg._backends.cuda.kernels.jit.parameters import Packer
 from gpulinalg._backends.cuda.runtime.driver import check, cu
 from gpulinalg._backends.cuda.runtime.streams import CudaQueue
 from gpulinalg._backends.cuda.vendor.handles import ThreadResources
@@ -19,14 +18,14 @@ from gpulinalg._base.dtypes import DType
 from gpulinalg._base.layout import spans
 from gpulinalg._base.tracing import starting
 
-_JOB = struct.Struct("QqqqQQiii4x")
+_PACKER = Packer(EIGH, "a", "values", "words", "words_each", "n", "wants_vectors")
 
 
 class _Prepared(NamedTuple):
     kernel: Kernel
-    blocks_each: int
+    blocks_each: int  # for each matrix
     words_each: int
-    matrices: int  # that fit one launch
+    matrices: int  # the most that one launch takes
 
 
 class EighKernel:
@@ -39,7 +38,7 @@ class EighKernel:
     def _prepare(self, dtype: DType, n: int) -> _Prepared | None:
         loader, context, words = self._loader, self._loader.context, message_words(dtype, n)
         launch = plan_eigh(dtype, n, context.attribute("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN"))
-        if launch.shared_bytes > launch.most_shared_bytes or not loader.can_offer(launch.program):
+        if launch.shared_bytes > launch.max_shared_bytes or not loader.can_offer(launch.program):
             return None
         with context:
             kernel = loader.planned(launch)
@@ -50,7 +49,7 @@ class EighKernel:
     def launches(self, dtype: DType, count: int, n: int) -> int:
         """Count the launches that such a stack needs, or return 0 if the kernel cannot take it."""
         prepared = self._launchable(dtype, count, n)
-        return -(-count // prepared.matrices) if prepared else 0
+        return divide_up(count, prepared.matrices) if prepared else 0
 
     def _launchable(self, dtype: DType, count: int, n: int) -> _Prepared | None:
         prepared = self._prepared(dtype, n) if self._refused_blocks else None
@@ -59,20 +58,24 @@ class EighKernel:
         return None
 
     def diagonalise(self, queue: CudaQueue, a: View, values: View, vectors: bool) -> bool:
-        """Return False, with the stack untouched, if the kernel cannot run."""
+        """Compute the eigenvalues of a stack, and overwrite it with the eigenvectors if asked.
+
+        Return False, with the stack untouched, if the kernel cannot run.
+        """
         count, n, _ = a.shape
         if not (prepared := self._launchable(a.dtype, count, n)):
             return False
-        kernel, blocks_each, words_each, most = prepared
+        kernel, blocks_each, words_each, max_matrices = prepared
         words = self._resources.workspace(queue).ptr
-        for chunk in spans(count, most):
+        for chunk in spans(count, max_matrices):
+            # A word with all bits set has not yet been sent. See eigh_team.cuh.
             check(cu.cuMemsetD8Async, words, 0xFF, 8 * words_each * len(chunk), queue.stream)
-            job = pack(
-                _JOB, a.ptr + chunk.start * a.strides[0], n * n, 1, n,
+            params = pack(
+                _PACKER.layout, a.ptr + chunk.start * a.strides[0], n * n, 1, n,
                 values.ptr + chunk.start * values.strides[0], words, words_each, n, vectors,
             )  # fmt: skip
             starting("eigh.cu")
-            if not kernel.launch_together(queue, blocks_each * len(chunk), job):
+            if not kernel.launch_together(queue, blocks_each * len(chunk), params):
                 assert not chunk.start  # The first launch is the largest.
                 self._refused_blocks = blocks_each * len(chunk)
                 return False

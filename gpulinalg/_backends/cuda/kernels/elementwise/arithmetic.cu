@@ -1,4 +1,7 @@
-// target = left OPERATOR right, for arrays of any strides, which a walk has in that order.
+// target = left OPERATOR right, element by element, for arrays of any strides.
+//
+// Each thread takes PER_THREAD elements, THREADS apart. The walk's three arrays are the target,
+// the left operand and the right operand.
 //
 // Macros: OPERATOR, the element types TARGET, LEFT and RIGHT, WORK (the type to compute in), and
 // those of elementwise.cuh.
@@ -29,7 +32,7 @@ __device__ Complex<Real> operator/(Complex<Real> a, Complex<Real> b) {
     return {(a.re + a.im * ratio) / divisor, (a.im - a.re * ratio) / divisor};
 }
 
-// An array, or with no address the one number `value`.
+// An array, or the single number `value` if `array` is null.
 template <typename T>
 struct Operand {
     alignas(16) T value;
@@ -39,7 +42,7 @@ struct Operand {
     __device__ T at(long long offset) const { return array ? element<T>(array, offset) : value; }
 };
 
-struct Job {
+struct Parameters {
     Operand<LEFT> left;
     Operand<RIGHT> right;
     char* target;
@@ -52,12 +55,14 @@ struct Pair {
     RIGHT right;
 };
 
-extern "C" __global__ void __launch_bounds__(THREADS) combine(const Job job) {
+extern "C" __global__ void __launch_bounds__(THREADS) combine(const Parameters params) {
     load_then_store(
-        job.walk, [&](Offsets at) { return Pair{job.left.at(at.in[1]), job.right.at(at.in[2])}; },
+        params.walk,
+        [&](Offsets at) { return Pair{params.left.at(at.in[1]), params.right.at(at.in[2])}; },
         [&](Pair pair, long long offset) {
-            const Work result = Number<Work>::convert(pair.left, job.left.conjugate)
-                OPERATOR Number<Work>::convert(pair.right, job.right.conjugate);
-            element<TARGET>(job.target, offset) = Number<TARGET>::convert(result, job.conjugate);
+            const Work result = Number<Work>::convert(pair.left, params.left.conjugate)
+                OPERATOR Number<Work>::convert(pair.right, params.right.conjugate);
+            element<TARGET>(params.target, offset) =
+                Number<TARGET>::convert(result, params.conjugate);
         });
 }

@@ -1,4 +1,8 @@
-// Copies and fills of arrays of any strides. A walk has the target, the source and a third array.
+// Copy, conversion, transpose, gather, scatter, fill, scaling and triangle operations, for arrays
+// of any strides.
+//
+// Each thread takes PER_THREAD elements, THREADS apart. The walk's three arrays are the target, the
+// source, and either the indices or the distance from the diagonal.
 //
 // Macros: TARGET and SOURCE (element types), CONVERTS (they differ), and those of elementwise.cuh.
 
@@ -7,7 +11,7 @@
 using Target = TARGET;
 using Source = SOURCE;
 
-struct Job {
+struct Parameters {
     alignas(16) Target value;  // fill and scale
     alignas(16) char* target;
     char *source, *indices;
@@ -19,115 +23,117 @@ struct Job {
     long long across_bits;   // transpose: a tile has 2^across_bits elements across
 };
 
-__device__ Source load(const Job& job, long long offset) {
-    return element<Source>(job.source, offset);
+__device__ Source load(const Parameters& params, long long offset) {
+    return element<Source>(params.source, offset);
 }
 
-__device__ void store(const Job& job, Source value, long long offset) {
-    element<Target>(job.target, offset) = Number<Target>::convert(value, job.conjugate);
+__device__ void store(const Parameters& params, Source value, long long offset) {
+    element<Target>(params.target, offset) = Number<Target>::convert(value, params.conjugate);
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS) copy(const Job job) {
+extern "C" __global__ void __launch_bounds__(THREADS) copy(const Parameters params) {
     load_then_store(
-        job.walk, [&](Offsets at) { return load(job, at.in[1]); },
-        [&](Source value, long long offset) { store(job, value, offset); });
+        params.walk, [&](Offsets at) { return load(params, at.in[1]); },
+        [&](Source value, long long offset) { store(params, value, offset); });
 }
 
-// A copy between memory orders. A block turns one tile round, so that both sides are coalesced.
-extern "C" __global__ void __launch_bounds__(THREADS) transpose(const Job job) {
+// A copy between memory orders. Each block transposes one tile in shared memory, so that both the
+// reads and the writes are coalesced.
+extern "C" __global__ void __launch_bounds__(THREADS) transpose(const Parameters params) {
     constexpr int TILE = THREADS * PER_THREAD;
     __shared__ Source tile[TILE + 32];
-    const int width = 1 << job.across_bits, height = TILE >> job.across_bits;
-    const unsigned columns = (job.across.length + width - 1) / width;
-    const unsigned rows = (job.along.length + height - 1) / height;
+    const int width = 1 << params.across_bits, height = TILE >> params.across_bits;
+    const unsigned columns = (params.across.length + width - 1) / width;
+    const unsigned rows = (params.along.length + height - 1) / height;
     const long long left = (long long)(blockIdx.x % columns) * width;
     const long long top = (long long)(blockIdx.x / columns % rows) * height;
-    const Offsets outer = job.walk.at(blockIdx.x / columns / rows);
+    const Offsets outer = params.walk.at(blockIdx.x / columns / rows);
     const auto inside = [&](int row, int column) {
-        return top + row < job.along.length && left + column < job.across.length;
+        return top + row < params.along.length && left + column < params.across.length;
     };
     const auto offset = [&](int array, int row, int column) {
-        return outer.in[array] + (top + row) * job.along.strides[array] +
-               (left + column) * job.across.strides[array];
+        return outer.in[array] + (top + row) * params.along.strides[array] +
+               (left + column) * params.across.strides[array];
     };
 
     Source values[PER_THREAD] = {};
 #pragma unroll
     for (int step = 0; step < PER_THREAD; ++step) {
         const int index = step * THREADS + threadIdx.x;
-        const int row = index >> job.across_bits, column = index & (width - 1);
-        if (inside(row, column)) values[step] = load(job, offset(1, row, column));
+        const int row = index >> params.across_bits, column = index & (width - 1);
+        if (inside(row, column)) values[step] = load(params, offset(1, row, column));
     }
 #pragma unroll
     for (int step = 0; step < PER_THREAD; ++step) {
         const int index = step * THREADS + threadIdx.x;
-        tile[(index & (width - 1)) * (height + 1) + (index >> job.across_bits)] = values[step];
+        tile[(index & (width - 1)) * (height + 1) + (index >> params.across_bits)] = values[step];
     }
     __syncthreads();
 #pragma unroll
     for (int step = 0; step < PER_THREAD; ++step) {
         const int index = step * THREADS + threadIdx.x;
-        const int row = index & (height - 1), column = (index << job.across_bits) / TILE;
-        if (inside(row, column)) store(job, tile[index + column], offset(0, row, column));
+        const int row = index & (height - 1), column = (index << params.across_bits) / TILE;
+        if (inside(row, column)) store(params, tile[index + column], offset(0, row, column));
     }
 }
 
 #if !CONVERTS
 
 // The third array holds the indices. The array that they index has stride 0 on their axis.
-__device__ long long chosen(const Job& job, Offsets at) {
-    return element<long long>(job.indices, at.in[2]) * job.index_stride;
+__device__ long long chosen(const Parameters& params, Offsets at) {
+    return element<long long>(params.indices, at.in[2]) * params.index_stride;
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS) gather(const Job job) {
+extern "C" __global__ void __launch_bounds__(THREADS) gather(const Parameters params) {
     load_then_store(
-        job.walk, [&](Offsets at) { return load(job, at.in[1] + chosen(job, at)); },
-        [&](Source value, long long offset) { store(job, value, offset); });
+        params.walk, [&](Offsets at) { return load(params, at.in[1] + chosen(params, at)); },
+        [&](Source value, long long offset) { store(params, value, offset); });
 }
 
 // Its walk has the source first, since the target's strides say nothing of the indexed axis.
-extern "C" __global__ void __launch_bounds__(THREADS) scatter(const Job job) {
+extern "C" __global__ void __launch_bounds__(THREADS) scatter(const Parameters params) {
     struct Move {
         Source value;
         long long offset;
     };
     load_then_store(
-        job.walk, [&](Offsets at) { return Move{load(job, at.in[0]), at.in[1] + chosen(job, at)}; },
-        [&](Move move, long long) { store(job, move.value, move.offset); });
+        params.walk,
+        [&](Offsets at) { return Move{load(params, at.in[0]), at.in[1] + chosen(params, at)}; },
+        [&](Move move, long long) { store(params, move.value, move.offset); });
 }
 
 template <typename Action>
-__device__ void for_each_element(const Job& job, Action action) {
+__device__ void for_each_element(const Parameters& params, Action action) {
 #pragma unroll 1
-    for (int step = 0; step < PER_THREAD && element_index(step) < job.walk.size; ++step) {
-        const Offsets at = job.walk.at(element_index(step));
-        action(element<Target>(job.target, at.in[0]), at);
+    for (int step = 0; step < PER_THREAD && element_index(step) < params.walk.size; ++step) {
+        const Offsets at = params.walk.at(element_index(step));
+        action(element<Target>(params.target, at.in[0]), at);
     }
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS) fill(const Job job) {
-    for_each_element(job, [&](Target& value, Offsets) { value = job.value; });
+extern "C" __global__ void __launch_bounds__(THREADS) fill(const Parameters params) {
+    for_each_element(params, [&](Target& value, Offsets) { value = params.value; });
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS) scale(const Job job) {
+extern "C" __global__ void __launch_bounds__(THREADS) scale(const Parameters params) {
     load_then_store(
-        job.walk, [&](Offsets at) { return element<Target>(job.target, at.in[0]); },
-        [&](Target value, long long offset) { store(job, value * job.value, offset); });
+        params.walk, [&](Offsets at) { return element<Target>(params.target, at.in[0]); },
+        [&](Target value, long long offset) { store(params, value * params.value, offset); });
 }
 
 // In these two, the third offset is the element's distance from the diagonal, positive in the
 // triangle to overwrite.
-extern "C" __global__ void __launch_bounds__(THREADS) keep_triangle(const Job job) {
-    for_each_element(job, [&](Target& value, Offsets at) {
+extern "C" __global__ void __launch_bounds__(THREADS) keep_triangle(const Parameters params) {
+    for_each_element(params, [&](Target& value, Offsets at) {
         if (at.in[2] > 0) value = Number<Target>::convert(0, false);
-        if (at.in[2] == 0 && job.unit) value = Number<Target>::convert(1, false);
+        if (at.in[2] == 0 && params.unit) value = Number<Target>::convert(1, false);
     });
 }
 
 // The source is the target's transpose.
-extern "C" __global__ void __launch_bounds__(THREADS) mirror(const Job job) {
-    for_each_element(job, [&](Target& value, Offsets at) {
-        if (at.in[2] > 0) value = Number<Target>::convert(load(job, at.in[1]), true);
+extern "C" __global__ void __launch_bounds__(THREADS) mirror(const Parameters params) {
+    for_each_element(params, [&](Target& value, Offsets at) {
+        if (at.in[2] > 0) value = Number<Target>::convert(load(params, at.in[1]), true);
         if (at.in[2] == 0) value = Number<Target>::real_part(value);
     });
 }

@@ -40,7 +40,7 @@ __device__ inline long long element_index(int step) {
     return (blockIdx.x * (long long)PER_THREAD + step) * THREADS + threadIdx.x;
 }
 
-// `load` takes the offsets. `store` takes what that gave, and the offset in the first array.
+// Calls load(offsets) and then store(loaded, offset in the first array) for a thread's elements.
 // All loads are issued before the first store, so that they are in flight together.
 template <typename Load, typename Store>
 __device__ void load_then_store(const Walk& walk, Load load, Store store) {

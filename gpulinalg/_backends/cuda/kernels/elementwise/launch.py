@@ -1,14 +1,15 @@
 """Launchers for elementwise.cu and arithmetic.cu."""
 
-import struct
 from functools import cache, lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
-from gpulinalg._backends.cuda.kernels.elementwise.walk import WALK, Walks, walks
-from gpulinalg._backends.cuda.kernels.jit.compiler import Program
+from gpulinalg._backends.cuda.kernels.elementwise.parameters import ARITHMETIC, ELEMENTWISE
+from gpulinalg._backends.cuda.kernels.elementwise.walk import NO_AXIS, walks
+from gpulinalg._backends.cuda.kernels.jit.compiler import Program, divide_up
 from gpulinalg._backends.cuda.kernels.jit.loader import Kernel, Loader, pack
+from gpulinalg._backends.cuda.kernels.jit.parameters import Packer
 from gpulinalg._backends.cuda.runtime.driver import check, cu
 from gpulinalg._backends.cuda.runtime.streams import CudaQueue
 from gpulinalg._backends.seam.descriptors import MAX_MERGED_AXES, Operator
@@ -18,9 +19,11 @@ from gpulinalg._base.layout import Axis, Shape, Strides, merged_axes, swap_last_
 from gpulinalg._base.tracing import starting
 
 _THREADS = 256
-_JOB = struct.Struct(f"16sQQQqii{WALK}72s")
-_COMBINE_JOB = struct.Struct(f"16sQq16sQqQq{WALK}")
-_WIDEST_TILE_BITS = 5
+_ELEMENTWISE = Packer(
+    ELEMENTWISE, "value", "target", "source", "indices", "index_stride", "conjugate", "unit"
+)
+_ARITHMETIC = Packer(ARITHMETIC, "left", "right", "target", "conjugate")
+_WIDEST_TILE_BITS = 5  # A transposing copy's tile is at most 32 elements across.
 
 C_TYPES = {
     "bool": "bool",
@@ -40,7 +43,7 @@ C_TYPES = {
 
 
 def _per_block(source: DType) -> int:
-    """Narrow elements need more loads in flight."""
+    """Count the elements that one block takes. Narrow ones need more loads in flight."""
     return _THREADS * (8 if source.itemsize <= 4 else 4)
 
 
@@ -65,32 +68,35 @@ class _Launch(NamedTuple):
     name: str
     kernel: Kernel
     blocks: int
-    walks: Walks
-    tile: bytes = b""
+    starts: tuple[tuple[int, ...], ...]  # for each launch, its offsets in the three arrays
+    constants: bytes
 
 
 def _is_one_run(axes: tuple[Axis, ...], itemsize: int) -> bool:
+    """Tell whether every array is contiguous, and in the same order."""
     return not axes or (len(axes) == 1 and set(axes[0][1:]) == {itemsize})
 
 
-def _turned_axis(axes: tuple[Axis, ...]) -> int | None:
-    """The source's fastest axis, if a copy along the target's would read it sparsely."""
-    read = [at for at, axis in enumerate(axes) if axis[2]]
-    fastest = min(read, key=lambda at: abs(axes[at][2]), default=None)
-    if fastest is None or fastest == len(axes) - 1 or read[-1] != len(axes) - 1:
+def _transposed_axis(axes: tuple[Axis, ...]) -> int | None:
+    """Find the source's fastest axis, if a copy along the target's would not be coalesced."""
+    source_strides = {at: abs(axis[2]) for at, axis in enumerate(axes) if axis[2]}
+    innermost = len(axes) - 1
+    if innermost not in source_strides:
         return None
-    along, across = axes[-1][0], axes[fastest][0]
-    return fastest if along >= 32 and along * across >= 4096 else None
+    fastest = min(source_strides, key=lambda at: source_strides[at])
+    along, across = axes[innermost][0], axes[fastest][0]
+    is_worth_tiling = along >= 32 and along * across >= 4096
+    return fastest if fastest != innermost and is_worth_tiling else None
 
 
 def _distances(shape: Shape, lower: bool) -> Strides:
-    """Strides that give the distance from the diagonal, positive outside the triangle."""
+    """Make strides that give the distance from the diagonal, positive outside the triangle."""
     return (0,) * (len(shape) - 2) + ((-1, 1) if lower else (1, -1))
 
 
 def _indexed(shape: Shape, strides: Strides, axis: int) -> tuple[Strides, Strides]:
-    """The strides of an array that is indexed along `axis`, and of its indices."""
-    indices = tuple(8 * (at == axis) for at in range(len(shape)))
+    """Return the walk's strides for an array indexed along `axis`, and for its int64 indices."""
+    indices = tuple(8 if at == axis else 0 for at in range(len(shape)))
     return (*strides[:axis], 0, *strides[axis + 1 :]), indices
 
 
@@ -103,22 +109,29 @@ class Elementwise:
     def _prepare(
         self, name: str, target: DType, source: DType, shape: Shape, *strides: Strides
     ) -> _Launch:
-        axes = merged_axes(shape, *strides, *[(0,) * len(shape)] * (3 - len(strides)))
-        per_block, tile = _per_block(source), b""
+        unused_arrays = [(0,) * len(shape)] * (3 - len(strides))
+        axes = merged_axes(shape, *strides, *unused_arrays)
+        per_block = _per_block(source)
         if name in ("keep_triangle", "mirror"):
-            # The axes that carry the distance go innermost, where no host loop can take them.
+            # The kernel must see the whole distance from the diagonal. So its axes go innermost,
+            # and are never left to the host's loop of launches.
             axes = tuple(sorted(axes, key=lambda axis: axis[3] != 0))
-        if name == "copy" and (turned := _turned_axis(axes)) is not None:
-            name, along, across = "transpose", axes[-1], axes[turned]
-            bits = min((across[0] - 1).bit_length(), _WIDEST_TILE_BITS)
-            tiles = -(-across[0] // (1 << bits)) * -(-along[0] // (per_block >> bits))
-            walk = walks([*axes[:turned], *axes[turned + 1 : -1]])
-            blocks, tile = walk.size * tiles, struct.pack("9q", *along, *across, bits)
+        if name == "copy" and (fastest := _transposed_axis(axes)) is not None:
+            name, along, across = "transpose", axes[-1], axes[fastest]
+            across_bits = min((across[0] - 1).bit_length(), _WIDEST_TILE_BITS)
+            tile_width, tile_height = 1 << across_bits, per_block >> across_bits
+            tiles = divide_up(across[0], tile_width) * divide_up(along[0], tile_height)
+            walk = walks([*axes[:fastest], *axes[fastest + 1 : -1]])
+            blocks = walk.size * tiles
         else:
+            along, across, across_bits = NO_AXIS, NO_AXIS, 0
             walk = walks(axes)
-            blocks = -(-walk.size // per_block)
+            blocks = divide_up(walk.size, per_block)
         kernel = self._loader.kernel(program(target, source), name, _THREADS)
-        return _Launch(name, kernel, blocks, walk, tile)
+        (constants,) = _ELEMENTWISE.constants(
+            walk=walk.scalars, along=along, across=across, across_bits=across_bits
+        )
+        return _Launch(name, kernel, blocks, walk.starts, constants)
 
     @staticmethod
     def _launch(
@@ -133,15 +146,18 @@ class Elementwise:
         indices: int = 0,
         index_stride: int = 0,
     ) -> None:
-        name, kernel, blocks, walk, tile = launch
+        name, kernel, blocks, starts, constants = launch
         starting(name)
-        for first, second, third in walk.starts:
-            to, start = (second, first) if name == "scatter" else (first, second)
-            job = pack(
-                _JOB, value, target + to, source and source + start, indices and indices + third,
-                index_stride, conjugate, unit, walk.packed, tile,
+        for target_offset, source_offset, indices_offset in starts:
+            if name == "scatter":  # Its walk has the source first.
+                target_offset, source_offset = source_offset, target_offset
+            params = pack(
+                _ELEMENTWISE.layout, value, target + target_offset,
+                source + source_offset if source else 0,
+                indices + indices_offset if indices else 0,
+                index_stride, conjugate, unit, constants,
             )  # fmt: skip
-            kernel.launch(queue, blocks, job)
+            kernel.launch(queue, blocks, params)
 
     def copy(self, queue: CudaQueue, target: View, source: View) -> None:
         layout = target.shape, target.strides, source.strides
@@ -180,7 +196,7 @@ class Elementwise:
     def move_indexed(
         self, queue: CudaQueue, name: str, target: View, source: View, axis: int, indices: View
     ) -> None:
-        """`name` is "gather" or "scatter"."""
+        """Gather or scatter along `axis`. `name` is "gather" or "scatter"."""
         whole, indexed = (target, source) if name == "gather" else (source, target)
         launch = self._in_place(name, whole, *_indexed(whole.shape, indexed.strides, axis))
         self._launch(
@@ -191,9 +207,12 @@ class Elementwise:
     def _prepare_combine(
         self, operator: Operator, dtypes: tuple[DType, ...], shape: Shape, *strides: Strides
     ) -> _Launch:
-        walk = walks(merged_axes(shape, *(steps or (0,) * len(shape) for steps in strides)))
+        broadcast = (0,) * len(shape)  # for an operand that is one number, and has no strides
+        walk = walks(merged_axes(shape, *(given or broadcast for given in strides)))
         kernel = self._loader.kernel(arithmetic_program(operator, *dtypes), "combine", _THREADS)
-        return _Launch("arithmetic.cu", kernel, -(-walk.size // _per_block(dtypes[0])), walk)
+        blocks = divide_up(walk.size, _per_block(dtypes[0]))
+        (constants,) = _ARITHMETIC.constants(walk=walk.scalars)
+        return _Launch("arithmetic.cu", kernel, blocks, walk.starts, constants)
 
     def combine(
         self,
@@ -204,17 +223,19 @@ class Elementwise:
         right: View | HostArray,
     ) -> None:
         dtypes = target.dtype, left.dtype, right.dtype
-        name, kernel, blocks, walk, _ = self._prepared_combine(
+        name, kernel, blocks, starts, constants = self._prepared_combine(
             operator, dtypes, target.shape, target.strides, left.strides, right.strides
         )
         starting(name)
-        for to, first, second in walk.starts:
-            operands = *_operand(left, first), *_operand(right, second)
-            job = pack(_COMBINE_JOB, *operands, target.ptr + to, target.conj, walk.packed)
-            kernel.launch(queue, blocks, job)
+        for target_offset, left_offset, right_offset in starts:
+            operands = *_operand(left, left_offset), *_operand(right, right_offset)
+            address = target.ptr + target_offset
+            params = pack(_ARITHMETIC.layout, *operands, address, target.conj, constants)
+            kernel.launch(queue, blocks, params)
 
 
 def _operand(operand: View | HostArray, offset: int) -> tuple[bytes, int, bool]:
+    """Return the members of arithmetic.cu's Operand, for a device array or a host number."""
     if isinstance(operand, View):
         return b"", operand.ptr + offset, operand.conj
     return operand.tobytes(), 0, False

@@ -20,7 +20,7 @@ _SIDE = 70
 
 
 def _squares(trial: Trial, dtype: DType) -> HostArray:
-    """Two matrices that fill several blocks, with axes that do not merge."""
+    """Make two matrices that fill several blocks, with axes that do not merge."""
     return trial.integers((2, _SIDE + 1, _SIDE + 3), dtype, 50)[:, 1:, 2:-1]
 
 
@@ -81,6 +81,7 @@ def prove_arithmetic(trial: Trial, macros: dict[str, Any]) -> None:
 
 
 def _reduced(kind: str, a: HostArray, b: HostArray, kept: int) -> Any:
+    """Reduce in NumPy over all but the first `kept` axes, with `a` conjugated."""
     a, b = (in_double(x).reshape(*x.shape[:kept], -1) for x in (a, b))
     if kind in ("sum", "dot"):
         return (a.conj() * b if kind == "dot" else a.conj()).sum(axis=-1)
@@ -99,8 +100,8 @@ def prove_reduce(trial: Trial, macros: dict[str, Any]) -> None:
         long[30_001], square[1, 270], square[2, 9] = 2000, np.nan, -np.inf
     if kind == "norm" and not is_single(dtype):
         square[1:3] *= [[2.0**600], [2.0**-600]]
-    # One long sum, one with a block for more splits than `finish` has threads, and many short
-    # ones in both orders and over two axes. Each comes with the number of its result's axes.
+    # One long sum, one that is split over more blocks than `finish` has threads, and many short
+    # ones in both memory orders and over two axes. Each comes with the number of axes it keeps.
     sums = [(long, 0), (np.broadcast_to(long[:2003], (290, 2003)), 0)]
     sums += [(square, 1), (square.T, 1), (square.reshape(4, 10, 15, 20)[:, 1:, :, 1:], 2)]
     for a, kept in sums:

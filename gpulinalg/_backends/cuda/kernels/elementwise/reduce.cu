@@ -1,7 +1,9 @@
-// Reductions over any axes of arrays of any strides, in double precision and in a fixed order.
+// Norms, maxima, sums and dot products over any axes of arrays of any strides. They are computed in
+// double precision, by a tree reduction in a fixed order.
 //
 // `sharers` threads of a block work on each result. If there are too few results to fill the GPU,
-// `splits` blocks do, and `finish` joins their totals. Walks have the arrays a, b and the target.
+// each is also split over `splits` blocks, and `finish` joins their totals. The three arrays of
+// each walk are a, b and the target.
 //
 // Macros: TOTAL (one of the structs below), THREADS, PER_THREAD, and those of stack.cuh and
 // walk.cuh.
@@ -87,7 +89,7 @@ struct Dot : Sum {
 
 using Total = TOTAL;
 
-struct Job {
+struct Parameters {
     char *a, *b, *target;
     Total* partials;  // [result][split]
     int conjugate_a, conjugate_b;
@@ -96,60 +98,61 @@ struct Job {
     Walk results, terms;
 };
 
-__device__ void store(const Job& job, long long result, const Total& total) {
-    element<decltype(total.result())>(job.target, job.results.at(result).in[2]) = total.result();
+__device__ void store(const Parameters& params, long long result, const Total& total) {
+    element<decltype(total.result())>(params.target, params.results.at(result).in[2]) =
+        total.result();
 }
 
-// Through registers, so that the loads are in flight together.
+// PER_THREAD terms, held in registers so that their loads are in flight together.
 struct Group {
     Element a[PER_THREAD] = {}, b[PER_THREAD] = {};  // Zeros change no total.
 
-    __device__ void load(const Job& job, int step, long long at_a, long long at_b) {
-        a[step] = element<Element>(job.a, at_a);
-        if (Total::READS_B) b[step] = element<Element>(job.b, at_b);
+    __device__ void load(const Parameters& params, int step, long long at_a, long long at_b) {
+        a[step] = element<Element>(params.a, at_a);
+        if (Total::READS_B) b[step] = element<Element>(params.b, at_b);
     }
 
-    __device__ void add_to(Total& total, const Job& job) const {
+    __device__ void add_to(Total& total, const Parameters& params) const {
 #pragma unroll
         for (int step = 0; step < PER_THREAD; ++step) {
-            total.add(a[step].as<double>().conjugated(job.conjugate_a),
-                      b[step].as<double>().conjugated(job.conjugate_b));
+            total.add(a[step].as<double>().conjugated(params.conjugate_a),
+                      b[step].as<double>().conjugated(params.conjugate_b));
         }
     }
 };
 
-__device__ Total own_terms(const Job& job, long long result, long long term) {
-    const Offsets start = job.results.at(result);
-    const long long stride = (long long)job.splits * job.sharers;
+__device__ Total own_terms(const Parameters& params, long long result, long long term) {
+    const Offsets start = params.results.at(result);
+    const long long stride = (long long)params.splits * params.sharers;
     Total total;
-    if (job.terms.axis_count == 1) {  // An address is then one addition.
-        const auto& steps = job.terms.axes[0].strides;
-        long long at_a = start.in[0] + term * steps[0], at_b = start.in[1] + term * steps[1];
-        for (; term + (PER_THREAD - 1) * stride < job.terms.size; term += PER_THREAD * stride) {
+    if (params.terms.axis_count == 1) {  // An address is then one addition.
+        const auto& strides = params.terms.axes[0].strides;
+        long long at_a = start.in[0] + term * strides[0], at_b = start.in[1] + term * strides[1];
+        for (; term + (PER_THREAD - 1) * stride < params.terms.size; term += PER_THREAD * stride) {
             Group group;
 #pragma unroll
             for (int step = 0; step < PER_THREAD; ++step) {
-                group.load(job, step, at_a, at_b);
-                at_a += stride * steps[0];
-                at_b += stride * steps[1];
+                group.load(params, step, at_a, at_b);
+                at_a += stride * strides[0];
+                at_b += stride * strides[1];
             }
-            group.add_to(total, job);
+            group.add_to(total, params);
         }
     }
-    for (; term < job.terms.size; term += PER_THREAD * stride) {
+    for (; term < params.terms.size; term += PER_THREAD * stride) {
         Group group;
 #pragma unroll
         for (int step = 0; step < PER_THREAD; ++step) {
-            if (term + step * stride >= job.terms.size) break;
-            const Offsets at = job.terms.at(term + step * stride);
-            group.load(job, step, start.in[0] + at.in[0], start.in[1] + at.in[1]);
+            if (term + step * stride >= params.terms.size) break;
+            const Offsets at = params.terms.at(term + step * stride);
+            group.load(params, step, start.in[0] + at.in[0], start.in[1] + at.in[1]);
         }
-        group.add_to(total, job);
+        group.add_to(total, params);
     }
     return total;
 }
 
-// Joins the totals of `sharers` threads that lie `apart`. The first of them gets the result.
+// Joins the totals of `sharers` threads, `apart` threads from each other, into the first of them.
 __device__ Total joined(Total total, int sharer, int sharers, int apart) {
     Total* const totals = reinterpret_cast<Total*>(dynamic_shared);
     for (int half = sharers / 2; half; half /= 2) {
@@ -160,30 +163,33 @@ __device__ Total joined(Total total, int sharer, int sharers, int apart) {
     return total;
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS) reduce(const Job job) {
-    const int results = THREADS / job.sharers, split = blockIdx.x % job.splits;
-    const int sharer = job.results_adjacent ? threadIdx.x / results : threadIdx.x % job.sharers;
-    const int own = job.results_adjacent ? threadIdx.x % results : threadIdx.x / job.sharers;
-    const long long result = (long long)(blockIdx.x / job.splits) * results + own;
+extern "C" __global__ void __launch_bounds__(THREADS) reduce(const Parameters params) {
+    const int results = THREADS / params.sharers, split = blockIdx.x % params.splits;
+    const int sharer =
+        params.results_adjacent ? threadIdx.x / results : threadIdx.x % params.sharers;
+    const int own = params.results_adjacent ? threadIdx.x % results : threadIdx.x / params.sharers;
+    const long long result = (long long)(blockIdx.x / params.splits) * results + own;
 
     Total total;
-    if (result < job.results.size) total = own_terms(job, result, split * job.sharers + sharer);
-    total = joined(total, sharer, job.sharers, job.results_adjacent ? results : 1);
-    if (sharer || result >= job.results.size) return;
-    if (job.splits == 1) {
-        store(job, result, total);
+    if (result < params.results.size) {
+        total = own_terms(params, result, split * params.sharers + sharer);
+    }
+    total = joined(total, sharer, params.sharers, params.results_adjacent ? results : 1);
+    if (sharer || result >= params.results.size) return;
+    if (params.splits == 1) {
+        store(params, result, total);
     } else {
-        job.partials[result * job.splits + split] = total;
+        params.partials[result * params.splits + split] = total;
     }
 }
 
-// A block for each result.
-extern "C" __global__ void __launch_bounds__(THREADS) finish(const Job job) {
+// Joins the totals of the splits, with one block for each result.
+extern "C" __global__ void __launch_bounds__(THREADS) finish(const Parameters params) {
     Total total;
 #pragma unroll 4
-    for (int split = threadIdx.x; split < job.splits; split += THREADS) {
-        total.join(job.partials[(long long)blockIdx.x * job.splits + split]);
+    for (int split = threadIdx.x; split < params.splits; split += THREADS) {
+        total.join(params.partials[(long long)blockIdx.x * params.splits + split]);
     }
     total = joined(total, threadIdx.x, THREADS, 1);
-    if (threadIdx.x == 0) store(job, blockIdx.x, total);
+    if (threadIdx.x == 0) store(params, blockIdx.x, total);
 }

@@ -1,4 +1,4 @@
-// From an element's index to its byte offsets in up to three arrays of any strides.
+// A walk maps an element's flat index to its byte offsets in up to three arrays of any strides.
 //
 // Macros: MAX_AXES.
 #pragma once

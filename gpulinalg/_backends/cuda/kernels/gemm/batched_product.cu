@@ -1,13 +1,17 @@
-// Many tiny products, a warp each. A whole tiny matrix fills the sectors that it touches.
+// C = alpha A B + beta C (batched gemm) for a long batch of tiny matrices, on the tensor cores.
 //
-// Macros: M_TILES, N_TILES and K_TILES (each of 8), THREADS, and those of product.cuh.
+// There is one warp for each product. It loads all of A and B into registers, and then forms C in
+// tiles of 8 x 8. Loading a whole tiny matrix uses all of each memory sector that it touches.
+//
+// Macros: M_TILES, N_TILES and K_TILES (m, n and k in tiles of 8), THREADS, and those of
+// product.cuh.
 
 #include "product.cuh"
 
-extern "C" __global__ void __launch_bounds__(THREADS) multiply(const Job job) {
+extern "C" __global__ void __launch_bounds__(THREADS) multiply(const Parameters params) {
     let_next_kernel_start();
     const long long matrix = (long long)blockIdx.x * (THREADS / 32) + threadIdx.x / 32;
-    if (matrix >= job.count) return;
+    if (matrix >= params.count) return;
     const int g = threadIdx.x % 32 / 4, t = threadIdx.x % 4;
     await_previous_kernel();
 
@@ -15,9 +19,9 @@ extern "C" __global__ void __launch_bounds__(THREADS) multiply(const Job job) {
 #pragma unroll
     for (int step = 0; step < 2 * K_TILES; ++step) {
 #pragma unroll
-        for (int i = 0; i < M_TILES; ++i) a[step][i] = job.a_at(matrix, 8 * i + g, 4 * step + t);
+        for (int i = 0; i < M_TILES; ++i) a[step][i] = params.a_at(matrix, 8 * i + g, 4 * step + t);
 #pragma unroll
-        for (int j = 0; j < N_TILES; ++j) b[step][j] = job.b_at(matrix, 4 * step + t, 8 * j + g);
+        for (int j = 0; j < N_TILES; ++j) b[step][j] = params.b_at(matrix, 4 * step + t, 8 * j + g);
     }
 
 #pragma unroll
@@ -26,9 +30,9 @@ extern "C" __global__ void __launch_bounds__(THREADS) multiply(const Job job) {
         TileSums sums;
 #pragma unroll
         for (int step = 0; step < 2 * K_TILES; ++step) {
-            sums.add_four_terms(job, a[step][i], b[step][j]);
+            sums.add_four_terms(params, a[step][i], b[step][j]);
         }
-        sums.store(job, matrix, 8 * i + g, 8 * j + 2 * t);
+        sums.store(params, matrix, 8 * i + g, 8 * j + 2 * t);
         __syncwarp();
     }
 }

@@ -6,13 +6,13 @@
 
 #include "stack.cuh"
 
-struct Job {
+struct Parameters {
     Stack a, b, c;
     long long count;
     double alpha[2], beta[2];
     int m, n, k, conjugate_a, conjugate_b;
 
-    // Zero outside the matrix.
+    // These two read as zero outside the matrix.
     __device__ Element a_at(long long matrix, int row, int term) const {
         return term < k && row < m ? a.at(matrix, row, term) : Element::of(0);
     }
@@ -22,29 +22,29 @@ struct Job {
     }
 };
 
-// A lane's two neighbours in a row of an 8 x 8 tile of A B. See `mma` for which those are.
+// The two adjacent elements that a lane holds of an 8 x 8 tile of A B. `mma` says which they are.
 struct TileSums {
     double re[2] = {}, im[2] = {};
 
-    __device__ void add_four_terms(const Job& job, Element x, Element y) {
+    __device__ void add_four_terms(const Parameters& params, Element x, Element y) {
         mma(re, x.re(), y.re());
         if constexpr (PARTS == 2) {
-            const double x_im = job.conjugate_a ? -x.im() : x.im();
-            const double y_im = job.conjugate_b ? -y.im() : y.im();
+            const double x_im = params.conjugate_a ? -x.im() : x.im();
+            const double y_im = params.conjugate_b ? -y.im() : y.im();
             mma(im, x.re(), y_im);
             mma(re, -x_im, y_im);
             mma(im, x_im, y.re());
         }
     }
 
-    __device__ void store(const Job& job, long long matrix, int row, int column) const {
-        const Wide alpha = Wide::of(job.alpha[0], job.alpha[1]);
-        const Wide minus_beta = Wide::of(-job.beta[0], -job.beta[1]);
-        const bool reads_c = job.beta[0] != 0 || job.beta[1] != 0;
+    __device__ void store(const Parameters& params, long long matrix, int row, int column) const {
+        const Wide alpha = Wide::of(params.alpha[0], params.alpha[1]);
+        const Wide minus_beta = Wide::of(-params.beta[0], -params.beta[1]);
+        const bool reads_c = params.beta[0] != 0 || params.beta[1] != 0;
 #pragma unroll
         for (int odd = 0; odd < 2; ++odd) {
-            if (row >= job.m || column + odd >= job.n) continue;
-            Element& c = job.c.at(matrix, row, column + odd);
+            if (row >= params.m || column + odd >= params.n) continue;
+            Element& c = params.c.at(matrix, row, column + odd);
             const Wide product = Wide::of(re[odd], im[odd]).times(alpha);
             c = (reads_c ? product.less(minus_beta, c.as<double>()) : product).as<Real>();
         }

@@ -27,24 +27,30 @@ class _Operand(NamedTuple):
         return _Operand(self.stored, not self.transposed)
 
     def op(self, conjugate: bool) -> Op:
-        return "N" if not self.transposed else "C" if conjugate else "T"
+        if not self.transposed:
+            return "N"
+        return "C" if conjugate else "T"
 
     def values(self, conjugate: bool) -> HostArray:
         wide = in_double(self.stored)
-        return wide if not self.transposed else wide.mT.conj() if conjugate else wide.mT
+        if not self.transposed:
+            return wide
+        return wide.mT.conj() if conjugate else wide.mT
 
 
 def _multiply(trial: Trial, a: _Operand, b: _Operand, c: HostArray, betas: tuple[int, ...]) -> None:
     """Run one product for each beta. The second conjugates the operands that it transposes."""
     is_complex = c.dtype.kind == "c"
     alpha, (count, m, n) = 1 - 2j if is_complex else -2, c.shape
-    (a_step, _, lda), (b_step, _, ldb), (c_step, _, ldc) = map(
-        element_strides_of, (a.stored, b.stored, c)
-    )
+    stride_a, _, lda = element_strides_of(a.stored)
+    stride_b, _, ldb = element_strides_of(b.stored)
+    stride_c, _, ldc = element_strides_of(c)
     for beta, conjugate in zip(betas, (False, is_complex), strict=False):
         left, right = a.values(conjugate), b.values(conjugate)
-        ops, k = (a.op(conjugate), b.op(conjugate)), left.shape[-1]
-        call = Gemm(c.dtype, ops[0], ops[1], m, n, k, lda, ldb, ldc, count, a_step, b_step, c_step)
+        op_a, op_b, k = a.op(conjugate), b.op(conjugate), left.shape[-1]
+        call = Gemm(
+            c.dtype, op_a, op_b, m, n, k, lda, ldb, ldc, count, stride_a, stride_b, stride_c
+        )
         if not beta:
             c[...] = np.nan
         twins = trial.twin(a.stored), trial.twin(b.stored)
@@ -93,7 +99,8 @@ def prove_tall_inner(trial: Trial, macros: dict[str, Any]) -> None:
 def prove_tall_apply(trial: Trial, macros: dict[str, Any]) -> None:
     x, y = (_tall_block(trial, macros, name) for name in "XY")
     p, q, dtype = macros["X_WIDTH"], macros["Y_WIDTH"], element_type(macros)
-    betas = (3 * macros["READS_Y"],) * macros["PARTS"]
+    beta = 3 if macros["READS_Y"] else 0
+    betas = (beta, beta) if dtype.kind == "c" else (beta,)  # The second product conjugates.
     if y.transposed:  # BLAS then forms Y^T = S^T X^T.
         _multiply(trial, _Operand(trial.stack(1, p, q, dtype), True), x.flipped(), y.stored, betas)
     else:

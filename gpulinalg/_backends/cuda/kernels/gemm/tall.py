@@ -1,10 +1,10 @@
 """Launchers for tall_inner.cu and tall_apply.cu."""
 
-import struct
 from collections.abc import Callable
 from functools import cache, partial
 from typing import TypeAlias
 
+from gpulinalg._backends.cuda.kernels.gemm.parameters import TALL_APPLY, TALL_INNER
 from gpulinalg._backends.cuda.kernels.gemm.tall_plan import (
     FINISH_REALS,
     FINISH_THREADS,
@@ -14,15 +14,23 @@ from gpulinalg._backends.cuda.kernels.gemm.tall_plan import (
     vendor_is_as_fast,
     with_one_address,
 )
+from gpulinalg._backends.cuda.kernels.jit.compiler import divide_up
 from gpulinalg._backends.cuda.kernels.jit.loader import Loader, pack
+from gpulinalg._backends.cuda.kernels.jit.parameters import Packer
 from gpulinalg._backends.cuda.runtime.streams import CudaQueue
 from gpulinalg._backends.cuda.vendor.handles import ThreadResources
 from gpulinalg._backends.seam.descriptors import WORKSPACE_BYTES, Gemm
 from gpulinalg._base import tracing
 from gpulinalg._base.dtypes import DType, parts_of
 
-_INNER_JOB = struct.Struct("QqQqqQQqddddiiq")
-_APPLY_JOB = struct.Struct("QqQqqQqqddddii")
+_INNER = Packer(
+    TALL_INNER, "x", "y", "rows", "partials", "c", "ldc", "alpha", "beta",
+    "conjugate_x", "conjugate_y", "blocks",
+)  # fmt: skip
+_APPLY = Packer(
+    TALL_APPLY, "x", "y", "rows", "s", "s_down", "s_across", "alpha", "beta",
+    "conjugate_x", "conjugate_s",
+)  # fmt: skip
 
 
 class TallKernel:
@@ -41,12 +49,12 @@ class TallKernel:
             reals = form.x.columns * form.y.columns * parts_of(dtype)
             self._blocks = min(plan.tiles, resident, WORKSPACE_BYTES // (8 * reals))
             finish = loader.kernel(plan.program, "finish", FINISH_THREADS)
-            self._finish = finish.launcher(-(-reals // FINISH_REALS), early)
-        # The blocks of partial_sums must spread evenly, so they wait for an empty GPU.
+            self._finish = finish.launcher(divide_up(reals, FINISH_REALS), early)
+        # partial_sums is not launched early: its blocks spread evenly only over an idle GPU.
         self._launch = kernel.launcher(self._blocks, early and form.kind == "apply")
         x, y, small = form.x, form.y, form.small
         self._x_is_a, self._lds_and_rows = x.name == "a", (plan.x.ld, plan.y.ld, x.rows)
-        self._small_steps = small.down, small.across
+        self._small_strides = small.down, small.across
         self._conjugates = x.conj, y.conj if self._finish else small.conj
 
     def job(
@@ -59,29 +67,29 @@ class TallKernel:
         c: int,
         resources: ThreadResources,
     ) -> int:
-        """The parameters for `launch`."""
-        (x_ld, y_ld, rows), (down, across) = self._lds_and_rows, self._small_steps
+        """Pack the kernel's struct, and return the `params` for `launch`."""
+        (x_ld, y_ld, rows), (down, across) = self._lds_and_rows, self._small_strides
         conjugate_x, conjugate_other = self._conjugates
         if self._finish:
-            job = pack(
-                _INNER_JOB, a, x_ld, b, y_ld, rows, resources.workspace(queue).ptr, c, across,
+            params = pack(
+                _INNER.layout, a, x_ld, b, y_ld, rows, resources.workspace(queue).ptr, c, across,
                 alpha.real, alpha.imag, beta.real, beta.imag, conjugate_x, conjugate_other,
                 self._blocks,
             )  # fmt: skip
         else:
             x, s = (a, b) if self._x_is_a else (b, a)
-            job = pack(
-                _APPLY_JOB, x, x_ld, c, y_ld, rows, s, down, across,
+            params = pack(
+                _APPLY.layout, x, x_ld, c, y_ld, rows, s, down, across,
                 alpha.real, alpha.imag, beta.real, beta.imag, conjugate_x, conjugate_other,
             )  # fmt: skip
         if tracing.active:
             tracing.starting(self._plan.program.file)
-        return job
+        return params
 
-    def launch(self, queue: CudaQueue, job: int) -> None:
-        self._launch(queue, job)
+    def launch(self, queue: CudaQueue, params: int) -> None:
+        self._launch(queue, params)
         if self._finish:
-            self._finish(queue, job)
+            self._finish(queue, params)
 
 
 # Takes the addresses of A, B and C modulo BURST_BYTES, whether C is read, and whether A is at B.
@@ -97,7 +105,7 @@ class TallProducts:
         self._shared_limit = context.attribute("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN")
 
     def finder(self, call: Gemm) -> Finder | None:
-        """None if no kernel of ours takes the call, wherever its matrices lie."""
+        """Return the call's `Finder`, or None if no kernel of ours takes it at any address."""
         if not self._loader.offers_matrix_kernels or tall_form(call) is None:
             return None
         return cache(partial(self._load, call))

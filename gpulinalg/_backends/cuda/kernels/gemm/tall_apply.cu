@@ -1,6 +1,9 @@
-// Y = alpha X S + beta Y for tall X and Y and a small S. X and S may be conjugated.
+// Y = alpha X S + beta Y (gemm) for tall, skinny X and Y and a small S. X and S may be conjugated.
 //
-// A block takes one tile. Many short blocks keep the memory system busier than a few long ones.
+// There is one block for each tile of TILE_ROWS rows, since many short blocks keep the memory
+// system busier than a few long ones. The block copies its tile to shared memory, multiplies it by
+// an S that is held in registers, and copies the result out. Either each warp takes 16 rows at a
+// time on the tensor cores (TensorProduct), or each thread takes one row (RowProduct).
 //
 // Macros: the Tile parameters of X and Y, READS_Y (beta is not 0), PRODUCT (one of the two structs
 // below), COLUMN_WARPS, SHARES_TILE, PREFETCH_AHEAD (in rows), STREAMS_Y, MIN_BLOCKS, SHARED_BYTES,
@@ -17,7 +20,7 @@ using YTile = Tile<Y_WIDTH, Y_LAYOUT, Y_VECTOR, Y_RAGGED, SPACING>;
 
 constexpr int P = XTile::REAL_WIDTH, Q = YTile::REAL_WIDTH;
 
-struct Job {
+struct Parameters {
     Tall x, y;
     long long rows;
     const Real* s;
@@ -39,27 +42,28 @@ struct Shared {
 static_assert(sizeof(Shared) <= SHARED_BYTES);
 
 // S as the real P x Q matrix that acts on X's real columns, and 0 outside it.
-__device__ double real_s(const Job& job, int row, int column) {
+__device__ double real_s(const Parameters& params, int row, int column) {
     // Free of branches, so that a thread's loads are all in flight together.
     const int i = min(row, P - 1) / PARTS, j = min(column, Q - 1) / PARTS;
     const bool imaginary = PARTS == 2 && row % 2 != column % 2;
-    const double value = job.s[(i * job.s_down + j * job.s_across) * PARTS + imaginary];
+    const double value = params.s[(i * params.s_down + j * params.s_across) * PARTS + imaginary];
     // An imaginary row of X meets -Im S for the real part, and Re S for the imaginary part.
     const bool imaginary_row = PARTS == 2 && row % 2;
-    const bool flipped_by_x = imaginary_row && imaginary != bool(job.conjugate_x);
-    const bool negate = flipped_by_x != (imaginary && job.conjugate_s);
+    const bool flipped_by_x = imaginary_row && imaginary != bool(params.conjugate_x);
+    const bool negate = flipped_by_x != (imaginary && params.conjugate_s);
     return row >= P || column >= Q ? 0 : negate ? -value : value;
 }
 
 // Puts alpha `product` + beta Y into the element of Y that starts at real column `column + known`.
-__device__ void update(const Job& job, YTile& y, int row, int column, int known, Scalar product) {
+__device__ void update(const Parameters& params, YTile& y, int row, int column, int known,
+                       Scalar product) {
     if (column + known >= Q) return;
     Vector<PARTS>& place = reinterpret_cast<Vector<PARTS>&>(y.at(row, column, known));
-    Scalar result = multiply(job.alpha, product);
+    Scalar result = multiply(params.alpha, product);
     Vector<PARTS> element;
     if (READS_Y) {
         element = place;
-        const Scalar old = multiply(job.beta, {element.values[0], element.values[PARTS - 1]});
+        const Scalar old = multiply(params.beta, {element.values[0], element.values[PARTS - 1]});
         result = {result.re + old.re, result.im + old.im};
     }
     element.values[PARTS - 1] = result.im;
@@ -84,17 +88,17 @@ struct TensorProduct {
         return first_column + (PARTS == 2 ? result : result / 2 + result % 2 * 4);
     }
 
-    __device__ explicit TensorProduct(const Job& job) {
+    __device__ explicit TensorProduct(const Parameters& params) {
 #pragma unroll
         for (int k = 0; k < P_TILES; ++k) {
 #pragma unroll
             for (int j = 0; j < Q_TILES; ++j) {
-                s[k][j] = real_s(job, 4 * k + t, column_of(g) + 8 * j);
+                s[k][j] = real_s(params, 4 * k + t, column_of(g) + 8 * j);
             }
         }
     }
 
-    __device__ void apply(const Job& job, XTile& x, YTile& y) const {
+    __device__ void apply(const Parameters& params, XTile& x, YTile& y) const {
         const unsigned own_row = SPACING == 4 ? g % 4 * 4 + g / 4 * 2 : g * SPACING;
 #pragma unroll 1
         for (int step = 0; step < TILE_ROWS / (16 * ROW_WARPS); ++step) {
@@ -103,7 +107,7 @@ struct TensorProduct {
             double sums[2][Q_TILES][2] = {};
 #pragma unroll
             for (int k = 0; k < P_TILES; ++k) {
-                // Loading first and choosing afterwards keeps the warp in step.
+                // Loading first and choosing afterwards keeps the warp from diverging.
                 const bool inside = 4 * k + 3 < P || 4 * k + t < P;
                 const double first = x.at(rows[0], inside ? t : 0, 4 * k);
                 const double second = x.at(rows[1], inside ? t : 0, 4 * k);
@@ -116,27 +120,27 @@ struct TensorProduct {
             for (int index = 0; index < 2 * Q_TILES; ++index) {
                 const int half = index % 2, j = index / 2, column = column_of(2 * t);
                 const double(&pair)[2] = sums[half][j];
-                update(job, y, rows[half], column, 8 * j, {pair[0], pair[1]});
-                if (PARTS == 1) update(job, y, rows[half], column, 8 * j + 4, {pair[1], 0});
+                update(params, y, rows[half], column, 8 * j, {pair[0], pair[1]});
+                if (PARTS == 1) update(params, y, rows[half], column, 8 * j + 4, {pair[1], 0});
             }
             __syncwarp();
         }
     }
 };
 
-// A thread takes a row. For a tiny S, the tensor cores would mostly multiply padding.
+// One thread for each row. For a tiny S, the tensor cores would mostly multiply padding.
 struct RowProduct {
     double s[P][Q];
 
-    __device__ explicit RowProduct(const Job& job) {
+    __device__ explicit RowProduct(const Parameters& params) {
 #pragma unroll
         for (int k = 0; k < P; ++k) {
 #pragma unroll
-            for (int j = 0; j < Q; ++j) s[k][j] = real_s(job, k, j);
+            for (int j = 0; j < Q; ++j) s[k][j] = real_s(params, k, j);
         }
     }
 
-    __device__ void apply(const Job& job, XTile& x, YTile& y) const {
+    __device__ void apply(const Parameters& params, XTile& x, YTile& y) const {
 #pragma unroll 2
         for (int row = threadIdx.x; row < TILE_ROWS; row += THREADS) {
             double sums[Q] = {};
@@ -148,26 +152,26 @@ struct RowProduct {
             }
 #pragma unroll
             for (int j = 0; j < Q; j += PARTS) {
-                update(job, y, row, 0, j, {sums[j], sums[j + PARTS - 1]});
+                update(params, y, row, 0, j, {sums[j], sums[j + PARTS - 1]});
             }
         }
     }
 };
 
-extern "C" __global__ void __launch_bounds__(THREADS, MIN_BLOCKS) apply(const Job job) {
+extern "C" __global__ void __launch_bounds__(THREADS, MIN_BLOCKS) apply(const Parameters params) {
     Shared& shared = *reinterpret_cast<Shared*>(dynamic_shared);
     const long long row = (long long)blockIdx.x * TILE_ROWS;
     await_previous_kernel();
     let_next_kernel_start();
-    shared.x.load(job.x, row, job.rows);
-    if (READS_Y) shared.y.load(job.y, row, job.rows);
+    shared.x.load(params.x, row, params.rows);
+    if (READS_Y) shared.y.load(params.y, row, params.rows);
     close_copy_group();
-    if (PREFETCH_AHEAD) shared.x.prefetch(job.x, row + PREFETCH_AHEAD, job.rows);
-    const PRODUCT product(job);
+    if (PREFETCH_AHEAD) shared.x.prefetch(params.x, row + PREFETCH_AHEAD, params.rows);
+    const PRODUCT product(params);
     __syncthreads();  // Keeps the loads of S ahead of the wait, so that the two overlap.
     await_copy_groups<0>();
     __syncthreads();
-    product.apply(job, shared.x, shared.y);
+    product.apply(params, shared.x, shared.y);
     __syncthreads();
-    shared.y.store<STREAMS_Y>(job.y, row, job.rows);
+    shared.y.store<STREAMS_Y>(params.y, row, params.rows);
 }

@@ -1,14 +1,16 @@
-// C = alpha X^T Y + beta C for tall X and Y, either of which may be conjugated.
+// C = alpha X^T Y + beta C (gemm) for tall, skinny X and Y, either of which may be conjugated. The
+// long sum is split over the blocks (split-K). All sums are in double precision.
 //
-// `partial_sums` reads every byte once and leaves one small matrix for each block. `finish` adds
-// those in a fixed order. All sums are in double precision.
+// `partial_sums` reads every byte once. Each block takes every gridDim.x-th tile of TILE_ROWS rows,
+// whose rows its warps share out and multiply on the tensor cores. It leaves one small matrix for
+// each block, and `finish` adds those in a fixed order.
 //
 // Macros: the Tile parameters of X and Y, Y_IS_X (in memory), STAGES, SHARED_BYTES, FINISH_THREADS,
 // FINISH_REALS, and those of tall_tile.cuh.
 
 #include "tall_tile.cuh"
 
-// A warp reads every second row at once, which meets at most two lanes in a bank at any width.
+// A warp reads rows that are two apart, so that at any width at most two lanes share a bank.
 using XTile = Tile<X_WIDTH, X_LAYOUT, X_VECTOR, X_RAGGED, 2>;
 using YTile = Tile<Y_WIDTH, Y_LAYOUT, Y_VECTOR, Y_RAGGED, 2>;
 
@@ -24,7 +26,7 @@ constexpr int FOLD = 8 / SLOT;
 constexpr int WARP_ROWS = 8 * FOLD;
 static_assert(TILE_ROWS % (WARPS * WARP_ROWS) == 0);
 
-struct Job {
+struct Parameters {
     Tall x, y;
     long long rows;
     double* partials;  // [blocks][RESULT_REALS], each column-major
@@ -77,26 +79,26 @@ __device__ void accumulate(XTile& x, YTile& y, Sums& sums) {
 }
 
 // Streams this block's tiles through STAGES buffers, in a fixed order, so sums repeat bit for bit.
-__device__ void sum_own_tiles(const Job& job, Shared& shared, Sums& sums) {
+__device__ void sum_own_tiles(const Parameters& params, Shared& shared, Sums& sums) {
     const long long first = (long long)blockIdx.x * TILE_ROWS;
-    const long long step = (long long)gridDim.x * TILE_ROWS;
+    const long long stride = (long long)gridDim.x * TILE_ROWS;
     const auto refill = [&](int stage, long long row) {
-        if (row < job.rows) {
-            shared.stages[stage].x.load(job.x, row, job.rows);
-            if (!Y_IS_X) shared.stages[stage].y.load(job.y, row, job.rows);
+        if (row < params.rows) {
+            shared.stages[stage].x.load(params.x, row, params.rows);
+            if (!Y_IS_X) shared.stages[stage].y.load(params.y, row, params.rows);
         }
         close_copy_group();
     };
 #pragma unroll 1
-    for (int stage = 0; stage < STAGES; ++stage) refill(stage, first + stage * step);
+    for (int stage = 0; stage < STAGES; ++stage) refill(stage, first + stage * stride);
     int stage = 0;
 #pragma unroll 1
-    for (long long row = first; row < job.rows; row += step) {
+    for (long long row = first; row < params.rows; row += stride) {
         await_copy_groups<STAGES - 1>();
         __syncthreads();
         accumulate(shared.stages[stage].x, shared.stages[stage].y, sums);
         __syncthreads();
-        refill(stage, row + STAGES * step);
+        refill(stage, row + STAGES * stride);
         stage = (stage + 1) % STAGES;
     }
 }
@@ -125,17 +127,17 @@ __device__ double real_product(const Shared& shared, int i, int j) {
     return sum;
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS) partial_sums(const Job job) {
+extern "C" __global__ void __launch_bounds__(THREADS) partial_sums(const Parameters params) {
     Shared& shared = *reinterpret_cast<Shared*>(dynamic_shared);
     let_next_kernel_start();
     Sums sums = {};
-    sum_own_tiles(job, shared, sums);
+    sum_own_tiles(params, shared, sums);
     add_warps_in_turn(sums, shared);
 
-    const double sign_x = job.conjugate_x ? -1 : 1, sign_y = job.conjugate_y ? -1 : 1;
+    const double sign_x = params.conjugate_x ? -1 : 1, sign_y = params.conjugate_y ? -1 : 1;
     for (int index = threadIdx.x; index < X_WIDTH * Y_WIDTH; index += THREADS) {
         const int i = index % X_WIDTH * PARTS, j = index / X_WIDTH * PARTS;
-        double* const partial = job.partials + blockIdx.x * RESULT_REALS + index * PARTS;
+        double* const partial = params.partials + blockIdx.x * RESULT_REALS + index * PARTS;
         if constexpr (PARTS == 1) {
             partial[0] = real_product(shared, i, j);
         } else {
@@ -148,7 +150,7 @@ extern "C" __global__ void __launch_bounds__(THREADS) partial_sums(const Job job
 }
 
 // Each block finishes FINISH_REALS neighbouring reals of C.
-extern "C" __global__ void __launch_bounds__(FINISH_THREADS) finish(const Job job) {
+extern "C" __global__ void __launch_bounds__(FINISH_THREADS) finish(const Parameters params) {
     constexpr int SLICES = FINISH_THREADS / FINISH_REALS;
     __shared__ double warp_sums[FINISH_THREADS / 32][FINISH_REALS];
 
@@ -157,8 +159,8 @@ extern "C" __global__ void __launch_bounds__(FINISH_THREADS) finish(const Job jo
     await_previous_kernel();
     if (real < RESULT_REALS) {
 #pragma unroll 8
-        for (int block = threadIdx.x / FINISH_REALS; block < job.blocks; block += SLICES) {
-            sum += job.partials[block * RESULT_REALS + real];
+        for (int block = threadIdx.x / FINISH_REALS; block < params.blocks; block += SLICES) {
+            sum += params.partials[block * RESULT_REALS + real];
         }
     }
 #pragma unroll
@@ -176,10 +178,10 @@ extern "C" __global__ void __launch_bounds__(FINISH_THREADS) finish(const Job jo
         if (PARTS == 2) total.im += warp_sums[warp][mine + 1];
     }
     const int index = real / PARTS;
-    Real* const c = job.c + (index % X_WIDTH + index / X_WIDTH * job.ldc) * PARTS;
-    Scalar result = multiply(job.alpha, total);
-    if (job.beta.re != 0 || job.beta.im != 0) {
-        const Scalar old = multiply(job.beta, {c[0], c[PARTS - 1]});
+    Real* const c = params.c + (index % X_WIDTH + index / X_WIDTH * params.ldc) * PARTS;
+    Scalar result = multiply(params.alpha, total);
+    if (params.beta.re != 0 || params.beta.im != 0) {
+        const Scalar old = multiply(params.beta, {c[0], c[PARTS - 1]});
         result = {result.re + old.re, result.im + old.im};
     }
     c[0] = result.re;

@@ -1,26 +1,27 @@
-"""Which products take the tall-skinny kernels, and how those are specialised. Pure.
+"""Which products take the tall-skinny kernels, and how those are specialised.
 
-Every threshold of the dispatch is here. docs/performance.md says how they were measured.
+The measured thresholds that choose between these kernels and cuBLAS are in `_base/tuning.py`.
 """
 
 from typing import Literal, NamedTuple
 
-from gpulinalg._backends.cuda.kernels.jit.compiler import Program
+from gpulinalg._backends.cuda.kernels.jit.compiler import Program, divide_up
 from gpulinalg._backends.seam.descriptors import Gemm, Op
 from gpulinalg._base import tuning
 from gpulinalg._base.dtypes import BLAS_TYPES, FLOAT32, FLOAT64, DType, parts_of
 
 MAX_REAL_WIDTH = 32  # A complex column counts as two.
 FINISH_THREADS, FINISH_REALS = 256, 4
-# What the GPU reads from its memory at once. A run that starts inside such a burst is ragged.
+# What the GPU reads from its memory at once. A run is a contiguous piece of a tile, and is called
+# ragged if it may start inside such a burst.
 BURST_BYTES = 64
 _PREFETCH_AHEAD = 16384  # rows
-# Sizes of S, in reals, up to which X @ S is tuned alike.
+# X @ S is tuned by the size of S, in reals. These are the upper ends of the classes.
 _TINY_S, _SMALL_S, _MEDIUM_S = 4 * 4, 16 * 16, 24 * 24
 
 
 class Matrix(NamedTuple):
-    """One of a call's matrices: which ("a", "b" or "c"), and its steps in elements."""
+    """One of a call's matrices: which ("a", "b" or "c"), and its strides in elements."""
 
     name: str
     rows: int
@@ -44,11 +45,11 @@ class TallProduct(NamedTuple):
     x: Matrix
     y: Matrix
     small: Matrix
-    y_is_x: bool = False  # in memory, so that it is read once
+    y_is_x: bool = False  # X and Y are the same memory, which is then read once.
 
 
 class Tile(NamedTuple):
-    """The parameters of tall_tile.cuh's Tile, and the matrix's ld in reals."""
+    """The template arguments of tall_tile.cuh's Tile, and the leading dimension in reals."""
 
     width: int
     layout: str
@@ -61,7 +62,7 @@ class Tuning(NamedTuple):
     threads: int
     tile_rows: int
     stages: int
-    # Of a multiprocessor's storage. The rest is L1 cache, which ragged copies pass through.
+    # The shared memory carveout. The rest is L1 cache, which ragged copies pass through.
     shared_percent: int
     macros: dict[str, object]
 
@@ -82,7 +83,7 @@ def _operand(name: str, op: Op, rows: int, columns: int, ld: int) -> Matrix:
 
 
 def tall_form(call: Gemm) -> TallProduct | None:
-    """None if the call is not one long dimension and two short ones."""
+    """See a call as a tall product. Return None unless it has one long size and two short."""
     _, width, length = sorted((call.m, call.n, call.k))
     if (
         call.batch > 1
@@ -101,12 +102,13 @@ def tall_form(call: Gemm) -> TallProduct | None:
 
 
 def with_one_address(form: TallProduct) -> TallProduct:
-    """The form of a call whose A and B start at the same element."""
+    """Adapt the form to a call whose A and B start at the same element, as in X^H X."""
     layouts = {(tall.columns, tall.down, tall.across) for tall in (form.x, form.y)}
     return form._replace(y_is_x=form.kind == "inner" and len(layouts) == 1)
 
 
 def tile_for(matrix: Matrix, dtype: DType, tile_rows: int, address: int) -> Tile:
+    """Choose how a tile of the matrix is copied: its layout, and the widest aligned access."""
     parts, real_bytes = parts_of(dtype), BLAS_TYPES[dtype].real.itemsize
     real_width = matrix.columns * parts
     ld = (matrix.down if matrix.by_rows else matrix.across) * parts
@@ -114,26 +116,31 @@ def tile_for(matrix: Matrix, dtype: DType, tile_rows: int, address: int) -> Tile
         layout, runs = "COLUMNS", matrix.columns
     else:
         layout, runs = ("FLAT", 1) if ld == real_width else ("ROWS", tile_rows)
+    # A power of two divides several numbers if it divides their bitwise or.
     starts = address | (ld * real_bytes if runs > 1 else 0)
-    multiples = 16 | starts | tile_rows * real_width // runs * real_bytes
-    vector = (multiples & -multiples) // real_bytes
+    run_bytes = tile_rows * real_width // runs * real_bytes
+    multiples = 16 | starts | run_bytes
+    access_bytes = multiples & -multiples  # the lowest bit that is set
+    vector = access_bytes // real_bytes
     return Tile(matrix.columns, layout, vector, int(starts % BURST_BYTES != 0), ld)
 
 
 def _row_bytes(form: TallProduct, dtype: DType) -> int:
-    return (form.x.columns + form.y.columns * (not form.y_is_x)) * dtype.itemsize
+    columns = form.x.columns if form.y_is_x else form.x.columns + form.y.columns
+    return columns * dtype.itemsize
 
 
-def _tile_rows(form: TallProduct, dtype: DType, target_bytes: int, step: int) -> int:
-    """The multiple of `step` at which the tiles of X and Y together are nearest the target."""
-    return max(round(target_bytes / (_row_bytes(form, dtype) * step)), 1) * step
+def _tile_rows(form: TallProduct, dtype: DType, target_bytes: int, multiple: int) -> int:
+    """Choose a multiple of `multiple` rows, so that X's and Y's tiles total about the target."""
+    return max(round(target_bytes / (_row_bytes(form, dtype) * multiple)), 1) * multiple
 
 
 def _tune_inner(form: TallProduct, dtype: DType) -> Tuning:
     widest = max(form.x.columns, form.y.columns) * parts_of(dtype)
-    # Eight warps take 8 rows each a step, times the fold. Under 128 rows, columns are short runs.
-    step = {1: 512, 2: 256}.get(widest, 128)
-    rows = _tile_rows(form, dtype, 32768, step)
+    # Each of eight warps takes 8 rows at a time, times the FOLD of tall_inner.cu. With fewer than
+    # 128 rows, a tile's columns would be short runs.
+    multiple = {1: 512, 2: 256}.get(widest, 128)
+    rows = _tile_rows(form, dtype, 32768, multiple)
     # One block has a multiprocessor to itself, and keeps about 96 KiB in flight.
     stages = min(max(round(98304 / (rows * _row_bytes(form, dtype))), 2), 4)
     macros: dict[str, object] = {
@@ -141,7 +148,7 @@ def _tune_inner(form: TallProduct, dtype: DType) -> Tuning:
         "FINISH_THREADS": FINISH_THREADS,
         "FINISH_REALS": FINISH_REALS,
     }
-    return Tuning(256, rows, stages, 44, macros)
+    return Tuning(threads=256, tile_rows=rows, stages=stages, shared_percent=44, macros=macros)
 
 
 def _tune_apply(form: TallProduct, dtype: DType, reads_c: bool) -> Tuning:
@@ -149,8 +156,10 @@ def _tune_apply(form: TallProduct, dtype: DType, reads_c: bool) -> Tuning:
     # A warp's widest access must not be longer than a column of the tile.
     rows = max(64, 512 // dtype.itemsize)
     if s_reals <= _SMALL_S:
-        short = form.y.by_rows and s_reals > _TINY_S
-        rows = _tile_rows(form, dtype, *((8192, rows) if short else (16384, 128)))
+        if form.y.by_rows and s_reals > _TINY_S:
+            rows = _tile_rows(form, dtype, target_bytes=8192, multiple=rows)
+        else:
+            rows = _tile_rows(form, dtype, target_bytes=16384, multiple=128)
     threads, column_warps, min_blocks, shared_percent = 128, 1, 4, 70
     mostly_y = form.y.columns >= 8 * form.x.columns and not form.y.by_rows
     # One tile for both X and Y makes room for columns twice as long.
@@ -193,19 +202,24 @@ def vendor_is_as_fast(form: TallProduct, dtype: DType) -> bool:
 def plan_tall(
     form: TallProduct, dtype: DType, addresses: dict[str, int], reads_c: bool
 ) -> TallPlan:
-    """`addresses` holds each matrix's address modulo a burst, which decides how it is accessed."""
+    """Specialise a kernel for the product.
+
+    `addresses` holds each matrix's address modulo BURST_BYTES, which decides how it is accessed.
+    """
     inner = form.kind == "inner"
     tuning = _tune_inner(form, dtype) if inner else _tune_apply(form, dtype, reads_c)
     rows, macros = tuning.tile_rows, dict(tuning.macros)
     x, y = (tile_for(tall, dtype, rows, addresses[tall.name]) for tall in (form.x, form.y))
     for prefix, tile in (("X", x), ("Y", y)):
-        for field in ("width", "layout", "vector", "ragged"):
-            macros[f"{prefix}_{field.upper()}"] = getattr(tile, field)
+        macros[f"{prefix}_WIDTH"] = tile.width
+        macros[f"{prefix}_LAYOUT"] = tile.layout
+        macros[f"{prefix}_VECTOR"] = tile.vector
+        macros[f"{prefix}_RAGGED"] = tile.ragged
     shared_bytes = tuning.stages * rows * _row_bytes(form, dtype)
     if macros.get("SHARES_TILE"):
         shared_bytes = rows * max(form.x.columns, form.y.columns) * dtype.itemsize
     program = Program.typed(
-        f"tall_{form.kind}.cu",
+        "tall_inner.cu" if inner else "tall_apply.cu",
         dtype,
         TILE_ROWS=rows,
         THREADS=tuning.threads,
@@ -213,4 +227,4 @@ def plan_tall(
         SHARED_BYTES=shared_bytes,
         **macros,
     )
-    return TallPlan(form, x, y, program, tuning, -(-form.x.rows // rows), shared_bytes)
+    return TallPlan(form, x, y, program, tuning, divide_up(form.x.rows, rows), shared_bytes)

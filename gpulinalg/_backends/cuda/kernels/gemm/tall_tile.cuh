@@ -1,7 +1,8 @@
 // A tile of a tall matrix in shared memory.
 //
-// Tiles move between global and shared memory in whole coalesced runs, whatever the layout. The
-// arithmetic then sees one thing: a real matrix, in which a complex column is two real ones.
+// A run is a piece of a tile that is contiguous in global memory. Tiles move between global and
+// shared memory in whole coalesced runs, whatever the layout. The arithmetic then always sees a
+// real matrix, in which a complex column is two real ones.
 //
 // Macros: REAL, PARTS (1, or 2 for complex), TILE_ROWS and THREADS.
 #pragma once
@@ -40,7 +41,8 @@ struct alignas(COUNT * sizeof(Real)) Vector {
     Real values[COUNT];
 };
 
-// WIDTH counts elements, and VECTOR the reals in one access. RAGGED runs may start inside a burst.
+// WIDTH counts elements, and VECTOR the reals in one access. RAGGED means that a run may start
+// inside a burst, the 64 bytes that the GPU reads from its memory at once.
 // Half a warp reads 4 neighbouring columns of 4 rows that are SPACING apart, and the tile is laid
 // out to spread those over all banks.
 template <int WIDTH, Layout LAYOUT, int VECTOR, bool RAGGED, int SPACING>
@@ -104,8 +106,8 @@ class alignas(128) Tile {
     static constexpr unsigned RUN_LENGTH = TILE_ROWS * REAL_WIDTH / RUNS;
     static constexpr unsigned GROUP = LAYOUT == COLUMNS ? RUN_LENGTH : SPACING * REAL_WIDTH;
     static_assert(RUN_LENGTH % VECTOR == 0);
-    // Past L1, the two halves of a ragged run's burst would each fetch it. The rest of a line is
-    // wanted by the next tile, unless the rows are slices of wider ones.
+    // Copies that bypass L1 would fetch a burst twice if a ragged run splits it. The next tile
+    // wants the rest of a 128-byte line, unless the rows are slices of wider ones.
     static constexpr Fetch FETCH = !RAGGED && VECTOR * sizeof(Real) == 16 ? PAST_L1
                                    : LAYOUT == ROWS                       ? THROUGH_L1
                                                                           : WHOLE_LINES;

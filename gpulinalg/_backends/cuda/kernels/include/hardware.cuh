@@ -31,7 +31,7 @@ __device__ void prefetch_lines(const void* global) {
 #endif
 }
 
-// A store that L2 writes back early.
+// Stores with the streaming hint, so that L2 writes the data back early.
 template <typename T>
 __device__ void store_streaming(T* global, const T* value) {
     if constexpr (sizeof(T) == 16) __stcs((double2*)global, *(const double2*)value);
@@ -39,7 +39,7 @@ __device__ void store_streaming(T* global, const T* value) {
     if constexpr (sizeof(T) == 4) __stcs((float*)global, *(const float*)value);
 }
 
-// For what another block of the same launch has written, of which L1 may hold an older copy.
+// Loads what another block of the same launch has written, of which L1 may hold an older copy.
 template <typename T>
 __device__ T load_past_l1(const T* global) {
     T value;
@@ -49,7 +49,7 @@ __device__ T load_past_l1(const T* global) {
     return value;
 }
 
-// A word that running blocks pass to each other. It arrives whole, and orders nothing else.
+// These two pass a word between running blocks. The access is atomic, but orders no other access.
 __device__ inline void store_for_other_blocks(double* global, double value) {
     asm volatile("st.relaxed.gpu.global.f64 [%0], %1;" ::"l"(global), "d"(value) : "memory");
 }
@@ -74,14 +74,15 @@ __device__ void await_copy_groups() {
     asm volatile("cp.async.wait_group %0;" ::"n"(PENDING) : "memory");
 }
 
-// On Hopper, a kernel that is launched early is scheduled once the one before it has called this.
+// Programmatic dependent launch, on Hopper and newer: a kernel that is launched "early" is
+// scheduled as soon as the kernel before it has called this.
 __device__ inline void let_next_kernel_start() {
 #if __CUDA_ARCH__ >= 900
     asm volatile("griddepcontrol.launch_dependents;");
 #endif
 }
 
-// Such a kernel must call this before it touches memory.
+// A kernel that is launched early must call this before it touches global memory.
 __device__ inline void await_previous_kernel() {
 #if __CUDA_ARCH__ >= 900
     asm volatile("griddepcontrol.wait;" ::: "memory");

@@ -34,7 +34,7 @@ struct alignas(PARTS * sizeof(T)) Number {
         return of(re() * b.re() - im() * b.im(), re() * b.im() + im() * b.re());
     }
 
-    // This less a b.
+    // Returns this number minus a * b.
     __device__ Number less(Number a, Number b) const {
         if (PARTS == 1) return of(re() - a.re() * b.re());
         return of(re() - a.re() * b.re() + a.im() * b.im(),
@@ -54,7 +54,8 @@ struct alignas(PARTS * sizeof(T)) Number {
 using Element = Number<Real>;
 using Wide = Number<double>;
 
-// A stack of matrices. Strides count elements, and may have any sign.
+// A batch of matrices of one shape. The strides lead to the next matrix, the next row and the next
+// column. They count elements, and may have any sign.
 struct Stack {
     Element* data;
     long long next, down, across;
@@ -71,7 +72,8 @@ struct Stack {
         return {&at(matrix, row, column), next, down, across};
     }
 
-    // Visits the share of thread `own`, of N, in a N x N matrix, in the order of memory.
+    // N threads visit an N x N matrix, with coalesced accesses. This visits the N elements of
+    // thread `own`, and calls action(index, row, column, element) for each.
     template <int N, typename Action>
     __device__ void visit_square(long long matrix, int own, Action action) const {
         const bool rows = by_rows();

@@ -1,6 +1,6 @@
 """The cache that keeps cubins and their verdicts on disk.
 
-One that cannot be read or written costs a compilation and a proof, and is never an error.
+A cache that cannot be read or written costs a compilation and a proof, and is never an error.
 """
 
 import contextlib
@@ -24,7 +24,7 @@ def key_of(*inputs: object) -> bytes:
 
 
 def fetch(key: bytes) -> bytes | None:
-    """Return the entry, if it is there and whole."""
+    """Return the entry, or None if it is missing or fails its checksum."""
     with contextlib.suppress(OSError, KeyError):
         entry: bytes = _entries()[key]
         digest, contents = entry[:_DIGEST_BYTES], entry[_DIGEST_BYTES:]

@@ -1,18 +1,20 @@
 """Compiling our kernels with NVRTC, which needs no GPU."""
 
 import functools
+import importlib
 import os
 import re
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from gpulinalg._backends.cuda.kernels.jit import cache
+from gpulinalg._backends.cuda.kernels.jit.parameters import Struct, static_checks
 from gpulinalg._base.dtypes import BLAS_TYPES, DType, parts_of
 from gpulinalg._bindings.library import INSTALL_CURE, loaded_files
 from gpulinalg.errors import DeviceError
 
 KERNELS_FOLDER = Path(__file__).parents[1]
-MAX_BLOCKS = 2**31 - 1  # of one launch
+MAX_BLOCKS = 2**31 - 1  # CUDA's limit on gridDim.x
 
 
 class Program(NamedTuple):
@@ -27,7 +29,7 @@ class Program(NamedTuple):
 
     @classmethod
     def typed(cls, file: str, dtype: DType, **macros: object) -> "Program":
-        """With the macros REAL and PARTS."""
+        """Make a program whose macros REAL and PARTS stand for `dtype`."""
         real = BLAS_TYPES[BLAS_TYPES[dtype].real].c_name
         return cls.of(file, REAL=real, PARTS=parts_of(dtype), **macros)
 
@@ -36,10 +38,29 @@ class Program(NamedTuple):
 
 
 @functools.cache
+def _paths() -> dict[str, Path]:
+    """Find every kernel and header. They are known by their file names, whatever the folder."""
+    files = [*KERNELS_FOLDER.glob("*/*.cu"), *KERNELS_FOLDER.glob("*/*.cuh")]
+    return {file.name: file for file in files}
+
+
+@functools.cache
 def _sources() -> dict[str, bytes]:
-    """Read every kernel and header. They are known by their file names, whatever the folder."""
-    files = (file for pattern in ("*/*.cu", "*/*.cuh") for file in KERNELS_FOLDER.glob(pattern))
-    return {file.name: file.read_bytes() for file in files}
+    return {name: path.read_bytes() for name, path in _paths().items()}
+
+
+def _declared_parameters(file: str) -> Struct:
+    """Look up a kernel's argument struct, in `PARAMETERS` of the parameters.py beside it."""
+    folder = _paths()[file].parent.name
+    module = importlib.import_module(f"gpulinalg._backends.cuda.kernels.{folder}.parameters")
+    declarations: dict[str, Struct] = module.PARAMETERS
+    assert file in declarations, f"{folder}/parameters.py does not declare the struct of {file}."
+    return declarations[file]
+
+
+def _checked_source(file: str) -> bytes:
+    """Return a kernel's source, followed by the compile-time checks of its argument struct."""
+    return _sources()[file] + static_checks(_declared_parameters(file)).encode()
 
 
 def _headers(file: str) -> dict[bytes, bytes]:
@@ -52,7 +73,7 @@ def _headers(file: str) -> dict[bytes, bytes]:
 
 @functools.cache
 def _load_nvrtc() -> tuple[Any, tuple[int, int]] | str:
-    """Or why it did not load, since a search in vain is too slow to repeat."""
+    """Return NVRTC and its version, or why it did not load. A failed search is slow to repeat."""
     try:
         from cuda.bindings import nvrtc
 
@@ -74,20 +95,20 @@ def nvrtc_version() -> tuple[int, int]:
 
 @functools.cache
 def _compiler_identity() -> tuple[object, ...]:
-    """NVRTC does not tell its patch level, so the size of its file stands for that."""
+    """Identify NVRTC by its version and by its file's size, since it reports no patch level."""
     version = nvrtc_version()
     return version, [os.path.getsize(x) for x in loaded_files("libnvrtc.") if os.path.exists(x)]
 
 
 def cubin(program: Program, architecture: int) -> bytes:
-    """Machine code for `sm_<architecture>`, from the cache if it is there and whole."""
+    """Return machine code for `sm_<architecture>`, from the disk cache or else from NVRTC."""
     options = [f"--gpu-architecture=sm_{architecture}", "--std=c++17", "--generate-line-info"]
     options += [f"-D{name}={value}" for name, value in program.macros]
     key = cache.key_of(
         program.file,
         options,
         _compiler_identity(),
-        _sources()[program.file],
+        _checked_source(program.file),
         _headers(program.file),
     )
     if (code := cache.fetch(key)) is None:
@@ -100,7 +121,7 @@ def _compile(file: str, options: list[str]) -> bytes:
     nvrtc, version = _nvrtc()
     headers = _headers(file)
     _, unit = nvrtc.nvrtcCreateProgram(
-        _sources()[file], file.encode(), len(headers), list(headers.values()), list(headers)
+        _checked_source(file), file.encode(), len(headers), list(headers.values()), list(headers)
     )
     try:
         (status,) = nvrtc.nvrtcCompileProgram(unit, len(options), [o.encode() for o in options])
@@ -119,10 +140,22 @@ def _compile(file: str, options: list[str]) -> bytes:
         nvrtc.nvrtcDestroyProgram(unit)
 
 
+def divide_up(total: int, each: int) -> int:
+    """Count the blocks or tiles of size `each` that cover `total`."""
+    return (total + each - 1) // each
+
+
+def next_power_of_two(count: int) -> int:
+    """Return the smallest power of two that is at least the positive `count`."""
+    return 1 << (count - 1).bit_length()
+
+
 class Launch(NamedTuple):
+    """An entry point of a program, with its grid and its dynamic shared memory."""
+
     program: Program
     name: str
     threads: int
     blocks: int
     shared_bytes: int = 0
-    most_shared_bytes: int = 0  # that any launch of the program asks for
+    max_shared_bytes: int = 0  # the most that any launch of the program may ask for

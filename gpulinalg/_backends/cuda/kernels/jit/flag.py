@@ -20,12 +20,14 @@ class Flag(Finalized):
         self.context = self._context = context
 
     def clear(self) -> None:
+        """Zero both ints, before a launch that may set them."""
         # A call that was interrupted may have left a kernel that is still to write.
         if not self.is_awaited:
             self.written.synchronize()
         self.number.value, self.is_awaited = 0, False
 
     def value(self) -> int:
+        """Wait for the kernel, and return both ints as one 64-bit number."""
         entered = self._context.enter_unless_current()
         try:
             self.written.synchronize()
@@ -43,6 +45,8 @@ class Flag(Finalized):
 
 
 class ThreadFlag(threading.local):
+    """One flag for each host thread, allocated at its first use."""
+
     def __init__(self, context: Context) -> None:
         self._context = context
 

@@ -16,24 +16,27 @@ from gpulinalg._base.tracing import users_line
 from gpulinalg.errors import DeviceError, LibraryError
 
 
-class _Parameters(threading.local):
+class _ParameterBuffer(threading.local):
     """Every kernel takes one struct, which the driver copies from here at launch."""
 
     def __init__(self) -> None:
         buffer = ctypes.create_string_buffer(512)
         self._table = ctypes.c_void_p(ctypes.addressof(buffer))
-        # Where to pack the struct, and what a launch then takes.
+        # The buffer to pack the struct into, and the `kernelParams` that points the driver to it.
         self.place = memoryview(buffer), ctypes.addressof(self._table)
 
 
-parameters = _Parameters()
+parameter_buffer = _ParameterBuffer()
 
 
 def pack(layout: struct.Struct, *fields: Any) -> int:
-    """Kernel parameters for `Kernel.launch`, good until this thread packs again."""
-    buffer, job = parameters.place
+    """Pack a kernel's struct with a `Packer`'s layout, and return the `params` of a launch.
+
+    They are valid until this thread packs again.
+    """
+    buffer, params = parameter_buffer.place
     layout.pack_into(buffer, 0, *fields)
-    return job
+    return params
 
 
 class Kernel:
@@ -46,13 +49,13 @@ class Kernel:
             check(cu.cuFuncSetAttribute, function, limit, shared_bytes)
 
     def with_shared(self, shared_bytes: int) -> "Kernel":
-        """The same kernel, launched with less shared memory."""
+        """Return the same kernel, to be launched with less dynamic shared memory."""
         other = copy.copy(self)
         other._shared_bytes = shared_bytes
         return other
 
     def limit_shared_memory(self, percent: int) -> None:
-        """What shared memory does not take of a multiprocessor's storage is its L1 cache."""
+        """Set the shared memory carveout. The rest of a multiprocessor's storage is L1 cache."""
         carveout = cu.CUfunction_attribute.CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT
         check(cu.cuFuncSetAttribute, self._function, carveout, percent)
 
@@ -60,18 +63,21 @@ class Kernel:
         query = cu.cuOccupancyMaxActiveBlocksPerMultiprocessor
         return int(check(query, self._function, self._threads, self._shared_bytes))
 
-    def launch(self, queue: CudaQueue, blocks: int, job: int) -> None:
+    def launch(self, queue: CudaQueue, blocks: int, params: int) -> None:
         check(
             cu.cuLaunchKernel, self._function, blocks, 1, 1, self._threads, 1, 1,
-            self._shared_bytes, queue.stream, job, 0,
+            self._shared_bytes, queue.stream, params, 0,
         )  # fmt: skip
 
-    def launch_together(self, queue: CudaQueue, blocks: int, job: int) -> bool:
-        """With all blocks running at once. False if this process has too little of the GPU."""
+    def launch_together(self, queue: CudaQueue, blocks: int, params: int) -> bool:
+        """Launch cooperatively, so that all blocks run at once.
+
+        Return False if this process has too little of the GPU for that.
+        """
         try:
             check(
                 cu.cuLaunchCooperativeKernel, self._function, blocks, 1, 1, self._threads, 1, 1,
-                self._shared_bytes, queue.stream, job,
+                self._shared_bytes, queue.stream, params,
             )  # fmt: skip
         except LibraryError as error:
             if error.status_name.endswith(("LAUNCH_TOO_LARGE", "NOT_SUPPORTED")):
@@ -80,9 +86,10 @@ class Kernel:
         return True
 
     def launcher(self, blocks: int, early: bool) -> Callable[[CudaQueue, int], None]:
-        """Takes the queue and the parameters.
+        """Return a function that launches `blocks` blocks, given the queue and the parameters.
 
-        An `early` launch hides behind the previous kernel. See hardware.cuh.
+        `early` asks for a programmatic dependent launch, whose latency overlaps the previous
+        kernel. See `let_next_kernel_start` in hardware.cuh.
         """
 
         @lru_cache(maxsize=16)
@@ -99,9 +106,11 @@ class Kernel:
 
         function, launch_kernel = self._function, cu.cuLaunchKernelEx
 
-        def launch(queue: CudaQueue, job: int) -> None:
-            if status := launch_kernel(configuration(queue.handle), function, job, 0)[0]:
-                after_failure(status, launch_kernel, configuration(queue.handle), function, job, 0)
+        def launch(queue: CudaQueue, params: int) -> None:
+            if status := launch_kernel(configuration(queue.handle), function, params, 0)[0]:
+                after_failure(
+                    status, launch_kernel, configuration(queue.handle), function, params, 0
+                )
 
         return launch
 
@@ -171,7 +180,7 @@ class Loader:
             self._modules.setdefault(program, module)
 
     def _do_without(self, program: Program, obstacle: Obstacle) -> None:
-        """What stops one kernel from compiling or loading usually stops all, so it warns once."""
+        """Record that a program did not compile or load. Warn once: one cause usually stops all."""
         self.obstacles[program] = obstacle
         self._warn_once(
             None,
@@ -197,11 +206,11 @@ class Loader:
             warnings.warn(message, RuntimeWarning, stacklevel=users_line()[0])
 
     def can_offer(self, program: Program) -> bool:
-        """Whether a kernel that has the vendor's routine as its fallback can run."""
+        """Tell whether a matrix kernel can run. If not, the vendor's routine takes its place."""
         return self.offers_matrix_kernels and self.is_usable(program)
 
     def planned(self, launch: Launch) -> Kernel:
-        kernel = self.kernel(launch.program, launch.name, launch.threads, launch.most_shared_bytes)
+        kernel = self.kernel(launch.program, launch.name, launch.threads, launch.max_shared_bytes)
         return kernel.with_shared(launch.shared_bytes)
 
     def kernel(self, program: Program, name: str, threads: int, shared_bytes: int = 0) -> Kernel:
@@ -219,7 +228,9 @@ class TrialLoader(Loader):
 
     def __init__(self, context: Context) -> None:
         super().__init__(context, self._refuse)
-        self.multiprocessors = 4  # so that a short block takes a pipeline round several times
+        self.multiprocessors = (
+            4  # Few blocks, so that each reuses its pipeline's stages in a proof.
+        )
 
     @staticmethod
     def _refuse(program: Program, *_: object) -> str:

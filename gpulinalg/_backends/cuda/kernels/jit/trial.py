@@ -1,7 +1,8 @@
 """What every proof is written with: host arrays, their twins on the device, and a comparison.
 
-A proof gives the device a job on the twins, and does the same to the host arrays in NumPy. The
-comparison covers inputs and padding too, so a stray write shows as well as a wrong result.
+A twin is a device copy of a host array, with the same strides. A proof runs a job on the twins,
+and does the same to the host arrays in NumPy. The comparison covers inputs and padding too, so a
+stray write shows as well as a wrong result.
 """
 
 from math import prod
@@ -15,7 +16,7 @@ from gpulinalg._backends.seam.view import View
 from gpulinalg._base.dtypes import FLOAT64, DType, HostArray
 from gpulinalg._base.layout import Shape
 
-_ROUNDINGS = 8  # that an element may be off by, in units of eps
+_ROUNDINGS = 8  # the relative error allowed in an element, in units of eps
 
 
 class WrongAnswer(Exception):
@@ -33,8 +34,8 @@ def in_double(values: HostArray) -> HostArray:
 
 
 def element_strides_of(stack: HostArray) -> ElementStrides:
-    following, down, across = (stride // stack.itemsize for stride in stack.strides)
-    return following, down, across
+    next_matrix, down, across = (stride // stack.itemsize for stride in stack.strides)
+    return next_matrix, down, across
 
 
 def require(holds: object, otherwise: str) -> None:
@@ -53,20 +54,23 @@ class Trial:
         values = np.empty(shape, dtype)
         for part in (values.real, values.imag) if dtype.kind == "c" else (values,):
             drawn = self.rng.integers(-largest, largest, shape, np.int16)
-            drawn += drawn >= 0
-            part[...] = drawn if dtype.kind in "ifc" else abs(drawn) - (dtype.kind == "b")
+            drawn += drawn >= 0  # This skips zero.
+            if dtype.kind == "b":
+                part[...] = abs(drawn) > 1
+            else:
+                part[...] = drawn if dtype.kind in "ifc" else abs(drawn)
         return values
 
     def stack(
         self, count: int, rows: int, columns: int, dtype: DType, pad: int = 1, offset: int = 0
     ) -> HostArray:
-        """Make column-major matrices of `integers`, with `pad` more after each column."""
+        """Make column-major matrices of `integers`, with `pad` elements after each column."""
         shape = count, columns, rows + pad
         flat = self.integers((offset + prod(shape),), dtype)
         return flat[offset:].reshape(shape)[..., :rows].mT
 
     def twin(self, values: HostArray) -> View:
-        """Return the same view of a copy, on the device, of the packed array that it lies in."""
+        """Return the device's view of `values`. Its whole base array is uploaded at first use."""
         buffer = values if values.base is None else values.base
         if id(buffer) not in self._twins:
             memory, flat = self.backend.allocate_workspace(buffer.nbytes), buffer.ravel("K")
@@ -81,7 +85,7 @@ class Trial:
         flat, whole = self._twins[id(values if values.base is None else values.base)]
         self.backend.download(flat, whole)
 
-    def compare(self, job: str, slack: float = 0) -> None:
+    def compare(self, what: str, slack: float = 0) -> None:
         """Require each twin to equal its host array, to rounding and within `slack` eps."""
         twins, self._twins = self._twins, {}
         for wanted, whole in twins.values():
@@ -93,4 +97,4 @@ class Trial:
             wrong = ~np.isclose(found, wanted, _ROUNDINGS * eps, slack * eps, equal_nan=True)
             if wrong.any():
                 first = f"{found[wrong][0]} for {wanted[wrong][0]}"
-                raise WrongAnswer(f"{job} left {wrong.sum():,} elements wrong, such as {first}")
+                raise WrongAnswer(f"{what} left {wrong.sum():,} elements wrong, such as {first}")

@@ -10,7 +10,7 @@ from gpulinalg._backends.cuda.runtime.driver import Gpu
 
 @functools.cache
 def _proofs_key() -> bytes:
-    """A release that changes a proof runs it again."""
+    """Hash the proofs' source, so that a release which changes a proof runs it again."""
     files = [*KERNELS_FOLDER.rglob("proofs.py"), KERNELS_FOLDER / "jit" / "trial.py"]
     return cache.key_of(sorted(file.read_bytes() for file in files))
 
@@ -20,7 +20,7 @@ def _key(code: bytes, gpu: Gpu) -> bytes:
 
 
 def _failures_key() -> bytes:
-    """Each release has its own list, since it may have other kernels."""
+    """Return the key of the failed programs. Each release has its own, as kernels may change."""
     return cache.key_of("failed programs", _proofs_key())
 
 
@@ -33,10 +33,11 @@ def recall(code: bytes, gpu: Gpu) -> str | None:
 def record(program: Program, code: bytes, gpu: Gpu, failure: str) -> None:
     cache.store(_key(code, gpu), failure.encode())
     if failure:
-        cache.store(_failures_key(), json.dumps([*{*failed_programs(), program}]).encode())
+        failed = {*failed_programs(), program}
+        cache.store(_failures_key(), json.dumps(list(failed)).encode())
 
 
 def failed_programs() -> list[Program]:
-    """List those that have failed under any compiler, so that doctor knows which to try."""
+    """List the programs that have failed under any compiler, so that doctor tries them again."""
     listed = json.loads(cache.fetch(_failures_key()) or "[]")
     return [Program.of(file, **dict(macros)) for file, macros in listed]

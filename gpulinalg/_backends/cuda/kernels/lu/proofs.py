@@ -4,9 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from gpulinalg._backends.cuda.kernels.jit.trial import (
-    Trial,
-)
+from gpulinalg._backends.cuda.kernels.jit.trial import Trial
 
 
 def prove_row_order(trial: Trial, macros: dict[str, Any]) -> None:

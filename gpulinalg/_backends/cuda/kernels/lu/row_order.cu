@@ -1,22 +1,25 @@
-// From getrf's pivots, which are exchanges made in turn, to the row that ends up in each place.
+// Turns getrf's pivots, a sequence of row interchanges, into a permutation: the original row that
+// ends up in each position.
 //
-// A thread follows one place back through all the exchanges. Macros: THREADS.
+// There is one thread for each position, which it follows backwards through all the interchanges.
+//
+// Macros: THREADS.
 
-struct Job {
+struct Parameters {
     long long* order;
     const long long* pivots;  // counted from 1
     long long n;
 };
 
-extern "C" __global__ void __launch_bounds__(THREADS) follow(const Job job) {
+extern "C" __global__ void __launch_bounds__(THREADS) follow(const Parameters params) {
     __shared__ int pivots[THREADS];
-    const int n = job.n, place = blockIdx.x * THREADS + threadIdx.x;
+    const int n = params.n, place = blockIdx.x * THREADS + threadIdx.x;
     int row = place;
     for (int first = (n - 1) / THREADS * THREADS; first >= 0; first -= THREADS) {
         const int own = first + threadIdx.x;
-        const long long pivot = own < n ? job.pivots[own] - 1 : own;
+        const long long pivot = own < n ? params.pivots[own] - 1 : own;
         __syncthreads();
-        // A search among NaNs may have found no row.
+        // If the matrix has NaNs, getrf's pivot may be out of range. That counts as no interchange.
         pivots[threadIdx.x] = pivot >= 0 && pivot < n ? pivot : own;
         __syncthreads();
 #pragma unroll 16
@@ -25,5 +28,5 @@ extern "C" __global__ void __launch_bounds__(THREADS) follow(const Job job) {
             row = row == one ? other : row == other ? one : row;
         }
     }
-    if (place < n) job.order[place] = row;
+    if (place < n) params.order[place] = row;
 }

@@ -9,10 +9,11 @@ from gpulinalg._backends.cuda.kernels.spmm import launch
 
 
 def prove_sparse(trial: Trial, macros: dict[str, Any]) -> None:
-    dtype, (rows, terms), columns = element_type(macros), (301, 400), 2 * macros["COLUMNS"] + 3
+    dtype = element_type(macros)
+    rows, terms, columns = 301, 400, 2 * macros["COLUMNS"] + 3
     index = np.int32 if macros["INDEX"] == "int" else np.int64
-    entries_a_row = next(x for x in (8, 40, 200) if launch.lanes_for(x) == macros["LANES"])
-    stored = trial.rng.random((rows, terms)) < entries_a_row / terms
+    entries_per_row = next(x for x in (8, 40, 200) if launch.lanes_for(x) == macros["LANES"])
+    stored = trial.rng.random((rows, terms)) < entries_per_row / terms
     stored[5] = False
     a = trial.integers((rows, terms), dtype) * stored
     starts = np.append(0, stored.sum(axis=1).cumsum()).astype(index)

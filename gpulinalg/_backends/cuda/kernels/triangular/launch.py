@@ -1,59 +1,71 @@
 """Launchers for the triangular kernels."""
 
-import struct
 from functools import lru_cache
 
 from gpulinalg._backends.cuda.kernels.jit.compiler import MAX_BLOCKS, Launch
 from gpulinalg._backends.cuda.kernels.jit.flag import ThreadFlag
 from gpulinalg._backends.cuda.kernels.jit.loader import Kernel, Loader, pack
+from gpulinalg._backends.cuda.kernels.jit.parameters import Packer
+from gpulinalg._backends.cuda.kernels.triangular.parameters import SOLVE
 from gpulinalg._backends.cuda.kernels.triangular.plan import plan_solve, plan_zero_search
 from gpulinalg._backends.cuda.runtime.streams import CudaQueue
 from gpulinalg._backends.seam.descriptors import ElementStrides, PivotCheck, Solve
 from gpulinalg._base.tracing import starting
 
-# The parts that no call changes are packed once, and go in as bytes.
-_SOLVE_JOB = struct.Struct("Q24sQ24sQ24s16sdd16s")
-_Stack = tuple[int, bytes]
+_PACKER = Packer(SOLVE, "a.data", "b.data", "x.data", "alpha")
 
 
-def _as_lower(strides: ElementStrides, rows: int, job: Solve, first: int) -> _Stack:
-    """The offset in bytes and the strides under which the kernels see a lower triangle.
+def _as_lower(
+    strides: ElementStrides, reversed_rows: int, call: Solve, first: int
+) -> tuple[int, ElementStrides]:
+    """Return the offset in bytes, and the strides, under which the kernels see a lower triangle.
 
-    `rows` is how many rows are reversed with the columns, or 0 if their order does not matter.
+    For an upper triangle, the columns are reversed, and so are `reversed_rows` rows. That is 0 if
+    the order of the rows does not matter. The stack starts at matrix `first`.
     """
-    following, down, across = strides
-    if job.lower:
-        return first * following * job.dtype.itemsize, struct.pack("qqq", *strides)
-    last = first * following + max(rows - 1, 0) * down + (job.n - 1) * across
-    return last * job.dtype.itemsize, struct.pack(
-        "qqq", following, -down if rows else down, -across
-    )
+    next_matrix, down, across = strides
+    start = first * next_matrix
+    if not call.lower:
+        start += (call.n - 1) * across
+        across = -across
+        if reversed_rows:
+            start += (reversed_rows - 1) * down
+            down = -down
+    return start * call.dtype.itemsize, (next_matrix, down, across)
 
 
 class _Prepared:
-    """A launch of a kernel that takes the Job of triangular.cuh."""
+    """A launch of a kernel that takes the Parameters of triangular.cuh."""
 
-    def __init__(self, kernel: Kernel, launch: Launch, job: Solve, first: int = 0) -> None:
-        """`first` is the number of matrices that come before the job's."""
+    def __init__(self, kernel: Kernel, launch: Launch, call: Solve, first: int = 0) -> None:
+        """Pack what no launch changes. `first` matrices of the batch come before the call's."""
         self._kernel, self._blocks, self._file = kernel, launch.blocks, launch.program.file
-        rows = job.rows * job.identity
-        self._a = _as_lower(job.a_strides, job.n, job, first)
-        self._b, self._x = (_as_lower(x, rows, job, first) for x in (job.b_strides, job.x_strides))
-        self._counts = struct.pack("qq", job.batch, job.rows)
-        self._rest = struct.pack("iiii", job.n, job.n * job.identity, job.unit, job.conjugate_a)
+        reversed_rows = call.rows if call.identity else 0
+        a_offset, a_strides = _as_lower(call.a_strides, call.n, call, first)
+        b_offset, b_strides = _as_lower(call.b_strides, reversed_rows, call, first)
+        x_offset, x_strides = _as_lower(call.x_strides, reversed_rows, call, first)
+        self._offsets = a_offset, b_offset, x_offset
+        self._constants = _PACKER.constants(
+            a=a_strides,
+            b=b_strides,
+            x=x_strides,
+            count=call.batch,
+            rows=call.rows,
+            n=call.n,
+            identity_rows=call.n if call.identity else 0,
+            unit=call.unit,
+            conjugate_a=call.conjugate_a,
+        )
 
     def launch(self, queue: CudaQueue, alpha: complex, a: int, b: int, x: int) -> None:
-        (a_offset, a_strides), (b_offset, b_strides), (x_offset, x_strides) = (
-            self._a,
-            self._b,
-            self._x,
-        )
-        parameters = pack(
-            _SOLVE_JOB, a + a_offset, a_strides, b + b_offset, b_strides, x + x_offset, x_strides,
-            self._counts, alpha.real, alpha.imag, self._rest,
+        a_offset, b_offset, x_offset = self._offsets
+        after_a, after_b, after_x, after_alpha = self._constants
+        params = pack(
+            _PACKER.layout, a + a_offset, after_a, b + b_offset, after_b, x + x_offset, after_x,
+            alpha.real, alpha.imag, after_alpha,
         )  # fmt: skip
         starting(self._file)
-        self._kernel.launch(queue, self._blocks, parameters)
+        self._kernel.launch(queue, self._blocks, params)
 
 
 class TriangularKernels:
@@ -65,31 +77,31 @@ class TriangularKernels:
         self.can_solve = lru_cache(maxsize=1024)(self._can_solve)
         self.can_search = lru_cache(maxsize=1024)(self._can_search)
 
-    def _can_solve(self, job: Solve) -> bool:
-        return self._loader.can_offer(plan_solve(job).program)
+    def _can_solve(self, call: Solve) -> bool:
+        return self._loader.can_offer(plan_solve(call).program)
 
-    def _can_search(self, job: Solve) -> bool:
-        return self._loader.can_offer(plan_zero_search(job.dtype, job.batch, job.n).program)
+    def _can_search(self, call: Solve) -> bool:
+        return self._loader.can_offer(plan_zero_search(call.dtype, call.batch, call.n).program)
 
-    def _load_solver(self, job: Solve, first: int = 0) -> list[_Prepared]:
-        """A batch that has too many blocks for one launch is halved."""
-        launch = plan_solve(job)
-        if launch.blocks <= MAX_BLOCKS or job.batch == 1:
-            return [_Prepared(self._loader.planned(launch), launch, job, first)]
-        half = job.batch // 2
-        front = self._load_solver(job._replace(batch=half), first)
-        return front + self._load_solver(job._replace(batch=job.batch - half), first + half)
+    def _load_solver(self, call: Solve, first: int = 0) -> list[_Prepared]:
+        """Prepare the launches of a solve. A batch with too many blocks for one is halved."""
+        launch = plan_solve(call)
+        if launch.blocks <= MAX_BLOCKS or call.batch == 1:
+            return [_Prepared(self._loader.planned(launch), launch, call, first)]
+        half = call.batch // 2
+        front = self._load_solver(call._replace(batch=half), first)
+        return front + self._load_solver(call._replace(batch=call.batch - half), first + half)
 
-    def _load_searcher(self, job: Solve) -> _Prepared:
-        launch = plan_zero_search(job.dtype, job.batch, job.n)
-        return _Prepared(self._loader.planned(launch), launch, job._replace(lower=True))
+    def _load_searcher(self, call: Solve) -> _Prepared:
+        launch = plan_zero_search(call.dtype, call.batch, call.n)
+        return _Prepared(self._loader.planned(launch), launch, call._replace(lower=True))
 
-    def solve(self, queue: CudaQueue, job: Solve, alpha: complex, a: int, b: int, x: int) -> None:
-        for prepared in self._solver(job):
+    def solve(self, queue: CudaQueue, call: Solve, alpha: complex, a: int, b: int, x: int) -> None:
+        for prepared in self._solver(call):
             prepared.launch(queue, alpha, a, b, x)
 
-    def find_zero(self, queue: CudaQueue, job: Solve, a: int) -> PivotCheck:
-        searcher, flag = self._searcher(job), self._thread.flag
+    def find_zero(self, queue: CudaQueue, call: Solve, a: int) -> PivotCheck:
+        searcher, flag = self._searcher(call), self._thread.flag
         flag.clear()
         searcher.launch(queue, 0, a, 0, flag.address)
         flag.written.record(queue.stream)

@@ -26,22 +26,20 @@ def dominant_triangles(trial: Trial, count: int, n: int, dtype: DType) -> HostAr
 
 
 def _solve(trial: Trial, dtype: DType, count: int, rows: int, n: int, identity: bool) -> None:
-    """Solve twice: with a lower triangle by columns, and with a unit upper one by rows."""
+    """Solve with a column-major lower triangle, and then with a row-major unit upper one."""
     for lower in (True, False):
         unit, conjugate = not lower, not lower and dtype.kind == "c"
         a = dominant_triangles(trial, count, n, dtype)
-        b, x = (trial.stack(count, *((rows, n) if lower else (n, rows)), dtype) for _ in "bx")
+        shape = (rows, n) if lower else (n, rows)
+        b, x = trial.stack(count, *shape, dtype), trial.stack(count, *shape, dtype)
         meant = np.tril(in_double(a), -1) + np.eye(n) if unit else in_double(a)
         a[:, ~np.tri(n, k=-unit, dtype=bool)] = np.nan
         if not lower:
             a, b, x, meant = a.mT, b.mT, x.mT, meant.mT.conj()
         alpha = 1 if identity else 2 - 1j if conjugate else 2
-        flags, steps = (
-            (lower, unit, identity, conjugate),
-            (element_strides_of(a), element_strides_of(b), element_strides_of(x)),
-        )
-        job = Solve(dtype, count, rows, n, *flags, *steps)
-        trial.backend.solve(job, alpha, trial.twin(a), trial.twin(b), trial.twin(x))
+        strides = element_strides_of(a), element_strides_of(b), element_strides_of(x)
+        call = Solve(dtype, count, rows, n, lower, unit, identity, conjugate, *strides)
+        trial.backend.solve(call, alpha, trial.twin(a), trial.twin(b), trial.twin(x))
         inverse = np.linalg.inv(meant)
         x[...] = inverse if identity else alpha * b @ inverse
         trial.compare(f"a solve of {rows} x {n}", _SLACK)
@@ -61,14 +59,8 @@ def prove_small_inverse(trial: Trial, macros: dict[str, Any]) -> None:
 
 
 def prove_tall_solve(trial: Trial, macros: dict[str, Any]) -> None:
-    _solve(
-        trial,
-        element_type(macros),
-        2,
-        tuning.MIN_TALL_ROWS // 2 + 37,
-        macros["SIZE"],
-        identity=False,
-    )
+    rows = tuning.MIN_TALL_ROWS // 2 + 37
+    _solve(trial, element_type(macros), 2, rows, macros["SIZE"], identity=False)
 
 
 def prove_zero_search(trial: Trial, macros: dict[str, Any]) -> None:
@@ -76,11 +68,11 @@ def prove_zero_search(trial: Trial, macros: dict[str, Any]) -> None:
     a = dominant_triangles(trial, count, n, dtype)
     if dtype.kind == "c":
         a[0, 0, 0], a[0, 1, 1] = 1j, 1
-    job = Solve(dtype, count, n, n, True, False, False, False, *[element_strides_of(a)] * 3)
-    require(not trial.backend.find_zero(job, trial.twin(a))(), "it saw a zero that is none")
+    call = Solve(dtype, count, n, n, True, False, False, False, *[element_strides_of(a)] * 3)
+    require(not trial.backend.find_zero(call, trial.twin(a))(), "it saw a zero that is none")
     trial.compare("the search for a zero")
     for place in ((0, 2, 2), (-1, -1, -1)):
         a[place] = 0
-        require(trial.backend.find_zero(job, trial.twin(a))(), "it missed a zero")
+        require(trial.backend.find_zero(call, trial.twin(a))(), "it missed a zero")
         trial.compare("the search for a zero")
         a[place] = 1

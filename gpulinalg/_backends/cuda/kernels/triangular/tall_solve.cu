@@ -1,4 +1,7 @@
-// X A = alpha B for a narrow triangle and many rows. A thread substitutes in its registers.
+// Solves X A = alpha B (trsm) by substitution, for a triangle up to 32 x 32 and a B of many rows.
+//
+// A block stages A and ROWS rows of B in shared memory. Each thread then solves one row at a time,
+// in its registers.
 //
 // Macros: SIZE (n), ROWS (for a block, a multiple of THREADS), THREADS, and those of stack.cuh.
 
@@ -28,12 +31,12 @@ __device__ void for_each_element(const Stack& stack, Action action) {
     }
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS, 4) solve(const Job job) {
+extern "C" __global__ void __launch_bounds__(THREADS, 4) solve(const Parameters params) {
     Shared& shared = *reinterpret_cast<Shared*>(dynamic_shared);
-    const unsigned blocks = (job.rows + ROWS - 1) / ROWS;
+    const unsigned blocks = (params.rows + ROWS - 1) / ROWS;
     const long long matrix = blockIdx.x / blocks, first = (long long)(blockIdx.x % blocks) * ROWS;
-    const unsigned rows = job.rows - first < ROWS ? job.rows - first : ROWS;
-    const Stack b = job.b.from(matrix, first, 0), x = job.x.from(matrix, first, 0);
+    const unsigned rows = params.rows - first < ROWS ? params.rows - first : ROWS;
+    const Stack b = params.b.from(matrix, first, 0), x = params.x.from(matrix, first, 0);
 
     // Through registers, so that all of a thread's loads are in flight together.
     Element given[PER_THREAD], triangle[(SIZE * SIZE + THREADS - 1) / THREADS];
@@ -43,7 +46,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, 4) solve(const Job job) {
 #pragma unroll
     for (int step = 0; step * THREADS < SIZE * SIZE; ++step) {
         const int index = step * THREADS + threadIdx.x;
-        triangle[step] = job.a_at(matrix, index / SIZE, index % SIZE, SIZE);
+        triangle[step] = params.a_at(matrix, index / SIZE, index % SIZE, SIZE);
     }
 #pragma unroll
     for (int step = 0; step * THREADS < SIZE * SIZE; ++step) {
@@ -51,7 +54,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, 4) solve(const Job job) {
         if (index < SIZE * SIZE) shared.a[index / SIZE][index % SIZE] = triangle[step];
     }
     for_each_element(b, [&](int step, unsigned row, unsigned column) {
-        shared.rows[row][column] = job.times_alpha(given[step]);
+        shared.rows[row][column] = params.times_alpha(given[step]);
     });
     __syncthreads();
     if (threadIdx.x < SIZE) {

@@ -6,7 +6,7 @@
 
 // X A = alpha B for `count` matrices, where A is n x n and X has `rows` rows. B may be X. Its first
 // `identity_rows` rows are those of the identity, and are not read.
-struct Job {
+struct Parameters {
     Stack a, b, x;
     long long count, rows;
     double alpha[2];
@@ -19,7 +19,7 @@ struct Job {
         return value.conjugated(conjugate_a);
     }
 
-    // A complex 1 is not multiplied by, since that would turn an Inf into a NaN.
+    // A real alpha scales each part, since a complex product with 1 would turn an Inf into a NaN.
     __device__ Element times_alpha(Element value) const {
         if (PARTS == 1 || alpha[1] == 0) return value.scaled(alpha[0]);
         return value.times(Element::of(alpha[0], alpha[1]));

@@ -1,4 +1,7 @@
-// The inverses of small triangles. A thread solves for one row of X A = I, in its registers.
+// The inverses (trtri) of a batch of triangles up to 32 x 32, by substitution in X A = I.
+//
+// SIZE neighbouring threads take one matrix: one thread for each row of X, which it keeps in
+// registers.
 //
 // Macros: SIZE (n or more), MATRICES (for a block), and those of stack.cuh.
 
@@ -7,19 +10,19 @@
 // The odd length keeps rows and columns alike free of bank conflicts.
 using Square = Element[SIZE][SIZE + 1];
 
-extern "C" __global__ void __launch_bounds__(MATRICES * SIZE) invert(const Job job) {
+extern "C" __global__ void __launch_bounds__(MATRICES * SIZE) invert(const Parameters params) {
     const int slot = threadIdx.x / SIZE, own = threadIdx.x % SIZE;
     const long long matrix = (long long)blockIdx.x * MATRICES + slot;
-    const int n = matrix < job.count ? job.n : 0;
+    const int n = matrix < params.count ? params.n : 0;
     Square& square = reinterpret_cast<Square*>(dynamic_shared)[slot];
 
     // Through registers, so that all of a thread's loads are in flight together.
     Element x[SIZE];
-    job.a.visit_square<SIZE>(matrix, own, [&](int index, int row, int column, Element* element) {
-        x[index] = row < n && column < row + !job.unit ? *element : Element::of(row == column);
+    params.a.visit_square<SIZE>(matrix, own, [&](int index, int row, int column, Element* element) {
+        x[index] = row < n && column < row + !params.unit ? *element : Element::of(row == column);
     });
-    job.a.visit_square<SIZE>(matrix, own, [&](int index, int row, int column, Element*) {
-        square[row][column] = x[index].conjugated(job.conjugate_a);
+    params.a.visit_square<SIZE>(matrix, own, [&](int index, int row, int column, Element*) {
+        square[row][column] = x[index].conjugated(params.conjugate_a);
     });
     square[own][own] = square[own][own].reciprocal();  // This thread stored it.
     __syncthreads();
@@ -38,7 +41,7 @@ extern "C" __global__ void __launch_bounds__(MATRICES * SIZE) invert(const Job j
     for (int column = 0; column < SIZE; ++column) square[own][column] = x[column];
     __syncthreads();
 
-    job.x.visit_square<SIZE>(matrix, own, [&](int, int row, int column, Element* element) {
+    params.x.visit_square<SIZE>(matrix, own, [&](int, int row, int column, Element* element) {
         if (row < n && column < n) *element = square[row][column];
     });
 }

@@ -1,9 +1,11 @@
-// X A = alpha B by substitution, for a triangle of moderate size and any number of rows.
+// Solves X A = alpha B (trsm, trtri) by blocked substitution, for a triangle of moderate size and
+// any number of rows. All arithmetic is in double precision.
 //
-// The rows of X are independent, so a block keeps ROWS of them in shared memory. From the last
-// panel of columns to the first, it solves against the panel's own triangle, and then takes the
-// panel's terms from all earlier columns on the tensor cores. No block of A is ever inverted,
-// which would lose digits on an ill-conditioned triangle. All arithmetic is in double precision.
+// The rows of X are independent, so each block keeps ROWS of them in shared memory. It goes through
+// the panels of 32 columns from last to first. It solves against the panel's diagonal block, called
+// the corner, with one lane for each column. Then it subtracts the panel's terms from all earlier
+// columns on the tensor cores, with one warp for each 16 columns. No block of A is ever inverted,
+// which would lose digits on an ill-conditioned triangle.
 //
 // Macros: ROWS (a multiple of 8), THREADS, and those of stack.cuh.
 
@@ -33,11 +35,13 @@ struct Rows {
 
 // The block's matrix, as far as row `end`. Past that it reads as the identity.
 struct Triangle {
-    const Job& job;
+    const Parameters& params;
     long long matrix;
     int end;
 
-    __device__ Element at(int row, int column) const { return job.a_at(matrix, row, column, end); }
+    __device__ Element at(int row, int column) const {
+        return params.a_at(matrix, row, column, end);
+    }
 };
 
 // A panel's own triangle, with the reciprocals on its diagonal.
@@ -59,14 +63,14 @@ struct CornerShare {
     }
 
     __device__ void load(const Triangle& a, int first) {
-        for_each(a.job.a.by_rows(), [&](int index, int row, int column) {
+        for_each(a.params.a.by_rows(), [&](int index, int row, int column) {
             values[index] = a.at(first + row, first + column);
         });
     }
 
     __device__ void store(const Triangle& a, Corner& corner) const {
         int on_diagonal = -1;  // at most one of a thread's elements
-        for_each(a.job.a.by_rows(), [&](int index, int row, int column) {
+        for_each(a.params.a.by_rows(), [&](int index, int row, int column) {
             corner.values[row][column] = values[index].as<double>();
             if (row == column) on_diagonal = row;
         });
@@ -82,7 +86,7 @@ struct Terms {
 
     __device__ void load(const Triangle& triangle, int first_row, int first_column) {
         const int g = threadIdx.x % 32 / 4, t = threadIdx.x % 4;
-        const Stack& stack = triangle.job.a;
+        const Stack& stack = triangle.params.a;
         const Element* from = &stack.at(triangle.matrix, first_row + t, first_column + g);
 #pragma unroll
         for (int step = 0; step < PANEL / 4; ++step, from += 4 * stack.down) {
@@ -93,7 +97,8 @@ struct Terms {
     }
 
     // The product is formed transposed, so that A takes the long side of Hopper's mma.
-    __device__ void subtract(const Job& job, const Rows& rows, int panel, int first_column) const {
+    __device__ void subtract(const Parameters& params, const Rows& rows, int panel,
+                             int first_column) const {
         const int g = threadIdx.x % 32 / 4, t = threadIdx.x % 4;
 #pragma unroll
         for (int group = 0; group < ROW_GROUPS; ++group) {
@@ -102,8 +107,8 @@ struct Terms {
 #pragma unroll
             for (int step = 0; step < PANEL / 4; ++step) {
                 const Wide x = rows.get(8 * group + g, panel + 4 * step + t);
-                const Element pair[2] = {a[step][0].conjugated(job.conjugate_a),
-                                         a[step][1].conjugated(job.conjugate_a)};
+                const Element pair[2] = {a[step][0].conjugated(params.conjugate_a),
+                                         a[step][1].conjugated(params.conjugate_a)};
                 mma_pair(re[0], re[1], pair[0].re(), pair[1].re(), x.re());
                 if constexpr (PARTS == 2) {
                     mma_pair(im[0], im[1], pair[0].re(), pair[1].re(), x.im());
@@ -121,7 +126,7 @@ struct Terms {
     }
 };
 
-// A warp takes whole rows, and a lane a column.
+// Solves against the corner. Each warp takes whole rows, with one lane for each column.
 __device__ void solve_panel(const Rows& rows, const Corner& corner, int panel) {
     constexpr int OWN = ROWS / WARPS;
     const int lane = threadIdx.x % 32, first = threadIdx.x / 32 * OWN;
@@ -150,40 +155,40 @@ __device__ void solve_panel(const Rows& rows, const Corner& corner, int panel) {
 template <typename Action>
 __device__ void for_each_element(const Stack& x, int columns, Action action) {
     const bool by_rows = x.by_rows();
-    constexpr int STEP = THREADS / ROWS;
-    const int row = by_rows ? threadIdx.x / STEP : threadIdx.x % ROWS;
-    const int first = by_rows ? threadIdx.x % STEP : threadIdx.x / ROWS;
+    constexpr int THREADS_PER_ROW = THREADS / ROWS;
+    const int row = by_rows ? threadIdx.x / THREADS_PER_ROW : threadIdx.x % ROWS;
+    const int first = by_rows ? threadIdx.x % THREADS_PER_ROW : threadIdx.x / ROWS;
 #pragma unroll 8
-    for (int column = first; column < columns; column += STEP) action(row, column);
+    for (int column = first; column < columns; column += THREADS_PER_ROW) action(row, column);
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS, 2) solve(const Job job) {
+extern "C" __global__ void __launch_bounds__(THREADS, 2) solve(const Parameters params) {
     // The last rows have the most work, so they start first.
-    const long long blocks = (job.rows + ROWS - 1) / ROWS, matrix = blockIdx.x / blocks;
+    const long long blocks = (params.rows + ROWS - 1) / ROWS, matrix = blockIdx.x / blocks;
     const long long first_row = (blocks - 1 - blockIdx.x % blocks) * ROWS;
     // A row of the inverse is zero past the diagonal.
-    const int end = first_row + ROWS <= job.identity_rows ? int(first_row) + ROWS : job.n;
-    const Triangle a{job, matrix, end};
+    const int end = first_row + ROWS <= params.identity_rows ? int(first_row) + ROWS : params.n;
+    const Triangle a{params, matrix, end};
     const int last_panel = (a.end - 1) / PANEL * PANEL, own_column = threadIdx.x / 32 * TILE;
     Corner& corner = *reinterpret_cast<Corner*>(dynamic_shared);
     // Not from `last_panel`, where the loop below starts. Given `ld = last_panel + 36`, ptxas
     // computes it again inside the loop from the counter's register, which has moved on.
-    const int ld = (job.n + PANEL - 1) / PANEL * PANEL + 4;
+    const int ld = (params.n + PANEL - 1) / PANEL * PANEL + 4;
     const Rows rows{reinterpret_cast<double*>(&corner + 1), ld};
 
     CornerShare next_corner;
     next_corner.load(a, last_panel);
-    for_each_element(job.b, last_panel + PANEL, [&](int row, int column) {
+    for_each_element(params.b, last_panel + PANEL, [&](int row, int column) {
         const long long at = first_row + row;
-        const bool given = at >= job.identity_rows && at < job.rows && column < job.n;
-        const Element one_or_zero = Element::of(at == column && at < job.identity_rows);
-        const Element value = given ? job.b.at(matrix, at, column) : one_or_zero;
-        rows.set(row, column, job.times_alpha(value).as<double>());
+        const bool given = at >= params.identity_rows && at < params.rows && column < params.n;
+        const Element one_or_zero = Element::of(at == column && at < params.identity_rows);
+        const Element value = given ? params.b.at(matrix, at, column) : one_or_zero;
+        rows.set(row, column, params.times_alpha(value).as<double>());
     });
     next_corner.store(a, corner);
 
     for (int panel = last_panel; panel >= 0; panel -= PANEL) {
-        // What does not depend on X is fetched behind the solve.
+        // What does not depend on X is fetched now, so that the loads overlap the solve.
         Terms terms;
         if (own_column < panel) terms.load(a, panel, own_column);
         if (panel) next_corner.load(a, panel - PANEL);
@@ -192,17 +197,17 @@ extern "C" __global__ void __launch_bounds__(THREADS, 2) solve(const Job job) {
         __syncthreads();
         for (int column = own_column; column < panel; column += WARPS * TILE) {
             if (column != own_column) terms.load(a, panel, column);
-            terms.subtract(job, rows, panel, column);
+            terms.subtract(params, rows, panel, column);
         }
         if (panel) next_corner.store(a, corner);
     }
 
-    for_each_element(job.x, job.n, [&](int row, int column) {
+    for_each_element(params.x, params.n, [&](int row, int column) {
         const long long at = first_row + row;
-        if (at >= job.rows) return;
-        // Written outright, since an Inf or a NaN in A would have spoilt these.
-        const bool known = at < job.identity_rows && column > at - job.unit;
-        job.x.at(matrix, at, column) =
+        if (at >= params.rows) return;
+        // The inverse's zeros and unit diagonal are set here: an Inf or NaN in A would spoil them.
+        const bool known = at < params.identity_rows && column > at - params.unit;
+        params.x.at(matrix, at, column) =
             known ? Element::of(at == column) : rows.get(row, column).as<Real>();
     });
 }

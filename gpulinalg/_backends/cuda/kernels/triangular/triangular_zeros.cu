@@ -1,13 +1,16 @@
-// Sets the int at job.x if a diagonal of job.a has a zero.
+// Tests a batch of triangles for singularity: sets the int at params.x.data if any matrix of
+// params.a has a zero on its diagonal.
+//
+// There is one thread for each diagonal element.
 //
 // Macros: THREADS, and those of stack.cuh.
 
 #include "triangular.cuh"
 
-extern "C" __global__ void __launch_bounds__(THREADS) find_zero(const Job job) {
+extern "C" __global__ void __launch_bounds__(THREADS) find_zero(const Parameters params) {
     const long long index = (long long)blockIdx.x * THREADS + threadIdx.x;
-    const long long matrix = index / job.n, row = index % job.n;
-    if (matrix >= job.count) return;
-    const Element pivot = job.a.at(matrix, row, row);
-    if (pivot.re() == 0 && pivot.im() == 0) *reinterpret_cast<int*>(job.x.data) = 1;
+    const long long matrix = index / params.n, row = index % params.n;
+    if (matrix >= params.count) return;
+    const Element pivot = params.a.at(matrix, row, row);
+    if (pivot.re() == 0 && pivot.im() == 0) *reinterpret_cast<int*>(params.x.data) = 1;
 }
