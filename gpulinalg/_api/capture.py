@@ -8,7 +8,7 @@ from gpulinalg._backends.seam import recording
 from gpulinalg._backends.seam.protocol import backend_of
 from gpulinalg._backends.seam.recording import Recording
 from gpulinalg._base import tracing
-from gpulinalg._base.out_of_memory import call_users
+from gpulinalg._base.out_of_memory import call_user_function
 from gpulinalg._ops.checks import arguments
 
 _Result = TypeVar("_Result")
@@ -55,7 +55,7 @@ def capture(fn: Callable[[], _Result]) -> Callable[[], _Result]:
         raise arguments.refusal("capture", "fn", fn, problem, fix)
     recorded = Recording()
     with recorded.running():
-        result = call_users(fn)
+        result = call_user_function(fn)
     if isinstance(result, (GeneratorType, CoroutineType, AsyncGeneratorType)):
         problem = f"fn returned a {type(result).__name__}, whose work would come too late to record"
         raise arguments.refusal("capture", "fn", fn, problem, "Pass an ordinary function")

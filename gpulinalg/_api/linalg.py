@@ -3,8 +3,8 @@
 from typing import Any
 
 from gpulinalg._array.array import Array, unwrap, unwrap_out, unwrap_scalar, wrap, wrap_result
-from gpulinalg._base.out_of_memory import MIDWAY, on_leaving
-from gpulinalg._base.tracing import active, awaits_name, traced
+from gpulinalg._base.out_of_memory import MIDWAY_ERRORS, clean_up_after
+from gpulinalg._base.tracing import active, traced, would_start_trace
 from gpulinalg._ops.arrays import reductions
 from gpulinalg._ops.linalg import gram as _gram
 from gpulinalg._ops.linalg import trmm as _trmm
@@ -38,7 +38,7 @@ def gemm(
         ArgumentError, DTypeError: Before anything is written.
     """
     # `traced` is not used as a decorator here, because its cost would show in a small product.
-    if active and awaits_name():
+    if active and would_start_trace():
         return traced("gemm")(gemm)(a, b, alpha=alpha, beta=beta, out=out, method=method)
     alpha = ONE if alpha is _DEFAULT_ALPHA else unwrap_scalar("gemm", "alpha", alpha)
     beta = ZERO if beta is _DEFAULT_BETA else unwrap_scalar("gemm", "beta", beta)
@@ -57,9 +57,9 @@ def gemm(
             unwrap_out("gemm", out),
             method,
         )
-    except MIDWAY as error:
+    except MIDWAY_ERRORS as error:
         a = b = out = target = None  # The traceback keeps this frame.
-        on_leaving("gemm", error)
+        clean_up_after("gemm", error)
         raise
     return wrap_result(result, out)
 

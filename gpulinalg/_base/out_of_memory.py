@@ -18,7 +18,7 @@ from gpulinalg._base.layout import Order, Shape
 from gpulinalg.errors import LinAlgError, OutOfMemoryError
 
 # The errors that can end a call midway, while it holds large temporaries.
-MIDWAY = (MemoryError, LinAlgError, KeyboardInterrupt)
+MIDWAY_ERRORS = (MemoryError, LinAlgError, KeyboardInterrupt)
 # A frame outside these packages counts as the user's.
 _OURS = {"gpulinalg", "cuda", "numpy", "scipy", *sys.stdlib_module_names}
 _Result = TypeVar("_Result")
@@ -71,7 +71,7 @@ def host_empty(shape: Shape, dtype: DType, order: Order) -> HostArray:
     return np.empty(shape, dtype, order)
 
 
-def call_users(function: Callable[..., _Result], *arguments: Any) -> _Result:
+def call_user_function(function: Callable[..., _Result], *arguments: Any) -> _Result:
     """Call a user's function. This frame marks where a traceback enters the user's code."""
     return function(*arguments)
 
@@ -87,7 +87,7 @@ def _drop_tracebacks(error: BaseException) -> None:
         error.__cause__.__traceback__ = None
 
 
-def on_leaving(routine: str, error: BaseException) -> None:
+def clean_up_after(routine: str, error: BaseException) -> None:
     """Free the temporaries of a failed public call, and turn NumPy's MemoryError into ours.
 
     A notebook keeps its last traceback, whose frames would hold the memory that the next attempt
@@ -96,7 +96,7 @@ def on_leaving(routine: str, error: BaseException) -> None:
     frames = list(traceback.walk_tb(error.__traceback__))
     users = [x for x in frames if x[0].f_globals.get("__name__", "").split(".")[0] not in _OURS]
     # Ctrl-C lands anywhere, so another package's frame may be one that we called for ourselves.
-    is_in_users = any(frame.f_code is call_users.__code__ for frame, _ in frames)
+    is_in_users = any(frame.f_code is call_user_function.__code__ for frame, _ in frames)
     if isinstance(error, KeyboardInterrupt) and not is_in_users:
         users = []
     if users and not isinstance(error, MemoryError):

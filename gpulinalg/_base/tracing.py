@@ -174,9 +174,9 @@ def traced(
                     return function(*arguments, **options)
                 with call(name):
                     return function(*arguments, **options)
-            except out_of_memory.MIDWAY as error:
+            except out_of_memory.MIDWAY_ERRORS as error:
                 del arguments, options
-                out_of_memory.on_leaving(name, error)
+                out_of_memory.clean_up_after(name, error)
                 raise
 
         return watched
@@ -184,7 +184,7 @@ def traced(
     return decorate
 
 
-def awaits_name() -> bool:
+def would_start_trace() -> bool:
     """Tell if a call that starts now would begin a new trace."""
     return _thread.trace is None and bool(watchers())
 

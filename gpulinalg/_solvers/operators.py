@@ -8,7 +8,7 @@ from gpulinalg._array.creation import asarray
 from gpulinalg._backends.seam.protocol import Backend
 from gpulinalg._base.dtypes import DType, compute_type
 from gpulinalg._base.layout import Shape
-from gpulinalg._base.out_of_memory import call_users
+from gpulinalg._base.out_of_memory import call_user_function
 from gpulinalg._ops.arrays import placement
 from gpulinalg._ops.checks import arguments
 from gpulinalg._ops.checks.operands import Operand
@@ -58,7 +58,7 @@ class Operator:
     def _call(self, block: Array) -> Array:
         # Copy both ways, since a callable may work in place or reuse the array that it returns.
         try:
-            returned = call_users(self._given, block.copy())
+            returned = call_user_function(self._given, block.copy())
         except TypeError as error:
             error.add_note(
                 f"{self._routine} called {self._name} with a gl.Array. Wrap an operator that needs "

@@ -72,7 +72,9 @@ def test_a_plan_fits_and_its_steps_are_counted(batch, sides, on_host, hermitian,
     )
     tiling = tile_plan.plan_tiles(problem, nbytes)
     assert tile_plan.needed_bytes(problem, tiling) <= nbytes
-    assert sum(1 for _ in tiles._steps(problem, tiling)) == tiles._count_steps(problem, tiling)
+    assert sum(1 for _ in tiles._tile_products(problem, tiling)) == tiles._count_tile_products(
+        problem, tiling
+    )
 
 
 @pytest.mark.parametrize(("order", "stays"), [("C", tile_plan.B), ("F", tile_plan.A)])

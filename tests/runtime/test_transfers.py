@@ -183,7 +183,7 @@ def test_pinned_arrays_need_no_copy_and_may_be_changed_at_once(stall, monkeypatc
 @pytest.mark.parametrize("helped", [False, True])
 def test_each_copy_is_done_and_reported_once(monkeypatch, helped):
     if not helped:
-        monkeypatch.setattr(copy_threads, "_hire", lambda: 0)
+        monkeypatch.setattr(copy_threads, "_start_helpers", lambda: 0)
     copies, source, target = (
         copy_threads.Copier(),
         np.full((99, 5), 1e300),

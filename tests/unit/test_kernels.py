@@ -57,6 +57,7 @@ def test_elementwise_compiles_for_every_type():
 
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
+@pytest.mark.slow
 def test_the_kernels_that_have_no_fallback_compile_for_turing(dtype):
     programs = [elementwise.arithmetic_program(sign, dtype, dtype, DTYPES[0]) for sign in "+-*/"]
     programs += [reduce.program(kind, dtype) for kind in typing.get_args(Reduction)]
@@ -81,6 +82,7 @@ def test_tall_kernels_compile(dtype, long_axis):
 
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
+@pytest.mark.slow
 def test_triangular_kernels_compile_and_fit_an_a100(dtype):
     def solve(rows, n):
         call = Solve(dtype, 1, rows, n, True, False, rows == n, False, (), (), ())

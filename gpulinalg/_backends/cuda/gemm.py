@@ -158,8 +158,8 @@ class Products:
                     at_a == at_b,
                 )
             ):
-                job = kernel.job(queue, alpha, at_a, at_b, beta, at_c, resources)
-                product_in_order(queue, written, left, right, kernel.launch, job)
+                parameters = kernel.pack(queue, alpha, at_a, at_b, beta, at_c, resources)
+                product_in_order(queue, written, left, right, kernel.launch, parameters)
             else:
                 in_order(queue, (written,), (left, right), by_cublas, alpha, at_a, at_b, beta, at_c)
 

@@ -97,7 +97,7 @@ def product_in_order(
     left: Usage,
     right: Usage,
     launch: Callable[[CudaQueue, int], None],
-    job: int,
+    parameters: int,
 ) -> None:
     """Do `in_order` for our gemm kernels, in less host time if there is nothing to wait for."""
     # `only` is checked again under the locks. Checking it now avoids taking them in vain.
@@ -110,7 +110,7 @@ def product_in_order(
                 and right.lock.acquire(False)
                 and written.only is left.only is right.only is queue
             ):
-                launch(queue, job)
+                launch(queue, parameters)
                 moment = written.writes[queue] = next(clock)
                 written.uses[queue] = left.uses[queue] = right.uses[queue] = moment
                 written.lock.release()
@@ -121,4 +121,4 @@ def product_in_order(
         except BaseException:
             _note_and_unlock(queue, (written,), (written, left, right))
             raise
-    in_order(queue, (written,), (left, right), launch, job)
+    in_order(queue, (written,), (left, right), launch, parameters)

@@ -31,7 +31,7 @@ def _serve() -> None:
         _inbox.get()()
 
 
-def _hire() -> int:
+def _start_helpers() -> int:
     """Start any helper threads that are missing, and return how many there are.
 
     They are daemon threads, because an executor refuses all work once the main thread has ended.
@@ -50,7 +50,7 @@ class Copier(Generic[_Tag]):
     """One calling thread's host copies. With no helper threads, it does each synchronously."""
 
     def __init__(self) -> None:
-        self.helpers = _hire()
+        self.helpers = _start_helpers()
         self.unreported = 0
         self._waiting: deque[tuple[HostArray, HostArray, _Tag]] = deque()
         self._busy: list[None] = []  # an entry for each helper at work

@@ -53,7 +53,7 @@ def _result_tiles(problem: Problem, tiling: Tiling) -> Iterator[tuple[range, ran
     )
 
 
-def _steps(problem: Problem, tiling: Tiling) -> Iterator[_TileBoxes]:
+def _tile_products(problem: Problem, tiling: Tiling) -> Iterator[_TileBoxes]:
     """Yield every product of tiles, in order."""
     for batch in itertools.product(*map(spans, problem.batch, tiling.batch)):
         for i, j in _result_tiles(problem, tiling):
@@ -66,7 +66,7 @@ def _steps(problem: Problem, tiling: Tiling) -> Iterator[_TileBoxes]:
                 )
 
 
-def _count_steps(problem: Problem, tiling: Tiling) -> int:
+def _count_tile_products(problem: Problem, tiling: Tiling) -> int:
     lengths, sides = ((*x.batch, x.m, x.n, x.k) for x in (problem, tiling))
     *others, down, across, along = (-(-x // side) for x, side in zip(lengths, sides, strict=True))
     result_tiles = down * (down + 1) // 2 if problem.hermitian else down * across
@@ -185,10 +185,10 @@ def stream(
     b = feed(B, (k, n), slots(problem, tiling, B))
     c = feed(C, (m, n), slots(problem, tiling, C), problem.reads_c)
     upper = feed(C, (n, m), adjoint_slots(problem, tiling), is_read=False)
-    pairs = itertools.pairwise(itertools.chain(_steps(problem, tiling), [None]))
+    pairs = itertools.pairwise(itertools.chain(_tile_products(problem, tiling), [None]))
     with (
         backend.new_async_copies() as async_copies,
-        progress.if_long(routine, _count_steps(problem, tiling)) as advance,
+        progress.if_long(routine, _count_tile_products(problem, tiling)) as advance,
     ):
         for current, following in pairs:
             assert current is not None

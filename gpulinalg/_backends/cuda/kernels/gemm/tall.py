@@ -57,7 +57,7 @@ class TallKernel:
         self._small_strides = small.down, small.across
         self._conjugates = x.conj, y.conj if self._finish else small.conj
 
-    def job(
+    def pack(
         self,
         queue: CudaQueue,
         alpha: complex,
