@@ -13,7 +13,7 @@ from gpulinalg._base.dtypes import HostArray, storage_type
 from gpulinalg._base.overlap import RegionIndex, overlaps_itself
 from gpulinalg._ops.arrays import host_copy, resident_copy
 from gpulinalg._ops.arrays import resident as _resident
-from gpulinalg._ops.arrays.resident_copy import Mirror
+from gpulinalg._ops.arrays.resident_copy import ResidentCopy
 from gpulinalg._ops.checks import arguments
 from gpulinalg._ops.checks.operands import as_operand
 from gpulinalg.errors import LinAlgError
@@ -49,7 +49,7 @@ class Resident:
                 fix = "Write into the resident array, as in A[...] = new, and pass that array"
                 raise arguments.refusal("refresh", "arrays", array.shape, problem, fix)
         for array in changed or self._arrays:
-            _resident.update_mirrors(array)
+            _resident.update_copies(array)
 
 
 def _checked(label: str, value: Any) -> HostArray:
@@ -62,15 +62,15 @@ def _checked(label: str, value: Any) -> HostArray:
 
 
 @tracing.traced("resident")
-def _uploaded(backend: Backend, arrays: list[HostArray]) -> list[Mirror]:
+def _uploaded(backend: Backend, arrays: list[HostArray]) -> list[ResidentCopy]:
     """Upload the largest arrays first, so that a listed view of one needs no copy of its own."""
-    own: list[Mirror] = []
-    placed: RegionIndex[Mirror] = RegionIndex()
+    own: list[ResidentCopy] = []
+    placed: RegionIndex[ResidentCopy] = RegionIndex()
     held = resident_copy.thread.mirrors, placed
     for index, array in sorted(enumerate(arrays), key=lambda entry: -entry[1].nbytes):
         if array.size and not any(resident_copy.find(backend, array, among) for among in held):
             label = f"array {index} ({array.dtype}, shape {array.shape})"
-            mirror = Mirror(backend, array, label, index)
+            mirror = ResidentCopy(backend, array, label, index)
             own.append(mirror)
             placed.add(mirror, mirror.region)
             host_copy.send(mirror.view, mirror.host)
@@ -104,7 +104,7 @@ def resident(*arrays: HostArray) -> Iterator[Resident]:
     _check_all_fresh(own)
 
 
-def _check_all_fresh(own: list[Mirror]) -> None:
+def _check_all_fresh(own: list[ResidentCopy]) -> None:
     with tracing.call("the end of resident"):
         for mirror in sorted(own, key=lambda mirror: mirror.index):
             _resident.check_fresh(mirror, mirror.view, mirror.host)

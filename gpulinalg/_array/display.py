@@ -9,7 +9,7 @@ import numpy as np
 from gpulinalg._backends.seam.protocol import backend_of
 from gpulinalg._backends.seam.view import View
 from gpulinalg._base.dtypes import HostArray
-from gpulinalg._base.layout import Order, is_contiguous
+from gpulinalg._base.layout import Order, divide_up, is_contiguous
 from gpulinalg._base.tracing import traced
 from gpulinalg._ops.arrays import matrices, placement
 from gpulinalg.errors import ArgumentError
@@ -97,8 +97,8 @@ def _corner_table(matrix: View) -> str:
 
 
 def _sample(matrix: View) -> HostArray:
-    steps = [-(-length // _MAX_SAMPLED) for length in matrix.shape]
-    shape = tuple(-(-length // step) for length, step in zip(matrix.shape, steps, strict=True))
+    steps = [divide_up(length, _MAX_SAMPLED) for length in matrix.shape]
+    shape = tuple(divide_up(length, step) for length, step in zip(matrix.shape, steps, strict=True))
     strides = tuple(stride * step for stride, step in zip(matrix.strides, steps, strict=True))
     return placement.to_host(matrix.window(shape, strides))
 

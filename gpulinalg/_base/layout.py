@@ -191,8 +191,13 @@ def pieces(shape: Shape, strides: Strides, most: int) -> Iterator[Piece]:
     """Cut a non-empty array into boxes of up to `most` elements, in C order."""
     axis = next(axis for axis in range(len(shape)) if prod(shape[axis + 1 :]) <= most)
     longest_cut = most // prod(shape[axis + 1 :])
-    count = -(-shape[axis] // longest_cut)
-    cuts = spans(shape[axis], -(-shape[axis] // count))
+    count = divide_up(shape[axis], longest_cut)
+    cuts = spans(shape[axis], divide_up(shape[axis], count))
     for outer, cut in itertools.product(itertools.product(*map(range, shape[:axis])), cuts):
         offset = sum(at * stride for at, stride in zip((*outer, cut.start), strides, strict=False))
         yield Piece((*outer, slice(cut.start, cut.stop)), (len(cut), *shape[axis + 1 :]), offset)
+
+
+def divide_up(total: int, each: int) -> int:
+    """Count the blocks or tiles of size `each` that cover `total`."""
+    return (total + each - 1) // each

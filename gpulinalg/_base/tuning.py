@@ -77,12 +77,12 @@ MIN_VENDOR_CHOLESKY = 8193
 # From this size, our triangular solves gain more on the GPU than their calls cost on the host.
 MIN_LU_BY_OUR_SOLVES = 256
 # The largest matrix that cuBLAS's batched LU and cuSOLVER's XsyevBatched are given.
-MAX_VENDOR_BATCHED = 512
+MAX_BATCHED_N = 512
 
 
 def batched_lu_pays(count: int, n: int) -> bool:
     """Tell if there are enough matrices for cuBLAS, which gives each to one block of threads."""
-    return count > 1 and n <= min(32 * count, MAX_VENDOR_BATCHED)
+    return count > 1 and n <= min(32 * count, MAX_BATCHED_N)
 
 
 # qr
@@ -104,7 +104,7 @@ def eigh_kernel_pays(dtype: DType, n: int, launches: int) -> bool:
 
     One launch beats one call of Xsyevd, but XsyevBatched loses only to a few launches.
     """
-    if n > MAX_VENDOR_BATCHED:
+    if n > MAX_BATCHED_N:
         return True
     return launches <= (2 if _is_small_for_syev_batched(dtype, n) else 8)
 
@@ -113,7 +113,7 @@ def syev_batched_pays(dtype: DType, count: int, n: int) -> bool:
     """Compare XsyevBatched, whose time hardly depends on a short batch, with a loop of Xsyevd."""
     if _is_small_for_syev_batched(dtype, n):
         return count >= 2
-    return count >= (6 if n <= 256 else 8) and n <= MAX_VENDOR_BATCHED
+    return count >= (6 if n <= 256 else 8) and n <= MAX_BATCHED_N
 
 
 # svd

@@ -83,4 +83,4 @@ def placed_triangle(
         triangle = np.tri(len(matrix), k=-unit, dtype=bool)
         resident.check_before_write(matrix)
         np.copyto(matrix, placement.to_host(work.view), where=triangle if lower else triangle.T)
-        resident.update_mirrors(matrix, work.view)
+        resident.update_copies(matrix, work.view)

@@ -140,7 +140,7 @@ def test_a_wrong_eigh_is_redone(monkeypatch, backend, rng, fault, dtype, shape):
 
 
 def test_a_redone_matrix_changes_no_bit_of_the_others(monkeypatch, backend, rng):
-    monkeypatch.setattr(eigh, "MAX_VENDOR_BATCH", 4)
+    monkeypatch.setattr(eigh, "MAX_BATCH_COUNT", 4)
     monkeypatch.setattr(eigh, "WORKSPACE_BYTES", 0)
     a = matrices.hermitian(rng, (10, 6, 6), np.dtype(float), "normal")
     before, calls = gl.eigh(a), iter([True] * 3)

@@ -9,6 +9,7 @@ import scipy.linalg
 from judging import assert_sound
 
 import gpulinalg as gl
+from gpulinalg._base import tuning
 from gpulinalg._ops.linalg.scaling import safe_range
 from gpulinalg.conformance._engine import matrices
 from gpulinalg.conformance._engine.values import DTYPES, random
@@ -127,7 +128,8 @@ def test_both_sides_of_the_largest_matrix(backend, rng, dtype):
 @pytest.mark.parametrize(("dtype", "n"), [("float32", 5), ("complex128", 40), ("float64", 300)])
 def test_both_sides_of_the_longest_batch(backend, rng, dtype, n):
     dtype = np.dtype(dtype)
-    past = next(count for count in itertools.count(1) if not backend._eigh.takes(dtype, count, n))
+    launches = ((count, backend.eigh_launches(dtype, n, count)) for count in itertools.count(1))
+    past = next(count for count, x in launches if not tuning.eigh_kernel_pays(dtype, n, x))
     for count in (past - 2, past - 1, past):
         a = matrices.hermitian(rng, (count, n, n), dtype, "normal")
         assert_diagonalised(a)

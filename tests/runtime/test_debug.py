@@ -230,7 +230,7 @@ def test_a_short_workspace_of_our_own(monkeypatch):
 @pytest.mark.parametrize(
     ("scope", "verdict"),
     [
-        ("_tracing.paused()", "Other code, between ones at <string>:8 and gemm at <string>:11,"),
+        ("tracing.paused()", "Other code, between ones at <string>:8 and gemm at <string>:11,"),
         ("nullcontext()", "The call cublasDgemm at <string>:10"),
     ],
 )

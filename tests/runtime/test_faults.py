@@ -95,7 +95,8 @@ def test_ctrl_c_in_an_allocation_never_releases_twice(device):
     script = """
         import random, signal, gpulinalg as gl
         signal.signal(signal.SIGALRM, signal.default_int_handler)
-        interrupts, kept = 0, [gl.empty(1)]
+        # One size, so that no spare block is freed in the loop. A finalizer ignores Ctrl-C.
+        interrupts, kept = 0, [gl.empty(10)]
         for _ in range(500):
             try:
                 signal.setitimer(signal.ITIMER_REAL, random.uniform(1e-4, 3e-4))

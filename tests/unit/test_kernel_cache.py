@@ -72,7 +72,7 @@ def test_the_cache_is_keyed_on_the_source_the_options_and_the_compiler(
     monkeypatch.setitem(compiler._sources(), "walk.cuh", b"")  # which it does not include
     compiler.cubin(program, 80)
     assert len(compilations) == 2
-    source = b'#define REAL float\n#define PARTS 1\n#include "stack.cuh"\n'
+    source = b'#define REAL float\n#define PARTS 1\n#include "matrices.cuh"\n'
     monkeypatch.setitem(
         compiler._sources(), program.file, source + compiler._sources()[program.file]
     )

@@ -48,7 +48,7 @@ class CudaBackend(CudaJobs):
             self.pool = Pool(context)
             self._bus = Bus(context)
         self._queues: weakref.WeakValueDictionary[int, CudaQueue] = weakref.WeakValueDictionary()
-        self._equip(Loader(context, proving.Prover(context, partial(_TrialBackend, self))))
+        self._equip(Loader(context, proving.ProofRunner(context, partial(_TrialBackend, self))))
         self.has_matrix_kernels = self._loader.offers_matrix_kernels
         self.host_fallback = HostFallback(new_host)
         context.memory_owner = self

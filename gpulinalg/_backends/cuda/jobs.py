@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import wraps
 from types import MethodType
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 
 from gpulinalg._backends.cuda import gemm
 from gpulinalg._backends.cuda.host_fallback import HostFallback
@@ -54,7 +54,7 @@ def on_stream(
     job = JOBS[work.__name__]
 
     @wraps(work)
-    def ordered(backend: _Jobs, /, *arguments: Any, **_: Any) -> Any:
+    def ordered(backend: _Jobs, *arguments: Any) -> Any:
         queue = backend.thread.queue
         written = [view.memory.usage for view in views_at(job.written, arguments)]
         read = [view.memory.usage for view in views_at(job.read, arguments)]
@@ -65,7 +65,7 @@ def on_stream(
                 raise
         return in_order(queue, written, read, backend.host_fallback.run, job, *arguments)
 
-    return watched(ordered)
+    return cast(Callable[Concatenate[_Jobs, _Arguments], _Result], watched(ordered))
 
 
 class CudaJobs(Backend):

@@ -22,7 +22,7 @@ from gpulinalg._base.dtypes import DType
 from gpulinalg.errors import DeviceError
 
 
-class Prover:
+class ProofRunner:
     """A loader's callback, which returns how a cubin fails its proof, or "" if it passes."""
 
     def __init__(self, context: Context, new_backend: Callable[[TrialLoader], Backend]) -> None:

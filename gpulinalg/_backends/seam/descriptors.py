@@ -25,7 +25,7 @@ PivotCheck: TypeAlias = Callable[[], bool]
 WORKSPACE_BYTES = 32 << 20
 WIDEST_SOLVE = 1024
 # The most matrices in one batched call. XsyevBatched's workspace grows with their number.
-MAX_VENDOR_BATCH = 4096
+MAX_BATCH_COUNT = 4096
 # The most axes that a reduction's results may have after merging, and likewise its terms.
 MAX_MERGED_AXES = 5
 

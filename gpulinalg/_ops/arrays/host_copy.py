@@ -7,7 +7,7 @@ import numpy as np
 from gpulinalg._backends.seam.protocol import AsyncCopies, backend_of
 from gpulinalg._backends.seam.view import View
 from gpulinalg._base.dtypes import HostArray, native
-from gpulinalg._base.layout import LONGEST_PITCH, extent, nearest_order, runs, spans
+from gpulinalg._base.layout import LONGEST_PITCH, divide_up, extent, nearest_order, runs, spans
 from gpulinalg._ops.arrays import device_copy
 from gpulinalg._ops.checks.operands import part
 from gpulinalg.errors import OutOfMemoryError
@@ -83,7 +83,7 @@ def _pack_on_host(target: HostArray, source: View) -> None:
             np.conjugate(target, out=target)
         return
     axis = max(range(len(shape)), key=lambda axis: abs(strides[axis]) * (shape[axis] > 1))
-    for half in spans(shape[axis], -(-shape[axis] // 2)):
+    for half in spans(shape[axis], divide_up(shape[axis], 2)):
         box = tuple(half if at == axis else range(length) for at, length in enumerate(shape))
         _pack_on_host(part(target, box), part(source, box))
 

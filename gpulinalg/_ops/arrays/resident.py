@@ -11,7 +11,7 @@ from gpulinalg._base.layout import pieces
 from gpulinalg._base.overlap import may_overlap
 from gpulinalg._ops.arrays import device_copy, resident_copy
 from gpulinalg._ops.arrays.host_copy import fetch, send
-from gpulinalg._ops.arrays.resident_copy import Mirror
+from gpulinalg._ops.arrays.resident_copy import ResidentCopy
 from gpulinalg._ops.checks.operands import Operand, region
 from gpulinalg.errors import StaleDataError
 
@@ -52,7 +52,7 @@ def check_before_write(target: HostArray) -> None:
             check_fresh(mirror, window, target)
 
 
-def update_mirrors(written: HostArray, source: View | None = None) -> None:
+def update_copies(written: HostArray, source: View | None = None) -> None:
     """Update the device copies after a write to a host array. `source` may hold the new values."""
     for mirror in resident_copy.touching(written):
         window = mirror.window(written)
@@ -68,7 +68,7 @@ def _as_native(view: View) -> View:
     return view.retyped(native(view.dtype), view.shape, view.strides)
 
 
-def check_fresh(mirror: Mirror, window: View, host: HostArray) -> None:
+def check_fresh(mirror: ResidentCopy, window: View, host: HostArray) -> None:
     """Raise StaleDataError if the host's bytes differ from those of the device copy.
 
     They are compared a piece at a time, so that little host memory is needed.

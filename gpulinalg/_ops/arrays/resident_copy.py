@@ -19,7 +19,7 @@ def as_native(array: HostArray) -> HostArray:
     return array if array.dtype.isnative else array.view(native(array.dtype))
 
 
-class Mirror:
+class ResidentCopy:
     """The device copy of a host array's bytes, packed in the order of the host's memory."""
 
     def __init__(self, backend: Backend, array: HostArray, label: str, index: int) -> None:
@@ -74,7 +74,7 @@ class Mirror:
 
 class _Thread(threading.local):
     def __init__(self) -> None:
-        self.mirrors: RegionIndex[Mirror] = RegionIndex()
+        self.mirrors: RegionIndex[ResidentCopy] = RegionIndex()
         # The latest regions that were read since the last write to a resident array.
         self.served: deque[Region] = deque(maxlen=4)
 
@@ -83,8 +83,8 @@ thread = _Thread()
 
 
 def find(
-    backend: Backend, array: HostArray, among: RegionIndex[Mirror]
-) -> tuple[Mirror, View] | None:
+    backend: Backend, array: HostArray, among: RegionIndex[ResidentCopy]
+) -> tuple[ResidentCopy, View] | None:
     """Return the mirror that holds `array` on this backend, and the array's view in it."""
     for mirror in among.near(region(array)):
         if backend_of(mirror.view) is backend and (window := mirror.window(array)):
@@ -92,7 +92,7 @@ def find(
     return None
 
 
-def touching(array: HostArray) -> list[Mirror]:
+def touching(array: HostArray) -> list[ResidentCopy]:
     """Return this thread's mirrors that share memory with `array`."""
     if not thread.mirrors:
         return []

@@ -14,7 +14,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from gpulinalg._backends.seam.descriptors import MAX_VENDOR_BATCH, WORKSPACE_BYTES
+from gpulinalg._backends.seam.descriptors import MAX_BATCH_COUNT, WORKSPACE_BYTES
 from gpulinalg._backends.seam.protocol import backend_of
 from gpulinalg._backends.seam.view import View
 from gpulinalg._base import tuning
@@ -169,10 +169,10 @@ def _matrices_of(stack: View, chosen: range) -> View:
 def _by_vendor(stack: View, values: View, vectors: bool) -> HostArray:
     """Run the vendor's syevd, on as many matrices at a time as the workspace can check."""
     count, n, _ = stack.shape
-    chunks = max(WORKSPACE_BYTES // (MAX_VENDOR_BATCH * residuals.scratch_bytes(n, stack.dtype)), 1)
+    chunks = max(WORKSPACE_BYTES // (MAX_BATCH_COUNT * residuals.scratch_bytes(n, stack.dtype)), 1)
     parts = (
         (_matrices_of(stack, x), _matrices_of(values, x))
-        for x in spans(count, chunks * MAX_VENDOR_BATCH)
+        for x in spans(count, chunks * MAX_BATCH_COUNT)
     )
     are_right = np.concatenate([_checked_syevd(*part, vectors) for part in parts])
     return np.flatnonzero(~are_right)

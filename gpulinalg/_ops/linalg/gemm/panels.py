@@ -10,7 +10,7 @@ from typing import NamedTuple
 from gpulinalg._backends.seam.protocol import Backend
 from gpulinalg._backends.seam.view import View
 from gpulinalg._base.dtypes import DType, HostArray, native, parts_of
-from gpulinalg._base.layout import Order, Shape, nearest_order, spans
+from gpulinalg._base.layout import Order, Shape, divide_up, nearest_order, spans
 from gpulinalg._ops.arrays import device_copy, host_copy, placement, resident_copy
 from gpulinalg._ops.checks import aliasing
 from gpulinalg._ops.checks.operands import AnyOperand, Box, Operand, part
@@ -60,7 +60,7 @@ def plan_cut(
     m, n = shape[-2:]
     side = _ROWS if m > n or (m == n and order == "C") else _COLUMNS
     axis = next((axis for axis in range(-len(shape), _ROWS) if shape[axis] > 1), side)
-    panel_length = aligned(-(-shape[axis] // count))
+    panel_length = aligned(divide_up(shape[axis], count))
     return Cut(axis, tuple(spans(shape[axis], panel_length)), order)
 
 

@@ -8,7 +8,7 @@ from functools import lru_cache
 from math import prod
 from typing import NamedTuple
 
-from gpulinalg._base.layout import Order, Shape
+from gpulinalg._base.layout import Order, Shape, divide_up
 
 A, B, C = range(3)
 # Costs, as the floating-point operations that take as long. Only their ratios matter.
@@ -55,7 +55,7 @@ def _sides(length: int, least: int) -> set[int]:
     powers_of_two = [2**bit for bit in range(48)]
     halfway_between = [3 * 2**bit for bit in range(2, 47)]
     counts = {*range(1, 9), *halfway_between, *powers_of_two}
-    sides = (max(-(-length // count), min(least, length)) for count in counts)
+    sides = (max(divide_up(length, count), min(least, length)) for count in counts)
     return {min(aligned(side), length) for side in sides}
 
 
@@ -99,7 +99,7 @@ def _estimated_time(problem: Problem, tiling: Tiling) -> float:
     size, staged = problem.itemsize, problem.staged
     stays = tiling.stays
     assert stays is not None
-    down, across, along = -(-m // tiling.m), -(-n // tiling.n), -(-k // tiling.k)
+    down, across, along = divide_up(m, tiling.m), divide_up(n, tiling.n), divide_up(k, tiling.k)
     moved = [m * k * (1 if stays == A else across), k * n * (1 if stays == B else down), m * n]
     tiles = [tiling.m * tiling.k, tiling.k * tiling.n, tiling.m * tiling.n]
     streamed = [x for x in (A, B, C) if x != stays and staged[x]]

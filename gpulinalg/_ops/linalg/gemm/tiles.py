@@ -19,6 +19,7 @@ from gpulinalg._base.layout import (
     Order,
     Shape,
     contiguous_strides,
+    divide_up,
     nearest_order,
     spans,
     swap_last_two,
@@ -68,7 +69,9 @@ def _tile_products(problem: Problem, tiling: Tiling) -> Iterator[_TileBoxes]:
 
 def _count_tile_products(problem: Problem, tiling: Tiling) -> int:
     lengths, sides = ((*x.batch, x.m, x.n, x.k) for x in (problem, tiling))
-    *others, down, across, along = (-(-x // side) for x, side in zip(lengths, sides, strict=True))
+    *others, down, across, along = (
+        divide_up(x, side) for x, side in zip(lengths, sides, strict=True)
+    )
     result_tiles = down * (down + 1) // 2 if problem.hermitian else down * across
     return prod(others) * along * result_tiles
 

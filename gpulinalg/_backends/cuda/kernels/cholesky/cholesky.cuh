@@ -1,13 +1,13 @@
 // What the Cholesky kernels share. All arithmetic is in double precision.
 //
-// Macros: those of stack.cuh.
+// Macros: those of matrices.cuh.
 #pragma once
 
-#include "stack.cuh"
+#include "matrices.cuh"
 
 // X is the first n columns of the lower factor of A, which has `rows` rows. A may be X.
 struct Parameters {
-    Stack a, x;
+    StridedBatch a, x;
     long long count;
     int* failed;         // if not null, set where a pivot is not positive and finite
     unsigned* counters;  // zeros, for cholesky_tiles.cu

@@ -3,11 +3,11 @@
 from gpulinalg._backends.cuda.kernels.jit.compiler import (
     Launch,
     Program,
-    divide_up,
     next_power_of_two,
 )
 from gpulinalg._backends.seam.descriptors import Factor
 from gpulinalg._base.dtypes import parts_of
+from gpulinalg._base.layout import divide_up
 
 _TILE = 32
 _THREADS = 128

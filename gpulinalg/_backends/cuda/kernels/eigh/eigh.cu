@@ -13,7 +13,7 @@
 #include "eigh_reflect.cuh"
 
 struct Parameters {
-    Stack a;  // Its lower triangles are read, and are finite. The eigenvectors replace it.
+    StridedBatch a;  // Its lower triangles are read, and are finite. The eigenvectors replace it.
     Real* values;
     double* words;  // room for the blocks' messages, with all bits set at the launch
     int words_each, n, wants_vectors;

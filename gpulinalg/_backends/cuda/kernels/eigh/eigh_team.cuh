@@ -2,10 +2,10 @@
 // In a round, each row posts one message in global memory, and every block reads them all.
 //
 // Macros: ROWS (in each block), SPARE_VECTORS (scratch vectors of n doubles in shared memory), and
-// those of stack.cuh.
+// those of matrices.cuh.
 #pragma once
 
-#include "stack.cuh"
+#include "matrices.cuh"
 
 constexpr int THREADS = 32 * ROWS;
 

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 from gpulinalg._backends.cuda.kernels.eigh.parameters import EIGH
 from gpulinalg._backends.cuda.kernels.eigh.plan import message_words, plan_eigh
-from gpulinalg._backends.cuda.kernels.jit.compiler import divide_up
 from gpulinalg._backends.cuda.kernels.jit.loader import Kernel, Loader, pack
 from gpulinalg._backends.cuda.kernels.jit.parameters import Packer
 from gpulinalg._backends.cuda.runtime.driver import check, cu
@@ -15,7 +14,7 @@ from gpulinalg._backends.cuda.vendor.handles import ThreadResources
 from gpulinalg._backends.seam.descriptors import WORKSPACE_BYTES
 from gpulinalg._backends.seam.view import View
 from gpulinalg._base.dtypes import DType
-from gpulinalg._base.layout import spans
+from gpulinalg._base.layout import divide_up, spans
 from gpulinalg._base.tracing import starting
 
 _PACKER = Packer(EIGH, "a", "values", "words", "words_each", "n", "wants_vectors")

@@ -1,7 +1,8 @@
 """The launch of eigh.cu for one matrix: its blocks, shared memory and messages."""
 
-from gpulinalg._backends.cuda.kernels.jit.compiler import Launch, Program, divide_up
+from gpulinalg._backends.cuda.kernels.jit.compiler import Launch, Program
 from gpulinalg._base.dtypes import DType, parts_of
+from gpulinalg._base.layout import divide_up
 
 _ROWS = 8  # in each block, one for each warp
 _STATIC_SHARED_BYTES = 1024  # an upper bound

@@ -7,7 +7,7 @@ import numpy as np
 
 from gpulinalg._backends.cuda.kernels.elementwise.parameters import ARITHMETIC, ELEMENTWISE
 from gpulinalg._backends.cuda.kernels.elementwise.walk import NO_AXIS, walks
-from gpulinalg._backends.cuda.kernels.jit.compiler import Program, divide_up
+from gpulinalg._backends.cuda.kernels.jit.compiler import Program
 from gpulinalg._backends.cuda.kernels.jit.loader import Kernel, Loader, pack
 from gpulinalg._backends.cuda.kernels.jit.parameters import Packer
 from gpulinalg._backends.cuda.runtime.driver import check, cu
@@ -15,7 +15,7 @@ from gpulinalg._backends.cuda.runtime.streams import CudaQueue
 from gpulinalg._backends.seam.descriptors import MAX_MERGED_AXES, Operator
 from gpulinalg._backends.seam.view import View
 from gpulinalg._base.dtypes import DType, HostArray
-from gpulinalg._base.layout import Axis, Shape, Strides, merged_axes, swap_last_two
+from gpulinalg._base.layout import Axis, Shape, Strides, divide_up, merged_axes, swap_last_two
 from gpulinalg._base.tracing import starting
 
 _THREADS = 256

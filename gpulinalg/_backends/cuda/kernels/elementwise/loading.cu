@@ -4,12 +4,12 @@
 //
 // Threads take the elements in column-major order, in a grid-stride loop.
 //
-// Macros: THREADS, and those of stack.cuh.
+// Macros: THREADS, and those of matrices.cuh.
 
-#include "stack.cuh"
+#include "matrices.cuh"
 
 struct Parameters {
-    Stack target, source;
+    StridedBatch target, source;
     long long rows, columns;
     double lower_bound, upper_bound;
     int* findings;  // [0] is set if a part is not under upper_bound, [1] if one is over lower_bound

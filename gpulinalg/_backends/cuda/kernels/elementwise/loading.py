@@ -3,13 +3,14 @@
 from functools import cache
 
 from gpulinalg._backends.cuda.kernels.elementwise.parameters import LOADING
-from gpulinalg._backends.cuda.kernels.jit.compiler import Program, divide_up
+from gpulinalg._backends.cuda.kernels.jit.compiler import Program
 from gpulinalg._backends.cuda.kernels.jit.flag import ThreadFlag
 from gpulinalg._backends.cuda.kernels.jit.loader import Kernel, Loader, pack
 from gpulinalg._backends.cuda.kernels.jit.parameters import Packer
 from gpulinalg._backends.cuda.runtime.streams import CudaQueue
 from gpulinalg._backends.seam.view import View
 from gpulinalg._base.dtypes import DType
+from gpulinalg._base.layout import divide_up
 from gpulinalg._base.tracing import starting
 
 _THREADS, _PER_THREAD, _MAX_BLOCKS = 256, 4, 1024

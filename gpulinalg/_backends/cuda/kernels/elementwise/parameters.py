@@ -7,14 +7,14 @@ from gpulinalg._backends.cuda.kernels.jit.parameters import (
     LONG_LONG,
     POINTER,
     STACK,
-    Array,
+    CArray,
     Struct,
 )
 from gpulinalg._backends.seam.descriptors import MAX_MERGED_AXES
 
 # The Axis and the Walk of walk.cuh.
-_AXIS = Struct(length=LONG_LONG, strides=Array(LONG_LONG, 3))
-_WALK = Struct(size=LONG_LONG, axis_count=LONG_LONG, axes=Array(_AXIS, MAX_MERGED_AXES))
+_AXIS = Struct(length=LONG_LONG, strides=CArray(LONG_LONG, 3))
+_WALK = Struct(size=LONG_LONG, axis_count=LONG_LONG, axes=CArray(_AXIS, MAX_MERGED_AXES))
 
 ELEMENTWISE = Struct(
     value=ELEMENT,

@@ -5,10 +5,10 @@
 // each is also split over `splits` blocks, and `finish` joins their totals. The three arrays of
 // each walk are a, b and the target.
 //
-// Macros: TOTAL (one of the structs below), THREADS, PER_THREAD, and those of stack.cuh and
+// Macros: TOTAL (one of the structs below), THREADS, PER_THREAD, and those of matrices.cuh and
 // walk.cuh.
 
-#include "stack.cuh"
+#include "matrices.cuh"
 #include "walk.cuh"
 
 template <int COUNT>

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from gpulinalg._backends.cuda.kernels.elementwise.parameters import REDUCE
 from gpulinalg._backends.cuda.kernels.elementwise.walk import walks
-from gpulinalg._backends.cuda.kernels.jit.compiler import Program, divide_up, next_power_of_two
+from gpulinalg._backends.cuda.kernels.jit.compiler import Program, next_power_of_two
 from gpulinalg._backends.cuda.kernels.jit.loader import Kernel, Loader, pack
 from gpulinalg._backends.cuda.kernels.jit.parameters import Packer
 from gpulinalg._backends.cuda.runtime.streams import CudaQueue
@@ -13,7 +13,7 @@ from gpulinalg._backends.cuda.vendor.handles import ThreadResources
 from gpulinalg._backends.seam.descriptors import MAX_MERGED_AXES, Reduction
 from gpulinalg._backends.seam.view import View
 from gpulinalg._base.dtypes import DType
-from gpulinalg._base.layout import Shape, Strides, merged_axes
+from gpulinalg._base.layout import Shape, Strides, divide_up, merged_axes
 from gpulinalg._base.tracing import starting
 
 _THREADS, _PER_THREAD = 256, 8

@@ -6,7 +6,7 @@ from gpulinalg._backends.cuda.kernels.jit.parameters import (
     LONG_LONG,
     POINTER,
     STACK,
-    Array,
+    CArray,
     Struct,
 )
 
@@ -16,8 +16,8 @@ SMALL_PRODUCT = Struct(
     b=STACK,
     c=STACK,
     count=LONG_LONG,
-    alpha=Array(DOUBLE, 2),
-    beta=Array(DOUBLE, 2),
+    alpha=CArray(DOUBLE, 2),
+    beta=CArray(DOUBLE, 2),
     m=INT,
     n=INT,
     k=INT,

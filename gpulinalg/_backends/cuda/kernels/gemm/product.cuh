@@ -1,13 +1,13 @@
 // What the kernels for small products share: C = alpha A B + beta C on the tensor cores, straight
 // from global memory, with either operand conjugated. All sums are in double precision.
 //
-// Macros: those of stack.cuh.
+// Macros: those of matrices.cuh.
 #pragma once
 
-#include "stack.cuh"
+#include "matrices.cuh"
 
 struct Parameters {
-    Stack a, b, c;
+    StridedBatch a, b, c;
     long long count;
     double alpha[2], beta[2];
     int m, n, k, conjugate_a, conjugate_b;

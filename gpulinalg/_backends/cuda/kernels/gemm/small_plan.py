@@ -2,10 +2,11 @@
 
 from typing import NamedTuple
 
-from gpulinalg._backends.cuda.kernels.jit.compiler import MAX_BLOCKS, Program, divide_up
+from gpulinalg._backends.cuda.kernels.jit.compiler import MAX_BLOCKS, Program
 from gpulinalg._backends.seam.descriptors import Gemm
 from gpulinalg._base import tuning
 from gpulinalg._base.dtypes import DType, parts_of
+from gpulinalg._base.layout import divide_up
 
 THREADS = 128
 _WARPS = THREADS // 32

@@ -14,7 +14,6 @@ from gpulinalg._backends.cuda.kernels.gemm.tall_plan import (
     vendor_is_as_fast,
     with_one_address,
 )
-from gpulinalg._backends.cuda.kernels.jit.compiler import divide_up
 from gpulinalg._backends.cuda.kernels.jit.loader import Loader, pack
 from gpulinalg._backends.cuda.kernels.jit.parameters import Packer
 from gpulinalg._backends.cuda.runtime.streams import CudaQueue
@@ -22,6 +21,7 @@ from gpulinalg._backends.cuda.vendor.handles import ThreadResources
 from gpulinalg._backends.seam.descriptors import WORKSPACE_BYTES, Gemm
 from gpulinalg._base import tracing
 from gpulinalg._base.dtypes import DType, parts_of
+from gpulinalg._base.layout import divide_up
 
 _INNER = Packer(
     TALL_INNER, "x", "y", "rows", "partials", "c", "ldc", "alpha", "beta",
@@ -38,10 +38,10 @@ class TallKernel:
 
     def __init__(self, loader: Loader, plan: TallPlan, dtype: DType) -> None:
         self._plan = plan
-        form, tuning = plan.form, plan.tuning
+        form, config = plan.form, plan.config
         name = "partial_sums" if form.kind == "inner" else "apply"
-        kernel = loader.kernel(plan.program, name, tuning.threads, plan.shared_bytes)
-        kernel.limit_shared_memory(tuning.shared_percent)
+        kernel = loader.kernel(plan.program, name, config.threads, plan.shared_bytes)
+        kernel.limit_shared_memory(config.shared_percent)
         early = loader.launches_early
         self._blocks, self._finish = plan.tiles, None
         if form.kind == "inner":

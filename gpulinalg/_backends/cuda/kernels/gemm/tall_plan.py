@@ -5,10 +5,11 @@ The measured thresholds that choose between these kernels and cuBLAS are in `_ba
 
 from typing import Literal, NamedTuple
 
-from gpulinalg._backends.cuda.kernels.jit.compiler import Program, divide_up
+from gpulinalg._backends.cuda.kernels.jit.compiler import Program
 from gpulinalg._backends.seam.descriptors import Gemm, Op
 from gpulinalg._base import tuning
 from gpulinalg._base.dtypes import BLAS_TYPES, FLOAT32, FLOAT64, DType, parts_of
+from gpulinalg._base.layout import divide_up
 
 MAX_REAL_WIDTH = 32  # A complex column counts as two.
 FINISH_THREADS, FINISH_REALS = 256, 4
@@ -58,7 +59,7 @@ class Tile(NamedTuple):
     ld: int
 
 
-class Tuning(NamedTuple):
+class TileConfig(NamedTuple):
     threads: int
     tile_rows: int
     stages: int
@@ -72,7 +73,7 @@ class TallPlan(NamedTuple):
     x: Tile
     y: Tile
     program: Program
-    tuning: Tuning
+    config: TileConfig
     tiles: int
     shared_bytes: int
 
@@ -135,7 +136,7 @@ def _tile_rows(form: TallProduct, dtype: DType, target_bytes: int, multiple: int
     return max(round(target_bytes / (_row_bytes(form, dtype) * multiple)), 1) * multiple
 
 
-def _tune_inner(form: TallProduct, dtype: DType) -> Tuning:
+def _tune_inner(form: TallProduct, dtype: DType) -> TileConfig:
     widest = max(form.x.columns, form.y.columns) * parts_of(dtype)
     # Each of eight warps takes 8 rows at a time, times the FOLD of tall_inner.cu. With fewer than
     # 128 rows, a tile's columns would be short runs.
@@ -148,10 +149,10 @@ def _tune_inner(form: TallProduct, dtype: DType) -> Tuning:
         "FINISH_THREADS": FINISH_THREADS,
         "FINISH_REALS": FINISH_REALS,
     }
-    return Tuning(threads=256, tile_rows=rows, stages=stages, shared_percent=44, macros=macros)
+    return TileConfig(threads=256, tile_rows=rows, stages=stages, shared_percent=44, macros=macros)
 
 
-def _tune_apply(form: TallProduct, dtype: DType, reads_c: bool) -> Tuning:
+def _tune_apply(form: TallProduct, dtype: DType, reads_c: bool) -> TileConfig:
     s_reals = _reals_in_s(form, dtype)
     # A warp's widest access must not be longer than a column of the tile.
     rows = max(64, 512 // dtype.itemsize)
@@ -183,7 +184,7 @@ def _tune_apply(form: TallProduct, dtype: DType, reads_c: bool) -> Tuning:
         "COLUMN_WARPS": column_warps,
         "MIN_BLOCKS": min_blocks,
     }
-    return Tuning(threads, rows, 1, shared_percent, macros)
+    return TileConfig(threads, rows, 1, shared_percent, macros)
 
 
 def _reals_in_s(form: TallProduct, dtype: DType) -> int:
@@ -207,24 +208,24 @@ def plan_tall(
     `addresses` holds each matrix's address modulo BURST_BYTES, which decides how it is accessed.
     """
     inner = form.kind == "inner"
-    tuning = _tune_inner(form, dtype) if inner else _tune_apply(form, dtype, reads_c)
-    rows, macros = tuning.tile_rows, dict(tuning.macros)
+    config = _tune_inner(form, dtype) if inner else _tune_apply(form, dtype, reads_c)
+    rows, macros = config.tile_rows, dict(config.macros)
     x, y = (tile_for(tall, dtype, rows, addresses[tall.name]) for tall in (form.x, form.y))
     for prefix, tile in (("X", x), ("Y", y)):
         macros[f"{prefix}_WIDTH"] = tile.width
         macros[f"{prefix}_LAYOUT"] = tile.layout
         macros[f"{prefix}_VECTOR"] = tile.vector
         macros[f"{prefix}_RAGGED"] = tile.ragged
-    shared_bytes = tuning.stages * rows * _row_bytes(form, dtype)
+    shared_bytes = config.stages * rows * _row_bytes(form, dtype)
     if macros.get("SHARES_TILE"):
         shared_bytes = rows * max(form.x.columns, form.y.columns) * dtype.itemsize
     program = Program.typed(
         "tall_inner.cu" if inner else "tall_apply.cu",
         dtype,
         TILE_ROWS=rows,
-        THREADS=tuning.threads,
-        STAGES=tuning.stages,
+        THREADS=config.threads,
+        STAGES=config.stages,
         SHARED_BYTES=shared_bytes,
         **macros,
     )
-    return TallPlan(form, x, y, program, tuning, divide_up(form.x.rows, rows), shared_bytes)
+    return TallPlan(form, x, y, program, config, divide_up(form.x.rows, rows), shared_bytes)

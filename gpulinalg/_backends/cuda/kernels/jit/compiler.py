@@ -140,11 +140,6 @@ def _compile(file: str, options: list[str]) -> bytes:
         nvrtc.nvrtcDestroyProgram(unit)
 
 
-def divide_up(total: int, each: int) -> int:
-    """Count the blocks or tiles of size `each` that cover `total`."""
-    return (total + each - 1) // each
-
-
 def next_power_of_two(count: int) -> int:
     """Return the smallest power of two that is at least the positive `count`."""
     return 1 << (count - 1).bit_length()

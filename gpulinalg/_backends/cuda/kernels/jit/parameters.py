@@ -18,12 +18,12 @@ class Scalar(NamedTuple):
     size: int
 
 
-class Array(NamedTuple):
+class CArray(NamedTuple):
     item: "Scalar | Struct"
     length: int
 
 
-CType: TypeAlias = "Scalar | Array | Struct"
+CType: TypeAlias = "Scalar | CArray | Struct"
 
 POINTER = Scalar("pointer", "Q", 8)
 INT = Scalar("integer", "i", 4)
@@ -64,11 +64,11 @@ def _round_up(offset: int, alignment: int) -> int:
 
 
 def _size_of(c_type: CType) -> int:
-    return c_type.length * c_type.item.size if isinstance(c_type, Array) else c_type.size
+    return c_type.length * c_type.item.size if isinstance(c_type, CArray) else c_type.size
 
 
 def _alignment_of(c_type: CType) -> int:
-    if isinstance(c_type, Array):
+    if isinstance(c_type, CArray):
         return _alignment_of(c_type.item)
     return c_type.alignment if isinstance(c_type, Struct) else c_type.size
 
@@ -76,7 +76,7 @@ def _alignment_of(c_type: CType) -> int:
 def _fields_of(c_type: CType, path: str, offset: int) -> Iterator[Field]:
     if isinstance(c_type, Scalar):
         yield Field(path, offset, c_type)
-    elif isinstance(c_type, Array):
+    elif isinstance(c_type, CArray):
         for index in range(c_type.length):
             yield from _fields_of(
                 c_type.item, f"{path}[{index}]", offset + index * c_type.item.size
@@ -86,7 +86,7 @@ def _fields_of(c_type: CType, path: str, offset: int) -> Iterator[Field]:
             yield Field(f"{path}.{field.path}", offset + field.offset, field.type)
 
 
-# The Stack of include/stack.cuh: an address, and strides in elements.
+# The StridedBatch of include/matrices.cuh: an address, and strides in elements.
 STACK = Struct(data=POINTER, next=LONG_LONG, down=LONG_LONG, across=LONG_LONG)
 
 
@@ -183,7 +183,7 @@ def static_checks(declaration: Struct) -> str:
 
 def _member_counts(c_type: CType, path: str) -> Iterator[str]:
     """Bind the members of each struct, since one in the padding would change no offset or size."""
-    if isinstance(c_type, Array):
+    if isinstance(c_type, CArray):
         yield from _member_counts(c_type.item, f"{path}[0]")
     elif isinstance(c_type, Struct):
         names = ", ".join(c_type.members)

@@ -1,11 +1,12 @@
 """The launcher for row_order.cu, which turns LAPACK's pivots into a permutation."""
 
-from gpulinalg._backends.cuda.kernels.jit.compiler import Program, divide_up
+from gpulinalg._backends.cuda.kernels.jit.compiler import Program
 from gpulinalg._backends.cuda.kernels.jit.loader import Loader, pack
 from gpulinalg._backends.cuda.kernels.jit.parameters import Packer
 from gpulinalg._backends.cuda.kernels.lu.parameters import PERMUTATION
 from gpulinalg._backends.cuda.runtime.streams import CudaQueue
 from gpulinalg._backends.seam.view import View
+from gpulinalg._base.layout import divide_up
 from gpulinalg._base.tracing import starting
 
 _THREADS = 256

@@ -1,13 +1,14 @@
 """The launcher for sparse.cu."""
 
 from gpulinalg._backends.cuda.kernels.elementwise.launch import C_TYPES
-from gpulinalg._backends.cuda.kernels.jit.compiler import Program, divide_up
+from gpulinalg._backends.cuda.kernels.jit.compiler import Program
 from gpulinalg._backends.cuda.kernels.jit.loader import Loader, pack
 from gpulinalg._backends.cuda.kernels.jit.parameters import Packer
 from gpulinalg._backends.cuda.kernels.spmm.parameters import SPMM
 from gpulinalg._backends.cuda.runtime.streams import CudaQueue
 from gpulinalg._backends.seam.view import View
 from gpulinalg._base.dtypes import DType
+from gpulinalg._base.layout import divide_up
 from gpulinalg._base.tracing import starting
 
 _THREADS, _COLUMNS = 256, 8

@@ -3,12 +3,12 @@
 // There are LANES threads for each row of A and each group of COLUMNS columns of X. They share out
 // the row's entries, and add their sums with warp shuffles.
 //
-// Macros: INDEX (the type of A's indices), LANES, COLUMNS, THREADS, and those of stack.cuh.
+// Macros: INDEX (the type of A's indices), LANES, COLUMNS, THREADS, and those of matrices.cuh.
 
-#include "stack.cuh"
+#include "matrices.cuh"
 
 struct Parameters {
-    Stack x, y;
+    StridedBatch x, y;
     const INDEX *starts, *indices;
     const Element* values;
     long long rows, columns;

@@ -5,7 +5,7 @@ from gpulinalg._backends.cuda.kernels.jit.parameters import (
     INT,
     LONG_LONG,
     STACK,
-    Array,
+    CArray,
     Struct,
 )
 
@@ -15,7 +15,7 @@ SOLVE = Struct(
     x=STACK,
     count=LONG_LONG,
     rows=LONG_LONG,
-    alpha=Array(DOUBLE, 2),
+    alpha=CArray(DOUBLE, 2),
     n=INT,
     identity_rows=INT,
     unit=INT,

@@ -1,9 +1,10 @@
 """Which triangular kernel takes a `Solve`, and how it is specialised."""
 
-from gpulinalg._backends.cuda.kernels.jit.compiler import Launch, Program, divide_up
+from gpulinalg._backends.cuda.kernels.jit.compiler import Launch, Program
 from gpulinalg._backends.seam.descriptors import WIDEST_SOLVE, Solve
 from gpulinalg._base import tuning
 from gpulinalg._base.dtypes import DType, parts_of
+from gpulinalg._base.layout import divide_up
 
 SMALL_SIZES = (4, 8, 12, 16, 24, 32)
 _PANEL = 32

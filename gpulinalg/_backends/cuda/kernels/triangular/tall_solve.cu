@@ -3,7 +3,7 @@
 // A block stages A and ROWS rows of B in shared memory. Each thread then solves one row at a time,
 // in its registers.
 //
-// Macros: SIZE (n), ROWS (for a block, a multiple of THREADS), THREADS, and those of stack.cuh.
+// Macros: SIZE (n), ROWS (for a block, a multiple of THREADS), THREADS, and those of matrices.cuh.
 
 #include "triangular.cuh"
 
@@ -16,7 +16,7 @@ struct Shared {
 
 // Visits a thread's share of the block's rows, in the order in which the stack lies in memory.
 template <typename Action>
-__device__ void for_each_element(const Stack& stack, Action action) {
+__device__ void for_each_element(const StridedBatch& stack, Action action) {
     if (stack.by_rows()) {
 #pragma unroll
         for (int step = 0; step < PER_THREAD; ++step) {
@@ -36,7 +36,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, 4) solve(const Parameters 
     const unsigned blocks = (params.rows + ROWS - 1) / ROWS;
     const long long matrix = blockIdx.x / blocks, first = (long long)(blockIdx.x % blocks) * ROWS;
     const unsigned rows = params.rows - first < ROWS ? params.rows - first : ROWS;
-    const Stack b = params.b.from(matrix, first, 0), x = params.x.from(matrix, first, 0);
+    const StridedBatch b = params.b.from(matrix, first, 0), x = params.x.from(matrix, first, 0);
 
     // Through registers, so that all of a thread's loads are in flight together.
     Element given[PER_THREAD], triangle[(SIZE * SIZE + THREADS - 1) / THREADS];

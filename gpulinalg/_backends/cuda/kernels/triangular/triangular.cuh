@@ -2,12 +2,12 @@
 // both axes reversed, which the launcher does through the strides.
 #pragma once
 
-#include "stack.cuh"
+#include "matrices.cuh"
 
 // X A = alpha B for `count` matrices, where A is n x n and X has `rows` rows. B may be X. Its first
 // `identity_rows` rows are those of the identity, and are not read.
 struct Parameters {
-    Stack a, b, x;
+    StridedBatch a, b, x;
     long long count, rows;
     double alpha[2];
     int n, identity_rows, unit, conjugate_a;

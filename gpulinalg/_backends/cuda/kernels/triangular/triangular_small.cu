@@ -3,7 +3,7 @@
 // SIZE neighbouring threads take one matrix: one thread for each row of X, which it keeps in
 // registers.
 //
-// Macros: SIZE (n or more), MATRICES (for a block), and those of stack.cuh.
+// Macros: SIZE (n or more), MATRICES (for a block), and those of matrices.cuh.
 
 #include "triangular.cuh"
 

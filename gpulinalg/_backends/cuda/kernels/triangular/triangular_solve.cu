@@ -7,7 +7,7 @@
 // columns on the tensor cores, with one warp for each 16 columns. No block of A is ever inverted,
 // which would lose digits on an ill-conditioned triangle.
 //
-// Macros: ROWS (a multiple of 8), THREADS, and those of stack.cuh.
+// Macros: ROWS (a multiple of 8), THREADS, and those of matrices.cuh.
 
 #include "triangular.cuh"
 
@@ -86,7 +86,7 @@ struct Terms {
 
     __device__ void load(const Triangle& triangle, int first_row, int first_column) {
         const int g = threadIdx.x % 32 / 4, t = threadIdx.x % 4;
-        const Stack& stack = triangle.params.a;
+        const StridedBatch& stack = triangle.params.a;
         const Element* from = &stack.at(triangle.matrix, first_row + t, first_column + g);
 #pragma unroll
         for (int step = 0; step < PANEL / 4; ++step, from += 4 * stack.down) {
@@ -153,7 +153,7 @@ __device__ void solve_panel(const Rows& rows, const Corner& corner, int panel) {
 
 // Visits the block's rows in the order in which X lies in memory.
 template <typename Action>
-__device__ void for_each_element(const Stack& x, int columns, Action action) {
+__device__ void for_each_element(const StridedBatch& x, int columns, Action action) {
     const bool by_rows = x.by_rows();
     constexpr int THREADS_PER_ROW = THREADS / ROWS;
     const int row = by_rows ? threadIdx.x / THREADS_PER_ROW : threadIdx.x % ROWS;

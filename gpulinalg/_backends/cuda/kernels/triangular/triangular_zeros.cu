@@ -3,7 +3,7 @@
 //
 // There is one thread for each diagonal element.
 //
-// Macros: THREADS, and those of stack.cuh.
+// Macros: THREADS, and those of matrices.cuh.
 
 #include "triangular.cuh"
 

@@ -56,7 +56,7 @@ using Wide = Number<double>;
 
 // A batch of matrices of one shape. The strides lead to the next matrix, the next row and the next
 // column. They count elements, and may have any sign.
-struct Stack {
+struct StridedBatch {
     Element* data;
     long long next, down, across;
 
@@ -68,7 +68,7 @@ struct Stack {
     __device__ bool by_rows() const { return llabs(across) <= llabs(down); }
 
     // The stack that starts at an element of this one.
-    __device__ Stack from(long long matrix, long long row, long long column) const {
+    __device__ StridedBatch from(long long matrix, long long row, long long column) const {
         return {&at(matrix, row, column), next, down, across};
     }
 
