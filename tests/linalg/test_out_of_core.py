@@ -72,7 +72,9 @@ def test_a_plan_fits_and_its_steps_are_counted(batch, sides, on_host, hermitian,
     )
     tiling = tile_plan.plan_tiles(problem, nbytes)
     assert tile_plan.needed_bytes(problem, tiling) <= nbytes
-    assert sum(1 for _ in tiles._steps(problem, tiling)) == tiles._count_steps(problem, tiling)
+    assert sum(1 for _ in tiles._tile_products(problem, tiling)) == tiles._count_tile_products(
+        problem, tiling
+    )
 
 
 @pytest.mark.parametrize(("order", "stays"), [("C", tile_plan.B), ("F", tile_plan.A)])
@@ -87,6 +89,7 @@ def test_a_matrix_that_fits_whole_stays_even_for_a_new_result():
     assert (tiling.stays, tiling.m) == (tile_plan.A, 20_000)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dtype", [float, np.complex64])
 @pytest.mark.parametrize(
     ("m", "n", "k", "passes"),

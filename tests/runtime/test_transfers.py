@@ -183,7 +183,7 @@ def test_pinned_arrays_need_no_copy_and_may_be_changed_at_once(stall, monkeypatc
 @pytest.mark.parametrize("helped", [False, True])
 def test_each_copy_is_done_and_reported_once(monkeypatch, helped):
     if not helped:
-        monkeypatch.setattr(copy_threads, "_hire", lambda: 0)
+        monkeypatch.setattr(copy_threads, "_start_helpers", lambda: 0)
     copies, source, target = (
         copy_threads.Copier(),
         np.full((99, 5), 1e300),
@@ -265,6 +265,7 @@ def test_both_sides_of_the_sizes_at_which_panels_start(rng, extra_rows, k, order
     assert np.array_equal(y, 2 - result)
 
 
+@pytest.mark.slow
 def test_panels_of_a_square_product_and_of_a_batch(rng):
     a, b = random(rng, (2, 2900, 2900), float, True)
     expected = a @ b

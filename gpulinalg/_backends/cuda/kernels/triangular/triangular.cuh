@@ -2,12 +2,12 @@
 // both axes reversed, which the launcher does through the strides.
 #pragma once
 
-#include "stack.cuh"
+#include "matrices.cuh"
 
 // X A = alpha B for `count` matrices, where A is n x n and X has `rows` rows. B may be X. Its first
 // `identity_rows` rows are those of the identity, and are not read.
-struct Job {
-    Stack a, b, x;
+struct Parameters {
+    StridedBatch a, b, x;
     long long count, rows;
     double alpha[2];
     int n, identity_rows, unit, conjugate_a;
@@ -19,7 +19,7 @@ struct Job {
         return value.conjugated(conjugate_a);
     }
 
-    // A complex 1 is not multiplied by, since that would turn an Inf into a NaN.
+    // A real alpha scales each part, since a complex product with 1 would turn an Inf into a NaN.
     __device__ Element times_alpha(Element value) const {
         if (PARTS == 1 || alpha[1] == 0) return value.scaled(alpha[0]);
         return value.times(Element::of(alpha[0], alpha[1]));

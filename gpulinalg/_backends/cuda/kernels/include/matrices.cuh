@@ -34,7 +34,7 @@ struct alignas(PARTS * sizeof(T)) Number {
         return of(re() * b.re() - im() * b.im(), re() * b.im() + im() * b.re());
     }
 
-    // This less a b.
+    // Returns this number minus a * b.
     __device__ Number less(Number a, Number b) const {
         if (PARTS == 1) return of(re() - a.re() * b.re());
         return of(re() - a.re() * b.re() + a.im() * b.im(),
@@ -54,8 +54,9 @@ struct alignas(PARTS * sizeof(T)) Number {
 using Element = Number<Real>;
 using Wide = Number<double>;
 
-// A stack of matrices. Strides count elements, and may have any sign.
-struct Stack {
+// A batch of matrices of one shape. The strides lead to the next matrix, the next row and the next
+// column. They count elements, and may have any sign.
+struct StridedBatch {
     Element* data;
     long long next, down, across;
 
@@ -67,11 +68,12 @@ struct Stack {
     __device__ bool by_rows() const { return llabs(across) <= llabs(down); }
 
     // The stack that starts at an element of this one.
-    __device__ Stack from(long long matrix, long long row, long long column) const {
+    __device__ StridedBatch from(long long matrix, long long row, long long column) const {
         return {&at(matrix, row, column), next, down, across};
     }
 
-    // Visits the share of thread `own`, of N, in a N x N matrix, in the order of memory.
+    // N threads visit an N x N matrix, with coalesced accesses. This visits the N elements of
+    // thread `own`, and calls action(index, row, column, element) for each.
     template <int N, typename Action>
     __device__ void visit_square(long long matrix, int own, Action action) const {
         const bool rows = by_rows();
