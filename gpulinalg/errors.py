@@ -40,7 +40,7 @@ class ArgumentError(Error, ValueError):
 
 
 def _is_plain(value: object) -> bool:
-    """Whether an error may keep `value`: it pickles, and holds no device memory."""
+    """Tell if an error may keep `value`: it pickles, and holds no device memory."""
     if type(value) is tuple:
         return all(map(_is_plain, value))
     return value is None or type(value) in (bool, int, float, complex, str)

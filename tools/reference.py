@@ -15,6 +15,8 @@ ROOT = Path(__file__).resolve().parent.parent
 sys.path.insert(0, str(ROOT))
 
 import gpulinalg as gl  # noqa: E402
+from gpulinalg._routines import blas1, blas2, blas3, lapack
+from gpulinalg._routines.family import Family
 
 MODULES = (
     "gpulinalg",
@@ -34,9 +36,23 @@ _HEAD = """# API reference
 `tools/reference.py` writes this page from the docstrings.
 The operations share [one set of rules](operations.md#rules).
 [BLAS order and raw calls](low-level.md) has the routines of `gl.raw.cublas` and `gl.raw.cusolver`.
-In `blas` and `lapack`, d stands for all of s, d, c and z: float32, float64, complex64, complex128.
 [Arrays](arrays.md) and [several machines](../guide/distributed.md) have the operators.
 """
+
+
+_ROUTINES_HEAD = """# BLAS and LAPACK routines
+
+`tools/reference.py` writes this page from the table in `gpulinalg/_routines/`.
+[BLAS order and raw calls](low-level.md) has the rules that they share.
+`help(gl.blas.dgbmv)` gives a routine's flags and the size of each of its buffers.
+op(A) is A, A^T or A^H, for the flags "N", "T" and "C".
+"""
+_LEVELS = {
+    "gl.blas, level 1": blas1,
+    "gl.blas, level 2": blas2,
+    "gl.blas, level 3": blas3,
+    "gl.lapack": lapack,
+}
 
 
 def _yielded() -> dict[str, type]:
@@ -122,11 +138,23 @@ def page() -> str:
     lines = [_HEAD]
     for module in MODULES:
         lines += [f"## {module}\n", f"{inspect.getdoc(importlib.import_module(module))}\n"]
+        if module.endswith(("blas", "lapack")):
+            lines.append("[The routines](routines.md) are listed on their own page.\n")
+            continue
         for name, value in _names(module):
-            # One letter stands for all four types.
-            if module.endswith(("blas", "lapack")) and not re.match("d|zherk", name):
-                continue
             lines += _entry(name, value)
+    return "\n".join(lines)
+
+
+def routines_page() -> str:
+    lines = [_ROUTINES_HEAD]
+    for title, module in _LEVELS.items():
+        lines += [f"## {title}\n", "| Routines | Arguments | What they do |", "| --- | --- | --- |"]
+        for family in filter(lambda value: isinstance(value, Family), vars(module).values()):
+            names = " ".join(f"`{routine.name}`" for routine in family.routines.values())
+            summary = family.summary.partition("\n")[0].replace("|", "\\|")
+            lines.append(f"| {names} | `{', '.join(family.parameters)}` | {summary} |")
+        lines.append("")
     return "\n".join(lines)
 
 
@@ -137,3 +165,4 @@ if __name__ == "__main__":
         print(*signatures(), sep="\n")
     else:
         (ROOT / "docs" / "reference" / "api.md").write_text(page())
+        (ROOT / "docs" / "reference" / "routines.md").write_text(routines_page())

@@ -13,7 +13,7 @@ from gpulinalg._base.dtypes import HostArray, storage_type
 from gpulinalg._base.overlap import RegionIndex, overlaps_itself
 from gpulinalg._ops.arrays import host_copy, resident_copy
 from gpulinalg._ops.arrays import resident as _resident
-from gpulinalg._ops.arrays.resident_copy import ResidentCopy
+from gpulinalg._ops.arrays.resident_copy import Replica
 from gpulinalg._ops.checks import arguments
 from gpulinalg._ops.checks.operands import as_operand
 from gpulinalg.errors import LinAlgError
@@ -33,13 +33,13 @@ class Resident:
 
     def __init__(self, arrays: list[HostArray]) -> None:
         self._arrays = arrays
-        self._mirrors = resident_copy.thread.mirrors
+        self._replicas = resident_copy.thread.replicas
         self._is_open = True
 
     @tracing.traced("resident.refresh")
     def refresh(self, *arrays: HostArray) -> None:
         """Announce a host write: upload these arrays or views of them, or all with no argument."""
-        if not self._is_open or self._mirrors is not resident_copy.thread.mirrors:
+        if not self._is_open or self._replicas is not resident_copy.thread.replicas:
             problem = "the scope has ended, or is another thread's"
             raise arguments.refusal("refresh", "self", None, problem, "Call it inside the scope")
         changed = [_host_array("refresh", "the array", x) for x in arrays]
@@ -49,7 +49,7 @@ class Resident:
                 fix = "Write into the resident array, as in A[...] = new, and pass that array"
                 raise arguments.refusal("refresh", "arrays", array.shape, problem, fix)
         for array in changed or self._arrays:
-            _resident.update_copies(array)
+            _resident.update_replicas(array)
 
 
 def _checked(label: str, value: Any) -> HostArray:
@@ -62,18 +62,18 @@ def _checked(label: str, value: Any) -> HostArray:
 
 
 @tracing.traced("resident")
-def _uploaded(backend: Backend, arrays: list[HostArray]) -> list[ResidentCopy]:
+def _uploaded(backend: Backend, arrays: list[HostArray]) -> list[Replica]:
     """Upload the largest arrays first, so that a listed view of one needs no copy of its own."""
-    own: list[ResidentCopy] = []
-    placed: RegionIndex[ResidentCopy] = RegionIndex()
-    held = resident_copy.thread.mirrors, placed
+    own: list[Replica] = []
+    placed: RegionIndex[Replica] = RegionIndex()
+    held = resident_copy.thread.replicas, placed
     for index, array in sorted(enumerate(arrays), key=lambda entry: -entry[1].nbytes):
         if array.size and not any(resident_copy.find(backend, array, among) for among in held):
             label = f"array {index} ({array.dtype}, shape {array.shape})"
-            mirror = ResidentCopy(backend, array, label, index)
-            own.append(mirror)
-            placed.add(mirror, mirror.region)
-            host_copy.send(mirror.view, mirror.host)
+            replica = Replica(backend, array, label, index)
+            own.append(replica)
+            placed.add(replica, replica.region)
+            host_copy.send(replica.view, replica.host)
     return own
 
 
@@ -91,20 +91,20 @@ def resident(*arrays: HostArray) -> Iterator[Resident]:
     scope = Resident(checked)
     own = _uploaded(selection.current(), checked)
     try:
-        for mirror in own:
-            scope._mirrors.add(mirror, mirror.region)
+        for replica in own:
+            scope._replicas.add(replica, replica.region)
         yield scope
     except LinAlgError:
         _check_all_fresh(own)  # A stale copy may be why the matrix failed.
         raise
     finally:
         scope._is_open = False
-        for mirror in own:
-            scope._mirrors.discard(mirror)
+        for replica in own:
+            scope._replicas.discard(replica)
     _check_all_fresh(own)
 
 
-def _check_all_fresh(own: list[ResidentCopy]) -> None:
+def _check_all_fresh(own: list[Replica]) -> None:
     with tracing.call("the end of resident"):
-        for mirror in sorted(own, key=lambda mirror: mirror.index):
-            _resident.check_fresh(mirror, mirror.view, mirror.host)
+        for replica in sorted(own, key=lambda replica: replica.index):
+            _resident.check_fresh(replica, replica.view, replica.host)

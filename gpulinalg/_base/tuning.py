@@ -1,7 +1,8 @@
-"""Every measured threshold at which an operation changes its path.
+"""The measured thresholds at which an operation changes its algorithm, or takes the vendor's.
 
 They were chosen by timing both paths on an H100 or an H200. Each path is right at any size, so a
-threshold only changes the speed and the last bits. Tile sizes are in each kernel's plan.
+threshold only changes the speed and the last bits. Tile sizes and variants are in each kernel's
+plan, and the cost models of transfers head their own files.
 """
 
 from gpulinalg._base.dtypes import COMPLEX64, FLOAT32, FLOAT64, DType
@@ -87,9 +88,13 @@ def batched_lu_pays(count: int, n: int) -> bool:
 
 # qr
 
-# Cholesky QR finds its small factors on the host. That pays only with at least this many rows, and
-# at least 3 n^2.
+# Cholesky QR finds its small factors on the host. That pays only on a tall matrix.
 MIN_CHOLESKY_QR_ROWS = 4096
+
+
+def cholesky_qr_pays(m: int, n: int) -> bool:
+    return m >= max(MIN_CHOLESKY_QR_ROWS, 3 * n * n)
+
 
 # eigh
 

@@ -142,6 +142,20 @@ DEFECTS = (
     ),
     Defect(
         "cuSOLVER",
+        "sytrf and Xhetrf",
+        "They may report success although D has a zero. Seen with cuSOLVER 12.4.2.",
+        None,
+        "gl.lapack looks at D itself. Other code must too.",
+    ),
+    Defect(
+        "cuSOLVER",
+        "laswp",
+        "It can write outside the matrix unless k1 and incx are 1. Seen with cuSOLVER 12.4.2.",
+        None,
+        "gl.lapack converts the pivots to that form. Other code must too.",
+    ),
+    Defect(
+        "cuSOLVER",
         "potrf",
         "It may report success on NaN input, by users' reports.",
         None,

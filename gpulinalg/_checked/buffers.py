@@ -88,4 +88,4 @@ def bring_back(call: Call, outputs: dict[str, HostArray]) -> None:
         written = lower if given["uplo"] == "L" else lower.T
         resident.check_before_write(host)
         np.copyto(host, placement.to_host(given[name]), where=written)
-        resident.update_copies(host, given[name])
+        resident.update_replicas(host, given[name])

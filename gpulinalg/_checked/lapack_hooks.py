@@ -74,6 +74,17 @@ def _getri(call: Call) -> int:
     return info
 
 
+def _ldl(call: Call) -> int:
+    """Run sytrf or hetrf, and look for a zero in D, which cuSOLVER does not always report."""
+    a, ipiv, uplo = call.get("a ipiv uplo")
+    if info := int(call.run()):
+        return info
+    is_single = placement.to_host(ipiv) > 0  # A 2 x 2 block may have zeros on its diagonal.
+    zeros = np.flatnonzero(is_single & (placement.to_host(a.diagonal()) == 0))
+    # LAPACK reports the first that it meets, and takes an upper triangle from its end.
+    return int(zeros[0 if uplo == "L" else -1]) + 1 if zeros.size else 0
+
+
 def _laswp(call: Call) -> int:
     """Give the vendor forward exchanges from row 1. cuSOLVER strays outside A on some others."""
     a, ipiv, k1, k2, incx = call.get("a ipiv k1 k2 incx")
@@ -175,4 +186,6 @@ HOOKS: dict[Family, Hook] = {
     lapack.GEQRF: _geqrf,
     lapack.ORGQR: _orgqr,
     lapack.GELS: _gels,
+    lapack.SYTRF: _ldl,
+    lapack.HETRF: _ldl,
 }

@@ -23,11 +23,10 @@ def test_every_routine_and_type_passes(device):
     result = run("-m", "gpulinalg", "check", "--effort", "quick", "--json", "--device", str(device))
     assert (result.returncode, result.stderr) == (0, "")
     report = json.loads(result.stdout)
-    assert (report["device"], len(report["results"])) == (device, 84)
+    assert (report["device"], len(report["results"])) == (device, 304)
     assert {row["routine"] for row in report["results"]} == set(conformance.routines())
     assert all(row["passed"] for row in report["results"])
-    # The rows share the cases of 20. A row with more fixed cases than its share runs them all.
-    assert min(row["examples"] for row in report["results"]) == 5
+    assert min(row["examples"] for row in report["results"]) == 10
     assert list(Path().iterdir()) == []
 
 
@@ -109,7 +108,7 @@ def test_a_users_module_cannot_spoil_the_report():
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [
-        (["--routines", "gemv"], "'gemm', 'trtri'"),
+        (["--routines", "gemx"], "'gemm', 'trtri'"),
         (["--routines", "dgemm", "--dtypes", "float32"], "no chosen routine"),
         (["--against", "numpy"], "module:function"),
         (["--against", "absent_module:gemm"], "did not import"),

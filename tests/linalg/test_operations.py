@@ -26,12 +26,6 @@ def test_an_operation_conforms(routine, dtype):
         assert report.passed, report
 
 
-@pytest.mark.parametrize("routine", [x for x in CHECKED if ROUTINES[x].in_blas_order])
-def test_a_routine_in_blas_order_conforms(routine):
-    report = conformance.check(routine, max_examples=60)
-    assert report.passed, report
-
-
 @pytest.mark.parametrize("method", ["auto", "vendor"])
 def test_a_singular_trsm_loses_nothing(put, method):
     a, b = put([[1.0, 2], [0, 0]]), put([[3.0], [4]])

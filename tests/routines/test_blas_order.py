@@ -1,5 +1,6 @@
 import inspect
 import pickle
+import re
 
 import numpy as np
 import pytest
@@ -9,12 +10,17 @@ from interface import Interface
 from judging import assert_conforms
 
 import gpulinalg as gl
+from gpulinalg._routines import ROUTINES
 from gpulinalg.conformance import strategies
 from gpulinalg.conformance._engine.storage import host
 from gpulinalg.conformance._engine.values import random
 
+# The kit's own tests have chosen cases for every routine. These also get many drawn ones.
+DRAWN = r"[sdcz](gemm.*|tr[sm]m|trtri|potrf)|[sd]syrk|[cz]herk"
 
-@pytest.mark.parametrize("routine", [*gl.blas.__all__, *gl.lapack.__all__])
+
+@pytest.mark.slow
+@pytest.mark.parametrize("routine", [x for x in ROUTINES if re.fullmatch(DRAWN, x)])
 @given(data=st.data())
 def test_any_case_conforms(routine, data):
     assert_conforms(data.draw(strategies.cases(routine, strict=True, on_device=None)))

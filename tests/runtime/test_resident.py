@@ -112,9 +112,7 @@ def test_work_does_not_grow_with_the_other_arrays(monkeypatch, nested):
     def counted(function):
         return lambda *arguments: looks.append(function) or function(*arguments)
 
-    monkeypatch.setattr(
-        resident_copy.ResidentCopy, "window", counted(resident_copy.ResidentCopy.window)
-    )
+    monkeypatch.setattr(resident_copy.Replica, "window", counted(resident_copy.Replica.window))
     monkeypatch.setattr(resident_copy, "may_overlap", counted(resident_copy.may_overlap))
 
     def looks_of_a_product(count):

@@ -9,8 +9,14 @@ from processes import ROOT
 import gpulinalg as gl
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
+
+
+def marks_for(code):
+    return [pytest.mark.gpu] if "gl.raw" in code or "cuda.core" in code else []
+
+
 EXAMPLES = [
-    pytest.param(code, id=f"{page.name}-{number}", marks=[pytest.mark.gpu] * ("gl.raw" in code))
+    pytest.param(code, id=f"{page.name}-{number}", marks=marks_for(code))
     for page in PAGES
     for number, code in enumerate(re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL))
 ]

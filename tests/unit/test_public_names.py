@@ -14,9 +14,10 @@ def test_they_are_as_pinned():
     assert sorted(REFERENCE["signatures"]()) == sorted(pinned)
 
 
-def test_the_reference_is_current():
-    written = (ROOT / "docs" / "reference" / "api.md").read_text()
-    assert written == REFERENCE["page"](), "Run python tools/reference.py"
+@pytest.mark.parametrize(("file", "writer"), [("api.md", "page"), ("routines.md", "routines_page")])
+def test_the_reference_is_current(file, writer):
+    written = (ROOT / "docs" / "reference" / file).read_text()
+    assert written == REFERENCE[writer](), "Run python tools/reference.py"
 
 
 def test_no_other_module_is_public():

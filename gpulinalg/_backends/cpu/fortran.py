@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gpulinalg._base.dtypes import BLAS_TYPES, DType
+from gpulinalg._base.dtypes import DType
 from gpulinalg.errors import ArgumentError
 
 LARGEST_INTEGER = 2**31 - 1
@@ -29,10 +29,6 @@ def exported(name: str, returned: Any = None) -> Callable[..., Any]:
     signature = _capsule_name(capsule)
     prototype = ctypes.CFUNCTYPE(returned, *[ctypes.c_void_p] * (signature.count(b",") + 1))
     return prototype(_capsule_pointer(capsule, signature))
-
-
-def routine(family: str, dtype: DType) -> Callable[..., None]:
-    return exported(BLAS_TYPES[dtype].letter + family)
 
 
 def integer(name: str, value: int) -> Any:

@@ -21,7 +21,7 @@ def download(target: HostArray, source: View) -> None:
     """Copy a view to a host array of the same shape and type, apart from byte order."""
     resident.check_before_write(target)
     host_copy.fetch(target, source)
-    resident.update_copies(target, source)
+    resident.update_replicas(target, source)
 
 
 def to_device(backend: Backend, source: HostArray, dtype: DType) -> View:

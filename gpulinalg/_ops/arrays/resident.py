@@ -11,7 +11,7 @@ from gpulinalg._base.layout import pieces
 from gpulinalg._base.overlap import may_overlap
 from gpulinalg._ops.arrays import device_copy, resident_copy
 from gpulinalg._ops.arrays.host_copy import fetch, send
-from gpulinalg._ops.arrays.resident_copy import ResidentCopy
+from gpulinalg._ops.arrays.resident_copy import Replica
 from gpulinalg._ops.checks.operands import Operand, region
 from gpulinalg.errors import StaleDataError
 
@@ -23,15 +23,15 @@ def device_view(backend: Backend, operand: Operand) -> View | None:
 
     Under gl.capture it returns None, because the captured function would outlive the copy.
     """
-    if not resident_copy.thread.mirrors or isinstance(operand, View):
+    if not resident_copy.thread.replicas or isinstance(operand, View):
         return None
-    found = resident_copy.find(backend, operand, resident_copy.thread.mirrors)
+    found = resident_copy.find(backend, operand, resident_copy.thread.replicas)
     if found is None or (tracing.active and recording.current()):
         return None
-    mirror, window = found
+    replica, window = found
     if tracing.active and tracing.guardian():
         with tracing.paused():
-            check_fresh(mirror, window, operand)
+            check_fresh(replica, window, operand)
     resident_copy.thread.served.append(region(operand))
     return window
 
@@ -45,19 +45,19 @@ def check_before_write(target: HostArray) -> None:
         return
     was_read = any(may_overlap(region(target), served) for served in resident_copy.thread.served)
     resident_copy.thread.served.clear()
-    for mirror in touched:
-        if (window := mirror.window(target)) is None:  # All of it will be sent again.
-            check_fresh(mirror, mirror.view, mirror.host)
+    for replica in touched:
+        if (window := replica.window(target)) is None:  # All of it will be sent again.
+            check_fresh(replica, replica.view, replica.host)
         elif was_read:
-            check_fresh(mirror, window, target)
+            check_fresh(replica, window, target)
 
 
-def update_copies(written: HostArray, source: View | None = None) -> None:
+def update_replicas(written: HostArray, source: View | None = None) -> None:
     """Update the device copies after a write to a host array. `source` may hold the new values."""
-    for mirror in resident_copy.touching(written):
-        window = mirror.window(written)
+    for replica in resident_copy.touching(written):
+        window = replica.window(written)
         if window is None:
-            send(mirror.view, mirror.host)
+            send(replica.view, replica.host)
         elif source and backend_of(source) is backend_of(window):
             device_copy.copy(window, source)
         else:
@@ -68,7 +68,7 @@ def _as_native(view: View) -> View:
     return view.retyped(native(view.dtype), view.shape, view.strides)
 
 
-def check_fresh(mirror: ResidentCopy, window: View, host: HostArray) -> None:
+def check_fresh(replica: Replica, window: View, host: HostArray) -> None:
     """Raise StaleDataError if the host's bytes differ from those of the device copy.
 
     They are compared a piece at a time, so that little host memory is needed.
@@ -83,8 +83,8 @@ def check_fresh(mirror: ResidentCopy, window: View, host: HostArray) -> None:
         device_bytes = copied.ravel().view(np.uint8)
         if not np.array_equal(host_bytes, device_bytes):
             raise StaleDataError(
-                f"resident: {mirror.label} was changed on the host, and its device copy is stale. "
+                f"resident: {replica.label} was changed on the host, and its device copy is stale. "
                 "Results that used it since the change are wrong. Call refresh on the array, or on "
                 "the part that changed, after each write that is not gpulinalg's own.",
-                index=mirror.index,
+                index=replica.index,
             )

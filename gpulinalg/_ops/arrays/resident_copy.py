@@ -19,7 +19,7 @@ def as_native(array: HostArray) -> HostArray:
     return array if array.dtype.isnative else array.view(native(array.dtype))
 
 
-class ResidentCopy:
+class Replica:
     """The device copy of a host array's bytes, packed in the order of the host's memory."""
 
     def __init__(self, backend: Backend, array: HostArray, label: str, index: int) -> None:
@@ -74,7 +74,7 @@ class ResidentCopy:
 
 class _Thread(threading.local):
     def __init__(self) -> None:
-        self.mirrors: RegionIndex[ResidentCopy] = RegionIndex()
+        self.replicas: RegionIndex[Replica] = RegionIndex()
         # The latest regions that were read since the last write to a resident array.
         self.served: deque[Region] = deque(maxlen=4)
 
@@ -83,18 +83,20 @@ thread = _Thread()
 
 
 def find(
-    backend: Backend, array: HostArray, among: RegionIndex[ResidentCopy]
-) -> tuple[ResidentCopy, View] | None:
-    """Return the mirror that holds `array` on this backend, and the array's view in it."""
-    for mirror in among.near(region(array)):
-        if backend_of(mirror.view) is backend and (window := mirror.window(array)):
-            return mirror, window
+    backend: Backend, array: HostArray, among: RegionIndex[Replica]
+) -> tuple[Replica, View] | None:
+    """Return the replica that holds `array` on this backend, and the array's view in it."""
+    for replica in among.near(region(array)):
+        if backend_of(replica.view) is backend and (window := replica.window(array)):
+            return replica, window
     return None
 
 
-def touching(array: HostArray) -> list[ResidentCopy]:
-    """Return this thread's mirrors that share memory with `array`."""
-    if not thread.mirrors:
+def touching(array: HostArray) -> list[Replica]:
+    """Return this thread's replicas that share memory with `array`."""
+    if not thread.replicas:
         return []
     place = region(array)
-    return [mirror for mirror in thread.mirrors.near(place) if may_overlap(mirror.region, place)]
+    return [
+        replica for replica in thread.replicas.near(place) if may_overlap(replica.region, place)
+    ]

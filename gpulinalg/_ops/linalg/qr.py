@@ -38,7 +38,7 @@ def qr(a: Operand, method: object) -> tuple[Operand, Operand]:
 def is_tall(a: View) -> bool:
     """Tell if `a` is one matrix, and tall enough for Cholesky QR to pay."""
     m, n = a.shape[-2:]
-    return len(a.shape) == 2 and n > 0 and m >= max(tuning.MIN_CHOLESKY_QR_ROWS, 3 * n * n)
+    return len(a.shape) == 2 and n > 0 and tuning.cholesky_qr_pays(m, n)
 
 
 def factor(a: View, vendor: bool = False) -> tuple[View, View]:

@@ -189,7 +189,7 @@ def scale(out: Operand, beta: complex) -> None:
     else:
         with np.errstate(all="ignore"):
             out *= beta
-    resident.update_copies(out)
+    resident.update_replicas(out)
 
 
 def _multiply(
