@@ -15,8 +15,8 @@ ROOT = Path(__file__).resolve().parent.parent
 sys.path.insert(0, str(ROOT))
 
 import gpulinalg as gl  # noqa: E402
-from gpulinalg._routines import blas1, blas2, blas3, lapack
-from gpulinalg._routines.family import Family
+from gpulinalg._routines import blas1, blas2, blas3, lapack  # noqa: E402
+from gpulinalg._routines.family import Family  # noqa: E402
 
 MODULES = (
     "gpulinalg",

@@ -25,7 +25,7 @@ from gpulinalg._backends.cuda.kernels.jit.parameters import (
     LONG_LONG,
     POINTER,
     STACK,
-    Array,
+    CArray,
     Packer,
     Struct,
 )
@@ -182,7 +182,7 @@ def test_an_undeclared_member_in_the_padding_does_not_compile(monkeypatch):
         compile_cholesky()
 
 
-EXAMPLE = Struct(a=STACK, n=INT, alpha=Array(DOUBLE, 2), unit=INT)
+EXAMPLE = Struct(a=STACK, n=INT, alpha=CArray(DOUBLE, 2), unit=INT)
 
 
 def test_constants_that_are_packed_once_give_the_same_bytes():
