@@ -56,7 +56,7 @@ _LEVELS = {
 
 
 def _yielded() -> dict[str, type]:
-    """Classes that users get from a call, and never name."""
+    """Return the classes that users get from a call, and never name."""
     from gpulinalg._api.profile import Call, Copy, Profile
     from gpulinalg._api.resident import Resident
     from gpulinalg._runtime import MemoryInfo
@@ -66,7 +66,7 @@ def _yielded() -> dict[str, type]:
 
 
 def _signature(value: Any) -> str:
-    """With no annotations, which are no part of a call."""
+    """Return a signature without its annotations, which are no part of a call."""
     if isinstance(value, (int, float)):
         return f" = {value + 0}"
     if not callable(value) or isinstance(value, enum.EnumType):
@@ -110,7 +110,7 @@ def signatures() -> Iterator[str]:
 
 
 def _prose(value: Any) -> str:
-    """A docstring's "Args:" and its like become lists."""
+    """Return a docstring as Markdown, in which "Args:" and its like become lists."""
     text = inspect.cleandoc(value.__doc__ or "") if callable(value) or _is_property(value) else ""
     text = re.sub(r"\n {8}", " ", text)
     text = re.sub(r"^(Returns:\n.*)\n {4}(?=\S)", r"\1 ", text, flags=re.M)

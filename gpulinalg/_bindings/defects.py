@@ -28,7 +28,7 @@ class Defect(NamedTuple):
         return self.applies({self.library: version}, capabilities)
 
     def refuse(self, version: tuple[int, ...], capabilities: Collection[str] = ()) -> None:
-        """For a call that would meet the defect: raises if this version of the library has it."""
+        """Refuse a call that would meet the defect, if this version of the library has it."""
         if self.is_in(version, capabilities):
             raise ArgumentError(
                 f"This call needs {self.routine}, which has a known defect in {self.library} "

@@ -17,7 +17,7 @@ SWEEP_SIZES = [(n, n, n) for n in (2, 3, 7, 12, 15, 16, 17, 23, 24, 25)] + [(16,
 
 
 def _random(shape: tuple[int, ...], dtype: str, seed: int) -> gl.Array:
-    """A thousand matrices, repeated."""
+    """Return a batch that repeats a thousand random matrices."""
     count, *matrix = shape
     some = min(count, 1000)
     values = np.random.default_rng(seed).standard_normal((2, some, *matrix))
@@ -46,7 +46,7 @@ def beside_peers(machine: Machine) -> Iterator[Row]:
 
 
 def sweep(machine: Machine) -> Iterator[Row]:
-    """The count, and whether A is transposed, take turns."""
+    """Time batches of many sizes, alternating their count and A's transpose."""
     variants = itertools.cycle(itertools.product((COUNT, 1000, COUNT), (False, True)))
     for dtype, (m, n, k) in itertools.product(
         ("float32", "float64", "complex64", "complex128"), SWEEP_SIZES

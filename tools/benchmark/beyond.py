@@ -49,7 +49,7 @@ def out_of_core(machine: Machine) -> Iterator[Row]:
 
 
 def two_workers(machine: Machine) -> Iterator[Row]:
-    """They share this GPU, so the rows show what Dask costs, and have no target."""
+    """Time two workers that share this GPU. The rows show what Dask costs, and have no target."""
     if not importlib.util.find_spec("distributed"):
         print("The rows for gpulinalg.distributed are left out, because Dask is not installed.")
         return

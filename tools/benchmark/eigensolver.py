@@ -20,7 +20,7 @@ TOLERANCE = 1e-12  # which no column reaches, so that all stay active
 
 
 def _solvers(a: Any, x: gl.Array) -> dict[str, Callable[[int], Any]]:
-    """Each takes the iterations, and gives the largest eigenvalues so far."""
+    """Return each library's solver, from a count of iterations to the largest eigenvalues."""
     installed, found = peers.installed(), {}
     if cupy := installed.get("CuPy"):
         ours = importlib.import_module("cupyx.scipy.sparse").csr_matrix(a)

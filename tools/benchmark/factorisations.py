@@ -25,7 +25,7 @@ def _definite(shape: tuple[int, ...], dtype: str = "float64") -> gl.Array:
 
 
 def _check(job: str, calls: dict[str, Call], rebuild: Rebuild, expected: gl.Array) -> None:
-    """`rebuild` takes a call's results, and gives what must be `expected`.
+    """Check each call. `rebuild` turns its results into what must equal `expected`.
 
     In single precision, the vendor's sum of a million terms keeps three digits.
     """
@@ -118,7 +118,7 @@ def cholesky_sweep(machine: Machine) -> Iterator[Row]:
 
 
 def block_sweep(machine: Machine) -> Iterator[Row]:
-    """gram, trsm and qr on blocks of many shapes. The types and memory orders take turns."""
+    """Time gram, trsm and qr on blocks of many shapes, alternating types and memory orders."""
     shapes = [(500_009, n) for n in (1, 3, 13, 24, 31, 33)]
     shapes += [
         (4096, 8),

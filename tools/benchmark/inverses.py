@@ -63,7 +63,7 @@ def batch(machine: Machine) -> Iterator[Row]:
 
 
 def sweep(machine: Machine) -> Iterator[Row]:
-    """Triangles and memory orders take turns."""
+    """Time inverses of many sizes, alternating triangles and memory orders."""
     layouts = itertools.cycle(itertools.product((True, False), "CF"))
     for dtype, n in itertools.product(
         ("float32", "float64", "complex64", "complex128"), SWEEP_SIZES

@@ -49,7 +49,7 @@ def restart_peak(pool: Any, name: str) -> None:
 
 
 def extra_mib(call: Call) -> float:
-    """The pool's peak during a call, beyond the arrays that are alive after it."""
+    """Return the pool's peak during a call, beyond the arrays that are alive after it."""
     # Dropped at once, this takes the place of any large spare block that an earlier job left.
     pool = gl.empty(1)._view.backend.pool
     gl.synchronize()

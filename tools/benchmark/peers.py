@@ -39,7 +39,7 @@ def to_host(result: Any) -> np.ndarray:
 
 
 def products(a: gl.Array, b: gl.Array, transpose_a: bool) -> dict[str, Call]:
-    """Each peer's a @ b or a.T @ b, on the same C-ordered operands."""
+    """Return each peer's a @ b or a.T @ b, on the same C-ordered operands."""
     m, k = a.shape[::-1] if transpose_a else a.shape[-2:]
     n, batch = b.shape[-1], a.shape[:-2]
     out = gl.empty((*batch, m, n), a.dtype)
@@ -105,7 +105,7 @@ def movers() -> dict[str, Mover]:
 
 
 def host_products(a: np.ndarray, b: np.ndarray, out: np.ndarray | None) -> dict[str, Call]:
-    """Each peer's a @ b on the GPU, from NumPy arrays to a NumPy array."""
+    """Return each peer's a @ b on the GPU, from NumPy arrays to a NumPy array."""
 
     def product(peer: Mover) -> np.ndarray:
         return peer.back(peer.multiply(peer.there(a), peer.there(b)), out)
@@ -116,7 +116,7 @@ def host_products(a: np.ndarray, b: np.ndarray, out: np.ndarray | None) -> dict[
 def prepared(
     routine: cusolver.WithWorkspace, *arguments: Any, asked: tuple = (), results: tuple = ()
 ) -> Call:
-    """A cuSOLVER routine with its workspace ready. Its `info` is never read."""
+    """Return a cuSOLVER routine with its workspace ready. Its `info` is never read."""
     handle, sizes = gl.raw.cusolver_handle(), (ctypes.c_size_t(), ctypes.c_size_t())
     routine.query(handle, *(asked or arguments), *map(ctypes.byref, sizes))
     on_device, on_host = gl.empty(sizes[0].value, "uint8"), np.empty(sizes[1].value, np.uint8)
@@ -127,7 +127,7 @@ def prepared(
 
 
 def _vendors_inverse(a: gl.Array) -> Call:
-    """In place, so each call undoes the last."""
+    """Return a call of cuSOLVER's trtri. It works in place, so each call undoes the last."""
     work, n = a.copy(), len(a)
     # To cuSOLVER, a row-major lower triangle is an upper one.
     flags = gl.raw.cusolver.CUBLAS_FILL_MODE_UPPER, gl.raw.cusolver.CUBLAS_DIAG_NON_UNIT
@@ -136,7 +136,7 @@ def _vendors_inverse(a: gl.Array) -> Call:
 
 
 def inverses(a: gl.Array) -> dict[str, Call]:
-    """Each peer's inverse of C-ordered lower triangles, by a solve against the identity."""
+    """Return each peer's inverse of C-ordered lower triangles, by a solve against the identity."""
     identity = gl.full(a.shape, np.eye(a.shape[-1]), a.dtype)
     calls = {"cuSOLVER": _vendors_inverse(a)} if a.ndim == 2 else {}
     for title, library in installed().items():

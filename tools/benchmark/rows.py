@@ -43,7 +43,7 @@ def beside_vendor(
     check: Callable[[str, dict[str, Call]], None],
     rounds: int = 5,
 ) -> Row:
-    """`call` takes a method."""
+    """Time `call`, which takes a method, by "auto" and by "vendor" in turn."""
     calls = {OURS: call, "vendor": partial(call, method="vendor")}
     check(job, calls)
     row = Row(target, job, median_ms(calls, rounds, speedup=0.95), "0.95x", group=group)
@@ -118,7 +118,7 @@ def large_products(machine: Machine) -> Iterator[Row]:
 
 
 def import_time(machine: Machine) -> Iterator[Row]:
-    """In fresh interpreters, with bytecode cached as it is after an installation."""
+    """Time imports in fresh interpreters, with bytecode cached as it is after an installation."""
     root = Path(gl.__file__).parent.parent
     subprocess.run([sys.executable, "-m", "compileall", "-q", root / "gpulinalg"], check=False)
     times: dict[str, list[float]] = {OURS: [], "NumPy": []}

@@ -42,7 +42,7 @@ def beside_peers(machine: Machine) -> Iterator[Row]:
 
 
 def sweep(machine: Machine) -> Iterator[Row]:
-    """The operands' memory orders take turns."""
+    """Time small products of many shapes, alternating the operands' memory orders."""
     orders = itertools.cycle(itertools.product("CF", repeat=2))
     for dtype, (m, n, k) in itertools.product(
         ("float32", "float64", "complex64", "complex128"), SWEEP_SIZES

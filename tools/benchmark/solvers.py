@@ -22,7 +22,7 @@ _BEST_FORMS: dict[tuple[str, str], Callable[[Any], Callable[..., Any]]] = {
 
 
 def each(make: Callable[[str, Any], Callable[..., Any]], *arrays: gl.Array) -> dict[str, Call]:
-    """`make` takes a peer's title and its NumPy-like module, and gives a function of the arrays."""
+    """Return each peer's call. `make` builds it from the peer's title and NumPy-like module."""
     calls: dict[str, Call] = {}
     for title, library in peers.installed().items():
         module = library.numpy if title == "JAX" else library
@@ -54,7 +54,7 @@ def solves_from_the_right(upper: gl.Array, b: gl.Array) -> dict[str, Call]:
 
 
 def vendors(name: str, a: gl.Array, b: gl.Array | None = None) -> Call:
-    """cuSOLVER's fastest routine on a copy of a real symmetric matrix, which it may overwrite."""
+    """Return a call of cuSOLVER's fastest routine, on a copy of a real symmetric matrix."""
     n, kind = len(a), cusolver.DATA_TYPES[a.dtype]
     work, u, v = (gl.empty((n, n), order="F") for _ in range(3))
     values, pivots, info = gl.empty(n), gl.empty(n, "int64"), gl.zeros((), "int32")

@@ -81,7 +81,7 @@ class Operands:
         return flat.reshape(rows, width) if order == "C" else flat.reshape(width, rows).T
 
     def tall(self, case: Case, which: int, width: int) -> gl.Array:
-        """A slice leaves out the first column of a wider array, and the last two."""
+        """Return a tall operand. A slice omits a wider array's first column and last two."""
         whole = self.matrix(case, which, case.rows, width + 3 * case.sliced, case.orders[which > 0])
         return whole[:, 1:-2] if case.sliced else whole
 

@@ -81,21 +81,21 @@ class Race:
         return {name: statistics.median(values) for name, values in self._times.items()}
 
     def _best_peer(self) -> tuple[str, float]:
-        """Its name, and our speed over it."""
+        """Return the fastest peer's name, and our speed over it."""
         ms = self.median_ms()
         ours = ms.pop(OURS)
         name = min(ms, key=ms.__getitem__)
         return name, ms[name] / ours
 
     def _is_decided(self, target: float) -> bool:
-        """A sign test: whether the single rounds fall on the medians' side of the target."""
+        """Tell by a sign test if the single rounds fall on the medians' side of the target."""
         peer, speedup = self._best_peer()
         rounds = list(zip(self._times[peer], self._times[OURS], strict=False))
         agreeing = sum((theirs / ours >= target) == (speedup >= target) for theirs, ours in rounds)
         return 2 * agreeing - len(rounds) >= _DEVIATIONS * len(rounds) ** 0.5
 
     def settle(self, target: float) -> None:
-        """A race that is close to its target, on either side, gets more rounds."""
+        """Run more rounds if the race is close to its target, on either side."""
         peer, speedup = self._best_peer()
         ms = self.median_ms()
         if abs(speedup / target - 1) >= _CLOSE or ms[OURS] >= _SLOW_MS:

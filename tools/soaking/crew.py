@@ -76,13 +76,13 @@ class Crew:
             worker.thread.shutdown(wait=False)
 
     def replace(self, worker: Worker) -> None:
-        """Its thread ends once its tasks are done."""
+        """Replace a worker. The old one's thread ends once its tasks are done."""
         self.give(worker, worker.leave_scopes)
         self._retired.append(worker)
         self.workers[self.workers.index(worker)] = Worker()
 
     def finish(self) -> None:
-        """Waits for every task, and raises the error of the first that failed."""
+        """Wait for every task, and raise the error of the first that failed."""
         self._start()
         tasks, self._tasks = self._tasks, []
         wait(tasks)

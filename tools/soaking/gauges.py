@@ -15,7 +15,7 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 def keep_no_freed_host_memory() -> None:
-    """glibc would keep up to 64 MiB for each thread, which malloc_trim does not reach."""
+    """Stop glibc from keeping up to 64 MiB for each thread, which malloc_trim does not reach."""
     if set_option := getattr(ctypes.CDLL(None), "mallopt", None):
         set_option(_M_TRIM_THRESHOLD, 512 << 10)
         set_option(_M_MMAP_THRESHOLD, 4 << 20)
@@ -28,7 +28,7 @@ def _resident_bytes() -> int:
 
 
 def read() -> dict[str, float]:
-    """In MiB, once the caches have been given back. "device" counts other processes too."""
+    """Free the caches, and read each gauge in MiB. "device" counts other processes too."""
     with gl.debug():  # It keeps dropped arrays until it has looked at their guards.
         gc.collect()
     gl.free_unused_memory()
@@ -43,7 +43,7 @@ def read() -> dict[str, float]:
 
 
 def peaks(readings: list[dict[str, float]]) -> dict[str, tuple[float, float]]:
-    """Each gauge's peak in the second quarter and in the last. The first loads the kernels."""
+    """Return each gauge's peak in the second quarter and in the last. The first loads kernels."""
     quarter = max(len(readings) // 4, 1)
     early, late = readings[: 2 * quarter][-quarter:], readings[-quarter:]
     return {name: (max(x[name] for x in early), max(x[name] for x in late)) for name in readings[0]}

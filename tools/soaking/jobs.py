@@ -25,7 +25,7 @@ def _require_close(found: gl.Array, expected: np.ndarray) -> None:
 
 
 def _definite(x: gl.Array, values: np.ndarray) -> tuple[gl.Array, np.ndarray]:
-    """Its condition number is at most 2."""
+    """Make a positive definite matrix whose condition number is at most 2."""
     wide = values.astype(np.result_type(values, float))
     shift = float(np.linalg.norm(wide) ** 2 + 1)
     identity = gl.eye(x.shape[1], x.dtype)

@@ -69,7 +69,7 @@ class Soak(RuleBasedStateMachine):
     def _give(
         self, kind: str, dice: Random, work: Callable[[], object], *read: Entry, to: Any = None
     ) -> None:
-        """On any thread, and in any scope. The task writes `to` an entry."""
+        """Hand a task to any thread, in any scope. The task writes `to` an entry."""
         scope = dice.choice(_SCOPES)
 
         def scoped() -> None:
@@ -98,7 +98,7 @@ class Soak(RuleBasedStateMachine):
         self._give("upload", dice, lambda: target.array.__setitem__(..., values), to=target)
 
     def _small(self, dice: Random, most: float) -> Entry:
-        """An entry, which is refilled if its values have grown too large."""
+        """Choose an entry, which is refilled if its values have grown too large."""
         entry = dice.choice(self.entries)
         if abs(entry.stored).max() > most:
             self._refill(dice, entry)
@@ -182,7 +182,7 @@ class Soak(RuleBasedStateMachine):
             self._accumulate(dice, method, captured and dice.random() < 0.5)
 
     def _accumulate(self, dice: Random, method: str, captured: bool) -> None:
-        """The three arrays may overlap."""
+        """Add a product to an array. The three arrays may overlap."""
         a, b, c = self._small(dice, 50), self._small(dice, 50), self._small(dice, _LARGEST)
         m, k = min(a.shape[0], c.shape[0]), min(a.shape[1], b.shape[0])
         n = min(b.shape[1], c.shape[1])
