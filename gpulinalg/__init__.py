@@ -1,9 +1,9 @@
 """Dense linear algebra on NVIDIA GPUs. Importing it loads no driver, no library and no SciPy."""
 
 from importlib import import_module as _import_module
+from typing import TYPE_CHECKING as _TYPE_CHECKING
 from typing import Any as _Any
 
-from gpulinalg import blas, lapack, raw
 from gpulinalg._api.capture import capture
 from gpulinalg._api.debug import debug
 from gpulinalg._api.factorisations import (
@@ -51,6 +51,9 @@ from gpulinalg.errors import (
     StaleDataError,
 )
 
+if _TYPE_CHECKING:
+    from gpulinalg import blas, lapack, raw
+
 __version__ = "0.1.0"
 
 _keep_old_names(
@@ -68,9 +71,14 @@ _keep_old_names(
 
 
 def __getattr__(name: str) -> _Any:
-    if name in ("conformance", "distributed"):  # They bring hypothesis and Dask.
+    """Import a subpackage at its first use, which keeps `import gpulinalg` quick."""
+    if name in ("blas", "lapack", "raw", "conformance", "distributed"):
         return _import_module(f"gpulinalg.{name}")
     raise AttributeError(f"module 'gpulinalg' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})
 
 
 __all__ = [

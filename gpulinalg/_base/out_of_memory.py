@@ -7,7 +7,6 @@ import traceback
 from collections.abc import Callable
 from contextlib import suppress
 from math import prod
-from pathlib import Path
 from types import FrameType
 from typing import Any, TypeVar
 
@@ -38,8 +37,8 @@ def host_total_bytes() -> int:
 
 def host_free_bytes() -> int:
     """Return the host's free memory, with the reclaimable file cache if the system reports it."""
-    with suppress(OSError):
-        if found := re.search(r"MemAvailable: +(\d+) kB", Path("/proc/meminfo").read_text()):
+    with suppress(OSError), open("/proc/meminfo") as facts:
+        if found := re.search(r"MemAvailable: +(\d+) kB", facts.read()):
             return int(found[1]) << 10
     return _system_bytes("SC_AVPHYS_PAGES")
 

@@ -48,6 +48,26 @@ def may_overlap(first: Region, second: Region) -> bool:
         return True
 
 
+def triangle_may_overlap(square: Region, lower: bool, other: Region) -> bool:
+    """Do as `may_overlap` for one triangle of a square, with its diagonal."""
+    if not may_overlap(square, other):
+        return False
+    n, (down, across) = square.shape[0], square.strides
+    if n == 1:
+        return True
+
+    def block(row: int, column: int, shape: Shape) -> Region:
+        return square._replace(ptr=square.ptr + row * down + column * across, shape=shape)
+
+    # A triangle is a rectangle between two smaller triangles.
+    half, rest = n // 2, n - n // 2
+    rectangle = block(half, 0, (rest, half)) if lower else block(0, half, (half, rest))
+    corners = block(0, 0, (half, half)), block(half, half, (rest, rest))
+    return may_overlap(rectangle, other) or any(
+        triangle_may_overlap(x, lower, other) for x in corners
+    )
+
+
 def _interface(region: Region) -> SimpleNamespace:
     return SimpleNamespace(
         __array_interface__={

@@ -13,7 +13,7 @@ from gpulinalg._checked.call import Call, Hook
 from gpulinalg._ops.arrays import device_copy, matrices, placement
 from gpulinalg._ops.linalg import zero_pivots
 from gpulinalg._ops.linalg.gemm import dispatch
-from gpulinalg._routines import blas1, blas2, blas3
+from gpulinalg._routines import FAMILIES, blas1, blas3
 from gpulinalg._routines.family import Family
 
 
@@ -27,7 +27,7 @@ def finish_without_terms(call: Call) -> bool:
         return True
     ((name, output),) = ((name, x) for name, x in family.buffers.items() if x.intent != "in")
     factor = given["beta"] if family.without_terms == "scale" else 0
-    if not output.writes_one_triangle(given):
+    if not output.is_one_triangle(given):
         dispatch.scale(given[name], factor)
         return True
     if factor == 1:
@@ -106,5 +106,5 @@ def _triangular_solve(call: Call) -> None:
 
 HOOKS: dict[Family, Hook] = {
     **dict.fromkeys(DIRECT, _by_direct_hook),
-    **dict.fromkeys((blas2.TRSV, blas2.TBSV, blas2.TPSV, blas3.TRSM), _triangular_solve),
+    **{x: _triangular_solve for x in FAMILIES if (x.standard, x.failure) == ("BLAS", "singular")},
 }

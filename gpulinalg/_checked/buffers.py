@@ -80,7 +80,7 @@ def _pack(call: Call, name: str, kind: Buffer, upload: bool) -> None:
 def bring_back(call: Call, outputs: dict[str, HostArray]) -> None:
     given = call.arguments
     for name, host in outputs.items():
-        if not call.routine.family.buffers[name].writes_one_triangle(given):
+        if not call.routine.family.buffers[name].is_one_triangle(given):
             placement.assign(host, given[name])
             continue
         # The rest of the square may be another thread's, as in a packed LU factorisation.

@@ -83,7 +83,12 @@ class Checker:
         if getattr(given, "shape", None) == (1,):  # such as the c and s that rotg has written
             single = unwrap(self._name, name, given)
             given = (placement.to_host(single) if isinstance(single, View) else single)[0]
-        value = unwrap_scalar(self._name, name, given)
+        try:
+            value = unwrap_scalar(self._name, name, given)
+        except DTypeError as error:
+            if getattr(given, "shape", None):
+                error.add_note("For Fortran's X(I) as a scalar, pass x[i - 1].")
+            raise
         if isinstance(value, complex) and (kind.is_real or self._dtype.kind != "c"):
             reason = "must be real" if kind.is_real else "the routine is real"
             raise DTypeError(f"{self._name}: {self.label(name, value)} is complex, but {reason}.")
@@ -98,7 +103,7 @@ class Checker:
         is_empty = any(length == 0 for length, _ in axes)
         needed = 0 if is_empty else 1 + sum((length - 1) * stride for length, stride in axes)
         if buffer is None and needed:
-            raise self._too_short(name, values, None, needed)
+            raise DTypeError(str(self._too_short(name, values, None, needed)))
         if buffer is not None and prod(buffer.shape) < needed:
             raise self._too_short(name, values, prod(buffer.shape), needed)
         # A length or a stride that addresses nothing may be of any size, so it is not kept.
@@ -184,7 +189,11 @@ class Checker:
         """Say what to pass. A reshaped copy would take the results, so none is suggested."""
         if len(buffer.shape) == 1:
             problem = f"is not contiguous: its stride is {buffer.strides[0]} bytes"
-            return self.refusal(name, ..., problem, _FLAT)
+            error = self.refusal(name, ..., problem, _FLAT)
+            error.add_note(
+                "For a matrix's row, pass the flat buffer from its start, with incx=lda."
+            )
+            return error
         fix = f"{_FLAT}, or a whole array in Fortran order. "
         if is_contiguous(buffer.shape, buffer.strides, buffer.dtype.itemsize, "C"):
             fix += f"{name}.T is one: it is the same memory, and holds the transpose"

@@ -1,7 +1,7 @@
 """LAPACK's info as an exception."""
 
 from gpulinalg._ops.arrays import matrices
-from gpulinalg._routines.family import Lapack, Routine
+from gpulinalg._routines.family import Routine
 from gpulinalg.errors import ConvergenceError, SingularMatrixError
 
 
@@ -9,7 +9,6 @@ def raise_for(routine: Routine, info: int) -> None:
     """Raise unless info is 0. A Cholesky factorisation has raised before its info comes here."""
     if not matrices.failure_in(routine.name, info):
         return
-    assert isinstance(routine.family, Lapack)
     if routine.family.failure == "no convergence":
         raise ConvergenceError(f"{routine.name}: the iteration did not converge on a.")
     raise SingularMatrixError(

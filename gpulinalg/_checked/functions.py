@@ -7,7 +7,7 @@ from typing import Any
 from gpulinalg._base.tracing import traced
 from gpulinalg._checked.running import Runner
 from gpulinalg._routines import ROUTINES
-from gpulinalg._routines.family import Lapack, Routine
+from gpulinalg._routines.family import Routine
 from gpulinalg._routines.parameters import Buffer, Flag, Integer, Parameter
 from gpulinalg._routines.sizes import ByFlag, Formula, Size
 
@@ -48,7 +48,7 @@ def _docstring(routine: Routine) -> str:
         elif isinstance(kind, Buffer):
             lines.append(f"    {name}: {_buffer_text(routine, kind)}.")
     parts = [inspect.cleandoc(family.summary), "\n".join(["Args:", *lines])]
-    if isinstance(family, Lapack) and family.failure:
+    if family.failure:
         parts.append(f"Raises:\n    {_ERRORS[family.failure]}")
     return "\n\n".join(parts)
 

@@ -119,12 +119,17 @@ def _householder_qr(call: Call, a: View, tau: View) -> int:
         scaling.multiply(a, 1 / scales)
     info = int(call.run(lapack.GEQRF, m=a.shape[0], n=a.shape[1], a=a, tau=tau))
     if scales is not None:
-        r = device_copy.duplicate(a)
-        call.backend.keep_triangle(r, False, False)
-        call.backend.combine("-", a, a, r)
-        scaling.multiply(r, scales)
-        call.backend.combine("+", a, a, r)
+        _scale_r(call, a, scales)
     return info
+
+
+def _scale_r(call: Call, factors: View, scales: HostArray) -> None:
+    """Multiply the upper triangle, and leave the reflectors under it."""
+    r = device_copy.duplicate(factors)
+    call.backend.keep_triangle(r, False, False)
+    call.backend.combine("-", factors, factors, r)
+    scaling.multiply(r, scales)
+    call.backend.combine("+", factors, factors, r)
 
 
 def _geqrf(call: Call) -> int:
@@ -138,22 +143,48 @@ def _orgqr(call: Call) -> int:
     return 0
 
 
+def _into_safe_range(view: View) -> HostArray:
+    """Divide by a power of two if need be, and return that divisor."""
+    largest = scaling.largest(view, 0)
+    if (scale := scaling.scales_for(largest)) is None:
+        return np.ones_like(largest)
+    scaling.multiply(view, np.asarray(1 / scale))
+    return scale
+
+
 def _gels(call: Call) -> int:
-    """Solve by the QR factors of whichever of A and A^H is tall."""
+    """Solve by the QR factors of whichever of A and A^H is tall, with A and B in a safe range."""
     a, b, trans, m, n, nrhs = call.get("a b trans m n nrhs")
     if min(m, n) == 0 or scaling.largest(a, 0) == 0:  # LAPACK gives zeros for these.
         device_copy.fill(b, 0)
         return 0
     tall = a if m >= n else device_copy.duplicate(a.adjoint(), order="F")
-    rows, columns = tall.shape
-    tau = device_copy.empty(call.backend, (columns,), a.dtype)
-    if info := _householder_qr(call, tall, tau):
-        return info
+    tau, a_scale = device_copy.empty(call.backend, tall.shape[1:], a.dtype), _into_safe_range(tall)
+    info = _householder_qr(call, tall, tau)
+    if not (diagonal := placement.to_host(tall.diagonal())).all():
+        info = int(np.argmin(diagonal != 0)) + 1
+    if not info:
+        equations, unknowns = (m, n) if trans == "N" else (n, m)
+        b_scale = _into_safe_range(matrices.block(b, range(equations), range(nrhs)))
+        info = _solve_by_qr(call, tall, tau, is_least_squares=(m >= n) == (trans == "N"))
+        if a_scale != 1 or b_scale != 1:
+            # The quotient of the scales may be out of range, so its root is applied twice.
+            exponent = np.frexp(b_scale)[1] - np.frexp(a_scale)[1]
+            for half in (exponent // 2, exponent - exponent // 2):
+                x = matrices.block(b, range(unknowns), range(nrhs))
+                scaling.multiply(x, np.asarray(np.ldexp(np.ones_like(a_scale), half)))
+            scaling.multiply(matrices.block(b, range(unknowns, max(m, n)), range(nrhs)), b_scale)
+    if a_scale != 1:
+        _scale_r(call, tall, a_scale)
     if tall is not a:  # LAPACK stores the LQ factors of A as the adjoint of these.
         device_copy.copy(a.adjoint(), tall)
-    if not (diagonal := placement.to_host(tall.diagonal())).all():
-        return int(np.argmin(diagonal != 0)) + 1
-    adjoint = "C" if a.dtype.kind == "c" else "T"
+    return info
+
+
+def _solve_by_qr(call: Call, tall: View, tau: View, is_least_squares: bool) -> int:
+    """Overwrite B with the least-squares solution for Q R, or the least-norm one for (Q R)^H."""
+    (b, nrhs), (rows, columns) = call.get("b nrhs"), tall.shape
+    adjoint = "C" if b.dtype.kind == "c" else "T"
 
     def apply_q(op: str) -> int:
         sizes = {"m": rows, "n": nrhs, "k": columns}
@@ -163,7 +194,6 @@ def _gels(call: Call) -> int:
         flags = {"side": "L", "uplo": "U", "transa": op, "diag": "N"}
         call.run(TRSM, **flags, m=columns, n=nrhs, alpha=1.0, a=tall)
 
-    is_least_squares = (m >= n) == (trans == "N")
     if is_least_squares:
         info = apply_q(adjoint)
         solve_r("N")

@@ -9,20 +9,21 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpulinalg._array.array import Array, unwrap, unwrap_output
-from gpulinalg._backends.seam.protocol import Backend
+from gpulinalg._backends.seam.protocol import Backend, backend_of
 from gpulinalg._backends.seam.view import View
-from gpulinalg._base.overlap import Region, may_overlap
+from gpulinalg._base.overlap import Region, may_overlap, triangle_may_overlap
 from gpulinalg._checked import blas_hooks, buffers, failures, lapack_hooks, spectral_hooks
 from gpulinalg._checked.call import Call, Hook
 from gpulinalg._checked.checks import Checker, Extent
-from gpulinalg._ops.arrays import placement
+from gpulinalg._ops.arrays import device_copy, placement
 from gpulinalg._ops.checks.operands import Operand, common_backend
 from gpulinalg._routines.family import Family, Routine
 from gpulinalg._routines.parameters import Flag, Integer, Scalar
+from gpulinalg._routines.sizes import Values
+from gpulinalg.errors import ArgumentError
 
 HOOKS: dict[Family, Hook] = blas_hooks.HOOKS | lapack_hooks.HOOKS | spectral_hooks.HOOKS
 _MAX_PLANS = 1024  # for each routine
-_ZEROS = {"": None, "scalar": 0.0, "real": 0.0, "index": 0}
 
 
 class _Plan(NamedTuple):
@@ -47,6 +48,13 @@ class Runner:
         # With its first position twice, the getter gives a tuple even for a single argument.
         self._static = itemgetter(static[0], *static) if static else lambda given: ()
         self._alpha_at = next((at for at, name, _ in self._scalars if name == "alpha"), None)
+        zeros = {"": None, "scalar": routine.dtype.type(0).item(), "real": 0.0, "index": 0}
+        self._zero = zeros[self._family.returns]
+        self._input_pivots = [
+            name
+            for name, x in self._family.buffers.items()
+            if (x.element, x.intent) == ("pivot", "in")
+        ]
         self._hook = HOOKS.get(self._family)
         self._plans: dict[Hashable, _Plan] = {}
         # Each output with each other buffer, by their places among the buffers.
@@ -60,7 +68,7 @@ class Runner:
 
     def run(self, given: Sequence[Any]) -> Any:
         operands: list[Any] = [
-            given[at]._view if type(given[at]) is Array else self._operand(name, given[at])
+            given[at]._view if type(given[at]) is Array else self._operand(name, given[at], given)
             for at, name in self._buffers
         ]
         plan = self._plan(given, operands)
@@ -74,10 +82,7 @@ class Runner:
                     continue
             self._check_apart(output, other, operands, plan)
         if not plan.has_work:
-            zero = _ZEROS[self._family.returns]
-            return (
-                0j if self._family.returns == "scalar" and self._routine.dtype.kind == "c" else zero
-            )
+            return self._zero
         has_terms = plan.has_terms and (self._alpha_at is None or arguments[self._alpha_at] != 0)
         if plan.backend and has_terms and self._family.standard == "BLAS":
             for (at, _), view in zip(self._buffers, operands, strict=False):
@@ -90,15 +95,30 @@ class Runner:
             arguments[at] = buffers.addressed(operand, extent)
         return self._run_in_general(arguments, has_terms)
 
-    def _operand(self, name: str, value: Any) -> Operand | None:
+    def _operand(self, name: str, value: Any, given: Sequence[Any]) -> Operand | None:
         kind = self._family.buffers[name]
         if value is None:
             return None
-        if kind.intent != "in":
-            return unwrap_output(self._routine.name, name, value)
-        if isinstance(value, numbers.Number) and kind.element == "same":  # as Fortran allows
-            return np.array(self._check.scalar(name, Scalar(), value), self._routine.dtype)
-        return unwrap(self._routine.name, name, value)
+        is_number = isinstance(value, numbers.Number)
+        if kind.intent == "in" and is_number and kind.element == "same":
+            return self._one_element(self._check.scalar(name, Scalar(), value), given)
+        try:
+            return (unwrap if kind.intent == "in" else unwrap_output)(
+                self._routine.name, name, value
+            )
+        except ArgumentError as error:
+            if is_number:
+                error.add_note("For Fortran's X(I) as an output, pass the slice x[i - 1 :].")
+            raise
+
+    def _one_element(self, number: complex, given: Sequence[Any]) -> Operand:
+        """Make a buffer of a number. Beside an Array it is filled in, which can be captured."""
+        beside = next((x._view for x in given if type(x) is Array), None)
+        if beside is None:
+            return np.array(number, self._routine.dtype)
+        element = device_copy.empty(backend_of(beside), (1,), self._routine.dtype)
+        device_copy.fill(element, number)
+        return element
 
     def _plan(self, given: Sequence[Any], operands: list[Operand | None]) -> _Plan:
         static = self._static(given)
@@ -114,15 +134,11 @@ class Runner:
             pass
         plan = self._make_plan(given, operands)
         # Pivots are checked by their values, and other objects than these could change.
-        if not self._input_pivots() and all(issubclass(x, (str, int, np.integer)) for x in types):
+        if not self._input_pivots and all(issubclass(x, (str, int, np.integer)) for x in types):
             if len(self._plans) >= _MAX_PLANS:
                 self._plans.clear()
             self._plans[key] = plan
         return plan
-
-    def _input_pivots(self) -> list[str]:
-        kinds = self._family.buffers.items()
-        return [name for name, kind in kinds if (kind.element, kind.intent) == ("pivot", "in")]
 
     def _make_plan(self, given: Sequence[Any], operands: list[Operand | None]) -> _Plan:
         family, check = self._family, self._check
@@ -133,7 +149,7 @@ class Runner:
             if rule.argument not in family.buffers:
                 check.check_rule(rule, values)
         # A bad pivot would send the vendor's routine outside its matrix, so they are read.
-        for name in self._input_pivots():
+        for name in self._input_pivots:
             pivots = buffers.addressed(named[name], check.extent(name, named[name], values))
             values[name] = placement.to_host(pivots) if isinstance(pivots, View) else pivots
             if pivots is None:
@@ -166,13 +182,29 @@ class Runner:
         if not may_overlap(written, read):
             return
         (_, name), (_, other_name) = self._buffers[output], self._buffers[other]
-        kinds = self._family.buffers
-        if other_name in kinds[name].may_be and written == read:
-            values = dict(zip(self._family.parameters, plan.arguments, strict=True))
-            is_transposed = values.get(kinds[other_name].trans, "N") != "N"
-            if not is_transposed and values[f"ld{name}"] == values[f"ld{other_name}"]:
-                return
-        raise self._check.overlap(name, other_name)
+        values = dict(zip(self._family.parameters, plan.arguments, strict=True))
+        if not (
+            self._replaces(name, other_name, written, read, values)
+            or self._misses_triangle(name, written, read, values)
+            or self._misses_triangle(other_name, read, written, values)
+        ):
+            raise self._check.overlap(name, other_name)
+
+    def _replaces(
+        self, name: str, other: str, written: Region, read: Region, values: Values
+    ) -> bool:
+        """Tell if an output is another buffer, element for element, as its routine allows."""
+        kind, other_kind = self._family.buffers[name], self._family.buffers[other]
+        if other not in kind.may_be or written != read or values.get(other_kind.trans, "N") != "N":
+            return False
+        return bool(values[kind.spacing_of(name)] == values[other_kind.spacing_of(other)])
+
+    def _misses_triangle(self, name: str, square: Region, other: Region, values: Values) -> bool:
+        """Tell if the other buffer lies only in the triangle that BLAS does not reference."""
+        is_triangle = self._family.buffers[name].is_one_triangle(values)
+        if not is_triangle or self._family.standard != "BLAS":
+            return False
+        return not triangle_may_overlap(square, values["uplo"] == "L", other)
 
     def _run_in_general(self, arguments: list[Any], has_terms: bool) -> Any:
         """Bring any host buffers to the device, run the routine, and bring its outputs back."""

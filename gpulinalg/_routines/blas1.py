@@ -33,8 +33,8 @@ COPY = Blas(
     n=SIZE, x=_READ, y=out(vector("n")),
 )
 SWAP = Blas(
-    "?swap", "Exchange x and y.",
-    n=SIZE, x=_UPDATED, y=_UPDATED,
+    "?swap", "Exchange x and y, which may be the same vector.",
+    n=SIZE, x=_UPDATED, y=_UPDATED._replace(may_be=("x",)),
 )
 SCAL = Blas(
     "?scal", "Multiply x by alpha. With a negative incx, do nothing.",

@@ -67,14 +67,17 @@ TPMV = Blas(
 TRSV = Blas(
     "?trsv", "Solve op(A) x = b for a triangular matrix. x holds b on entry.",
     uplo=UPLO, trans=TRANS, diag=DIAG, n=SIZE, a=_TRIANGLE, x=_UPDATED,
+    failure="singular",
 )
 TBSV = Blas(
     "?tbsv", "Solve op(A) x = b for a triangular band matrix. x holds b on entry.",
     uplo=UPLO, trans=TRANS, diag=DIAG, n=SIZE, k=SIZE, a=band(_TRIANGLE), x=_UPDATED,
+    failure="singular",
 )
 TPSV = Blas(
     "?tpsv", "Solve op(A) x = b for a packed triangular matrix. x holds b on entry.",
     uplo=UPLO, trans=TRANS, diag=DIAG, n=SIZE, ap=packed(_TRIANGLE), x=_UPDATED,
+    failure="singular",
 )
 GER = Blas(
     "sger dger cgeru zgeru", "Add alpha x y^T to A.",

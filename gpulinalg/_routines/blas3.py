@@ -86,13 +86,14 @@ TRSM = Blas(
     'Overwrite B with X, where op(A) X = alpha B, or X op(A) = alpha B if `side` is "R".',
     side=SIDE, uplo=UPLO, transa=TRANS, diag=DIAG, m=SIZE, n=SIZE, alpha=SCALAR,
     a=triangular(_ORDER), b=inout(_M_BY_N),
-    without_terms="zero",
+    without_terms="zero", failure="singular",
 )
 GEAM = Blas(
     "?geam",
     """Compute C = alpha op(A) + beta op(B).
 
-    A matrix whose factor is 0 is not read. C may be A or B, if that one's flag is "N".""",
+    A matrix whose factor is 0 is not read, so the other may be passed for it. C may be A or B, if
+    that one's flag is "N".""",
     transa=TRANS, transb=TRANS, m=SIZE, n=SIZE, alpha=SCALAR, a=op("transa", "m", "n"),
     beta=SCALAR, b=op("transb", "m", "n"), c=out(_M_BY_N, may_be=("a", "b")),
     without_terms="run", is_extension=True,

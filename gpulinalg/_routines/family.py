@@ -13,6 +13,8 @@ Returned: TypeAlias = Literal["", "scalar", "real", "index"]
 # What becomes of the output when alpha is 0 or a sum is empty. The inputs are then not read. It
 # is scaled by beta, kept or zeroed, or the routine is run as usual.
 WithoutTerms: TypeAlias = Literal["scale", "keep", "zero", "run"]
+# The numerical failure that a routine raises for. In LAPACK it is what a positive info means.
+Failure: TypeAlias = Literal["", "singular", "indefinite", "no convergence"]
 
 
 class Rule(NamedTuple):
@@ -41,6 +43,7 @@ class Family:
 
     standard: Literal["BLAS", "LAPACK"]
     returns: Returned = ""
+    failure: Failure = ""
     without_terms: WithoutTerms = "run"
 
     def __init__(
@@ -99,10 +102,11 @@ class Blas(Family):
         without_terms: WithoutTerms | None = None,
         quick_return: Callable[[Values], bool] | None = None,
         is_extension: bool = False,
+        failure: Failure = "",
         **parameters: Parameter,
     ) -> None:
         super().__init__(names, summary, parameters, (), quick_return)
-        self.returns = returns
+        self.returns, self.failure = returns, failure
         self.is_extension = is_extension  # cuBLAS's own, which Fortran libraries lack
         if without_terms:
             self.without_terms = without_terms
@@ -114,7 +118,7 @@ class Lapack(Family):
     """A family whose Fortran routine takes `workspaces` after these arguments, and then info.
 
     `cusolver` is the name after "cusolverDn", with "?" for the routine's own. It is empty for a
-    family that `_checked` composes from others. `failure` is what a positive info means.
+    family that `_checked` composes from others.
     """
 
     standard = "LAPACK"
@@ -130,7 +134,7 @@ class Lapack(Family):
         workspaces: tuple[Workspace, ...] = (),
         complex_workspaces: tuple[Workspace, ...] | None = None,
         has_info: bool = True,
-        failure: Literal["", "singular", "indefinite", "no convergence"] = "",
+        failure: Failure = "",
         rules: tuple[Rule, ...] = (),
         quick_return: Callable[[Values], bool] | None = None,
         **parameters: Parameter,

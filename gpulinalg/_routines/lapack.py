@@ -245,8 +245,8 @@ HEGVD = Lapack(
     "ssygvd dsygvd chegvd zhegvd",
     """Solve A x = w B x, A B x = w x or B A x = w x, for `itype` 1, 2 or 3.
 
-    B must be positive definite, and becomes its Cholesky factor. If `jobz` is "V", A becomes the
-    eigenvectors. It is composed of potrf, trsm or trmm, and syevd, whose result is checked.""",
+    B becomes its Cholesky factor, or NotPositiveDefiniteError is raised. If `jobz` is "V", A
+    becomes the eigenvectors. It is composed of potrf, trsm or trmm, and a checked syevd.""",
     itype=SIZE, jobz=JOB, uplo=UPLO, n=SIZE, a=inout(hermitian("n"), _wants_vectors),
     b=inout(hermitian("n")), w=out(reals("n")),
     workspaces=_EIGH_WORK, complex_workspaces=_COMPLEX_EIGH_WORK, failure="no convergence",

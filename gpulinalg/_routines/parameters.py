@@ -67,7 +67,7 @@ class Buffer(NamedTuple):
     trans: str = ""  # the flag that exchanges `rows` and `columns`, if one does
     is_batched: bool = False  # There are `batch_count` of them, and stride_x follows ldx.
     may_repeat: bool = False  # Its increment may be 0.
-    may_be: tuple[str, ...] = ()  # the inputs that this output may replace, element for element
+    may_be: tuple[str, ...] = ()  # the buffers that this output may be, element for element
     # For one triangle on entry, whether the whole square is written.
     fills_square: Callable[[Values], bool] | None = None
 
@@ -91,8 +91,8 @@ class Buffer(NamedTuple):
             return _GENERAL_BAND if self.structure == "general" else _HALF_BAND, self.columns
         return (_PACKED_LENGTH if self.storage == "packed" else self.rows,)
 
-    def writes_one_triangle(self, call: Values) -> bool:
-        """Tell if only the `uplo` triangle of a square in full storage may be written."""
+    def is_one_triangle(self, call: Values) -> bool:
+        """Tell if only the `uplo` triangle of a square in full storage is read and written."""
         if self.storage != "full" or self.structure == "general":
             return False
         return not (self.fills_square and self.fills_square(call))

@@ -71,7 +71,8 @@ def _can_stand_for(held: DType, wanted: DType) -> bool:
     """Tell if ctypes numbers can make up a `wanted`. ctypes has no half and no complex types."""
     if held.kind == "f":
         return wanted in BLAS_TYPES and BLAS_TYPES[wanted].real == held
-    return held.itemsize == 1 or wanted.kind in "iu" or wanted == _HALF
+    are_bits = held.itemsize == 1 or held.kind == "u"
+    return are_bits or wanted.kind in "iu" or wanted == _HALF
 
 
 class HostPointer(Pointer):

@@ -99,7 +99,6 @@ def rows(*values):
 REFUSALS = [
     ("daxpy", (4, 1, ones(6), 2, ones(4), 1), "x", "length n = 4 with incx=2.*at least 7"),
     ("daxpy", (4, 1, ones(4), 1, ones(4), 0), "incy", r"incy=0 \(BLAS argument 6\) is zero"),
-    ("daxpy", (4, 1, None, 1, ones(4), 1), "x", "is None"),
     ("dgemv", ("T", 3, 2, 1, ones(6), 3, ones(2), 1, 0, ones(3), 1), "x", "trans='T'.* m = 3"),
     (
         "dgbmv",
@@ -211,3 +210,63 @@ def test_a_zero_on_a_band_or_packed_diagonal_is_found(put, uplo, index):
             solve()
         assert caught.value.index == index
     assert host(x).tolist() == [1, 1, 1]
+
+
+def test_none_is_no_buffer_that_is_used():
+    with pytest.raises(gl.DTypeError, match=r"x \(BLAS argument 3\) is None.*at least 4"):
+        gl.blas.daxpy(4, 1, None, 1, ones(4), 1)
+
+
+def test_a_swap_with_itself_changes_nothing(put):
+    x = put(np.arange(3.0))
+    gl.blas.dswap(3, x, 1, x, 1)
+    assert host(x).tolist() == [0, 1, 2]
+    with pytest.raises(gl.ArgumentError, match="overlaps x"):
+        gl.blas.dswap(3, x, 1, x, -1)
+
+
+def test_a_band_cholesky_updates_a_triangle_beside_its_own_row(put, rng):
+    """In LAPACK's pbtf2, x lies in the triangle of A that dsyr does not reference."""
+    n, kd, ld = 9, 3, 4
+    band = np.asfortranarray(rng.uniform(-1, 1, (ld, n)))
+    band[kd] = 8
+    ab = put(band.flatten("F"))
+    for j in range(n):
+        diagonal, count = kd + j * ld, min(kd, n - 1 - j)
+        ab[diagonal] = pivot = float(ab[diagonal]) ** 0.5
+        row, rest = ab[diagonal + ld - 1 :], ab[diagonal + ld :]
+        gl.blas.dscal(count, 1 / pivot, row, ld - 1)
+        gl.blas.dsyr("U", count, -1, row, ld - 1, rest, ld - 1)
+    assert np.allclose(host(ab), scipy.linalg.cholesky_banded(band).flatten("F"), 0, 1e-14)
+    with pytest.raises(gl.ArgumentError, match="overlaps x"):
+        gl.blas.dsyr("L", 3, -1, ab[kd + ld - 1 :], ld - 1, ab[kd + ld :], ld - 1)
+
+
+@pytest.mark.parametrize(
+    ("letter", "dtype", "scale"),
+    [
+        ("z", "D", 1e153),
+        ("z", "D", 1e-150),
+        ("z", "D", 1e300),
+        ("c", "F", 1e19),
+        ("c", "F", 1e-18),
+        ("d", "d", 1e300),
+        ("s", "f", 1e-30),
+    ],
+)
+def test_rotg_at_extreme_scales(put, letter, dtype, scale):
+    a, b, s = (put(np.array([x * scale], dtype)) for x in (3, 4, 0))
+    c = put(np.zeros(1, dtype.lower()))
+    getattr(gl.blas, f"{letter}rotg")(a, b, c, s)
+    assert [host(a).item() / scale, host(c).item(), host(s).item()] == pytest.approx([5, 0.6, 0.8])
+
+
+@pytest.mark.parametrize(
+    ("a_scale", "b_scale"), [(1e-310, 1e-310), (1, 1e308), (1e308, 1e10), (1e-200, 1e100)]
+)
+@pytest.mark.parametrize("trans", "NT")
+def test_gels_at_extreme_scales(put, a_scale, b_scale, trans):
+    a, b = put(np.full(30, a_scale, float)), put(np.full(30, b_scale, float))
+    gl.lapack.dgels(trans, 30, 1, 1, a, 30, b, 30)
+    solution = b_scale / a_scale / (1 if trans == "N" else 30)
+    assert host(b)[0] == pytest.approx(solution, rel=1e-12, abs=0)

@@ -104,3 +104,11 @@ def test_a_nan_in_sytrf_stays_in_its_matrix(rng, dtype, n):
         with contextlib.suppress(gl.SingularMatrixError):  # LAPACK takes a NaN pivot for that.
             sytrf("L", n, factors, n, pivots)
         assert np.isnan(factors.get()).any()
+
+
+def test_a_number_given_as_a_buffer_is_frozen_in_a_capture():
+    x = gl.zeros(3)
+    run = gl.capture(lambda: gl.blas.dcopy(3, 2.0, 0, x, 1))
+    assert not x.get().any()
+    run()
+    assert x.get().tolist() == [2, 2, 2]

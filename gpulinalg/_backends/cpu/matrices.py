@@ -6,7 +6,7 @@ import numpy as np
 
 from gpulinalg._backends.cpu import reference_calls
 from gpulinalg._backends.cpu.arrays import keep_triangle, ordered, stored
-from gpulinalg._backends.cpu.extensions import EXTENSIONS
+from gpulinalg._backends.cpu.by_numpy import BY_NUMPY
 from gpulinalg._backends.cpu.fortran import LARGEST_INTEGER
 from gpulinalg._backends.seam.descriptors import (
     ElementStrides,
@@ -89,7 +89,7 @@ class CpuMatrixJobs(MatrixJobs):
     @watched
     @ordered
     def call(self, routine: Routine, *arguments: Any) -> Any:
-        if by_numpy := EXTENSIONS.get(routine.family):
+        if by_numpy := BY_NUMPY.get(routine):
             starting(routine.name)
             return by_numpy(*arguments)
         return _call(routine, *(x.ptr if isinstance(x, View) else x for x in arguments))

@@ -3,7 +3,6 @@
 import mmap
 import os
 from contextlib import suppress
-from pathlib import Path
 
 import numpy as np
 
@@ -22,8 +21,8 @@ def _mapping(operand: Operand) -> np.memmap | None:
 def _files_at(*addresses: int) -> list[tuple[bytes, ...]]:
     """Return the device and inode mapped at each address, if the system lists its mappings."""
     found = []
-    with suppress(OSError):
-        for line in Path("/proc/self/maps").read_bytes().split(b"\n")[:-1]:
+    with suppress(OSError), open("/proc/self/maps", "rb") as mappings:
+        for line in mappings:
             span, _, _, *file = line.split()[:5]
             first, end = (int(address, 16) for address in span.split(b"-"))
             found += [tuple(file) for address in addresses if first <= address < end]

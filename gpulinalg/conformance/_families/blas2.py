@@ -48,9 +48,7 @@ def judge_her2(call: Call) -> Verdict:
 
 
 _GEMV, _TRMV = product_judge(judge_gemv), product_judge(judge_trmv)
-_TRSV = factor_judge(
-    judge_trsv, prepare=prepare_triangle, kinds=WELL_CONDITIONED, failures={"a": "singular"}
-)
+_TRSV = factor_judge(judge_trsv, prepare=prepare_triangle, kinds=WELL_CONDITIONED)
 
 JUDGES: Judges = {
     blas2.GEMV: _GEMV,
@@ -63,7 +61,7 @@ JUDGES: Judges = {
     blas2.TPMV: _TRMV,
     blas2.TRSV: _TRSV,
     blas2.TBSV: _TRSV,
-    blas2.TPSV: _TRSV._replace(failures={"ap": "singular"}),
+    blas2.TPSV: _TRSV,
     blas2.GER: product_judge(judge_ger),
     blas2.GERC: product_judge(judge_gerc),
     blas2.HER: product_judge(judge_her),

@@ -126,7 +126,6 @@ JUDGES: Judges = {
         prepare=prepare_triangle,
         kinds=ANY_CONDITION,
         lengths=TALL_LENGTHS,
-        failures={"a": "singular"},
         fixed_cases=triangle_fixed_cases,
     ),
     blas3.GEAM: product_judge(judge_geam, prepare=prepare_geam),

@@ -129,7 +129,8 @@ def _laid_out(routine: Routine, values: dict[str, Any], operands: Operands, pick
     for name, buffer in routine.family.buffers.items():
         other = "" if picks.get("error") else picks.get(f"{name} is", "")
         if other and values.get(routine.family.buffers[other].trans, "N") == "N":
-            arguments[name], arguments[f"ld{name}"] = arguments[other], arguments[f"ld{other}"]
+            arguments[name] = arguments[other]
+            arguments[buffer.spacing_of(name)] = arguments[buffer.spacing_of(other)]
             storages[name] = Storage(alias=other)
             continue
         arguments |= _spacing(name, buffer, values, picks)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpulinalg._routines.family import Lapack, Routine, Rule
+from gpulinalg._routines.family import Routine, Rule
 from gpulinalg._routines.parameters import Flag, Integer
 from gpulinalg._routines.sizes import value_of
 from gpulinalg.conformance._engine.case import Case
@@ -29,8 +29,8 @@ class ErrorExit(NamedTuple):
 
 def error_exits(routine: Routine, judge: Judge) -> Iterator[ErrorExit]:
     family = routine.family
-    if isinstance(family, Lapack) and family.failure:
-        yield ErrorExit(family.failure, "a")
+    if family.failure:
+        yield ErrorExit(family.failure, "ap" if "ap" in family.buffers else "a")
     yield from (ErrorExit(failure, name) for name, failure in judge.failures.items())
     spaced = {buffer.spacing_of(name): buffer for name, buffer in family.buffers.items()}
     for name, kind in family.parameters.items():

@@ -1,14 +1,16 @@
-"""cuBLAS's extensions to BLAS, which no Fortran library has, in NumPy."""
+"""The routines that the CPU device does in NumPy, because SciPy's BLAS lacks or fails them."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
 
 from gpulinalg._backends.cpu.arrays import stored
 from gpulinalg._backends.seam.view import View
-from gpulinalg._base.dtypes import HostArray
+from gpulinalg._base.dtypes import COMPLEX64, COMPLEX128, HostArray
+from gpulinalg._routines.blas1 import ROTG
 from gpulinalg._routines.blas3 import DGMM, GEAM
-from gpulinalg._routines.family import Family
+from gpulinalg._routines.family import Routine
 
 
 def _op(flag: str, m: int, n: int, buffer: View, ld: int) -> HostArray:
@@ -41,4 +43,21 @@ def _dgmm(
     _op("N", m, n, c, ldc)[...] = factors * _op("N", m, n, a, lda)
 
 
-EXTENSIONS: dict[Family, Callable[..., None]] = {GEAM: _geam, DGMM: _dgmm}
+def _complex_rotg(a: View, b: View, c: View, s: View) -> None:
+    """Find the rotation with no squares. OpenBLAS's is wrong when they near the range's ends."""
+    a_cell, b_cell, c_cell, s_cell = (stored(view.window((), ())) for view in (a, b, c, s))
+    f, g = complex(a_cell), complex(b_cell)
+    if g == 0:
+        c_cell[...], s_cell[...] = 1, 0
+        return
+    f_size, g_size = (math.hypot(z.real, z.imag) for z in (f, g))
+    norm, phase = math.hypot(f_size, g_size), f / f_size if f else 1
+    c_cell[...], s_cell[...] = f_size / norm, phase * (g.conjugate() / norm)
+    a_cell[...] = phase * norm
+
+
+BY_NUMPY: dict[Routine, Callable[..., None]] = {
+    **dict.fromkeys(GEAM.routines.values(), _geam),
+    **dict.fromkeys(DGMM.routines.values(), _dgmm),
+    **dict.fromkeys((ROTG[COMPLEX64], ROTG[COMPLEX128]), _complex_rotg),
+}
