@@ -112,3 +112,9 @@ def test_a_number_given_as_a_buffer_is_frozen_in_a_capture():
     assert not x.get().any()
     run()
     assert x.get().tolist() == [2, 2, 2]
+
+
+def test_an_imaginary_factor_scales_a_number_past_single_precision(put):
+    x = put(np.array([1e48 + 3e48j]))
+    gl.blas.zscal(1, 1j, x, 1)
+    assert gl.asarray(x).get()[0] == -3e48 + 1e48j
