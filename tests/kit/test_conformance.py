@@ -9,12 +9,14 @@ import pytest
 import saved_faults
 import wrong_routines
 from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import gpulinalg as gl
 from gpulinalg import conformance
 from gpulinalg._backends.cuda.kernels.gemm.tall_plan import MAX_REAL_WIDTH
 from gpulinalg._base import tuning
 from gpulinalg.conformance import oracles, strategies
+from gpulinalg.conformance._engine import draws
 from gpulinalg.conformance._families import hard_cases
 
 
@@ -273,3 +275,14 @@ def test_oracles():
     assert oracles.product_ratio(np.float32([[0.1]]), [[0.1]], [[1.0]]) > 1e6
     with pytest.raises(gl.ArgumentError, match="shape"):
         oracles.product_ratio([98.0], a, a.T)
+
+
+@given(data=st.data())
+def test_an_empty_batch_of_large_matrices_is_padded_to_a_modest_size(data):
+    values = np.empty((2, 0, 1, 15, 16640), complex)
+    storage = draws.storage_for(
+        data.draw, values, draws.Options((), frozenset(), None, False, False)
+    )
+    padded = [n + 2 * margin for n, margin in zip(values.shape, storage.margins, strict=True)]
+    assert not storage.steps
+    assert np.prod(padded) <= 100 * 15 * 16640

@@ -9,6 +9,7 @@ A smaller size must not bring more draws after it, or hypothesis cannot shrink t
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from math import prod
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -171,7 +172,12 @@ def storages(
 
 def storage_for(draw: st.DrawFn, values: HostArray, options: Options) -> Storage:
     odd = "odd_inputs" in options.demands
-    storage = draw(storages(values.ndim, options.on_device, odd, roomy=values.size < 10_000))
+    # An empty array counts too, because padding gives its empty axis a length.
+    roomy = prod(max(length, 1) for length in values.shape) < 10_000
+    storage = draw(storages(values.ndim, options.on_device, odd, roomy))
+    if not roomy and len(padded := storage.margins) > 3:  # Each padded axis multiplies the memory.
+        margins = (0,) * (len(padded) - 3) + padded[-3:]
+        storage = replace(storage, margins=margins)
     return replace(storage, conjugated=storage.conjugated and values.dtype.kind == "c")
 
 
