@@ -156,6 +156,14 @@ DEFECTS = (
     ),
     Defect(
         "cuSOLVER",
+        "sytri",
+        "It reports success, and writes neither the inverse nor info. Seen with cuSOLVER 12.0.4 "
+        "and 12.4.2.",
+        None,
+        "Only gl.raw and other code can meet it: solve against the identity with sytrs.",
+    ),
+    Defect(
+        "cuSOLVER",
         "potrf",
         "It may report success on NaN input, by users' reports.",
         None,

@@ -188,7 +188,7 @@ def test_a_variable_that_weakens_emulation_is_not_off_at_zero(answers, monkeypat
     assert name in [notice["subject"] for notice in report["notices"]]
 
 
-ALWAYS = ["sytrf", "laswp", "potrf", "cusolverDnXgesvdp", "cusolverDnXsyevd"]
+ALWAYS = ["sytrf", "laswp", "sytri", "potrf", "cusolverDnXgesvdp", "cusolverDnXsyevd"]
 
 
 @pytest.mark.parametrize(

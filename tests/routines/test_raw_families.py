@@ -342,7 +342,7 @@ CUSOLVER_CASES = [
     ("Xhetrf", factors(from_ldl), COMPLEX),
     ("Xsytrs", solves(from_ldl)),
     ("Xhetrs", solves(from_ldl), COMPLEX),
-    ("Dsytri", inverts(from_ldl)),
+    ("Dsytri", lambda i, o: (o.A, i.A)),  # It does nothing, as defects.py says.
     ("DSgesv DSgels IRSXgesv IRSXgels", solves(np.asarray, "X")),
     ("Dgeqrf Xgeqrf", qr),
     ("Dorgqr Dorgbr", lambda i, o: (o.A, Q), REFLECTORS),
