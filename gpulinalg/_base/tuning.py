@@ -73,12 +73,28 @@ CHOLESKY_PANEL, CHOLESKY_TAIL = 512, 2048
 # From this size, cuSOLVER hides its panels behind its updates, and is as fast.
 MIN_VENDOR_CHOLESKY = 8193
 
+# The panels of blocked LU and QR take the first of these widths that fits shared memory.
+PANEL_WIDTHS = 32, 16
+
 # solve and inv
 
 # From this size, our triangular solves gain more on the GPU than their calls cost on the host.
 MIN_LU_BY_OUR_SOLVES = 256
 # The largest matrix that cuBLAS's batched LU and cuSOLVER's XsyevBatched are given.
 MAX_BATCHED_N = 512
+
+
+def small_solve_pays(n: int, uses: int) -> bool:
+    """Tell if lu_small.cu should take a matrix that a batch uses that many times.
+
+    It factors the matrix again for each use.
+    """
+    return uses <= 128 or n <= 16
+
+
+def blocked_lu_pays(count: int, n: int, sides: int) -> bool:
+    """Compare our panels with the vendor's LU. One team moves all the columns of a matrix."""
+    return sides <= 2 * n and (count > 1 or n <= 256)
 
 
 def batched_lu_pays(count: int, n: int) -> bool:
@@ -96,7 +112,17 @@ def cholesky_qr_pays(m: int, n: int) -> bool:
     return m >= max(MIN_CHOLESKY_QR_ROWS, 3 * n * n)
 
 
+def blocked_qr_pays(count: int, m: int, n: int, in_shared: bool) -> bool:
+    """Compare our panels, which take a batch at once, with a loop over the vendor's QR."""
+    return count >= (2 if in_shared else 4)
+
+
 # eigh
+
+
+def small_eigh_pays(dtype: DType, count: int, n: int, in_shared: bool) -> bool:
+    """Compare eigh_small.cu, whose iteration is serial within a matrix, with the other routes."""
+    return in_shared and (n <= 32 or count >= n // 2)
 
 
 def _is_small_for_syev_batched(dtype: DType, n: int) -> bool:
@@ -123,6 +149,14 @@ def syev_batched_pays(dtype: DType, count: int, n: int) -> bool:
 
 # svd
 
+
+def small_svd_pays(count: int, m: int, n: int, in_shared: bool) -> bool:
+    """Compare svd_small.cu, which takes a batch at once, with a loop over the other routes."""
+    return count >= (1 if in_shared and n <= 64 else max(n // 16, 2))
+
+
+# Matrices that do not fit shared memory are reduced by QR first from this ratio of m to n.
+MIN_ASPECT_FOR_QR_FIRST = 2
 # The widths from which eigh.cu and Xgesvdp beat QR iteration, with the vectors and without them.
 MIN_DIRECT_SVD, MIN_DIRECT_SVD_FOR_VALUES = 24, 160
 # eigh.cu takes [[0, A], [A^H, 0]] only up to this ratio of m to n. It is mostly zeros past that.

@@ -132,7 +132,7 @@ def test_every_plan_fits_the_shared_memory_of_an_a100():
 def test_every_kernel_declares_the_struct_that_its_entry_points_take():
     for file, source in compiler._sources().items():
         if file.endswith(".cu"):
-            assert compiler._declared_parameters(file).fields
+            assert compiler.declared_parameters(file).fields
             assert source.count(b"__global__") == source.count(b"(const Parameters params) {")
 
 

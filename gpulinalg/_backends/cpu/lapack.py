@@ -6,6 +6,7 @@ import numpy as np
 
 from gpulinalg._backends.cpu.arrays import mirror, ordered, stored
 from gpulinalg._backends.cpu.fortran import integer
+from gpulinalg._backends.seam.descriptors import PivotCheck
 from gpulinalg._backends.seam.jobs import LapackJobs
 from gpulinalg._backends.seam.view import View
 from gpulinalg._backends.seam.watching import watched
@@ -42,6 +43,11 @@ def _svd(driver: Any, a: View, s: View, u: View | None) -> HostArray | None:
     return np.asarray(vh)
 
 
+def _largest_parts(stack: HostArray) -> HostArray:
+    """Return the largest real or imaginary magnitude in each column."""
+    return np.asarray(np.maximum(abs(stack.real).max(axis=1), abs(stack.imag).max(axis=1)))
+
+
 class CpuLapackJobs(LapackJobs):
     @watched
     @ordered
@@ -67,6 +73,31 @@ class CpuLapackJobs(LapackJobs):
         getrs = _start_wrapper("getrs", b)
         for matrix, rows, rhs in zip(stored(a), stored(pivots), stored(b), strict=True):
             rhs[...], _ = getrs(matrix, rows.astype(np.int32) - 1, rhs, overwrite_b=True)
+
+    @watched
+    @ordered
+    def balance_columns(self, a: View, scales: View) -> None:
+        stack, limits = stored(a), np.finfo(a.dtype)
+        largest = _largest_parts(stack)
+        # The exponents up to this size are those of scaling.py's safe range.
+        top = -limits.minexp // 2 - limits.nmant - 1
+        exponents = np.where(largest == 0, 0, np.frexp(largest)[1] - 1)
+        tiny = np.where(exponents < -top, np.maximum(exponents, limits.minexp), 0)
+        powers = np.ldexp(1.0, np.where(exponents > top, exponents - top, tiny))
+        stored(scales)[...] = np.where(np.isfinite(largest), powers, np.nan)
+        if (stored(scales) != 1).any():
+            stack *= 1 / stored(scales)[:, None]
+
+    @watched
+    @ordered
+    def extract_r(self, a: View, scales: View, r: View, signs: View, lost_rank: View) -> PivotCheck:
+        upper = np.triu(stored(a)[:, : r.shape[1]])
+        diagonal = upper.diagonal(0, 1, 2).real
+        stored(signs)[...] = np.where(diagonal < 0, -1, 1)
+        stored(r)[...] = np.triu(upper * stored(signs)[..., None] * stored(scales)[:, None])
+        noise = np.finfo(a.dtype).eps ** 0.5 * _largest_parts(upper)[:, : r.shape[1]]
+        stored(lost_rank)[...] = is_noise = abs(diagonal) < noise
+        return lambda: bool(is_noise.any())
 
     @watched
     @ordered

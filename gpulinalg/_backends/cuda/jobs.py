@@ -1,7 +1,7 @@
 """The CUDA device's jobs. Each goes to a kernel of ours or to the vendor's routine."""
 
 from collections.abc import Callable
-from functools import wraps
+from functools import partial, wraps
 from types import MethodType
 from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 
@@ -14,7 +14,9 @@ from gpulinalg._backends.cuda.kernels.elementwise.loading import Loading
 from gpulinalg._backends.cuda.kernels.elementwise.reduce import Reductions
 from gpulinalg._backends.cuda.kernels.jit.loader import Loader, NoKernel
 from gpulinalg._backends.cuda.kernels.lu.launch import row_order
+from gpulinalg._backends.cuda.kernels.qr.launch import QrColumns
 from gpulinalg._backends.cuda.kernels.spmm import launch as spmm
+from gpulinalg._backends.cuda.kernels.teams.launch import TeamKernels
 from gpulinalg._backends.cuda.kernels.triangular.launch import TriangularKernels
 from gpulinalg._backends.cuda.runtime.ordering import in_order
 from gpulinalg._backends.cuda.runtime.streams import CudaQueue
@@ -23,14 +25,17 @@ from gpulinalg._backends.cuda.vendor.blas import Blas
 from gpulinalg._backends.cuda.vendor.handles import ThreadResources
 from gpulinalg._backends.cuda.vendor.lapack import Lapack
 from gpulinalg._backends.cuda.vendor.stacks import Stacks
+from gpulinalg._backends.cuda.vendor.workspaces import take_scratch
 from gpulinalg._backends.seam.declarations import job_finder, views_at
 from gpulinalg._backends.seam.descriptors import (
+    Batched,
     Factor,
     Gemm,
     Method,
     Operator,
     PivotCheck,
     PreparedGemm,
+    Problem,
     Reduction,
     Solve,
 )
@@ -81,6 +86,8 @@ class CudaJobs(Backend):
         self._eigh = EighKernel(loader, self._resources)
         self._reductions = Reductions(loader, self._resources)
         self._loading = Loading(loader)
+        self._qr_columns = QrColumns(loader)
+        self._teams = TeamKernels(loader, partial(take_scratch, self, self._resources))
         self._blas = Blas(self._resources)
         self._lapack = Lapack(self, self._resources)
         self._stacks = Stacks(self, self._resources)
@@ -197,6 +204,16 @@ class CudaJobs(Backend):
         self._stacks.getrs(queue, a, pivots, b)
 
     @on_stream
+    def balance_columns(self, queue: CudaQueue, a: View, scales: View) -> None:
+        self._qr_columns.balance(queue, a, scales)
+
+    @on_stream
+    def extract_r(
+        self, queue: CudaQueue, a: View, scales: View, r: View, signs: View, lost_rank: View
+    ) -> PivotCheck:
+        return self._qr_columns.extract(queue, a, scales, r, signs, lost_rank)
+
+    @on_stream
     def geqrf(self, queue: CudaQueue, a: View, tau: View) -> None:
         self._stacks.geqrf(queue, a, tau)
 
@@ -235,3 +252,52 @@ class CudaJobs(Backend):
     @on_stream
     def gesvdp(self, queue: CudaQueue, a: View, s: View, u: View, v: View) -> bool:
         return self._stacks.gesvdp(queue, a, s, u, v)
+
+    def holds(self, problem: Problem) -> bool:
+        return self._teams.holds(problem)
+
+    def offers(self, problem: Problem) -> bool:
+        return self._teams.offers(problem)
+
+    @on_stream
+    def small_qr(self, queue: CudaQueue, call: Batched, a: View, q: View, r: View) -> None:
+        self._teams.launch(queue, call, (a, q, r))
+
+    @on_stream
+    def qr_panel(self, queue: CudaQueue, call: Batched, a: View, v: View, w: View) -> None:
+        self._teams.launch(queue, call, (a, v, w))
+
+    @on_stream
+    def small_eigh(
+        self, queue: CudaQueue, call: Batched, a: View, values: View, vectors: View | None
+    ) -> PivotCheck:
+        return self._teams.launch_checked(queue, call, (a, values, vectors))
+
+    @on_stream
+    def small_svd(
+        self,
+        queue: CudaQueue,
+        call: Batched,
+        a: View,
+        values: View,
+        u: View | None,
+        vh: View | None,
+    ) -> PivotCheck:
+        return self._teams.launch_checked(queue, call, (a, values, u, vh))
+
+    @on_stream
+    def small_solve(
+        self,
+        queue: CudaQueue,
+        call: Batched,
+        a: View,
+        b: View | None,
+        x: View,
+        factors: View | None,
+        pivots: View | None,
+    ) -> PivotCheck:
+        return self._teams.launch_checked(queue, call, (a, b, x, factors, pivots))
+
+    @on_stream
+    def lu_panel(self, queue: CudaQueue, call: Batched, a: View, pivots: View) -> None:
+        self._teams.launch(queue, call, (a, pivots))

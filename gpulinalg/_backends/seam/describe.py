@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from gpulinalg._backends.seam.descriptors import Factor, Gemm, Solve
+from gpulinalg._backends.seam.descriptors import Batched, Factor, Gemm, Solve
 from gpulinalg._backends.seam.view import View
 from gpulinalg._routines.family import Routine
 
@@ -71,6 +71,11 @@ def reduce(kind: str, target: View, a: View, b: View) -> _Described:
 
 def factor(call: Factor, *_: object) -> _Described:
     return {**_sizes(call.rows, call.n, call.batch), "dtype": call.dtype.name}, 0
+
+
+def batched(call: Batched, *_: object) -> _Described:
+    problem = call.problem
+    return {**_sizes(problem.m, problem.n, call.batch), "dtype": problem.dtype.name}, 0
 
 
 def solve(call: Solve, *_: object) -> _Described:

@@ -17,7 +17,8 @@ Reduction: TypeAlias = Literal["norm", "largest", "nan_if_nonfinite", "sum", "do
 ElementStrides: TypeAlias = tuple[int, int, int]
 # Takes alpha, A, B, beta and C.
 PreparedGemm: TypeAlias = Callable[[complex, View, View, complex, View], None]
-# Waits for a job, and tells if it met a bad pivot. It is valid until the thread's next such job.
+# Waits for a job, and tells if it met a bad pivot or matrix. It is valid until the thread's next
+# such job.
 PivotCheck: TypeAlias = Callable[[], bool]
 
 # A thread's workspace: what cuBLAS asks for on Hopper and newer. Our kernels use it between calls.
@@ -85,3 +86,24 @@ class Factor(NamedTuple):
     conjugate_a: bool
     a_strides: ElementStrides
     x_strides: ElementStrides
+
+
+class Problem(NamedTuple):
+    """The work on one m x n matrix of a batch, which one team of threads does in one launch."""
+
+    job: Literal["small_qr", "qr_panel", "small_eigh", "small_svd", "small_solve", "lu_panel"]
+    dtype: DType
+    m: int
+    n: int
+    columns: int = 0  # of U, of the right sides, or of the whole matrix around an LU panel
+    in_shared: bool = True  # whether the team works in shared memory, or else in global memory
+
+
+class Batched(NamedTuple):
+    """A problem on `batch` matrices. A vector counts as a matrix with one column."""
+
+    problem: Problem
+    batch: int
+    strides: tuple[ElementStrides, ...]  # for each of the job's operands
+    conjugate: tuple[bool, ...] = ()  # for each of its inputs
+    start: int = 0  # the first column of an LU panel

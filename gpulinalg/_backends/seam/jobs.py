@@ -10,12 +10,14 @@ from typing import Any
 from gpulinalg._backends.seam import describe
 from gpulinalg._backends.seam.declarations import REPORTS_TO_HOST, NeedsHost, declare
 from gpulinalg._backends.seam.descriptors import (
+    Batched,
     Factor,
     Gemm,
     Method,
     Operator,
     PivotCheck,
     PreparedGemm,
+    Problem,
     Reduction,
     Solve,
 )
@@ -32,6 +34,7 @@ _FINDS_BAD_PIVOT = NeedsHost(
     "must tell the host if a matrix is not positive definite", "Factor it beforehand"
 )
 _FINDS_NAN = NeedsHost("must tell the host if a matrix holds NaN or Inf")
+_MAY_LOSE_RANK = NeedsHost("may have to tell the host that a matrix has lost rank")
 _MAY_BE_REFUSED = NeedsHost("must tell the host if its launch was refused")
 
 
@@ -194,6 +197,36 @@ class LapackJobs(ABC):
     def getrs(self, a: View, pivots: View, b: View) -> None:
         """Solve with the results of `getrf`. The stacks have one length."""
 
+    @declare(
+        describe.stack,
+        updates="a",
+        writes="scales",
+        needs_host=_MAY_LOSE_RANK,
+        has_host_fallback=True,
+    )
+    @abstractmethod
+    def balance_columns(self, a: View, scales: View) -> None:
+        """Divide each column of a stack by its scale, and write those to a packed array.
+
+        A scale is 1 if the column's squares are safe, NaN if it is not finite, or a power of two.
+        """
+
+    @declare(
+        describe.stack,
+        reads="a scales",
+        writes="r signs lost_rank",
+        needs_host=_MAY_LOSE_RANK,
+        has_host_fallback=True,
+    )
+    @abstractmethod
+    def extract_r(self, a: View, scales: View, r: View, signs: View, lost_rank: View) -> PivotCheck:
+        """Copy R from a stack as `geqrf` leaves it, with its scales and with no negative diagonal.
+
+        The results are packed, in C order. Q's columns must get the same `signs` as R's rows.
+        `lost_rank` marks the diagonal elements under sqrt(eps) times their column's largest, and
+        the check tells if there is one.
+        """
+
     @declare(describe.stack, updates="a", writes="tau", needs_host=REPORTS_TO_HOST)
     @abstractmethod
     def geqrf(self, a: View, tau: View) -> None:
@@ -249,3 +282,69 @@ class LapackJobs(ABC):
     @abstractmethod
     def gesvdp(self, a: View, s: View, u: View, v: View) -> bool:
         """Do as `gesvd` by a faster method that gives V. Return whether it claims full accuracy."""
+
+
+class BatchedJobs:
+    """Jobs in which a team of threads takes each matrix. Only a GPU has them.
+
+    The operands are plain, and have the descriptor's strides. Callers must ask `offers` first.
+    """
+
+    def holds(self, problem: Problem) -> bool:
+        """Tell if the problem fits the memory that it names. This compiles nothing."""
+        return False
+
+    def offers(self, problem: Problem) -> bool:
+        """Tell if the problem fits, and its kernel can be used."""
+        return False
+
+    @declare(describe.batched, reads="a", writes="q r", needs_host=_MAY_LOSE_RANK)
+    def small_qr(self, call: Batched, a: View, q: View, r: View) -> None:
+        """Find the reduced QR factors, with a diagonal of R that is real and not negative."""
+        raise NotImplementedError
+
+    @declare(describe.batched, updates="a", writes="v w", needs_host=_MAY_LOSE_RANK)
+    def qr_panel(self, call: Batched, a: View, v: View, w: View) -> None:
+        """Factor balanced panels that are not wide. R replaces their top, and Q is I - W V^H."""
+        raise NotImplementedError
+
+    @declare(describe.batched, reads="a", writes="values vectors", needs_host=_FINDS_NAN)
+    def small_eigh(self, call: Batched, a: View, values: View, vectors: View | None) -> PivotCheck:
+        """Diagonalise from the lower triangles. `vectors` may be `a`.
+
+        The check tells if a matrix was not finite or did not converge.
+        """
+        raise NotImplementedError
+
+    @declare(describe.batched, reads="a", writes="values u vh", needs_host=_FINDS_NAN)
+    def small_svd(
+        self, call: Batched, a: View, values: View, u: View | None, vh: View | None
+    ) -> PivotCheck:
+        """Decompose matrices that are not wide. The check is that of `small_eigh`."""
+        raise NotImplementedError
+
+    @declare(describe.batched, reads="a b", writes="x factors pivots", needs_host=_FINDS_ZERO)
+    def small_solve(
+        self,
+        call: Batched,
+        a: View,
+        b: View | None,
+        x: View,
+        factors: View | None,
+        pivots: View | None,
+    ) -> PivotCheck:
+        """Solve A X = B, or invert A if there is no `b`. A matrix that is not finite gives NaN.
+
+        The factors and the int64 pivots, if wanted, are those of LAPACK's getrf. The check tells if
+        a finite matrix has a zero pivot.
+        """
+        raise NotImplementedError
+
+    @declare(describe.batched, updates="a pivots", needs_host=_FINDS_ZERO)
+    def lu_panel(self, call: Batched, a: View, pivots: View) -> None:
+        """Do a step of blocked LU, all but its product. Both views begin at the panel's first row.
+
+        The panel is factored, its rows are exchanged in all other columns, and the rows of U are
+        solved for on its right.
+        """
+        raise NotImplementedError

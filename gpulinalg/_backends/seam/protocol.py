@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Self
 from gpulinalg._backends.seam import describe, recording
 from gpulinalg._backends.seam.declarations import NeedsHost, declare
 from gpulinalg._backends.seam.descriptors import WORKSPACE_BYTES
-from gpulinalg._backends.seam.jobs import ArrayJobs, LapackJobs, MatrixJobs
+from gpulinalg._backends.seam.jobs import ArrayJobs, BatchedJobs, LapackJobs, MatrixJobs
 from gpulinalg._backends.seam.view import Memory, Signature, View
 from gpulinalg._base import out_of_memory, tracing
 from gpulinalg._base.dtypes import DType, HostArray
@@ -91,7 +91,7 @@ class _ThreadQueue(threading.local):
         self.queue: Any = default  # of the backend's own kind
 
 
-class Backend(ArrayJobs, MatrixJobs, LapackJobs):
+class Backend(ArrayJobs, MatrixJobs, LapackJobs, BatchedJobs):
     """A device. Its work goes to the calling thread's queue, `self.thread.queue`."""
 
     name: str

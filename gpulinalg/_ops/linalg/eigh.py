@@ -1,8 +1,9 @@
 """eigh: the Hermitian eigenproblem, standard and generalised.
 
-Our kernel takes the matrices if it can and is faster. The others go to cuSOLVER, which can report
-success on a wrong result for a rank-deficient or graded matrix. So its results are checked, and
-redone by other routes. A route takes a stack, and returns the indices of the matrices that failed.
+Small matrices take eigh_small.cu, which gives each a team of threads. A few larger ones take
+eigh.cu, which gives them the whole GPU. The others go to cuSOLVER, which can report success on a
+wrong result for a rank-deficient or graded matrix. So its results are checked, and redone by other
+routes. A route takes a stack, and returns the indices of the matrices that failed.
 
 A generalised problem is first reduced to a standard one by the Cholesky factor of B, as in LAPACK's
 hegst. The "safe range" is that of scaling.py.
@@ -23,7 +24,7 @@ from gpulinalg._base.layout import spans
 from gpulinalg._ops.arrays import device_copy, matrices, placement
 from gpulinalg._ops.checks import arguments, shapes
 from gpulinalg._ops.checks.operands import Operand, common_backend
-from gpulinalg._ops.linalg import cholesky, residuals, scaling, trsm
+from gpulinalg._ops.linalg import batched, cholesky, eigh_small, residuals, scaling, trsm
 from gpulinalg._ops.linalg.triangular_blas import Flags
 from gpulinalg.errors import ConvergenceError
 
@@ -59,6 +60,9 @@ def eigh(
 ) -> tuple[Operand, Operand | None]:
     lower = arguments.switch("eigh", "lower", lower)
     vectors = not arguments.switch("eigh", "eigvals_only", values_only)
+    is_usual = b is None and subset is None
+    if is_usual and type(a) is View and (done := eigh_small.diagonalise(a, lower, vectors)):
+        return done
     dtype = shapes.common_type("eigh", a.dtype, None if b is None else b.dtype)
     shapes.require_matrix("eigh", "a", a.shape, square=True)
     n, batch = a.shape[-1], a.shape[:-2]
@@ -70,6 +74,10 @@ def eigh(
         batch = shapes.common_batch("eigh", a.shape, b.shape)
     chosen = _subset(subset, n)
     backend = common_backend("eigh", a=a, b=b)
+    if is_usual and a.size and eigh_small.problem_for(backend, dtype, a.shape):
+        delivered = _by_small_kernel(placement.place(backend, a, dtype), a, lower, vectors)
+        if delivered:
+            return delivered
     work = matrices.column_major(backend, (*batch, n, n), dtype)
     values = device_copy.empty(backend, (*batch, n), BLAS_TYPES[dtype].real)
 
@@ -99,6 +107,15 @@ def eigh(
     return found, matrices.deliver(work, None, a, b) if vectors else None
 
 
+def _by_small_kernel(
+    source: View, given: Operand, lower: bool, vectors: bool
+) -> tuple[Operand, Operand | None] | None:
+    if not (done := eigh_small.diagonalise(batched.with_one_batch_axis(source), lower, vectors)):
+        return None
+    values, basis = done
+    return matrices.deliver(values, None, given), basis and matrices.deliver(basis, None, given)
+
+
 def _load_standard_problem(
     a: Operand, lower: bool, adjoint: View | None, work: View
 ) -> HostArray | None:
@@ -126,6 +143,11 @@ def diagonalise(
     stack, values = matrices.as_stack(work), matrices.as_stack(values, 1)
     backend = backend_of(work)
     count, n, _ = stack.shape
+    problem = None if vendor_first else eigh_small.problem_for(backend, work.dtype, stack.shape)
+    if problem and backend.offers(problem):
+        if eigh_small.diagonalise_in_place(problem, stack, values, vectors):
+            return None
+        reload(work)
     launches = 0 if vendor_first else backend.eigh_launches(work.dtype, n, count)
     kernel_pays = launches > 0 and tuning.eigh_kernel_pays(work.dtype, n, launches)
     if kernel_pays and backend.eigh_kernel(stack, values, vectors):
@@ -187,8 +209,7 @@ def _checked_syevd(stack: View, values: View, vectors: bool) -> HostArray:
     if backend.needs_result_checks:
         check = residuals.EigenpairCheck(stack) if vectors else residuals.EigenvalueCheck(stack)
     count, n, _ = stack.shape
-    batched = tuning.syev_batched_pays(stack.dtype, count, n)
-    infos = backend.syevd(stack, values, vectors, batched)
+    infos = backend.syevd(stack, values, vectors, tuning.syev_batched_pays(stack.dtype, count, n))
     matrices.failure_in("eigh", int(infos.min()))  # Raises if an argument was refused.
     if check is None:
         return np.asarray(infos == 0)

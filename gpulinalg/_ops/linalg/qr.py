@@ -1,23 +1,25 @@
 """The reduced QR factorisation, whose R has a real diagonal that is not negative.
 
-A tall, narrow matrix takes repeated Cholesky QR (CholeskyQR2), with a shift if the Gram matrix is
-not numerically positive definite (shifted Cholesky QR). Any other matrix, and one on which that
-fails its checks, takes Householder QR by the vendor's geqrf and orgqr.
+Matrices that fit shared memory take Householder QR in one launch of our kernel. One tall, narrow
+matrix takes repeated Cholesky QR (CholeskyQR2), with a shift if the Gram matrix is not numerically
+positive definite (shifted Cholesky QR). Any other, and one on which that fails its checks, takes
+blocked Householder QR: that of qr_blocked.py for a batch, or else the vendor's geqrf and orgqr.
 """
 
 from itertools import compress
+from math import prod
 
 import numpy as np
 
 from gpulinalg._backends.seam.protocol import backend_of
 from gpulinalg._backends.seam.view import View
 from gpulinalg._base import tuning
-from gpulinalg._base.dtypes import FLOAT64, HostArray
+from gpulinalg._base.dtypes import BLAS_TYPES, FLOAT64, HostArray
 from gpulinalg._base.layout import nearest_order
 from gpulinalg._ops.arrays import device_copy, matrices, placement
 from gpulinalg._ops.checks import arguments, shapes
 from gpulinalg._ops.checks.operands import Operand, common_backend
-from gpulinalg._ops.linalg import gram, scaling, trsm
+from gpulinalg._ops.linalg import batched, gram, qr_blocked, qr_small, scaling, trsm
 from gpulinalg._ops.linalg.gemm import dispatch
 from gpulinalg._ops.linalg.triangular_blas import Flags
 from gpulinalg._routines.lapack import POTRF
@@ -29,6 +31,8 @@ _MIN_REORTHOGONALISED_ROWS = 32
 
 def qr(a: Operand, method: object) -> tuple[Operand, Operand]:
     vendor = arguments.is_vendor("qr", method)
+    if type(a) is View and not vendor and (factors := qr_small.factor(a)):
+        return factors
     dtype = shapes.common_type("qr", a.dtype, None)
     shapes.require_matrix("qr", "a", a.shape)
     q, r = factor(placement.place(common_backend("qr", a=a), a, dtype), vendor)
@@ -43,9 +47,13 @@ def is_tall(a: View) -> bool:
 
 def factor(a: View, vendor: bool = False) -> tuple[View, View]:
     """Return Q and R as new arrays. `a` must be aligned and in native byte order."""
+    if not vendor and qr_small.fits(a):
+        factors = qr_small.factor(batched.with_one_batch_axis(a))
+        if factors:
+            return factors
     if not vendor and is_tall(a) and (factors := _cholesky_qr(a)):
         return factors
-    return _householder_qr(a)
+    return _householder_qr(a, vendor)
 
 
 def _shifted_cholesky(gram_matrix: HostArray, rounding: float) -> HostArray | None:
@@ -95,44 +103,50 @@ def _cholesky_qr(a: View) -> tuple[View, View] | None:
     return None
 
 
-def _householder_qr(a: View) -> tuple[View, View]:
-    """Factor by geqrf and orgqr, with each column scaled into the safe range."""
-    backend = backend_of(a)
+def _householder_qr(a: View, vendor: bool) -> tuple[View, View]:
+    """Factor in panels, ours or the vendor's, with each column scaled into the safe range."""
+    backend, dtype = backend_of(a), a.dtype
     *batch, m, n = a.shape
-    k = min(m, n)
+    count, k, real = prod(batch), min(m, n), BLAS_TYPES[dtype].real
+    r = device_copy.empty(backend, (*batch, k, n), dtype)
     if not a.size:
-        q = device_copy.empty(backend, (*batch, m, k), a.dtype)
-        r = device_copy.empty(backend, (*batch, k, n), a.dtype)
-        return q, r
-    work = matrices.column_major(backend, a.shape, a.dtype)
+        return device_copy.empty(backend, (*batch, m, k), dtype), r
+    work = matrices.column_major(backend, a.shape, dtype)
     device_copy.copy(work, a)
-    sizes = scaling.largest(work.transposed(), len(batch) + 1)
-    if (scales := scaling.scales_for(sizes)) is not None:
-        sizes = sizes / scales
-        scaling.multiply(work, 1 / scales[..., None, :])
-    stack = matrices.as_stack(work)
-    tau = device_copy.empty(backend, (work.size // (m * n), k), a.dtype)
+    stack, scales = matrices.as_stack(work), device_copy.empty(backend, (count, n), real)
+    backend.balance_columns(stack, scales)
+    signs = device_copy.empty(backend, (count, k), real)
+    lost_rank = device_copy.empty(backend, (count, k), np.dtype(bool))
+
+    first = qr_blocked.first_panel(backend, dtype, m, n)
+    if (
+        not vendor
+        and tuning.blocked_qr_pays(count, m, n, first.in_shared)
+        and backend.offers(first)
+    ):
+        panels = qr_blocked.factor(stack, first)
+        backend.extract_r(stack, scales, matrices.as_stack(r), signs, lost_rank)
+        del work, stack  # Q needs their room.
+        order = matrices.result_order(a.shape, a.strides)
+        q = device_copy.empty(backend, (*batch, m, k), dtype, order)
+        qr_blocked.form_q(matrices.as_stack(q), panels, signs)
+        return q, r
+
+    tau = device_copy.empty(backend, (count, k), dtype)
     backend.geqrf(stack, tau)
-    r = device_copy.duplicate(matrices.block(work, range(k), range(n)), order="C")
-    backend.orgqr(matrices.block(stack, range(m), range(k)), tau)
+    has_lost_rank = backend.extract_r(stack, scales, matrices.as_stack(r), signs, lost_rank)
+    q_stack = matrices.block(stack, range(m), range(k))
+    backend.orgqr(q_stack, tau)
+    backend.combine(
+        "*", q_stack, q_stack, device_copy.broadcast(matrices.with_axis(signs, -2), q_stack.shape)
+    )
     q = matrices.block(work, range(m), range(k))
-
-    diagonal = placement.to_host(r.diagonal()).real
-    if m >= _MIN_REORTHOGONALISED_ROWS:
-        is_noise = abs(diagonal) < np.finfo(a.dtype).eps ** 0.5 * sizes[..., :k]
-        for pair in compress(matrices.each_matrix(q, r), is_noise.any(axis=-1).ravel()):
+    # The device is still forming Q, so it does not stand idle for this wait.
+    if m >= _MIN_REORTHOGONALISED_ROWS and has_lost_rank():
+        chosen = np.ravel(placement.to_host(lost_rank).any(axis=1))
+        for pair in compress(matrices.each_matrix(q, r), chosen):
             _reorthogonalise(*pair)
-
-    # Make R's diagonal non-negative, so that both algorithms give the same factors.
-    signs = np.where(diagonal < 0, -1, 1).astype(a.dtype)
-    scaling.multiply(q, signs[..., None, :])
-    scaling.multiply(r, signs[..., None])
-    if scales is not None:
-        scaling.multiply(r, scales[..., None, :])
-    backend.keep_triangle(r, False, False)
-    if k < n:  # Q is only a part of `work`.
-        q = device_copy.duplicate(q)
-    return q, r
+    return device_copy.duplicate(q) if k < n else q, r  # If wide, Q is only a part of `work`.
 
 
 def _reorthogonalise(q: View, r: View) -> None:
@@ -144,8 +158,8 @@ def _reorthogonalise(q: View, r: View) -> None:
     backend = backend_of(q)
     if upper := orthonormalise(q, lower=False):
         backend.keep_triangle(upper, False, False)
-        backend.keep_triangle(r, False, False)
         dispatch.gemm(upper, device_copy.duplicate(r), 1.0, 0.0, r, "auto")
+        backend.keep_triangle(r, False, False)
 
 
 def orthonormalise(q: View, lower: bool) -> View | None:

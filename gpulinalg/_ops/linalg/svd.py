@@ -1,9 +1,11 @@
 """The singular value decomposition.
 
-A wide matrix is transposed, and a tall one is first reduced to the R of its QR factorisation. With
-few columns, it then takes QR iteration (gesvd). With more, it tries the "direct" methods first: the
-augmented eigenproblem of svd_augmented.py, then the polar decomposition (gesvdp). If QR iteration
-fails on the device, LAPACK runs on the host.
+Small matrices, and batches, take one launch of svd_small.cu. A wide matrix is transposed, and a
+tall one may first be reduced to the R of its QR factorisation.
+
+Otherwise a matrix with few columns takes QR iteration (gesvd). With more, it tries the "direct"
+methods first: the augmented eigenproblem of svd_augmented.py, then the polar decomposition
+(gesvdp). If QR iteration fails on the device, LAPACK runs on the host.
 """
 
 from collections.abc import Callable
@@ -17,7 +19,7 @@ from gpulinalg._base.dtypes import BLAS_TYPES
 from gpulinalg._ops.arrays import device_copy, matrices, placement
 from gpulinalg._ops.checks import arguments, shapes
 from gpulinalg._ops.checks.operands import Operand, common_backend
-from gpulinalg._ops.linalg import qr, residuals, scaling, svd_augmented
+from gpulinalg._ops.linalg import batched, qr, residuals, scaling, svd_augmented, svd_small
 from gpulinalg._ops.linalg.eigh import not_converged
 from gpulinalg._ops.linalg.gemm import dispatch
 from gpulinalg.errors import ConvergenceError, OutOfMemoryError
@@ -29,25 +31,44 @@ def svd(a: Operand, full: object, vectors: object) -> list[Operand]:
     """Return [U, S, V^H], or [S] alone."""
     vectors = arguments.switch("svd", "compute_uv", vectors)
     full = arguments.switch("svd", "full_matrices", full) and vectors
-    dtype = shapes.common_type("svd", a.dtype, None)
-    shapes.require_matrix("svd", "a", a.shape)
-    source = placement.place(common_backend("svd", a=a), a, dtype)
-    m, n = a.shape[-2:]
     try:
-        s, u, vh = _decompose_not_wide(source if m >= n else source.transposed(), full, vectors)
+        if type(a) is View and (done := svd_small.decompose(a, full, vectors)):
+            return [*done]
+        return _by_any_route(a, full, vectors)
     except OutOfMemoryError as error:
+        m, n = a.shape[-2:]
         if full and max(m, n) >= 2 * min(m, n):  # Else a thin factor is hardly smaller.
             side = f"{max(m, n):,}"
             error.add_note(f"One factor is {side} x {side}, unless you pass full_matrices=False.")
         raise
+
+
+def _by_any_route(a: Operand, full: bool, vectors: bool) -> list[Operand]:
+    dtype = shapes.common_type("svd", a.dtype, None)
+    shapes.require_matrix("svd", "a", a.shape)
+    source = placement.place(common_backend("svd", a=a), a, dtype)
+    m, n = a.shape[-2:]
+    s, u, vh = _decompose_not_wide(source if m >= n else source.transposed(), full, vectors)
     if m < n:
         u, vh = (vh.transposed(), u.transposed()) if u and vh else (None, None)
     return [matrices.deliver(factor, None, a) for factor in (u, s, vh) if factor]
 
 
+def _takes_qr_first(a: View, vectors: bool) -> bool:
+    """Tell if a thin SVD is faster from R, or can take a whole batch at once only that way."""
+    m, n = a.shape[-2:]
+    if not a.size or svd_small.problem_for(a, False, vectors):
+        return False
+    square = matrices.block(a, range(n), range(n))
+    is_oblong = m >= tuning.MIN_ASPECT_FOR_QR_FIRST * n
+    return qr.is_tall(a) or (
+        is_oblong and svd_small.problem_for(square, False, vectors) is not None
+    )
+
+
 def _decompose_not_wide(a: View, full: bool, vectors: bool) -> _Factors:
     """Decompose matrices with m >= n. A tall one is reduced by QR first, unless `full`."""
-    if full or not qr.is_tall(a):
+    if full or not _takes_qr_first(a, vectors):
         return _decompose(a, full, vectors)
     q, r = qr.factor(a)
     try:
@@ -60,6 +81,10 @@ def _decompose_not_wide(a: View, full: bool, vectors: bool) -> _Factors:
 
 
 def _decompose(a: View, full: bool, vectors: bool) -> _Factors:
+    if a.size and svd_small.problem_for(a, full, vectors):
+        done = svd_small.decompose(batched.with_one_batch_axis(a), full, vectors)
+        if done:
+            return (done[1], done[0], done[2]) if vectors else (done[0], None, None)
     backend, dtype = backend_of(a), a.dtype
     *batch, m, n = a.shape
     direct = n >= (tuning.MIN_DIRECT_SVD if vectors else tuning.MIN_DIRECT_SVD_FOR_VALUES)

@@ -8,4 +8,5 @@ A folder holds the CUDA source, and these modules where it needs them:
 - `proofs.py` has the small problem that a compiled kernel must solve before it is used.
 
 `jit/` compiles, caches and loads the kernels, and `include/` has the headers that they share.
+`teams/` plans and launches all the kernels that give each matrix of a batch to a team of threads.
 """

@@ -11,7 +11,9 @@ from gpulinalg._backends.cuda.kernels.elementwise import loading, reduce
 from gpulinalg._backends.cuda.kernels.gemm import small_plan, tall_plan
 from gpulinalg._backends.cuda.kernels.jit.compiler import Program
 from gpulinalg._backends.cuda.kernels.lu.launch import ROW_ORDER
+from gpulinalg._backends.cuda.kernels.qr.launch import columns_program
 from gpulinalg._backends.cuda.kernels.spmm import launch as spmm
+from gpulinalg._backends.cuda.kernels.teams import plan as team_plan
 from gpulinalg._backends.cuda.kernels.triangular import plan as triangular_plan
 from gpulinalg._backends.seam.descriptors import Factor, Gemm, Operator, Reduction, Solve
 from gpulinalg._base import tuning
@@ -33,6 +35,8 @@ def array_programs(dtype: DType) -> list[Program]:
         ),
         loading.loading_program(dtype),
         ROW_ORDER,
+        columns_program(dtype),
+        *team_plan.programs(dtype),
     ]
 
 

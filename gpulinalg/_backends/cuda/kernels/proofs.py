@@ -27,7 +27,16 @@ from gpulinalg._backends.cuda.kernels.gemm.proofs import (
 from gpulinalg._backends.cuda.kernels.jit.compiler import Program
 from gpulinalg._backends.cuda.kernels.jit.trial import Trial, WrongAnswer
 from gpulinalg._backends.cuda.kernels.lu.proofs import prove_row_order
+from gpulinalg._backends.cuda.kernels.qr.proofs import prove_columns
 from gpulinalg._backends.cuda.kernels.spmm.proofs import prove_sparse
+from gpulinalg._backends.cuda.kernels.teams.proofs import (
+    prove_lu_panel,
+    prove_qr_panel,
+    prove_small_eigh,
+    prove_small_qr,
+    prove_small_solve,
+    prove_small_svd,
+)
 from gpulinalg._backends.cuda.kernels.triangular.proofs import (
     prove_small_inverse,
     prove_solve,
@@ -42,12 +51,19 @@ PROOFS: dict[str, Callable[[Trial, dict[str, Any]], None]] = {
     "cholesky_small.cu": prove_small_cholesky,
     "cholesky_tiles.cu": prove_tiled_cholesky,
     "eigh.cu": prove_eigh,
+    "eigh_small.cu": prove_small_eigh,
     "elementwise.cu": prove_elementwise,
     "loading.cu": prove_loading,
+    "lu_panel.cu": prove_lu_panel,
+    "lu_small.cu": prove_small_solve,
+    "qr_columns.cu": prove_columns,
+    "qr_panel.cu": prove_qr_panel,
+    "qr_small.cu": prove_small_qr,
     "reduce.cu": prove_reduce,
     "row_order.cu": prove_row_order,
     "small_product.cu": prove_small,
     "sparse.cu": prove_sparse,
+    "svd_small.cu": prove_small_svd,
     "tall_apply.cu": prove_tall_apply,
     "tall_inner.cu": prove_tall_inner,
     "tall_solve.cu": prove_tall_solve,

@@ -11,6 +11,7 @@
 
 #include "eigh_merge.cuh"
 #include "eigh_reflect.cuh"
+#include "ranks.cuh"
 
 struct Parameters {
     StridedBatch a;  // Its lower triangles are read, and are finite. The eigenvectors replace it.
@@ -23,13 +24,6 @@ struct Parameters {
         return row == column ? Wide::of(stored.re()) : stored.conjugated(row < column);
     }
 };
-
-// The position of values[k] in ascending order. Equal values keep their order.
-__device__ inline int rank_of(const double* values, int n, int k) {
-    int rank = 0;
-    for (int j = 0; j < n; ++j) rank += values[j] < values[k] || (values[j] == values[k] && j < k);
-    return rank;
-}
 
 extern "C" __global__ void __launch_bounds__(THREADS) eigh(const Parameters params) {
     const int n = params.n, blocks_each = (n + ROWS - 1) / ROWS;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "eigh_team.cuh"
+#include "hermitian_update.cuh"
 
 // H = I - tau v v^H, as in larfg: H^H takes a column to (beta, 0, ...). The first element of v is
 // 1. The others are those of the column, times `magnifier` and then times `factor`.
@@ -41,19 +42,6 @@ __device__ inline Reflector reflector_for(const Wide* column, int head, int n, d
     const Wide shifted = Wide::of(first.re() - beta, first.im());
     const Wide tau = Wide::of(-shifted.re() / beta, -shifted.im() / beta);
     return {tau, shifted.reciprocal(), beta / magnifier, magnifier};
-}
-
-// a conj(b), with no fused multiply-add, so that swapping the two gives exactly the conjugate.
-__device__ inline Wide unfused_outer(Wide a, Wide b) {
-    if (PARTS == 1) return Wide::of(__dmul_rn(a.re(), b.re()));
-    return Wide::of(__dmul_rn(a.re(), b.re()) + __dmul_rn(a.im(), b.im()),
-                    __dmul_rn(a.im(), b.re()) - __dmul_rn(a.re(), b.im()));
-}
-
-// Element (i, j) of A - v w^H - w v^H. Another warp computes (j, i), and must get the conjugate.
-__device__ inline Wide updated(Wide a, Wide v_i, Wide w_i, Wide v_j, Wide w_j) {
-    const Wide one = unfused_outer(v_i, w_j), other = unfused_outer(w_i, v_j);
-    return Wide::of(a.re() - (one.re() + other.re()), a.im() - (one.im() + other.im()));
 }
 
 // The sum of row[j] v[j] for j from `first` on. The whole warp calls this.

@@ -29,6 +29,10 @@ struct alignas(PARTS * sizeof(T)) Number {
     __device__ Number conjugated(bool wanted) const { return of(re(), wanted ? -im() : im()); }
     __device__ Number scaled(T factor) const { return of(re() * factor, im() * factor); }
 
+    __device__ Number plus(Number b) const { return of(re() + b.re(), im() + b.im()); }
+    __device__ T squared_size() const { return PARTS == 1 ? re() * re() : re() * re() + im() * im(); }
+    __device__ bool is_zero() const { return re() == 0 && im() == 0; }
+
     __device__ Number times(Number b) const {
         if (PARTS == 1) return of(re() * b.re());
         return of(re() * b.re() - im() * b.im(), re() * b.im() + im() * b.re());
@@ -56,11 +60,12 @@ using Wide = Number<double>;
 
 // A batch of matrices of one shape. The strides lead to the next matrix, the next row and the next
 // column. They count elements, and may have any sign.
-struct StridedBatch {
-    Element* data;
+template <typename T>
+struct Strided {
+    T* data;
     long long next, down, across;
 
-    __device__ Element& at(long long matrix, long long row, long long column) const {
+    __device__ T& at(long long matrix, long long row, long long column) const {
         return data[matrix * next + row * down + column * across];
     }
 
@@ -68,7 +73,7 @@ struct StridedBatch {
     __device__ bool by_rows() const { return llabs(across) <= llabs(down); }
 
     // The stack that starts at an element of this one.
-    __device__ StridedBatch from(long long matrix, long long row, long long column) const {
+    __device__ Strided from(long long matrix, long long row, long long column) const {
         return {&at(matrix, row, column), next, down, across};
     }
 
@@ -77,10 +82,12 @@ struct StridedBatch {
     template <int N, typename Action>
     __device__ void visit_square(long long matrix, int own, Action action) const {
         const bool rows = by_rows();
-        Element* element = &at(matrix, rows ? 0 : own, rows ? own : 0);
+        T* element = &at(matrix, rows ? 0 : own, rows ? own : 0);
 #pragma unroll
         for (int other = 0; other < N; ++other, element += rows ? down : across) {
             action(other, rows ? other : own, rows ? own : other, element);
         }
     }
 };
+
+using StridedBatch = Strided<Element>;

@@ -49,7 +49,7 @@ def _sources() -> dict[str, bytes]:
     return {name: path.read_bytes() for name, path in _paths().items()}
 
 
-def _declared_parameters(file: str) -> Struct:
+def declared_parameters(file: str) -> Struct:
     """Look up a kernel's argument struct, in `PARAMETERS` of the parameters.py beside it."""
     folder = _paths()[file].parent.name
     module = importlib.import_module(f"gpulinalg._backends.cuda.kernels.{folder}.parameters")
@@ -60,7 +60,7 @@ def _declared_parameters(file: str) -> Struct:
 
 def _checked_source(file: str) -> bytes:
     """Return a kernel's source, followed by the compile-time checks of its argument struct."""
-    return _sources()[file] + static_checks(_declared_parameters(file)).encode()
+    return _sources()[file] + static_checks(declared_parameters(file)).encode()
 
 
 def _headers(file: str) -> dict[bytes, bytes]:

@@ -54,6 +54,12 @@ class Kernel:
         other._shared_bytes = shared_bytes
         return other
 
+    def with_threads(self, threads: int) -> "Kernel":
+        """Return the same kernel, to be launched with fewer threads in a block."""
+        other = copy.copy(self)
+        other._threads = threads
+        return other
+
     def limit_shared_memory(self, percent: int) -> None:
         """Set the shared memory carveout. The rest of a multiprocessor's storage is L1 cache."""
         carveout = cu.CUfunction_attribute.CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT

@@ -86,8 +86,12 @@ def _fields_of(c_type: CType, path: str, offset: int) -> Iterator[Field]:
             yield Field(f"{path}.{field.path}", offset + field.offset, field.type)
 
 
-# The StridedBatch of include/matrices.cuh: an address, and strides in elements.
+# The Strided of include/matrices.cuh: an address, and strides in elements.
 STACK = Struct(data=POINTER, next=LONG_LONG, down=LONG_LONG, across=LONG_LONG)
+# The Teams of include/team.cuh.
+TEAMS = Struct(
+    flag=POINTER, count=LONG_LONG, scratch=POINTER, size_bits=INT, shared_room=INT, scratch_room=INT
+)
 
 
 class Packer:

@@ -85,6 +85,15 @@ class Trial:
         flat, whole = self._twins[id(values if values.base is None else values.base)]
         self.backend.download(flat, whole)
 
+    def adopt_only(self, values: HostArray) -> None:
+        """Do as `adopt`, but leave the padding around `values` to be compared."""
+        flat, _ = self._twins[id(values if values.base is None else values.base)]
+        before = flat.copy()
+        self.adopt(values)
+        found = values.copy()
+        flat[...] = before
+        values[...] = found
+
     def compare(self, what: str, slack: float = 0) -> None:
         """Require each twin to equal its host array, to rounding and within `slack` eps."""
         twins, self._twins = self._twins, {}

@@ -1,1 +1,1 @@
-"""The row permutation of an LU factorisation."""
+"""LU factorisation: of whole small matrices, of panels, and the permutation after the vendor's."""

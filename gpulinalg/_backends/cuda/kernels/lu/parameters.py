@@ -1,7 +1,24 @@
-"""The argument struct of row_order.cu."""
+"""The argument structs of the LU kernels."""
 
-from gpulinalg._backends.cuda.kernels.jit.parameters import LONG_LONG, POINTER, Struct
+from gpulinalg._backends.cuda.kernels.jit.parameters import (
+    INT,
+    LONG_LONG,
+    POINTER,
+    STACK,
+    TEAMS,
+    Struct,
+)
 
 PERMUTATION = Struct(order=POINTER, pivots=POINTER, n=LONG_LONG)
 
-PARAMETERS = {"row_order.cu": PERMUTATION}
+PARAMETERS = {
+    "row_order.cu": PERMUTATION,
+    "lu_small.cu": Struct(
+        a=STACK, b=STACK, x=STACK, factors=STACK, pivots=STACK, teams=TEAMS,
+        n=INT, conjugate_a=INT, conjugate_b=INT, sides=INT, sides_at_once=INT, parts=INT,
+    ),
+    "lu_panel.cu": Struct(
+        a=STACK, pivots=STACK, teams=TEAMS,
+        m=INT, n=INT, columns=INT, start=INT, columns_at_once=INT,
+    ),
+}  # fmt: skip

@@ -1,0 +1,21 @@
+"""The argument structs of the QR kernels."""
+
+from gpulinalg._backends.cuda.kernels.jit.parameters import (
+    INT,
+    LONG_LONG,
+    POINTER,
+    STACK,
+    TEAMS,
+    Struct,
+)
+
+COLUMNS = Struct(
+    a=POINTER, r=POINTER, scales=POINTER, signs=POINTER, lost_rank=POINTER, flag=POINTER,
+    count=LONG_LONG, m=LONG_LONG, n=LONG_LONG,
+)  # fmt: skip
+
+PARAMETERS = {
+    "qr_columns.cu": COLUMNS,
+    "qr_small.cu": Struct(a=STACK, q=STACK, r=STACK, teams=TEAMS, m=INT, n=INT, conjugate=INT),
+    "qr_panel.cu": Struct(a=STACK, v=STACK, w=STACK, teams=TEAMS, m=INT, n=INT),
+}

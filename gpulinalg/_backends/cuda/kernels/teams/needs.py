@@ -1,0 +1,117 @@
+"""What each kernel of teams needs for one matrix: its memory, and its arguments."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from gpulinalg._backends.seam.descriptors import Batched
+from gpulinalg._base.dtypes import parts_of
+from gpulinalg._base.layout import divide_up
+
+_INT_BYTES, _BLOCK_BYTES = 4, 12  # A Block of qr_iteration.cuh is three ints.
+_MIN_SIDES_AT_ONCE = 16  # With fewer, factoring again or taking another turn costs too much.
+
+
+class Hardware(NamedTuple):
+    multiprocessors: int
+    shared_bytes: int  # the most dynamic shared memory of a block
+
+
+class Needs(NamedTuple):
+    matrices: list[tuple[int, int]]  # the arguments of each `take_matrix`
+    vector_bytes: list[int]  # of each `take`
+    scalars: dict[str, int]
+    tasks_each: int = 1  # the teams that each matrix gets
+
+    @property
+    def matrix_elements(self) -> int:
+        return sum((rows | 1) * columns for rows, columns in self.matrices)
+
+    def vector_elements(self, itemsize: int) -> int:
+        return sum(divide_up(nbytes, itemsize) for nbytes in self.vector_bytes)
+
+
+def _bytes_of(call: Batched, count: int) -> tuple[int, int]:
+    """Return the bytes of that many elements, and of that many real numbers."""
+    dtype = call.problem.dtype
+    return count * dtype.itemsize, count * dtype.itemsize // parts_of(dtype)
+
+
+def _small_qr(call: Batched, hardware: Hardware) -> Needs:
+    m, n = call.problem.m, call.problem.n
+    scalars = {"m": m, "n": n, "conjugate": any(call.conjugate)}
+    return Needs([(m, n), (n, 1)], [*_bytes_of(call, min(m, n))], scalars)
+
+
+def _qr_panel(call: Batched, hardware: Hardware) -> Needs:
+    m, n = call.problem.m, call.problem.n
+    return Needs([(m, n)], [*_bytes_of(call, n)], {"m": m, "n": n})
+
+
+def _small_eigh(call: Batched, hardware: Hardware) -> Needs:
+    n = call.problem.n
+    elements, reals = _bytes_of(call, n)
+    vectors = [reals, reals, 2 * elements, _BLOCK_BYTES]
+    return Needs([(n, n + 1)], vectors, {"n": n, "conjugate": any(call.conjugate)})
+
+
+def _small_svd(call: Batched, hardware: Hardware) -> Needs:
+    m, n, u_columns = call.problem.m, call.problem.n, call.problem.columns
+    _, reals = _bytes_of(call, n)
+    matrices = [(m, u_columns), (n, n)] if u_columns else [(m, n)]
+    scalars = {"m": m, "n": n, "conjugate": any(call.conjugate), "u_columns": u_columns}
+    return Needs(matrices, [reals, reals, 4 * reals, _BLOCK_BYTES], scalars)
+
+
+def _columns_beside(needs: Needs, call: Batched, hardware: Hardware, wanted: int) -> int:
+    """Count the columns of n rows, up to `wanted`, that fit beside what a team already needs.
+
+    Some are needed in any case, whether or not they fit.
+    """
+    itemsize = call.problem.dtype.itemsize
+    free = hardware.shared_bytes // itemsize - needs.matrix_elements
+    fitting = (free - needs.vector_elements(itemsize)) // (call.problem.n | 1)
+    return min(max(fitting, _MIN_SIDES_AT_ONCE), wanted)
+
+
+def _small_solve(call: Batched, hardware: Hardware) -> Needs:
+    n, sides = call.problem.n, call.problem.columns
+    factors = Needs([(n, n)], [n * _INT_BYTES] * 2, {})
+    at_once = _columns_beside(factors, call, hardware, min(sides, max(n, 2048 // n)))
+    # Small teams are too quick to gain from sharing the sides of one turn.
+    parts = divide_up(sides, _MIN_SIDES_AT_ONCE if n > 32 else at_once)
+    parts = max(min(parts, hardware.multiprocessors * (1 if n > 32 else 4) // call.batch), 1)
+    turns = divide_up(sides, parts * at_once)
+    at_once = divide_up(sides, parts * turns)
+    conjugate_a, conjugate_b = call.conjugate or (False, False)
+    scalars = {
+        "n": n, "conjugate_a": conjugate_a, "conjugate_b": conjugate_b,
+        "sides": sides, "sides_at_once": at_once, "parts": parts,
+    }  # fmt: skip
+    return Needs([(n, n), (n, at_once)], factors.vector_bytes, scalars, parts)
+
+
+def _lu_panel(call: Batched, hardware: Hardware) -> Needs:
+    m, n, columns = call.problem.m, call.problem.n, call.problem.columns
+    panel = Needs([(m, n)], [n * _INT_BYTES, m * _INT_BYTES], {})
+    # A long batch gains more from having several teams on a multiprocessor.
+    wanted = 256 if call.batch <= hardware.multiprocessors else 64
+    at_once = _columns_beside(panel, call, hardware, wanted)
+    scalars = {"m": m, "n": n, "columns": columns, "start": call.start, "columns_at_once": at_once}
+    return Needs([(m, n), (n, at_once)], panel.vector_bytes, scalars)
+
+
+class TeamKernel(NamedTuple):
+    file: str
+    entry_point: str
+    needs: Callable[[Batched, Hardware], Needs]
+    runs_in_global_memory: bool = False  # as well as in shared memory
+
+
+KERNELS = {
+    "small_qr": TeamKernel("qr_small.cu", "qr", _small_qr),
+    "qr_panel": TeamKernel("qr_panel.cu", "qr", _qr_panel, runs_in_global_memory=True),
+    "small_eigh": TeamKernel("eigh_small.cu", "eigh", _small_eigh, runs_in_global_memory=True),
+    "small_svd": TeamKernel("svd_small.cu", "svd", _small_svd, runs_in_global_memory=True),
+    "small_solve": TeamKernel("lu_small.cu", "solve", _small_solve),
+    "lu_panel": TeamKernel("lu_panel.cu", "factor", _lu_panel),
+}

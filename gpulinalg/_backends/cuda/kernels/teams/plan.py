@@ -1,0 +1,95 @@
+"""The launch of a kernel of teams: the size of a team, its memory, and the grid."""
+
+from typing import NamedTuple
+
+from gpulinalg._backends.cuda.kernels.jit.compiler import Launch, Program, next_power_of_two
+from gpulinalg._backends.cuda.kernels.teams.needs import KERNELS, Hardware, Needs
+from gpulinalg._backends.seam.descriptors import Batched, Problem
+from gpulinalg._base.dtypes import DType
+from gpulinalg._base.layout import divide_up
+
+MAX_THREADS = 512
+STATIC_SHARED_BYTES = 256  # an upper bound
+_WARP = 32
+_MAX_BLOCKS = 1 << 20
+_MAX_ELEMENTS = 1 << 26  # A team counts in 32 bits.
+# In global memory, more teams than this on a multiprocessor would only need more scratch.
+_MAX_RESIDENT_TEAMS = 4
+
+
+class TeamPlan(NamedTuple):
+    launch: Launch
+    teams: tuple[int, int, int, int]  # the constant members of team.cuh's Teams
+    scalars: dict[str, int]
+    scratch_bytes: int
+
+
+def program_of(job: str, dtype: DType, in_shared: bool) -> Program:
+    return Program.typed(
+        KERNELS[job].file, dtype, MAX_THREADS=MAX_THREADS, IN_SHARED=int(in_shared)
+    )
+
+
+def programs(dtype: DType) -> list[Program]:
+    """List every variant of a type. They do not depend on the shape."""
+    return [
+        program_of(job, dtype, in_shared)
+        for job, kernel in KERNELS.items()
+        for in_shared in ((True, False) if kernel.runs_in_global_memory else (True,))
+    ]
+
+
+def _shared_elements(problem: Problem, needs: Needs) -> int:
+    vectors = needs.vector_elements(problem.dtype.itemsize)
+    return vectors + needs.matrix_elements if problem.in_shared else vectors
+
+
+def fits(problem: Problem, hardware: Hardware) -> bool:
+    kernel = KERNELS[problem.job]
+    if max(problem.m * problem.n, problem.columns) > _MAX_ELEMENTS:
+        return False
+    # A long batch gives a matrix one team, which then needs the most.
+    needs = kernel.needs(Batched(problem, _MAX_BLOCKS, ()), hardware)
+    return (
+        (problem.in_shared or kernel.runs_in_global_memory)
+        and needs.matrix_elements <= _MAX_ELEMENTS
+        and _shared_elements(problem, needs) * problem.dtype.itemsize <= hardware.shared_bytes
+    )
+
+
+def team_size(problem: Problem, elements: int, tasks: int, hardware: Hardware) -> int:
+    """Choose the threads of a team that works on that many elements."""
+    if not problem.in_shared:
+        return MAX_THREADS
+    size = max(next_power_of_two(divide_up(elements, 40)), min(next_power_of_two(problem.n), _WARP))
+    while size * tasks < 256 * hardware.multiprocessors and 8 * size <= elements:
+        size *= 2
+    return min(size, MAX_THREADS)
+
+
+def plan_teams(call: Batched, hardware: Hardware) -> TeamPlan:
+    """Plan the launch of a problem that fits."""
+    problem, kernel = call.problem, KERNELS[call.problem.job]
+    itemsize, needs = problem.dtype.itemsize, kernel.needs(call, hardware)
+    tasks = call.batch * needs.tasks_each
+    size = team_size(problem, needs.matrix_elements, tasks, hardware)
+    room = _shared_elements(problem, needs)
+    while size < _WARP and (room + 2 * size) * itemsize * (_WARP // size) > hardware.shared_bytes:
+        size *= 2
+    if size < _WARP:  # An odd multiple of their size keeps a warp's teams in different banks.
+        room = (divide_up(room, size) | 1) * size
+    threads = max(size, _WARP)
+    if size <= _WARP and room * itemsize * (_WARP // size) <= 8192:
+        threads *= 2  # A multiprocessor holds more such warps than it does blocks.
+    slots = threads // size
+    most = _MAX_BLOCKS if problem.in_shared else _MAX_RESIDENT_TEAMS * hardware.multiprocessors
+    blocks = min(divide_up(tasks, slots), most)
+    scratch_room = 0 if problem.in_shared else needs.matrix_elements
+    program = program_of(problem.job, problem.dtype, problem.in_shared)
+    shared = slots * room * itemsize
+    return TeamPlan(
+        Launch(program, kernel.entry_point, threads, blocks, shared, hardware.shared_bytes),
+        (tasks, size.bit_length() - 1, room, scratch_room),
+        needs.scalars,
+        blocks * slots * scratch_room * itemsize,
+    )

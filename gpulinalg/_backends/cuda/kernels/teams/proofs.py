@@ -1,0 +1,188 @@
+"""The proofs of the kernels of teams.
+
+One cubin serves every shape, so each proof takes teams of a few lanes, of a warp and of a block.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from gpulinalg._backends.cuda.kernels.jit.trial import (
+    Trial,
+    element_strides_of,
+    element_type,
+    in_double,
+    require,
+)
+from gpulinalg._backends.seam.descriptors import Batched, Problem
+from gpulinalg._base.dtypes import DType, HostArray
+
+_SIZES = (259, 3), (37, 7), (35, 26), (2, 45)  # the number of matrices, and n
+_MAX_ROUNDINGS = 10  # for each row, in a product that should give a known matrix
+
+
+class _Case:
+    """One launch on host arrays. Its results are not unique, so they are judged by products."""
+
+    def __init__(self, trial: Trial, macros: dict[str, Any], count: int, n: int) -> None:
+        self.trial, self.count, self.n = trial, count, n
+        self.dtype, self._in_shared = element_type(macros), bool(macros["IN_SHARED"])
+
+    def stack(self, rows: int, columns: int, dtype: DType | None = None) -> HostArray:
+        return self.trial.stack(self.count, rows, columns, dtype or self.dtype)
+
+    def run(
+        self,
+        job: Any,
+        sizes: tuple[int, int, int],
+        inputs: list[HostArray | None],
+        results: list[HostArray | None],
+        start: int = 0,
+    ) -> bool:
+        """Launch, fetch the results, and return the flag. Nothing else may have changed."""
+        trial, operands = self.trial, [*inputs, *results]
+        problem = Problem(job, self.dtype, *sizes, self._in_shared)
+        strides = tuple((0, 0, 0) if x is None else element_strides_of(x) for x in operands)
+        views = (None if x is None else trial.twin(x) for x in operands)
+        check = getattr(trial.backend, job)(
+            Batched(problem, self.count, strides, (), start), *views
+        )
+        is_flagged = bool(check and check())
+        for result in results:
+            if result is not None:
+                trial.adopt_only(result)
+        trial.compare(f"{job} of size {self.n}")
+        return is_flagged
+
+    def require_near(self, what: str, found: HostArray, wanted: HostArray) -> None:
+        allowed = _MAX_ROUNDINGS * (self.n + 4) * np.finfo(self.dtype).eps * abs(wanted).max(initial=0)
+        error = abs(found - wanted).max(initial=0)
+        require(error <= allowed, f"{what} is off by {error:.1e} at size {self.n}")
+
+    def require_orthonormal(self, what: str, q: HostArray) -> None:
+        self.require_near(what, in_double(q).mT.conj() @ q, np.eye(q.shape[-1]))
+
+
+def _cases(trial: Trial, macros: dict[str, Any]) -> Iterator[_Case]:
+    for count, n in _SIZES:
+        # In global memory a team is a whole block, and a few matrices make a block take several.
+        yield _Case(trial, macros, count if macros["IN_SHARED"] else 17 if n == 3 else 2, n)
+
+
+def _with_tiny_column(a: HostArray) -> None:
+    """Make the first matrix take the paths that guard against underflow."""
+    a[0, 1:, :] *= np.finfo(a.dtype).tiny * 256
+
+
+def prove_small_qr(trial: Trial, macros: dict[str, Any]) -> None:
+    for case in _cases(trial, macros):
+        m, n = case.n + 2 if case.n != 7 else 5, case.n
+        k = min(m, n)
+        a, q, r = case.stack(n, m).mT, case.stack(m, k), case.stack(n, k).mT
+        if case.n == 7:
+            _with_tiny_column(a)
+        case.run("small_qr", (m, n, 0), [a], [q, r])
+        case.require_near("Q R", in_double(q) @ r, a)
+        case.require_orthonormal("Q^H Q", q)
+        diagonal = r.diagonal(0, 1, 2)
+        require(
+            not np.tril(r, -1).any() and (diagonal == abs(diagonal)).all(), "R has a wrong form"
+        )
+
+
+def prove_qr_panel(trial: Trial, macros: dict[str, Any]) -> None:
+    for case in _cases(trial, macros):
+        m, n = 2 * case.n + 1, case.n
+        a, v, w = (case.stack(m, n) for _ in range(3))
+        given = in_double(a)
+        case.run("qr_panel", (m, n, 0), [], [a, v, w])
+        q = np.eye(m) - in_double(w) @ v.mT.conj()
+        case.require_near("Q R", q @ np.triu(a), given)
+        case.require_orthonormal("Q^H Q", q)
+
+
+def prove_small_eigh(trial: Trial, macros: dict[str, Any]) -> None:
+    for case in _cases(trial, macros):
+        n = case.n
+        a, vectors = case.stack(n, n).mT, case.stack(n, n)
+        values, alone = (case.stack(n, 1, np.finfo(case.dtype).dtype) for _ in range(2))
+        if n == 7:
+            _with_tiny_column(a)
+        hermitian = in_double(np.tril(a) + np.tril(a).mT.conj())
+        a[...] = np.where(np.tri(n, dtype=bool), hermitian, np.nan)
+        require(
+            not case.run("small_eigh", (n, n, 0), [a], [values, vectors]), "it did not converge"
+        )
+        case.require_near("V W V^H", in_double(vectors) * values.mT @ vectors.mT.conj(), hermitian)
+        case.require_orthonormal("V^H V", vectors)
+        require((np.diff(values, axis=1) >= 0).all(), "the eigenvalues are out of order")
+        a[-1, -1, 0] = np.inf
+        require(case.run("small_eigh", (n, n, 0), [a], [alone, None]), "it missed an Inf")
+        case.require_near("a value alone", alone[:-1], values[:-1])
+
+
+def prove_small_svd(trial: Trial, macros: dict[str, Any]) -> None:
+    for case in _cases(trial, macros):
+        m, n = case.n + 2, case.n
+        columns = m if n < 20 else n
+        a, u, vh = case.stack(n, m).mT, case.stack(m, columns), case.stack(n, n).mT
+        values, alone = (case.stack(n, 1, np.finfo(case.dtype).dtype) for _ in range(2))
+        if n == 7:
+            _with_tiny_column(a)
+        elif n == 26:  # A graded matrix takes the sweep with no shift.
+            a[0] *= 0.5 ** np.arange(n)
+        has_failed = case.run("small_svd", (m, n, columns), [a], [values, u, vh])
+        require(not has_failed, "it did not converge")
+        case.require_near("U S V^H", in_double(u[..., :n]) * values.mT @ vh, a)
+        case.require_orthonormal("U^H U", u)
+        case.require_orthonormal("V^H V", vh)
+        require((np.diff(values, axis=1, append=0) <= 0).all(), "the values are out of order")
+        a[-1, -1, 0] = np.nan
+        require(case.run("small_svd", (m, n, 0), [a], [alone, None, None]), "it missed a NaN")
+        case.require_near("a value alone", alone[:-1], values[:-1])
+
+
+def _exchanged(a: HostArray, pivots: HostArray) -> HostArray:
+    """Return the matrices with their rows exchanged as LAPACK's pivots, counted from 1, say."""
+    a, each = in_double(a), np.arange(len(a))
+    require(((pivots > 0) & (pivots <= a.shape[1])).all(), "a pivot is outside the matrix")
+    for row, others in enumerate(pivots[..., 0].T - 1):
+        a[each, row], a[each, others] = a[each, others], a[each, row]
+    return a
+
+
+def _unit_lower(factors: HostArray) -> HostArray:
+    require(abs(np.tril(factors, -1)).max() <= 1.5, "a pivot is not its column's largest")
+    return in_double(np.tril(factors, -1) + np.eye(*factors.shape[1:]))
+
+
+def prove_small_solve(trial: Trial, macros: dict[str, Any]) -> None:
+    for case in _cases(trial, macros):
+        n, sides = case.n, {3: 1, 7: 5, 26: 83, 45: 3}[case.n]
+        a, b, x = case.stack(n, n).mT, case.stack(n, sides), case.stack(sides, n).mT
+        factors, inverse = case.stack(n, n), case.stack(n, n)
+        pivots = case.stack(n, 1, np.dtype(np.int64))
+        a += 5 * n * np.eye(n)[trial.rng.permutation(n)]
+        is_singular = case.run("small_solve", (n, n, sides), [a, b], [x, factors, pivots])
+        require(not is_singular, "it refused an invertible matrix")
+        case.require_near("A X", in_double(a) @ x, b)
+        case.require_near("L U", _unit_lower(factors) @ np.triu(factors), _exchanged(a, pivots))
+        a[0, 0, -1], a[-1, :, -1] = np.inf, 0
+        is_singular = case.run("small_solve", (n, n, n), [a, None], [inverse, None, None])
+        require(is_singular and np.isnan(inverse[0]).all(), "it missed a zero pivot or an Inf")
+        case.require_near("A X", in_double(a[1:-1]) @ inverse[1:-1], np.eye(n))
+
+
+def prove_lu_panel(trial: Trial, macros: dict[str, Any]) -> None:
+    for count, m, n, start, columns in ((5, 9, 3, 0, 4), (5, 75, 13, 70, 225), (1, 40, 32, 5, 300)):
+        case = _Case(trial, macros, count, n)
+        a, pivots = case.stack(columns, m).mT, case.stack(n, 1, np.dtype(np.int64))
+        given = a.copy()
+        case.run("lu_panel", (m, n, columns), [], [a, pivots], start)
+        wanted, stop = _exchanged(given, pivots - start), start + n
+        lower = _unit_lower(a[..., start:stop])
+        case.require_near("L U", lower @ np.triu(a[:, :n, start:stop]), wanted[..., start:stop])
+        case.require_near("L U", lower[:, :n] @ a[:, :n, stop:], wanted[:, :n, stop:])
+        for untouched in (np.s_[..., :start], np.s_[:, n:, stop:]):
+            require((a[untouched] == wanted[untouched]).all(), "it exchanged the wrong rows")

@@ -1,0 +1,46 @@
+"""Right-looking LU of a stack in panels, as LAPACK's getrf.
+
+Our kernel takes one panel of every matrix, and a batched product updates the rest. Right sides
+ride along as further columns, so they need no exchange or forward substitution of their own.
+"""
+
+from gpulinalg._backends.seam.descriptors import Problem
+from gpulinalg._backends.seam.protocol import Backend, backend_of
+from gpulinalg._backends.seam.view import View
+from gpulinalg._base import tuning
+from gpulinalg._base.dtypes import DType
+from gpulinalg._base.layout import spans
+from gpulinalg._ops.arrays import matrices
+from gpulinalg._ops.linalg import batched
+from gpulinalg._ops.linalg.gemm import dispatch
+
+
+def first_panel(backend: Backend, dtype: DType, n: int, columns: int) -> Problem | None:
+    """Choose the widest panel that our kernel can take, if it can take one."""
+    if not backend.has_matrix_kernels:  # Only our trsm takes the batch of U factors at once.
+        return None
+    panels = (Problem("lu_panel", dtype, n, min(x, n), columns) for x in tuning.PANEL_WIDTHS)
+    return next(filter(backend.offers, panels), None)
+
+
+def factor(augmented: View, pivots: View, first: Problem) -> None:
+    """Replace a stack of [A, B] by [LU, L^-1 P B], and write LAPACK's pivots as int64."""
+    backend = backend_of(augmented)
+    count, n, columns = augmented.shape
+    pivots = matrices.with_axis(pivots, -1)
+    for own in spans(n, first.n):
+        below, right = range(own.stop, n), range(own.stop, columns)
+        rows = matrices.block(augmented, range(own.start, n), range(columns))
+        operands = rows, matrices.block(pivots, own, range(1))
+        problem = first._replace(m=n - own.start, n=len(own))
+        call = batched.describe(problem, (count,), [*map(batched.Layout.of, operands)])
+        assert call is not None
+        backend.lu_panel(call._replace(start=own.start), *operands)
+        if below:
+            lower, upper = (
+                matrices.block(augmented, below, own),
+                matrices.block(augmented, own, right),
+            )
+            dispatch.gemm(
+                lower, upper, -1.0, 1.0, matrices.block(augmented, below, right), "vendor"
+            )

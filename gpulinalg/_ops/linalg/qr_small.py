@@ -1,0 +1,35 @@
+"""QR of matrices that fit shared memory, in one launch of qr_small.cu."""
+
+
+
+from gpulinalg._backends.seam.descriptors import Problem
+from gpulinalg._backends.seam.protocol import backend_of
+from gpulinalg._backends.seam.view import Signature, View
+from gpulinalg._ops.linalg import batched
+from gpulinalg._ops.linalg.batched import Layout
+
+
+def fits(a: View) -> bool:
+    m, n = a.shape[-2:]
+    return a.size > 0 and backend_of(a).holds(Problem("small_qr", a.dtype, m, n))
+
+
+def _plan(a: Signature) -> batched.Plan | None:
+    if not a.is_computable or len(a.shape) < 2:
+        return None
+    *batch, m, n = a.shape
+    q = Layout.of_result((*batch, m, min(m, n)), a.dtype)
+    r = Layout.packed((*batch, min(m, n), n), a.dtype)
+    problem = Problem("small_qr", a.dtype, m, n)
+    call = batched.describe(problem, tuple(batch), [Layout.of(a), q, r], (a.conj,))
+    return batched.plan_if_offered(backend_of(a), call, q, r)
+
+
+def factor(a: View) -> tuple[View, View] | None:
+    """Return Q and R, or None if the kernel cannot take the view as it is."""
+    if not (plan := batched.cached(_plan, a.signature or a.find_signature())):
+        return None
+    backend = backend_of(a.memory)
+    q, r = plan.allocate(backend)
+    backend.small_qr(plan.call, a, q, r)
+    return q, r

@@ -1,0 +1,163 @@
+// Runs a CUDA kernel on one CPU thread, for the tests of a machine with no GPU.
+//
+// Each CUDA thread is a coroutine, which runs until its next barrier or shuffle. A thread that meets
+// another kind of barrier than the rest of its warp, or that never arrives, ends the launch with an
+// error. Running the threads in both orders shows most missing barriers.
+#include <setjmp.h>
+#include <ucontext.h>
+
+#include <algorithm>
+#include <cmath>
+#include <cstdlib>
+#include <cstring>
+#include <vector>
+
+#define __device__
+#define __global__
+#define __shared__ static
+#define __launch_bounds__(threads)
+
+using std::copysign, std::fabs, std::fmax, std::fmin, std::max, std::min, std::sqrt;
+
+static struct { unsigned x; } threadIdx, blockIdx, blockDim, gridDim;
+static unsigned char* dynamic_shared;
+
+namespace emulator {
+
+enum Wait { READY, BLOCK_BARRIER, WARP_BARRIER, WARP_EXCHANGE, FINISHED };
+enum Outcome { DONE, OUT_OF_STEP, OVERRUN };
+
+constexpr int MOST_THREADS = 1024, STACK_BYTES = 1 << 16, GUARD_BYTES = 4096;
+
+struct Thread {
+    jmp_buf resume;
+    Wait wait;
+    long long posted, shown;  // `posted` is copied to `shown` once all have arrived.
+    char stack[STACK_BYTES];
+};
+
+static Thread threads[MOST_THREADS];
+static jmp_buf scheduler;
+static void (*body)();
+
+// Not inlined, so that the compiler keeps no memory in a register across it.
+__attribute__((noipa)) static void pause(Wait wait, long long value = 0) {
+    Thread& own = threads[threadIdx.x];
+    own.wait = wait;
+    own.posted = value;
+    if (!_setjmp(own.resume)) _longjmp(scheduler, 1);
+}
+
+static void thread_main() {
+    for (;;) {
+        pause(FINISHED);
+        body();
+    }
+}
+
+__attribute__((noipa)) static void create(Thread& thread) {
+    static ucontext_t context;
+    getcontext(&context);
+    context.uc_stack = {thread.stack, 0, STACK_BYTES};
+    makecontext(&context, thread_main, 0);
+    if (!_setjmp(scheduler)) setcontext(&context);
+}
+
+__attribute__((noipa)) static void resume(unsigned index) {
+    threadIdx.x = index;
+    if (!_setjmp(scheduler)) _longjmp(threads[index].resume, 1);
+}
+
+// Lets some threads go on if they all wait for `wait`.
+static bool release(Thread* first, int count, Wait wait) {
+    if (!std::all_of(first, first + count, [&](Thread& x) { return x.wait == wait; })) return false;
+    for (Thread* thread = first; thread < first + count; ++thread) {
+        thread->wait = READY;
+        thread->shown = thread->posted;
+    }
+    return true;
+}
+
+// Each warp runs as far as it can before the next starts, which is the worst order for a race.
+static bool run_block(bool backwards) {
+    const int count = blockDim.x;
+    for (int index = 0; index < count; ++index) threads[index].wait = READY;
+    do {
+        for (int turn = 0; turn < count; turn += 32) {
+            const int first = backwards ? count - 32 - turn : turn;
+            do {
+                for (int lane = 0; lane < 32; ++lane) resume(first + (backwards ? 31 - lane : lane));
+            } while (release(threads + first, 32, WARP_BARRIER) ||
+                     release(threads + first, 32, WARP_EXCHANGE));
+        }
+    } while (release(threads, count, BLOCK_BARRIER));
+    return release(threads, count, FINISHED);
+}
+
+static Outcome launch(void (*kernel)(), int blocks, int count, int shared_bytes, bool backwards) {
+    for (threadIdx.x = 0; int(threadIdx.x) < count; ++threadIdx.x) create(threads[threadIdx.x]);
+    body = kernel;
+    gridDim.x = blocks;
+    blockDim.x = count;
+    for (blockIdx.x = 0; blockIdx.x < gridDim.x; ++blockIdx.x) {
+        // All bits set are NaN, which shows a read of what was never written.
+        std::vector<unsigned char> memory(shared_bytes + 2 * GUARD_BYTES, 0xff);
+        dynamic_shared = memory.data() + GUARD_BYTES;
+        if (!run_block(backwards)) return OUT_OF_STEP;
+        std::fill_n(dynamic_shared, shared_bytes, 0xff);
+        if (std::count(memory.begin(), memory.end(), 0xff) != long(memory.size())) return OVERRUN;
+    }
+    return DONE;
+}
+
+template <typename To, typename From>
+To same_bits(From value) {
+    To result = 0;
+    std::memcpy(&result, &value, min(sizeof(To), sizeof(From)));
+    return result;
+}
+
+template <typename T>
+T unfused(T product) {
+    asm volatile("" : "+m"(product));
+    return product;
+}
+
+}  // namespace emulator
+
+static void __syncthreads() { emulator::pause(emulator::BLOCK_BARRIER); }
+static void __syncwarp() { emulator::pause(emulator::WARP_BARRIER); }
+
+template <typename T>
+T __shfl_xor_sync(unsigned, T value, int distance) {
+    emulator::pause(emulator::WARP_EXCHANGE, emulator::same_bits<long long>(value));
+    return emulator::same_bits<T>(emulator::threads[threadIdx.x ^ distance].shown);
+}
+
+static bool __any_sync(unsigned, bool holds) {
+    emulator::pause(emulator::WARP_EXCHANGE, holds);
+    auto* const warp = emulator::threads + threadIdx.x / 32 * 32;
+    return std::any_of(warp, warp + 32, [](auto& thread) { return thread.shown; });
+}
+
+static bool __syncthreads_or(bool holds) {
+    static bool any;
+    __syncthreads();
+    any = false;
+    __syncthreads();
+    any |= holds;
+    __syncthreads();
+    return any;
+}
+
+static int __clz(int x) { return x ? __builtin_clz(x) : 32; }
+static int __float_as_int(float x) { return emulator::same_bits<int>(x); }
+static float __int_as_float(int x) { return emulator::same_bits<float>(x); }
+static int __double2hiint(double x) { return emulator::same_bits<long long>(x) >> 32; }
+static double __hiloint2double(int high, int low) {
+    return emulator::same_bits<double>((long long)high << 32 | unsigned(low));
+}
+static float __fmul_rn(float a, float b) { return emulator::unfused(a * b); }
+static double __dmul_rn(double a, double b) { return emulator::unfused(a * b); }
+template <typename T>
+T rsqrt(T x) { return 1 / sqrt((long double)x); }

@@ -1,0 +1,136 @@
+"""The kernels of teams, compiled by g++ and run on the CPU device through their real launchers.
+
+This tests their logic with no GPU. It says nothing of NVRTC's code, or of speed.
+"""
+
+import ctypes
+import hashlib
+import os
+import subprocess
+from functools import cache
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+
+from gpulinalg._backends.cuda.kernels.jit import compiler
+from gpulinalg._backends.cuda.kernels.qr.launch import QrColumns
+from gpulinalg._backends.cuda.kernels.teams.launch import TeamKernels
+from gpulinalg._backends.seam.view import View
+from gpulinalg._backends.seam.watching import watched
+
+HEADER = Path(__file__).with_suffix(".hpp")
+H100_SHARED_BYTES, TURING_SHARED_BYTES = 227 << 10, 64 << 10
+OUTCOMES = ("", "the threads fell out of step", "a write went outside the shared memory")
+# glibc's checked longjmp would refuse to change stacks.
+FLAGS = "-O1 -std=c++17 -shared -fPIC -w -U_FORTIFY_SOURCE -fno-strict-aliasing -march=native"
+FLAGS += " -fexpensive-optimizations -ffp-contract=fast"
+LAUNCHER = """
+static Parameters given;
+extern "C" int launch(void (*kernel)(Parameters), const Parameters** params, int blocks,
+                      int threads, int shared_bytes, int backwards) {
+    static void (*chosen)(Parameters);
+    chosen = kernel;
+    std::memcpy(&given, *params, sizeof(given));
+    return emulator::launch([] { chosen(given); }, blocks, threads, shared_bytes, backwards);
+}
+"""
+
+
+@cache
+def compiled(program):
+    headers = {name.decode(): text for name, text in compiler._headers(program.file).items()}
+    headers["hardware.cuh"] = b""  # inline PTX, which these kernels do not use
+    source = HEADER.read_bytes() + compiler._sources()[program.file] + LAUNCHER.encode()
+    key = hashlib.sha256(repr((program, headers, source, FLAGS)).encode()).hexdigest()
+    folder = Path(os.environ["GPULINALG_CACHE_DIR"], "emulated", key)
+    library = folder / "kernel.so"
+    if not library.exists():
+        own = folder / str(os.getpid())  # Another worker may be compiling the same.
+        own.mkdir(parents=True)
+        for name, text in {**headers, "kernel.cpp": source}.items():
+            (own / name).write_bytes(text)
+        macros = [f"-D{name}={value}" for name, value in program.macros]
+        subprocess.run(["g++", *FLAGS.split(), *macros, "kernel.cpp"], cwd=own, check=True)
+        (own / "a.out").replace(library)
+    return ctypes.PyDLL(library)  # It has global state, so it must keep the GIL.
+
+
+class Kernel:
+    def __init__(self, gpu, program, name, threads, shared_bytes=0):
+        self.gpu, self.program, self.name = gpu, program, name
+        self.threads, self.shared_bytes = threads, shared_bytes
+
+    def with_threads(self, threads):
+        return Kernel(self.gpu, self.program, self.name, threads, self.shared_bytes)
+
+    def launch(self, queue, blocks, params):
+        assert self.shared_bytes <= self.gpu.shared_bytes
+        assert self.threads % 32 == 0
+        self.gpu.launched.add(self.program)
+        library, sizes = compiled(self.program), (blocks, self.threads, self.shared_bytes)
+        entry_point, params = library[self.name], ctypes.c_void_p(params)
+        outcome = library.launch(entry_point, params, *sizes, self.gpu.backwards)
+        assert not outcome, f"In {self.program}, {OUTCOMES[outcome]}."
+
+
+class Flag:
+    def __init__(self):
+        self.number = ctypes.c_int()
+        self.address = ctypes.addressof(self.number)
+        self.written = SimpleNamespace(record=lambda stream: None)
+
+    def clear(self):
+        self.number.value = 0
+
+    def is_set(self):
+        return bool(self.number.value)
+
+
+class Gpu:
+    """Stands in for the loader, its context and a queue."""
+
+    stream = None
+
+    def __init__(self, shared_bytes=H100_SHARED_BYTES, multiprocessors=4):
+        self.shared_bytes, self.multiprocessors = shared_bytes, multiprocessors
+        self.context, self.launched, self.backwards = self, set(), False
+
+    def attribute(self, name):
+        return {"MAX_SHARED_MEMORY_PER_BLOCK_OPTIN": self.shared_bytes}[name]
+
+    def is_usable(self, program):
+        return True
+
+    def kernel(self, program, name, threads):
+        return Kernel(self, program, name, threads)
+
+    def planned(self, launch):
+        return Kernel(self, launch.program, launch.name, launch.threads, launch.shared_bytes)
+
+
+def take_scratch(queue, nbytes):
+    memory = np.full(nbytes, 0xFF, np.uint8)
+    return SimpleNamespace(memory=memory, workspace=memory.ctypes.data)
+
+
+def emulate(monkeypatch, backend, gpu):
+    """Give the CPU backend the CUDA backend's methods for these kernels, until the test ends."""
+    teams, columns = TeamKernels(gpu, take_scratch), QrColumns(gpu)
+    teams._thread, columns._thread = (SimpleNamespace(flag=Flag()) for _ in range(2))
+
+    def install(name, launch):
+        def job(backend, *arguments):
+            return launch(*arguments)
+
+        job.__name__ = name
+        monkeypatch.setitem(vars(backend), name, watched(job)._watched.__get__(backend))
+
+    for name in ("small_qr", "qr_panel", "lu_panel"):
+        install(name, lambda call, *views: teams.launch(gpu, call, views))
+    for name in ("small_eigh", "small_svd", "small_solve"):
+        install(name, lambda call, *views: teams.launch_checked(gpu, call, views))
+    install("balance_columns", lambda *views: columns.balance(gpu, *views))
+    install("extract_r", lambda *views: columns.extract(gpu, *views))
+    monkeypatch.setitem(vars(backend), "holds", teams.holds)
+    monkeypatch.setitem(vars(backend), "offers", teams.offers)
