@@ -41,7 +41,11 @@ def _comparison(compare: Callable[[Any, Any], Any]) -> Callable[[Array, object],
 
 
 def _term(routine: str, name: str, value: Any) -> arithmetic.Term:
-    if type(value) in (bool, int, float, complex):
+    if type(value) is Array:
+        return value._view
+    if type(value) is float:
+        return value
+    if type(value) in (bool, int, complex):
         return arguments.scalar(routine, name, value)
     return unwrap(routine, name, value)
 
@@ -215,6 +219,8 @@ class Array:
 
     def __getitem__(self, key: object) -> Array:
         view = self._view
+        if type(key) is int and view.shape and 0 <= key < view.shape[0]:  # usual, and quick
+            return wrap(view.window(view.shape[1:], view.strides[1:], key * view.strides[0]))
         if choice := indexing.choice_in(view.shape, key):
             return self[choice.basic]._gather(choice)
         offset, shape, strides = indexing.select(view.shape, view.strides, key)

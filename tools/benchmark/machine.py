@@ -50,8 +50,8 @@ def restart_peak(pool: Any, name: str) -> None:
 
 def extra_mib(call: Call) -> float:
     """Return the pool's peak during a call, beyond the arrays that are alive after it."""
-    # Dropped at once, this takes the place of any large spare block that an earlier job left.
-    pool = gl.empty(1)._view.backend.pool
+    pool = gl.empty(0)._view.backend.pool
+    pool.drop_spares()
     gl.synchronize()
     restart_peak(pool, "USED_MEM_HIGH")
     result = call()

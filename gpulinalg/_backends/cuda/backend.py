@@ -10,7 +10,7 @@ from gpulinalg._backends.cuda.graphs import CudaGraph
 from gpulinalg._backends.cuda.host_fallback import HostFallback
 from gpulinalg._backends.cuda.jobs import CudaJobs
 from gpulinalg._backends.cuda.kernels.jit.loader import Loader, NoKernel, TrialLoader
-from gpulinalg._backends.cuda.runtime import exports
+from gpulinalg._backends.cuda.runtime import borrowed, exports
 from gpulinalg._backends.cuda.runtime.driver import (
     Context,
     Gpu,
@@ -19,7 +19,7 @@ from gpulinalg._backends.cuda.runtime.driver import (
     fault_name,
 )
 from gpulinalg._backends.cuda.runtime.inventory import require_fit
-from gpulinalg._backends.cuda.runtime.memory import Pool, PooledMemory
+from gpulinalg._backends.cuda.runtime.memory import ForeignMemory, Pool, PooledMemory, SmallForeignMemory
 from gpulinalg._backends.cuda.runtime.ordering import in_order
 from gpulinalg._backends.cuda.runtime.streams import LEGACY_STREAM, CudaQueue, OwnStream
 from gpulinalg._backends.cuda.transfer import pinned
@@ -58,6 +58,12 @@ class CudaBackend(CudaJobs):
 
     def _allocate(self, nbytes: int) -> Memory:
         return PooledMemory(self, self.pool, nbytes, self.thread.queue)
+
+    def borrow(self, ptr: int, owned_bytes: int, owner: object) -> Memory:
+        """Take another library's memory, which that library has ordered on our current stream."""
+        queue = self.thread.queue
+        is_small = owned_bytes <= borrowed.SMALL_BYTES and not queue.handle
+        return (SmallForeignMemory if is_small else ForeignMemory)(self, ptr, owned_bytes, owner, queue)
 
     def keep_cache_within(self, nbytes: int, anew: bool = False) -> None:
         with self.context:

@@ -18,7 +18,7 @@ from gpulinalg._backends.cuda.kernels.qr.launch import QrColumns
 from gpulinalg._backends.cuda.kernels.spmm import launch as spmm
 from gpulinalg._backends.cuda.kernels.teams.launch import TeamKernels
 from gpulinalg._backends.cuda.kernels.triangular.launch import TriangularKernels
-from gpulinalg._backends.cuda.runtime.ordering import in_order
+from gpulinalg._backends.cuda.runtime.ordering import Usage, in_order
 from gpulinalg._backends.cuda.runtime.streams import CudaQueue
 from gpulinalg._backends.cuda.vendor import emulation
 from gpulinalg._backends.cuda.vendor.blas import Blas
@@ -51,6 +51,14 @@ _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
 
 
+def _usages_at(positions: tuple[int, ...], arguments: tuple[Any, ...]) -> list[Usage]:
+    usages = []
+    for at in positions:  # A comprehension would take twice the time before Python 3.12.
+        if type(view := arguments[at]) is View:
+            usages.append(view.memory.usage)  # noqa: PERF401
+    return usages
+
+
 def on_stream(
     work: Callable[Concatenate[_Jobs, CudaQueue, _Arguments], _Result],
 ) -> Callable[Concatenate[_Jobs, _Arguments], _Result]:
@@ -60,8 +68,7 @@ def on_stream(
     @wraps(work)
     def ordered(backend: _Jobs, *arguments: Any) -> Any:
         job, queue = find_job(arguments), backend.thread.queue
-        written = [view.memory.usage for view in views_at(job.written, arguments)]
-        read = [view.memory.usage for view in views_at(job.read, arguments)]
+        written, read = _usages_at(job.written, arguments), _usages_at(job.read, arguments)
         try:
             return in_order(queue, written, read, MethodType(work, backend), *arguments)
         except NoKernel:

@@ -10,7 +10,7 @@ from math import prod
 from typing import Any
 
 from gpulinalg._base.dtypes import BLAS_TYPES, DType
-from gpulinalg._base.layout import Axis, Shape, Strides, alignment, swap_last_two
+from gpulinalg._base.layout import Axis, Shape, Strides, alignment, extent, swap_last_two
 from gpulinalg._base.overlap import Region
 
 
@@ -28,6 +28,8 @@ class Signature:
     dtype: DType
     address: int  # modulo 16
     readonly: bool
+    low: int  # With `high`, the extent of its bytes from its first element.
+    high: int
 
     @property
     def is_computable(self) -> bool:
@@ -37,7 +39,12 @@ class Signature:
         return aligned and self.dtype in BLAS_TYPES and 0 not in self.shape
 
 
-_shared_signature = lru_cache(maxsize=8192)(Signature)
+@lru_cache(maxsize=8192)
+def _shared_signature(
+    backend: object, shape: Shape, strides: Strides, conj: bool, dtype: DType, address: int, readonly: bool
+) -> Signature:
+    low, high = extent(shape, strides, dtype.itemsize)
+    return Signature(backend, shape, strides, conj, dtype, address, readonly, low, high)
 
 
 class Memory:

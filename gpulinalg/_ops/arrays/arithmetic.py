@@ -1,13 +1,14 @@
 """Elementwise +, -, * and /, with broadcasting."""
 
 from functools import lru_cache
-from typing import TypeAlias
+from math import prod
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from gpulinalg._backends.seam.descriptors import Operator
-from gpulinalg._backends.seam.protocol import Backend
-from gpulinalg._backends.seam.view import View
+from gpulinalg._backends.seam.protocol import Backend, backend_of
+from gpulinalg._backends.seam.view import Signature, View
 from gpulinalg._base.dtypes import (
     BLAS_TYPES,
     COMPLEX64,
@@ -17,7 +18,7 @@ from gpulinalg._base.dtypes import (
     compute_type,
     native,
 )
-from gpulinalg._base.layout import Order, Shape, Strides, broadcast_shape, nearest_order
+from gpulinalg._base.layout import Order, Shape, Strides, broadcast_shape, contiguous_strides, nearest_order
 from gpulinalg._ops.arrays import device_copy, placement
 from gpulinalg._ops.checks import arguments
 from gpulinalg._ops.checks.operands import Operand, check_writable, common_backend, views_overlap
@@ -78,8 +79,53 @@ def _check_in_place(routine: str, target: View, dtype: DType, shape: Shape) -> N
     check_writable(routine, "x", target)
 
 
+class _FastPlan(NamedTuple):
+    shape: Shape
+    strides: Strides
+    dtype: DType
+    nbytes: int
+
+
+@lru_cache(maxsize=1024)
+def _fast_plan(left: Signature | type, right: Signature | type) -> _FastPlan | None:
+    """Plan the result for views that need no copy or broadcast, or one such view and a number."""
+    views = [term for term in (left, right) if isinstance(term, Signature)]
+    first = views[0]
+    if not all(x.is_computable and x.backend is first.backend and x.shape == first.shape for x in views):
+        return None
+    terms = (_NUMBERS[x] if isinstance(x, type) else (x.dtype, x.shape, x.strides) for x in (left, right))
+    dtype, shape, order = _plan("", *terms)
+    return _FastPlan(shape, contiguous_strides(shape, dtype.itemsize, order), dtype, prod(shape) * dtype.itemsize)
+
+
+def _fast_key(term: Term) -> Signature | type | None:
+    """Return what a term's plan depends on, or None if it needs the general path."""
+    if type(term) is View:
+        return term.signature or term.find_signature()
+    # Converting any other number could overflow or underflow, of which NumPy would warn.
+    return float if type(term) is float and 1e-37 < abs(term) < 1e38 else None
+
+
+def _try_fast_path(operator: Operator, left: Any, right: Any) -> View | None:
+    left_key, right_key = _fast_key(left), _fast_key(right)
+    if not (left_key and right_key and (plan := _fast_plan(left_key, right_key))):
+        return None
+    shape, strides, dtype, nbytes = plan
+    backend = backend_of((right if left_key is float else left).memory)
+    if left_key is float:
+        left = np.array(left, dtype)
+    elif right_key is float:
+        right = np.array(right, dtype)
+    memory = backend.allocate(nbytes)
+    target = View(memory, memory.ptr, shape, strides, dtype)
+    backend.combine(operator, target, left, right)
+    return target
+
+
 def combine(operator: Operator, left: Term, right: Term, in_place: bool = False) -> View:
     """Return `left operator right`. At least one is a view, and `left` is if `in_place`."""
+    if not in_place and (done := _try_fast_path(operator, left, right)):
+        return done
     routine = f"x {operator}= y" if in_place else f"x {operator} y"
     dtype, shape, order = _plan(routine, _described(left), _described(right))
     backend = common_backend(routine, x=left, y=right)

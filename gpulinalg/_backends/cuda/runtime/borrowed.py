@@ -4,7 +4,7 @@ Their library would reuse the memory at once, so each is held until its event ha
 """
 
 import threading
-from collections import deque
+from collections import defaultdict, deque
 from typing import Any, NamedTuple
 
 from gpulinalg._backends.seam.locks import try_lock
@@ -12,6 +12,8 @@ from gpulinalg._backends.seam.locks import try_lock
 # Past these limits the host waits, so that it cannot pile up a loop's temporaries ahead of the GPU.
 _MAX_HELD, _MAX_BYTES = 64, 256 << 20
 _OPERANDS_OF_ONE_CALL = 3  # This many may be held whatever their size.
+# This many small arrays may be held with no event.
+SMALL_BYTES, MAX_GATHERED = 1 << 20, 32
 
 
 class Held(NamedTuple):
@@ -21,7 +23,15 @@ class Held(NamedTuple):
 
 
 held: deque[Held] = deque()
+# For each GPU, small arrays that only its default stream may still use, by when they were dropped.
+gathered: defaultdict[int, dict[int, object]] = defaultdict(dict)
 _giving_back = threading.Lock()
+
+
+def drop_gathered(ordinal: int, covered: dict[int, object]) -> None:
+    """Drop a copy of a GPU's gathered arrays, which a later wait or event has covered."""
+    for moment in covered:
+        gathered[ordinal].pop(moment, None)
 
 
 def _too_many() -> bool:

@@ -16,10 +16,13 @@ class Pool:
 
     # For larger blocks the driver's time is negligible beside the work, even in a call that waits.
     _LARGEST_SPARE = 256 << 20
+    # A factorisation or an expression has several results, so more small blocks are kept.
+    _LARGEST_SMALL_SPARE, _SMALL_SPARES = 12 << 20, 4
 
     def __init__(self, context: Context) -> None:
         self._context = context
         self._spare: deque[Block] = deque(maxlen=1)
+        self._small_spares: deque[Block] = deque(maxlen=self._SMALL_SPARES)
         self.quarantine = Quarantine()
         self._untrimmable_bytes = 0
         properties = cu.CUmemPoolProps()
@@ -31,24 +34,34 @@ class Pool:
         check(cu.cuMemPoolSetAttribute, self.handle, threshold, cu.cuuint64_t(2**64 - 1))
 
     def block(self, nbytes: int, queue: CudaQueue) -> "Block":
-        try:
-            spare = self._spare.pop()
+        spares = self._small_spares if nbytes <= self._LARGEST_SMALL_SPARE else self._spare
+        for spare in spares.copy():
             if spare.nbytes == nbytes and spare.queue is queue:
+                try:
+                    spares.remove(spare)
+                except ValueError:  # Another thread has just taken it.
+                    continue
                 spare.usage.uses[queue] = spare.usage.writes[queue] = next(clock)
                 return spare
             del spare
-        except IndexError:
-            pass
+        self._spare.clear()  # The driver can then reuse its memory.
         return Block(self, nbytes, queue)
 
     def keep_spare(self, block: "Block") -> None:
-        """Keep one dropped block. A loop's next result usually fits it, saving two driver calls."""
-        if block.nbytes <= self._LARGEST_SPARE:
+        """Keep a dropped block. A loop's next result usually fits it, saving two driver calls."""
+        if block.nbytes <= self._LARGEST_SMALL_SPARE:
+            self._small_spares.append(block)
+        elif block.nbytes <= self._LARGEST_SPARE:
             self._spare.append(block)
+
+    def drop_spares(self) -> None:
+        self._spare.clear()
+        self._small_spares.clear()
 
     def spare_bytes(self) -> int:
         """Return the bytes that the driver counts as in use, though no array has them."""
-        return sum(block.nbytes for block in self._spare.copy()) + self.quarantine.nbytes()
+        spares = self._spare.copy(), self._small_spares.copy()
+        return sum(block.nbytes for kept in spares for block in kept) + self.quarantine.nbytes()
 
     def take(self, nbytes: int, queue: CudaQueue) -> int:
         status, address = cu.cuMemAllocFromPoolAsync(nbytes, self.handle, queue.stream)
@@ -61,11 +74,13 @@ class Pool:
     def drain(self) -> None:
         """Wait for the whole device, and release everything that was held for its queued work."""
         self.quarantine.free(CudaQueue(self._context, 0))
+        owners = borrowed.gathered[self._context.ordinal].copy()
         self._context.drain()
+        borrowed.drop_gathered(self._context.ordinal, owners)
         borrowed.give_back()
 
     def trim(self) -> None:
-        self._spare.clear()
+        self.drop_spares()
         self.drain()  # Frees that are still queued hold their memory.
         check(cu.cuMemPoolTrimTo, self.handle, 0)
 
@@ -163,3 +178,28 @@ class ForeignMemory(CudaMemory):
             if queue.is_busy():
                 done = Event(queue.context).record(queue.stream)
                 borrowed.held.append(borrowed.Held(done, self._owner, self._nbytes))
+
+
+class SmallForeignMemory(ForeignMemory):
+    """A small array that was imported on the default stream.
+
+    Dropped ones gather, and one event then stands for them all. That saves most driver calls.
+    """
+
+    def __del__(self, *_: object) -> None:
+        if self.context is None:
+            return
+        gathered, uses = borrowed.gathered[self.context.ordinal], self.usage.uses
+        if len(gathered) < borrowed.MAX_GATHERED and len(uses) == 1 and not next(iter(uses)).handle:
+            gathered[next(clock)] = self._owner
+            self._needs.pop(id(self), None)
+        else:
+            super().__del__()
+
+    def release(self) -> None:
+        assert self.context is not None
+        super().release()
+        if owners := borrowed.gathered[self.context.ordinal].copy():
+            done = Event(self.context).record(cu.CUstream(0))
+            borrowed.held.append(borrowed.Held(done, owners, len(owners) * borrowed.SMALL_BYTES))
+            borrowed.drop_gathered(self.context.ordinal, owners)

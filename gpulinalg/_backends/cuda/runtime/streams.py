@@ -94,7 +94,9 @@ class CudaQueue(Queue):
 
     def synchronize(self) -> None:
         with self.context:
+            owners = {} if self.handle else borrowed.gathered[self.context.ordinal].copy()
             check(cu.cuStreamSynchronize, self.stream)
+            borrowed.drop_gathered(self.context.ordinal, owners)
             borrowed.give_back()
 
     def stopwatch(self) -> Stopwatch:
