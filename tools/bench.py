@@ -6,6 +6,7 @@ Exit status: 0 if every target holds, 1 if one does not, 2 if there is no GPU.
 import argparse
 import json
 import sys
+from functools import partial
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
@@ -17,6 +18,7 @@ from benchmark import (
     eigensolver,
     factorisations,
     glue,
+    host_time,
     hosts,
     inverses,
     machine,
@@ -25,8 +27,11 @@ from benchmark import (
     report,
     rows,
     small_calls,
+    small_matrices,
+    speed_map,
     tall_sweep,
 )
+from benchmark.cells import OPERATIONS
 from benchmark.timing import Row
 
 import gpulinalg as gl
@@ -37,7 +42,6 @@ TARGETS = {
     "tall-sweep": tall_sweep.sweep,
     "gemm": rows.large_products,
     "trtri": inverses.small,
-    "trtri-sweep": inverses.sweep,
     "trtri-large": inverses.large,
     "host-gemm": hosts.square,
     "host-gemm-sweep": hosts.sweep,
@@ -45,17 +49,19 @@ TARGETS = {
     "transfers": hosts.transfers,
     "small-gemm": small_calls.beside_peers,
     "reference-calls": reference_calls.beside_cupy,
-    "small-gemm-sweep": small_calls.sweep,
+    "host-time": host_time.beside_peers,
+    "resident": host_time.resident,
+    "first-call": host_time.first_calls,
     "batched-gemm": batches.beside_peers,
-    "batched-gemm-sweep": batches.sweep,
     "batched-trtri": inverses.batch,
     "batched-cholesky": factorisations.batch,
     "tall-qr": factorisations.tall_qr,
     "gram-trsm": factorisations.tall_gram_and_solve,
-    "block-sweep": factorisations.block_sweep,
     "lobpcg": eigensolver.iteration,
     "factorisations": factorisations.square,
-    "cholesky-sweep": factorisations.cholesky_sweep,
+    "batches": small_matrices.batches,
+    "small-matrices": small_matrices.single,
+    "map": speed_map.sweep,
     "checks": checks.cost,
     "glue": glue.beside_peers,
     "opt-in": opt_in.beside_vendor,
@@ -66,12 +72,13 @@ TARGETS = {
 # Earlier labels, which --rows still accepts.
 ALIASES = {
     "T1": "tall-inner", "T2": "tall-apply", "T3": "tall-sweep", "T4": "gemm", "T5": "trtri",
-    "T5-sweep": "trtri-sweep", "T6": "trtri-large", "T7": "host-gemm",
-    "T7-sweep": "host-gemm-sweep", "T8": "host-tall", "T9": "small-gemm",
-    "T9-sweep": "small-gemm-sweep", "T10": "batched-gemm", "T10-sweep": "batched-gemm-sweep",
-    "T11": "batched-trtri", "T11-cholesky": "batched-cholesky", "T12": "tall-qr",
-    "T13": "gram-trsm", "T13-sweep": "block-sweep", "T14": "lobpcg", "T15": "factorisations",
-    "T15-sweep": "cholesky-sweep", "T16": "out-of-core", "T17": "import",
+    "T6": "trtri-large", "T7": "host-gemm", "T7-sweep": "host-gemm-sweep", "T8": "host-tall",
+    "T9": "small-gemm", "T10": "batched-gemm", "T11": "batched-trtri",
+    "T11-cholesky": "batched-cholesky", "T12": "tall-qr", "T13": "gram-trsm", "T14": "lobpcg",
+    "T15": "factorisations", "T16": "out-of-core", "T17": "import",
+    **{f"{name}-sweep": "map" for name in ("T5", "T9", "T10", "T13", "T15")},
+    **{f"{name}-sweep": "map" for name in ("trtri", "small-gemm", "batched-gemm", "block")},
+    "cholesky-sweep": "map",
 }  # fmt: skip
 
 
@@ -86,6 +93,15 @@ def main() -> int:
         metavar="ROW",
         help="the rows to measure, by default all: %(choices)s",
     )
+    parser.add_argument(
+        "--operations",
+        nargs="+",
+        choices=OPERATIONS,
+        default=list(OPERATIONS),
+        metavar="NAME",
+        help="limit the map to these: %(choices)s",
+    )
+    parser.add_argument("--seed", type=int, default=0, help="from which the map draws its sizes")
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write every figure here")
     options = parser.parse_args()
     try:
@@ -96,8 +112,11 @@ def main() -> int:
     with device:
         setting = machine.describe()
         results: list[Row] = []
-        for name in options.rows:
-            for row in TARGETS[name](setting):
+        targets = TARGETS | {
+            "map": partial(speed_map.sweep, operations=options.operations, seed=options.seed)
+        }
+        for name in dict.fromkeys(options.rows):
+            for row in targets[name](setting):
                 results.append(row)
                 print(f"{row.target} {row.job}: {row.speedup:.2f}x", file=sys.stderr, flush=True)
             # After each target, so that a run that is cut short keeps what it has measured.

@@ -10,7 +10,8 @@ from typing import Any
 from gpulinalg._base import tracing
 from gpulinalg._base.tracing import Step, Trace, listed
 
-_COPIES = ("upload", "download", "copy")
+# The kind of copy that each such job makes.
+_COPIES = {"upload": "upload", "download": "download", "matches": "download", "copy": "copy"}
 _HEADINGS = ("Call", "Routine", "Arguments", "Copies", "Device ms")
 _MAX_ROWS_SHOWN = 100
 # Past this many calls, the oldest is waited for, so that a long loop holds few events.
@@ -64,7 +65,7 @@ def _calls_of(trace: Trace) -> Iterator[Call]:
         for step in steps[first:end]:
             if step.job in _COPIES and step is not main:
                 shape, dtype = step.arguments["shape"], step.arguments["dtype"]
-                copies.append(Copy(step.job, shape, dtype, step.nbytes, _seconds(step)))
+                copies.append(Copy(_COPIES[step.job], shape, dtype, step.nbytes, _seconds(step)))
             else:
                 seconds += _seconds(step)
         yield Call(
@@ -93,8 +94,8 @@ class _Recorder(tracing.Watcher):
             yield
         finally:
             for step in trace.steps:
-                if step.job in self.moved:
-                    self.moved[step.job] += step.nbytes
+                if (kind := _COPIES.get(step.job)) in self.moved:
+                    self.moved[kind] += step.nbytes
             if trace.steps:
                 self._untimed.append(trace)
         self.calls(leave=_MAX_UNTIMED)

@@ -73,7 +73,7 @@ def _view(
 
 
 @lru_cache(maxsize=64)
-def importer_for(kind: type) -> _Importer | None:
+def _importer_for(kind: type) -> _Importer | None:
     """Return the importer for exactly this class. A subclass may mean something else."""
     torch, cupy = sys.modules.get("torch"), sys.modules.get("cupy")
     if cupy and kind is getattr(cupy, "ndarray", None):
@@ -84,3 +84,10 @@ def importer_for(kind: type) -> _Importer | None:
         if current_stream := getattr(torch._C, "_cuda_getCurrentRawStream", None):
             return partial(_from_torch, torch.strided, dtypes, current_stream)
     return None
+
+
+def quick_view(value: object) -> View | None:
+    """Return a view of the value, or None if it is not such an array."""
+    kind: type = type(value)
+    importer = _importer_for(kind)
+    return importer(value) if importer else None

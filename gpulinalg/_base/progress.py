@@ -41,7 +41,7 @@ def bar(title: str, total: int) -> Iterator[Callable[[int, str], None]]:
         output.update(progress)
 
 
-def _has_viewer() -> bool:
+def has_viewer() -> bool:
     return "ipykernel" in sys.modules or bool(getattr(sys.stderr, "isatty", bool)())
 
 
@@ -55,7 +55,7 @@ def if_long(title: str, total: int) -> Iterator[Callable[[], None]]:
     def advance() -> None:
         nonlocal done, update
         done += 1
-        if update is None and time.monotonic() - started >= SECONDS_UNSHOWN and _has_viewer():
+        if update is None and time.monotonic() - started >= SECONDS_UNSHOWN and has_viewer():
             update = shown.enter_context(bar(title, total))
         if update:
             update(done, "tiles")

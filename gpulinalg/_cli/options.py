@@ -14,6 +14,7 @@ EXAMPLES = {"quick": 20, "normal": 100, "thorough": 1000}
 # "normal" is enough for every combination of flags, and every error exit.
 EXAMPLES_OF_ALL = {"quick": 10, "normal": 50, "thorough": 1000}
 _TYPES = [dtype.name for dtype in BLAS_TYPES]
+_SEVERAL = {"nargs": "+", "action": "extend", "metavar": "NAME"}
 
 
 def parse(arguments: Sequence[str]) -> argparse.Namespace:
@@ -27,6 +28,10 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
     _command(commands, "demo", "run real jobs, and print each one's time and error")
     _command(commands, "doctor", "examine the driver, GPUs and libraries", device=False)
     _add_check(_command(commands, "check", "test routines on generated cases"))
+    warm = _command(
+        commands, "warm", "compile the common kernels now, so that first calls are quick"
+    )
+    _add_dtypes(warm)
     summary = "run your own matrices on the device and on the CPU"
     verify = commands.add_parser("verify", help=summary, description=summary)
     _add_verify(verify.add_subparsers(dest="routine", required=True))
@@ -49,16 +54,20 @@ def _command(commands: Any, name: str, summary: str, device: bool = True) -> Any
     return command
 
 
+def _add_dtypes(command: Any) -> None:
+    among = f"among {', '.join(_TYPES)}"
+    command.add_argument("--dtypes", "--dtype", **_SEVERAL, choices=_TYPES, help=among)
+
+
 def _add_check(check: Any) -> None:
     add = check.add_argument
-    several = {"nargs": "+", "action": "extend", "metavar": "NAME"}
     add(
         "--routines",
         "--routine",
-        **several,
+        **_SEVERAL,
         help="such as gemm, ztrtri, or gemv for its four types (default: all)",
     )
-    add("--dtypes", "--dtype", **several, choices=_TYPES, help=f"among {', '.join(_TYPES)}")
+    _add_dtypes(check)
     effort = check.add_mutually_exclusive_group()
     counts = ", ".join(f"{count} ({name})" for name, count in EXAMPLES.items())
     counts_of_all = ", ".join(map(str, EXAMPLES_OF_ALL.values()))

@@ -16,7 +16,6 @@ import numpy as np
 from gpulinalg._backends.cuda.kernels.jit import compiler
 from gpulinalg._backends.cuda.kernels.qr.launch import QrColumns
 from gpulinalg._backends.cuda.kernels.teams.launch import TeamKernels
-from gpulinalg._backends.seam.view import View
 from gpulinalg._backends.seam.watching import watched
 
 HEADER = Path(__file__).with_suffix(".hpp")

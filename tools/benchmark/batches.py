@@ -1,6 +1,5 @@
-"""Batches of small products beside every peer, and a sweep beside method="vendor"."""
+"""Batches of small products beside every peer."""
 
-import itertools
 from collections.abc import Iterator
 from functools import partial
 
@@ -9,11 +8,10 @@ import numpy as np
 import gpulinalg as gl
 from benchmark import peers
 from benchmark.machine import Machine
-from benchmark.rows import MEMORY_BOUND, beside_vendor
+from benchmark.rows import MEMORY_BOUND
 from benchmark.timing import OURS, Call, Row, median_ms
 
 COUNT = 60_000
-SWEEP_SIZES = [(n, n, n) for n in (2, 3, 7, 12, 15, 16, 17, 23, 24, 25)] + [(16, 1, 16), (5, 13, 3)]
 
 
 def _random(shape: tuple[int, ...], dtype: str, seed: int) -> gl.Array:
@@ -43,18 +41,3 @@ def beside_peers(machine: Machine) -> Iterator[Row]:
         row.copy_fraction = machine.copy_fraction(3 * a.nbytes, row.ms[OURS])
         row.holds = row.speedup >= speedup or row.copy_fraction >= MEMORY_BOUND
         yield row
-
-
-def sweep(machine: Machine) -> Iterator[Row]:
-    """Time batches of many sizes, alternating their count and A's transpose."""
-    variants = itertools.cycle(itertools.product((COUNT, 1000, COUNT), (False, True)))
-    for dtype, (m, n, k) in itertools.product(
-        ("float32", "float64", "complex64", "complex128"), SWEEP_SIZES
-    ):
-        if max(m, n, k) > 17 and dtype != "float64":
-            continue
-        count, transposed = next(variants)
-        a = _random((count, k, m), dtype, 5).mT if transposed else _random((count, m, k), dtype, 5)
-        b, job = _random((count, k, n), dtype, 6), f"{count} x {m} x {n} x {k}, {dtype}"
-        call, check = partial(gl.gemm, a, b), partial(_check, a, b)
-        yield beside_vendor("batched-gemm-sweep", job, f"batches, {dtype}", call, check)

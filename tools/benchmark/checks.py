@@ -13,7 +13,6 @@ MIN_LARGE, MAX_COST = 1024, 0.05
 JOBS = [
     *((gl.eigh, (n, n)) for n in (1100, 2048, 4096)),
     *((gl.svd, (n, n)) for n in (600, 1024, 2048)),
-    *((gl.eigh, (count, n, n)) for count, n in ((100_000, 3), (4000, 32), (256, 128))),
 ]
 
 

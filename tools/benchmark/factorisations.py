@@ -1,21 +1,18 @@
-"""Factorisations and solves beside every peer, and beside method="vendor"."""
+"""Factorisations and solves beside every peer."""
 
-import itertools
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 import gpulinalg as gl
 from benchmark import peers, solvers
 from benchmark.machine import EXTRA_MIB_ALLOWED, Machine, extra_mib
-from benchmark.rows import MEMORY_BOUND, TALL, beside_vendor, random_block
+from benchmark.rows import MEMORY_BOUND, TALL, random_block
 from benchmark.timing import OURS, Call, Row, median_ms
 from gpulinalg._backends.cuda.vendor.handles import WORKSPACE_BYTES
 
 RIGHT_SIDES = 8
-DTYPES = ("float32", "float64", "complex64", "complex128")
 Rebuild = Callable[..., gl.Array]
 
 
@@ -48,7 +45,7 @@ def _from_qr(q: gl.Array, r: gl.Array) -> gl.Array:
 
 
 def _row(target: str, job: str, calls: dict[str, Call], speedup: float, most_mib: float) -> Row:
-    ms = median_ms(calls, rounds=5, speedup=speedup)
+    ms = median_ms(calls, rounds=5)
     row = Row(target, job, ms, f"{speedup}x", extra_mib=extra_mib(calls[OURS]))
     row.holds = row.speedup >= speedup and row.extra_mib <= most_mib
     return row
@@ -102,46 +99,3 @@ def square(machine: Machine) -> Iterator[Row]:
             calls.update(solvers.linalg(name, *given))
             _check(job, calls, rebuild, given[-1])
             yield _row("factorisations", job, calls, 0.95, np.inf)
-
-
-def _swept(target: str, job: str, call: Any, rebuild: Rebuild, expected: gl.Array) -> Row:
-    check = partial(_check, rebuild=rebuild, expected=expected)
-    return beside_vendor(target, job, job.partition(",")[0], call, check, rounds=3)
-
-
-def cholesky_sweep(machine: Machine) -> Iterator[Row]:
-    orders = itertools.cycle("CF")
-    for dtype, n in itertools.product(DTYPES, (9, 33, 100, 255, 744, 1025, 2049, 3001, 6000)):
-        a = _definite((n, n), dtype).copy(order := next(orders))
-        job = f"cholesky, {dtype}, n = {n}, {order}"
-        yield _swept("cholesky-sweep", job, partial(gl.cholesky, a), _from_factor, a)
-
-
-def block_sweep(machine: Machine) -> Iterator[Row]:
-    """Time gram, trsm and qr on blocks of many shapes, alternating types and memory orders."""
-    shapes = [(500_009, n) for n in (1, 3, 13, 24, 31, 33)]
-    shapes += [
-        (4096, 8),
-        (4096, 64),
-        (10_000, 100),
-        (70_001, 256),
-        (50_001, 40),
-        (200_001, 64),
-        (100, 100),
-        (8, 1000),
-    ]
-    shapes += [(1000, 1000), (10_000, 1200), (3001, 3001), (1, 500), (1, 4000), (8, 4000)]
-    variants = itertools.cycle(zip(("float64", *DTYPES), itertools.cycle("CF")))
-    for m, n in shapes:
-        for dtype, order in itertools.islice(variants, 2):
-            x = random_block((m, n), dtype).copy(order)
-            upper, size = gl.cholesky(_definite((n, n), dtype)).H, f"{dtype}, {m} x {n}, {order}"
-            solve = partial(gl.trsm, upper, x, lower=False, side="right")
-            yield _swept("block-sweep", f"trsm, {size}", solve, upper.__rmatmul__, x)
-            # tall-sweep has the other shapes, on which the vendor's herk is very slow.
-            if n > 32 or m < 100_000:
-                yield _swept(
-                    "block-sweep", f"gram, {size}", partial(gl.gram, x), gl.asarray, x.H @ x
-                )
-            if m >= 4 * n and n <= 256:
-                yield _swept("block-sweep", f"qr, {size}", partial(gl.qr, x), _from_qr, x)

@@ -51,7 +51,7 @@ def beside_peers(machine: Machine) -> Iterator[Row]:
         results = [gl.asarray(call()) for call in calls.values()]
         if any(not gl.norm(x - results[0]) <= 1e-11 * gl.norm(x) for x in results):
             raise SystemExit(f"{job}: the results differ.")
-        ms = median_ms(calls, rounds=5, speedup=0.95)
+        ms = median_ms(calls, rounds=5)
         row = Row("glue", job, ms, f"0.95x or {MEMORY_BOUND:.0%}")
         row.copy_fraction = machine.copy_fraction(int(blocks * x.nbytes), row.ms[OURS])
         row.holds = row.speedup >= 0.95 or row.copy_fraction >= MEMORY_BOUND

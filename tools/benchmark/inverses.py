@@ -1,6 +1,5 @@
-"""The triangular inverse beside every peer, and a sweep beside method="vendor"."""
+"""The triangular inverse beside every peer."""
 
-import itertools
 from collections.abc import Iterator
 from functools import partial
 
@@ -9,11 +8,8 @@ import numpy as np
 import gpulinalg as gl
 from benchmark import peers
 from benchmark.machine import Machine, extra_mib
-from benchmark.rows import beside_vendor
 from benchmark.timing import OURS, Call, Row, median_ms
 from gpulinalg._backends.seam.descriptors import WORKSPACE_BYTES
-
-SWEEP_SIZES = (1, 9, 17, 32, 33, 100, 255, 511, 744, 1023, 1025, 1500, 2049, 3001)
 
 
 def _triangles(shape: tuple[int, ...], dtype: str) -> np.ndarray:
@@ -60,19 +56,3 @@ def large(machine: Machine) -> Iterator[Row]:
 
 def batch(machine: Machine) -> Iterator[Row]:
     yield _row("batched-trtri", (60_000, 16, 16), "float64", 4)
-
-
-def sweep(machine: Machine) -> Iterator[Row]:
-    """Time inverses of many sizes, alternating triangles and memory orders."""
-    layouts = itertools.cycle(itertools.product((True, False), "CF"))
-    for dtype, n in itertools.product(
-        ("float32", "float64", "complex64", "complex128"), SWEEP_SIZES
-    ):
-        lower, order = next(layouts)
-        host = _triangles((n, n), dtype)
-        host = np.asarray(host if lower else host.T, order=order)
-        job = f"trtri, {dtype}, n = {n}, {'lower' if lower else 'upper'}, {order}"
-        invert = partial(gl.trtri, gl.asarray(host), lower=lower)
-        yield beside_vendor(
-            "trtri-sweep", job, f"trtri, {dtype}", invert, partial(_check, host), rounds=3
-        )

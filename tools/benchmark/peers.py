@@ -21,6 +21,8 @@ from gpulinalg.raw import cublas
 def installed() -> dict[str, Any]:
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     os.environ.setdefault("JAX_ENABLE_X64", "1")
+    # JAX would otherwise multiply single precision in TF32.
+    os.environ.setdefault("JAX_DEFAULT_MATMUL_PRECISION", "highest")
     found = {}
     for title, name in (("CuPy", "cupy"), ("PyTorch", "torch"), ("JAX", "jax")):
         try:

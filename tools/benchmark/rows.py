@@ -46,7 +46,7 @@ def beside_vendor(
     """Time `call`, which takes a method, by "auto" and by "vendor" in turn."""
     calls = {OURS: call, "vendor": partial(call, method="vendor")}
     check(job, calls)
-    row = Row(target, job, median_ms(calls, rounds, speedup=0.95), "0.95x", group=group)
+    row = Row(target, job, median_ms(calls, rounds), "0.95x", group=group)
     row.holds = row.speedup >= 0.95
     return row
 
@@ -77,8 +77,7 @@ def _product_row(
     calls.update(peers.products(a, b, transpose_a))
 
     check_product(host_a.T if transpose_a else host_a, host_b, job, calls)
-    # A product of milliseconds is bound by the GPU alone, and needs no more rounds.
-    ms = median_ms(calls, speedup=speedup if a.size < 4096**2 else None)
+    ms = median_ms(calls)
     row = Row(target, job, ms, f"{speedup}x", extra_mib=extra_mib(calls[OURS]))
     fast = row.speedup >= speedup
     if memory_bound_on:

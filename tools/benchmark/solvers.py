@@ -18,6 +18,7 @@ _BEST_FORMS: dict[tuple[str, str], Callable[[Any], Callable[..., Any]]] = {
     ("JAX", "eigh"): lambda xp: partial(xp.linalg.eigh, symmetrize_input=False),
     ("PyTorch", "cholesky"): lambda xp: lambda a: xp.linalg.cholesky_ex(a)[0],
     ("PyTorch", "solve"): lambda xp: lambda a, b: xp.linalg.solve_ex(a, b)[0],
+    ("PyTorch", "inv"): lambda xp: lambda a: xp.linalg.inv_ex(a)[0],
 }
 
 
@@ -31,12 +32,13 @@ def each(make: Callable[[str, Any], Callable[..., Any]], *arrays: gl.Array) -> d
     return calls
 
 
-def linalg(name: str, *arrays: gl.Array) -> dict[str, Call]:
-    def make(title: str, module: Any) -> Callable[..., Any]:
-        best = _BEST_FORMS.get((title, name))
-        return best(module) if best else getattr(module.linalg, name)
+def best_form(name: str, title: str, module: Any) -> Callable[..., Any]:
+    best = _BEST_FORMS.get((title, name))
+    return best(module) if best else getattr(module.linalg, name)
 
-    return each(make, *arrays)
+
+def linalg(name: str, *arrays: gl.Array) -> dict[str, Call]:
+    return each(partial(best_form, name), *arrays)
 
 
 def solves_from_the_right(upper: gl.Array, b: gl.Array) -> dict[str, Call]:

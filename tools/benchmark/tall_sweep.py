@@ -137,7 +137,6 @@ def sweep(machine: Machine) -> Iterator[Row]:
     for _, race in itertools.product(range(5), races.values()):
         race.run_round()
     for case, race in races.items():
-        race.settle(VENDOR_RATIO)
         kind = "short" if case.short_rows else "slices" if case.sliced else "contiguous"
         job = (
             f"{case.form}, {case.dtype}, {case.rows} x {case.p} and {case.q}, {case.orders}, {kind}"

@@ -10,8 +10,6 @@ import gpulinalg as gl
 
 OURS = "gpulinalg"
 RUN_MS, _SLOW_MS, _TIMED_ONCE_MS = 8, 50, 600
-_CLOSE, _CLOSE_ROUNDS, _FAR_BEHIND = 0.15, 16, 1.5
-_DEVIATIONS, _PATIENCE_SECONDS = 2.5, 1.5
 Call = Callable[[], Any]
 
 
@@ -36,7 +34,7 @@ class Row:
         return asdict(self)
 
 
-def _ms_a_call(call: Call, count: int) -> float:
+def ms_a_call(call: Call, count: int) -> float:
     gl.synchronize()
     start = time.perf_counter()
     for _ in range(count - 1):
@@ -62,9 +60,9 @@ class Race:
         self._calls, self._counts, self._turn = dict(calls), {}, 0
         self._times: dict[str, list[float]] = {name: [] for name in calls}
         for name, call in calls.items():
-            _ms_a_call(call, 1)
-            ms = _ms_a_call(call, 1)
-            self._counts[name] = _calls_in_a_run(ms if ms >= _SLOW_MS else _ms_a_call(call, 4))
+            ms_a_call(call, 1)
+            ms = ms_a_call(call, 1)
+            self._counts[name] = _calls_in_a_run(ms if ms >= _SLOW_MS else ms_a_call(call, 4))
             if ms > _TIMED_ONCE_MS and name != OURS:
                 self._times[name].append(ms)
                 del self._calls[name]
@@ -74,48 +72,15 @@ class Race:
         names, self._turn = list(self._calls), (self._turn + 1) % len(self._calls)
         for name in names[self._turn :] + names[: self._turn]:
             if self._counts[name] > 1:  # Or the run would start with another job's caches.
-                _ms_a_call(self._calls[name], 1)
-            self._times[name].append(_ms_a_call(self._calls[name], self._counts[name]))
+                ms_a_call(self._calls[name], 1)
+            self._times[name].append(ms_a_call(self._calls[name], self._counts[name]))
 
     def median_ms(self) -> dict[str, float]:
         return {name: statistics.median(values) for name, values in self._times.items()}
 
-    def _best_peer(self) -> tuple[str, float]:
-        """Return the fastest peer's name, and our speed over it."""
-        ms = self.median_ms()
-        ours = ms.pop(OURS)
-        name = min(ms, key=ms.__getitem__)
-        return name, ms[name] / ours
 
-    def _is_decided(self, target: float) -> bool:
-        """Tell by a sign test if the single rounds fall on the medians' side of the target."""
-        peer, speedup = self._best_peer()
-        rounds = list(zip(self._times[peer], self._times[OURS], strict=False))
-        agreeing = sum((theirs / ours >= target) == (speedup >= target) for theirs, ours in rounds)
-        return 2 * agreeing - len(rounds) >= _DEVIATIONS * len(rounds) ** 0.5
-
-    def settle(self, target: float) -> None:
-        """Run more rounds if the race is close to its target, on either side."""
-        peer, speedup = self._best_peer()
-        ms = self.median_ms()
-        if abs(speedup / target - 1) >= _CLOSE or ms[OURS] >= _SLOW_MS:
-            return
-        far_behind = _FAR_BEHIND * ms[peer]
-        for name in [name for name in self._calls if name != OURS and ms[name] > far_behind]:
-            del self._calls[name]  # It would only use up the contenders' time.
-        for _ in range(_CLOSE_ROUNDS):
-            self.run_round()
-        deadline = time.perf_counter() + _PATIENCE_SECONDS
-        while not self._is_decided(target) and time.perf_counter() < deadline:
-            self.run_round()
-
-
-def median_ms(
-    calls: dict[str, Call], rounds: int = 9, speedup: float | None = None
-) -> dict[str, float]:
+def median_ms(calls: dict[str, Call], rounds: int = 9) -> dict[str, float]:
     race = Race(calls)
     for _ in range(rounds):
         race.run_round()
-    if speedup:
-        race.settle(speedup)
     return race.median_ms()

@@ -15,6 +15,7 @@ from gpulinalg._backends.seam.watching import watched
 from gpulinalg._base.dtypes import HostArray
 from gpulinalg._base.layout import runs
 from gpulinalg._base.out_of_memory import host_free_bytes, host_total_bytes
+from gpulinalg._base.same_bytes import have_same_bytes
 
 _ALIGNMENT = 256
 
@@ -78,6 +79,11 @@ class CpuBackend(CpuArrayJobs, CpuMatrixJobs, CpuLapackJobs, Backend):
     @ordered
     def download(self, target: HostArray, source: View) -> None:
         np.copyto(target, _transferable(source))
+
+    @watched
+    @ordered
+    def matches(self, expected: HostArray, source: View) -> bool:
+        return have_same_bytes(expected, _transferable(source))
 
     @watched
     def replay(self, graph: Graph) -> None:

@@ -19,11 +19,16 @@ from gpulinalg._backends.cuda.runtime.driver import (
     fault_name,
 )
 from gpulinalg._backends.cuda.runtime.inventory import require_fit
-from gpulinalg._backends.cuda.runtime.memory import ForeignMemory, Pool, PooledMemory, SmallForeignMemory
+from gpulinalg._backends.cuda.runtime.memory import (
+    ForeignMemory,
+    Pool,
+    PooledMemory,
+    SmallForeignMemory,
+)
 from gpulinalg._backends.cuda.runtime.ordering import in_order
 from gpulinalg._backends.cuda.runtime.streams import LEGACY_STREAM, CudaQueue, OwnStream
 from gpulinalg._backends.cuda.transfer import pinned
-from gpulinalg._backends.cuda.transfer.async_copies import CudaAsyncCopies, copy_now
+from gpulinalg._backends.cuda.transfer.async_copies import CudaAsyncCopies, compare_now, copy_now
 from gpulinalg._backends.cuda.transfer.staging import Bus
 from gpulinalg._backends.seam.protocol import AsyncCopies, Backend, Graph, KernelReport
 from gpulinalg._backends.seam.recording import Recorded
@@ -56,6 +61,9 @@ class CudaBackend(CudaJobs):
     def prove_kernels(self, dtypes: Collection[DType], every_path: bool) -> KernelReport:
         return proving.prove_catalogue(self._loader, dtypes, every_path)
 
+    def warm(self, dtypes: Collection[DType], report: Callable[[int, int], None]) -> KernelReport:
+        return proving.warm(self._loader, dtypes, report)
+
     def _allocate(self, nbytes: int) -> Memory:
         return PooledMemory(self, self.pool, nbytes, self.thread.queue)
 
@@ -63,7 +71,9 @@ class CudaBackend(CudaJobs):
         """Take another library's memory, which that library has ordered on our current stream."""
         queue = self.thread.queue
         is_small = owned_bytes <= borrowed.SMALL_BYTES and not queue.handle
-        return (SmallForeignMemory if is_small else ForeignMemory)(self, ptr, owned_bytes, owner, queue)
+        return (SmallForeignMemory if is_small else ForeignMemory)(
+            self, ptr, owned_bytes, owner, queue
+        )
 
     def keep_cache_within(self, nbytes: int, anew: bool = False) -> None:
         with self.context:
@@ -123,6 +133,10 @@ class CudaBackend(CudaJobs):
     @watched
     def download(self, target: HostArray, source: View) -> None:
         copy_now(self._bus, source, target, to_device=False)
+
+    @watched
+    def matches(self, expected: HostArray, source: View) -> bool:
+        return compare_now(self._bus, source, expected)
 
     def new_async_copies(self) -> AsyncCopies:
         # Profiles and gl.debug time and check one job at a time, so copies must not overlap.

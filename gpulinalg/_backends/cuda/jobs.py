@@ -26,7 +26,7 @@ from gpulinalg._backends.cuda.vendor.handles import ThreadResources
 from gpulinalg._backends.cuda.vendor.lapack import Lapack
 from gpulinalg._backends.cuda.vendor.stacks import Stacks
 from gpulinalg._backends.cuda.vendor.workspaces import take_scratch
-from gpulinalg._backends.seam.declarations import job_finder, views_at
+from gpulinalg._backends.seam.declarations import job_finder
 from gpulinalg._backends.seam.descriptors import (
     Batched,
     Factor,
@@ -55,7 +55,7 @@ def _usages_at(positions: tuple[int, ...], arguments: tuple[Any, ...]) -> list[U
     usages = []
     for at in positions:  # A comprehension would take twice the time before Python 3.12.
         if type(view := arguments[at]) is View:
-            usages.append(view.memory.usage)  # noqa: PERF401
+            usages.append(view.memory.usage)
     return usages
 
 

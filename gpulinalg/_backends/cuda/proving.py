@@ -67,16 +67,42 @@ def prove_catalogue(loader: Loader, dtypes: Collection[DType], every_path: bool)
 
     With `every_path`, take a variant for each path through each kernel.
     """
-    # Import here: at the top of the file it would fail in a thread that outlives the main one.
-    from concurrent.futures import ThreadPoolExecutor
+    programs = _offered(loader, dtypes)
+    programs = programs if every_path else catalogue.one_of_each(programs)
+    return _compile_and_prove(loader, [*programs, *verdicts.failed_programs()], lambda *_: None)
 
+
+def warm(
+    loader: Loader, dtypes: Collection[DType], report: Callable[[int, int], None]
+) -> KernelReport:
+    """Compile and prove the catalogue, and the other variants that most programs meet."""
+    usual = [program for dtype in dtypes for program in catalogue.usual_programs(dtype)]
+    return _compile_and_prove(loader, [*_offered(loader, dtypes), *usual], report)
+
+
+def _offered(loader: Loader, dtypes: Collection[DType]) -> list[Program]:
     programs = [program for dtype in dtypes for program in catalogue.array_programs(dtype)]
     if loader.offers_matrix_kernels:
         programs += [program for x in dtypes for program in catalogue.matrix_programs(x)]
-    programs = programs if every_path else catalogue.one_of_each(programs)
-    programs = list({*programs, *verdicts.failed_programs()})
-    with ThreadPoolExecutor() as threads:  # NVRTC releases the GIL.
-        list(threads.map(loader.compile, programs))
-    for program in programs:  # One at a time, so that a fault is blamed on the right one.
-        loader.is_usable(program)
+    return programs
+
+
+def _compile_and_prove(
+    loader: Loader, programs: list[Program], report: Callable[[int, int], None]
+) -> KernelReport:
+    # Import here: at the top of the file it would fail in a thread that outlives the main one.
+    from concurrent.futures import ThreadPoolExecutor
+
+    programs = list(dict.fromkeys(programs))
+    threads = ThreadPoolExecutor()  # NVRTC releases the GIL.
+    try:
+        compilations = [threads.submit(loader.compile, program) for program in programs]
+        # The proofs go one at a time, so that a fault is blamed on the right kernel.
+        for done, (program, compilation) in enumerate(zip(programs, compilations, strict=True)):
+            report(done, len(programs))
+            compilation.result()
+            loader.is_usable(program)
+    finally:
+        threads.shutdown(cancel_futures=True)
+    report(len(programs), len(programs))
     return KernelReport(len(programs), sorted(set(loader.obstacles.values())))

@@ -198,7 +198,7 @@ class LapackJobs(ABC):
         """Solve with the results of `getrf`. The stacks have one length."""
 
     @declare(
-        describe.stack,
+        describe.elements,
         updates="a",
         writes="scales",
         needs_host=_MAY_LOSE_RANK,
@@ -212,7 +212,7 @@ class LapackJobs(ABC):
         """
 
     @declare(
-        describe.stack,
+        describe.elements,
         reads="a scales",
         writes="r signs lost_rank",
         needs_host=_MAY_LOSE_RANK,

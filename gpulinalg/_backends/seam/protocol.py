@@ -233,6 +233,15 @@ class Backend(ArrayJobs, MatrixJobs, LapackJobs, BatchedJobs):
     def download(self, target: HostArray, source: View) -> None:
         """Copy a view to a host array, under the same conditions as `upload`."""
 
+    @declare(describe.download, reads="source", needs_host=_WRITES_HOST)
+    @abstractmethod
+    def matches(self, expected: HostArray, source: View) -> bool:
+        """Tell if `download` would leave the bytes of a host array of the same type as they are."""
+
+    def warm(self, dtypes: Collection[DType], report: Callable[[int, int], None]) -> KernelReport:
+        """Compile and prove the kernels that most programs use, and report(done, of all)."""
+        return KernelReport(0, ())
+
     def prove_kernels(self, dtypes: Collection[DType], every_path: bool) -> KernelReport:
         """Load and test one variant of each kernel, and every variant that has failed before.
 

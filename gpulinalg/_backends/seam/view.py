@@ -41,7 +41,13 @@ class Signature:
 
 @lru_cache(maxsize=8192)
 def _shared_signature(
-    backend: object, shape: Shape, strides: Strides, conj: bool, dtype: DType, address: int, readonly: bool
+    backend: object,
+    shape: Shape,
+    strides: Strides,
+    conj: bool,
+    dtype: DType,
+    address: int,
+    readonly: bool,
 ) -> Signature:
     low, high = extent(shape, strides, dtype.itemsize)
     return Signature(backend, shape, strides, conj, dtype, address, readonly, low, high)

@@ -18,7 +18,14 @@ from gpulinalg._base.dtypes import (
     compute_type,
     native,
 )
-from gpulinalg._base.layout import Order, Shape, Strides, broadcast_shape, contiguous_strides, nearest_order
+from gpulinalg._base.layout import (
+    Order,
+    Shape,
+    Strides,
+    broadcast_shape,
+    contiguous_strides,
+    nearest_order,
+)
 from gpulinalg._ops.arrays import device_copy, placement
 from gpulinalg._ops.checks import arguments
 from gpulinalg._ops.checks.operands import Operand, check_writable, common_backend, views_overlap
@@ -91,11 +98,17 @@ def _fast_plan(left: Signature | type, right: Signature | type) -> _FastPlan | N
     """Plan the result for views that need no copy or broadcast, or one such view and a number."""
     views = [term for term in (left, right) if isinstance(term, Signature)]
     first = views[0]
-    if not all(x.is_computable and x.backend is first.backend and x.shape == first.shape for x in views):
+    if not all(
+        x.is_computable and x.backend is first.backend and x.shape == first.shape for x in views
+    ):
         return None
-    terms = (_NUMBERS[x] if isinstance(x, type) else (x.dtype, x.shape, x.strides) for x in (left, right))
+    terms = (
+        _NUMBERS[x] if isinstance(x, type) else (x.dtype, x.shape, x.strides) for x in (left, right)
+    )
     dtype, shape, order = _plan("", *terms)
-    return _FastPlan(shape, contiguous_strides(shape, dtype.itemsize, order), dtype, prod(shape) * dtype.itemsize)
+    return _FastPlan(
+        shape, contiguous_strides(shape, dtype.itemsize, order), dtype, prod(shape) * dtype.itemsize
+    )
 
 
 def _fast_key(term: Term) -> Signature | type | None:

@@ -8,6 +8,7 @@ from gpulinalg._backends.seam.protocol import AsyncCopies, backend_of
 from gpulinalg._backends.seam.view import View
 from gpulinalg._base.dtypes import HostArray, native
 from gpulinalg._base.layout import LONGEST_PITCH, divide_up, extent, nearest_order, runs, spans
+from gpulinalg._base.same_bytes import have_same_bytes
 from gpulinalg._ops.arrays import device_copy
 from gpulinalg._ops.checks.operands import part
 from gpulinalg.errors import OutOfMemoryError
@@ -68,6 +69,16 @@ def fetch(target: HostArray, source: View) -> None:
         _pack_on_host(target, source)
     else:
         fetch(target, packed)
+
+
+def matches(expected: HostArray, source: View) -> bool:
+    """Tell if a view has the bytes of a host array of its shape and native type."""
+    if pair := _as_direct_transfer(source, expected):
+        view, host = pair
+        return backend_of(source).matches(host, view)
+    found = np.empty(expected.shape, expected.dtype)
+    fetch(found, source)
+    return have_same_bytes(expected, found)
 
 
 def _pack_on_host(target: HostArray, source: View) -> None:

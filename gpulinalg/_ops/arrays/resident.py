@@ -1,7 +1,5 @@
 """Coherence for gl.resident: reads come from the device copies, and writes reach both copies."""
 
-import numpy as np
-
 from gpulinalg._backends.seam import recording
 from gpulinalg._backends.seam.protocol import Backend, backend_of
 from gpulinalg._backends.seam.view import View
@@ -10,7 +8,7 @@ from gpulinalg._base.dtypes import HostArray, native
 from gpulinalg._base.layout import pieces
 from gpulinalg._base.overlap import may_overlap
 from gpulinalg._ops.arrays import device_copy, resident_copy
-from gpulinalg._ops.arrays.host_copy import fetch, send
+from gpulinalg._ops.arrays.host_copy import matches, send
 from gpulinalg._ops.arrays.resident_copy import Replica
 from gpulinalg._ops.checks.operands import Operand, region
 from gpulinalg.errors import StaleDataError
@@ -77,11 +75,7 @@ def check_fresh(replica: Replica, window: View, host: HostArray) -> None:
     host = resident_copy.as_native(host)[None]
     for key, shape, offset in pieces(host.shape, window.strides, _COMPARED_BYTES // host.itemsize):
         part = window.window(shape, window.strides[len(window.shape) - len(shape) :], offset)
-        copied = np.empty(shape, part.dtype)
-        fetch(copied, part)
-        host_bytes = np.ascontiguousarray(host[key]).ravel().view(np.uint8)
-        device_bytes = copied.ravel().view(np.uint8)
-        if not np.array_equal(host_bytes, device_bytes):
+        if not matches(host[key], part):
             raise StaleDataError(
                 f"resident: {replica.label} was changed on the host, and its device copy is stale. "
                 "Results that used it since the change are wrong. Call refresh on the array, or on "

@@ -62,7 +62,7 @@ class Replica:
             if indices is None:
                 return None
             reach = [far + (length - 1) * count for far, count in zip(reach, indices, strict=True)]
-            found.append(self._device_distance(indices) * int(np.sign(stride)))
+            found.append(self._device_distance(indices) * (-1 if stride < 0 else 1))
             offset += (length - 1) * max(-found[-1], 0)
         inside = all(far < axis[0] for far, axis in zip(reach, self._axes, strict=True))
         # The bytes of one element must be adjacent on the device too.

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 
 from gpulinalg._backends import foreign, selection
-from gpulinalg._backends.quick_imports import importer_for
+from gpulinalg._backends.quick_imports import quick_view
 from gpulinalg._backends.seam.protocol import Backend, backend_of
 from gpulinalg._backends.seam.view import View
 from gpulinalg._base.dtypes import DType, HostArray, native
@@ -22,7 +22,7 @@ Box: TypeAlias = tuple[range, ...]
 
 def as_operand(routine: str, name: str, value: Any) -> Operand:
     """Convert anything but our own Array to an operand. An existing array is not copied."""
-    if (importer := importer_for(type(value))) and (view := importer(value)):
+    if view := quick_view(value):
         return view
     operand = value if type(value) is np.ndarray else _convert(routine, name, value)
     if len(operand.shape) > MAX_AXES:
@@ -73,7 +73,7 @@ def _refuse_lookalikes(routine: str, name: str, value: Any) -> None:
 
 def as_output(routine: str, name: str, value: Any) -> Operand:
     """Convert as `as_operand` does, and check that a write would reach the user's object."""
-    if (importer := importer_for(type(value))) and (view := importer(value)):
+    if view := quick_view(value):
         return view
     if foreign.is_immutable(value):
         problem = f"{name} is a JAX array, which must never change"
@@ -148,6 +148,9 @@ def views_overlap(first: View, second: View) -> bool:
     one_extent = first.signature or first.find_signature()
     other_extent = second.signature or second.find_signature()
     distance = second.ptr - first.ptr
-    if one_extent.high <= distance + other_extent.low or distance + other_extent.high <= one_extent.low:
+    if (
+        one_extent.high <= distance + other_extent.low
+        or distance + other_extent.high <= one_extent.low
+    ):
         return False
     return may_overlap(first.region, second.region)

@@ -1,7 +1,5 @@
 """QR of matrices that fit shared memory, in one launch of qr_small.cu."""
 
-
-
 from gpulinalg._backends.seam.descriptors import Problem
 from gpulinalg._backends.seam.protocol import backend_of
 from gpulinalg._backends.seam.view import Signature, View

@@ -17,7 +17,7 @@ from gpulinalg._backends.cuda.kernels.teams import plan as team_plan
 from gpulinalg._backends.cuda.kernels.triangular import plan as triangular_plan
 from gpulinalg._backends.seam.descriptors import Factor, Gemm, Operator, Reduction, Solve
 from gpulinalg._base import tuning
-from gpulinalg._base.dtypes import FLOAT32, DType, parts_of
+from gpulinalg._base.dtypes import BLAS_TYPES, FLOAT32, DType, parts_of
 
 _NO_STRIDES = (0, 0, 0)
 _LONG = 1 << 20
@@ -37,6 +37,19 @@ def array_programs(dtype: DType) -> list[Program]:
         ROW_ORDER,
         columns_program(dtype),
         *team_plan.programs(dtype),
+    ]
+
+
+def usual_programs(dtype: DType) -> list[Program]:
+    """List further variants that most programs meet. They add no path to `array_programs`."""
+    real = BLAS_TYPES[dtype].real
+    return [
+        *(
+            elementwise.program(dtype, source)
+            for source in BLAS_TYPES
+            if source.kind in ("f", dtype.kind)
+        ),
+        *(elementwise.arithmetic_program(x, dtype, dtype, real) for x in ("*", "/")),
     ]
 
 

@@ -5,6 +5,8 @@ from contextlib import closing
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from gpulinalg._backends.cuda.runtime.ordering import in_order
 from gpulinalg._backends.cuda.runtime.streams import CudaQueue
 from gpulinalg._backends.cuda.transfer import direct, staging
@@ -12,6 +14,7 @@ from gpulinalg._backends.cuda.transfer.staging import Bus, Stager, Transfer
 from gpulinalg._backends.seam.protocol import AsyncCopies, Backend, backend_of, nothing_to_wait_for
 from gpulinalg._backends.seam.view import View
 from gpulinalg._base.dtypes import HostArray
+from gpulinalg._base.same_bytes import have_same_bytes
 
 
 def _ordered(view: View, to_device: bool, work: Callable[..., Any], *arguments: Any) -> Any:
@@ -32,6 +35,23 @@ def copy_now(bus: Bus, view: View, host: HostArray, to_device: bool) -> None:
             stager.finish(stager.add(Transfer(queue, bus, view, host, to_device, piece_bytes)))
 
     _ordered(view, to_device, work)
+
+
+def compare_now(bus: Bus, view: View, host: HostArray) -> bool:
+    """Tell if a view has a host array's bytes. Large ones are compared in the staging buffers."""
+
+    def work(queue: CudaQueue) -> bool:
+        if direct.is_small(view):
+            found = np.empty(host.shape, view.dtype)
+            direct.move(queue.stream, view, found, False)
+            return have_same_bytes(host, found)
+        piece_bytes = staging.lone_piece_bytes(host.nbytes)
+        comparison = staging.Comparison(queue, bus, view, host, piece_bytes)
+        with closing(Stager(bus)) as stager:
+            stager.finish(stager.add(comparison))
+        return comparison.is_same
+
+    return bool(_ordered(view, False, work))
 
 
 class CudaAsyncCopies(AsyncCopies):

@@ -11,7 +11,7 @@ from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from queue import SimpleQueue
-from typing import Generic, TypeVar
+from typing import Generic, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -19,10 +19,15 @@ from gpulinalg._base.dtypes import HostArray
 
 MAX_HELPERS = 15
 _Tag = TypeVar("_Tag")
+_Work: TypeAlias = Callable[[HostArray, HostArray], None]
 
 _inbox: SimpleQueue[Callable[[], None]] = SimpleQueue()
 _helpers: list[threading.Thread] = []
 _start_lock = threading.Lock()
+
+
+def assign(target: HostArray, source: HostArray) -> None:
+    target[...] = source
 
 
 def _serve() -> None:
@@ -52,13 +57,13 @@ class Copier(Generic[_Tag]):
     def __init__(self) -> None:
         self.helpers = _start_helpers()
         self.unreported = 0
-        self._waiting: deque[tuple[HostArray, HostArray, _Tag]] = deque()
+        self._waiting: deque[tuple[HostArray, HostArray, _Tag, _Work]] = deque()
         self._busy: list[None] = []  # an entry for each helper at work
         self._ended: SimpleQueue[_Tag | BaseException] = SimpleQueue()
 
-    def start(self, target: HostArray, source: HostArray, tag: _Tag) -> None:
+    def start(self, target: HostArray, source: HostArray, tag: _Tag, work: _Work = assign) -> None:
         self.unreported += 1
-        self._waiting.append((target, source, tag))
+        self._waiting.append((target, source, tag, work))
         if self.helpers:
             _inbox.put(self._copy)
         else:
@@ -68,9 +73,9 @@ class Copier(Generic[_Tag]):
     def _copy(self) -> None:
         self._busy.append(None)
         try:
-            target, source, tag = self._waiting.popleft()
-            target[...] = source
-            del target, source  # Drop these first: the user may expect them freed once it ends.
+            target, source, tag, work = self._waiting.popleft()
+            work(target, source)
+            del target, source, work  # The user may expect these to be freed once it ends.
             self._ended.put(tag)
         except BaseException as error:
             # Its traceback would hold this copier, and so the arrays, until a garbage collection.

@@ -12,12 +12,13 @@ import numpy as np
 from gpulinalg._backends.cuda.runtime.driver import Context, cu
 from gpulinalg._backends.cuda.runtime.streams import CudaQueue, Event, OwnStream
 from gpulinalg._backends.cuda.transfer import pinned
-from gpulinalg._backends.cuda.transfer.copy_threads import Copier
+from gpulinalg._backends.cuda.transfer.copy_threads import Copier, assign
 from gpulinalg._backends.cuda.transfer.direct import is_pinned, runs_of, send
 from gpulinalg._backends.cuda.transfer.pinned import Buffer
 from gpulinalg._backends.seam.view import View
 from gpulinalg._base.dtypes import HostArray
 from gpulinalg._base.layout import Piece, pieces
+from gpulinalg._base.same_bytes import have_same_bytes
 
 # Each piece costs the calling thread 70 us or more, so pieces fill a buffer if they can.
 MIN_PIECE_BYTES, MAX_PIECE_BYTES = 1 << 20, pinned.BUFFER_BYTES
@@ -76,6 +77,24 @@ class Transfer:
             self.awaited = None
             self._bus.spare_events.append(awaited)
         return True
+
+    def deliver(self, host: HostArray, staged: HostArray) -> None:
+        """Take a piece that has been downloaded. A helper calls this."""
+        assign(host, staged)
+
+
+class Comparison(Transfer):
+    """A download that is compared with its host array, and writes nothing."""
+
+    def __init__(
+        self, queue: CudaQueue, bus: Bus, view: View, host: HostArray, piece_bytes: int
+    ) -> None:
+        super().__init__(queue, bus, view, host, False, piece_bytes)
+        self.needs_no_buffer, self.is_same = False, True
+
+    def deliver(self, host: HostArray, staged: HostArray) -> None:
+        if not have_same_bytes(host, staged):
+            self.is_same = False
 
 
 class _PieceCopy(NamedTuple):
@@ -174,7 +193,7 @@ class Stager:
         if move.transfer.to_device or move.transfer.needs_no_buffer:
             self._end(move)
         else:
-            self._copier.start(*move.host_and_staged(), move)
+            self._copier.start(*move.host_and_staged(), move, move.transfer.deliver)
 
     def _end(self, move: _PieceCopy) -> None:
         move.transfer.unfinished -= 1

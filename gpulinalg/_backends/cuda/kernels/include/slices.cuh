@@ -28,8 +28,15 @@ struct Slice {
 #pragma unroll
             for (int k = 0; k < UNROLL; ++k) (*this)[at + k] = changed[k];
         }
-#pragma unroll 1
-        for (; at < length; ++at) (*this)[at] = change(at, (*this)[at]);
+        Element changed[UNROLL - 1];
+#pragma unroll
+        for (int k = 0; k < UNROLL - 1; ++k) {
+            if (at + k < length) changed[k] = change(at + k, (*this)[at + k]);
+        }
+#pragma unroll
+        for (int k = 0; k < UNROLL - 1; ++k) {
+            if (at + k < length) (*this)[at + k] = changed[k];
+        }
     }
 
     __device__ void subtract_multiple(Slice x, Element factor) const {
@@ -47,8 +54,10 @@ struct Slice {
                 sums[k % 2] = sums[k % 2].less(x[at + k].conjugated(true), (*this)[at + k]);
             }
         }
-#pragma unroll 1
-        for (; at < length; ++at) sums[0] = sums[0].less(x[at].conjugated(true), (*this)[at]);
+#pragma unroll
+        for (int k = 0; k < UNROLL - 1; ++k) {
+            if (at + k < length) sums[k % 2] = sums[k % 2].less(x[at + k].conjugated(true), (*this)[at + k]);
+        }
         return sums[0].plus(sums[1]);
     }
 };

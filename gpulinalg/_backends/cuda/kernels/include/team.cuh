@@ -25,9 +25,21 @@ struct Teams {
 struct Lanes {
     int own, bits;
 
+    // In shared memory a lane takes a run of elements, whose addresses then need no arithmetic. An
+    // odd length keeps the runs in different banks. In global memory the lanes take turns.
+    __device__ int run_for(int length) const { return bits ? (length + (1 << bits) - 1) >> bits | 1 : length; }
+
     __device__ Slice share_of(Slice x) const {
-        const int length = (x.length - own + (1 << bits) - 1) >> bits;
-        return {x.data + own * x.stride, x.stride * (1 << bits), length};
+        if (IN_SHARED) {
+            const int run = run_for(x.length);
+            return {x.data + own * run * x.stride, x.stride, min(run, x.length - own * run)};
+        }
+        return {x.data + own * x.stride, x.stride * (1 << bits), (x.length - own + (1 << bits) - 1) >> bits};
+    }
+
+    // The index in `x` of an element of this lane's share.
+    __device__ int index_in(Slice x, int at) const {
+        return IN_SHARED ? own * run_for(x.length) + at : (at << bits) + own;
     }
 
     // Joins the lanes' values. Each gets the same bits, if `join` commutes.

@@ -30,7 +30,7 @@ __device__ inline int find_pivot(Lanes lanes, Slice column) {
         const Real size = fabs(own[at].re()) + (PARTS == 2 ? fabs(own[at].im()) : 0);
         if (size > largest) {
             largest = size;
-            index = (at << lanes.bits) + lanes.own;
+            index = lanes.index_in(column, at);
         }
     }
     const Real of_all = lanes.reduce(largest, [](Real a, Real b) { return a > b ? a : b; });
@@ -69,7 +69,7 @@ __device__ inline bool eliminate(const Team& team, Matrix a, Exchanges rows) {
             is_singular |= pivot.is_zero();
             const Element divisor = pivot.is_zero() ? Element::of(1) : pivot;
             lanes.share_of(multipliers).update([&](int at, Element x) {
-                return quotient((at << lanes.bits) + lanes.own + 1 == found ? top : x, divisor);
+                return quotient(lanes.index_in(multipliers, at) + 1 == found ? top : x, divisor);
             });
         }
         team.sync();
@@ -93,6 +93,7 @@ __device__ inline bool eliminate(const Team& team, Matrix a, Exchanges rows) {
 __device__ inline void substitute(const Team& team, Matrix l, bool is_unit, Matrix x) {
     constexpr int AT_ONCE = 4 / PARTS;
     team.for_each_column(x, [&](Lanes lanes, Slice column, int) {
+#pragma unroll 1
         for (int first = 0; first < l.rows; first += AT_ONCE) {
             const Matrix block = l.from(first, first);
             const Slice rest = column.from(first);

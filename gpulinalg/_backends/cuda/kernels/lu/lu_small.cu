@@ -54,11 +54,9 @@ extern "C" __global__ void __launch_bounds__(MAX_THREADS) solve(const Parameters
                     : Element::of(rows.order[row] == first + column);
             });
             team.sync();
+            substitute(team, a, true, room);
             // U is a lower triangle once its rows and columns are reversed.
-#pragma unroll 1
-            for (int is_upper = 0; is_upper < 2; ++is_upper) {
-                substitute(team, is_upper ? a.reversed() : a, !is_upper, is_upper ? room.reversed() : room);
-            }
+            substitute(team, a.reversed(), false, room.reversed());
             team.store(params.x.from(matrix, 0, first), n, at_once, [&](int row, int column) {
                 return is_finite ? room.at(row, column) : not_a_number();
             });

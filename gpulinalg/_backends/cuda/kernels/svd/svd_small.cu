@@ -24,13 +24,10 @@ struct Parameters {
 // from the element after that. The right ones act on A's transpose, with no conjugate.
 __device__ inline void bidiagonalise(const Team& team, Matrix a, Band band, Element* left_taus,
                                      Element* right_taus) {
-    // One loop for both sides, which halves the code.
-    for (int step = 0; step < 2 * a.columns - 1; ++step) {
-        const int k = step / 2;
-        const bool is_left = step % 2 == 0;
-        reduce_first_column(team, is_left ? a.from(k, k) : a.from(k, k + 1).transposed(),
-                            (is_left ? left_taus : right_taus)[k],
-                            is_left ? band.diagonal(k) : band.coupling(k));
+    for (int k = 0; k < a.columns; ++k) {
+        reduce_first_column(team, a.from(k, k), left_taus[k], band.diagonal(k));
+        if (k + 1 == a.columns) break;
+        reduce_first_column(team, a.from(k, k + 1).transposed(), right_taus[k], band.coupling(k));
     }
 }
 

@@ -56,7 +56,9 @@ class _Case:
         return is_flagged
 
     def require_near(self, what: str, found: HostArray, wanted: HostArray) -> None:
-        allowed = _MAX_ROUNDINGS * (self.n + 4) * np.finfo(self.dtype).eps * abs(wanted).max(initial=0)
+        allowed = (
+            _MAX_ROUNDINGS * (self.n + 4) * np.finfo(self.dtype).eps * abs(wanted).max(initial=0)
+        )
         error = abs(found - wanted).max(initial=0)
         require(error <= allowed, f"{what} is off by {error:.1e} at size {self.n}")
 
