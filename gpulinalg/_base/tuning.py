@@ -84,17 +84,17 @@ MIN_LU_BY_OUR_SOLVES = 256
 MAX_BATCHED_N = 512
 
 
-def small_solve_pays(n: int, uses: int) -> bool:
-    """Tell if lu_small.cu should take a matrix that a batch uses that many times.
+def small_solve_pays(count: int, n: int, uses: int) -> bool:
+    """Compare one launch of our kernel with the vendor's LU.
 
-    It factors the matrix again for each use.
+    `uses` counts the systems of the batch that share each matrix. The kernel factors it for each.
     """
-    return uses <= 128 or n <= 16
+    return (count > 1 or n <= 150) and (uses <= 128 or n <= 16)
 
 
 def blocked_lu_pays(count: int, n: int, sides: int) -> bool:
     """Compare our panels with the vendor's LU. One team moves all the columns of a matrix."""
-    return sides <= 2 * n and (count > 1 or n <= 256)
+    return sides <= 2 * n and count >= max(n // 256, 2)
 
 
 def batched_lu_pays(count: int, n: int) -> bool:
@@ -112,17 +112,22 @@ def cholesky_qr_pays(m: int, n: int) -> bool:
     return m >= max(MIN_CHOLESKY_QR_ROWS, 3 * n * n)
 
 
-def blocked_qr_pays(count: int, m: int, n: int, in_shared: bool) -> bool:
+def small_qr_pays(dtype: DType, count: int, m: int, n: int) -> bool:
+    """Compare qr_small.cu with the vendor's QR, which gives one matrix several multiprocessors."""
+    return count > 1 or min(m, n) <= 16 or m * n * dtype.itemsize <= 144_000
+
+
+def blocked_qr_pays(count: int, m: int) -> bool:
     """Compare our panels, which take a batch at once, with a loop over the vendor's QR."""
-    return count >= (2 if in_shared else 4)
+    return count >= min(3 + m // 400, 12)
 
 
 # eigh
 
 
-def small_eigh_pays(dtype: DType, count: int, n: int, in_shared: bool) -> bool:
+def small_eigh_pays(count: int, n: int) -> bool:
     """Compare eigh_small.cu, whose iteration is serial within a matrix, with the other routes."""
-    return in_shared and (n <= 32 or count >= n // 2)
+    return n <= 32 or count >= 64
 
 
 def _is_small_for_syev_batched(dtype: DType, n: int) -> bool:
@@ -152,11 +157,14 @@ def syev_batched_pays(dtype: DType, count: int, n: int) -> bool:
 
 def small_svd_pays(count: int, m: int, n: int, in_shared: bool) -> bool:
     """Compare svd_small.cu, which takes a batch at once, with a loop over the other routes."""
-    return count >= (1 if in_shared and n <= 64 else max(n // 16, 2))
+    return count >= 0.5 + n * (n if in_shared else m) / 8200
 
 
-# Matrices that do not fit shared memory are reduced by QR first from this ratio of m to n.
-MIN_ASPECT_FOR_QR_FIRST = 2
+def qr_first_pays(m: int, n: int, in_shared: bool) -> bool:
+    """Tell if svd_small.cu is quicker on R than on A, given where A would lie."""
+    return m >= 8 * n and n >= 16 if in_shared else m >= 2 * n
+
+
 # The widths from which eigh.cu and Xgesvdp beat QR iteration, with the vectors and without them.
 MIN_DIRECT_SVD, MIN_DIRECT_SVD_FOR_VALUES = 24, 160
 # eigh.cu takes [[0, A], [A^H, 0]] only up to this ratio of m to n. It is mostly zeros past that.

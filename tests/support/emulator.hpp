@@ -15,7 +15,7 @@
 #define __device__
 #define __global__
 #define __shared__ static
-#define __launch_bounds__(threads)
+#define __launch_bounds__(...)
 
 using std::copysign, std::fabs, std::fmax, std::fmin, std::max, std::min, std::sqrt;
 
@@ -159,5 +159,8 @@ static double __hiloint2double(int high, int low) {
 }
 static float __fmul_rn(float a, float b) { return emulator::unfused(a * b); }
 static double __dmul_rn(double a, double b) { return emulator::unfused(a * b); }
+static int __double2loint(double x) { return emulator::same_bits<int>(x); }
+
+// With an error as large as the hardware's.
 template <typename T>
-T rsqrt(T x) { return 1 / sqrt((long double)x); }
+T estimate_rsqrt(T x) { return (1 + T(0x1p-22)) / sqrt(x); }

@@ -39,7 +39,7 @@ extern "C" int launch(void (*kernel)(Parameters), const Parameters** params, int
 @cache
 def compiled(program):
     headers = {name.decode(): text for name, text in compiler._headers(program.file).items()}
-    headers["hardware.cuh"] = b""  # inline PTX, which these kernels do not use
+    headers["hardware.cuh"] = headers["estimates.cuh"] = b""  # inline PTX
     source = HEADER.read_bytes() + compiler._sources()[program.file] + LAUNCHER.encode()
     key = hashlib.sha256(repr((program, headers, source, FLAGS)).encode()).hexdigest()
     folder = Path(os.environ["GPULINALG_CACHE_DIR"], "emulated", key)

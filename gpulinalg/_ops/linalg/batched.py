@@ -100,11 +100,6 @@ def cached(planner: Callable[..., Plan | None], *arguments: Hashable) -> Plan | 
     return planner(*arguments)
 
 
-def placed(backend: Backend, problem: Problem) -> Problem:
-    """Return the problem in shared memory if it fits there, and else in global memory."""
-    return problem if backend.holds(problem) else problem._replace(in_shared=False)
-
-
 def with_one_batch_axis(view: View) -> View:
     """Return the view if its batch axes merge in C order, and else a packed copy."""
     batch = view.shape[:-2]

@@ -15,9 +15,8 @@ from gpulinalg._ops.linalg.batched import Layout
 def problem_for(backend: Backend, dtype: DType, shape: Shape) -> Problem | None:
     """Return the kernel's problem, if that is the fastest route for such matrices."""
     *batch, n, _ = shape
-    problem = batched.placed(backend, Problem("small_eigh", dtype, n, n))
-    pays = tuning.small_eigh_pays(dtype, prod(batch), n, problem.in_shared)
-    return problem if pays and backend.holds(problem) else None
+    problem = Problem("small_eigh", dtype, n, n)
+    return problem if tuning.small_eigh_pays(prod(batch), n) and backend.holds(problem) else None
 
 
 def _plan(a: Signature, lower: bool, wants_vectors: bool) -> batched.Plan | None:

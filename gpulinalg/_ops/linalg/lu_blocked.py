@@ -4,7 +4,7 @@ Our kernel takes one panel of every matrix, and a batched product updates the re
 ride along as further columns, so they need no exchange or forward substitution of their own.
 """
 
-from gpulinalg._backends.seam.descriptors import Problem
+from gpulinalg._backends.seam.descriptors import Gemm, Problem
 from gpulinalg._backends.seam.protocol import Backend, backend_of
 from gpulinalg._backends.seam.view import View
 from gpulinalg._base import tuning
@@ -12,7 +12,6 @@ from gpulinalg._base.dtypes import DType
 from gpulinalg._base.layout import spans
 from gpulinalg._ops.arrays import matrices
 from gpulinalg._ops.linalg import batched
-from gpulinalg._ops.linalg.gemm import dispatch
 
 
 def first_panel(backend: Backend, dtype: DType, n: int, columns: int) -> Problem | None:
@@ -24,23 +23,27 @@ def first_panel(backend: Backend, dtype: DType, n: int, columns: int) -> Problem
 
 
 def factor(augmented: View, pivots: View, first: Problem) -> None:
-    """Replace a stack of [A, B] by [LU, L^-1 P B], and write LAPACK's pivots as int64."""
+    """Replace a row-major stack of [A, B] by [LU, L^-1 P B], and write LAPACK's pivots as int64."""
     backend = backend_of(augmented)
     count, n, columns = augmented.shape
     pivots = matrices.with_axis(pivots, -1)
+    call = batched.describe(first, (count,), [*map(batched.Layout.of, (augmented, pivots))])
+    assert call is not None
+    # The blocks of a product never overlap, and gemm's search for that would take most of the time.
+    ld, size = columns, n * columns
+    product = Gemm(first.dtype, "N", "N", 0, 0, 0, ld, ld, ld, count, size, size, size)
     for own in spans(n, first.n):
         below, right = range(own.stop, n), range(own.stop, columns)
-        rows = matrices.block(augmented, range(own.start, n), range(columns))
-        operands = rows, matrices.block(pivots, own, range(1))
         problem = first._replace(m=n - own.start, n=len(own))
-        call = batched.describe(problem, (count,), [*map(batched.Layout.of, operands)])
-        assert call is not None
-        backend.lu_panel(call._replace(start=own.start), *operands)
-        if below:
-            lower, upper = (
-                matrices.block(augmented, below, own),
-                matrices.block(augmented, own, right),
+        backend.lu_panel(
+            call._replace(problem=problem, start=own.start),
+            matrices.block(augmented, range(own.start, n), range(columns)),
+            matrices.block(pivots, own, range(1)),
+        )
+        if below:  # BLAS sees each block transposed, so U comes first.
+            upper, lower, rest = (
+                matrices.block(augmented, *at)
+                for at in ((own, right), (below, own), (below, right))
             )
-            dispatch.gemm(
-                lower, upper, -1.0, 1.0, matrices.block(augmented, below, right), "vendor"
-            )
+            sized = product._replace(m=len(right), n=len(below), k=len(own))
+            backend.gemm(sized, -1.0, upper, lower, 1.0, rest, "vendor")

@@ -29,7 +29,7 @@ def pays(a: View | Signature, batch: Shape, sides: int) -> bool:
     """Tell if the kernel fits, and is the fastest route for `a` broadcast to that batch."""
     n, uses = a.shape[-1], prod(batch) // prod(a.shape[:-2])
     problem = Problem("small_solve", a.dtype, n, n, sides)
-    return tuning.small_solve_pays(n, uses) and backend_of(a).holds(problem)
+    return tuning.small_solve_pays(prod(batch), n, uses) and backend_of(a).holds(problem)
 
 
 def _plan(a: Signature, b: Signature | None, keeps_factors: bool) -> batched.Plan | None:

@@ -47,7 +47,7 @@ def is_tall(a: View) -> bool:
 
 def factor(a: View, vendor: bool = False) -> tuple[View, View]:
     """Return Q and R as new arrays. `a` must be aligned and in native byte order."""
-    if not vendor and qr_small.fits(a):
+    if not vendor and qr_small.problem_for(a):
         factors = qr_small.factor(batched.with_one_batch_axis(a))
         if factors:
             return factors
@@ -118,18 +118,14 @@ def _householder_qr(a: View, vendor: bool) -> tuple[View, View]:
     signs = device_copy.empty(backend, (count, k), real)
     lost_rank = device_copy.empty(backend, (count, k), np.dtype(bool))
 
-    first = qr_blocked.first_panel(backend, dtype, m, n)
-    if (
-        not vendor
-        and tuning.blocked_qr_pays(count, m, n, first.in_shared)
-        and backend.offers(first)
-    ):
-        panels = qr_blocked.factor(stack, first)
+    by_panels = not vendor and tuning.blocked_qr_pays(count, m)
+    if by_panels and (first := qr_blocked.first_panel(backend, dtype, m, n)):
+        reflectors = qr_blocked.factor(stack, first)
         backend.extract_r(stack, scales, matrices.as_stack(r), signs, lost_rank)
         del work, stack  # Q needs their room.
         order = matrices.result_order(a.shape, a.strides)
         q = device_copy.empty(backend, (*batch, m, k), dtype, order)
-        qr_blocked.form_q(matrices.as_stack(q), panels, signs)
+        qr_blocked.form_q(matrices.as_stack(q), reflectors, signs)
         return q, r
 
     tau = device_copy.empty(backend, (count, k), dtype)

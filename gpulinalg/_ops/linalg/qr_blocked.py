@@ -17,49 +17,55 @@ from gpulinalg._ops.linalg import batched
 from gpulinalg._ops.linalg.gemm import dispatch
 
 
-class Panel(NamedTuple):
-    start: int
+class Reflectors(NamedTuple):
+    """The V and W of every panel, each in the panel's own rows and columns of a stack."""
+
     v: View
     w: View
+    width: int  # of a panel
+    scratch: View  # for the product of a panel with the rest
 
 
-def first_panel(backend: Backend, dtype: DType, m: int, n: int) -> Problem:
-    """Choose the widest panel that fits shared memory, or else one in global memory."""
+def first_panel(backend: Backend, dtype: DType, m: int, n: int) -> Problem | None:
+    """Choose the widest panel that fits shared memory, or else a narrow one in global memory."""
     panels = [Problem("qr_panel", dtype, m, min(width, m, n)) for width in tuning.PANEL_WIDTHS]
-    return next(filter(backend.holds, panels), panels[0]._replace(in_shared=False))
+    return next(filter(backend.offers, [*panels, panels[-1]._replace(in_shared=False)]), None)
 
 
-def factor(stack: View, first: Problem) -> list[Panel]:
+def factor(stack: View, first: Problem) -> Reflectors:
     """Leave R in the upper triangles of a balanced stack, and return the reflectors."""
     backend = backend_of(stack)
     count, m, n = stack.shape
-    panels = []
-    for own in spans(min(m, n), first.n):
+    k = min(m, n)
+    v, w, scratch = (
+        matrices.column_major(backend, (count, *shape), stack.dtype)
+        for shape in ((m, k), (m, k), (first.n, n))
+    )
+    call = batched.describe(first, (count,), [*map(batched.Layout.of, (stack, v, w))])
+    assert call is not None
+    for own in spans(k, first.n):
         rows = range(own.start, m)
-        a = matrices.block(stack, rows, own)
-        v, w = (matrices.column_major(backend, a.shape, a.dtype) for _ in range(2))
+        panel, own_v, own_w = (matrices.block(x, rows, own) for x in (stack, v, w))
         problem = first._replace(m=len(rows), n=len(own))
-        call = batched.describe(problem, (count,), [*map(batched.Layout.of, (a, v, w))])
-        assert call is not None
-        backend.qr_panel(call, a, v, w)
+        backend.qr_panel(call._replace(problem=problem), panel, own_v, own_w)
         if own.stop < n:
-            _subtract_projection(matrices.block(stack, rows, range(own.stop, n)), v, w)
-        panels.append(Panel(own.start, v, w))
-    return panels
+            _subtract(matrices.block(stack, rows, range(own.stop, n)), own_v, own_w, scratch)
+    return Reflectors(v, w, first.n, scratch)
 
 
-def form_q(q: View, panels: list[Panel], signs: View) -> None:
+def form_q(q: View, reflectors: Reflectors, signs: View) -> None:
     """Write the first columns of the reflectors' product, times their signs, to a stack."""
     _, m, k = q.shape
     device_copy.fill(q, 0)
     device_copy.copy(q.diagonal(), signs)
-    for start, v, w in reversed(panels):
-        _subtract_projection(matrices.block(q, range(start, m), range(start, k)), w, v)
+    for own in reversed([*spans(k, reflectors.width)]):
+        rows = range(own.start, m)
+        v, w = (matrices.block(x, rows, own) for x in (reflectors.v, reflectors.w))
+        _subtract(matrices.block(q, rows, range(own.start, k)), w, v, reflectors.scratch)
 
 
-def _subtract_projection(a: View, left: View, right: View) -> None:
+def _subtract(a: View, left: View, right: View, scratch: View) -> None:
     """Replace A by A - left right^H A."""
-    count, _, n = a.shape
-    inner = matrices.column_major(backend_of(a), (count, right.shape[-1], n), a.dtype)
-    dispatch.gemm(right.adjoint(), a, 1.0, 0.0, inner, "vendor")
+    inner = matrices.block(scratch, range(right.shape[-1]), range(a.shape[-1]))
+    dispatch.gemm(right.adjoint(), a, dispatch.ONE, dispatch.ZERO, inner, "vendor")
     dispatch.gemm(left, inner, -1.0, 1.0, a, "vendor")

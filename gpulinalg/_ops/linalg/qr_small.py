@@ -1,24 +1,29 @@
 """QR of matrices that fit shared memory, in one launch of qr_small.cu."""
 
+from math import prod
+
 from gpulinalg._backends.seam.descriptors import Problem
 from gpulinalg._backends.seam.protocol import backend_of
 from gpulinalg._backends.seam.view import Signature, View
+from gpulinalg._base import tuning
 from gpulinalg._ops.linalg import batched
 from gpulinalg._ops.linalg.batched import Layout
 
 
-def fits(a: View) -> bool:
-    m, n = a.shape[-2:]
-    return a.size > 0 and backend_of(a).holds(Problem("small_qr", a.dtype, m, n))
+def problem_for(a: View | Signature) -> Problem | None:
+    """Return the kernel's problem, if that is the fastest route for these matrices."""
+    *batch, m, n = a.shape
+    problem = Problem("small_qr", a.dtype, m, n)
+    pays = 0 not in a.shape and tuning.small_qr_pays(a.dtype, prod(batch), m, n)
+    return problem if pays and backend_of(a).holds(problem) else None
 
 
 def _plan(a: Signature) -> batched.Plan | None:
-    if not a.is_computable or len(a.shape) < 2:
+    if not (a.is_computable and len(a.shape) > 1 and (problem := problem_for(a))):
         return None
     *batch, m, n = a.shape
     q = Layout.of_result((*batch, m, min(m, n)), a.dtype)
     r = Layout.packed((*batch, min(m, n), n), a.dtype)
-    problem = Problem("small_qr", a.dtype, m, n)
     call = batched.describe(problem, tuple(batch), [Layout.of(a), q, r], (a.conj,))
     return batched.plan_if_offered(backend_of(a), call, q, r)
 

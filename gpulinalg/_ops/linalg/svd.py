@@ -60,7 +60,7 @@ def _takes_qr_first(a: View, vectors: bool) -> bool:
     if not a.size or svd_small.problem_for(a, False, vectors):
         return False
     square = matrices.block(a, range(n), range(n))
-    is_oblong = m >= tuning.MIN_ASPECT_FOR_QR_FIRST * n
+    is_oblong = tuning.qr_first_pays(m, n, in_shared=False)
     return qr.is_tall(a) or (
         is_oblong and svd_small.problem_for(square, False, vectors) is not None
     )

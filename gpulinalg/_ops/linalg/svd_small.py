@@ -15,8 +15,10 @@ def problem_for(a: View | Signature, full: bool, vectors: bool) -> Problem | Non
     """Return the kernel's problem, if that is the fastest route for these matrices."""
     backend, (n, m) = backend_of(a), sorted(a.shape[-2:])
     u_columns = (m if full else n) if vectors else 0
-    problem = batched.placed(backend, Problem("small_svd", a.dtype, m, n, u_columns))
-    if not problem.in_shared and not full and m >= tuning.MIN_ASPECT_FOR_QR_FIRST * n:
+    problem = Problem("small_svd", a.dtype, m, n, u_columns)
+    if not backend.holds(problem):
+        problem = problem._replace(in_shared=False)
+    if not full and tuning.qr_first_pays(m, n, problem.in_shared):
         return None
     pays = tuning.small_svd_pays(prod(a.shape[:-2]), m, n, problem.in_shared)
     return problem if pays and backend.holds(problem) else None

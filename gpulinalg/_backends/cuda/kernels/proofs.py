@@ -36,6 +36,7 @@ from gpulinalg._backends.cuda.kernels.teams.proofs import (
     prove_small_qr,
     prove_small_solve,
     prove_small_svd,
+    prove_tiny_solve,
 )
 from gpulinalg._backends.cuda.kernels.triangular.proofs import (
     prove_small_inverse,
@@ -56,6 +57,7 @@ PROOFS: dict[str, Callable[[Trial, dict[str, Any]], None]] = {
     "loading.cu": prove_loading,
     "lu_panel.cu": prove_lu_panel,
     "lu_small.cu": prove_small_solve,
+    "lu_tiny.cu": prove_tiny_solve,
     "qr_columns.cu": prove_columns,
     "qr_panel.cu": prove_qr_panel,
     "qr_small.cu": prove_small_qr,

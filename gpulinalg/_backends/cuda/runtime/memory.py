@@ -17,7 +17,7 @@ class Pool:
     # For larger blocks the driver's time is negligible beside the work, even in a call that waits.
     _LARGEST_SPARE = 256 << 20
     # A factorisation or an expression has several results, so more small blocks are kept.
-    _LARGEST_SMALL_SPARE, _SMALL_SPARES = 12 << 20, 4
+    _LARGEST_SMALL_SPARE, _SMALL_SPARES = 12 << 20, 8
 
     def __init__(self, context: Context) -> None:
         self._context = context
@@ -50,7 +50,7 @@ class Pool:
     def keep_spare(self, block: "Block") -> None:
         """Keep a dropped block. A loop's next result usually fits it, saving two driver calls."""
         if block.nbytes <= self._LARGEST_SMALL_SPARE:
-            self._small_spares.append(block)
+            self._small_spares.appendleft(block)
         elif block.nbytes <= self._LARGEST_SPARE:
             self._spare.append(block)
 

@@ -101,7 +101,7 @@ extern "C" __global__ void __launch_bounds__(MAX_THREADS) eigh(const Parameters 
         // Q starts one column before A, so that the reflectors lie where it is formed from them.
         const Matrix both = team.take_matrix(n, n + 1), q = both.top_left(n, n), a = both.from(0, 1);
         const Band band = {team.take<Real>(n), team.take<Real>(n), 1};
-        Element* const taus = team.take<Element>(2 * n);
+        Element* const taus = team.take<Element>(4 / PARTS * n);
         // Three phases use this memory in turn.
         Rotation* const rotations = reinterpret_cast<Rotation*>(taus);
         int* const order = reinterpret_cast<int*>(taus);
@@ -121,11 +121,9 @@ extern "C" __global__ void __launch_bounds__(MAX_THREADS) eigh(const Parameters 
         tridiagonalise(team, a, band, taus, taus + n);
         if (wants_vectors) form_bordered_q(team, q, taus);
         iterate<Tridiagonal>(
-            team, band, n, params.teams.flag,
-            [&](Block block, bool) { sweep(band.part(block), block.length, rotations); },
-            [&](Block block) {
-                team.for_each(wants_vectors ? n : 0, [&](int row) { rotate(q.row(row), block, rotations); });
-            });
+            team, band, n, wants_vectors ? n : 0, params.teams.flag,
+            [&](Block block, bool, int turn) { sweep(band.part(block), block.length, rotations + turn * n); },
+            [&](Block block, int row, int turn) { rotate(q.row(row), block, rotations + turn * n); });
 
         team.for_each(n, [&](int k) {
             const int rank = rank_of(band.diagonals, n, k);

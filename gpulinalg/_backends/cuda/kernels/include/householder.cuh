@@ -34,11 +34,13 @@ __device__ inline Reflector make_reflector(Lanes lanes, Slice column) {
 
     const Element first = head.scaled(magnifier);
     if (squares == 0 && first.im() == 0) return {Element::of(0), head.re()};
-    const Real beta = -copysign(sqrt(squares + first.squared_size()), first.re());
+    squares += first.squared_size();
+    const Real inverse = inverse_root(squares), rough = squares * inverse;
+    const Real beta = -copysign(rough + (squares - rough * rough) * (inverse / 2), first.re());
     const Element shifted = Element::of(first.re() - beta, first.im());
     const Element factor = PARTS == 1 ? Element::of(1 / shifted.re())
                                       : shifted.conjugated(true).scaled(1 / shifted.squared_size());
-    const Element tau = Element::of(-shifted.re() / beta, PARTS == 2 ? -shifted.im() / beta : 0);
+    const Element tau = Element::of(1 + fabs(first.re()) * inverse, first.im() * copysign(inverse, first.re()));
     tail.update([&](int, Element element) { return element.scaled(magnifier).times(factor); });
     return {tau, is_tiny ? beta * (1 / Limits::MAGNIFIER) : beta};
 }

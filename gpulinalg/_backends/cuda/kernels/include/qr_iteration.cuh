@@ -19,17 +19,14 @@ struct Givens {
 
 // The rotation that takes (x, y) to (length, 0), as in lartg.
 __device__ inline Givens givens(Real x, Real y) {
-    Real squares = x * x + y * y, shrinker = 1;
-    if (squares < Limits::TINY_SQUARES) {
-        x *= Limits::MAGNIFIER;
-        y *= Limits::MAGNIFIER;
-        squares = x * x + y * y;
-        shrinker = 1 / Limits::MAGNIFIER;
-        if (squares == 0) return {{1, 0}, 0};
-    }
-    Real inverse = rsqrt(squares);
-    // In single precision that is only an estimate, whose errors would add up in the vectors.
-    if (sizeof(Real) == 4) inverse += inverse / 2 * (1 - squares * inverse * inverse);
+    // Selections in place of branches, which would be most of the time of a sweep.
+    const bool is_tiny = max(Limits::biased_exponent(x), Limits::biased_exponent(y)) < Limits::TINY_EXPONENT;
+    const bool is_zero = x == 0 && y == 0;
+    const Real magnifier = is_tiny ? Limits::MAGNIFIER : 1;
+    x = is_zero ? 1 : x * magnifier;
+    y *= magnifier;
+    const Real squares = x * x + y * y, inverse = inverse_root(squares);
+    const Real shrinker = is_zero ? 0 : is_tiny ? 1 / Limits::MAGNIFIER : 1;
     return {{x * inverse, y * inverse}, squares * inverse * shrinker};
 }
 
@@ -130,23 +127,30 @@ __device__ inline void rotate(Slice row, Block block, const Rotation* rotations)
     targets[block.length] = carried;
 }
 
-// Iterates until the band of n rows is diagonal, and sets the flag if that takes too long. The
-// leader calls sweep(block, is_graded), and then every thread calls apply(block).
+// Iterates until the band of n rows is diagonal, and sets the flag if that takes too long.
+//
+// The leader calls sweep(block, is_graded, turn), and apply(block, row, turn) then rotates each of
+// `rows` rows. Turns are 0 and 1, and each has its own room for rotations. So the last threads of a
+// large team apply one sweep while the leader is finding the next.
 template <typename Method, typename Sweep, typename Apply>
-__device__ void iterate(Team& team, Band band, int n, int* flag, Sweep sweep, Apply apply) {
-    Block& current = *team.take<Block>(1);
+__device__ void iterate(Team& team, Band band, int n, int rows, int* flag, Sweep sweep, Apply apply) {
+    Block* const blocks = team.take<Block>(2);
     Deflation<Method> deflation = {band, n - 1};
-    for (int sweeps_left = 30 * n + 30;; --sweeps_left) {
+    Block swept = deflation.block;
+    for (int sweeps = 0; sweeps < 30 * n + 30; ++sweeps) {
+        const int turn = sweeps % 2;
         if (team.is_leader()) {
             deflation.advance();
-            current = deflation.block;
-            if (deflation.block.length) sweep(deflation.block, deflation.is_graded);
+            blocks[turn] = deflation.block;
+            if (deflation.block.length) sweep(deflation.block, deflation.is_graded, turn);
+        }
+        __syncwarp();
+#pragma unroll 1
+        for (int row = team.size() - 1 - team.own; row < rows && swept.length; row += team.size()) {
+            apply(swept, row, 1 - turn);
         }
         if (!team.sync_any(deflation.block.length > 0)) return;
-        if (!sweeps_left) break;
-        const Block block = current;
-        if (block.length) apply(block);
-        team.sync();
+        swept = blocks[turn];
     }
     *flag = 1;
 }

@@ -1,6 +1,7 @@
 // Scaling by powers of two, which is exact, so that no square overflows or underflows needlessly.
 #pragma once
 
+#include "estimates.cuh"
 #include "matrices.cuh"
 
 template <typename T>
@@ -11,7 +12,7 @@ struct Format;
 // digits. It is found again from elements times MAGNIFIER, where even a subnormal's square is normal.
 template <>
 struct Format<float> {
-    static constexpr int BIAS = 127, TOP = 39;
+    static constexpr int BIAS = 127, TOP = 39, TINY_EXPONENT = BIAS - 40;
     static constexpr float ROUNDING = 0x1p-24f, TINY = 0x1p-126f;
     static constexpr float TINY_SQUARES = 0x1p-80f, MAGNIFIER = 0x1p90f;
 
@@ -21,7 +22,7 @@ struct Format<float> {
 
 template <>
 struct Format<double> {
-    static constexpr int BIAS = 1023, TOP = 458;
+    static constexpr int BIAS = 1023, TOP = 458, TINY_EXPONENT = BIAS - 450;
     static constexpr double ROUNDING = 0x1p-53, TINY = 0x1p-1022;
     static constexpr double TINY_SQUARES = 0x1p-900, MAGNIFIER = 0x1p600;
 
@@ -34,6 +35,12 @@ using Limits = Format<Real>;
 __device__ inline Element not_a_number() {
     const Real nan = __int_as_float(0x7fc00000);
     return Element::of(nan, nan);
+}
+
+// 1 / sqrt(x) of a normal number, to rounding. The estimate is refined by one step of third order.
+__device__ inline Real inverse_root(Real x) {
+    const Real estimate = estimate_rsqrt(x), error = 1 - x * estimate * estimate;
+    return estimate + estimate * error * (Real(0.5) + Real(0.375) * error);
 }
 
 // The larger biased exponent of the two parts. NaN and Inf have the highest of all.

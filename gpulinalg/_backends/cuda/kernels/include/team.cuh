@@ -62,6 +62,9 @@ struct Lanes {
     }
 
     __device__ int largest(int value) const {
+#if __CUDA_ARCH__ >= 800
+        if (bits == 5) return __reduce_max_sync(WHOLE_WARP, value);
+#endif
         return reduce(value, [](int a, int b) { return max(a, b); });
     }
 };
@@ -77,7 +80,7 @@ struct Team {
     __device__ bool is_leader() const { return own == 0; }
 
     // The team's part of its first warp does the work on single columns.
-    __device__ bool is_in_first_warp() const { return own < 32; }
+    __device__ bool is_in_first_warp() const { return __any_sync(WHOLE_WARP, own < 32); }
     __device__ Lanes first_warp() const { return {own, min(bits, 5)}; }
 
     __device__ void sync() const {
@@ -180,9 +183,9 @@ struct Team {
 template <typename Work>
 __device__ void for_each_matrix(const Teams& teams, Work work) {
     const int bits = teams.size_bits, slot = threadIdx.x >> bits, slots = blockDim.x >> bits;
-    const int slot_in_warp = threadIdx.x % 32 >> bits;
     const long long place = (long long)blockIdx.x * slots + slot;
-    for (long long matrix = place; matrix - slot_in_warp < teams.count;
+    // The vote shows the compiler that a warp stays together, so that it need not check at each shuffle.
+    for (long long matrix = place; __any_sync(WHOLE_WARP, matrix < teams.count);
          matrix += (long long)gridDim.x * slots) {
         Team team = {int(threadIdx.x) & ((1 << bits) - 1), bits,
                      reinterpret_cast<Element*>(dynamic_shared) + slot * teams.shared_room,

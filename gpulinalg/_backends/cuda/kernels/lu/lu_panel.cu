@@ -18,38 +18,38 @@ struct Parameters {
 
 // Exchanges the rows of some columns, and leaves their top rows in `top`. A row that leaves the top
 // goes to the place of a pivot, so no other moves.
-__device__ inline void exchange(const Team& team, StridedBatch a, Exchanges rows, Matrix top) {
+__device__ inline void exchange(const Team& team, StridedBatch a, Steps steps, Matrix top) {
     team.for_each_element(top.rows, top.columns, a.by_rows(), [&](int row, int column) {
-        top.at(row, column) = a.at(0, rows.order[row], column);
+        top.at(row, column) = a.at(0, steps.order[row], column);
     });
     team.sync();
     team.for_each_element(top.rows, top.columns, a.by_rows(), [&](int k, int column) {
-        const int place = rows.pivots[k];
-        if (place >= top.rows) a.at(0, place, column) = a.at(0, rows.order[place], column);
+        const int place = steps.pivots[k];
+        if (place >= top.rows) a.at(0, place, column) = a.at(0, steps.order[place], column);
     });
     team.sync();
 }
 
-extern "C" __global__ void __launch_bounds__(MAX_THREADS) factor(const Parameters params) {
+extern "C" __global__ void __launch_bounds__(MAX_THREADS, 1) factor(const Parameters params) {
     for_each_matrix(params.teams, [&](Team& team, long long matrix) {
         const int m = params.m, n = params.n, start = params.start;
         const Matrix a = team.take_matrix(m, n), room = team.take_matrix(n, params.columns_at_once);
-        const Exchanges rows = {team.take<int>(n), team.take<int>(m)};
+        const Steps steps = {team.take<int>(n), team.take<int>(m), team.take<Divisor>(n)};
 
         const StridedBatch panel = params.a.from(matrix, 0, start);
         team.for_each_element(m, n, panel.by_rows(), [&](int row, int column) {
             a.at(row, column) = panel.at(0, row, column);
         });
-        eliminate(team, a, rows);
+        eliminate(team, a, steps);
         team.store(panel, m, n, [&](int row, int column) { return a.at(row, column); });
-        team.for_each(n, [&](int k) { params.pivots.at(matrix, k, 0) = start + rows.pivots[k] + 1; });
+        team.for_each(n, [&](int k) { params.pivots.at(matrix, k, 0) = start + steps.pivots[k] + 1; });
 
         for (int first = start ? 0 : n; first < params.columns;) {
             const bool is_left = first < start;
             const Matrix top = room.top_left(n, min(room.columns, (is_left ? start : params.columns) - first));
             const StridedBatch others = params.a.from(matrix, 0, first);
-            exchange(team, others, rows, top);
-            if (!is_left) substitute(team, a.top_left(n, n), true, top);
+            exchange(team, others, steps, top);
+            if (!is_left) solve_with_l(team, a.top_left(n, n), top);
             team.store(others, n, top.columns, [&](int row, int column) { return top.at(row, column); });
             team.sync();
             first += top.columns;

@@ -104,8 +104,8 @@ __device__ inline void sweep_with_shift(Band band, int length, Real shift, Rotat
 
 // Diagonalises the band, and applies its rotations to the columns of U and V, which may be empty.
 __device__ inline void diagonalise(Team& team, Band band, int n, Matrix u, Matrix v, Rotation* room, int* flag) {
-    Rotation *const for_u = room, *const for_v = room + n;
-    const auto sweep = [&](Block block, bool is_graded) {
+    const auto sweep = [&](Block block, bool is_graded, int turn) {
+        Rotation *const for_u = room + 2 * turn * n, *const for_v = for_u + n;
         // An upward sweep sees the transposed matrix, whose columns are our rows.
         const Rotations rotations = {block.step > 0 ? for_v : for_u, block.step > 0 ? for_u : for_v};
         const Band part = band.part(block);
@@ -116,11 +116,9 @@ __device__ inline void diagonalise(Team& team, Band band, int n, Matrix u, Matri
             sweep_with_shift(part, block.length, shift, rotations);
         }
     };
-    iterate<Bidiagonal>(team, band, n, flag, sweep, [&](Block block) {
-        team.for_each(u.rows + v.rows, [&](int row) {
-            const bool is_u = row < u.rows;
-            rotate(is_u ? u.row(row) : v.row(row - u.rows), block, is_u ? for_u : for_v);
-        });
+    iterate<Bidiagonal>(team, band, n, u.rows + v.rows, flag, sweep, [&](Block block, int row, int turn) {
+        const bool is_v = row >= u.rows;
+        rotate(is_v ? v.row(row - u.rows) : u.row(row), block, room + (2 * turn + is_v) * n);
     });
 }
 
@@ -131,7 +129,7 @@ extern "C" __global__ void __launch_bounds__(MAX_THREADS) svd(const Parameters p
         const Matrix u = a.top_left(u_columns ? m : 0, u_columns);
         const Matrix v = u_columns ? team.take_matrix(n, n) : u;
         const Band band = {team.take<Real>(n), team.take<Real>(n), 1};
-        Element *const left_taus = team.take<Element>(4 / PARTS * n), *const right_taus = left_taus + n;
+        Element *const left_taus = team.take<Element>(8 / PARTS * n), *const right_taus = left_taus + n;
         // Three phases use this memory in turn.
         Rotation* const rotations = reinterpret_cast<Rotation*>(left_taus);
         int* const order = reinterpret_cast<int*>(left_taus);

@@ -2,7 +2,7 @@
 
 import struct
 from collections.abc import Callable
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from typing import Any, NamedTuple
 
 from gpulinalg._backends.cuda.kernels.jit.compiler import declared_parameters
@@ -43,15 +43,11 @@ class TeamKernels:
         shared_bytes = loader.context.attribute("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN")
         self._hardware = Hardware(loader.multiprocessors, shared_bytes - plan.STATIC_SHARED_BYTES)
         self._prepared = lru_cache(maxsize=2048)(self._prepare)
-
-    def holds(self, problem: Problem) -> bool:
-        return plan.fits(problem, self._hardware)
+        self.holds = lru_cache(maxsize=2048)(partial(plan.fits, hardware=self._hardware))
 
     def offers(self, problem: Problem) -> bool:
         # They need no tensor cores and compute in the matrix's own precision, so any GPU runs them.
-        return self.holds(problem) and self._loader.is_usable(
-            plan.program_of(problem.job, problem.dtype, problem.in_shared)
-        )
+        return self.holds(problem) and self._loader.is_usable(plan.program_for(problem))
 
     def _prepare(self, call: Batched) -> _Prepared:
         launch, teams, scalars, scratch_bytes = plan.plan_teams(call, self._hardware)

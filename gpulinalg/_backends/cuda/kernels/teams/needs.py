@@ -3,12 +3,14 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from gpulinalg._backends.seam.descriptors import Batched
+from gpulinalg._backends.seam.descriptors import Batched, Problem
 from gpulinalg._base.dtypes import parts_of
 from gpulinalg._base.layout import divide_up
 
 _INT_BYTES, _BLOCK_BYTES = 4, 12  # A Block of qr_iteration.cuh is three ints.
 _MIN_SIDES_AT_ONCE = 16  # With fewer, factoring again or taking another turn costs too much.
+_THREADS_TO_FILL = 512  # a multiprocessor
+TINY_SIZES = 4, 8, 16, 32
 
 
 class Hardware(NamedTuple):
@@ -21,6 +23,7 @@ class Needs(NamedTuple):
     vector_bytes: list[int]  # of each `take`
     scalars: dict[str, int]
     tasks_each: int = 1  # the teams that each matrix gets
+    team_size: int = 0  # if the kernel is compiled for one
 
     @property
     def matrix_elements(self) -> int:
@@ -49,8 +52,8 @@ def _qr_panel(call: Batched, hardware: Hardware) -> Needs:
 
 def _small_eigh(call: Batched, hardware: Hardware) -> Needs:
     n = call.problem.n
-    elements, reals = _bytes_of(call, n)
-    vectors = [reals, reals, 2 * elements, _BLOCK_BYTES]
+    _, reals = _bytes_of(call, n)
+    vectors = [reals, reals, 4 * reals, 2 * _BLOCK_BYTES]
     return Needs([(n, n + 1)], vectors, {"n": n, "conjugate": any(call.conjugate)})
 
 
@@ -59,7 +62,7 @@ def _small_svd(call: Batched, hardware: Hardware) -> Needs:
     _, reals = _bytes_of(call, n)
     matrices = [(m, u_columns), (n, n)] if u_columns else [(m, n)]
     scalars = {"m": m, "n": n, "conjugate": any(call.conjugate), "u_columns": u_columns}
-    return Needs(matrices, [reals, reals, 4 * reals, _BLOCK_BYTES], scalars)
+    return Needs(matrices, [reals, reals, 8 * reals, 2 * _BLOCK_BYTES], scalars)
 
 
 def _columns_beside(needs: Needs, call: Batched, hardware: Hardware, wanted: int) -> int:
@@ -73,26 +76,47 @@ def _columns_beside(needs: Needs, call: Batched, hardware: Hardware, wanted: int
     return min(max(fitting, _MIN_SIDES_AT_ONCE), wanted)
 
 
+def _solve_scalars(call: Batched, at_once: int, parts: int) -> dict[str, int]:
+    conjugate_a, conjugate_b = call.conjugate or (False, False)
+    return {
+        "n": call.problem.n, "conjugate_a": conjugate_a, "conjugate_b": conjugate_b,
+        "sides": call.problem.columns, "sides_at_once": at_once, "parts": parts,
+    }  # fmt: skip
+
+
+def tiny_size(n: int) -> int | None:
+    """Return the SIZE of lu_tiny.cu for such matrices, or None if it does not take them."""
+    return next((size for size in TINY_SIZES if n <= size), None)
+
+
+def _tiny_solve(call: Batched, hardware: Hardware) -> Needs:
+    size, itemsize = tiny_size(call.problem.n), call.problem.dtype.itemsize
+    assert size is not None
+    most_parts = _THREADS_TO_FILL * hardware.multiprocessors // (size * call.batch)
+    parts = max(min(divide_up(call.problem.columns, size), most_parts), 1)
+    # A row of the kernel's Factors has its elements, its padding, a Divisor and an int.
+    factors = size * (size * itemsize + 16 + 2 * itemsize + _INT_BYTES)
+    return Needs([], [factors], _solve_scalars(call, size, parts), parts, size)
+
+
 def _small_solve(call: Batched, hardware: Hardware) -> Needs:
     n, sides = call.problem.n, call.problem.columns
-    factors = Needs([(n, n)], [n * _INT_BYTES] * 2, {})
-    at_once = _columns_beside(factors, call, hardware, min(sides, max(n, 2048 // n)))
-    # Small teams are too quick to gain from sharing the sides of one turn.
-    parts = divide_up(sides, _MIN_SIDES_AT_ONCE if n > 32 else at_once)
-    parts = max(min(parts, hardware.multiprocessors * (1 if n > 32 else 4) // call.batch), 1)
+    divisors, _ = _bytes_of(call, 2 * n)
+    factors = Needs([(n, n)], [n * _INT_BYTES, n * _INT_BYTES, divisors], {})
+    at_once = _columns_beside(factors, call, hardware, min(sides, max(n, 2 * _MIN_SIDES_AT_ONCE)))
+    parts = max(
+        min(divide_up(sides, _MIN_SIDES_AT_ONCE), hardware.multiprocessors // call.batch), 1
+    )
     turns = divide_up(sides, parts * at_once)
     at_once = divide_up(sides, parts * turns)
-    conjugate_a, conjugate_b = call.conjugate or (False, False)
-    scalars = {
-        "n": n, "conjugate_a": conjugate_a, "conjugate_b": conjugate_b,
-        "sides": sides, "sides_at_once": at_once, "parts": parts,
-    }  # fmt: skip
+    scalars = _solve_scalars(call, at_once, parts)
     return Needs([(n, n), (n, at_once)], factors.vector_bytes, scalars, parts)
 
 
 def _lu_panel(call: Batched, hardware: Hardware) -> Needs:
     m, n, columns = call.problem.m, call.problem.n, call.problem.columns
-    panel = Needs([(m, n)], [n * _INT_BYTES, m * _INT_BYTES], {})
+    divisors, _ = _bytes_of(call, 2 * n)
+    panel = Needs([(m, n)], [n * _INT_BYTES, m * _INT_BYTES, divisors], {})
     # A long batch gains more from having several teams on a multiprocessor.
     wanted = 256 if call.batch <= hardware.multiprocessors else 64
     at_once = _columns_beside(panel, call, hardware, wanted)
@@ -110,8 +134,14 @@ class TeamKernel(NamedTuple):
 KERNELS = {
     "small_qr": TeamKernel("qr_small.cu", "qr", _small_qr),
     "qr_panel": TeamKernel("qr_panel.cu", "qr", _qr_panel, runs_in_global_memory=True),
-    "small_eigh": TeamKernel("eigh_small.cu", "eigh", _small_eigh, runs_in_global_memory=True),
+    "small_eigh": TeamKernel("eigh_small.cu", "eigh", _small_eigh),
     "small_svd": TeamKernel("svd_small.cu", "svd", _small_svd, runs_in_global_memory=True),
     "small_solve": TeamKernel("lu_small.cu", "solve", _small_solve),
     "lu_panel": TeamKernel("lu_panel.cu", "factor", _lu_panel),
 }
+TINY_SOLVE = TeamKernel("lu_tiny.cu", "solve", _tiny_solve)
+
+
+def kernel_for(problem: Problem) -> TeamKernel:
+    is_tiny = problem.job == "small_solve" and tiny_size(problem.n)
+    return TINY_SOLVE if is_tiny else KERNELS[problem.job]

@@ -3,7 +3,16 @@
 from typing import NamedTuple
 
 from gpulinalg._backends.cuda.kernels.jit.compiler import Launch, Program, next_power_of_two
-from gpulinalg._backends.cuda.kernels.teams.needs import KERNELS, Hardware, Needs
+from gpulinalg._backends.cuda.kernels.teams.needs import (
+    KERNELS,
+    TINY_SIZES,
+    TINY_SOLVE,
+    Hardware,
+    Needs,
+    TeamKernel,
+    kernel_for,
+    tiny_size,
+)
 from gpulinalg._backends.seam.descriptors import Batched, Problem
 from gpulinalg._base.dtypes import DType
 from gpulinalg._base.layout import divide_up
@@ -15,6 +24,8 @@ _MAX_BLOCKS = 1 << 20
 _MAX_ELEMENTS = 1 << 26  # A team counts in 32 bits.
 # In global memory, more teams than this on a multiprocessor would only need more scratch.
 _MAX_RESIDENT_TEAMS = 4
+_BYTES_FOR_EACH_THREAD = 330  # of a matrix in a long batch
+_THREADS_TO_SPREAD = 256  # Teams grow until each multiprocessor has this many threads.
 
 
 class TeamPlan(NamedTuple):
@@ -24,18 +35,26 @@ class TeamPlan(NamedTuple):
     scratch_bytes: int
 
 
-def program_of(job: str, dtype: DType, in_shared: bool) -> Program:
-    return Program.typed(
-        KERNELS[job].file, dtype, MAX_THREADS=MAX_THREADS, IN_SHARED=int(in_shared)
-    )
+def _program(kernel: TeamKernel, dtype: DType, in_shared: bool) -> Program:
+    return Program.typed(kernel.file, dtype, MAX_THREADS=MAX_THREADS, IN_SHARED=int(in_shared))
+
+
+def _tiny_program(dtype: DType, size: int | None) -> Program:
+    return Program.typed(TINY_SOLVE.file, dtype, MAX_THREADS=2 * _WARP, IN_SHARED=1, SIZE=size)
+
+
+def program_for(problem: Problem) -> Program:
+    if (kernel := kernel_for(problem)) is TINY_SOLVE:
+        return _tiny_program(problem.dtype, tiny_size(problem.n))
+    return _program(kernel, problem.dtype, problem.in_shared)
 
 
 def programs(dtype: DType) -> list[Program]:
-    """List every variant of a type. They do not depend on the shape."""
+    """List every variant of a type. Between them they take every shape."""
     return [
-        program_of(job, dtype, in_shared)
-        for job, kernel in KERNELS.items()
-        for in_shared in ((True, False) if kernel.runs_in_global_memory else (True,))
+        *(_program(kernel, dtype, True) for kernel in KERNELS.values()),
+        *(_program(x, dtype, False) for x in KERNELS.values() if x.runs_in_global_memory),
+        *(_tiny_program(dtype, size) for size in TINY_SIZES),
     ]
 
 
@@ -45,7 +64,7 @@ def _shared_elements(problem: Problem, needs: Needs) -> int:
 
 
 def fits(problem: Problem, hardware: Hardware) -> bool:
-    kernel = KERNELS[problem.job]
+    kernel = kernel_for(problem)
     if max(problem.m * problem.n, problem.columns) > _MAX_ELEMENTS:
         return False
     # A long batch gives a matrix one team, which then needs the most.
@@ -57,22 +76,31 @@ def fits(problem: Problem, hardware: Hardware) -> bool:
     )
 
 
-def team_size(problem: Problem, elements: int, tasks: int, hardware: Hardware) -> int:
-    """Choose the threads of a team that works on that many elements."""
+def team_size(problem: Problem, tasks: int, hardware: Hardware) -> int:
+    """Choose the threads of a team.
+
+    A step costs a warp about the same for one matrix as for several. So in a long batch, a team is
+    as small as leaves a multiprocessor enough warps. In a short one it is as large as is of use.
+    """
     if not problem.in_shared:
         return MAX_THREADS
-    size = max(next_power_of_two(divide_up(elements, 40)), min(next_power_of_two(problem.n), _WARP))
-    while size * tasks < 256 * hardware.multiprocessors and 8 * size <= elements:
+    m, n = problem.m, problem.n
+    elements = (m | 1) * n
+    size = next_power_of_two(divide_up(elements * problem.dtype.itemsize, _BYTES_FOR_EACH_THREAD))
+    # Only one thread of a team works in much of a QR iteration.
+    if n > 4 or problem.job not in ("small_eigh", "small_svd"):
+        size = max(size, min(next_power_of_two(n) // 2, _WARP))
+    while size * tasks < _THREADS_TO_SPREAD * hardware.multiprocessors and 8 * size <= elements:
         size *= 2
-    return min(size, MAX_THREADS)
+    return min(size, MAX_THREADS if max(m, n) > 2 * min(m, n) else MAX_THREADS // 2)
 
 
 def plan_teams(call: Batched, hardware: Hardware) -> TeamPlan:
     """Plan the launch of a problem that fits."""
-    problem, kernel = call.problem, KERNELS[call.problem.job]
+    problem, kernel = call.problem, kernel_for(call.problem)
     itemsize, needs = problem.dtype.itemsize, kernel.needs(call, hardware)
     tasks = call.batch * needs.tasks_each
-    size = team_size(problem, needs.matrix_elements, tasks, hardware)
+    size = needs.team_size or team_size(problem, tasks, hardware)
     room = _shared_elements(problem, needs)
     while size < _WARP and (room + 2 * size) * itemsize * (_WARP // size) > hardware.shared_bytes:
         size *= 2
@@ -85,7 +113,7 @@ def plan_teams(call: Batched, hardware: Hardware) -> TeamPlan:
     most = _MAX_BLOCKS if problem.in_shared else _MAX_RESIDENT_TEAMS * hardware.multiprocessors
     blocks = min(divide_up(tasks, slots), most)
     scratch_room = 0 if problem.in_shared else needs.matrix_elements
-    program = program_of(problem.job, problem.dtype, problem.in_shared)
+    program = program_for(problem)
     shared = slots * room * itemsize
     return TeamPlan(
         Launch(program, kernel.entry_point, threads, blocks, shared, hardware.shared_bytes),

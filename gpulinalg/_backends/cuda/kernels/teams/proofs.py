@@ -159,9 +159,22 @@ def _unit_lower(factors: HostArray) -> HostArray:
     return in_double(np.tril(factors, -1) + np.eye(*factors.shape[1:]))
 
 
+def prove_tiny_solve(trial: Trial, macros: dict[str, Any]) -> None:
+    size = macros["SIZE"]
+    _prove_solve(
+        trial,
+        macros,
+        [(67, size - 1, 1), (3, size, 3 * size + 1), (600 // size, size // 2 + 1, 70)],
+    )
+
+
 def prove_small_solve(trial: Trial, macros: dict[str, Any]) -> None:
-    for case in _cases(trial, macros):
-        n, sides = case.n, {3: 1, 7: 5, 26: 83, 45: 3}[case.n]
+    _prove_solve(trial, macros, [(35, 33, 1), (5, 35, 83), (2, 45, 40)])
+
+
+def _prove_solve(trial: Trial, macros: dict[str, Any], sizes: list[tuple[int, int, int]]) -> None:
+    for count, n, sides in sizes:
+        case = _Case(trial, macros, count, n)
         a, b, x = case.stack(n, n).mT, case.stack(n, sides), case.stack(sides, n).mT
         factors, inverse = case.stack(n, n), case.stack(n, n)
         pivots = case.stack(n, 1, np.dtype(np.int64))

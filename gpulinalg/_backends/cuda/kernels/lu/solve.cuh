@@ -1,0 +1,33 @@
+// The arguments of the kernels that solve a batch of linear systems (gesv) or invert it.
+//
+// A team holds its factors, and takes the right sides a few at a time. If the batch is too short to
+// fill the GPU, several teams factor the same matrix, and each solves for a part of them.
+//
+// A matrix with NaN or Inf gives NaN. The flag is set if another has a pivot that is exactly zero.
+#pragma once
+
+#include "team.cuh"
+
+struct Task {
+    long long matrix;
+    int part;
+};
+
+struct Parameters {
+    StridedBatch a, b, x;  // B is the identity if it is null.
+    // These two may be null. They are as LAPACK's getrf leaves them, with rows counted from 1.
+    StridedBatch factors;
+    Strided<long long> pivots;
+    Teams teams;
+    int n, conjugate_a, conjugate_b;
+    int sides, sides_at_once, parts;  // `parts` teams share the sides of each matrix.
+
+    // A batch that is cut into parts is short, so 32 bits serve for the division.
+    __device__ Task task(long long index) const {
+        return parts == 1 ? Task{index, 0} : Task{int(index) / parts, int(index) % parts};
+    }
+
+    __device__ Element side(long long matrix, int row, int column) const {
+        return b.data ? b.at(matrix, row, column).conjugated(conjugate_b) : Element::of(row == column);
+    }
+};
