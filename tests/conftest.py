@@ -20,6 +20,7 @@ from hypothesis import HealthCheck, settings
 
 import gpulinalg as gl
 from gpulinalg._base import tracing
+from gpulinalg._ops.linalg import batched
 
 pytest.register_assert_rewrite("judging", "operations")
 
@@ -167,8 +168,33 @@ def vendor_calls(monkeypatch):
 
 
 @pytest.fixture
-def vendors_eigh(monkeypatch, device):
-    """As on a GPU that cannot run our eigensolver."""
+def _fresh_plans():
+    """For a test that changes which kernels are offered, since plans remember that."""
+    batched.cached.cache_clear()
+    yield
+    batched.cached.cache_clear()
+
+
+@pytest.fixture
+def teams(request, monkeypatch, device, _fresh_plans):
+    """The kernels of teams, emulated if there is no GPU. A parameter limits their shared memory."""
+    pytest.importorskip("cuda.bindings")
+    import emulator
+
+    shared_bytes = getattr(request, "param", None)
+    return emulator.install(monkeypatch, gl.empty(0)._view.backend, shared_bytes)
+
+
+@pytest.fixture
+def without_teams(monkeypatch, _fresh_plans):
+    """Small matrices then take the routes of large ones."""
+    for name in ("holds", "offers"):
+        monkeypatch.setitem(vars(gl.empty(0)._view.backend), name, lambda problem: False)
+
+
+@pytest.fixture
+def vendors_eigh(monkeypatch, device, without_teams):
+    """As on a GPU that cannot run our eigensolvers."""
     if device != "cpu":
         monkeypatch.setattr(gl.empty(0)._view.backend._eigh, "_refused_blocks", 0)
 

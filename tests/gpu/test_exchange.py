@@ -1,5 +1,6 @@
 """Arrays and streams shared with other libraries."""
 
+import contextlib
 import ctypes
 import gc
 import sys
@@ -349,3 +350,42 @@ def test_an_out_that_its_producer_copies_is_refused():
     out = SimpleNamespace(__dlpack__=view.__dlpack__, __dlpack_device__=view.__dlpack_device__)
     with pytest.raises(gl.ArgumentError, match="read-only"):
         gl.gemm(gl.eye(4), gl.ones((4, 4)), out=out)
+
+
+@gpu
+@pytest.mark.parametrize("library", ["torch", "cupy"])
+def test_small_temporaries_outlive_their_products(request, stall, library):
+    xp = request.getfixturevalue(library)
+    options = {"dtype": xp.float64, **({"device": "cuda"} if library == "torch" else {})}
+    weights, other, products = gl.eye(16), gl.Stream(), []
+    gl.gemm(xp.full((16, 16), 1.0, **options), weights)
+    for value in range(100):
+        view = gl.asarray(xp.full((16, 16), float(value), **options))
+        with gl.stream(other) if value % 7 == 3 else contextlib.nullcontext():
+            if value in (0, 3):
+                stall()
+            products.append(view @ weights)
+        del view
+    assert all((product.get() == value).all() for value, product in enumerate(products))
+
+
+@gpu
+def test_few_small_arrays_are_held_and_none_after_a_wait(torch):
+    weights = gl.eye(128)
+    gl.synchronize()
+    before = torch.cuda.memory_allocated()
+    for _ in range(200):
+        gl.gemm(torch.ones((128, 128), dtype=torch.float64, device="cuda"), weights).get()
+        assert torch.cuda.memory_allocated() - before <= 70 * 128 * 128 * 8
+    gl.synchronize()
+    assert torch.cuda.memory_allocated() <= before
+
+
+@gpu
+def test_a_view_keeps_the_storage_that_a_tensor_had(torch):
+    tensor = torch.full((4, 4), 3.0, device="cuda")
+    view = gl.asarray(tensor[1:].T)
+    tensor.set_(torch.zeros(16, device="cuda"))
+    spoilers = [torch.zeros(16, device="cuda") for _ in range(8)]
+    assert (view.shape, view.strides, len(spoilers)) == ((4, 3), (4, 16), 8)
+    assert (view.get() == 3).all()

@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pytest
 import scipy.sparse
-from judging import assert_inverse
+from judging import assert_inverse, assert_sound
 
 import gpulinalg as gl
 from gpulinalg._base import tuning
@@ -217,8 +217,26 @@ def test_the_kernels_beside_the_vendors_factorisations(rng, dtype):
     ],
 )
 @pytest.mark.kernels("eigh.cu")
+@pytest.mark.usefixtures("without_teams")
 def test_eigh(rng, dtype, shape):
     a = hermitian(rng, shape, np.dtype(dtype), "normal")
     values, vectors = gl.eigh(a)
     assert oracles.eigenpair_ratio(values, vectors, a, None) < oracles.FACTOR_LIMIT
     assert np.allclose(gl.eigh(a, eigvals_only=True), values, atol=1e-5)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("dtype", ["float32", "complex128"])
+@pytest.mark.parametrize(
+    ("teams", "count", "n"),
+    [(None, 700, 3), (None, 9, 7), (None, 9, 13), (None, 3, 30), (None, 1, 35), (22 << 10, 4, 75)],
+    indirect=["teams"],
+)
+def test_teams(teams, rng, dtype, count, n):
+    a = random(rng, (count, n + 2, n), dtype)
+    assert_sound("qr", a=a)
+    assert_sound("svd", a=a, full_matrices=True, compute_uv=True)
+    assert_sound("inv", a=a[:, :n])
+    a = hermitian(rng, (count, n, n), np.dtype(dtype), "normal")
+    if n <= 32:
+        assert_sound("eigh", a=a, b=None, lower=True, eigvals_only=False, subset_by_index=None)

@@ -20,6 +20,7 @@ from gpulinalg._backends.cuda.kernels import catalogue, proofs
 from gpulinalg._backends.cuda.kernels.cholesky.plan import plan_factor
 from gpulinalg._backends.cuda.kernels.gemm import small_plan, tall_plan
 from gpulinalg._backends.cuda.kernels.jit import compiler
+from gpulinalg._backends.cuda.kernels.teams import plan as team_plan
 from gpulinalg._backends.cuda.kernels.triangular import plan as triangular_plan
 from gpulinalg._backends.seam.descriptors import Gemm
 from gpulinalg.conformance._engine.values import DTYPES
@@ -77,7 +78,8 @@ def planned_by_proof(program):
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
 def test_lapack_passes_each_proof_which_takes_its_own_variant(dtype):
     for program in (*catalogue.array_programs(dtype), *catalogue.matrix_programs(dtype)):
-        assert planned_by_proof(program) <= {program}
+        if program not in team_plan.programs(dtype):  # test_team_plans.py emulates those.
+            assert planned_by_proof(program) <= {program}
 
 
 @settings(max_examples=25)

@@ -55,7 +55,7 @@ def routines_of(call, a):
 
 
 @pytest.fixture
-def backend(fast_fp64):
+def backend(fast_fp64, without_teams):
     assert fast_fp64.eigh_launches(FLOAT64, 2)
     return fast_fp64
 
@@ -164,7 +164,7 @@ def test_a_process_with_too_little_of_the_gpu_takes_the_vendor(backend, rng, mon
 
 
 @pytest.fixture
-def augmenting(monkeypatch, device):
+def augmenting(monkeypatch, device, without_teams):
     """The CPU's routine stands in for the kernel, which it can do in double precision."""
     backend = gl.empty(0)._view.backend
     if device == "cpu":

@@ -182,3 +182,17 @@ def test_a_captured_step(rng):
     for call in (gl.cholesky, gl.eigh, gl.qr, gl.inv, gl.svd):
         with pytest.raises(gl.ArgumentError, match=call.__name__):
             gl.capture(lambda call=call: call(triangle))
+
+
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+@pytest.mark.parametrize("number", [0.1, -3.0, 1e-45, 1e39, 0.0, float("inf")])
+def test_a_number_is_rounded_to_the_arrays_precision(rng, dtype, number):
+    values = random(rng, (3, 4), dtype).T
+    x = gl.asarray(values)
+    with np.errstate(all="ignore"):
+        wanted = values + number, number - values
+    with np.errstate(all="raise"):
+        found = x + number, number - x
+    for ours, numpys in zip(found, wanted, strict=True):
+        assert (ours.dtype, ours.strides) == (numpys.dtype, numpys.strides)
+        assert np.array_equal(ours.get(), numpys)

@@ -229,3 +229,14 @@ class Mirrors(RuleBasedStateMachine):
 
 TestMirrors = Mirrors.TestCase
 TestMirrors.settings = settings(max_examples=40, stateful_step_count=20)
+
+
+@pytest.mark.parametrize("columns", [np.s_[:], np.s_[:1100]])
+def test_one_bit_of_a_large_array_is_found_and_left_alone(columns):
+    a = np.full((1500, 1200), np.nan)[:, columns]
+    a[-1, -1] = 0
+    with gl.resident(a):
+        pass
+    with pytest.raises(gl.StaleDataError), gl.resident(a):
+        a[-1, -1] = -0.0
+    assert np.signbit(a[-1, -1])

@@ -6,20 +6,23 @@ This tests their logic with no GPU. It says nothing of NVRTC's code, or of speed
 import ctypes
 import hashlib
 import os
+import shutil
 import subprocess
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
+from wheels import require
 
 from gpulinalg._backends.cuda.kernels.jit import compiler
 from gpulinalg._backends.cuda.kernels.qr.launch import QrColumns
+from gpulinalg._backends.cuda.kernels.teams import plan
 from gpulinalg._backends.cuda.kernels.teams.launch import TeamKernels
 from gpulinalg._backends.seam.watching import watched
 
 HEADER = Path(__file__).with_suffix(".hpp")
-H100_SHARED_BYTES, TURING_SHARED_BYTES = 227 << 10, 64 << 10
+H100_SHARED_BYTES = 227 << 10
 OUTCOMES = ("", "the threads fell out of step", "a write went outside the shared memory")
 # glibc's checked longjmp would refuse to change stacks.
 FLAGS = "-O1 -std=c++17 -shared -fPIC -w -U_FORTIFY_SOURCE -fno-strict-aliasing -march=native"
@@ -133,3 +136,54 @@ def emulate(monkeypatch, backend, gpu):
     install("extract_r", lambda *views: columns.extract(gpu, *views))
     monkeypatch.setitem(vars(backend), "holds", teams.holds)
     monkeypatch.setitem(vars(backend), "offers", teams.offers)
+    return teams
+
+
+class Teams:
+    """What a test may do with the kernels, real or emulated."""
+
+    def __init__(self, loader, launcher):
+        self.loader, self._planned = loader, set()
+        prepare = launcher._prepared
+
+        def noting(call):
+            self._planned.add(plan.program_for(call.problem))
+            return prepare(call)
+
+        launcher._prepared = noting
+
+    def programs(self):
+        return self._planned
+
+    def reverse_the_threads(self):
+        """Emulate them in the other order. A GPU has its own."""
+        if isinstance(self.loader, Gpu):
+            self.loader.backwards = not self.loader.backwards
+
+
+def _planned_within(loader, hardware, launch):
+    return type(loader).planned(loader, launch._replace(max_shared_bytes=hardware.shared_bytes))
+
+
+def _find_compiler():
+    if not shutil.which("g++"):
+        raise ImportError
+
+
+def install(monkeypatch, backend, shared_bytes=None):
+    """Give a backend a new launcher of these kernels, perhaps with less shared memory."""
+    if backend.name == "cpu":
+        require(_find_compiler, "g++ to emulate kernels")
+        gpu = Gpu(shared_bytes or H100_SHARED_BYTES)
+        return Teams(gpu, emulate(monkeypatch, backend, gpu))
+    loader = backend._loader
+    with monkeypatch.context() as patch:
+        if shared_bytes:
+            patch.setitem(vars(loader.context), "attribute", lambda name: shared_bytes)
+        launcher = TeamKernels(loader, backend._teams._take_scratch)
+    if shared_bytes:  # A kernel keeps the limit of its first launch, so set the real one again.
+        monkeypatch.setattr(
+            loader, "planned", partial(_planned_within, loader, backend._teams._hardware)
+        )
+    monkeypatch.setattr(backend, "_teams", launcher)
+    return Teams(loader, launcher)

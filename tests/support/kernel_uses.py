@@ -10,6 +10,7 @@ _RNG = np.random.default_rng(0)
 A = _RNG.standard_normal((70, 70))
 DEFINITE, TALL = A @ A.T + 70 * np.eye(70), _RNG.standard_normal((100_000, 8))
 LOWER, BATCH = np.tril(DEFINITE), _RNG.standard_normal((100, 8, 8))
+LARGE = np.kron(A, DEFINITE[:4, :4]) / 100
 ROWS = [5, 0, 2]
 
 
@@ -41,6 +42,10 @@ def _inverse(n):
     return gl.trtri(LOWER[:n, :n], lower=True), np.linalg.inv(LOWER[:n, :n])
 
 
+def _r_of(a):
+    return abs(gl.qr(a).R), abs(np.linalg.qr(a).R)
+
+
 def _factor(n):
     return _pair(gl.cholesky, DEFINITE[:n, :n], numpy=np.linalg.cholesky)
 
@@ -51,20 +56,32 @@ USES = {
     "cholesky_small.cu factor": lambda: _factor(8),
     "cholesky_tiles.cu factor": lambda: _factor(70),
     "eigh.cu eigh": lambda: (gl.eigh(DEFINITE).eigenvalues, np.linalg.eigvalsh(DEFINITE)),
+    "eigh_small.cu eigh": lambda: (gl.eigh(BATCH).eigenvalues, np.linalg.eigvalsh(BATCH)),
     "elementwise.cu copy": lambda: _pair(lambda x: x[::2, ::3].copy(), A),
     "elementwise.cu transpose": lambda: _pair(lambda x: x.T.copy("C"), A),
     "elementwise.cu gather": lambda: _pair(lambda x: x[ROWS], A),
     "elementwise.cu scatter": lambda: _pair(lambda x: _assigned(x, ROWS, LOWER[:3]), A),
     "elementwise.cu fill": lambda: _pair(lambda x: _assigned(x, np.s_[:, ::2], 3), A),
     "elementwise.cu scale": lambda: (gl.gemm(A, A, alpha=0, beta=2, out=gl.asarray(A)), 2 * A),
-    "elementwise.cu keep_triangle": lambda: (abs(gl.qr(A).R), abs(np.linalg.qr(A).R)),
+    "elementwise.cu keep_triangle": lambda: (
+        gl.cholesky(DEFINITE, method="vendor"),
+        np.linalg.cholesky(DEFINITE),
+    ),
     "elementwise.cu mirror": lambda: (gl.gram(A, method="vendor"), A.T @ A),
     "loading.cu load": lambda: (gl.svd(A).S, np.linalg.svdvals(A)),
+    "lu_panel.cu factor": lambda: _pair(gl.inv, np.stack([LARGE] * 2), numpy=np.linalg.inv),
+    "lu_small.cu solve": lambda: _pair(gl.inv, A, numpy=np.linalg.inv),
+    "lu_tiny.cu solve": lambda: _pair(gl.inv, BATCH, numpy=np.linalg.inv),
+    "qr_columns.cu balance": lambda: _r_of(LARGE),
+    "qr_columns.cu extract": lambda: _r_of(LARGE),
+    "qr_panel.cu qr": lambda: _r_of(np.stack([LARGE] * 3)),
+    "qr_small.cu qr": lambda: _r_of(A),
     "reduce.cu reduce": lambda: _pair(gl.norm, A, numpy=np.linalg.norm),
     "reduce.cu finish": lambda: _pair(gl.norm, TALL, numpy=np.linalg.norm),
-    "row_order.cu follow": lambda: _pair(gl.inv, np.kron(A, DEFINITE[:4, :4]), numpy=np.linalg.inv),
+    "row_order.cu follow": lambda: _pair(gl.inv, LARGE, numpy=np.linalg.inv),
     "small_product.cu multiply": lambda: _pair(lambda x: x @ x, BATCH[0]),
     "sparse.cu multiply": lambda: (_sparse_product(), LOWER @ A),
+    "svd_small.cu svd": lambda: (gl.svd(BATCH).S, np.linalg.svdvals(BATCH)),
     "tall_apply.cu apply": lambda: _pair(lambda x, s: x @ s, TALL, BATCH[0]),
     "tall_inner.cu partial_sums": lambda: _pair(lambda x: x.T @ x, TALL),
     "tall_inner.cu finish": lambda: _pair(lambda x: x.T @ x, TALL),

@@ -6,7 +6,7 @@ positive definite (shifted Cholesky QR). Any other, and one on which that fails 
 blocked Householder QR: that of qr_blocked.py for a batch, or else the vendor's geqrf and orgqr.
 """
 
-from itertools import compress
+from contextlib import suppress
 from math import prod
 
 import numpy as np
@@ -19,10 +19,10 @@ from gpulinalg._base.layout import nearest_order
 from gpulinalg._ops.arrays import device_copy, matrices, placement
 from gpulinalg._ops.checks import arguments, shapes
 from gpulinalg._ops.checks.operands import Operand, common_backend
-from gpulinalg._ops.linalg import batched, gram, qr_blocked, qr_small, scaling, trsm
+from gpulinalg._ops.linalg import batched, cholesky, gram, qr_blocked, qr_small, scaling, trsm
 from gpulinalg._ops.linalg.gemm import dispatch
 from gpulinalg._ops.linalg.triangular_blas import Flags
-from gpulinalg._routines.lapack import POTRF
+from gpulinalg.errors import NotPositiveDefiniteError
 
 _MAX_ROUNDS = 5
 # With fewer rows, Q has too few rounding errors to need reorthogonalising.
@@ -118,58 +118,59 @@ def _householder_qr(a: View, vendor: bool) -> tuple[View, View]:
     signs = device_copy.empty(backend, (count, k), real)
     lost_rank = device_copy.empty(backend, (count, k), np.dtype(bool))
 
+    r_stack = matrices.as_stack(r)
     by_panels = not vendor and tuning.blocked_qr_pays(count, m)
     if by_panels and (first := qr_blocked.first_panel(backend, dtype, m, n)):
         reflectors = qr_blocked.factor(stack, first)
-        backend.extract_r(stack, scales, matrices.as_stack(r), signs, lost_rank)
+        has_lost_rank = backend.extract_r(stack, scales, r_stack, signs, lost_rank)
         del work, stack  # Q needs their room.
-        order = matrices.result_order(a.shape, a.strides)
-        q = device_copy.empty(backend, (*batch, m, k), dtype, order)
-        qr_blocked.form_q(matrices.as_stack(q), reflectors, signs)
-        return q, r
+        q = device_copy.empty(backend, (*batch, m, k), dtype)
+        q_stack = matrices.as_stack(q)
+        qr_blocked.form_q(q_stack, reflectors, signs)
+        del reflectors
+    else:
+        tau = device_copy.empty(backend, (count, k), dtype)
+        backend.geqrf(stack, tau)
+        has_lost_rank = backend.extract_r(stack, scales, r_stack, signs, lost_rank)
+        q, q_stack = (matrices.block(x, range(m), range(k)) for x in (work, stack))
+        backend.orgqr(q_stack, tau)
+        each_columns_sign = device_copy.broadcast(matrices.with_axis(signs, -2), q_stack.shape)
+        backend.combine("*", q_stack, q_stack, each_columns_sign)
 
-    tau = device_copy.empty(backend, (count, k), dtype)
-    backend.geqrf(stack, tau)
-    has_lost_rank = backend.extract_r(stack, scales, matrices.as_stack(r), signs, lost_rank)
-    q_stack = matrices.block(stack, range(m), range(k))
-    backend.orgqr(q_stack, tau)
-    backend.combine(
-        "*", q_stack, q_stack, device_copy.broadcast(matrices.with_axis(signs, -2), q_stack.shape)
-    )
-    q = matrices.block(work, range(m), range(k))
     # The device is still forming Q, so it does not stand idle for this wait.
     if m >= _MIN_REORTHOGONALISED_ROWS and has_lost_rank():
-        chosen = np.ravel(placement.to_host(lost_rank).any(axis=1))
-        for pair in compress(matrices.each_matrix(q, r), chosen):
-            _reorthogonalise(*pair)
-    return device_copy.duplicate(q) if k < n else q, r  # If wide, Q is only a part of `work`.
+        is_finite = np.isfinite(placement.to_host(scales)).all(axis=1)
+        chosen = np.flatnonzero(placement.to_host(lost_rank).any(axis=1) & is_finite)
+        _reorthogonalise_some(q_stack, r_stack, chosen)
+    # A wide matrix leaves the vendor's Q in only a part of its memory.
+    return device_copy.duplicate(q) if q_stack.strides[0] > m * k * dtype.itemsize else q, r
+
+
+def _reorthogonalise_some(q: View, r: View, chosen: HostArray) -> None:
+    """Reorthogonalise the chosen matrices of two stacks. The others do not change by a bit."""
+    backend = backend_of(q)
+    if chosen.size == q.shape[0]:
+        _reorthogonalise(q, r)
+    elif chosen.size:
+        table = placement.to_device(backend, chosen, np.dtype(np.int64))
+        parts = [device_copy.empty(backend, (chosen.size, *x.shape[1:]), x.dtype) for x in (q, r)]
+        for part, whole in zip(parts, (q, r), strict=True):
+            backend.gather(part, whole, 0, table)
+        _reorthogonalise(*parts)
+        for part, whole in zip(parts, (q, r), strict=True):
+            backend.scatter(whole, part, 0, table)
 
 
 def _reorthogonalise(q: View, r: View) -> None:
-    """Make Q orthogonal again by one round of Cholesky QR, and update R, both in place.
+    """Make a stack of Q orthogonal again by one round of Cholesky QR, and update R, both in place.
 
     Past a matrix's rank, the reflectors come from rounding errors. Where those are alike, as in a
-    matrix of ones, the errors of cuSOLVER's Q add up instead of cancelling.
+    matrix of ones, the errors of a blocked algorithm's products add up instead of cancelling.
     """
-    backend = backend_of(q)
-    if upper := orthonormalise(q, lower=False):
-        backend.keep_triangle(upper, False, False)
+    gram_matrices = gram.gram(q, 1.0, 0.0, None, "auto")
+    assert isinstance(gram_matrices, View)
+    with suppress(NotPositiveDefiniteError):  # Only a Q that has overflowed is past mending.
+        upper = cholesky.factor("qr", "q", gram_matrices, lower=False)
+        trsm.solve_from_right(1.0, upper, q, q, Flags(lower=False, unit=False))
         dispatch.gemm(upper, device_copy.duplicate(r), 1.0, 0.0, r, "auto")
-        backend.keep_triangle(r, False, False)
-
-
-def orthonormalise(q: View, lower: bool) -> View | None:
-    """Replace a nearly orthonormal Q by Q R^-1, where R^H R = Q^H Q, and return R.
-
-    Only the result's upper triangle is valid. `lower` is the triangle in which potrf works. If
-    potrf fails, Q is left as it is, and the result is None.
-    """
-    backend = backend_of(q)
-    k = q.shape[1]
-    gram_matrix = device_copy.workspace(backend, (k, k), q.dtype)
-    gram.gram(q, 1.0, 0.0, gram_matrix, "auto")
-    if backend.call(POTRF[q.dtype], "L" if lower else "U", k, gram_matrix, k):
-        return None
-    upper = gram_matrix.adjoint() if lower else gram_matrix
-    trsm.solve_from_right(1.0, upper, q, q, Flags(lower=False, unit=False))
-    return upper
+        backend_of(q).keep_triangle(r, False, False)

@@ -4,6 +4,7 @@ Our kernel factors one panel of every matrix, and gives its Q as I - W V^H. Batc
 that to the rest.
 """
 
+from math import isqrt
 from typing import NamedTuple
 
 from gpulinalg._backends.seam.descriptors import Problem
@@ -15,6 +16,8 @@ from gpulinalg._base.layout import spans
 from gpulinalg._ops.arrays import device_copy, matrices
 from gpulinalg._ops.linalg import batched
 from gpulinalg._ops.linalg.gemm import dispatch
+
+_MIN_TERMS_IN_A_SUM = 160
 
 
 class Reflectors(NamedTuple):
@@ -66,6 +69,13 @@ def form_q(q: View, reflectors: Reflectors, signs: View) -> None:
 
 def _subtract(a: View, left: View, right: View, scratch: View) -> None:
     """Replace A by A - left right^H A."""
-    inner = matrices.block(scratch, range(right.shape[-1]), range(a.shape[-1]))
-    dispatch.gemm(right.adjoint(), a, dispatch.ONE, dispatch.ZERO, inner, "vendor")
+    (m, n), width = a.shape[-2:], right.shape[-1]
+    inner = matrices.block(scratch, range(width), range(n))
+    # A batched product adds its terms one by one. If they are alike, so are the rounding errors.
+    for rows in spans(m, max(_MIN_TERMS_IN_A_SUM, 3 * isqrt(m))):
+        terms = (
+            matrices.block(right, rows, range(width)).adjoint(),
+            matrices.block(a, rows, range(n)),
+        )
+        dispatch.gemm(*terms, 1.0, 1.0 if rows.start else 0.0, inner, "vendor")
     dispatch.gemm(left, inner, -1.0, 1.0, a, "vendor")

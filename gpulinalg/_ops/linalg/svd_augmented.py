@@ -8,7 +8,9 @@ from gpulinalg._backends.seam.protocol import backend_of
 from gpulinalg._backends.seam.view import View
 from gpulinalg._base import tuning
 from gpulinalg._ops.arrays import device_copy, matrices
-from gpulinalg._ops.linalg import qr
+from gpulinalg._ops.linalg import gram, trsm
+from gpulinalg._ops.linalg.triangular_blas import Flags
+from gpulinalg._routines.lapack import POTRF
 
 # Below this share of the largest singular value, the vectors of s and of -s are not told apart.
 _MIN_RATIO = 2.0**-40
@@ -62,4 +64,10 @@ def _orthonormalise(q: View, halves: View) -> bool:
     only the vector of the smaller value, so A changes by eps s_1.
     """
     device_copy.copy(q, _descending(halves, q.shape[1]))
-    return qr.orthonormalise(q, lower=True) is not None
+    backend, k = backend_of(q), q.shape[1]
+    factor = device_copy.workspace(backend, (k, k), q.dtype)
+    gram.gram(q, 1.0, 0.0, factor, "auto")
+    if backend.call(POTRF[q.dtype], "L", k, factor, k):
+        return False
+    trsm.solve_from_right(1.0, factor.adjoint(), q, q, Flags(lower=False, unit=False))
+    return True

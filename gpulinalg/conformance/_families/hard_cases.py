@@ -85,7 +85,8 @@ _EXTENDED = {
         _Route(16, keywords=_EIGENVALUES),
         _Route(16, batch=600, keywords=_EIGENVALUES),
         _Route(48, batch=150),
-        _Route(130, batch=150),  # The vendor's batched routine has another algorithm past 128.
+        _Route(128, batch=60),  # too few for a team each, and too many for the whole GPU each
+        _Route(172, batch=100),  # The vendor's batched routine has another algorithm past 128.
         _Route(300, _FEW),
         _PAST_EIGH_KERNEL._replace(names=_FEW[1:]),
         _PAST_EIGH_KERNEL._replace(names=("glued Wilkinson",), keywords=_EIGENVALUES),
@@ -93,24 +94,30 @@ _EXTENDED = {
     "svd": [
         _Route(24, keywords=_SINGULAR_VALUES),
         _Route(65, rows=48),
-        _Route(tuning.MIN_DIRECT_SVD_FOR_VALUES, keywords=_SINGULAR_VALUES),
+        _Route(130, _FEW),  # in global memory
+        _Route(20, _TALL, 200, keywords=_THIN),  # by QR first
+        _Route(100, _FEW, alone=True),  # by the augmented matrix
+        _Route(tuning.MIN_DIRECT_SVD_FOR_VALUES, _FEW, alone=True, keywords=_SINGULAR_VALUES),
         _Route(540, _FEW),  # too large to augment
-        *(
-            _Route(n, _TALL, tuning.MIN_CHOLESKY_QR_ROWS, alone=True, keywords=_THIN)
-            for n in (8, 24)
-        ),
+        *(_Route(n, _TALL, tuning.MIN_TALL_ROWS, alone=True, keywords=_THIN) for n in (8, 24)),
     ],
     "qr": [
         _Route(40, rows=9),
-        _Route(200, _FEW, 300),
+        _Route(70, batch=300),
+        _Route(200, _FEW, 300),  # in our panels
+        _Route(200, _FEW, 300, alone=True),
+        _Route(17, _TALL, 4000, batch=12),  # in panels that do not fit shared memory
         _Route(8, _TALL, tuning.MIN_TALL_ROWS, alone=True),
     ],
     "solve": [
-        _Route(24, alone=True),
+        *(_Route(n, batch=600) for n in (3, 16, 40)),
+        _Route(24, alone=True, sides=100),
+        _Route(250, _FEW),  # in our panels
+        _Route(250, _FEW, sides=501),  # by cuBLAS's batched routines
         _Route(tuning.MIN_LU_BY_OUR_SOLVES, _FEW, alone=True),
         _Route(_PAST_SOLVE_KERNEL, _NORMAL, alone=True, sides=65),
     ],
-    "inv": [_Route(100), _Route(200, _FEW), _Route(_PAST_SOLVE_KERNEL, _ONES, alone=True)],
+    "inv": [_Route(100), _Route(250, _FEW), _Route(_PAST_SOLVE_KERNEL, _ONES, alone=True)],
 }
 
 # Each operation's square matrices, and its other arguments.
