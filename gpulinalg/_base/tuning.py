@@ -23,6 +23,8 @@ MIN_PRODUCT_BATCH = 64
 # small_product.cu stops where its time on the GPU nears that of a call to cuBLAS on the host.
 # These count real numbers: the terms of one sum, and the rounds of loads over all warps.
 MAX_SMALL_TERMS, MAX_SMALL_ROUNDS = 256, 4096
+# A Gram matrix skips half of those rounds, and would take cuBLAS a second launch to mirror.
+MAX_SMALL_GRAM_TERMS, MAX_SMALL_GRAM_ROUNDS = 768, 32_768
 
 
 def max_batched_product(dtype: DType) -> int:
@@ -49,6 +51,16 @@ MIN_SIDES_FOR_TWO_TALL_SOLVES = 100_000
 # cuBLAS's trmm has no batched form, and is slow on a block of MIN_TALL_ROWS. There, a triangle up
 # to this size is filled with zeros and goes to gemm.
 MAX_TRMM_AS_GEMM = 64
+
+
+def small_trsm_pays(count: int, n: int, sides: int) -> bool:
+    """Compare a team for each triangle with the kernels that share out its right sides."""
+    is_tall = sides >= 64 and count * sides >= MIN_TALL_ROWS
+    return n <= 128 and not is_tall
+
+
+# Inside other work, where it saves no host time, trsm_small.cu takes only batches this long.
+MIN_SMALL_TRSM_BATCH = 64
 
 
 def vendor_trsm_is_as_fast(dtype: DType, n: int, sides: int) -> bool:
@@ -79,7 +91,7 @@ PANEL_WIDTHS = 32, 16
 # solve and inv
 
 # From this size, our triangular solves gain more on the GPU than their calls cost on the host.
-MIN_LU_BY_OUR_SOLVES = 256
+MIN_LU_BY_OUR_SOLVES = 160
 # The largest matrix that cuBLAS's batched LU and cuSOLVER's XsyevBatched are given.
 MAX_BATCHED_N = 512
 
@@ -125,9 +137,11 @@ def blocked_qr_pays(count: int, m: int) -> bool:
 # eigh
 
 
-def small_eigh_pays(count: int, n: int) -> bool:
+def small_eigh_pays(dtype: DType, count: int, n: int) -> bool:
     """Compare eigh_small.cu, whose iteration is serial within a matrix, with the other routes."""
-    return n <= 32 or count >= 64
+    # If a multiprocessor holds only one matrix, a second round of them loses to cuSOLVER.
+    is_one_round = count <= 132 or n * n * dtype.itemsize <= 100_000
+    return n <= 32 or (count >= 64 and is_one_round)
 
 
 def _is_small_for_syev_batched(dtype: DType, n: int) -> bool:
@@ -142,7 +156,9 @@ def eigh_kernel_pays(dtype: DType, n: int, launches: int) -> bool:
     """
     if n > MAX_BATCHED_N:
         return True
-    return launches <= (2 if _is_small_for_syev_batched(dtype, n) else 8)
+    if not _is_small_for_syev_batched(dtype, n):
+        return launches <= 8
+    return launches <= (3 if n > 90 else 2)
 
 
 def syev_batched_pays(dtype: DType, count: int, n: int) -> bool:
@@ -165,6 +181,8 @@ def qr_first_pays(m: int, n: int, in_shared: bool) -> bool:
     return m >= 8 * n and n >= 16 if in_shared else m >= 2 * n
 
 
+# Past this many columns, Xgesvdp's own reduction of a tall matrix is as quick as ours.
+MAX_QR_FIRST = 512
 # The widths from which eigh.cu and Xgesvdp beat QR iteration, with the vectors and without them.
 MIN_DIRECT_SVD, MIN_DIRECT_SVD_FOR_VALUES = 24, 160
 # eigh.cu takes [[0, A], [A^H, 0]] only up to this ratio of m to n. It is mostly zeros past that.

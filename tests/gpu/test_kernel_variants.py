@@ -237,6 +237,8 @@ def test_teams(teams, rng, dtype, count, n):
     assert_sound("qr", a=a)
     assert_sound("svd", a=a, full_matrices=True, compute_uv=True)
     assert_sound("inv", a=a[:, :n])
+    options = {"lower": False, "side": "right", "alpha": 1, "unit_diagonal": False, "out": None}
+    assert_sound("trsm", a=triangles(rng, (count, n, n), a.dtype, False, False), b=a, **options)
     a = hermitian(rng, (count, n, n), np.dtype(dtype), "normal")
     if n <= 32:
         assert_sound("eigh", a=a, b=None, lower=True, eigvals_only=False, subset_by_index=None)

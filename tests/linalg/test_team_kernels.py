@@ -76,7 +76,7 @@ def test_hard_matrices_past_shared_memory(teams, dtype):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", CALLS)
+@pytest.mark.parametrize("name", [*CALLS, "trsm"])
 @settings(max_examples=40)
 @given(data=st.data(), dtype=st.sampled_from(DTYPES))
 def test_any_layout(name, data, dtype):
@@ -224,6 +224,33 @@ def test_the_iterations_converge_on_bands_of_any_sizes(rng, dtype):
     assert oracles.eigenpair_ratio(values, vectors, a + np.triu(a, 1).mT) < oracles.FACTOR_LIMIT
     assert oracles.orthogonality_ratio(vectors) < oracles.FACTOR_LIMIT
     assert routines_of(gl.svd, a) + routines_of(gl.eigh, a.mT) == ["svd_small.cu", "eigh_small.cu"]
+
+
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+@pytest.mark.parametrize("n", [2, 9, 40])
+@pytest.mark.parametrize("side", ["left", "right"])
+def test_triangular_solves(rng, put, dtype, n, side):
+    a = hard_stack(hard.lower_triangle, n, dtype, repeats=3)
+    for lower, matrix in ((True, a), (False, a.mT.conj())):
+        x = random(rng, (n, 3), dtype)
+        b = matrix @ x if side == "left" else x.T @ matrix
+        options = {"lower": lower, "side": side, "unit_diagonal": False}
+        assert_sound("trsm", a=matrix, b=b, alpha=1, out=None, **options)
+        assert_sound("trsm", a=matrix, b=b, alpha=-0.5, out=None, **options)
+        assert "trsm_small.cu" in routines_of(gl.trsm, put(matrix), put(b), **options)
+    a[40, 1, 1] = 0
+    with pytest.raises(gl.SingularMatrixError, match=r"a\[40, 1, 1\] is zero"):
+        gl.trsm(put(a), put(np.ones(n, dtype)), lower=True, side=side)
+
+
+@pytest.mark.parametrize("teams", [14 << 10], indirect=True)
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+def test_a_wide_matrix_that_does_not_fit(teams, dtype):
+    a = hard_stack(hard.general, 11, 400, dtype)
+    assert_sound("qr", a=a)
+    assert routines_of(gl.qr, a[0])[0] == "qr_small.cu"
+    a[0, 3, 200] = np.inf
+    assert np.flatnonzero(np.isnan(gl.qr(a[0]).R).all(axis=0)).tolist() == [200]
 
 
 def test_a_generalised_problem_and_a_subset(rng):

@@ -80,7 +80,7 @@ class Flag:
     def __init__(self):
         self.number = ctypes.c_int()
         self.address = ctypes.addressof(self.number)
-        self.written = SimpleNamespace(record=lambda stream: None)
+        self.mark = self.mark_last = lambda queue: None
 
     def clear(self):
         self.number.value = 0
@@ -128,9 +128,9 @@ def emulate(monkeypatch, backend, gpu):
         job.__name__ = name
         monkeypatch.setitem(vars(backend), name, watched(job)._watched.__get__(backend))
 
-    for name in ("small_qr", "qr_panel", "lu_panel"):
+    for name in ("small_qr", "qr_panel", "lu_panel", "small_trsm"):
         install(name, lambda call, *views: teams.launch(gpu, call, views))
-    for name in ("small_eigh", "small_svd", "small_solve"):
+    for name in ("small_eigh", "small_svd", "small_solve", "checked_trsm"):
         install(name, lambda call, *views: teams.launch_checked(gpu, call, views))
     install("balance_columns", lambda *views: columns.balance(gpu, *views))
     install("extract_r", lambda *views: columns.extract(gpu, *views))

@@ -1,6 +1,7 @@
 """One operation on operands of one shape and type, checked and then timed beside every peer."""
 
 import importlib
+import itertools
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -164,39 +165,45 @@ def _first_call(call: Call) -> tuple[Any, float]:
     return kept[0], ms
 
 
-def _ms_of(call: Call, first_ms: float) -> float:
-    """Time a call that has run once. If that was slow, it may have been compiling or starting."""
-    ms = ms_a_call(call, 1)
-    if ms > _TIMED_ONCE_MS:
-        return min(ms, first_ms)
-    count = min(max(round(_RUN_MS / ms), 2), 200)
-    return float(np.median([ms_a_call(call, count) for _ in range(_ROUNDS)]))
+def _median_ms(calls: dict[str, tuple[Call, float]]) -> dict[str, float]:
+    """Time calls that have run once, given with that first time. The quick ones take turns."""
+    times, counts = {}, {}
+    for name, (call, first_ms) in calls.items():
+        ms = ms_a_call(call, 1)
+        if ms > _TIMED_ONCE_MS:
+            times[name] = [min(ms, first_ms)]
+        else:
+            times[name], counts[name] = [], min(max(round(_RUN_MS / ms), 2), 200)
+    for _, (name, count) in itertools.product(range(_ROUNDS), counts.items()):
+        times[name].append(ms_a_call(calls[name][0], count))
+    return {name: float(np.median(values)) for name, values in times.items()}
 
 
-def _times_of_peers(cell: Cell, operands: list[gl.Array], by_jax: Any) -> dict[str, float]:
-    """Time the peers whose results are right, but not one that is far behind another."""
-    times: dict[str, float] = {}
+def _peers_calls(
+    cell: Cell, operands: list[gl.Array], by_jax: Any
+) -> dict[str, tuple[Call, float]]:
+    """Run each peer once. Keep those that are right, but not one that is far behind another."""
+    calls: dict[str, tuple[Call, float]] = {}
     for title in sorted(peers.installed(), key=["JAX", "PyTorch", "CuPy"].index):
         module = peers.installed()[title].numpy if title == "JAX" else peers.installed()[title]
         function = by_jax if title == "JAX" else OPERATIONS[cell.operation].theirs(title, module)
         theirs = [module.from_dlpack(x) for x in operands]
+        best_ms = min((ms for _, ms in calls.values()), default=np.inf)
         try:
-            if times and cell.batch and cell.batch[0] >= 4 * _SAMPLE:
+            if calls and cell.batch and cell.batch[0] >= 4 * _SAMPLE:
                 sample = partial(function, *(x[:_SAMPLE] for x in theirs))
-                if min(ms_a_call(sample, 1) for _ in range(2)) > 2 * min(times.values()):
+                # Even a sample shows a peer that loops over the batch.
+                if min(ms_a_call(sample, 1) for _ in range(2)) > max(2 * best_ms, _RUN_MS):
                     continue
             result, first_ms = _first_call(partial(function, *theirs))
         except Exception as error:  # Each library has its own errors, and its own limits.
             print(f"{cell.job}: {title} raised {str(error)[:100]!r}", file=sys.stderr)
             continue
-        if not _is_right(cell, result, operands):
-            print(f"{cell.job}: {title} is wrong.", file=sys.stderr)
-        elif first_ms > 10 * _TIMED_ONCE_MS and first_ms > min(times.values(), default=np.inf):
-            continue
+        if _is_right(cell, result, operands):
+            calls[title] = partial(function, *theirs), first_ms
         else:
-            del result
-            times[title] = _ms_of(partial(function, *theirs), first_ms)
-    return times
+            print(f"{cell.job}: {title} is wrong.", file=sys.stderr)
+    return calls
 
 
 def _measure(cell: Cell, by_jax: Any) -> Row | None:
@@ -207,7 +214,7 @@ def _measure(cell: Cell, by_jax: Any) -> Row | None:
         raise SystemExit(f"{cell.job}: {OURS} is wrong.")
     copy_mib = sum(x.nbytes for x in (*operands, *_parts(result))) / 2**20
     del result
-    ms = {OURS: _ms_of(ours, first_ms), **_times_of_peers(cell, operands, by_jax)}
+    ms = _median_ms({OURS: (ours, first_ms), **_peers_calls(cell, operands, by_jax)})
     if len(ms) == 1:
         return None
     group = cell.form and f"{cell.operation}, {cell.form}"

@@ -1,6 +1,7 @@
 """The CUDA device's jobs. Each goes to a kernel of ours or to the vendor's routine."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial, wraps
 from types import MethodType
 from typing import Any, Concatenate, ParamSpec, TypeVar, cast
@@ -34,6 +35,7 @@ from gpulinalg._backends.seam.descriptors import (
     Method,
     Operator,
     PivotCheck,
+    PreparedCombine,
     PreparedGemm,
     Problem,
     Reduction,
@@ -130,6 +132,14 @@ class CudaJobs(Backend):
     ) -> None:
         self._elementwise.combine(queue, operator, target, left, right)
 
+    def prepare_combine(
+        self, operator: Operator, target: View, left: View | HostArray, right: View | HostArray
+    ) -> PreparedCombine:
+        with suppress(NoKernel), self._loader.context:
+            if run := self._elementwise.prepare_combine(self.thread, operator, target, left, right):
+                return run
+        return super().prepare_combine(operator, target, left, right)
+
     @on_stream
     def gather(
         self, queue: CudaQueue, target: View, source: View, axis: int, indices: View
@@ -156,6 +166,9 @@ class CudaJobs(Backend):
         if method != "emulated":
             return None
         return emulation.obstacle(self._loader.context.architecture, dtype, shape)
+
+    def can_mirror(self, call: Gemm) -> bool:
+        return self._products.small_plan(call._replace(mirrors=True), "auto") is not None
 
     def require_sound_solve(self, dtype: DType, shape: Shape) -> None:
         emulation.refuse_if_wrong(dtype, shape)
@@ -308,3 +321,13 @@ class CudaJobs(Backend):
     @on_stream
     def lu_panel(self, queue: CudaQueue, call: Batched, a: View, pivots: View) -> None:
         self._teams.launch(queue, call, (a, pivots))
+
+    @on_stream
+    def small_trsm(self, queue: CudaQueue, call: Batched, a: View, b: View, x: View) -> None:
+        self._teams.launch(queue, call, (a, b, x))
+
+    @on_stream
+    def checked_trsm(
+        self, queue: CudaQueue, call: Batched, a: View, b: View, x: View
+    ) -> PivotCheck:
+        return self._teams.launch_checked(queue, call, (a, b, x))

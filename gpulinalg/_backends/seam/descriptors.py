@@ -1,7 +1,7 @@
 """Descriptors: the tuples of sizes, strides and flags that a backend's matrix jobs take."""
 
 from collections.abc import Callable
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 from gpulinalg._backends.seam.view import View
 from gpulinalg._base.dtypes import DType
@@ -9,6 +9,9 @@ from gpulinalg._base.dtypes import DType
 Op: TypeAlias = Literal["N", "T", "C"]
 # Only "auto" allows a kernel of ours in place of the vendor's routine.
 Method: TypeAlias = Literal["auto", "vendor", "3m", "emulated"]
+TeamJob: TypeAlias = Literal[
+    "small_qr", "qr_panel", "small_eigh", "small_svd", "small_solve", "lu_panel", "small_trsm"
+]
 Operator: TypeAlias = Literal["+", "-", "*", "/"]
 # "largest" is the largest magnitude of a real or imaginary part. "nan_if_nonfinite" is 0 if that is
 # finite, and else NaN. Those two and "norm" are real. "dot" sums products, and conjugates nothing.
@@ -17,6 +20,8 @@ Reduction: TypeAlias = Literal["norm", "largest", "nan_if_nonfinite", "sum", "do
 ElementStrides: TypeAlias = tuple[int, int, int]
 # Takes alpha, A, B, beta and C.
 PreparedGemm: TypeAlias = Callable[[complex, View, View, complex, View], None]
+# Takes the target, and the left and right operands.
+PreparedCombine: TypeAlias = Callable[[View, Any, Any], None]
 # Waits for a job, and tells if it met a bad pivot or matrix. It is valid until the thread's next
 # such job.
 PivotCheck: TypeAlias = Callable[[], bool]
@@ -49,6 +54,8 @@ class Gemm(NamedTuple):
     stride_a: int = 0
     stride_b: int = 0
     stride_c: int = 0
+    # C is Hermitian and beta is 0. Make it exactly so, which `can_mirror` must have allowed.
+    mirrors: bool = False
 
 
 class Solve(NamedTuple):
@@ -91,7 +98,7 @@ class Factor(NamedTuple):
 class Problem(NamedTuple):
     """The work on one m x n matrix of a batch, which one team of threads does in one launch."""
 
-    job: Literal["small_qr", "qr_panel", "small_eigh", "small_svd", "small_solve", "lu_panel"]
+    job: TeamJob
     dtype: DType
     m: int
     n: int
@@ -107,3 +114,5 @@ class Batched(NamedTuple):
     strides: tuple[ElementStrides, ...]  # for each of the job's operands
     conjugate: tuple[bool, ...] = ()  # for each of its inputs
     start: int = 0  # the first column of an LU panel
+    lower: bool = True  # With `unit`, this describes a triangle.
+    unit: bool = False

@@ -16,6 +16,7 @@ from gpulinalg._backends.seam.descriptors import (
     Method,
     Operator,
     PivotCheck,
+    PreparedCombine,
     PreparedGemm,
     Problem,
     Reduction,
@@ -76,6 +77,15 @@ class ArrayJobs(ABC):
         Each operand has the target's shape, or is a 0-d host array.
         """
 
+    def prepare_combine(
+        self, operator: Operator, target: View, left: View | HostArray, right: View | HostArray
+    ) -> PreparedCombine:
+        """Return `combine` for any operands of these types, layouts and conjugations.
+
+        Profiles and captures do not see its calls.
+        """
+        return lambda *operands: self.combine(operator, *operands)
+
     @declare(describe.elements, writes="target", reads="source indices", has_host_fallback=True)
     @abstractmethod
     def gather(self, target: View, source: View, axis: int, indices: View) -> None:
@@ -122,6 +132,10 @@ class MatrixJobs(ABC):
         self, call: Gemm, alpha: complex, a: View, b: View, beta: complex, c: View, method: Method
     ) -> None:
         """Multiply by the vendor's routine, or with method="auto" perhaps by a kernel of ours."""
+
+    def can_mirror(self, call: Gemm) -> bool:
+        """Tell if `gemm` with method="auto" takes this product with `mirrors` set."""
+        return False
 
     def require_sound_solve(self, dtype: DType, shape: Shape) -> None:  # noqa: B027
         """Raise if a known defect would spoil a solution of that shape."""
@@ -347,4 +361,14 @@ class BatchedJobs:
         The panel is factored, its rows are exchanged in all other columns, and the rows of U are
         solved for on its right.
         """
+        raise NotImplementedError
+
+    @declare(describe.batched, reads="a b", writes="x")
+    def small_trsm(self, call: Batched, a: View, b: View, x: View) -> None:
+        """Solve A X = B for triangles. `b` may be `x`."""
+        raise NotImplementedError
+
+    @declare(describe.batched, reads="a b", writes="x", needs_host=_FINDS_ZERO)
+    def checked_trsm(self, call: Batched, a: View, b: View, x: View) -> PivotCheck:
+        """Do as `small_trsm`, and check for a zero on the diagonals."""
         raise NotImplementedError

@@ -6,9 +6,10 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from gpulinalg._backends.seam.descriptors import Operator
+from gpulinalg._backends.seam.descriptors import Operator, PreparedCombine
 from gpulinalg._backends.seam.protocol import Backend, backend_of
 from gpulinalg._backends.seam.view import Signature, View
+from gpulinalg._base import tracing
 from gpulinalg._base.dtypes import (
     BLAS_TYPES,
     COMPLEX64,
@@ -91,6 +92,7 @@ class _FastPlan(NamedTuple):
     strides: Strides
     dtype: DType
     nbytes: int
+    prepared: dict[Operator, PreparedCombine]  # filled as each operator is first used
 
 
 @lru_cache(maxsize=1024)
@@ -107,7 +109,11 @@ def _fast_plan(left: Signature | type, right: Signature | type) -> _FastPlan | N
     )
     dtype, shape, order = _plan("", *terms)
     return _FastPlan(
-        shape, contiguous_strides(shape, dtype.itemsize, order), dtype, prod(shape) * dtype.itemsize
+        shape,
+        contiguous_strides(shape, dtype.itemsize, order),
+        dtype,
+        prod(shape) * dtype.itemsize,
+        {},
     )
 
 
@@ -123,7 +129,7 @@ def _try_fast_path(operator: Operator, left: Any, right: Any) -> View | None:
     left_key, right_key = _fast_key(left), _fast_key(right)
     if not (left_key and right_key and (plan := _fast_plan(left_key, right_key))):
         return None
-    shape, strides, dtype, nbytes = plan
+    shape, strides, dtype, nbytes, prepared = plan
     backend = backend_of((right if left_key is float else left).memory)
     if left_key is float:
         left = np.array(left, dtype)
@@ -131,7 +137,12 @@ def _try_fast_path(operator: Operator, left: Any, right: Any) -> View | None:
         right = np.array(right, dtype)
     memory = backend.allocate(nbytes)
     target = View(memory, memory.ptr, shape, strides, dtype)
-    backend.combine(operator, target, left, right)
+    if tracing.active:
+        backend.combine(operator, target, left, right)
+        return target
+    if operator not in prepared:
+        prepared[operator] = backend.prepare_combine(operator, target, left, right)
+    prepared[operator](target, left, right)
     return target
 
 

@@ -7,7 +7,7 @@ to the strides of the results.
 from collections.abc import Callable, Hashable, Sequence
 from functools import lru_cache
 from math import prod
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 from gpulinalg._backends.seam.descriptors import Batched, Problem
 from gpulinalg._backends.seam.protocol import Backend
@@ -95,7 +95,7 @@ def plan_if_offered(backend: Backend, call: Batched | None, *results: Layout | N
 
 
 @lru_cache(maxsize=4096)
-def cached(planner: Callable[..., Plan | None], *arguments: Hashable) -> Plan | None:
+def cached(planner: Callable[..., Any], *arguments: Hashable) -> Any:
     """Return what an operation's planner gives for these signatures and options."""
     return planner(*arguments)
 

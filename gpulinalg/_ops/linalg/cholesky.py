@@ -140,7 +140,7 @@ def _factor_in_panels(x: View) -> bool:
         assert call is not None
         has_failed = backend.factor(call, panel, panel)
         if not rest:
-            # Queue this before the wait, so that it runs while the host wakes.
+            # Queue this before the wait, so that the device does not stand idle.
             backend.keep_triangle(x, True, False)
             return has_failed()
         below = matrices.block(x, rest, own).adjoint()

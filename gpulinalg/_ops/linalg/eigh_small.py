@@ -16,7 +16,11 @@ def problem_for(backend: Backend, dtype: DType, shape: Shape) -> Problem | None:
     """Return the kernel's problem, if that is the fastest route for such matrices."""
     *batch, n, _ = shape
     problem = Problem("small_eigh", dtype, n, n)
-    return problem if tuning.small_eigh_pays(prod(batch), n) and backend.holds(problem) else None
+    return (
+        problem
+        if tuning.small_eigh_pays(dtype, prod(batch), n) and backend.holds(problem)
+        else None
+    )
 
 
 def _plan(a: Signature, lower: bool, wants_vectors: bool) -> batched.Plan | None:

@@ -3,18 +3,24 @@
 A narrow A goes to gemm, and a wide one to herk or syrk. The lower triangle is then mirrored.
 """
 
-from functools import partial
+from dataclasses import replace
+from functools import lru_cache, partial
+from math import prod
+from typing import NamedTuple
 
 import numpy as np
 
+from gpulinalg._backends.seam.descriptors import Gemm, PreparedGemm
 from gpulinalg._backends.seam.protocol import backend_of
-from gpulinalg._backends.seam.view import View
-from gpulinalg._base import tuning
+from gpulinalg._backends.seam.view import Signature, View
+from gpulinalg._base import tracing, tuning
+from gpulinalg._base.layout import Shape, Strides, swap_last_two
 from gpulinalg._ops.arrays import device_copy, matrices, placement, resident
 from gpulinalg._ops.checks import arguments, shapes
 from gpulinalg._ops.checks.operands import Operand, common_backend
 from gpulinalg._ops.linalg.gemm import dispatch, out_of_core
 from gpulinalg._ops.linalg.gemm.dispatch import ONE, ZERO
+from gpulinalg._ops.linalg.gemm.plan import plan_without_copies
 from gpulinalg._routines.blas3 import HERK
 from gpulinalg.errors import DTypeError
 
@@ -53,16 +59,50 @@ def _compute(alpha: float, a: View, beta: float, c: View, vendor: bool) -> None:
         device_copy.copy(c, held)
 
 
+class _FastPlan(NamedTuple):
+    call: Gemm
+    product: PreparedGemm
+    shape: Shape
+    strides: Strides
+    nbytes: int
+
+
+@lru_cache(maxsize=1024)
+def _fast_plan(a: Signature) -> _FastPlan | None:
+    """Plan A^H A as one product with no copy, or return None."""
+    if len(a.shape) < 2 or a.shape[-1] >= tuning.MIN_HERK_WIDTH.get(a.dtype.kind, 0):
+        return None
+    adjoint = replace(
+        a,
+        shape=swap_last_two(a.shape),
+        strides=swap_last_two(a.strides),
+        conj=a.conj != (a.dtype.kind == "c"),
+    )
+    if not (planned := plan_without_copies(adjoint, a, None)) or planned[0].loops:
+        return None
+    backend, (plan, shape, strides) = backend_of(a), planned
+    call = plan.call._replace(mirrors=backend.can_mirror(plan.call))
+    product = backend.prepare_gemm(call, "auto")
+    return _FastPlan(call, product, shape, strides, prod(shape) * a.dtype.itemsize)
+
+
 def _try_fast_path(a: View) -> View | None:
-    """Compute A^H A by gemm's fast path, or return None.
+    """Compute A^H A by a cached plan, or return None.
 
     The general path takes about as much host time as a tall block takes on a GPU.
     """
-    if len(a.shape) != 2 or a.shape[-1] >= tuning.MIN_HERK_WIDTH.get(a.dtype.kind, 0):
+    if not (fast := _fast_plan(a.signature or a.find_signature())):
         return None
-    result = dispatch.try_fast_path(a.adjoint(), a, ONE, ZERO, None, "auto")
-    if result:
-        backend_of(result).mirror(result)
+    backend = backend_of(a.memory)
+    memory = backend.allocate(fast.nbytes)
+    result = View(memory, memory.ptr, fast.shape, fast.strides, a.dtype)
+    # The descriptor holds the transpose and the conjugate, so both operands are `a` itself.
+    if tracing.active:
+        backend.gemm(fast.call, ONE, a, a, ZERO, result, "auto")
+    else:
+        fast.product(ONE, a, a, ZERO, result)
+    if not fast.call.mirrors:
+        backend.mirror(result)
     return result
 
 

@@ -16,7 +16,7 @@ from gpulinalg._backends.seam.view import View
 from gpulinalg._base import tuning
 from gpulinalg._base.dtypes import BLAS_TYPES, FLOAT64, HostArray
 from gpulinalg._base.layout import nearest_order
-from gpulinalg._ops.arrays import device_copy, matrices, placement
+from gpulinalg._ops.arrays import device_copy, matrices, placement, reductions
 from gpulinalg._ops.checks import arguments, shapes
 from gpulinalg._ops.checks.operands import Operand, common_backend
 from gpulinalg._ops.linalg import batched, cholesky, gram, qr_blocked, qr_small, scaling, trsm
@@ -51,9 +51,31 @@ def factor(a: View, vendor: bool = False) -> tuple[View, View]:
         factors = qr_small.factor(batched.with_one_batch_axis(a))
         if factors:
             return factors
+    if not vendor and (factors := _wide_qr(a)):
+        return factors
     if not vendor and is_tall(a) and (factors := _cholesky_qr(a)):
         return factors
     return _householder_qr(a, vendor)
+
+
+def _wide_qr(a: View) -> tuple[View, View] | None:
+    """Factor the first square in one launch, and get the rest of R as Q^H A. Or return None."""
+    *batch, m, n = a.shape
+    own, rest = range(m), range(m, n)
+    if not (rest and qr_small.problem_for(square := matrices.block(a, own, own))):
+        return None
+    if not (factors := qr_small.factor(batched.with_one_batch_axis(square))):
+        return None
+    backend, (q, triangle) = backend_of(a), factors
+    r = device_copy.empty(backend, (*batch, m, n), a.dtype)
+    device_copy.copy(matrices.block(r, own, own), triangle)
+    given, right = matrices.block(a, own, rest), matrices.block(r, own, rest)
+    dispatch.gemm(q.adjoint(), given, 1.0, 0.0, right, "auto")
+    # As on the other routes, Inf in a column becomes NaN in all of it.
+    nans = reductions.reduce("nan_if_nonfinite", len(batch) + 1, given.transposed())
+    spread_nans = device_copy.broadcast(matrices.with_axis(nans, -2), right.shape)
+    backend.combine("+", right, right, spread_nans)
+    return q, r
 
 
 def _shifted_cholesky(gram_matrix: HostArray, rounding: float) -> HostArray | None:

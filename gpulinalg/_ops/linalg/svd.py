@@ -59,11 +59,8 @@ def _takes_qr_first(a: View, vectors: bool) -> bool:
     m, n = a.shape[-2:]
     if not a.size or svd_small.problem_for(a, False, vectors):
         return False
-    square = matrices.block(a, range(n), range(n))
     is_oblong = tuning.qr_first_pays(m, n, in_shared=False)
-    return qr.is_tall(a) or (
-        is_oblong and svd_small.problem_for(square, False, vectors) is not None
-    )
+    return qr.is_tall(a) or (is_oblong and n <= tuning.MAX_QR_FIRST)
 
 
 def _decompose_not_wide(a: View, full: bool, vectors: bool) -> _Factors:

@@ -29,15 +29,21 @@ class _CheckedCall(NamedTuple):
         return self.alpha == 0 or 0 in self.shape
 
 
-def check_call(
-    routine: str, a: Operand, b: Operand, out: Operand | None, alpha: complex, *options: object
-) -> _CheckedCall:
-    """Check the arguments of trsm or trmm. The options are lower, side and unit_diagonal."""
+def check_options(routine: str, *options: object) -> tuple[bool, Flags]:
+    """Check lower, side and unit_diagonal. Return whether the side is left, and the flags."""
     lower, side, unit = options
     left = arguments.choice(routine, "side", side, ("left", "right")) == "left"
     flags = Flags(
         arguments.switch(routine, "lower", lower), arguments.switch(routine, "unit_diagonal", unit)
     )
+    return left, flags
+
+
+def check_call(
+    routine: str, a: Operand, b: Operand, out: Operand | None, alpha: complex, *options: object
+) -> _CheckedCall:
+    """Check the arguments of trsm or trmm. The options are lower, side and unit_diagonal."""
+    left, flags = check_options(routine, *options)
     dtype = shapes.common_type(routine, a.dtype, b.dtype, type(alpha) is complex)
     shape = shapes.solution_shape(routine, a.shape, b.shape, left)
     if out is not None:

@@ -1,7 +1,10 @@
 """trsm: the solution of a triangular system with many right sides.
 
-It takes our blocked substitution (substitution.py), or the vendor's trsm where that is as fast.
+Usual calls take trsm_fast.py. Others take our blocked substitution (substitution.py), or the
+vendor's trsm where that is as fast.
 """
+
+from math import prod
 
 from gpulinalg._backends.seam.protocol import backend_of
 from gpulinalg._backends.seam.view import View
@@ -9,9 +12,10 @@ from gpulinalg._base import tuning
 from gpulinalg._ops.arrays import device_copy, matrices
 from gpulinalg._ops.checks import arguments
 from gpulinalg._ops.checks.operands import Operand
-from gpulinalg._ops.linalg import substitution, zero_pivots
+from gpulinalg._ops.linalg import substitution, trsm_fast, zero_pivots
+from gpulinalg._ops.linalg.batched import Layout
 from gpulinalg._ops.linalg.triangular_blas import Flags, solve_by_vendor
-from gpulinalg._ops.linalg.triangular_call import check_call, compute
+from gpulinalg._ops.linalg.triangular_call import check_call, check_options, compute
 
 
 def _vendor_is_as_fast(x: View) -> bool:
@@ -20,8 +24,23 @@ def _vendor_is_as_fast(x: View) -> bool:
     return not is_batch and tuning.vendor_trsm_is_as_fast(x.dtype, n, rows)
 
 
+def _by_teams(alpha: complex, a: View, b: View, x: View, flags: Flags) -> bool:
+    """Solve a long batch of small systems with a team for each, or return False."""
+    if x.conj or flags.identity or prod(x.shape[:-2]) < tuning.MIN_SMALL_TRSM_BATCH:
+        return False
+    backend = backend_of(a)
+    system = trsm_fast.System(Layout.of(a), Layout.of(b), Layout.of(x), flags, a.conj, b.conj)
+    if not (call := trsm_fast.describe_for_teams(backend, system)):
+        return False
+    backend.small_trsm(call, a, b, x)
+    device_copy.scale(x, alpha)
+    return True
+
+
 def solve_from_right(alpha: complex, a: View, b: View, x: View, flags: Flags) -> None:
     """Solve X A = alpha B, as `substitution.solve` does, but any view may be conjugated."""
+    if _by_teams(alpha, a, b, x, flags):
+        return
     if not backend_of(a).has_matrix_kernels or _vendor_is_as_fast(x):
         solve_by_vendor(alpha, a, b, x, flags)
         return
@@ -44,6 +63,11 @@ def trsm(
 ) -> Operand:
     """Solve A X = alpha B or X A = alpha B. The options are lower, side and unit_diagonal."""
     vendor = arguments.is_vendor("trsm", method)
+    is_usual = out is None and not vendor and type(alpha) is float and alpha == 1
+    if is_usual and type(a) is View and type(b) is View:
+        done = trsm_fast.solve(a, b, *check_options("trsm", *options))
+        if done:
+            return done
     call = check_call("trsm", a, b, out, alpha, *options)
     call.backend.require_sound_solve(call.dtype, call.shape)
     ignores_diagonal = call.flags.unit or call.is_trivial

@@ -36,6 +36,7 @@ from gpulinalg._backends.cuda.kernels.teams.proofs import (
     prove_small_qr,
     prove_small_solve,
     prove_small_svd,
+    prove_small_trsm,
     prove_tiny_solve,
 )
 from gpulinalg._backends.cuda.kernels.triangular.proofs import (
@@ -72,6 +73,7 @@ PROOFS: dict[str, Callable[[Trial, dict[str, Any]], None]] = {
     "triangular_small.cu": prove_small_inverse,
     "triangular_solve.cu": prove_solve,
     "triangular_zeros.cu": prove_zero_search,
+    "trsm_small.cu": prove_small_trsm,
 }
 
 

@@ -99,7 +99,7 @@ def product_in_order(
     launch: Callable[[CudaQueue, int], None],
     parameters: int,
 ) -> None:
-    """Do `in_order` for our gemm kernels, in less host time if there is nothing to wait for."""
+    """Do `in_order` for a kernel with two inputs, in less host time if nothing needs a wait."""
     # `only` is checked again under the locks. Checking it now avoids taking them in vain.
     settled = written.only is left.only is right.only is queue
     if settled and not borrowed.held and queue.context.is_current():

@@ -62,5 +62,6 @@ class CholeskyKernels:
                 failed, counters, call.rows, call.n, call.conjugate_a,
             )  # fmt: skip
             kernel.launch(queue, launch.blocks, params)
-        flag.written.record(queue.stream)
+        if failed:
+            flag.mark_last(queue)
         return flag.is_set

@@ -1,7 +1,7 @@
 """Launchers for elementwise.cu and arithmetic.cu."""
 
 from functools import cache, lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,8 +11,9 @@ from gpulinalg._backends.cuda.kernels.jit.compiler import Program
 from gpulinalg._backends.cuda.kernels.jit.loader import Kernel, Loader, pack
 from gpulinalg._backends.cuda.kernels.jit.parameters import Packer
 from gpulinalg._backends.cuda.runtime.driver import check, cu
+from gpulinalg._backends.cuda.runtime.ordering import product_in_order
 from gpulinalg._backends.cuda.runtime.streams import CudaQueue
-from gpulinalg._backends.seam.descriptors import MAX_MERGED_AXES, Operator
+from gpulinalg._backends.seam.descriptors import MAX_MERGED_AXES, Operator, PreparedCombine
 from gpulinalg._backends.seam.view import View
 from gpulinalg._base.dtypes import DType, HostArray
 from gpulinalg._base.layout import Axis, Shape, Strides, divide_up, merged_axes, swap_last_two
@@ -232,6 +233,39 @@ class Elementwise:
             address = target.ptr + target_offset
             params = pack(_ARITHMETIC.layout, *operands, address, target.conj, constants)
             kernel.launch(queue, blocks, params)
+
+    def prepare_combine(
+        self,
+        thread: Any,
+        operator: Operator,
+        target: View,
+        left: View | HostArray,
+        right: View | HostArray,
+    ) -> PreparedCombine | None:
+        """Bind all but the addresses and numbers, if one launch does it. `thread` has the queue."""
+        dtypes = target.dtype, left.dtype, right.dtype
+        _, kernel, blocks, starts, constants = self._prepared_combine(
+            operator, dtypes, target.shape, target.strides, left.strides, right.strides
+        )
+        if starts != ((0, 0, 0),):
+            return None
+        launch, layout = kernel.launcher(blocks, early=False), _ARITHMETIC.layout
+        left_is_view, right_is_view = isinstance(left, View), isinstance(right, View)
+
+        def run(target: View, left: Any, right: Any) -> None:
+            written = first = second = target.memory.usage
+            if left_is_view:
+                first, left = left.memory.usage, (b"", left.ptr, left.conj)
+            else:
+                left = left.tobytes(), 0, False
+            if right_is_view:
+                second, right = right.memory.usage, (b"", right.ptr, right.conj)
+            else:
+                right = right.tobytes(), 0, False
+            params = pack(layout, *left, *right, target.ptr, target.conj, constants)
+            product_in_order(thread.queue, written, first, second, launch, params)
+
+        return run
 
 
 def _operand(operand: View | HostArray, offset: int) -> tuple[bytes, int, bool]:

@@ -53,5 +53,5 @@ class Loading:
         starting("loading.cu")
         blocks = min(divide_up(rows * columns, _THREADS * _PER_THREAD), _MAX_BLOCKS)
         kernel.launch(queue, blocks, params)
-        flag.written.record(queue.stream)
+        flag.mark_last(queue)
         return flag.value() == _IN_RANGE

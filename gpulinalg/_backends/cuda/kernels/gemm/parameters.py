@@ -23,6 +23,7 @@ SMALL_PRODUCT = Struct(
     k=INT,
     conjugate_a=INT,
     conjugate_b=INT,
+    mirrors=INT,
 )
 
 # The Tall and the Scalar of tall_tile.cuh.

@@ -11,6 +11,7 @@ struct Parameters {
     long long count;
     double alpha[2], beta[2];
     int m, n, k, conjugate_a, conjugate_b;
+    int mirrors;  // C is Hermitian, so its upper triangle is copied from the lower one.
 
     // These two read as zero outside the matrix.
     __device__ Element a_at(long long matrix, int row, int term) const {
@@ -46,6 +47,12 @@ struct TileSums {
             if (row >= params.m || column + odd >= params.n) continue;
             Element& c = params.c.at(matrix, row, column + odd);
             const Wide product = Wide::of(re[odd], im[odd]).times(alpha);
+            if (params.mirrors) {
+                if (row < column + odd) continue;
+                c = Element::of(product.re(), row == column + odd ? 0 : product.im());
+                if (row > column + odd) params.c.at(matrix, column + odd, row) = product.conjugated(true).as<Real>();
+                continue;
+            }
             c = (reads_c ? product.less(minus_beta, c.as<double>()) : product).as<Real>();
         }
     }

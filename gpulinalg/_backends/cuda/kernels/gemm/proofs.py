@@ -15,6 +15,7 @@ from gpulinalg._backends.cuda.kernels.jit.trial import (
 from gpulinalg._backends.seam.descriptors import Gemm, Op
 from gpulinalg._base import tuning
 from gpulinalg._base.dtypes import DType, HostArray
+from gpulinalg._base.layout import divide_up
 
 
 class _Operand(NamedTuple):
@@ -62,6 +63,19 @@ def _multiply(trial: Trial, a: _Operand, b: _Operand, c: HostArray, betas: tuple
 def _prove_batch(trial: Trial, dtype: DType, count: int, m: int, n: int, k: int) -> None:
     a, b = (_Operand(trial.stack(count, *shape, dtype), True) for shape in ((k, m), (n, k)))
     _multiply(trial, a, b, trial.stack(count, m, n, dtype), (0, 3))
+    if divide_up(m, 8) == divide_up(n, 8) or count < tuning.MIN_PRODUCT_BATCH:
+        _prove_gram(trial, a.stored)
+
+
+def _prove_gram(trial: Trial, a: HostArray) -> None:
+    count, k, n = a.shape
+    c = trial.stack(count, n, n, a.dtype)
+    (stride_a, _, lda), (stride_c, _, ldc) = element_strides_of(a), element_strides_of(c)
+    sizes = n, n, k, lda, lda, ldc, count, stride_a, stride_a, stride_c
+    call = Gemm(a.dtype, "C" if a.dtype.kind == "c" else "T", "N", *sizes, mirrors=True)
+    trial.backend.gemm(call, 1.0, trial.twin(a), trial.twin(a), 0.0, trial.twin(c), "auto")
+    c[...] = in_double(a).mT.conj() @ a
+    trial.compare(f"a Gram matrix of {k} x {n}")
 
 
 def prove_small(trial: Trial, macros: dict[str, Any]) -> None:

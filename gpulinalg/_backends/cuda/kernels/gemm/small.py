@@ -32,6 +32,7 @@ def prepare_small(backend: Backend, loader: Loader, plan: SmallPlan, call: Gemm)
         k=call.k,
         conjugate_a=call.op_a == "C",
         conjugate_b=call.op_b == "C",
+        mirrors=call.mirrors,
     )
     pack_into = _PACKER.layout.pack_into
 

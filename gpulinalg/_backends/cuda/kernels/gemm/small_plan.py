@@ -27,7 +27,10 @@ def plan_small(call: Gemm) -> SmallPlan | None:
         return _plan("batched_product.cu", call.dtype, call.batch, tiles)
     parts, warps = parts_of(call.dtype), call.batch * m_tiles * n_tiles
     rounds = warps * divide_up(call.k, _TERMS_PER_ROUND)
-    if call.k * parts > tuning.MAX_SMALL_TERMS or rounds * parts > tuning.MAX_SMALL_ROUNDS:
+    most_terms, most_rounds = tuning.MAX_SMALL_TERMS, tuning.MAX_SMALL_ROUNDS
+    if call.mirrors:
+        most_terms, most_rounds = tuning.MAX_SMALL_GRAM_TERMS, tuning.MAX_SMALL_GRAM_ROUNDS
+    if call.k * parts > most_terms or rounds * parts > most_rounds:
         return None
     return _plan("small_product.cu", call.dtype, warps, {"TERMS": _TERMS_PER_ROUND})
 

@@ -17,6 +17,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, 4) multiply(const Paramete
     const unsigned matrix = tile / down / across;
     if (matrix >= params.count) return;
     const int top = tile % down * 8, left = tile / down % across * 8;
+    if (params.mirrors && top < left) return;
     const int g = threadIdx.x % 32 / 4, t = threadIdx.x % 4;
     // A lane past the edge repeats the last row or column, whose sums are then not stored.
     const Element* row = &params.a.at(matrix, min(top + g, params.m - 1), t);

@@ -194,3 +194,14 @@ __device__ void for_each_matrix(const Teams& teams, Work work) {
         team.sync();
     }
 }
+
+// Where several teams share the right sides of each matrix, the batch counts all their parts.
+struct Task {
+    long long matrix;
+    int part;
+};
+
+// A batch that is cut into parts is short, so 32 bits serve for the division.
+__device__ inline Task task_at(long long index, int parts) {
+    return parts == 1 ? Task{index, 0} : Task{int(index) / parts, int(index) % parts};
+}

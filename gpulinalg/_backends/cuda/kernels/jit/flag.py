@@ -5,7 +5,7 @@ import threading
 from functools import cached_property, partial
 
 from gpulinalg._backends.cuda.runtime.driver import Context, Finalized, check, cu
-from gpulinalg._backends.cuda.runtime.streams import Event
+from gpulinalg._backends.cuda.runtime.streams import CudaQueue, Event
 
 
 class Flag(Finalized):
@@ -13,7 +13,8 @@ class Flag(Finalized):
 
     def __init__(self, context: Context) -> None:
         context.do_set_aside()
-        self.written = Event(context)
+        self._written = Event(context)
+        self._queue: CudaQueue | None = None  # to wait for, in place of the event
         self.address = int(check(cu.cuMemAllocHost, 8))
         self.number = ctypes.c_int64.from_address(self.address)
         self.is_awaited = True
@@ -23,14 +24,29 @@ class Flag(Finalized):
         """Zero both ints, before a launch that may set them."""
         # A call that was interrupted may have left a kernel that is still to write.
         if not self.is_awaited:
-            self.written.synchronize()
+            self._wait()
         self.number.value, self.is_awaited = 0, False
+
+    def mark(self, queue: CudaQueue) -> None:
+        """Note that the kernel has been launched. The wait will not cover work that follows it."""
+        self._written.record(queue.stream)
+
+    def mark_last(self, queue: CudaQueue) -> None:
+        """Do as `mark` in less host time, but let the wait cover all the queue's work."""
+        self._queue = queue
+
+    def _wait(self) -> None:
+        if self._queue is None:
+            self._written.synchronize()
+        else:
+            check(cu.cuStreamSynchronize, self._queue.stream)
+            self._queue = None
 
     def value(self) -> int:
         """Wait for the kernel, and return both ints as one 64-bit number."""
         entered = self._context.enter_unless_current()
         try:
-            self.written.synchronize()
+            self._wait()
         finally:
             if entered:
                 self._context.__exit__()

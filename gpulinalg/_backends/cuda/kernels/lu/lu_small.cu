@@ -8,7 +8,7 @@
 extern "C" __global__ void __launch_bounds__(MAX_THREADS) solve(const Parameters params) {
     for_each_matrix(params.teams, [&](Team& team, long long index) {
         const int n = params.n, at_once = params.sides_at_once, parts = params.parts;
-        const Task task = params.task(index);
+        const Task task = task_at(index, params.parts);
         const long long matrix = task.matrix;
         const Matrix a = team.take_matrix(n, n), room = team.take_matrix(n, at_once);
         const Steps steps = {team.take<int>(n), team.take<int>(n), team.take<Divisor>(n)};

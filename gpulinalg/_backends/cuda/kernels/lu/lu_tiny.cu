@@ -151,7 +151,7 @@ constexpr int MIN_BLOCKS = sizeof(Line) <= 256 ? 8 : 4;  // which leaves a threa
 
 extern "C" __global__ void __launch_bounds__(MAX_THREADS, MIN_BLOCKS) solve(const Parameters params) {
     for_each_matrix(params.teams, [&](Team& team, long long index) {
-        const Task task = params.task(index);
+        const Task task = task_at(index, params.parts);
         const long long matrix = task.matrix;
         const int n = params.n;
         const Lanes lanes = {team.own, SIZE == 4 ? 2 : SIZE == 8 ? 3 : SIZE == 16 ? 4 : 5};

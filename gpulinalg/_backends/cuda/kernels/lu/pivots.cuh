@@ -1,8 +1,7 @@
 // Choosing a pivot, and dividing by it.
 #pragma once
 
-#include "scaling.cuh"
-#include "team.cuh"
+#include "substitution.cuh"
 
 // The size by which LAPACK's iamax compares elements.
 __device__ inline Real pivot_size(Element x) { return fabs(x.re()) + (PARTS == 2 ? fabs(x.im()) : 0); }
@@ -19,23 +18,6 @@ __device__ inline int first_largest(Lanes lanes, Real size, int index) {
     }
     return -lanes.largest(is_largest ? -index : LOWEST);
 }
-
-// Divides by a reciprocal. The divisor is first scaled to about 1, so that no size is out of reach.
-struct Divisor {
-    Element reciprocal;
-    Real scale;
-
-    // As in LAPACK, elimination goes on past a zero, and does not divide by it.
-    static __device__ Divisor of(Element pivot) {
-        if (pivot.is_zero()) pivot = Element::of(1);
-        const Real scale = Limits::power_of_two(max(Limits::BIAS - exponent_of(pivot), 1 - Limits::BIAS));
-        const Element scaled = pivot.scaled(scale);
-        if (PARTS == 1) return {Element::of(1 / scaled.re()), scale};
-        return {scaled.conjugated(true).scaled(1 / scaled.squared_size()), scale};
-    }
-
-    __device__ Element divide(Element x) const { return x.scaled(scale).times(reciprocal); }
-};
 
 // An element of L. That of a repeated row is exactly 1, so the row cancels, and is found singular.
 __device__ inline Element multiplier(Element x, Element pivot, Divisor divisor) {

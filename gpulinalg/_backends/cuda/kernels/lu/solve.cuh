@@ -8,11 +8,6 @@
 
 #include "team.cuh"
 
-struct Task {
-    long long matrix;
-    int part;
-};
-
 struct Parameters {
     StridedBatch a, b, x;  // B is the identity if it is null.
     // These two may be null. They are as LAPACK's getrf leaves them, with rows counted from 1.
@@ -21,11 +16,6 @@ struct Parameters {
     Teams teams;
     int n, conjugate_a, conjugate_b;
     int sides, sides_at_once, parts;  // `parts` teams share the sides of each matrix.
-
-    // A batch that is cut into parts is short, so 32 bits serve for the division.
-    __device__ Task task(long long index) const {
-        return parts == 1 ? Task{index, 0} : Task{int(index) / parts, int(index) % parts};
-    }
 
     __device__ Element side(long long matrix, int row, int column) const {
         return b.data ? b.at(matrix, row, column).conjugated(conjugate_b) : Element::of(row == column);

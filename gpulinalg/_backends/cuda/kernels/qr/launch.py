@@ -45,5 +45,5 @@ class QrColumns:
         flag = self._thread.flag
         flag.clear()
         _launch(queue, kernel, a, r.ptr, scales.ptr, signs.ptr, lost_rank.ptr, flag.address)
-        flag.written.record(queue.stream)
+        flag.mark(queue)
         return flag.is_set

@@ -76,5 +76,5 @@ class TeamKernels:
         flag = self._thread.flag
         flag.clear()
         self.launch(queue, call, operands, flag.address)
-        flag.written.record(queue.stream)
+        flag.mark_last(queue)
         return flag.is_set

@@ -9,6 +9,7 @@ from gpulinalg._base.layout import divide_up
 
 _INT_BYTES, _BLOCK_BYTES = 4, 12  # A Block of qr_iteration.cuh is three ints.
 _MIN_SIDES_AT_ONCE = 16  # With fewer, factoring again or taking another turn costs too much.
+_RESERVED_BYTES = 1024  # of shared memory, by the driver for each block
 _THREADS_TO_FILL = 512  # a multiprocessor
 TINY_SIZES = 4, 8, 16, 32
 
@@ -100,17 +101,34 @@ def _tiny_solve(call: Batched, hardware: Hardware) -> Needs:
 
 
 def _small_solve(call: Batched, hardware: Hardware) -> Needs:
-    n, sides = call.problem.n, call.problem.columns
+    n = call.problem.n
     divisors, _ = _bytes_of(call, 2 * n)
-    factors = Needs([(n, n)], [n * _INT_BYTES, n * _INT_BYTES, divisors], {})
-    at_once = _columns_beside(factors, call, hardware, min(sides, max(n, 2 * _MIN_SIDES_AT_ONCE)))
-    parts = max(
-        min(divide_up(sides, _MIN_SIDES_AT_ONCE), hardware.multiprocessors // call.batch), 1
-    )
+    return _with_sides(call, hardware, [n * _INT_BYTES, n * _INT_BYTES, divisors])
+
+
+def _with_sides(call: Batched, hardware: Hardware, vector_bytes: list[int]) -> Needs:
+    """Add room for right sides to a square matrix and its vectors, and share them among teams."""
+    n, sides = call.problem.n, call.problem.columns
+    factors = Needs([(n, n)], vector_bytes, {})
+    wanted = min(sides, max(n, 2 * _MIN_SIDES_AT_ONCE))
+    at_once = _columns_beside(factors, call, hardware, wanted)
+    # A long batch gains more from a second team on each multiprocessor, if one can fit.
+    half = hardware._replace(shared_bytes=hardware.shared_bytes // 2 - _RESERVED_BYTES)
+    beside_another = _columns_beside(factors, call, half, wanted)
+    if call.batch > hardware.multiprocessors and beside_another > _MIN_SIDES_AT_ONCE:
+        at_once = beside_another
+    most_parts = max(hardware.multiprocessors // call.batch, 1)
+    parts = min(divide_up(sides, _MIN_SIDES_AT_ONCE), most_parts)
     turns = divide_up(sides, parts * at_once)
     at_once = divide_up(sides, parts * turns)
     scalars = _solve_scalars(call, at_once, parts)
     return Needs([(n, n), (n, at_once)], factors.vector_bytes, scalars, parts)
+
+
+def _small_trsm(call: Batched, hardware: Hardware) -> Needs:
+    divisors, _ = _bytes_of(call, 2 * call.problem.n)
+    needs = _with_sides(call, hardware, [divisors])
+    return needs._replace(scalars={**needs.scalars, "lower": call.lower, "unit": call.unit})
 
 
 def _lu_panel(call: Batched, hardware: Hardware) -> Needs:
@@ -137,6 +155,7 @@ KERNELS = {
     "small_eigh": TeamKernel("eigh_small.cu", "eigh", _small_eigh),
     "small_svd": TeamKernel("svd_small.cu", "svd", _small_svd, runs_in_global_memory=True),
     "small_solve": TeamKernel("lu_small.cu", "solve", _small_solve),
+    "small_trsm": TeamKernel("trsm_small.cu", "solve", _small_trsm),
     "lu_panel": TeamKernel("lu_panel.cu", "factor", _lu_panel),
 }
 TINY_SOLVE = TeamKernel("lu_tiny.cu", "solve", _tiny_solve)

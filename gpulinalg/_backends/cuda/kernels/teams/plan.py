@@ -67,8 +67,8 @@ def fits(problem: Problem, hardware: Hardware) -> bool:
     kernel = kernel_for(problem)
     if max(problem.m * problem.n, problem.columns) > _MAX_ELEMENTS:
         return False
-    # A long batch gives a matrix one team, which then needs the most.
-    needs = kernel.needs(Batched(problem, _MAX_BLOCKS, ()), hardware)
+    # A matrix needs the most in a batch that gives it one multiprocessor.
+    needs = kernel.needs(Batched(problem, hardware.multiprocessors, ()), hardware)
     return (
         (problem.in_shared or kernel.runs_in_global_memory)
         and needs.matrix_elements <= _MAX_ELEMENTS
@@ -90,6 +90,8 @@ def team_size(problem: Problem, tasks: int, hardware: Hardware) -> int:
     # Only one thread of a team works in much of a QR iteration.
     if n > 4 or problem.job not in ("small_eigh", "small_svd"):
         size = max(size, min(next_power_of_two(n) // 2, _WARP))
+    if problem.job == "small_trsm":  # Its work is all in the right sides.
+        size = max(size, min(next_power_of_two(problem.columns), _WARP))
     while size * tasks < _THREADS_TO_SPREAD * hardware.multiprocessors and 8 * size <= elements:
         size *= 2
     return min(size, MAX_THREADS if max(m, n) > 2 * min(m, n) else MAX_THREADS // 2)

@@ -4,6 +4,7 @@ One cubin serves every shape, so each proof takes teams of a few lanes, of a war
 """
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -38,16 +39,16 @@ class _Case:
         sizes: tuple[int, int, int],
         inputs: list[HostArray | None],
         results: list[HostArray | None],
-        start: int = 0,
+        method: str = "",
+        **options: Any,
     ) -> bool:
         """Launch, fetch the results, and return the flag. Nothing else may have changed."""
         trial, operands = self.trial, [*inputs, *results]
         problem = Problem(job, self.dtype, *sizes, self._in_shared)
         strides = tuple((0, 0, 0) if x is None else element_strides_of(x) for x in operands)
         views = (None if x is None else trial.twin(x) for x in operands)
-        check = getattr(trial.backend, job)(
-            Batched(problem, self.count, strides, (), start), *views
-        )
+        call = Batched(problem, self.count, strides, **options)
+        check = getattr(trial.backend, method or job)(call, *views)
         is_flagged = bool(check and check())
         for result in results:
             if result is not None:
@@ -189,12 +190,29 @@ def _prove_solve(trial: Trial, macros: dict[str, Any], sizes: list[tuple[int, in
         case.require_near("A X", in_double(a[1:-1]) @ inverse[1:-1], np.eye(n))
 
 
+def prove_small_trsm(trial: Trial, macros: dict[str, Any]) -> None:
+    for count, n, sides, lower in ((259, 3, 1, True), (37, 13, 5, False), (2, 45, 83, True)):
+        case = _Case(trial, macros, count, n)
+        a, b, x = case.stack(n, n).mT, case.stack(n, sides), case.stack(sides, n).mT
+        kept = np.tri(n, dtype=bool) if lower else np.tri(n, dtype=bool).T
+        a[...] = np.where(kept, a / 512 + 2 * np.eye(n), np.nan)
+        triangle = in_double(np.where(kept, a, 0))
+        solve = partial(case.run, "small_trsm", (n, n, sides), [a, b], lower=lower)
+        require(not solve([x], "checked_trsm"), "it refused an invertible triangle")
+        case.require_near("A X", triangle @ x, b)
+        a[-1, 1, 1] = 0
+        require(solve([x], "checked_trsm"), "it missed a zero")
+        given, triangle = b.copy(), np.where(np.eye(n), 1, triangle)
+        solve([b], unit=True)
+        case.require_near("A X", triangle @ b, given)
+
+
 def prove_lu_panel(trial: Trial, macros: dict[str, Any]) -> None:
     for count, m, n, start, columns in ((5, 9, 3, 0, 4), (5, 75, 13, 70, 225), (1, 40, 32, 5, 300)):
         case = _Case(trial, macros, count, n)
         a, pivots = case.stack(columns, m).mT, case.stack(n, 1, np.dtype(np.int64))
         given = a.copy()
-        case.run("lu_panel", (m, n, columns), [], [a, pivots], start)
+        case.run("lu_panel", (m, n, columns), [], [a, pivots], start=start)
         wanted, stop = _exchanged(given, pivots - start), start + n
         lower = _unit_lower(a[..., start:stop])
         case.require_near("L U", lower @ np.triu(a[:, :n, start:stop]), wanted[..., start:stop])

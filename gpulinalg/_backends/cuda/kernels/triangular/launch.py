@@ -104,5 +104,5 @@ class TriangularKernels:
         searcher, flag = self._searcher(call), self._thread.flag
         flag.clear()
         searcher.launch(queue, 0, a, 0, flag.address)
-        flag.written.record(queue.stream)
+        flag.mark(queue)
         return flag.is_set

@@ -1,10 +1,11 @@
-"""The argument struct of the triangular kernels, as triangular.cuh defines it."""
+"""The argument structs of the triangular kernels. Most take that of triangular.cuh."""
 
 from gpulinalg._backends.cuda.kernels.jit.parameters import (
     DOUBLE,
     INT,
     LONG_LONG,
     STACK,
+    TEAMS,
     CArray,
     Struct,
 )
@@ -27,4 +28,8 @@ PARAMETERS = {
     "triangular_small.cu": SOLVE,
     "triangular_solve.cu": SOLVE,
     "triangular_zeros.cu": SOLVE,
-}
+    "trsm_small.cu": Struct(
+        a=STACK, b=STACK, x=STACK, teams=TEAMS, n=INT, conjugate_a=INT, conjugate_b=INT,
+        sides=INT, sides_at_once=INT, parts=INT, lower=INT, unit=INT,
+    ),
+}  # fmt: skip
