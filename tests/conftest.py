@@ -192,6 +192,14 @@ def without_teams(monkeypatch, _fresh_plans):
         monkeypatch.setitem(vars(gl.empty(0)._view.backend), name, lambda problem: False)
 
 
+@pytest.fixture(params=["usual", "without teams"])
+def both_routes(request, device):
+    if request.param != "usual":
+        if device == "cpu":
+            pytest.skip("the CPU has no teams to do without")
+        request.getfixturevalue("without_teams")
+
+
 @pytest.fixture
 def vendors_eigh(monkeypatch, device, without_teams):
     """As on a GPU that cannot run our eigensolvers."""

@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pytest
 import scipy.sparse
-from judging import assert_inverse, assert_sound
+from judging import assert_inverse, assert_product, assert_sound
 
 import gpulinalg as gl
 from gpulinalg._base import tuning
@@ -187,6 +187,22 @@ def test_sparse_products(rng, dtype, density, order):
     x = gl.asarray(random(rng, (203, 11), dtype, True)).copy(order)
     apply = Operator("", "a", scipy.sparse.csr_array(dense), 203).on(x._view.backend, x.dtype)
     assert np.array_equal(apply(x).get(), dense @ x.get())
+
+
+@pytest.mark.parametrize(
+    ("dtype", "shape"),
+    [
+        by("batched_product.cu", "complex64", (tuning.MIN_PRODUCT_BATCH + 1, 5, 13)),
+        by("batched_product.cu", "float64", (tuning.MIN_PRODUCT_BATCH, 24, 17)),
+        by("small_product.cu", "complex128", (3, 70, 29)),
+        by("small_product.cu", "float32", (700, 45)),
+    ],
+)
+def test_gram_matrices_in_one_launch(rng, dtype, shape):
+    a = random(rng, shape, dtype)
+    found = gl.gram(gl.asarray(a)).get()
+    assert np.array_equal(found, found.mT.conj())
+    assert_product(found, a.mT.conj(), a)
 
 
 @pytest.mark.parametrize("dtype", ["float32", "complex128"])

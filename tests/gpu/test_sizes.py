@@ -184,6 +184,7 @@ def test_the_vendors_gram_of_more_than_2_to_the_31_elements():
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("order", "CF")
+@pytest.mark.usefixtures("without_teams")
 def test_long_sums_and_many_right_sides_are_cut_for_the_vendor(monkeypatch, rng, order):
     for name in ("vendor.blas.LONGEST_SUM", "gemm.LONGEST_SUM", "vendor.stacks._MAX_SOLVED"):
         monkeypatch.setattr(f"gpulinalg._backends.cuda.{name}", 100)
@@ -223,6 +224,7 @@ def test_a_batch_past_2_to_the_31(name):
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("lower", [False, True])
+@pytest.mark.usefixtures("without_teams")
 def test_a_batch_of_solves_with_too_many_blocks_for_one_launch(monkeypatch, lower):
     monkeypatch.setattr("gpulinalg._backends.cuda.kernels.triangular.launch.MAX_BLOCKS", 50)
     a, b = operands(19, batch=(211,))

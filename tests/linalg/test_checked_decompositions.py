@@ -52,6 +52,7 @@ HARD_FOR_THE_VENDOR = {
 
 
 @pytest.mark.parametrize("name", HARD_FOR_THE_VENDOR)
+@pytest.mark.usefixtures("both_routes")
 def test_eigh_of_what_cusolver_gets_wrong(rng, name):
     a = HARD_FOR_THE_VENDOR[name](rng)
     assert_diagonalised(a)
@@ -60,6 +61,7 @@ def test_eigh_of_what_cusolver_gets_wrong(rng, name):
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
 @pytest.mark.parametrize("n", [24, 100])
+@pytest.mark.usefixtures("both_routes")
 def test_svd_of_what_cusolver_gets_wrong(n, dtype):
     for a in (np.vander(np.linspace(0, 1, n)), np.eye(n, k=1), np.ones((n, n))):
         assert_decomposed(a.astype(dtype))

@@ -72,6 +72,7 @@ def test_long_batches(rng, count, n):
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
 @pytest.mark.parametrize(("count", "n"), [(11, 65), (100, 128), (17, 512)])
+@pytest.mark.usefixtures("both_routes")
 def test_long_batches_whose_solves_use_the_vendors_workspace(device, rng, dtype, count, n):
     count = count if device != "cpu" else 2
     a, b = (random(rng, (count, n, columns), dtype, False) for columns in (n, 3))
@@ -132,6 +133,7 @@ def test_eigh_says_that_it_is_b_which_is_indefinite():
 
 @pytest.mark.parametrize("value", [np.nan, np.inf])
 @pytest.mark.parametrize("call", [gl.eigh, gl.svd, partial(gl.svd, compute_uv=False)])
+@pytest.mark.usefixtures("both_routes")
 def test_no_iteration_starts_on_nan_or_inf(call, value):
     a = np.tile(np.eye(40), (3, 1, 1))
     a[2, 30, 7] = value
@@ -142,6 +144,7 @@ def test_no_iteration_starts_on_nan_or_inf(call, value):
 
 @pytest.mark.parametrize("value", [np.nan, np.inf])
 @pytest.mark.parametrize("rows", [6, tuning.MIN_CHOLESKY_QR_ROWS])
+@pytest.mark.usefixtures("both_routes")
 def test_qr_carries_nan(rng, rows, value):
     a = rng.standard_normal((rows, 3))
     a[4, 1] = value
@@ -154,6 +157,7 @@ def test_qr_carries_nan(rng, rows, value):
 
 @pytest.mark.parametrize("value", [np.nan, np.inf])
 @pytest.mark.parametrize("shape", [(2, 5, 5), (1, 300, 300), (70, 5, 5)])
+@pytest.mark.usefixtures("both_routes")
 def test_solve_and_inv_carry_nan_in_their_own_matrix(shape, value):
     a = np.broadcast_to(np.eye(shape[-1]), shape).copy()
     a[-1, 3, 1] = value
@@ -164,6 +168,7 @@ def test_solve_and_inv_carry_nan_in_their_own_matrix(shape, value):
 
 @pytest.mark.parametrize("count", [2, 70])
 @pytest.mark.parametrize("n", [3, 200])
+@pytest.mark.usefixtures("both_routes")
 def test_a_singular_matrix_is_named(count, n):
     a = np.tile(np.eye(n), (count, 1, 1))
     a[1, :, 2] = a[1, :, 0]
@@ -204,6 +209,7 @@ def test_the_vendor_copes_at_both_ends_of_the_unscaled_range(rng, dtype, shape):
         assert_sound("qr", a=scaled)
 
 
+@pytest.mark.usefixtures("both_routes")
 def test_scaling_down_keeps_small_elements():
     assert gl.qr([[1, 1e200], [0, 1e-200]]).R[1, 1] == 1e-200
     assert gl.svd(np.diag([1e200, 1e-200]), compute_uv=False)[1] == pytest.approx(1e-200, 1e-14, 0)
@@ -211,6 +217,7 @@ def test_scaling_down_keeps_small_elements():
 
 
 @pytest.mark.parametrize("shape", [(5, 5), (300, 300), (70, 5, 5)])
+@pytest.mark.usefixtures("both_routes")
 def test_a_matrix_of_nothing_but_nan(shape):
     for sides in (np.ones(shape[-1]), np.eye(shape[-1])):
         assert np.isnan(gl.solve(np.full(shape, np.nan), sides)).all()
@@ -222,6 +229,7 @@ def test_results_pickle_under_public_names():
         assert pickle.loads(pickle.dumps(result)) == result
 
 
+@pytest.mark.usefixtures("both_routes")
 def test_one_matrix_with_very_many_right_sides(rng):
     a = matrices.general(rng, (3, 3), DTYPES[1], "normal")
     assert_sound("solve", a=a, b=rng.standard_normal((300_001, 3, 1)))
@@ -244,6 +252,7 @@ def test_a_tall_qr_is_right_at_any_conditioning(rng, dtype, digits):
         lambda shape: np.full(shape, 1e305) + np.eye(*shape) * 1e305,
     ],
 )
+@pytest.mark.usefixtures("both_routes")
 def test_awkward_tall_blocks(make):
     assert_sound("qr", a=make((17_000, 4)))
 
@@ -284,6 +293,7 @@ def test_nothing_large_leaves_the_device(rng):
 @pytest.mark.parametrize("dtype", ["complex64", "complex128"])
 @pytest.mark.parametrize("power", [-0.8, -0.51, -0.45, 0.45, 0.51, 0.8])
 @pytest.mark.parametrize(("count", "n"), [(1, 24), (40, 3), (40, 24), (3, 70), (2, 300)])
+@pytest.mark.usefixtures("both_routes")
 def test_complex_pivots_whose_squares_leave_the_range(rng, dtype, power, count, n):
     a = (rng.standard_normal((count, n, n)) * (1 + 2j) + n * np.eye(n)).astype(dtype)
     inverse, scale = gl.inv(a), 2.0 ** round(power * np.finfo(dtype).maxexp)
@@ -295,6 +305,7 @@ def test_complex_pivots_whose_squares_leave_the_range(rng, dtype, power, count, 
 
 
 @pytest.mark.parametrize("dtype", ["complex64", "complex128"])
+@pytest.mark.usefixtures("both_routes")
 def test_a_tiny_complex_column_is_not_taken_for_zero(dtype):
     tiny = float(np.finfo(dtype).tiny) ** 0.7
     a = np.tile(np.array([[0, 1], [tiny * 1j, 0]], dtype), (100, 1, 1))
@@ -303,6 +314,7 @@ def test_a_tiny_complex_column_is_not_taken_for_zero(dtype):
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
 @pytest.mark.parametrize("shape", [(300, 200), (2, 100, 130)])
+@pytest.mark.usefixtures("both_routes")
 def test_q_of_a_matrix_of_ones_is_orthogonal(dtype, shape):
     assert_sound("qr", a=np.ones(shape, dtype))
 

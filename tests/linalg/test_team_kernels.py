@@ -253,6 +253,16 @@ def test_a_wide_matrix_that_does_not_fit(teams, dtype):
     assert np.flatnonzero(np.isnan(gl.qr(a[0]).R).all(axis=0)).tolist() == [200]
 
 
+@pytest.mark.parametrize("teams", [14 << 10], indirect=True)
+def test_a_lost_rank_in_panels_changes_no_bit_of_the_others(teams, rng):
+    a = random(rng, (5, 150, 40), "float32")
+    before = gl.qr(a)
+    a[1], a[3, 0, 0] = 1, np.nan
+    after = gl.qr(a)
+    assert all(np.array_equal(x[::2], y[::2]) for x, y in zip(before, after, strict=True))
+    assert oracles.orthogonality_ratio(after.Q[1]) < oracles.FACTOR_LIMIT
+
+
 def test_a_generalised_problem_and_a_subset(rng):
     a, b = random(rng, (2, 20, 6, 6), "complex128")
     a, b = a + a.mT.conj(), b @ b.mT.conj() + np.eye(6)

@@ -48,7 +48,7 @@ def test_the_users_flags_reach_the_vendor(vendor_calls):
     a, b, c = (gl.ones(100, complex) for _ in range(3))
     gl.blas.zgemm("C", "T", 1, 4, 5, 1, a, 6, b, 7, 0, c, 8)
     assert vendor_calls == [
-        ((complex, "C", "T", 1, 4, 5, 6, 7, 8, 1, 0, 0, 0), a.ptr, b.ptr, c.ptr)
+        ((complex, "C", "T", 1, 4, 5, 6, 7, 8, 1, 0, 0, 0, False), a.ptr, b.ptr, c.ptr)
     ]
 
 

@@ -179,9 +179,10 @@ def test_a_missing_cusolver_breaks_only_its_own_routines():
         from gpulinalg._bindings import cusolver
         vars(cusolver.LIBRARY)["path"] = "libabsent.so"
         print(gl.cholesky(gl.gram(gl.eye(3))).get().sum())
-        gl.qr(gl.eye(3))
+        print(gl.qr(gl.eye(3)).R.get().sum())
+        gl.qr(gl.eye(3), method="vendor")
     """)
-    assert result.stdout == "3.0\n"
+    assert result.stdout == "3.0\n3.0\n"
     assert "DeviceError: cuSOLVER did not load (libabsent.so" in result.stderr
 
 
