@@ -1,8 +1,8 @@
 // Runs a CUDA kernel on one CPU thread, for the tests of a machine with no GPU.
 //
-// Each CUDA thread is a coroutine, which runs until its next barrier or shuffle. A thread that meets
-// another kind of barrier than the rest of its warp, or that never arrives, ends the launch with an
-// error. Running the threads in both orders shows most missing barriers.
+// Each CUDA thread is a coroutine, which runs until its next barrier or shuffle. A thread that
+// meets another kind of barrier than the rest of its warp, or that never arrives, ends the launch
+// with an error. Running the threads in both orders shows most missing barriers.
 #include <setjmp.h>
 #include <ucontext.h>
 
@@ -86,7 +86,8 @@ static bool run_block(bool backwards) {
         for (int turn = 0; turn < count; turn += 32) {
             const int first = backwards ? count - 32 - turn : turn;
             do {
-                for (int lane = 0; lane < 32; ++lane) resume(first + (backwards ? 31 - lane : lane));
+                for (int lane = 0; lane < 32; ++lane)
+                    resume(first + (backwards ? 31 - lane : lane));
             } while (release(threads + first, 32, WARP_BARRIER) ||
                      release(threads + first, 32, WARP_EXCHANGE));
         }

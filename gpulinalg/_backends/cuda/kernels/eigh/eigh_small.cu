@@ -21,7 +21,8 @@ struct Parameters {
 
 // Leaves the v of reflector k in column k, from row k + 1. Both triangles are kept up to date, so
 // that a product with the matrix reads only columns.
-__device__ inline void tridiagonalise(const Team& team, Matrix a, Band band, Element* taus, Element* spare) {
+__device__ inline void tridiagonalise(const Team& team, Matrix a, Band band, Element* taus,
+                                      Element* spare) {
     for (int k = 0; k < a.rows - 1; ++k) {
         const Slice v = a.column(k).from(k + 1), w = {spare, 1, v.length};
         const Matrix rest = a.from(k + 1, k + 1);
@@ -30,21 +31,25 @@ __device__ inline void tridiagonalise(const Team& team, Matrix a, Band band, Ele
 
         // With p = tau A v, H^H A H is the update by w = p - (conj(tau) v^H p / 2) v.
         team.for_each_column(rest, [&](Lanes lanes, Slice column, int index) {
-            const Element negated = lanes.sum(lanes.share_of(column).negated_dot(lanes.share_of(v)));
-            if (column.length && lanes.own == 0) w[index] = negated.conjugated(true).times(tau.scaled(-1));
+            const Element negated =
+                lanes.sum(lanes.share_of(column).negated_dot(lanes.share_of(v)));
+            if (column.length && lanes.own == 0)
+                w[index] = negated.conjugated(true).times(tau.scaled(-1));
         });
         team.sync();
         if (team.is_in_first_warp()) {
             const Lanes lanes = team.first_warp();
             const Slice own_w = lanes.share_of(w), own_v = lanes.share_of(v);
-            const Real negated = lanes.sum(own_w.negated_dot(own_v).times(tau.conjugated(true)).re());
+            const Real negated =
+                lanes.sum(own_w.negated_dot(own_v).times(tau.conjugated(true)).re());
             own_w.subtract_multiple(own_v, Element::of(-negated / 2));
         }
         team.sync();
         team.for_each_column(rest, [&](Lanes lanes, Slice column, int index) {
             const Slice own_v = lanes.share_of(v), own_w = lanes.share_of(w);
             const Element v_j = v[index], w_j = w[index];
-            lanes.share_of(column).update([&](int i, Element x) { return updated(x, own_v[i], own_w[i], v_j, w_j); });
+            lanes.share_of(column).update(
+                [&](int i, Element x) { return updated(x, own_v[i], own_w[i], v_j, w_j); });
         });
         team.sync();
     }
@@ -70,8 +75,8 @@ __device__ inline void sweep(Band band, int length, Rotation* rotations) {
     const Real half_gap = (band.diagonal(length - 1) - last) / 2;
     const Real reach = half_gap + copysign(givens(half_gap, corner).length, half_gap);
     Real diagonal = band.diagonal(0), coupling = band.coupling(0), next = band.diagonal(1);
-    // Wilkinson's shift is last - corner^2 / reach. Its terms are subtracted one by one, because the
-    // second may be lost in rounding beside the first.
+    // Wilkinson's shift is last - corner^2 / reach. Its terms are subtracted one by one, because
+    // the second may be lost in rounding beside the first.
     Real leading = (diagonal - last) + corner * (corner / reach), bulge = coupling;
 #pragma unroll 2
     for (int k = 0; k < length; ++k) {
@@ -99,7 +104,8 @@ extern "C" __global__ void __launch_bounds__(MAX_THREADS) eigh(const Parameters 
         const int n = params.n;
         const bool wants_vectors = params.vectors.data;
         // Q starts one column before A, so that the reflectors lie where it is formed from them.
-        const Matrix both = team.take_matrix(n, n + 1), q = both.top_left(n, n), a = both.from(0, 1);
+        const Matrix both = team.take_matrix(n, n + 1), q = both.top_left(n, n),
+                     a = both.from(0, 1);
         const Band band = {team.take<Real>(n), team.take<Real>(n), 1};
         Element* const taus = team.take<Element>(4 / PARTS * n);
         // Three phases use this memory in turn.
@@ -122,8 +128,12 @@ extern "C" __global__ void __launch_bounds__(MAX_THREADS) eigh(const Parameters 
         if (wants_vectors) form_bordered_q(team, q, taus);
         iterate<Tridiagonal>(
             team, band, n, wants_vectors ? n : 0, params.teams.flag,
-            [&](Block block, bool, int turn) { sweep(band.part(block), block.length, rotations + turn * n); },
-            [&](Block block, int row, int turn) { rotate(q.row(row), block, rotations + turn * n); });
+            [&](Block block, bool, int turn) {
+                sweep(band.part(block), block.length, rotations + turn * n);
+            },
+            [&](Block block, int row, int turn) {
+                rotate(q.row(row), block, rotations + turn * n);
+            });
 
         team.for_each(n, [&](int k) {
             const int rank = rank_of(band.diagonals, n, k);

@@ -50,7 +50,8 @@ struct TileSums {
             if (params.mirrors) {
                 if (row < column + odd) continue;
                 c = Element::of(product.re(), row == column + odd ? 0 : product.im());
-                if (row > column + odd) params.c.at(matrix, column + odd, row) = product.conjugated(true).as<Real>();
+                if (row > column + odd)
+                    params.c.at(matrix, column + odd, row) = product.conjugated(true).as<Real>();
                 continue;
             }
             c = (reads_c ? product.less(minus_beta, c.as<double>()) : product).as<Real>();

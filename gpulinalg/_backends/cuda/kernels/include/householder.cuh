@@ -40,7 +40,8 @@ __device__ inline Reflector make_reflector(Lanes lanes, Slice column) {
     const Element shifted = Element::of(first.re() - beta, first.im());
     const Element factor = PARTS == 1 ? Element::of(1 / shifted.re())
                                       : shifted.conjugated(true).scaled(1 / shifted.squared_size());
-    const Element tau = Element::of(1 + fabs(first.re()) * inverse, first.im() * copysign(inverse, first.re()));
+    const Element tau =
+        Element::of(1 + fabs(first.re()) * inverse, first.im() * copysign(inverse, first.re()));
     tail.update([&](int, Element element) { return element.scaled(magnifier).times(factor); });
     return {tau, is_tiny ? beta * (1 / Limits::MAGNIFIER) : beta};
 }
@@ -73,8 +74,8 @@ __device__ inline void reduce_first_column(const Team& team, Matrix a, Element& 
 }
 
 // For each of the first `count` columns, whose v starts on the diagonal, replaces column k by
-// H_0 ... H_(k-1) times a vector. That vector is zero above row k, and start(i, tau v_i) in row k + i.
-// The columns after those are multiplied by all the reflectors.
+// H_0 ... H_(k-1) times a vector. That vector is zero above row k, and start(i, tau v_i) in row
+// k + i. The columns after those are multiplied by all the reflectors.
 template <typename Start>
 __device__ void multiply_backwards(const Team& team, Matrix a, int count, const Element* taus,
                                    Start start) {

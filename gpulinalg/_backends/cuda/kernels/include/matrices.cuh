@@ -30,7 +30,9 @@ struct alignas(PARTS * sizeof(T)) Number {
     __device__ Number scaled(T factor) const { return of(re() * factor, im() * factor); }
 
     __device__ Number plus(Number b) const { return of(re() + b.re(), im() + b.im()); }
-    __device__ T squared_size() const { return PARTS == 1 ? re() * re() : re() * re() + im() * im(); }
+    __device__ T squared_size() const {
+        return PARTS == 1 ? re() * re() : re() * re() + im() * im();
+    }
     __device__ bool is_zero() const { return re() == 0 && im() == 0; }
 
     __device__ Number times(Number b) const {

@@ -1,4 +1,5 @@
-// The implicit QR iteration on a real tridiagonal (steqr) or bidiagonal (bdsqr) matrix: what both share.
+// The implicit QR iteration on a real tridiagonal (steqr) or bidiagonal (bdsqr) matrix: what both
+// share.
 //
 // The leader of a team finds the rotations of one sweep, which is serial work. Then the whole team
 // applies them to the vectors, with one thread for each row.
@@ -20,7 +21,8 @@ struct Givens {
 // The rotation that takes (x, y) to (length, 0), as in lartg.
 __device__ inline Givens givens(Real x, Real y) {
     // Selections in place of branches, which would be most of the time of a sweep.
-    const bool is_tiny = max(Limits::biased_exponent(x), Limits::biased_exponent(y)) < Limits::TINY_EXPONENT;
+    const bool is_tiny =
+        max(Limits::biased_exponent(x), Limits::biased_exponent(y)) < Limits::TINY_EXPONENT;
     const bool is_zero = x == 0 && y == 0;
     const Real magnifier = is_tiny ? Limits::MAGNIFIER : 1;
     x = is_zero ? 1 : x * magnifier;
@@ -69,7 +71,8 @@ struct Deflation {
         // A scan is slow, so mostly only the end that is converging is looked at.
         const Band own = band.part(block);
         ++idle_sweeps;
-        for (; block.length && drop_if_negligible(own, block.length - 1); --block.length) idle_sweeps = 0;
+        for (; block.length && drop_if_negligible(own, block.length - 1); --block.length)
+            idle_sweeps = 0;
         if (!block.length || is_graded || idle_sweeps >= SWEEPS_BETWEEN_SCANS) {
             while (!scan()) {}
         }
@@ -89,7 +92,8 @@ struct Deflation {
         int top = last_row;
         Real largest = fabs(band.diagonal(top)), least_diagonal = largest, least_coupling = 0;
         for (; top && !drop_if_negligible(band, top - 1); --top) {
-            const Real diagonal = fabs(band.diagonal(top - 1)), coupling = fabs(band.coupling(top - 1));
+            const Real diagonal = fabs(band.diagonal(top - 1)),
+                       coupling = fabs(band.coupling(top - 1));
             largest = fmax(largest, fmax(diagonal, coupling));
             least_diagonal = fmin(least_diagonal, diagonal);
             least_coupling = top == last_row ? coupling : fmin(least_coupling, coupling);
@@ -103,7 +107,8 @@ struct Deflation {
             }
             return false;
         }
-        // Sweep from the large end to the small one, but do not turn round in the middle of a block.
+        // Sweep from the large end to the small one, but do not turn round in the middle of a
+        // block.
         const bool is_new = !block.length || last_row <= block.lowest_row();
         const bool downwards = is_new ? fabs(band.diagonal(top)) >= fabs(band.diagonal(last_row))
                                       : block.step > 0;
@@ -133,7 +138,8 @@ __device__ inline void rotate(Slice row, Block block, const Rotation* rotations)
 // `rows` rows. Turns are 0 and 1, and each has its own room for rotations. So the last threads of a
 // large team apply one sweep while the leader is finding the next.
 template <typename Method, typename Sweep, typename Apply>
-__device__ void iterate(Team& team, Band band, int n, int rows, int* flag, Sweep sweep, Apply apply) {
+__device__ void iterate(Team& team, Band band, int n, int rows, int* flag, Sweep sweep,
+                        Apply apply) {
     Block* const blocks = team.take<Block>(2);
     Deflation<Method> deflation = {band, n - 1};
     Block swept = deflation.block;

@@ -9,7 +9,8 @@ struct Format;
 
 // A matrix is scaled until its largest element has the exponent TOP. That is as high as sums of
 // squares allow, which leaves small elements the most room. A sum under TINY_SQUARES may have lost
-// digits. It is found again from elements times MAGNIFIER, where even a subnormal's square is normal.
+// digits. It is found again from elements times MAGNIFIER, where even a subnormal's square is
+// normal.
 template <>
 struct Format<float> {
     static constexpr int BIAS = 127, TOP = 39, TINY_EXPONENT = BIAS - 40;
@@ -17,7 +18,9 @@ struct Format<float> {
     static constexpr float TINY_SQUARES = 0x1p-80f, MAGNIFIER = 0x1p90f;
 
     static __device__ int biased_exponent(float x) { return __float_as_int(x) >> 23 & 0xff; }
-    static __device__ float power_of_two(int exponent) { return __int_as_float((exponent + BIAS) << 23); }
+    static __device__ float power_of_two(int exponent) {
+        return __int_as_float((exponent + BIAS) << 23);
+    }
 };
 
 template <>
@@ -27,7 +30,9 @@ struct Format<double> {
     static constexpr double TINY_SQUARES = 0x1p-900, MAGNIFIER = 0x1p600;
 
     static __device__ int biased_exponent(double x) { return __double2hiint(x) >> 20 & 0x7ff; }
-    static __device__ double power_of_two(int exponent) { return __hiloint2double((exponent + BIAS) << 20, 0); }
+    static __device__ double power_of_two(int exponent) {
+        return __hiloint2double((exponent + BIAS) << 20, 0);
+    }
 };
 
 using Limits = Format<Real>;
@@ -61,6 +66,7 @@ struct Scale {
 
     // In two steps, because the whole factor may be out of range.
     static __device__ Element shifted(Element x, int shift) {
-        return x.scaled(Limits::power_of_two(shift / 2)).scaled(Limits::power_of_two(shift - shift / 2));
+        return x.scaled(Limits::power_of_two(shift / 2))
+            .scaled(Limits::power_of_two(shift - shift / 2));
     }
 };

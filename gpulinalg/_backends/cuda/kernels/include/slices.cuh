@@ -12,7 +12,9 @@ struct Slice {
     int stride, length;
 
     __device__ Element& operator[](int at) const { return data[at * stride]; }
-    __device__ Slice from(int first) const { return {data + first * stride, stride, length - first}; }
+    __device__ Slice from(int first) const {
+        return {data + first * stride, stride, length - first};
+    }
     __device__ Slice reversed() const { return {data + (length - 1) * stride, -stride, length}; }
 
     // Sets each element to change(index, element). Several are loaded before any is stored, which
@@ -56,7 +58,8 @@ struct Slice {
         }
 #pragma unroll
         for (int k = 0; k < UNROLL - 1; ++k) {
-            if (at + k < length) sums[k % 2] = sums[k % 2].less(x[at + k].conjugated(true), (*this)[at + k]);
+            if (at + k < length)
+                sums[k % 2] = sums[k % 2].less(x[at + k].conjugated(true), (*this)[at + k]);
         }
         return sums[0].plus(sums[1]);
     }

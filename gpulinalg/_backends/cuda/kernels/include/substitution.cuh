@@ -12,7 +12,8 @@ struct Divisor {
     // A zero is the caller's to report. As in LAPACK's getrf, nothing is divided by it.
     static __device__ Divisor of(Element pivot) {
         if (pivot.is_zero()) pivot = Element::of(1);
-        const Real scale = Limits::power_of_two(max(Limits::BIAS - exponent_of(pivot), 1 - Limits::BIAS));
+        const Real scale =
+            Limits::power_of_two(max(Limits::BIAS - exponent_of(pivot), 1 - Limits::BIAS));
         const Element scaled = pivot.scaled(scale);
         if (PARTS == 1) return {Element::of(1 / scaled.re()), scale};
         return {scaled.conjugated(true).scaled(1 / scaled.squared_size()), scale};
@@ -21,8 +22,8 @@ struct Divisor {
     __device__ Element divide(Element x) const { return x.scaled(scale).times(reciprocal); }
 };
 
-// Solves L X = B in place, for the lower triangle of `l`. divide(x, k) divides by L's element (k, k).
-// It ends with a barrier.
+// Solves L X = B in place, for the lower triangle of `l`. divide(x, k) divides by L's element
+// (k, k). It ends with a barrier.
 //
 // The lanes of a column each solve the next few unknowns in registers. The rest of the column is
 // then read and written once for all of those.
@@ -51,7 +52,8 @@ __device__ void substitute(const Team& team, Matrix l, Matrix x, Divide divide) 
             const Slice terms = lanes.share_of(block.column(0).from(AT_ONCE));
             lanes.share_of(rest.from(AT_ONCE)).update([&](int at, Element element) {
 #pragma unroll
-                for (int j = 0; j < AT_ONCE; ++j) element = element.less((&terms[at])[j * l.across], solved[j]);
+                for (int j = 0; j < AT_ONCE; ++j)
+                    element = element.less((&terms[at])[j * l.across], solved[j]);
                 return element;
             });
             __syncwarp();

@@ -27,14 +27,17 @@ struct Lanes {
 
     // In shared memory a lane takes a run of elements, whose addresses then need no arithmetic. An
     // odd length keeps the runs in different banks. In global memory the lanes take turns.
-    __device__ int run_for(int length) const { return bits ? (length + (1 << bits) - 1) >> bits | 1 : length; }
+    __device__ int run_for(int length) const {
+        return bits ? (length + (1 << bits) - 1) >> bits | 1 : length;
+    }
 
     __device__ Slice share_of(Slice x) const {
         if (IN_SHARED) {
             const int run = run_for(x.length);
             return {x.data + own * run * x.stride, x.stride, min(run, x.length - own * run)};
         }
-        return {x.data + own * x.stride, x.stride * (1 << bits), (x.length - own + (1 << bits) - 1) >> bits};
+        return {x.data + own * x.stride, x.stride * (1 << bits),
+                (x.length - own + (1 << bits) - 1) >> bits};
     }
 
     // The index in `x` of an element of this lane's share.
@@ -184,7 +187,8 @@ template <typename Work>
 __device__ void for_each_matrix(const Teams& teams, Work work) {
     const int bits = teams.size_bits, slot = threadIdx.x >> bits, slots = blockDim.x >> bits;
     const long long place = (long long)blockIdx.x * slots + slot;
-    // The vote shows the compiler that a warp stays together, so that it need not check at each shuffle.
+    // The vote shows the compiler that a warp stays together, so that it need not check at each
+    // shuffle.
     for (long long matrix = place; __any_sync(WHOLE_WARP, matrix < teams.count);
          matrix += (long long)gridDim.x * slots) {
         Team team = {int(threadIdx.x) & ((1 << bits) - 1), bits,

@@ -50,7 +50,9 @@ __device__ inline bool take_pivot(Lanes lanes, Matrix a, int k, Steps steps) {
         steps.divisors[k] = divisor;
     }
     __syncwarp();
-    lanes.share_of(column.from(1)).update([&](int, Element x) { return multiplier(x, pivot, divisor); });
+    lanes.share_of(column.from(1)).update([&](int, Element x) {
+        return multiplier(x, pivot, divisor);
+    });
     return pivot.is_zero();
 }
 

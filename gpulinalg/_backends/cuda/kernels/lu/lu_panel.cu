@@ -42,15 +42,18 @@ extern "C" __global__ void __launch_bounds__(MAX_THREADS, 1) factor(const Parame
         });
         eliminate(team, a, steps);
         team.store(panel, m, n, [&](int row, int column) { return a.at(row, column); });
-        team.for_each(n, [&](int k) { params.pivots.at(matrix, k, 0) = start + steps.pivots[k] + 1; });
+        team.for_each(n,
+                      [&](int k) { params.pivots.at(matrix, k, 0) = start + steps.pivots[k] + 1; });
 
         for (int first = start ? 0 : n; first < params.columns;) {
             const bool is_left = first < start;
-            const Matrix top = room.top_left(n, min(room.columns, (is_left ? start : params.columns) - first));
+            const Matrix top =
+                room.top_left(n, min(room.columns, (is_left ? start : params.columns) - first));
             const StridedBatch others = params.a.from(matrix, 0, first);
             exchange(team, others, steps, top);
             if (!is_left) solve_with_l(team, a.top_left(n, n), top);
-            team.store(others, n, top.columns, [&](int row, int column) { return top.at(row, column); });
+            team.store(others, n, top.columns,
+                       [&](int row, int column) { return top.at(row, column); });
             team.sync();
             first += top.columns;
             if (first == start) first += n;

@@ -1,4 +1,5 @@
-// Solves or inverts matrices that fit shared memory, as solve.cuh says, by LU with partial pivoting.
+// Solves or inverts matrices that fit shared memory, as solve.cuh says, by LU with partial
+// pivoting.
 //
 // Macros: those of team.cuh.
 
@@ -24,7 +25,8 @@ extern "C" __global__ void __launch_bounds__(MAX_THREADS) solve(const Parameters
         if (eliminate(team, a, steps) && is_finite) *params.teams.flag = 1;
 
         if (params.factors.data && task.part == 0) {
-            team.store(params.factors.from(matrix, 0, 0), n, n, [&](int row, int column) { return a.at(row, column); });
+            team.store(params.factors.from(matrix, 0, 0), n, n,
+                       [&](int row, int column) { return a.at(row, column); });
             team.for_each(n, [&](int k) { params.pivots.at(matrix, k, 0) = steps.pivots[k] + 1; });
         }
 

@@ -17,7 +17,8 @@ struct alignas(16) Quad {
 };
 
 // A row or a right side in registers, which only constants can index. Unrolling every loop would
-// take seconds to compile. So a loop works on the quad at one end, and then turns the next one there.
+// take seconds to compile. So a loop works on the quad at one end, and then turns the next one
+// there.
 struct Line {
     Quad quads[QUADS];
 
@@ -38,16 +39,20 @@ struct Factors {
     Divisor divisors[SIZE];
     int order[SIZE];  // The row that is now at k was at order[k].
 
-    __device__ Element& at(int row, int column) { return reinterpret_cast<Element*>(rows + row)[column]; }
+    __device__ Element& at(int row, int column) {
+        return reinterpret_cast<Element*>(rows + row)[column];
+    }
     __device__ Quad& quad(int row, int index) { return rows[row].line.quads[index]; }
 };
 
 // Copies a matrix, padded with zeros, and tells if it is finite.
-__device__ inline bool load(const Parameters& params, long long matrix, Lanes lanes, Factors& factors) {
+__device__ inline bool load(const Parameters& params, long long matrix, Lanes lanes,
+                            Factors& factors) {
     Element given[SIZE];  // so that all of a thread's loads are in flight together
-    params.a.visit_square<SIZE>(matrix, lanes.own, [&](int index, int row, int column, Element* element) {
-        given[index] = row < params.n && column < params.n ? *element : Element::of(0);
-    });
+    params.a.visit_square<SIZE>(
+        matrix, lanes.own, [&](int index, int row, int column, Element* element) {
+            given[index] = row < params.n && column < params.n ? *element : Element::of(0);
+        });
     int exponent = 0;
     params.a.visit_square<SIZE>(matrix, lanes.own, [&](int index, int row, int column, Element*) {
         exponent = max(exponent, exponent_of(given[index]));
@@ -73,12 +78,14 @@ __device__ inline Eliminated eliminate(int n, Lanes lanes, Factors& factors) {
         for (int own = 0; own < 4; ++own) {
             const int k = 4 * first + own;
             if (k >= n) break;
-            const int found = first_largest(lanes, k <= place && place < n ? pivot_size(row[own]) : -1, place);
+            const int found =
+                first_largest(lanes, k <= place && place < n ? pivot_size(row[own]) : -1, place);
             if (lanes.own == k) result.pivot = found;
             place = place == found ? k : place == k ? found : place;
 #pragma unroll
             for (int ahead = 0; ahead < QUADS; ++ahead) {
-                if (place == k && 4 * (first + ahead) < n) factors.quad(k, first + ahead) = row.quads[ahead];
+                if (place == k && 4 * (first + ahead) < n)
+                    factors.quad(k, first + ahead) = row.quads[ahead];
             }
             __syncwarp();
             const Element pivot = factors.at(k, k);
@@ -147,9 +154,11 @@ __device__ inline void solve_with_u(int n, Factors& factors, Line& x) {
     }
 }
 
-constexpr int MIN_BLOCKS = sizeof(Line) <= 256 ? 8 : 4;  // which leaves a thread 128 or 255 registers
+// This leaves a thread 128 or 255 registers.
+constexpr int MIN_BLOCKS = sizeof(Line) <= 256 ? 8 : 4;
 
-extern "C" __global__ void __launch_bounds__(MAX_THREADS, MIN_BLOCKS) solve(const Parameters params) {
+extern "C" __global__ void __launch_bounds__(MAX_THREADS, MIN_BLOCKS)
+    solve(const Parameters params) {
     for_each_matrix(params.teams, [&](Team& team, long long index) {
         const Task task = task_at(index, params.parts);
         const long long matrix = task.matrix;
@@ -163,14 +172,17 @@ extern "C" __global__ void __launch_bounds__(MAX_THREADS, MIN_BLOCKS) solve(cons
         if (params.factors.data && task.part == 0 && lanes.own < n) {
             params.pivots.at(matrix, lanes.own, 0) = eliminated.pivot + 1;
 #pragma unroll 1
-            for (int row = 0; row < n; ++row) params.factors.at(matrix, row, lanes.own) = factors.at(row, lanes.own);
+            for (int row = 0; row < n; ++row)
+                params.factors.at(matrix, row, lanes.own) = factors.at(row, lanes.own);
         }
 
 #pragma unroll 1
-        for (int side = task.part * SIZE + lanes.own; side < params.sides; side += params.parts * SIZE) {
+        for (int side = task.part * SIZE + lanes.own; side < params.sides;
+             side += params.parts * SIZE) {
             Line x;
 #pragma unroll
-            for (int i = 0; i < SIZE; ++i) x[i] = i < n ? params.side(matrix, factors.order[i], side) : Element::of(0);
+            for (int i = 0; i < SIZE; ++i)
+                x[i] = i < n ? params.side(matrix, factors.order[i], side) : Element::of(0);
             solve_with_l(n, factors, x);
             solve_with_u(n, factors, x);
             Element* target = &params.x.at(matrix, 0, side);

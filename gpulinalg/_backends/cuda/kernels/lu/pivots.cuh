@@ -4,7 +4,9 @@
 #include "substitution.cuh"
 
 // The size by which LAPACK's iamax compares elements.
-__device__ inline Real pivot_size(Element x) { return fabs(x.re()) + (PARTS == 2 ? fabs(x.im()) : 0); }
+__device__ inline Real pivot_size(Element x) {
+    return fabs(x.re()) + (PARTS == 2 ? fabs(x.im()) : 0);
+}
 
 // Returns the least index among the lanes with the largest size. A negative size never wins.
 // Sizes are compared as integers, which have quicker reductions and order NaN too.

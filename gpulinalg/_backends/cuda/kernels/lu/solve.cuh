@@ -18,6 +18,7 @@ struct Parameters {
     int sides, sides_at_once, parts;  // `parts` teams share the sides of each matrix.
 
     __device__ Element side(long long matrix, int row, int column) const {
-        return b.data ? b.at(matrix, row, column).conjugated(conjugate_b) : Element::of(row == column);
+        return b.data ? b.at(matrix, row, column).conjugated(conjugate_b)
+                      : Element::of(row == column);
     }
 };

@@ -1,5 +1,5 @@
-// The steps before and after a blocked Householder QR, ours or the vendor's. They keep the host from
-// waiting for the device. One warp takes each column of a stack.
+// The steps before and after a blocked Householder QR, ours or the vendor's. They keep the host
+// from waiting for the device. One warp takes each column of a stack.
 //
 // Macros: THREADS, and those of matrices.cuh.
 
@@ -17,7 +17,8 @@ struct Parameters {
 template <typename Work>
 __device__ void for_each_column(const Parameters& params, Work work) {
     const long long first = (long long)blockIdx.x * (THREADS / 32) + threadIdx.x / 32;
-    for (long long at = first; at < params.count * params.n; at += (long long)gridDim.x * (THREADS / 32)) {
+    for (long long at = first; at < params.count * params.n;
+         at += (long long)gridDim.x * (THREADS / 32)) {
         work(at / params.n, at % params.n, int(threadIdx.x % 32));
     }
 }
@@ -37,7 +38,8 @@ __device__ inline Real largest_part(const Element* column, long long length, int
     return largest;
 }
 
-// Divides each column by a power of two if its squares would not be safe, or by NaN if it is not finite.
+// Divides each column by a power of two if its squares would not be safe, or by NaN if it is not
+// finite.
 extern "C" __global__ void __launch_bounds__(THREADS) balance(const Parameters params) {
     for_each_column(params, [&](long long matrix, long long index, int lane) {
         Element* const column = params.a + (matrix * params.n + index) * params.m;
@@ -53,7 +55,8 @@ extern "C" __global__ void __launch_bounds__(THREADS) balance(const Parameters p
         }
         if (lane == 0) params.scales[matrix * params.n + index] = scale;
         if (scale == 1) return;
-        for (long long row = lane; row < params.m; row += 32) column[row] = column[row].scaled(1 / scale);
+        for (long long row = lane; row < params.m; row += 32)
+            column[row] = column[row].scaled(1 / scale);
     });
 }
 
@@ -62,10 +65,13 @@ extern "C" __global__ void __launch_bounds__(THREADS) extract(const Parameters p
     for_each_column(params, [&](long long matrix, long long index, int lane) {
         const long long m = params.m, n = params.n, k = min(m, n);
         const Element *const a = params.a + matrix * m * n, *const column = a + index * m;
-        const auto sign = [&](long long row) { return a[row * m + row].re() < 0 ? Real(-1) : Real(1); };
+        const auto sign = [&](long long row) {
+            return a[row * m + row].re() < 0 ? Real(-1) : Real(1);
+        };
         const Real scale = params.scales[matrix * n + index];
         for (long long row = lane; row < k; row += 32) {
-            const Element element = row > index ? Element::of(0) : column[row].scaled(sign(row) * scale);
+            const Element element =
+                row > index ? Element::of(0) : column[row].scaled(sign(row) * scale);
             params.r[(matrix * k + row) * n + index] = element;
         }
         if (index >= k) return;

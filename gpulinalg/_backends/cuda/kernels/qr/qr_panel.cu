@@ -36,6 +36,7 @@ extern "C" __global__ void __launch_bounds__(MAX_THREADS) qr(const Parameters pa
         });
         team.sync();
         multiply_backwards(team, a, n, taus, [](int, Element x) { return x; });
-        team.store(params.w.from(matrix, 0, 0), m, n, [&](int row, int column) { return a.at(row, column); });
+        team.store(params.w.from(matrix, 0, 0), m, n,
+                   [&](int row, int column) { return a.at(row, column); });
     });
 }

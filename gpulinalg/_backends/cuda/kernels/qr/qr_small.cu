@@ -21,7 +21,8 @@ __device__ inline void scale_columns(const Team& team, Matrix a, Slice exponents
 #pragma unroll UNROLL
         for (int at = 0; at < own.length; ++at) exponent = max(exponent, exponent_of(own[at]));
         const Scale scale = {lanes.largest(exponent)};
-        own.update([&](int, Element x) { return scale.is_finite() ? scale.applied(x) : not_a_number(); });
+        own.update(
+            [&](int, Element x) { return scale.is_finite() ? scale.applied(x) : not_a_number(); });
         if (column.length && lanes.own == 0) exponents[index] = Element::of(scale.largest_exponent);
     });
     team.sync();

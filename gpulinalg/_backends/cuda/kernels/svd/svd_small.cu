@@ -69,7 +69,8 @@ __device__ inline void sweep_with_no_shift(Band band, int length, Rotations rota
 __device__ inline Real shift_for(Band band, int length) {
     const Real before = fabs(band.diagonal(length - 1)), last = fabs(band.diagonal(length));
     const Real corner = band.coupling(length - 1);
-    const Real larger = (givens(before + last, corner).length + givens(before - last, corner).length) / 2;
+    const Real larger =
+        (givens(before + last, corner).length + givens(before - last, corner).length) / 2;
     return fmax(before, last) / larger * fmin(before, last);
 }
 
@@ -103,11 +104,13 @@ __device__ inline void sweep_with_shift(Band band, int length, Real shift, Rotat
 }
 
 // Diagonalises the band, and applies its rotations to the columns of U and V, which may be empty.
-__device__ inline void diagonalise(Team& team, Band band, int n, Matrix u, Matrix v, Rotation* room, int* flag) {
+__device__ inline void diagonalise(Team& team, Band band, int n, Matrix u, Matrix v, Rotation* room,
+                                   int* flag) {
     const auto sweep = [&](Block block, bool is_graded, int turn) {
         Rotation *const for_u = room + 2 * turn * n, *const for_v = for_u + n;
         // An upward sweep sees the transposed matrix, whose columns are our rows.
-        const Rotations rotations = {block.step > 0 ? for_v : for_u, block.step > 0 ? for_u : for_v};
+        const Rotations rotations = {block.step > 0 ? for_v : for_u,
+                                     block.step > 0 ? for_u : for_v};
         const Band part = band.part(block);
         const Real shift = is_graded ? 0 : shift_for(part, block.length);
         if (shift < Limits::TINY) {
@@ -116,10 +119,11 @@ __device__ inline void diagonalise(Team& team, Band band, int n, Matrix u, Matri
             sweep_with_shift(part, block.length, shift, rotations);
         }
     };
-    iterate<Bidiagonal>(team, band, n, u.rows + v.rows, flag, sweep, [&](Block block, int row, int turn) {
-        const bool is_v = row >= u.rows;
-        rotate(is_v ? v.row(row - u.rows) : u.row(row), block, room + (2 * turn + is_v) * n);
-    });
+    iterate<Bidiagonal>(
+        team, band, n, u.rows + v.rows, flag, sweep, [&](Block block, int row, int turn) {
+            const bool is_v = row >= u.rows;
+            rotate(is_v ? v.row(row - u.rows) : u.row(row), block, room + (2 * turn + is_v) * n);
+        });
 }
 
 extern "C" __global__ void __launch_bounds__(MAX_THREADS) svd(const Parameters params) {
@@ -129,7 +133,8 @@ extern "C" __global__ void __launch_bounds__(MAX_THREADS) svd(const Parameters p
         const Matrix u = a.top_left(u_columns ? m : 0, u_columns);
         const Matrix v = u_columns ? team.take_matrix(n, n) : u;
         const Band band = {team.take<Real>(n), team.take<Real>(n), 1};
-        Element *const left_taus = team.take<Element>(8 / PARTS * n), *const right_taus = left_taus + n;
+        Element* const left_taus = team.take<Element>(8 / PARTS * n);
+        Element* const right_taus = left_taus + n;
         // Three phases use this memory in turn.
         Rotation* const rotations = reinterpret_cast<Rotation*>(left_taus);
         int* const order = reinterpret_cast<int*>(left_taus);
@@ -159,7 +164,8 @@ extern "C" __global__ void __launch_bounds__(MAX_THREADS) svd(const Parameters p
         team.for_each(n, [&](int k) {
             const int rank = rank_of(band.couplings, n, k);
             order[rank] = k;
-            params.values.at(matrix, rank, 0) = scale.undone(Element::of(fabs(band.diagonal(k)))).re();
+            params.values.at(matrix, rank, 0) =
+                scale.undone(Element::of(fabs(band.diagonal(k)))).re();
         });
         team.sync();
         if (!u_columns) return;

@@ -27,8 +27,9 @@ extern "C" __global__ void __launch_bounds__(MAX_THREADS) solve(const Parameters
         const StridedBatch a = params.a.from(task.matrix, 0, 0);
         team.for_each_element(n, n, a.by_rows(), [&](int row, int column) {
             const bool is_read = row > column || (row == column && !params.unit);
-            l.at(row, column) = is_read ? a.at(0, stored(row), stored(column)).conjugated(params.conjugate_a)
-                                        : Element::of(1);
+            l.at(row, column) =
+                is_read ? a.at(0, stored(row), stored(column)).conjugated(params.conjugate_a)
+                        : Element::of(1);
         });
         team.sync();
         team.for_each(n, [&](int k) {
@@ -39,7 +40,8 @@ extern "C" __global__ void __launch_bounds__(MAX_THREADS) solve(const Parameters
         // The teams of a warp must stay in step, so each takes the same number of full turns.
         for (int start = 0; start < params.sides; start += params.parts * at_once) {
             const int first = start + task.part * at_once, own_sides = params.sides - first;
-            const StridedBatch b = params.b.from(task.matrix, 0, first), x = params.x.from(task.matrix, 0, first);
+            const StridedBatch b = params.b.from(task.matrix, 0, first),
+                               x = params.x.from(task.matrix, 0, first);
             team.for_each_element(n, at_once, b.by_rows(), [&](int row, int column) {
                 room.at(row, column) = column < own_sides
                     ? b.at(0, stored(row), column).conjugated(params.conjugate_b)
