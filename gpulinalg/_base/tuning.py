@@ -92,7 +92,7 @@ PANEL_WIDTHS = 32, 16
 
 # From this size, our triangular solves gain more on the GPU than their calls cost on the host.
 MIN_LU_BY_OUR_SOLVES = 160
-# The largest matrix that cuBLAS's batched LU and cuSOLVER's XsyevBatched are given.
+# The largest matrix that cuBLAS's batched LU, cuSOLVER's XsyevBatched and svd_small.cu are given.
 MAX_BATCHED_N = 512
 
 
@@ -171,9 +171,14 @@ def syev_batched_pays(dtype: DType, count: int, n: int) -> bool:
 # svd
 
 
-def small_svd_pays(count: int, m: int, n: int, in_shared: bool) -> bool:
-    """Compare svd_small.cu, which takes a batch at once, with a loop over the other routes."""
-    return count >= 0.5 + n * (n if in_shared else m) / 8200
+def small_svd_pays(count: int, m: int, n: int, u_columns: int, in_shared: bool) -> bool:
+    """Compare svd_small.cu, which takes a batch at once, with a loop over the other routes.
+
+    Past the largest n, one launch would take seconds, and nothing could interrupt it.
+    """
+    if in_shared:
+        return count >= 0.5 + n * n / 8200
+    return n <= MAX_BATCHED_N and count >= 0.5 + m * n / 8200 + m * max(u_columns - n, 0) / 200_000
 
 
 def qr_first_pays(m: int, n: int, in_shared: bool) -> bool:

@@ -61,7 +61,7 @@ def test_hard_matrices(dtype, n):
     ("teams", "dtype"), [(3500 * x.itemsize, x) for x in DTYPES], indirect=["teams"], ids=str
 )
 def test_hard_matrices_past_shared_memory(teams, dtype):
-    for m, n in ((70, 70), (390, 19), (45, 90)):
+    for m, n in ((70, 70), (390, 19), (65, 90)):
         a = hard_stack(hard.general, m, n, dtype)
         assert_sound("qr", a=a)
         assert "qr_panel.cu" in routines_of(gl.qr, a)
@@ -114,13 +114,26 @@ def test_an_odd_matrix_changes_no_bit_of_the_others(rng, name, n):
         assert np.isnan(after[0][8:10]).all()
 
 
-def test_nan_in_qr_reaches_only_what_depends_on_it(rng):
-    a = random(rng, (2, 9, 6), "float64")
-    a[1, 7, 3] = np.inf
+@pytest.mark.parametrize("dtype", ["float32", "complex128"])
+@pytest.mark.parametrize(
+    ("teams", "m", "n", "bad"),
+    [(None, 9, 6, 3), (28 << 10, 150, 70, 5), (28 << 10, 150, 70, 40)],
+    indirect=["teams"],
+)
+def test_nan_in_qr_reaches_only_what_depends_on_it(teams, rng, dtype, m, n, bad):
+    a = random(rng, (4, m, n), dtype)
+    before = gl.qr(a)
+    a[1, 7, bad] = np.inf
     q, r = gl.qr(a)
-    assert np.isfinite(q[1]).all(axis=0).tolist() == [True] * 3 + [False] * 3
-    assert np.isfinite(r[1]).all(axis=0).tolist() == [True] * 3 + [False] * 3
+    assert np.isnan(q[1, :, bad:]).all()
+    assert np.isnan(r[1].diagonal()[bad:]).all()
     assert not np.tril(r, -1).any()
+    for found, wanted in zip((q, r), before, strict=True):
+        assert np.array_equal(found[..., :bad], wanted[..., :bad])
+
+
+def test_qr_takes_negative_zero_as_zero():
+    assert np.array_equal(gl.qr(-np.zeros((3, 3))).Q, np.eye(3))
 
 
 @pytest.mark.parametrize("name", ["eigh", "svd"])
@@ -163,6 +176,27 @@ def test_pivots_of_any_size(rng, dtype, n):
     for size in (limits.smallest_subnormal * 64, limits.max / 2):
         a = (np.eye(n)[::-1] * unit * size).astype(dtype)
         assert np.allclose(gl.solve(a, a / 2), np.eye(n) / 2, 0, 4 * limits.eps)
+
+
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+@pytest.mark.parametrize("n", [1, 35])
+def test_a_quotient_just_under_the_largest_number(put, dtype, n):
+    pivot = 0.75 + 0.625j if dtype.kind == "c" else 0.75
+    wanted = np.full(n, np.finfo(dtype).max * 0.875, dtype)
+    a, b = put((np.eye(n) * pivot).astype(dtype)), put(wanted * pivot)
+    for x in (gl.solve(a, b), gl.trsm(a, b, lower=True)):
+        assert np.allclose(gl.asarray(x).get() / 2, wanted / 2, 8 * np.finfo(dtype).eps, 0)
+
+
+@pytest.mark.parametrize("size", [1e200, 1e-200])
+def test_a_batch_of_solves_applies_alpha_first(put, size):
+    a, b = np.tile(np.eye(3) * size, (64, 1, 1)), np.full((3, 1), 1 / size)
+    x = gl.trsm(put(a), put(b), lower=True, alpha=size)
+    assert np.allclose(gl.asarray(x).get(), 1 / size, 1e-15, 0)
+
+
+def test_one_team_does_not_form_a_large_u(rng):
+    assert "svd_small.cu" not in routines_of(gl.svd, random(rng, (1300, 3), "float32"))
 
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)

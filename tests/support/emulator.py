@@ -8,6 +8,7 @@ import hashlib
 import os
 import shutil
 import subprocess
+import tempfile
 from functools import cache, partial
 from pathlib import Path
 from types import SimpleNamespace
@@ -48,8 +49,8 @@ def compiled(program):
     folder = Path(os.environ["GPULINALG_CACHE_DIR"], "emulated", key)
     library = folder / "kernel.so"
     if not library.exists():
-        own = folder / str(os.getpid())  # Another worker may be compiling the same.
-        own.mkdir(parents=True)
+        folder.mkdir(parents=True, exist_ok=True)
+        own = Path(tempfile.mkdtemp(dir=folder))  # Another worker may be compiling the same.
         for name, text in {**headers, "kernel.cpp": source}.items():
             (own / name).write_bytes(text)
         macros = [f"-D{name}={value}" for name, value in program.macros]

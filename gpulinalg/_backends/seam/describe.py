@@ -78,6 +78,11 @@ def batched(call: Batched, *_: object) -> _Described:
     return {**_sizes(problem.m, problem.n, call.batch), "dtype": problem.dtype.name}, 0
 
 
+def batched_solve(call: Batched, *_: object) -> _Described:
+    problem = call.problem
+    return {**_sizes(problem.columns, problem.n, call.batch), "dtype": problem.dtype.name}, 0
+
+
 def solve(call: Solve, *_: object) -> _Described:
     flags = {"uplo": "L" if call.lower else "U", "diag": "U" if call.unit else "N"}
     sizes = _sizes(call.rows, call.n, call.batch)

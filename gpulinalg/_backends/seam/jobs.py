@@ -236,7 +236,8 @@ class LapackJobs(ABC):
     def extract_r(self, a: View, scales: View, r: View, signs: View, lost_rank: View) -> PivotCheck:
         """Copy R from a stack as `geqrf` leaves it, with its scales and with no negative diagonal.
 
-        The results are packed, in C order. Q's columns must get the same `signs` as R's rows.
+        The results are packed, in C order. Q's columns must get the same `signs` as R's rows,
+        which may be NaN from a column that was not finite on.
         `lost_rank` marks the diagonal elements under sqrt(eps) times their column's largest, and
         the check tells if there is one.
         """
@@ -363,12 +364,12 @@ class BatchedJobs:
         """
         raise NotImplementedError
 
-    @declare(describe.batched, reads="a b", writes="x")
+    @declare(describe.batched_solve, reads="a b", writes="x")
     def small_trsm(self, call: Batched, a: View, b: View, x: View) -> None:
         """Solve A X = B for triangles. `b` may be `x`."""
         raise NotImplementedError
 
-    @declare(describe.batched, reads="a b", writes="x", needs_host=_FINDS_ZERO)
+    @declare(describe.batched_solve, reads="a b", writes="x", needs_host=_FINDS_ZERO)
     def checked_trsm(self, call: Batched, a: View, b: View, x: View) -> PivotCheck:
         """Do as `small_trsm`, and check for a zero on the diagonals."""
         raise NotImplementedError

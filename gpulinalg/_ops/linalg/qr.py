@@ -1,9 +1,9 @@
 """The reduced QR factorisation, whose R has a real diagonal that is not negative.
 
-Matrices that fit shared memory take Householder QR in one launch of our kernel. One tall, narrow
-matrix takes repeated Cholesky QR (CholeskyQR2), with a shift if the Gram matrix is not numerically
-positive definite (shifted Cholesky QR). Any other, and one on which that fails its checks, takes
-blocked Householder QR: that of qr_blocked.py for a batch, or else the vendor's geqrf and orgqr.
+Matrices that fit shared memory take Householder QR in one launch of our kernel, and so does the
+first square of a wide one. One tall, narrow matrix takes qr_cholesky.py. Any other, and one on
+which that fails its checks, takes blocked Householder QR: that of qr_blocked.py for a batch, or
+else the vendor's geqrf and orgqr.
 """
 
 from contextlib import suppress
@@ -14,17 +14,15 @@ import numpy as np
 from gpulinalg._backends.seam.protocol import backend_of
 from gpulinalg._backends.seam.view import View
 from gpulinalg._base import tuning
-from gpulinalg._base.dtypes import BLAS_TYPES, FLOAT64, HostArray
-from gpulinalg._base.layout import nearest_order
+from gpulinalg._base.dtypes import BLAS_TYPES, HostArray
 from gpulinalg._ops.arrays import device_copy, matrices, placement, reductions
 from gpulinalg._ops.checks import arguments, shapes
 from gpulinalg._ops.checks.operands import Operand, common_backend
-from gpulinalg._ops.linalg import batched, cholesky, gram, qr_blocked, qr_small, scaling, trsm
+from gpulinalg._ops.linalg import batched, cholesky, gram, qr_blocked, qr_cholesky, qr_small, trsm
 from gpulinalg._ops.linalg.gemm import dispatch
 from gpulinalg._ops.linalg.triangular_blas import Flags
 from gpulinalg.errors import NotPositiveDefiniteError
 
-_MAX_ROUNDS = 5
 # With fewer rows, Q has too few rounding errors to need reorthogonalising.
 _MIN_REORTHOGONALISED_ROWS = 32
 
@@ -53,7 +51,7 @@ def factor(a: View, vendor: bool = False) -> tuple[View, View]:
             return factors
     if not vendor and (factors := _wide_qr(a)):
         return factors
-    if not vendor and is_tall(a) and (factors := _cholesky_qr(a)):
+    if not vendor and is_tall(a) and (factors := qr_cholesky.factor(a)):
         return factors
     return _householder_qr(a, vendor)
 
@@ -76,53 +74,6 @@ def _wide_qr(a: View) -> tuple[View, View] | None:
     spread_nans = device_copy.broadcast(matrices.with_axis(nans, -2), right.shape)
     backend.combine("+", right, right, spread_nans)
     return q, r
-
-
-def _shifted_cholesky(gram_matrix: HostArray, rounding: float) -> HostArray | None:
-    """Return the upper Cholesky factor, with the least of three shifts that works, or None.
-
-    A shifted round does not make Q orthogonal. It only improves its conditioning for the next.
-    """
-    for shift in (0, 16 * rounding, 4096 * rounding):
-        try:
-            return np.linalg.cholesky(
-                gram_matrix + shift * np.diag(gram_matrix.diagonal()), upper=True
-            )
-        except np.linalg.LinAlgError:
-            continue
-    return None
-
-
-def _cholesky_qr(a: View) -> tuple[View, View] | None:
-    """Repeat Q = Q R^-1, where R^H R = Q^H Q. Return None if the result cannot be trusted.
-
-    Substitution keeps A = Q R to rounding while the columns of Q stay short. A round that starts
-    from a nearly orthogonal Q ends orthogonal to rounding. Both conditions are checked.
-    """
-    backend = backend_of(a)
-    n, dtype = a.shape[1], a.dtype
-    least, most = scaling.safe_range(dtype)
-    q = device_copy.empty(backend, a.shape, dtype, nearest_order(a.shape, a.strides))
-    source, r = a, np.eye(n)
-    for _ in range(_MAX_ROUNDS):
-        found = gram.gram(source, 1.0, 0.0, None, "auto")
-        assert isinstance(found, View)
-        gram_matrix = placement.to_host(found).astype(np.result_type(dtype, FLOAT64))
-        lengths = np.sqrt(gram_matrix.diagonal().real)
-        longest_allowed = most if source is a else 2
-        if not (least < lengths.min() and lengths.max() < longest_allowed):
-            return None
-        upper = _shifted_cholesky(gram_matrix, n * float(np.finfo(dtype).eps))
-        if upper is None:
-            return None
-        upper = upper.astype(dtype)
-        triangle = placement.to_device(backend, upper, dtype)
-        trsm.solve_from_right(1.0, triangle, source, q, Flags(lower=False, unit=False))
-        source, r = q, upper @ r
-        cosines = gram_matrix / np.outer(lengths, lengths)
-        if np.linalg.norm(cosines - np.eye(n)) < 0.5:
-            return q, placement.to_device(backend, r, dtype)
-    return None
 
 
 def _householder_qr(a: View, vendor: bool) -> tuple[View, View]:

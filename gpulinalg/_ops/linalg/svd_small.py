@@ -20,7 +20,7 @@ def problem_for(a: View | Signature, full: bool, vectors: bool) -> Problem | Non
         problem = problem._replace(in_shared=False)
     if not full and tuning.qr_first_pays(m, n, problem.in_shared):
         return None
-    pays = tuning.small_svd_pays(prod(a.shape[:-2]), m, n, problem.in_shared)
+    pays = tuning.small_svd_pays(prod(a.shape[:-2]), m, n, u_columns, problem.in_shared)
     return problem if pays and backend.holds(problem) else None
 
 

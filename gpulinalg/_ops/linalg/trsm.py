@@ -29,11 +29,16 @@ def _by_teams(alpha: complex, a: View, b: View, x: View, flags: Flags) -> bool:
     if x.conj or flags.identity or prod(x.shape[:-2]) < tuning.MIN_SMALL_TRSM_BATCH:
         return False
     backend = backend_of(a)
-    system = trsm_fast.System(Layout.of(a), Layout.of(b), Layout.of(x), flags, a.conj, b.conj)
+    sides = b if alpha == 1 else x
+    system = trsm_fast.System(
+        Layout.of(a), Layout.of(sides), Layout.of(x), flags, a.conj, sides.conj
+    )
     if not (call := trsm_fast.describe_for_teams(backend, system)):
         return False
-    backend.small_trsm(call, a, b, x)
-    device_copy.scale(x, alpha)
+    if alpha != 1:  # It comes first, as in BLAS: the solution without it may be out of range.
+        device_copy.copy(x, b)
+        device_copy.scale(x, alpha)
+    backend.small_trsm(call, a, sides, x)
     return True
 
 

@@ -4,7 +4,8 @@
 #include "scaling.cuh"
 #include "team.cuh"
 
-// Divides by a reciprocal. The divisor is first scaled to about 1, so that no size is out of reach.
+// Divides by a reciprocal. Both numbers are first scaled until the divisor is just under 1, so that
+// no size is out of reach, and the dividend overflows only if the quotient does.
 struct Divisor {
     Element reciprocal;
     Real scale;
@@ -13,7 +14,7 @@ struct Divisor {
     static __device__ Divisor of(Element pivot) {
         if (pivot.is_zero()) pivot = Element::of(1);
         const Real scale =
-            Limits::power_of_two(max(Limits::BIAS - exponent_of(pivot), 1 - Limits::BIAS));
+            Limits::power_of_two(max(Limits::BIAS - PARTS - exponent_of(pivot), 1 - Limits::BIAS));
         const Element scaled = pivot.scaled(scale);
         if (PARTS == 1) return {Element::of(1 / scaled.re()), scale};
         return {scaled.conjugated(true).scaled(1 / scaled.squared_size()), scale};

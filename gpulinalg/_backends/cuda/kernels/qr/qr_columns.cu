@@ -60,12 +60,25 @@ extern "C" __global__ void __launch_bounds__(THREADS) balance(const Parameters p
     });
 }
 
+// The first of `count` columns that was not finite, or else `count`.
+__device__ inline long long first_not_finite(const Real* scales, long long count, int lane) {
+    long long first = lane;
+    while (first < count && scales[first] == scales[first]) first += 32;
+    for (int distance = 16; distance; distance /= 2) {
+        first = min(first, __shfl_xor_sync(0xffffffff, first, distance));
+    }
+    return min(first, count);
+}
+
 // Copies R out of A, with the scales put back and with signs that make its diagonal not negative.
+// From a column that was not finite, the signs are NaN.
 extern "C" __global__ void __launch_bounds__(THREADS) extract(const Parameters params) {
     for_each_column(params, [&](long long matrix, long long index, int lane) {
         const long long m = params.m, n = params.n, k = min(m, n);
         const Element *const a = params.a + matrix * m * n, *const column = a + index * m;
+        const long long finite = first_not_finite(params.scales + matrix * n, k, lane);
         const auto sign = [&](long long row) {
+            if (row >= finite) return not_a_number().re();
             return a[row * m + row].re() < 0 ? Real(-1) : Real(1);
         };
         const Real scale = params.scales[matrix * n + index];

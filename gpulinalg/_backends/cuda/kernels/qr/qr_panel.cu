@@ -31,12 +31,16 @@ extern "C" __global__ void __launch_bounds__(MAX_THREADS) qr(const Parameters pa
         team.store(panel, n, n, [&](int row, int column) {
             return row == column ? Element::of(betas[row]) : a.at(row, column);
         });
+        // A product would spread NaN to earlier columns of Q, so such a reflector is left out.
+        // qr_columns.cu puts the NaN where it belongs.
+        const auto kept = [&](int row, int column) {
+            return betas[column] == betas[column] ? a.at(row, column) : Element::of(0);
+        };
         team.store(params.v.from(matrix, 0, 0), m, n, [&](int row, int column) {
-            return row < column ? Element::of(0) : a.at(row, column);
+            return row < column ? Element::of(0) : kept(row, column);
         });
         team.sync();
         multiply_backwards(team, a, n, taus, [](int, Element x) { return x; });
-        team.store(params.w.from(matrix, 0, 0), m, n,
-                   [&](int row, int column) { return a.at(row, column); });
+        team.store(params.w.from(matrix, 0, 0), m, n, kept);
     });
 }

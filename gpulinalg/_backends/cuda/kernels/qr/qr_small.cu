@@ -45,7 +45,7 @@ extern "C" __global__ void __launch_bounds__(MAX_THREADS) qr(const Parameters pa
 
         for (int j = 0; j < k; ++j) reduce_first_column(team, a.from(j, j), taus[j], betas[j]);
 
-        const auto sign = [&](int j) { return copysign(Real(1), betas[j]); };
+        const auto sign = [&](int j) { return betas[j] < 0 ? Real(-1) : Real(1); };
         team.store(params.r.from(matrix, 0, 0), k, n, [&](int row, int column) {
             const Scale scale = {int(exponents[column].re())};
             const Element element = row == column ? Element::of(betas[row]) : a.at(row, column);
