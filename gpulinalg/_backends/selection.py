@@ -37,8 +37,9 @@ if hasattr(os, "register_at_fork"):
 
 @atexit.register  # Register at import, so that it runs after any handler that a user adds later.
 def _stop_daemons() -> None:
-    if process := sys.modules.get("gpulinalg._backends.cuda.runtime.process"):
-        process.stop_daemons()
+    process = sys.modules.get("gpulinalg._backends.cuda.runtime.process")
+    if stop := getattr(process, "stop_daemons", None):  # A daemon may still be importing it.
+        stop()
 
 
 def current() -> Backend:

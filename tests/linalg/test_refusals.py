@@ -1,6 +1,8 @@
 """Bad input to gemm and trtri: the right error, nothing written, and nothing printed."""
 
 import pickle
+import sys
+import types
 
 import numpy as np
 import pytest
@@ -46,6 +48,11 @@ def out(put, capfd):
 def test_bad_operand(call, out, operand, error, words):
     with pytest.raises(error, match=words):
         call(operand, out=out)
+
+
+def test_a_list_is_taken_while_another_thread_imports_masked_arrays(monkeypatch):
+    monkeypatch.setitem(sys.modules, "numpy.ma", types.ModuleType("numpy.ma"))
+    assert gl.gemm([[2.0]], [[3.0]]).tolist() == [[6.0]]
 
 
 def test_a_masked_array_with_nothing_masked_is_fine():

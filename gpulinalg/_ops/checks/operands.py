@@ -64,9 +64,10 @@ def _refuse_lookalikes(routine: str, name: str, value: Any) -> None:
     if is_tensor and getattr(value, "requires_grad", False):
         problem = f"{name} requires gradients, which gpulinalg does not record"
         raise refusal(routine, name, value, problem, f"Pass {name}.detach()")
-    masked = sys.modules.get("numpy.ma")
+    # Another thread may be in the middle of importing the module, which then lacks the class.
+    masked = getattr(sys.modules.get("numpy.ma"), "MaskedArray", None)
     parts = value if isinstance(value, (list, tuple)) else [value]
-    if masked and any(isinstance(x, masked.MaskedArray) and masked.is_masked(x) for x in parts):
+    if masked and any(isinstance(x, masked) and np.ma.is_masked(x) for x in parts):
         problem = f"{name} is a masked array with masked entries"
         raise refusal(routine, name, value, problem, f"Pass {name}.filled(value)")
 
