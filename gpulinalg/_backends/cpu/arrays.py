@@ -8,7 +8,7 @@ from typing import Any, ParamSpec, TypeVar
 import numpy as np
 
 from gpulinalg._backends.seam.descriptors import Operator, Reduction
-from gpulinalg._backends.seam.jobs import ArrayJobs
+from gpulinalg._backends.seam.jobs.arrays import ArrayJobs
 from gpulinalg._backends.seam.locks import lock_all, unlock_all
 from gpulinalg._backends.seam.view import View
 from gpulinalg._backends.seam.watching import watched

@@ -7,7 +7,7 @@ import numpy as np
 from gpulinalg._backends.cpu.arrays import mirror, ordered, stored
 from gpulinalg._backends.cpu.fortran import integer
 from gpulinalg._backends.seam.descriptors import PivotCheck
-from gpulinalg._backends.seam.jobs import LapackJobs
+from gpulinalg._backends.seam.jobs.lapack import LapackJobs
 from gpulinalg._backends.seam.view import View
 from gpulinalg._backends.seam.watching import watched
 from gpulinalg._base.dtypes import BLAS_TYPES, HostArray

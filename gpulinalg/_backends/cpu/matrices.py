@@ -16,7 +16,7 @@ from gpulinalg._backends.seam.descriptors import (
     PivotCheck,
     Solve,
 )
-from gpulinalg._backends.seam.jobs import MatrixJobs
+from gpulinalg._backends.seam.jobs.matrices import MatrixJobs
 from gpulinalg._backends.seam.view import View
 from gpulinalg._backends.seam.watching import watched
 from gpulinalg._base.dtypes import DType, HostArray

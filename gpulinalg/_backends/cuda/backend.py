@@ -8,7 +8,10 @@ from typing import Any
 from gpulinalg._backends.cuda import proving
 from gpulinalg._backends.cuda.graphs import CudaGraph
 from gpulinalg._backends.cuda.host_fallback import HostFallback
-from gpulinalg._backends.cuda.jobs import CudaJobs
+from gpulinalg._backends.cuda.jobs.arrays import CudaArrayJobs
+from gpulinalg._backends.cuda.jobs.lapack import CudaLapackJobs
+from gpulinalg._backends.cuda.jobs.matrices import CudaMatrixJobs
+from gpulinalg._backends.cuda.jobs.teams import CudaTeamJobs
 from gpulinalg._backends.cuda.kernels.jit.loader import Loader, NoKernel, TrialLoader
 from gpulinalg._backends.cuda.runtime import borrowed, exports
 from gpulinalg._backends.cuda.runtime.driver import (
@@ -38,7 +41,7 @@ from gpulinalg._base import tracing
 from gpulinalg._base.dtypes import DType, HostArray
 
 
-class CudaBackend(CudaJobs):
+class CudaBackend(CudaArrayJobs, CudaMatrixJobs, CudaLapackJobs, CudaTeamJobs):
     def __init__(self, ordinal: int, new_host: Callable[[], Backend]) -> None:
         """Open a GPU. `new_host` makes the backend that runs the host fallback."""
         require_fit(Gpu(ordinal))  # Check first, so that a refusal leaves no context behind.

@@ -11,7 +11,10 @@ from typing import Any, NamedTuple, Self
 from gpulinalg._backends.seam import describe, recording
 from gpulinalg._backends.seam.declarations import NeedsHost, declare
 from gpulinalg._backends.seam.descriptors import WORKSPACE_BYTES
-from gpulinalg._backends.seam.jobs import ArrayJobs, BatchedJobs, LapackJobs, MatrixJobs
+from gpulinalg._backends.seam.jobs.arrays import ArrayJobs
+from gpulinalg._backends.seam.jobs.lapack import LapackJobs
+from gpulinalg._backends.seam.jobs.matrices import MatrixJobs
+from gpulinalg._backends.seam.jobs.teams import BatchedJobs
 from gpulinalg._backends.seam.view import Memory, Signature, View
 from gpulinalg._base import out_of_memory, tracing
 from gpulinalg._base.dtypes import DType, HostArray

@@ -1,0 +1,85 @@
+"""Copies, arithmetic and reductions on a GPU."""
+
+from contextlib import suppress
+
+from gpulinalg._backends.cuda.jobs.base import CudaJobs, on_stream
+from gpulinalg._backends.cuda.kernels.elementwise.launch import Elementwise
+from gpulinalg._backends.cuda.kernels.elementwise.reduce import Reductions
+from gpulinalg._backends.cuda.kernels.jit.loader import Loader, NoKernel
+from gpulinalg._backends.cuda.kernels.spmm import launch as spmm
+from gpulinalg._backends.cuda.runtime.streams import CudaQueue
+from gpulinalg._backends.seam.descriptors import (
+    Operator,
+    PreparedCombine,
+    Reduction,
+)
+from gpulinalg._backends.seam.view import View
+from gpulinalg._base.dtypes import HostArray
+
+
+class CudaArrayJobs(CudaJobs):
+    def _equip(self, loader: Loader) -> None:
+        super()._equip(loader)
+        self._elementwise = Elementwise(loader)
+        self._reductions = Reductions(loader, self._resources)
+
+    @on_stream
+    def copy(self, queue: CudaQueue, target: View, source: View) -> None:
+        self._elementwise.copy(queue, target, source)
+
+    @on_stream
+    def fill(self, queue: CudaQueue, target: View, value: HostArray) -> None:
+        self._elementwise.fill(queue, target, value)
+
+    @on_stream
+    def scale(self, queue: CudaQueue, target: View, factor: complex) -> None:
+        self._elementwise.scale(queue, target, factor)
+
+    @on_stream
+    def keep_triangle(self, queue: CudaQueue, target: View, lower: bool, unit: bool) -> None:
+        self._elementwise.keep_triangle(queue, target, lower, unit)
+
+    @on_stream
+    def mirror(self, queue: CudaQueue, target: View) -> None:
+        self._elementwise.mirror(queue, target)
+
+    @on_stream
+    def combine(
+        self,
+        queue: CudaQueue,
+        operator: Operator,
+        target: View,
+        left: View | HostArray,
+        right: View | HostArray,
+    ) -> None:
+        self._elementwise.combine(queue, operator, target, left, right)
+
+    def prepare_combine(
+        self, operator: Operator, target: View, left: View | HostArray, right: View | HostArray
+    ) -> PreparedCombine:
+        with suppress(NoKernel), self._loader.context:
+            if run := self._elementwise.prepare_combine(self.thread, operator, target, left, right):
+                return run
+        return super().prepare_combine(operator, target, left, right)
+
+    @on_stream
+    def gather(
+        self, queue: CudaQueue, target: View, source: View, axis: int, indices: View
+    ) -> None:
+        self._elementwise.move_indexed(queue, "gather", target, source, axis, indices)
+
+    @on_stream
+    def scatter(
+        self, queue: CudaQueue, target: View, source: View, axis: int, indices: View
+    ) -> None:
+        self._elementwise.move_indexed(queue, "scatter", target, source, axis, indices)
+
+    @on_stream
+    def reduce(self, queue: CudaQueue, kind: Reduction, target: View, a: View, b: View) -> None:
+        self._reductions.reduce(queue, kind, target, a, b)
+
+    @on_stream
+    def sparse_product(
+        self, queue: CudaQueue, target: View, starts: View, indices: View, values: View, x: View
+    ) -> None:
+        spmm.multiply(queue, self._loader, target, starts, indices, values, x)

@@ -1,0 +1,80 @@
+"""The jobs of the kernels of teams, which share one launcher."""
+
+from functools import partial
+
+from gpulinalg._backends.cuda.jobs.base import CudaJobs, on_stream
+from gpulinalg._backends.cuda.kernels.jit.loader import Loader
+from gpulinalg._backends.cuda.kernels.teams.launch import TeamKernels
+from gpulinalg._backends.cuda.runtime.streams import CudaQueue
+from gpulinalg._backends.cuda.vendor.workspaces import take_scratch
+from gpulinalg._backends.seam.descriptors import (
+    Batched,
+    PivotCheck,
+    Problem,
+)
+from gpulinalg._backends.seam.view import View
+
+
+class CudaTeamJobs(CudaJobs):
+    def _equip(self, loader: Loader) -> None:
+        super()._equip(loader)
+        self._teams = TeamKernels(loader, partial(take_scratch, self, self._resources))
+
+    def holds(self, problem: Problem) -> bool:
+        return self._teams.holds(problem)
+
+    def offers(self, problem: Problem) -> bool:
+        return self._teams.offers(problem)
+
+    @on_stream
+    def small_qr(self, queue: CudaQueue, call: Batched, a: View, q: View, r: View) -> None:
+        self._teams.launch(queue, call, (a, q, r))
+
+    @on_stream
+    def qr_panel(self, queue: CudaQueue, call: Batched, a: View, v: View, w: View) -> None:
+        self._teams.launch(queue, call, (a, v, w))
+
+    @on_stream
+    def small_eigh(
+        self, queue: CudaQueue, call: Batched, a: View, values: View, vectors: View | None
+    ) -> PivotCheck:
+        return self._teams.launch_checked(queue, call, (a, values, vectors))
+
+    @on_stream
+    def small_svd(
+        self,
+        queue: CudaQueue,
+        call: Batched,
+        a: View,
+        values: View,
+        u: View | None,
+        vh: View | None,
+    ) -> PivotCheck:
+        return self._teams.launch_checked(queue, call, (a, values, u, vh))
+
+    @on_stream
+    def small_solve(
+        self,
+        queue: CudaQueue,
+        call: Batched,
+        a: View,
+        b: View | None,
+        x: View,
+        factors: View | None,
+        pivots: View | None,
+    ) -> PivotCheck:
+        return self._teams.launch_checked(queue, call, (a, b, x, factors, pivots))
+
+    @on_stream
+    def lu_panel(self, queue: CudaQueue, call: Batched, a: View, pivots: View) -> None:
+        self._teams.launch(queue, call, (a, pivots))
+
+    @on_stream
+    def small_trsm(self, queue: CudaQueue, call: Batched, a: View, b: View, x: View) -> None:
+        self._teams.launch(queue, call, (a, b, x))
+
+    @on_stream
+    def checked_trsm(
+        self, queue: CudaQueue, call: Batched, a: View, b: View, x: View
+    ) -> PivotCheck:
+        return self._teams.launch_checked(queue, call, (a, b, x))
