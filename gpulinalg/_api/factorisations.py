@@ -1,7 +1,8 @@
 """Factorisations, and what is solved with them. Each also takes a batch of shape (..., m, n)."""
 
-from typing import Any, NamedTuple
+from typing import Any, Generic, Literal, NamedTuple, TypedDict, Unpack, overload
 
+from gpulinalg._api.kinds import Array, HostArray, Kind, OnDevice, Out
 from gpulinalg._array.array import unwrap, unwrap_out, wrap_result
 from gpulinalg._base.tracing import traced
 from gpulinalg._ops.linalg import cholesky as _cholesky
@@ -11,26 +12,37 @@ from gpulinalg._ops.linalg import qr as _qr
 from gpulinalg._ops.linalg import svd as _svd
 
 
-class EighResult(NamedTuple):
-    eigenvalues: Any
-    eigenvectors: Any
+class EighResult(NamedTuple, Generic[Kind]):
+    eigenvalues: Kind
+    eigenvectors: Kind
 
 
-class QRResult(NamedTuple):
-    Q: Any
-    R: Any
+class QRResult(NamedTuple, Generic[Kind]):
+    Q: Kind
+    R: Kind
 
 
-class SVDResult(NamedTuple):
-    U: Any
-    S: Any
-    Vh: Any
+class SVDResult(NamedTuple, Generic[Kind]):
+    U: Kind
+    S: Kind
+    Vh: Kind
 
 
 # Pickles name the classes by this path, so it must never move.
 EighResult.__module__ = QRResult.__module__ = SVDResult.__module__ = "gpulinalg"
 
 
+class _EighOptions(TypedDict, total=False):
+    lower: bool
+    subset_by_index: Any
+
+
+@overload
+def cholesky(a: OnDevice, *, lower: bool = ..., out: None = ..., method: str = ...) -> Array: ...
+@overload
+def cholesky(a: Any, *, lower: bool = ..., out: None = ..., method: str = ...) -> HostArray: ...
+@overload
+def cholesky(a: Any, *, lower: bool = ..., out: Out, method: str = ...) -> Out: ...
 @traced("cholesky")
 def cholesky(a: Any, *, lower: bool = True, out: Any = None, method: str = "auto") -> Any:
     """Return L with `a = L @ L.H`, or if not `lower`, U with `a = U.H @ U`.
@@ -45,6 +57,36 @@ def cholesky(a: Any, *, lower: bool = True, out: Any = None, method: str = "auto
     return wrap_result(_cholesky.cholesky(source, lower, target, method), out)
 
 
+@overload
+def eigh(
+    a: OnDevice,
+    b: Any = ...,
+    *,
+    eigvals_only: Literal[False] = ...,
+    **options: Unpack[_EighOptions],
+) -> EighResult[Array]: ...
+@overload
+def eigh(
+    a: Any, b: OnDevice, *, eigvals_only: Literal[False] = ..., **options: Unpack[_EighOptions]
+) -> EighResult[Array]: ...
+@overload
+def eigh(
+    a: Any, b: Any = ..., *, eigvals_only: Literal[False] = ..., **options: Unpack[_EighOptions]
+) -> EighResult[HostArray]: ...
+@overload
+def eigh(
+    a: OnDevice, b: Any = ..., *, eigvals_only: Literal[True], **options: Unpack[_EighOptions]
+) -> Array: ...
+@overload
+def eigh(
+    a: Any, b: OnDevice, *, eigvals_only: Literal[True], **options: Unpack[_EighOptions]
+) -> Array: ...
+@overload
+def eigh(
+    a: Any, b: Any = ..., *, eigvals_only: Literal[True], **options: Unpack[_EighOptions]
+) -> HostArray: ...
+@overload
+def eigh(a: Any, b: Any = ..., *, eigvals_only: bool, **options: Unpack[_EighOptions]) -> Any: ...
 @traced("eigh")
 def eigh(
     a: Any,
@@ -74,8 +116,12 @@ def eigh(
     return EighResult(wrap_result(values), wrap_result(vectors))
 
 
+@overload
+def qr(a: OnDevice, *, method: str = ...) -> QRResult[Array]: ...
+@overload
+def qr(a: Any, *, method: str = ...) -> QRResult[HostArray]: ...
 @traced("qr")
-def qr(a: Any, *, method: str = "auto") -> QRResult:
+def qr(a: Any, *, method: str = "auto") -> Any:
     """Return the reduced factors of `a = q @ r`, for any shape, conditioning and rank.
 
     The diagonal of `r` is real and not negative, so signs may differ from `numpy.linalg.qr`'s.
@@ -84,6 +130,12 @@ def qr(a: Any, *, method: str = "auto") -> QRResult:
     return QRResult(*map(wrap_result, _qr.qr(unwrap("qr", "a", a), method)))
 
 
+@overload
+def solve(a: OnDevice, b: Any) -> Array: ...
+@overload
+def solve(a: Any, b: OnDevice) -> Array: ...
+@overload
+def solve(a: Any, b: Any) -> HostArray: ...
 @traced("solve")
 def solve(a: Any, b: Any) -> Any:
     """Return x with `a @ x = b`, as `numpy.linalg.solve`. NaN or Inf in `a` gives NaN.
@@ -94,12 +146,30 @@ def solve(a: Any, b: Any) -> Any:
     return wrap_result(lu.solve(unwrap("solve", "a", a), unwrap("solve", "b", b)))
 
 
+@overload
+def inv(a: OnDevice) -> Array: ...
+@overload
+def inv(a: Any) -> HostArray: ...
 @traced("inv")
 def inv(a: Any) -> Any:
     """Return the inverse of `a`. It treats NaN, Inf and singular matrices as `solve` does."""
     return wrap_result(lu.inv(unwrap("inv", "a", a)))
 
 
+@overload
+def svd(
+    a: OnDevice, *, full_matrices: bool = ..., compute_uv: Literal[True] = ...
+) -> SVDResult[Array]: ...
+@overload
+def svd(
+    a: Any, *, full_matrices: bool = ..., compute_uv: Literal[True] = ...
+) -> SVDResult[HostArray]: ...
+@overload
+def svd(a: OnDevice, *, full_matrices: bool = ..., compute_uv: Literal[False]) -> Array: ...
+@overload
+def svd(a: Any, *, full_matrices: bool = ..., compute_uv: Literal[False]) -> HostArray: ...
+@overload
+def svd(a: Any, *, full_matrices: bool = ..., compute_uv: bool) -> Any: ...
 @traced("svd")
 def svd(a: Any, *, full_matrices: bool = True, compute_uv: bool = True) -> Any:
     """Return U, S and Vh, or S alone, as `numpy.linalg.svd`.
