@@ -9,7 +9,7 @@ from contextlib import ExitStack, contextmanager, nullcontext
 from functools import wraps
 from typing import Any, ParamSpec, TypeVar
 
-from gpulinalg._base import out_of_memory
+from gpulinalg._base import tracebacks
 
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
@@ -163,6 +163,7 @@ def traced(
 ) -> Callable[[Callable[_Arguments, _Result]], Callable[_Arguments, _Result]]:
     """Mark a public function or method that can reach a device.
 
+    Our errors leave it with a traceback that ends at the user's line.
     If `as_one_call` is false, watchers see each of the public calls that it makes instead.
     """
 
@@ -174,9 +175,9 @@ def traced(
                     return function(*arguments, **options)
                 with call(name):
                     return function(*arguments, **options)
-            except out_of_memory.MIDWAY_ERRORS as error:
+            except tracebacks.CAUGHT as error:
                 del arguments, options
-                out_of_memory.clean_up_after(name, error)
+                tracebacks.shorten(name, error)
                 raise
 
         return watched
