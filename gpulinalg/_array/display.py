@@ -8,7 +8,7 @@ import numpy as np
 
 from gpulinalg._backends.seam.protocol import backend_of
 from gpulinalg._backends.seam.view import View
-from gpulinalg._base.dtypes import HostArray
+from gpulinalg._base.dtypes import DType, HostArray
 from gpulinalg._base.layout import Order, divide_up, is_contiguous
 from gpulinalg._base.tracing import traced
 from gpulinalg._ops.arrays import matrices, placement
@@ -75,19 +75,32 @@ def _ends(length: int) -> list[range]:
     return [range(_CORNER), range(length - _CORNER, length)]
 
 
-def _corner_table(matrix: View) -> str:
+def _number(value: complex) -> str:
+    """Format a cell or an end of the legend. Both round alike, so that no cell falls outside."""
+    return str(value) if isinstance(value, int) else format(value, ".4g")
+
+
+def _corners(matrix: View) -> list[list[HostArray]]:
+    """Download the corner blocks, as rows of blocks."""
+    row_ends, column_ends = map(_ends, matrix.shape)
+    return [
+        [placement.to_host(matrices.block(matrix, rows, columns)) for columns in column_ends]
+        for rows in row_ends
+    ]
+
+
+def _corner_table(matrix: View, corners: list[list[HostArray]]) -> str:
     def line(label: object, groups: list[list[str]], tag: str = "td") -> str:
         gap = f"<{tag}>⋯</{tag}>"
         cells = gap.join("".join(f"<{tag}>{escape(x)}</{tag}>" for x in texts) for texts in groups)
         return f"<tr><th>{label}</th>{cells}</tr>"
 
     row_ends, column_ends = map(_ends, matrix.shape)
-    spec = ".4g" if matrix.dtype.kind in "fc" else ""
     bands = []
-    for rows in row_ends:
-        blocks = [placement.to_host(matrices.block(matrix, rows, x)).tolist() for x in column_ends]
+    for rows, blocks in zip(row_ends, corners, strict=True):
         texts = (
-            [[format(x, spec) for x in block[at]] for block in blocks] for at in range(len(rows))
+            [[_number(x) for x in block[at].tolist()] for block in blocks]
+            for at in range(len(rows))
         )
         bands.append("".join(map(line, rows, texts)))
     head = line("", [list(map(str, columns)) for columns in column_ends], "th")
@@ -111,12 +124,31 @@ def _colour(fraction: float) -> str:
     return "#" + "".join(f"{round(pale + depth * (deep - pale)):02x}" for pale, deep in ends)
 
 
-def _heat_map(matrix: View) -> str:
-    sample = _sample(matrix)
+def _heights(values: HostArray) -> HostArray:
+    """Return the numbers that the colours stand for: the values, or complex ones' magnitudes."""
     with np.errstate(all="ignore"):
-        values = abs(sample.astype(complex)) if sample.dtype.kind == "c" else sample.astype(float)
-    finite = values[np.isfinite(values)]
-    largest = abs(finite).max(initial=0) or 1
+        return abs(values.astype(complex)) if values.dtype.kind == "c" else values
+
+
+def _legend(shown: HostArray, dtype: DType) -> list[str]:
+    if dtype.kind == "b":
+        return ["red: True"]
+    finite = shown[np.isfinite(shown)]
+    notes = []
+    if finite.size:
+        kind = "magnitudes " if dtype.kind == "c" else ""
+        notes.append(f"{kind}{_number(finite.min().item())} to {_number(finite.max().item())}")
+    if finite.size < shown.size:
+        notes.append("black: NaN or Inf")
+    return notes
+
+
+def _heat_map(matrix: View, corners: HostArray) -> str:
+    """Draw an even sample. The scale covers the `corners` too, which the sample may miss."""
+    sample = _sample(matrix)
+    shown = _heights(np.concatenate([sample.ravel(), corners.ravel()]))
+    values = _heights(sample).astype(float)
+    largest = abs(shown[np.isfinite(shown)].astype(float)).max(initial=0) or 1
     paths: dict[str, list[str]] = defaultdict(list)
     for (row, column), value in np.ndenumerate(values):
         paths[_colour(value / largest)].append(f"M{column} {row}h1v1h-1z")
@@ -129,16 +161,19 @@ def _heat_map(matrix: View) -> str:
         'preserveAspectRatio="none" shape-rendering="crispEdges" style="outline:1px solid #999">'
         f"{cells}</svg>"
     )
-    notes = []
-    if sample.shape != matrix.shape:
-        notes.append(f"{rows} x {columns} sample")
-    if finite.size:
-        kind = "magnitudes " if sample.dtype.kind == "c" else ""
-        notes.append(f"{kind}{finite.min():.3g} to {finite.max():.3g}")
-    if finite.size < values.size:
-        notes.append("black: NaN or Inf")
+    notes = [f"{rows} x {columns} sample"] if sample.shape != matrix.shape else []
+    notes += _legend(shown, matrix.dtype)
     caption = "<br>".join(map(escape, notes))
     return f'<div>{picture}<div style="font-size:smaller">{caption}</div></div>'
+
+
+def _body(view: View) -> str:
+    # A vector is shown as a row.
+    matrix = view.window((1, 1, *view.shape)[-2:], (0, 0, *view.strides)[-2:])
+    corners = _corners(matrix)
+    if matrix.size == 1:  # A lone value, such as an energy, is read for its digits.
+        return f"<code>{escape(str(corners[0][0][0, 0]))}</code>"
+    return _corner_table(matrix, corners) + _heat_map(matrix, np.block(corners))
 
 
 def html(view: View) -> str:
@@ -153,12 +188,8 @@ def html(view: View) -> str:
     ]
     if batch and view.size:
         facts.append(f"showing {matrices.named('', (0,) * len(batch))}")
-    body = ""
-    if view.size:
-        # A vector is shown as a row.
-        matrix = view.window((1, 1, *view.shape)[-2:], (0, 0, *view.strides)[-2:])
-        body = _corner_table(matrix) + (_heat_map(matrix) if matrix.size > 1 else "")
     return (
         f"<div><div><b>gl.Array</b> {escape(' · '.join(facts))}</div>"
-        f'<div style="display:flex;flex-wrap:wrap;gap:1.5em;align-items:center">{body}</div></div>'
+        '<div style="display:flex;flex-wrap:wrap;gap:1.5em;align-items:center">'
+        f"{_body(view) if view.size else ''}</div></div>"
     )

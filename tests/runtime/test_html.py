@@ -12,6 +12,10 @@ def parsed(array):
     return ElementTree.fromstring(array._repr_html_().replace("<br>", " "))
 
 
+def legend_of(page):
+    return page.find(".//svg/../div").text
+
+
 def test_a_large_array_is_shown_from_a_sample(device):
     x = gl.asarray(np.arange(2_000_000.0).reshape(2000, 1000) % 1009).T
     with gl.profile() as p:
@@ -33,7 +37,7 @@ def test_the_heat_map_tells_signs_and_nan_apart():
 
 
 @pytest.mark.parametrize("shape", [(), (0,), (3, 0), (1,), (100,), (2, 9, 9), (0, 2, 2)])
-@pytest.mark.parametrize("dtype", ["float32", "complex128", "int64"])
+@pytest.mark.parametrize("dtype", ["float32", "complex128", "int64", "uint8"])
 def test_any_array_is_shown(shape, dtype):
     assert f"shape {shape}" in "".join(parsed(gl.zeros(shape, dtype).conj()).itertext())
 
@@ -42,3 +46,28 @@ def test_text_is_escaped(monkeypatch):
     x = gl.ones(2)
     monkeypatch.setattr(x._view.backend, "name", "<script>")
     assert "&lt;script&gt;" in x._repr_html_()
+
+
+@pytest.mark.parametrize("shape", [(), (1,), (1, 1, 1)])
+@pytest.mark.parametrize(
+    ("value", "dtype"),
+    [(-75.98398277, "float64"), (0.1234567, "float32"), (1.23456789 - 2j, "complex128")],
+)
+def test_a_lone_value_shows_all_its_digits(shape, value, dtype):
+    assert parsed(gl.full(shape, value, dtype)).find(".//code").text == str(value)
+
+
+@pytest.mark.parametrize(
+    "values",
+    [np.arange(300.0) ** 4, -(np.arange(10_000.0).reshape(100, 100) ** 2), np.arange(300) ** 7],
+)
+def test_the_legend_covers_every_value_shown(values):
+    page = parsed(gl.asarray(values, values.dtype))
+    cells = [cell.text for cell in page.iter("td") if cell.text not in "⋯⋮"]
+    assert legend_of(page).endswith(f" {min(cells, key=float)} to {max(cells, key=float)}")
+
+
+def test_integers_are_shown_in_full():
+    page = parsed(gl.asarray([-(2**63), 2**62 + 1], "int64"))
+    assert [cell.text for cell in page.iter("td")] == [str(-(2**63)), str(2**62 + 1)]
+    assert legend_of(page) == f"{-(2**63)} to {2**62 + 1}"
