@@ -30,6 +30,7 @@ from benchmark import (
     small_matrices,
     speed_map,
     tall_sweep,
+    whole_jobs,
 )
 from benchmark.cells import OPERATIONS
 from benchmark.timing import Row
@@ -61,6 +62,7 @@ TARGETS = {
     "factorisations": factorisations.square,
     "batches": small_matrices.batches,
     "small-matrices": small_matrices.single,
+    "jobs": whole_jobs.beside_cupy,
     "map": speed_map.sweep,
     "checks": checks.cost,
     "glue": glue.beside_peers,
