@@ -14,6 +14,11 @@ from gpulinalg._ops.checks import arguments
 from gpulinalg._runtime import Device, backend_for
 
 
+def _is_mask(a: Any) -> bool:
+    """Tell if `a` is a boolean Array. Booleans from elsewhere become float64 unless asked."""
+    return isinstance(a, Array) and a.dtype.kind == "b"
+
+
 @traced("asarray")
 def asarray(
     a: Any, dtype: Any = None, *, device: str | Device | None = None, copy: bool | None = None
@@ -27,7 +32,7 @@ def asarray(
     copy = None if copy is None else arguments.switch("asarray", "copy", copy)
     source = unwrap("asarray", "a", a)
     if dtype is None:
-        target = storage_type("asarray: a", source.dtype)
+        target = a.dtype if _is_mask(a) else storage_type("asarray: a", source.dtype)
     else:
         target = requested_type("asarray", dtype)
         # A float type that we cannot compute in can still be converted on the host.
@@ -133,4 +138,4 @@ def concat(arrays: Iterable[Any], axis: int = 0) -> Array:
         raise arguments.refusal("concat", "arrays", arrays, problem, "Pass a list of one or more")
     names = (f"arrays[{at}]" for at in range(len(listed)))
     parts = {name: unwrap("concat", name, x) for name, x in zip(names, listed, strict=True)}
-    return wrap(_concat.concat(parts, axis))
+    return wrap(_concat.concat(parts, axis, any(map(_is_mask, listed))))

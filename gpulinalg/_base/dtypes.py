@@ -19,6 +19,7 @@ class BlasType(NamedTuple):
 
 FLOAT32, FLOAT64 = np.dtype("float32"), np.dtype("float64")
 COMPLEX64, COMPLEX128 = np.dtype("complex64"), np.dtype("complex128")
+BOOL, INT32, INT64 = np.dtype("bool"), np.dtype("int32"), np.dtype("int64")
 
 BLAS_TYPES: dict[DType, BlasType] = {
     FLOAT32: BlasType("s", "float", "CUDA_R_32F", FLOAT32),
@@ -27,7 +28,7 @@ BLAS_TYPES: dict[DType, BlasType] = {
     COMPLEX128: BlasType("z", "cuDoubleComplex", "CUDA_C_64F", FLOAT64),
 }
 LETTERS = {kind.letter: dtype for dtype, kind in BLAS_TYPES.items()}
-STORAGE_TYPES = frozenset([*BLAS_TYPES, np.dtype("uint8"), np.dtype("int32"), np.dtype("int64")])
+STORAGE_TYPES = frozenset([*BLAS_TYPES, BOOL, np.dtype("uint8"), INT32, INT64])
 
 _FOUR_TYPES = "float32, float64, complex64 or complex128"
 
@@ -63,6 +64,13 @@ def storage_type(label: str, dtype: DType) -> DType:
     return compute_type(label, dtype)
 
 
+def widened(dtype: DType) -> DType:
+    """Return the narrowest type of an Array that stands for one of NumPy's result types."""
+    if dtype in STORAGE_TYPES:
+        return dtype
+    return np.promote_types(dtype, INT32 if dtype.kind in "iu" else FLOAT32)
+
+
 def requested_type(routine: str, dtype: Any) -> DType:
     """Check a user's `dtype=` argument."""
     try:
@@ -74,7 +82,7 @@ def requested_type(routine: str, dtype: Any) -> DType:
         shown = repr(dtype)
     raise DTypeError(
         f"{routine}: dtype={shown} is not supported. Use {_FOUR_TYPES}, "
-        "or uint8, int32 or int64 for plain storage."
+        "or bool, uint8, int32 or int64."
     )
 
 
@@ -85,7 +93,7 @@ def check_conversion(routine: str, source: DType, target: DType, *, explicit: bo
             f"{routine}: converting {source} to {target} would drop the imaginary parts. "
             "Take .real first if that is meant."
         )
-    if target.kind in "iu" and not explicit and not np.can_cast(source, target):
+    if target.kind in "biu" and not explicit and not np.can_cast(source, target):
         raise DTypeError(
             f"{routine}: storing {source} as {target} could change the values. "
             "Convert with .astype() first if that is meant."

@@ -9,6 +9,8 @@ from gpulinalg._base.dtypes import HostArray
 from gpulinalg._base.layout import MAX_AXES, Shape, Strides
 from gpulinalg.errors import ArgumentError
 
+_BASIC_TYPES = frozenset([int, slice, type(None), type(Ellipsis)])
+
 
 class BadIndexError(ArgumentError, IndexError):
     """An ArgumentError that is also an IndexError, as callers expect of a sequence."""
@@ -40,6 +42,30 @@ def select(shape: Shape, strides: Strides, key: object) -> tuple[int, Shape, Str
     if len(kept) > MAX_AXES:
         raise _refuse(f"The index would give {len(kept)} axes", None, f"at most {MAX_AXES}")
     return offset, tuple(n for n, _ in kept), tuple(stride for _, stride in kept)
+
+
+def is_basic(items: tuple[Any, ...]) -> bool:
+    """Tell quickly if a key has only the usual parts of a view's key."""
+    return _BASIC_TYPES.issuperset(map(type, items))
+
+
+def takes_all(item: object) -> bool:
+    """Tell if a part of a key is `:` or `...`."""
+    if isinstance(item, slice):
+        return item.start is item.stop is item.step is None
+    return item is Ellipsis
+
+
+def axis_under_mask(shape: Shape, items: tuple[Any, ...], at: int) -> int:
+    """Return the first of the axes that the mask `items[at]` covers, and check their lengths."""
+    mask, mark = items[at], object()
+    spread = _expand_key((*items[:at], *[mark] * mask.ndim, *items[at + 1 :]), len(shape))
+    named = [item for item in spread if item is not None]
+    first = next(axis for axis, item in enumerate(named) if item is mark)
+    if (covered := shape[first : first + mask.ndim]) != mask.shape:
+        problem = f"The mask has shape {mask.shape}, but the axes under it have shape {covered}"
+        raise _refuse(problem, mask.shape, f"a mask of shape {covered}")
+    return first
 
 
 class Choice(NamedTuple):
@@ -124,8 +150,11 @@ def _expand_key(key: object, ndim: int) -> list[Any]:
 def _slice_range(item: slice, length: int) -> range:
     try:
         return range(length)[item]
-    except (TypeError, ValueError):
-        raise _refuse(f"{item} is not valid", item, "integers, and a step other than 0") from None
+    except (TypeError, ValueError) as error:
+        if isinstance(error, ArgumentError):  # An Array in the slice could not be read.
+            raise
+        expected = "integers, as int(x) gives, and a step other than 0"
+        raise _refuse(f"{item} is not valid", item, expected) from None
 
 
 def _position(item: Any, axis: int, length: int) -> int:
@@ -136,7 +165,7 @@ def _position(item: Any, axis: int, length: int) -> int:
     if position is None:
         problem = f"An index of type {type(item).__name__} is not supported"
         if hasattr(item, "__dlpack__") and not isinstance(item, np.ndarray):
-            raise _refuse(problem, item, "a list or a NumPy array, as .get() gives")
+            raise _refuse(problem, item, "int(x), a boolean mask, or a NumPy array as .get() gives")
         raise _refuse(problem, item, "integers, slices, None, '...', and one list or mask")
     if not -length <= position < length:
         problem = f"Index {position} is out of range for axis {axis}, of length {length}"

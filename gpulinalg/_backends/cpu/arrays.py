@@ -3,20 +3,20 @@
 from collections.abc import Callable
 from functools import wraps
 from types import SimpleNamespace
-from typing import Any, ParamSpec, TypeVar
+from typing import ParamSpec, TypeVar
 
 import numpy as np
 
-from gpulinalg._backends.seam.descriptors import Operator, Reduction
-from gpulinalg._backends.seam.jobs.arrays import ArrayJobs
+from gpulinalg._backends.seam.functions import FUNCTIONS, types_of
+from gpulinalg._backends.seam.jobs.arrays import ArrayJobs, Elements
 from gpulinalg._backends.seam.locks import lock_all, unlock_all
+from gpulinalg._backends.seam.totals import TOTALS
 from gpulinalg._backends.seam.view import View
 from gpulinalg._backends.seam.watching import watched
-from gpulinalg._base.dtypes import FLOAT64, HostArray
+from gpulinalg._base.dtypes import FLOAT64, INT64, HostArray
 
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
-_UFUNCS = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide}
 
 
 def ordered(job: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
@@ -70,17 +70,10 @@ def keep_triangle(matrices: HostArray, lower: bool, unit: bool) -> None:
         matrices[..., range(rows), range(rows)] = 1
 
 
-def _reduce_last_axis(kind: Reduction, a: HostArray, b: HostArray) -> Any:
-    """Reduce the last axis, which must be contiguous so that NumPy uses pairwise summation."""
-    if kind in ("sum", "dot"):
-        return (a * b if kind == "dot" else a).sum(axis=-1)
-    parts = a.view(FLOAT64)
-    largest = abs(parts).max(axis=-1)
-    if kind != "norm":
-        return largest if kind == "largest" else largest - largest  # 0 if finite, and else NaN
-    exponents = np.frexp(largest)[1]
-    squares = np.square(np.ldexp(parts, -exponents[..., None]))
-    return np.ldexp(np.sqrt(squares.sum(axis=-1)), exponents)
+def _in_64_bits(view: View) -> HostArray:
+    """Return the values in the type that a GPU sums them in, packed for pairwise summation."""
+    wide = np.result_type(view.dtype, FLOAT64 if view.dtype.kind in "fc" else INT64)
+    return np.ascontiguousarray(_values(view), wide)
 
 
 class CpuArrayJobs(ArrayJobs):
@@ -114,11 +107,17 @@ class CpuArrayJobs(ArrayJobs):
 
     @watched
     @ordered
-    def combine(
-        self, operator: Operator, target: View, left: View | HostArray, right: View | HostArray
+    def apply(
+        self, name: str, target: View, a: Elements, b: Elements | None, c: Elements | None
     ) -> None:
-        values = stored(target)
-        _UFUNCS[operator](_values(left), _values(right), out=values)
+        operands = [_values(x) for x in (a, b, c) if x is not None]
+        *types, _ = types_of(name, *(x.dtype for x in operands))
+        operands = [x.astype(each, copy=False) for x, each in zip(operands, types, strict=True)]
+        function, values = FUNCTIONS[name].numpy, stored(target)
+        if isinstance(function, np.ufunc):
+            function(*operands, out=values)
+        else:
+            values[...] = function(*operands)
         if target.conj:
             np.conjugate(values, out=values)
 
@@ -136,13 +135,15 @@ class CpuArrayJobs(ArrayJobs):
 
     @watched
     @ordered
-    def reduce(self, kind: Reduction, target: View, a: View, b: View) -> None:
-        def terms(view: View) -> HostArray:
-            wide = np.result_type(view.dtype, FLOAT64)
-            return np.ascontiguousarray(_values(view), wide).reshape(*target.shape, -1)
+    def reduce(self, kind: str, target: View, a: View, b: View, ddof: float = 0) -> None:
+        total, shape = TOTALS[kind], (*target.shape, -1)
+        more = (_in_64_bits(b).reshape(shape), ddof) if total.reads_b else ()
+        stored(target)[...] = total.numpy(_in_64_bits(a).reshape(shape), -1, *more)
 
-        first = terms(a)
-        stored(target)[...] = _reduce_last_axis(kind, first, terms(b) if kind == "dot" else first)
+    @watched
+    @ordered
+    def cumsum(self, target: View, a: View) -> None:
+        stored(target)[...] = np.cumsum(_in_64_bits(a), -1)
 
     @watched
     @ordered

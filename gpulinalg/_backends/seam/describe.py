@@ -59,12 +59,12 @@ def sparse_product(target: View, starts: View, indices: View, *_: object) -> _De
     return {"entries": indices.size, **stack(target)[0]}, 0
 
 
-def combine(operator: str, target: View, *_: object) -> _Described:
+def apply(name: str, target: View, *_: object) -> _Described:
     arguments, nbytes = elements(target)
-    return {"operator": operator, **arguments}, nbytes
+    return {"function": name, **arguments}, nbytes
 
 
-def reduce(kind: str, target: View, a: View, b: View) -> _Described:
+def reduce(kind: str, target: View, a: View, *_: object) -> _Described:
     arguments, nbytes = elements(a)
     return {"kind": kind, **arguments}, nbytes
 

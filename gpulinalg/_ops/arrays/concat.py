@@ -3,15 +3,18 @@
 import numpy as np
 
 from gpulinalg._backends.seam.view import View
-from gpulinalg._base.dtypes import compute_type, storage_type
+from gpulinalg._base.dtypes import BOOL, compute_type, storage_type
 from gpulinalg._base.layout import nearest_order
 from gpulinalg._ops.arrays import device_copy, placement
 from gpulinalg._ops.checks import arguments
 from gpulinalg._ops.checks.operands import Operand, common_backend
 
 
-def concat(parts: dict[str, Operand], asked: object) -> View:
-    """Join the parts along the axis `asked`. `parts` is keyed by name, and is not empty."""
+def concat(parts: dict[str, Operand], asked: object, keeps_booleans: bool = False) -> View:
+    """Join the parts along the axis `asked`. `parts` is keyed by name, and is not empty.
+
+    Booleans count as float64, or with `keeps_booleans` take the other parts' type as in NumPy.
+    """
     for name, part in parts.items():
         if not part.shape:
             problem = f"{name} is 0-d, so it has no axis to join along"
@@ -25,10 +28,14 @@ def concat(parts: dict[str, Operand], asked: object) -> View:
             problem = f"{first_name} has shape {first.shape}, but {name} has shape {part.shape}"
             fix = f"The shapes may differ only on axis {axis}"
             raise arguments.refusal("concat", "arrays", part.shape, problem, fix)
-    types = {storage_type(f"concat: {name}", part.dtype) for name, part in parts.items()}
+    types = {
+        storage_type(f"concat: {name}", part.dtype)
+        for name, part in parts.items()
+        if not (keeps_booleans and part.dtype == BOOL)
+    }
     if len(types) > 1:  # Mixed types are promoted as in arithmetic.
         types = {compute_type("", each) for each in types}
-    dtype = np.result_type(*types)
+    dtype = np.result_type(BOOL, *types)
     # A single row or column has no order of its own.
     orders = {
         nearest_order(part.shape, part.strides)

@@ -5,7 +5,7 @@ from math import prod
 import numpy as np
 
 from gpulinalg._backends.seam.protocol import Backend, backend_of
-from gpulinalg._backends.seam.view import View
+from gpulinalg._backends.seam.view import Signature, View
 from gpulinalg._base.dtypes import DType, HostArray, native
 from gpulinalg._base.layout import (
     Order,
@@ -25,6 +25,14 @@ def empty(backend: Backend, shape: Shape, dtype: DType, order: Order = "C") -> V
         arguments.shape("the result", shape)  # Raises if the strides would overflow.
     memory = backend.allocate(prod(shape) * dtype.itemsize)
     return View(memory, memory.ptr, shape, contiguous_strides(shape, dtype.itemsize, order), dtype)
+
+
+def empty_like_signature(backend: Backend, nbytes: int, signature: Signature) -> View:
+    """Allocate a packed array like an earlier one, which saves finding its signature again."""
+    memory = backend.allocate(nbytes)
+    view = View(memory, memory.ptr, signature.shape, signature.strides, signature.dtype)
+    view.signature = signature
+    return view
 
 
 def workspace(backend: Backend, shape: Shape, dtype: DType) -> View:

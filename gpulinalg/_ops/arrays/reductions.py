@@ -1,14 +1,24 @@
-"""Reductions: norm, vdot and trace."""
+"""Reductions: NumPy's over any axes, cumsum, norm, vdot and trace. seam/totals.py lists them."""
 
-from gpulinalg._backends.seam.descriptors import MAX_MERGED_AXES, Reduction
-from gpulinalg._backends.seam.protocol import backend_of
-from gpulinalg._backends.seam.view import View
-from gpulinalg._base.dtypes import BLAS_TYPES
-from gpulinalg._base.layout import merged_axes
+from math import prod
+from typing import Any
+
+from gpulinalg._backends.seam.descriptors import MAX_MERGED_AXES
+from gpulinalg._backends.seam.jobs.arrays import PreparedReduce
+from gpulinalg._backends.seam.protocol import Backend, backend_of
+from gpulinalg._backends.seam.totals import TOTALS
+from gpulinalg._backends.seam.view import Signature, View
+from gpulinalg._base import tracing
+from gpulinalg._base.dtypes import DType, compute_type, native, widened
+from gpulinalg._base.layout import contiguous_strides, merged_axes, nearest_order
 from gpulinalg._ops.arrays import device_copy, matrices, placement, views
 from gpulinalg._ops.checks import arguments, shapes
 from gpulinalg._ops.checks.operands import Operand, common_backend
 
+_MAX_PREPARED = 2048
+# Reductions that needed no copy, by their arguments. Each has its backend, and the result's bytes
+# and signature.
+_prepared: dict[tuple[object, ...], tuple[PreparedReduce, Backend, int, Signature]] = {}
 # Only a broadcast view has over 2^40 terms. Nothing could interrupt the kernel that summed them.
 _MAX_TERM_BITS = 40
 
@@ -21,6 +31,8 @@ def _require_bounded(routine: str, a: Operand) -> None:
 
 def _has_few_axes(kept: int, a: View, b: View) -> bool:
     """Tell if the kept axes and the reduced ones each merge into few enough for the backend."""
+    if len(a.shape) <= MAX_MERGED_AXES:
+        return True
     parts = slice(kept), slice(kept, None)
     return kept <= MAX_MERGED_AXES and all(
         len(merged_axes(a.shape[part], a.strides[part], b.strides[part])) <= MAX_MERGED_AXES
@@ -28,37 +40,94 @@ def _has_few_axes(kept: int, a: View, b: View) -> bool:
     )
 
 
-def reduce(kind: Reduction, kept: int, a: View, b: View | None = None) -> View:
+def reduce(kind: str, kept: int, a: View, b: View | None = None, ddof: float = 0) -> View:
     """Reduce plain views over all but their first `kept` axes, and return a new array."""
-    backend = backend_of(a)
-    dtype = a.dtype if kind in ("sum", "dot") else BLAS_TYPES[a.dtype].real
-    target = result = device_copy.empty(backend, a.shape[:kept], dtype)
+    backend, total = backend_of(a), TOTALS[kind]
+    target = result = device_copy.empty(backend, a.shape[:kept], total.result_type(a.dtype))
     if not a.size:
-        device_copy.fill(result, 0)
+        device_copy.fill(result, total.of_nothing or 0)
         return result
-    if len(a.shape) > MAX_MERGED_AXES and not _has_few_axes(kept, a, b or a):
+    # A position is counted in C order, so its axes may not merge.
+    has_many = kind.startswith("arg") and len(a.shape) > MAX_MERGED_AXES
+    if has_many or not _has_few_axes(kept, a, b or a):
         shape = result.size, a.size // result.size
         a = views.reshaped(a, shape)
         b = views.reshaped(b, shape) if b else None
         target = views.reshaped(result, -1)
-    backend.reduce(kind, target, a, b or a)
+    backend.reduce(kind, target, a, b or a, ddof)
     return result
 
 
-def _axes(axis: object, ndim: int) -> list[int]:
-    if axis is None:
-        return list(range(ndim))
-    listed = axis if isinstance(axis, (tuple, list)) else [axis]
-    axes = [arguments.axis("norm", each, ndim) for each in listed]
-    if len(set(axes)) < len(axes):
-        problem = f"axis={tuple(listed)} names an axis twice"
-        raise arguments.refusal("norm", "axis", tuple(listed), problem, "Name each once")
-    return axes
+def _axes(routine: str, axis: object, ndim: int) -> list[int]:
+    return list(range(ndim)) if axis is None else arguments.axes(routine, axis, ndim)
+
+
+def _loadable_type(name: str, dtype: DType) -> DType:
+    if dtype.kind in "biu" and not TOTALS[name].reads_b:
+        return widened(native(dtype))
+    return compute_type(f"{name}: a", dtype)
+
+
+def over_axes(name: str, a: View, axis: Any = None, keepdims: Any = False, ddof: float = 0) -> View:
+    """Reduce as NumPy's function `name` does, and return a new array."""
+    key = None
+    # True equals 1 as a key, but is no axis. A tuple of axes could hide one.
+    if (axis is None or type(axis) is int) and type(keepdims) is bool and not tracing.active:
+        key = name, a.signature or a.find_signature(), axis, keepdims
+        if found := _prepared.get(key):
+            run, backend, nbytes, signature = found
+            result = device_copy.empty_like_signature(backend, nbytes, signature)
+            run(result, a)
+            return result
+    keepdims = arguments.switch(name, "keepdims", keepdims)
+    if name.startswith("arg") and axis is not None:
+        axis = arguments.integer(name, "axis", axis)
+    ndim, total, backend = len(a.shape), TOTALS[name], backend_of(a)
+    # As in NumPy, the one element of a 0-d array may be named as an axis.
+    reduced = _axes(name, None if not ndim and axis in (0, -1) else axis, ndim)
+    kept = [each for each in range(ndim) if each not in reduced]
+    if total.of_nothing is None and not prod(a.shape[each] for each in reduced):
+        problem = f"an array of shape {a.shape} has no elements along axis={axis}"
+        raise arguments.refusal(name, "a", a.shape, problem, "Pass at least one element")
+    _require_bounded(name, a)
+    source = placement.place(backend, a, _loadable_type(name, a.dtype)).permuted(kept + reduced)
+    means = None
+    if total.reads_b:
+        means = reduce("mean", len(kept), source)
+        means = means.window(source.shape, means.strides + (0,) * len(reduced))
+    result = target = reduce(name, len(kept), source, means, ddof)
+    if keepdims:
+        shape = tuple(1 if each in reduced else n for each, n in enumerate(a.shape))
+        result = target.window(shape, contiguous_strides(shape, target.dtype.itemsize, "C"))
+    if key and source.memory is a.memory and a.size and not means and ndim <= MAX_MERGED_AXES:
+        if len(_prepared) >= _MAX_PREPARED:
+            _prepared.clear()
+        run, nbytes = (
+            backend.prepare_reduce(name, target, source),
+            result.size * result.dtype.itemsize,
+        )
+        _prepared[key] = run, backend, nbytes, result.find_signature()
+    return result
+
+
+def cumsum(a: View, axis: Any = None) -> View:
+    """Return the running sums along an axis, or with no axis those of all elements in C order."""
+    if axis is None or not a.shape:
+        a = views.reshaped(a, -1)
+    along = arguments.axis("cumsum", 0 if axis is None else axis, len(a.shape))
+    backend = backend_of(a)
+    source = placement.place(backend, a, _loadable_type("sum", a.dtype))
+    dtype, order = TOTALS["sum"].result_type(source.dtype), nearest_order(a.shape, a.strides)
+    result = device_copy.empty(backend, a.shape, dtype, order)
+    if result.size:
+        axes = [*(each for each in range(len(a.shape)) if each != along), along]
+        backend.cumsum(result.permuted(axes), source.permuted(axes))
+    return result
 
 
 def norm(a: Operand, axis: object) -> Operand:
     dtype = shapes.common_type("norm", a.dtype, None)
-    summed = _axes(axis, len(a.shape))
+    summed = _axes("norm", axis, len(a.shape))
     _require_bounded("norm", a)
     kept = [axis for axis in range(len(a.shape)) if axis not in summed]
     source = placement.place(common_backend("norm", a=a), a, dtype)

@@ -8,14 +8,20 @@ import numpy as np
 from gpulinalg._backends.seam.protocol import backend_of
 from gpulinalg._backends.seam.view import View
 from gpulinalg._base.dtypes import DType, HostArray, check_conversion, native, storage_type
-from gpulinalg._base.layout import Shape, broadcast_strides, contiguous_strides, reshaped_strides
+from gpulinalg._base.layout import (
+    Order,
+    Shape,
+    broadcast_strides,
+    contiguous_strides,
+    reshaped_strides,
+)
 from gpulinalg._ops.arrays import device_copy, placement
 from gpulinalg._ops.checks import arguments
 from gpulinalg._ops.checks.operands import Operand, check_writable, common_backend
 
 
-def reshaped(view: View, requested: Any) -> View:
-    """Reshape in C order. Return a view if the strides allow it, and otherwise a copy."""
+def reshaped(view: View, requested: Any, order: Order = "C") -> View:
+    """Reshape in C or F order. Return a view if the strides allow it, and otherwise a copy."""
     given = arguments.lengths("reshape", requested)
     known = prod(n for n in given if n != -1)
     fillable = given.count(-1) == 1 and known > 0
@@ -25,6 +31,9 @@ def reshaped(view: View, requested: Any) -> View:
         fix = f"Use lengths whose product is {view.size}, of which one may be -1"
         raise arguments.refusal("reshape", "shape", given, problem, fix)
     arguments.shape("reshape", shape)
+    if order == "F":
+        result = reshaped(view.window(view.shape[::-1], view.strides[::-1]), shape[::-1])
+        return result.window(shape, result.strides[::-1])
     itemsize = view.dtype.itemsize
     strides = reshaped_strides(view.shape, view.strides, itemsize, shape)
     if strides is None:
@@ -64,12 +73,16 @@ def _are_whole(values: HostArray) -> bool:
     return bool((np.trunc(values) == values).all())
 
 
-def _check_assignment(routine: str, target: View, shape: Shape, value: Operand) -> None:
-    """Check that `value` can be assigned to a part of `target` that has this `shape`."""
+def check_target(routine: str, target: View) -> None:
     if target.readonly:
         problem = "the array is read-only, as are views of JAX arrays and some .imag"
         raise arguments.refusal(routine, "self", None, problem, "Assign to a .copy() of it")
     check_writable(routine, "the array", target)
+
+
+def check_assignment(routine: str, target: View, shape: Shape, value: Operand) -> None:
+    """Check that `value` can be assigned to a part of `target` that has this `shape`."""
+    check_target(routine, target)
     storage_type(f"{routine}: the value", value.dtype)
     if isinstance(value, View):
         check_conversion(routine, value.dtype, target.dtype, explicit=False)
@@ -96,7 +109,7 @@ def _broadcast_value(value: View, shape: Shape) -> View:
 
 def assigned_value(routine: str, target: View, shape: Shape, value: Operand) -> View:
     """Check a value, and return it as a plain view of `shape` and of the target's type."""
-    _check_assignment(routine, target, shape, value)
+    check_assignment(routine, target, shape, value)
     if isinstance(value, np.ndarray) and value.ndim == 0:
         placed = device_copy.empty(backend_of(target), (), native(target.dtype))
         device_copy.fill(placed, value)
@@ -107,7 +120,7 @@ def assigned_value(routine: str, target: View, shape: Shape, value: Operand) -> 
 
 def store(routine: str, target: View, value: Operand) -> None:
     """Assign `target[...] = value`, with broadcasting."""
-    _check_assignment(routine, target, target.shape, value)
+    check_assignment(routine, target, target.shape, value)
     if isinstance(value, np.ndarray):
         if value.ndim == 0:
             device_copy.fill(target, value)

@@ -84,6 +84,18 @@ def axis(routine: str, value: Any, ndim: int) -> int:
     return position % ndim
 
 
+def axes(routine: str, value: Any, ndim: int) -> list[int]:
+    """Parse one axis, or several that all differ."""
+    is_listed = isinstance(value, (tuple, list, range)) or np.ndim(value) == 1
+    listed = tuple(value) if is_listed else (value,)
+    positions = [axis(routine, each, ndim) for each in listed]
+    if len(set(positions)) < len(positions):
+        raise refusal(
+            routine, "axis", listed, f"axis={listed} names an axis twice", "Name each once"
+        )
+    return positions
+
+
 def lengths(routine: str, value: Any) -> Shape:
     """Parse a shape, which is one integer or several. Signs are not checked."""
     listed = isinstance(value, (tuple, list, range)) or np.ndim(value) == 1

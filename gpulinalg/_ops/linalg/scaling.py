@@ -7,7 +7,7 @@ import numpy as np
 from gpulinalg._backends.seam.protocol import backend_of
 from gpulinalg._backends.seam.view import View
 from gpulinalg._base.dtypes import DType, HostArray
-from gpulinalg._ops.arrays import arithmetic, device_copy, matrices, placement, reductions
+from gpulinalg._ops.arrays import device_copy, elementwise, matrices, placement, reductions
 from gpulinalg.errors import ConvergenceError
 
 
@@ -45,7 +45,7 @@ def scales_for(sizes: HostArray) -> HostArray | None:
 
 def multiply(view: View, factors: HostArray) -> None:
     """Multiply `view` by `factors` in place, with broadcasting."""
-    arithmetic.combine("*", view, factors, in_place=True)
+    elementwise.apply("*", view, factors, out=view)
 
 
 def balance(routine: str, work: View, subject: str = "holds NaN or Inf") -> HostArray | None:

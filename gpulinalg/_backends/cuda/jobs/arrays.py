@@ -1,6 +1,6 @@
 """Copies, arithmetic and reductions on a GPU."""
 
-from contextlib import suppress
+from typing import Any
 
 from gpulinalg._backends.cuda.jobs.base import CudaJobs, on_stream
 from gpulinalg._backends.cuda.kernels.elementwise.launch import Elementwise
@@ -8,11 +8,7 @@ from gpulinalg._backends.cuda.kernels.elementwise.reduce import Reductions
 from gpulinalg._backends.cuda.kernels.jit.loader import Loader, NoKernel
 from gpulinalg._backends.cuda.kernels.spmm import launch as spmm
 from gpulinalg._backends.cuda.runtime.streams import CudaQueue
-from gpulinalg._backends.seam.descriptors import (
-    Operator,
-    PreparedCombine,
-    Reduction,
-)
+from gpulinalg._backends.seam.functions import OPERATORS
 from gpulinalg._backends.seam.view import View
 from gpulinalg._base.dtypes import HostArray
 
@@ -44,23 +40,15 @@ class CudaArrayJobs(CudaJobs):
         self._elementwise.mirror(queue, target)
 
     @on_stream
-    def combine(
-        self,
-        queue: CudaQueue,
-        operator: Operator,
-        target: View,
-        left: View | HostArray,
-        right: View | HostArray,
-    ) -> None:
-        self._elementwise.combine(queue, operator, target, left, right)
+    def apply(self, queue: CudaQueue, name: str, target: View, a: Any, b: Any, c: Any) -> None:
+        signs = {function: sign for sign, function in OPERATORS.items()}
+        if name not in signs:
+            raise NoKernel(name, "")
+        self._elementwise.combine(queue, signs[name], target, a, b)
 
-    def prepare_combine(
-        self, operator: Operator, target: View, left: View | HostArray, right: View | HostArray
-    ) -> PreparedCombine:
-        with suppress(NoKernel), self._loader.context:
-            if run := self._elementwise.prepare_combine(self.thread, operator, target, left, right):
-                return run
-        return super().prepare_combine(operator, target, left, right)
+    @on_stream
+    def cumsum(self, queue: CudaQueue, target: View, a: View) -> None:
+        raise NoKernel("cumsum", "")
 
     @on_stream
     def gather(
@@ -75,7 +63,14 @@ class CudaArrayJobs(CudaJobs):
         self._elementwise.move_indexed(queue, "scatter", target, source, axis, indices)
 
     @on_stream
-    def reduce(self, queue: CudaQueue, kind: Reduction, target: View, a: View, b: View) -> None:
+    def reduce(
+        self, queue: CudaQueue, kind: Any, target: View, a: View, b: View, ddof: float = 0
+    ) -> None:
+        if (
+            kind not in ("sum", "dot", "norm", "largest", "nan_if_nonfinite")
+            or a.dtype.kind in "biu"
+        ):
+            raise NoKernel(kind, "")
         self._reductions.reduce(queue, kind, target, a, b)
 
     @on_stream

@@ -1,16 +1,33 @@
 """Copies, arithmetic and reductions."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
 
 from gpulinalg._backends.seam import describe
 from gpulinalg._backends.seam.declarations import declare
-from gpulinalg._backends.seam.descriptors import (
-    Operator,
-    PreparedCombine,
-    Reduction,
-)
+from gpulinalg._backends.seam.functions import MAX_OPERANDS, OPERATORS
 from gpulinalg._backends.seam.view import View
 from gpulinalg._base.dtypes import HostArray
+
+# A view of the target's shape, or a 0-d host array of the type that the function computes in.
+Elements: TypeAlias = View | HostArray
+# Takes the target and the operands. Of a view it reads only the address and the memory, and in
+# place of a 0-d host array it takes a real number.
+PreparedApply: TypeAlias = Callable[..., None]
+# Takes the target and the array to reduce, and reads only their addresses and memory.
+PreparedReduce: TypeAlias = Callable[[View, View], None]
+
+
+def _layout_like(example: Elements) -> Callable[[Any], Elements]:
+    """Return a function that gives an operand of a prepared call the form of `example`."""
+    if isinstance(example, View):
+        shape, strides = example.shape, example.strides
+        return lambda view: view.window(shape, strides)
+    dtype = example.dtype
+    return np.errstate(all="ignore")(lambda number: np.array(number, dtype))
 
 
 class ArrayJobs(ABC):
@@ -41,24 +58,29 @@ class ArrayJobs(ABC):
     def mirror(self, target: View) -> None:
         """Make the last two axes Hermitian, from their lower triangle."""
 
-    @declare(describe.combine, writes="target", reads="left right", has_host_fallback=True)
+    @declare(describe.apply, writes="target", reads="a b c", has_host_fallback=True)
     @abstractmethod
-    def combine(
-        self, operator: Operator, target: View, left: View | HostArray, right: View | HostArray
+    def apply(
+        self, name: str, target: View, a: Elements, b: Elements | None, c: Elements | None
     ) -> None:
-        """Apply an operator in the operands' common type.
+        """Apply a function of the table in functions.py. Operands that it does not take are None."""
 
-        Each operand has the target's shape, or is a 0-d host array.
+    def combine(self, operator: str, target: View, left: Elements, right: Elements) -> None:
+        """Apply "+", "-", "*" or "/"."""
+        self.apply(OPERATORS[operator], target, left, right, None)
+
+    def prepare_apply(self, name: str, target: View, *operands: Elements) -> PreparedApply:
+        """Return `apply` for any operands of these types, layouts and conjugations.
+
+        Call it only while no profile or capture is watching.
         """
+        forms, absent = list(map(_layout_like, operands)), [None] * (MAX_OPERANDS - len(operands))
 
-    def prepare_combine(
-        self, operator: Operator, target: View, left: View | HostArray, right: View | HostArray
-    ) -> PreparedCombine:
-        """Return `combine` for any operands of these types, layouts and conjugations.
+        def run(target: View, *given: Any) -> None:
+            formed: list[Any] = [form(x) for form, x in zip(forms, given, strict=True)]
+            self.apply(name, target, *formed, *absent)
 
-        Profiles and captures do not see its calls.
-        """
-        return lambda *operands: self.combine(operator, *operands)
+        return run
 
     @declare(describe.elements, writes="target", reads="source indices", has_host_fallback=True)
     @abstractmethod
@@ -74,8 +96,25 @@ class ArrayJobs(ABC):
         describe.reduce, writes="target", reads="a b", needs_workspace=True, has_host_fallback=True
     )
     @abstractmethod
-    def reduce(self, kind: Reduction, target: View, a: View, b: View) -> None:
-        """Reduce the axes that follow the target's. `b` is like `a`, and only "dot" reads it."""
+    def reduce(self, kind: str, target: View, a: View, b: View, ddof: float = 0) -> None:
+        """Reduce the axes that follow the target's, by a row of totals.py. `b` is like `a`."""
+
+    def prepare_reduce(self, kind: str, target: View, a: View) -> PreparedReduce:
+        """Return `reduce` for any one array of this type and layout, as `prepare_apply` does."""
+        target_form, form = _layout_like(target), _layout_like(a)
+
+        def run(target: View, a: View) -> None:
+            views: list[Any] = [target_form(target), form(a), form(a)]
+            self.reduce(kind, *views)
+
+        return run
+
+    @declare(
+        describe.elements, writes="target", reads="a", needs_workspace=True, has_host_fallback=True
+    )
+    @abstractmethod
+    def cumsum(self, target: View, a: View) -> None:
+        """Write the running sums along the last axis. The target is apart, and not conjugated."""
 
     @declare(
         describe.sparse_product,

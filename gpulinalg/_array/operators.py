@@ -1,0 +1,160 @@
+"""An Array's element-wise operators, and `clip`."""
+
+import operator
+from collections.abc import Callable
+from typing import Any, Self, TypeAlias, TypeVar
+
+import numpy as np
+
+from gpulinalg._array.base import ArrayBase, device_out, unwrap_term
+from gpulinalg._array.scalars import ScalarMethods
+from gpulinalg._backends.seam.functions import OPERATORS
+from gpulinalg._backends.seam.view import View
+from gpulinalg._base.dtypes import FLOAT64
+from gpulinalg._base.tracing import traced
+from gpulinalg._ops.arrays import device_copy, elementwise
+from gpulinalg._ops.arrays.elementwise import apply
+from gpulinalg.errors import DTypeError
+
+_Array = TypeVar("_Array", bound="Operators")
+_Binary: TypeAlias = Callable[[_Array, Any], _Array]
+
+
+def term(routine: str, function: str, name: str, value: Any) -> Any:
+    """Convert an operand of a function. Another library's booleans are float64 in arithmetic."""
+    found = unwrap_term(routine, name, value)
+    is_foreign = type(found) is View and not isinstance(value, ArrayBase)
+    if is_foreign and found.dtype.kind == "b" and function in OPERATORS:
+        return device_copy.duplicate(found, FLOAT64)
+    return found
+
+
+def _has_own_operators(other: Any) -> bool:
+    """Tell if a type follows NumPy's convention for that, as RowBlocks do."""
+    return getattr(other, "__array_ufunc__", True) is None
+
+
+def _forward(sign: str, function: str) -> _Binary[_Array]:
+    routine = f"x {sign} y"
+
+    @traced(routine)
+    def forward(self: _Array, other: Any) -> _Array:
+        try:
+            y = term(routine, function, "y", other)
+            return self._wrap(apply(function, self._view, y, routine=routine))
+        except DTypeError:
+            if _has_own_operators(other):
+                return NotImplemented  # type: ignore[no-any-return]
+            raise
+
+    return forward
+
+
+def _reflected(sign: str, function: str) -> _Binary[_Array]:
+    routine = f"x {sign} y"
+
+    @traced(routine)
+    def reflected(self: _Array, other: Any) -> _Array:
+        x = term(routine, function, "x", other)
+        return self._wrap(apply(function, x, self._view, routine=routine))
+
+    return reflected
+
+
+def _in_place(sign: str, function: str) -> _Binary[_Array]:
+    routine = f"x {sign}= y"
+
+    @traced(routine)
+    def in_place(self: _Array, other: Any) -> _Array:
+        view = self._view
+        apply(function, view, term(routine, function, "y", other), out=view, routine=routine)
+        return self
+
+    return in_place
+
+
+def _comparison(sign: str, function: str, on_host: Callable[[Any, Any], Any]) -> _Binary[_Array]:
+    routine = f"x {sign} y"
+
+    @traced(routine)
+    def compare(self: _Array, other: Any) -> Any:
+        if self._view.shape or (isinstance(other, ArrayBase) and other.shape):
+            y = unwrap_term(routine, "y", other)
+            return self._wrap(apply(function, self._view, y, routine=routine))
+        result = on_host(self.get()[()], other.get()[()] if isinstance(other, ArrayBase) else other)
+        return bool(result) if np.ndim(result) == 0 else result
+
+    return compare
+
+
+_power = _forward("**", "power")
+
+
+class Operators(ScalarMethods):
+    __slots__ = ()
+
+    __add__ = _forward("+", "+")
+    __radd__ = _reflected("+", "+")
+    __iadd__ = _in_place("+", "+")
+    __sub__ = _forward("-", "-")
+    __rsub__ = _reflected("-", "-")
+    __isub__ = _in_place("-", "-")
+    __mul__ = _forward("*", "*")
+    __rmul__ = _reflected("*", "*")
+    __imul__ = _in_place("*", "*")
+    __truediv__ = _forward("/", "/")
+    __rtruediv__ = _reflected("/", "/")
+    __itruediv__ = _in_place("/", "/")
+    __and__ = _forward("&", "bitwise_and")
+    __rand__ = _reflected("&", "bitwise_and")
+    __iand__ = _in_place("&", "bitwise_and")
+    __or__ = _forward("|", "bitwise_or")
+    __ror__ = _reflected("|", "bitwise_or")
+    __ior__ = _in_place("|", "bitwise_or")
+    __rpow__ = _reflected("**", "power")
+    __ipow__ = _in_place("**", "power")
+
+    __eq__ = _comparison("==", "equal", operator.eq)
+    __ne__ = _comparison("!=", "not_equal", operator.ne)
+    __lt__ = _comparison("<", "less", operator.lt)
+    __le__ = _comparison("<=", "less_equal", operator.le)
+    __gt__ = _comparison(">", "greater", operator.gt)
+    __ge__ = _comparison(">=", "greater_equal", operator.ge)
+    __hash__ = None  # type: ignore[assignment]
+
+    @traced("x ** y")
+    def __pow__(self, other: Any) -> Self:
+        # As in NumPy, the usual powers take quicker functions, which also round better.
+        if type(other) in (int, float) and other in (2, 0.5) and self._view.dtype.kind in "fc":
+            return self._wrap(apply("square" if other == 2 else "sqrt", self._view))
+        return _power(self, other)
+
+    @traced("-x")
+    def __neg__(self) -> Self:
+        return self._wrap(elementwise.negate(self._view))
+
+    @traced("+x")
+    def __pos__(self) -> Self:
+        return self._wrap(device_copy.duplicate(self._view))
+
+    @traced("~x")
+    def __invert__(self) -> Self:
+        return self._wrap(apply("invert", self._view, routine="~x"))
+
+    @traced("abs")
+    def __abs__(self) -> Self:
+        return self._wrap(apply("absolute", self._view))
+
+    @traced("clip")
+    def clip(self, min: Any = None, max: Any = None, out: Any = None) -> Self:
+        """Limit the elements to a range. Either end may be None."""
+        if self.dtype.kind in "iu":  # As in NumPy, a limit that the type cannot reach is none.
+            limits = np.iinfo(self.dtype)
+            min = None if type(min) is int and min <= limits.min else min
+            max = None if type(max) is int and max >= limits.max else max
+        given = {name: x for name, x in (("min", min), ("max", max)) if x is not None}
+        names = {(): "positive", ("min",): "maximum", ("max",): "minimum", ("min", "max"): "clip"}
+        ends = (unwrap_term("clip", name, x) for name, x in given.items())
+        target = None if out is None else device_out("clip", out)
+        result = apply(names[tuple(given)], self._view, *ends, out=target, routine="clip")
+        return self._wrap(result) if out is None else out  # type: ignore[no-any-return]

@@ -1,0 +1,60 @@
+"""A 0-d Array as a Python number. Each conversion downloads its one value."""
+
+from typing import Any, overload
+
+from gpulinalg._array.base import ArrayBase, refuse_download
+from gpulinalg._base.tracing import traced
+from gpulinalg.errors import DTypeError
+
+
+class ScalarMethods(ArrayBase):
+    __slots__ = ()
+
+    def _value(self, purpose: str) -> Any:
+        """Download the value of a 0-d array. `purpose` names the operation for a message."""
+        if self.shape:
+            refuse_download(f"{purpose}, for an Array of shape {self.shape},")
+        return self.get()[()]
+
+    def _real_value(self, purpose: str) -> Any:
+        if self.dtype.kind == "c":
+            raise DTypeError(f"{purpose} would drop the imaginary part. Use complex(x) or x.real.")
+        return self._value(purpose)
+
+    def __float__(self) -> float:
+        return float(self._real_value("float()"))
+
+    def __complex__(self) -> complex:
+        return complex(self._value("complex()"))
+
+    def __int__(self) -> int:
+        return int(self._real_value("int()"))
+
+    def __bool__(self) -> bool:
+        return bool(self._value("bool()"))
+
+    def __index__(self) -> int:
+        if self.shape or self.dtype.kind not in "iu":
+            raise DTypeError(
+                f"Only a 0-d Array of integers is an index, and this one has shape {self.shape} "
+                f"and type {self.dtype}. Use int(x) for one value, or .get() for several."
+            )
+        return int(self.get())
+
+    @overload
+    def __round__(self, ndigits: None = None) -> int: ...
+    @overload
+    def __round__(self, ndigits: int) -> float: ...
+    def __round__(self, ndigits: int | None = None) -> float:
+        rounded: float = round(self._real_value("round()"), ndigits)
+        return rounded
+
+    @traced("item")
+    def item(self) -> Any:
+        """Download the only element, as a Python number."""
+        if self.size != 1:
+            refuse_download(f".item(), for an Array of shape {self.shape},")
+        return self.get().item()
+
+    def __format__(self, spec: str) -> str:
+        return format(self._value(f"The format {spec!r}"), spec) if spec else str(self)
