@@ -84,14 +84,16 @@ class Array(Operators, ReductionMethods, ShapeMethods):
 
     def dot(self, b: Any, out: Any = None) -> Array:
         """Return `numpy.dot` of this array and `b`."""
-        product: Array = ufuncs.numpy_dispatch()(np.dot, (Array,), (self, b), {"out": out})
+        product: Array = ufuncs.numpy_dispatch()(np.dot, (Array,), (self, b), {"out": out}, self)
         return product
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         return ufuncs.call(self, ufunc, method, inputs, options)
 
     def __array_function__(self, function: Any, types: Any, inputs: Any, options: Any) -> Any:
-        return ufuncs.numpy_dispatch()(function, types, inputs, options)
+        if function in (np.shape, np.ndim, np.size):
+            return function(np.broadcast_to(0, self.shape), *inputs[1:], **options)
+        return ufuncs.numpy_dispatch()(function, types, inputs, options, self)
 
     def __array__(self, dtype: object = None, copy: object = None) -> NoReturn:
         refuse_download("Conversion to NumPy")

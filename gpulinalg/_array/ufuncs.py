@@ -67,6 +67,6 @@ def call(array: Any, ufunc: np.ufunc, method: str, inputs: Any, options: dict[st
             a, b = inputs
             return a.__matmul__(b) if isinstance(a, ArrayBase) else b.__rmatmul__(a)  # type: ignore[attr-defined]
         if ufunc in (np.matmul, np.vecdot):
-            return numpy_dispatch()(ufunc, (type(array),), inputs, options)
+            return numpy_dispatch()(ufunc, (type(array),), inputs, options, array)
     prefix = "numpy." if getattr(np, name, None) is ufunc else "The ufunc "
     refuse_missing(prefix + name + ("" if method == "__call__" else f".{method}"))

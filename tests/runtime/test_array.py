@@ -201,12 +201,12 @@ def test_refusals(action, error, words):
     "action",
     [
         np.asarray,
-        np.sin,
-        lambda x: np.array_equal(x, x),
+        np.arcsinh,
+        np.sort,
         bool,
         float,
-        lambda x: x == 1,
-        lambda x: np.ones(2) < x,
+        lambda x: bool(x == 1),
+        lambda x: x.item(),
         "{:.1f}".format,
     ],
 )

@@ -74,10 +74,7 @@ def apply(name: str, *operands: Any, out: View | None = None, routine: str = "")
 
 
 def _are_apart(out: View, operands: tuple[Any, ...]) -> bool:
-    for x in operands:
-        if type(x) is View and x is not out and views_overlap(out, x):
-            return False
-    return True
+    return not any(type(x) is View and x is not out and views_overlap(out, x) for x in operands)
 
 
 def _described(term: Term) -> _Described:

@@ -63,7 +63,7 @@ class ArrayJobs(ABC):
     def apply(
         self, name: str, target: View, a: Elements, b: Elements | None, c: Elements | None
     ) -> None:
-        """Apply a function of the table in functions.py. Operands that it does not take are None."""
+        """Apply a function of the table in functions.py. Operands that it lacks are None."""
 
     def combine(self, operator: str, target: View, left: Elements, right: Elements) -> None:
         """Apply "+", "-", "*" or "/"."""
