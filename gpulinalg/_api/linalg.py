@@ -1,12 +1,14 @@
 """Products, triangles and sums on arrays, with no sizes, leading dimensions or transpose flags."""
 
-from typing import Any
+from typing import Any, NotRequired, TypedDict, Unpack, overload
 
-from gpulinalg._array.array import Array, unwrap, unwrap_out, unwrap_scalar, wrap, wrap_result
-from gpulinalg._base.out_of_memory import MIDWAY_ERRORS, clean_up_after
+from gpulinalg._api.kinds import Array, HostArray, OnDevice, Out
+from gpulinalg._array.array import unwrap, unwrap_out, unwrap_scalar, wrap, wrap_result
+from gpulinalg._base import tracebacks
 from gpulinalg._base.tracing import active, traced, would_start_trace
 from gpulinalg._ops.arrays import reductions
 from gpulinalg._ops.linalg import gram as _gram
+from gpulinalg._ops.linalg import norms
 from gpulinalg._ops.linalg import trmm as _trmm
 from gpulinalg._ops.linalg import trsm as _trsm
 from gpulinalg._ops.linalg import trtri as _trtri
@@ -14,8 +16,40 @@ from gpulinalg._ops.linalg.gemm import dispatch
 from gpulinalg._ops.linalg.gemm.dispatch import ONE, ZERO, try_fast_path
 
 _DEFAULT_ALPHA, _DEFAULT_BETA = 1, 0
+_Axes = int | tuple[int, ...] | None
 
 
+class _ProductOptions(TypedDict, total=False):
+    alpha: Any
+    beta: Any
+    method: str
+
+
+class _TrmmOptions(TypedDict):
+    lower: bool
+    side: NotRequired[str]
+    alpha: NotRequired[Any]
+    unit_diagonal: NotRequired[bool]
+
+
+class _TrsmOptions(_TrmmOptions, total=False):
+    method: str
+
+
+class _TrtriOptions(TypedDict):
+    lower: bool
+    unit_diagonal: NotRequired[bool]
+    method: NotRequired[str]
+
+
+@overload
+def gemm(a: OnDevice, b: Any, *, out: None = ..., **options: Unpack[_ProductOptions]) -> Array: ...
+@overload
+def gemm(a: Any, b: OnDevice, *, out: None = ..., **options: Unpack[_ProductOptions]) -> Array: ...
+@overload
+def gemm(a: Any, b: Any, *, out: None = ..., **options: Unpack[_ProductOptions]) -> HostArray: ...
+@overload
+def gemm(a: Any, b: Any, *, out: Out, **options: Unpack[_ProductOptions]) -> Out: ...
 def gemm(
     a: Any, b: Any, *, alpha: Any = 1, beta: Any = 0, out: Any = None, method: str = "auto"
 ) -> Any:
@@ -38,11 +72,11 @@ def gemm(
         ArgumentError, DTypeError: Before anything is written.
     """
     # `traced` is not used as a decorator here, because its cost would show in a small product.
-    if active and would_start_trace():
-        return traced("gemm")(gemm)(a, b, alpha=alpha, beta=beta, out=out, method=method)
-    alpha = ONE if alpha is _DEFAULT_ALPHA else unwrap_scalar("gemm", "alpha", alpha)
-    beta = ZERO if beta is _DEFAULT_BETA else unwrap_scalar("gemm", "beta", beta)
     try:
+        if active and would_start_trace():
+            return traced("gemm")(gemm)(a, b, alpha=alpha, beta=beta, out=out, method=method)
+        alpha = ONE if alpha is _DEFAULT_ALPHA else unwrap_scalar("gemm", "alpha", alpha)
+        beta = ZERO if beta is _DEFAULT_BETA else unwrap_scalar("gemm", "beta", beta)
         has_usual_options = type(method) is str and (out is None or type(out) is Array)
         if type(a) is type(b) is Array and has_usual_options:
             target = None if out is None else out._view
@@ -57,13 +91,19 @@ def gemm(
             unwrap_out("gemm", out),
             method,
         )
-    except MIDWAY_ERRORS as error:
+    except tracebacks.CAUGHT as error:
         a = b = out = target = None  # The traceback keeps this frame.
-        clean_up_after("gemm", error)
+        tracebacks.shorten("gemm", error)
         raise
     return wrap_result(result, out)
 
 
+@overload
+def trtri(a: OnDevice, *, out: None = ..., **options: Unpack[_TrtriOptions]) -> Array: ...
+@overload
+def trtri(a: Any, *, out: None = ..., **options: Unpack[_TrtriOptions]) -> HostArray: ...
+@overload
+def trtri(a: Any, *, out: Out, **options: Unpack[_TrtriOptions]) -> Out: ...
 @traced("trtri")
 def trtri(
     a: Any, *, lower: bool, unit_diagonal: bool = False, out: Any = None, method: str = "auto"
@@ -90,6 +130,14 @@ def trtri(
     return wrap_result(_trtri.trtri(source, lower, unit_diagonal, target, method), out)
 
 
+@overload
+def trsm(a: OnDevice, b: Any, *, out: None = ..., **options: Unpack[_TrsmOptions]) -> Array: ...
+@overload
+def trsm(a: Any, b: OnDevice, *, out: None = ..., **options: Unpack[_TrsmOptions]) -> Array: ...
+@overload
+def trsm(a: Any, b: Any, *, out: None = ..., **options: Unpack[_TrsmOptions]) -> HostArray: ...
+@overload
+def trsm(a: Any, b: Any, *, out: Out, **options: Unpack[_TrsmOptions]) -> Out: ...
 @traced("trsm")
 def trsm(
     a: Any,
@@ -116,6 +164,14 @@ def trsm(
     return wrap_result(_trsm.trsm(*operands, alpha, method, lower, side, unit_diagonal), out)
 
 
+@overload
+def trmm(a: OnDevice, b: Any, *, out: None = ..., **options: Unpack[_TrmmOptions]) -> Array: ...
+@overload
+def trmm(a: Any, b: OnDevice, *, out: None = ..., **options: Unpack[_TrmmOptions]) -> Array: ...
+@overload
+def trmm(a: Any, b: Any, *, out: None = ..., **options: Unpack[_TrmmOptions]) -> HostArray: ...
+@overload
+def trmm(a: Any, b: Any, *, out: Out, **options: Unpack[_TrmmOptions]) -> Out: ...
 @traced("trmm")
 def trmm(
     a: Any,
@@ -136,6 +192,12 @@ def trmm(
     return wrap_result(_trmm.trmm(*operands, alpha, lower, side, unit_diagonal), out)
 
 
+@overload
+def gram(a: OnDevice, *, out: None = ..., **options: Unpack[_ProductOptions]) -> Array: ...
+@overload
+def gram(a: Any, *, out: None = ..., **options: Unpack[_ProductOptions]) -> HostArray: ...
+@overload
+def gram(a: Any, *, out: Out, **options: Unpack[_ProductOptions]) -> Out: ...
 @traced("gram")
 def gram(a: Any, *, alpha: Any = 1, beta: Any = 0, out: Any = None, method: str = "auto") -> Any:
     """Return `alpha * a.H @ a + beta * out`, which is exactly Hermitian.
@@ -148,21 +210,55 @@ def gram(a: Any, *, alpha: Any = 1, beta: Any = 0, out: Any = None, method: str 
     return wrap_result(result, out)
 
 
+@overload
+def norm(
+    a: OnDevice, *, axis: _Axes = ..., ord: float | str | None = ..., keepdims: bool = ...
+) -> Array: ...
+@overload
+def norm(
+    a: Any, *, axis: _Axes = ..., ord: float | str | None = ..., keepdims: bool = ...
+) -> HostArray: ...
 @traced("norm")
-def norm(a: Any, *, axis: int | tuple[int, ...] | None = None) -> Any:
-    """Return the root of the sum of squared magnitudes, over `axis` or over all axes.
+def norm(
+    a: Any,
+    *,
+    axis: int | tuple[int, ...] | None = None,
+    ord: float | str | None = None,
+    keepdims: bool = False,
+) -> Any:
+    """Return the root of the sum of squared magnitudes over `axis`, or the norm of order `ord`.
 
     It overflows or underflows only if the result itself does.
+
+    Args:
+        axis: The axes to reduce, or None for all. With `ord`, one axis holds vectors, and two
+            hold the rows and columns of matrices.
+        ord: As in `numpy.linalg.norm`. For vectors it is any real number, or +-inf. For matrices
+            it is "fro", "nuc", +-1, +-2 or +-inf.
+        keepdims: Keep the reduced axes, with length 1.
+
+    Raises:
+        ConvergenceError: The order needs singular values, and a matrix holds NaN or Inf.
     """
-    return wrap_result(reductions.norm(unwrap("norm", "a", a), axis))
+    return wrap_result(norms.norm(unwrap("norm", "a", a), axis, ord, keepdims))
 
 
+@overload
+def vdot(a: OnDevice, b: Any) -> Array: ...
+@overload
+def vdot(a: Any, b: OnDevice) -> Array: ...
+@overload
+def vdot(a: Any, b: Any) -> HostArray: ...
 @traced("vdot")
 def vdot(a: Any, b: Any) -> Any:
     """Return the sum of `conj(a) * b` over all elements, taken in C order, as a 0-d array."""
     return wrap_result(reductions.vdot(unwrap("vdot", "a", a), unwrap("vdot", "b", b)))
 
 
+@overload
+def trace(a: OnDevice) -> Array: ...
+@overload
+def trace(a: Any) -> HostArray: ...
 @traced("trace")
 def trace(a: Any) -> Any:
     """Return the sum of the diagonal of the last two axes, as `numpy.linalg.trace` does."""

@@ -1,0 +1,1 @@
+"""tensordot and einsum: contractions of tensors, two at a time, as matrix products."""
