@@ -211,7 +211,7 @@ def test_the_factors_and_pivots_are_lapacks(rng, dtype, n):
         a, wrap(solved.factors).get(), wrap(solved.pivots).get(), strict=True
     ):
         wanted, from_zero = scipy.linalg.lu_factor(matrix)
-        assert np.array_equal(pivots, from_zero + 1)
+        assert np.array_equal(pivots, from_zero)
         assert abs(factors - wanted).max() <= 1000 * n * np.finfo(dtype).eps
 
 

@@ -17,7 +17,8 @@
 #define __shared__ static
 #define __launch_bounds__(...)
 
-using std::copysign, std::fabs, std::fmax, std::fmin, std::max, std::min, std::sqrt;
+using std::copysign, std::fabs, std::fmax, std::fmin, std::ldexp, std::log, std::max, std::min,
+    std::sqrt;
 
 static struct { unsigned x; } threadIdx, blockIdx, blockDim, gridDim;
 static unsigned char* dynamic_shared;

@@ -25,6 +25,12 @@ from gpulinalg._backends.seam.watching import watched
 HEADER = Path(__file__).with_suffix(".hpp")
 H100_SHARED_BYTES = 227 << 10
 OUTCOMES = ("", "the threads fell out of step", "a write went outside the shared memory")
+UNCHECKED_JOBS = (
+    "small_qr", "qr_panel", "small_lu", "lu_panel", "finish_lu", "small_trsm", "pivoted_panel",
+)  # fmt: skip
+CHECKED_JOBS = (
+    "small_eigh", "small_svd", "small_solve", "checked_trsm", "small_getrs", "exchange_rows",
+)  # fmt: skip
 # glibc's checked longjmp would refuse to change stacks.
 FLAGS = "-O1 -std=c++17 -shared -fPIC -w -U_FORTIFY_SOURCE -fno-strict-aliasing -march=native"
 FLAGS += " -fexpensive-optimizations -ffp-contract=fast"
@@ -129,9 +135,9 @@ def emulate(monkeypatch, backend, gpu):
         job.__name__ = name
         monkeypatch.setitem(vars(backend), name, watched(job)._watched.__get__(backend))
 
-    for name in ("small_qr", "qr_panel", "lu_panel", "small_trsm"):
+    for name in UNCHECKED_JOBS:
         install(name, lambda call, *views: teams.launch(gpu, call, views))
-    for name in ("small_eigh", "small_svd", "small_solve", "checked_trsm"):
+    for name in CHECKED_JOBS:
         install(name, lambda call, *views: teams.launch_checked(gpu, call, views))
     install("balance_columns", lambda *views: columns.balance(gpu, *views))
     install("extract_r", lambda *views: columns.extract(gpu, *views))

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from gpulinalg._backends.cpu.arrays import CpuArrayJobs, ordered, stored
+from gpulinalg._backends.cpu.factors import CpuFactorJobs
 from gpulinalg._backends.cpu.lapack import CpuLapackJobs
 from gpulinalg._backends.cpu.matrices import CpuMatrixJobs
 from gpulinalg._backends.seam.locks import Lockable
@@ -40,7 +41,7 @@ def _transferable(view: View) -> HostArray:
     return stored(view)
 
 
-class CpuBackend(CpuArrayJobs, CpuMatrixJobs, CpuLapackJobs, Backend):
+class CpuBackend(CpuArrayJobs, CpuMatrixJobs, CpuLapackJobs, CpuFactorJobs, Backend):
     name = "cpu"
     description = "CPU, on SciPy's BLAS and LAPACK"
     dlpack_device = (1, 0)

@@ -10,8 +10,9 @@ Op: TypeAlias = Literal["N", "T", "C"]
 # Only "auto" allows a kernel of ours in place of the vendor's routine.
 Method: TypeAlias = Literal["auto", "vendor", "3m", "emulated"]
 TeamJob: TypeAlias = Literal[
-    "small_qr", "qr_panel", "small_eigh", "small_svd", "small_solve", "lu_panel", "small_trsm"
-]
+    "small_qr", "qr_panel", "small_eigh", "small_svd", "small_solve", "lu_panel", "small_trsm",
+    "small_lu", "small_getrs", "finish_lu", "exchange_rows", "pivoted_panel",
+]  # fmt: skip
 Operator: TypeAlias = Literal["+", "-", "*", "/"]
 # "largest" is the largest magnitude of a real or imaginary part. "nan_if_nonfinite" is 0 if that is
 # finite, and else NaN. Those two and "norm" are real. "dot" sums products, and conjugates nothing.
@@ -113,6 +114,7 @@ class Batched(NamedTuple):
     batch: int
     strides: tuple[ElementStrides, ...]  # for each of the job's operands
     conjugate: tuple[bool, ...] = ()  # for each of its inputs
-    start: int = 0  # the first column of an LU panel
+    start: int = 0  # the first column of a panel
     lower: bool = True  # With `unit`, this describes a triangle.
     unit: bool = False
+    transposed: bool = False  # whether a solve with LU factors is with their transpose

@@ -14,7 +14,7 @@ from gpulinalg._backends.seam.descriptors import WORKSPACE_BYTES
 from gpulinalg._backends.seam.jobs.arrays import ArrayJobs
 from gpulinalg._backends.seam.jobs.lapack import LapackJobs
 from gpulinalg._backends.seam.jobs.matrices import MatrixJobs
-from gpulinalg._backends.seam.jobs.teams import BatchedJobs
+from gpulinalg._backends.seam.jobs.teams import BatchedJobs, FactorJobs
 from gpulinalg._backends.seam.view import Memory, Signature, View
 from gpulinalg._base import out_of_memory, tracing
 from gpulinalg._base.dtypes import DType, HostArray
@@ -94,7 +94,7 @@ class _ThreadQueue(threading.local):
         self.queue: Any = default  # of the backend's own kind
 
 
-class Backend(ArrayJobs, MatrixJobs, LapackJobs, BatchedJobs):
+class Backend(ArrayJobs, MatrixJobs, LapackJobs, BatchedJobs, FactorJobs):
     """A device. Its work goes to the calling thread's queue, `self.thread.queue`."""
 
     name: str

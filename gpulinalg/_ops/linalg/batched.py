@@ -88,10 +88,12 @@ class Plan(NamedTuple):
         return views
 
 
-def plan_if_offered(backend: Backend, call: Batched | None, *results: Layout | None) -> Plan | None:
-    if call is None or not backend.offers(call.problem):
-        return None
+def plan(call: Batched, *results: Layout | None) -> Plan:
     return Plan(call, tuple((*x, prod(x.shape) * x.dtype.itemsize) for x in results if x))
+
+
+def plan_if_offered(backend: Backend, call: Batched | None, *results: Layout | None) -> Plan | None:
+    return plan(call, *results) if call and backend.offers(call.problem) else None
 
 
 @lru_cache(maxsize=4096)

@@ -25,6 +25,17 @@ from gpulinalg._routines.lapack import POTRF
 from gpulinalg.errors import NotPositiveDefiniteError
 
 
+def cho_factor(a: Operand, lower: bool) -> Operand:
+    if type(a) is View and len(a.shape) > 1 and a.shape[-1] == a.shape[-2]:
+        fast = _fast_plan(a.signature or a.find_signature(), lower)
+        if fast:
+            return _factor_in_one_launch("cho_factor", "a", a, fast)
+    dtype = compute_type("cho_factor: a", a.dtype)
+    shapes.require_matrix("cho_factor", "a", a.shape, square=True)
+    source = placement.place(common_backend("cho_factor", a=a), a, dtype)
+    return matrices.deliver(factor("cho_factor", "a", source, lower), None, a)
+
+
 def cholesky(a: Operand, lower: object, out: Operand | None, method: object) -> Operand:
     vendor = arguments.is_vendor("cholesky", method)
     lower = arguments.switch("cholesky", "lower", lower)

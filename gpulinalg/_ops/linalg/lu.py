@@ -75,7 +75,9 @@ def _solve(routine: str, a: View, b: View | None) -> View:
         if x:
             return x
     is_shared = a.size == n * n and prod(batch) > 1
-    if not is_shared and tuning.blocked_lu_pays(prod(batch), n, sides):
+    # Only our trsm takes the batch of U factors at once.
+    can_take_panels = backend.has_matrix_kernels and not is_shared
+    if can_take_panels and tuning.blocked_lu_pays(prod(batch), n, sides):
         first = lu_blocked.first_panel(backend, a.dtype, n, n + sides)
         if first:
             return _in_panels(routine, batch, a, b, first)

@@ -16,8 +16,6 @@ from gpulinalg._ops.linalg import batched
 
 def first_panel(backend: Backend, dtype: DType, n: int, columns: int) -> Problem | None:
     """Choose the widest panel that our kernel can take, if it can take one."""
-    if not backend.has_matrix_kernels:  # Only our trsm takes the batch of U factors at once.
-        return None
     panels = (Problem("lu_panel", dtype, n, min(x, n), columns) for x in tuning.PANEL_WIDTHS)
     return next(filter(backend.offers, panels), None)
 

@@ -15,13 +15,14 @@ from gpulinalg._ops.checks import shapes
 from gpulinalg._ops.linalg import batched
 from gpulinalg._ops.linalg.batched import Layout
 
-PIVOT = np.dtype(np.int64)
+PIVOT = np.dtype(np.int64)  # of getrf and lu_panel, which count from 1
+USERS_PIVOT = np.dtype(np.int32)  # of lu_factor, which counts from 0
 
 
 class Solved(NamedTuple):
     x: View
     has_zero_pivot: bool
-    factors: View | None = None  # with `pivots`, as LAPACK's getrf leaves them
+    factors: View | None = None  # with `pivots`, as lu_factor gives them
     pivots: View | None = None
 
 
@@ -48,7 +49,7 @@ def _plan(a: Signature, b: Signature | None, keeps_factors: bool) -> batched.Pla
     if not pays(a, batch, columns):
         return None
     factors = Layout.packed((*batch, n, n), a.dtype) if keeps_factors else None
-    pivots = Layout.packed((*batch, n), PIVOT) if keeps_factors else None
+    pivots = Layout.packed((*batch, n), USERS_PIVOT) if keeps_factors else None
     operands = [Layout.of(a), given if b else None, wanted, factors, pivots and pivots.as_columns()]
     problem = Problem("small_solve", a.dtype, n, n, columns)
     call = batched.describe(problem, batch, operands, (a.conj, sides.conj))

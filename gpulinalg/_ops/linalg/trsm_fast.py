@@ -41,7 +41,7 @@ def describe_for_teams(backend: Backend, system: System) -> Batched | None:
     return call._replace(lower=not flags.lower, unit=flags.unit) if call else None
 
 
-def _describe_for_substitution(backend: Backend, system: System) -> Solve | None:
+def describe_for_substitution(backend: Backend, system: System) -> Solve | None:
     """Describe the solve for one launch of the other triangular kernels, if they should take it."""
     a, b, x, flags, conjugate_a, conjugate_b = system
     batch, (sides, n) = x.shape[:-2], x.shape[-2:]
@@ -82,7 +82,7 @@ def _plan(a: Signature, b: Signature, left: bool, flags: Flags) -> _Plan | None:
     if left:  # A X = B is X^T A^T = B^T.
         triangle, flags = triangle.transposed(), flags._replace(lower=not flags.lower)
     system = System(triangle, given, x, flags, a.conj, b.conj)
-    call = describe_for_teams(backend, system) or _describe_for_substitution(backend, system)
+    call = describe_for_teams(backend, system) or describe_for_substitution(backend, system)
     return _Plan(call, result, nbytes) if call else None
 
 

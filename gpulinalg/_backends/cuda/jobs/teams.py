@@ -16,6 +16,8 @@ from gpulinalg._backends.seam.view import View
 
 
 class CudaTeamJobs(CudaJobs):
+    has_batched_getrf = True
+
     def _equip(self, loader: Loader) -> None:
         super()._equip(loader)
         self._teams = TeamKernels(loader, partial(take_scratch, self, self._resources))
@@ -78,3 +80,57 @@ class CudaTeamJobs(CudaJobs):
         self, queue: CudaQueue, call: Batched, a: View, b: View, x: View
     ) -> PivotCheck:
         return self._teams.launch_checked(queue, call, (a, b, x))
+
+    @on_stream
+    def small_lu(
+        self,
+        queue: CudaQueue,
+        call: Batched,
+        a: View,
+        factors: View | None,
+        pivots: View | None,
+        signs: View | None,
+        logarithms: View | None,
+    ) -> None:
+        self._teams.launch(queue, call, (a, factors, pivots, signs, logarithms))
+
+    @on_stream
+    def small_getrs(
+        self, queue: CudaQueue, call: Batched, a: View, pivots: View | None, b: View, x: View
+    ) -> PivotCheck:
+        return self._teams.launch_checked(queue, call, (a, pivots, b, x))
+
+    @on_stream
+    def finish_lu(
+        self,
+        queue: CudaQueue,
+        call: Batched,
+        factors: View,
+        rows: View,
+        nans: View,
+        pivots: View | None,
+        signs: View | None,
+        logarithms: View | None,
+    ) -> None:
+        self._teams.launch(queue, call, (factors, rows, nans, pivots, signs, logarithms))
+
+    @on_stream
+    def exchange_rows(
+        self, queue: CudaQueue, call: Batched, diagonal: View, pivots: View | None, b: View, x: View
+    ) -> PivotCheck:
+        return self._teams.launch_checked(queue, call, (diagonal, pivots, b, x))
+
+    @on_stream
+    def pivoted_panel(
+        self,
+        queue: CudaQueue,
+        call: Batched,
+        a: View,
+        tolerance: View | None,
+        panel: View,
+        remaining: View,
+        order: View,
+        places: View,
+        progress: View,
+    ) -> None:
+        self._teams.launch(queue, call, (a, tolerance, panel, remaining, order, places, progress))

@@ -29,6 +29,12 @@ from gpulinalg._backends.cuda.kernels.jit.trial import Trial, WrongAnswer
 from gpulinalg._backends.cuda.kernels.lu.proofs import prove_row_order
 from gpulinalg._backends.cuda.kernels.qr.proofs import prove_columns
 from gpulinalg._backends.cuda.kernels.spmm.proofs import prove_sparse
+from gpulinalg._backends.cuda.kernels.teams.factor_proofs import (
+    prove_exchange_rows,
+    prove_finish_lu,
+    prove_pivoted_panel,
+    prove_small_getrs,
+)
 from gpulinalg._backends.cuda.kernels.teams.proofs import (
     prove_lu_panel,
     prove_qr_panel,
@@ -55,10 +61,14 @@ PROOFS: dict[str, Callable[[Trial, dict[str, Any]], None]] = {
     "eigh.cu": prove_eigh,
     "eigh_small.cu": prove_small_eigh,
     "elementwise.cu": prove_elementwise,
+    "exchange_rows.cu": prove_exchange_rows,
+    "getrs_small.cu": prove_small_getrs,
     "loading.cu": prove_loading,
+    "lu_finish.cu": prove_finish_lu,
     "lu_panel.cu": prove_lu_panel,
     "lu_small.cu": prove_small_solve,
     "lu_tiny.cu": prove_tiny_solve,
+    "pivoted_panel.cu": prove_pivoted_panel,
     "qr_columns.cu": prove_columns,
     "qr_panel.cu": prove_qr_panel,
     "qr_small.cu": prove_small_qr,

@@ -1,7 +1,9 @@
 """The jobs of the kernels of teams."""
 
+from abc import ABC, abstractmethod
+
 from gpulinalg._backends.seam import describe
-from gpulinalg._backends.seam.declarations import declare
+from gpulinalg._backends.seam.declarations import NeedsHost, declare
 from gpulinalg._backends.seam.descriptors import (
     Batched,
     PivotCheck,
@@ -9,6 +11,11 @@ from gpulinalg._backends.seam.descriptors import (
 )
 from gpulinalg._backends.seam.jobs.needs import FINDS_NAN, FINDS_ZERO, MAY_LOSE_RANK
 from gpulinalg._backends.seam.view import View
+
+# Only a large matrix does, but what can be captured does not depend on the size.
+_MAY_NEED_GETRF = NeedsHost("may run the vendor's LU, which reports to the host")
+_CHECKS_FACTORS = FINDS_ZERO._replace(reason="must tell the host if the factors are singular")
+_FINDS_RANK = NeedsHost("must tell the host the rank")
 
 
 class BatchedJobs:
@@ -62,8 +69,8 @@ class BatchedJobs:
     ) -> PivotCheck:
         """Solve A X = B, or invert A if there is no `b`. A matrix that is not finite gives NaN.
 
-        The factors and the int64 pivots, if wanted, are those of LAPACK's getrf. The check tells if
-        a finite matrix has a zero pivot.
+        The factors and the pivots, if wanted, are those of `small_lu`. The check tells if a finite
+        matrix has a zero pivot.
         """
         raise NotImplementedError
 
@@ -85,3 +92,109 @@ class BatchedJobs:
     def checked_trsm(self, call: Batched, a: View, b: View, x: View) -> PivotCheck:
         """Do as `small_trsm`, and check for a zero on the diagonals."""
         raise NotImplementedError
+
+    @declare(
+        describe.batched,
+        reads="a",
+        writes="factors pivots signs logarithms",
+        needs_host=_MAY_NEED_GETRF,
+    )
+    def small_lu(
+        self,
+        call: Batched,
+        a: View,
+        factors: View | None,
+        pivots: View | None,
+        signs: View | None,
+        logarithms: View | None,
+    ) -> None:
+        """Find the LU factors with their int32 pivots, which count from 0, or the determinants.
+
+        With no `logarithms`, `signs` gets the determinants themselves. A matrix that is not finite
+        gives NaN, and pivots that exchange nothing.
+        """
+        raise NotImplementedError
+
+    @declare(describe.batched_solve, reads="a pivots b", writes="x", needs_host=_CHECKS_FACTORS)
+    def small_getrs(
+        self, call: Batched, a: View, pivots: View | None, b: View, x: View
+    ) -> PivotCheck:
+        """Solve with LU factors, or with lower Cholesky factors if there are no pivots.
+
+        The check is that of `exchange_rows`.
+        """
+        raise NotImplementedError
+
+
+class FactorJobs(ABC):
+    """Jobs of teams that take any size, and that every device has. Callers need not ask first.
+
+    The operands are plain, and have the descriptor's strides and its whole batch.
+    """
+
+    # Whether `getrf` may take cuBLAS's batched routine, whose pivots are not LAPACK's int64 ones.
+    has_batched_getrf = False
+
+    @declare(
+        describe.batched,
+        updates="factors",
+        reads="rows nans",
+        writes="pivots signs logarithms",
+        needs_host=_MAY_NEED_GETRF,
+        has_host_fallback=True,
+    )
+    @abstractmethod
+    def finish_lu(
+        self,
+        call: Batched,
+        factors: View,
+        rows: View,
+        nans: View,
+        pivots: View | None,
+        signs: View | None,
+        logarithms: View | None,
+    ) -> None:
+        """Give the results of `small_lu`, from LAPACK's factors and its pivots in int64 `rows`.
+
+        `nans` is 0 for each matrix that was finite.
+        """
+
+    @declare(
+        describe.batched_solve,
+        reads="diagonal pivots b",
+        writes="x",
+        needs_host=_CHECKS_FACTORS,
+        has_host_fallback=True,
+    )
+    @abstractmethod
+    def exchange_rows(
+        self, call: Batched, diagonal: View, pivots: View | None, b: View, x: View
+    ) -> PivotCheck:
+        """Copy `b` with the exchanges of any int32 pivots, which a transposed call undoes.
+
+        The check tells if `diagonal` has a zero, or if some pivot k is not from k to n - 1.
+        """
+
+    @declare(
+        describe.batched,
+        reads="a tolerance",
+        updates="panel remaining order places progress",
+        needs_host=_FINDS_RANK,
+        has_host_fallback=True,
+    )
+    @abstractmethod
+    def pivoted_panel(
+        self,
+        call: Batched,
+        a: View,
+        tolerance: View | None,
+        panel: View,
+        remaining: View,
+        order: View,
+        places: View,
+        progress: View,
+    ) -> None:
+        """Find the next columns of one pivoted Cholesky factor, as pivoted_panel.cu says.
+
+        It does nothing if an earlier panel has met the tolerance, or has failed.
+        """

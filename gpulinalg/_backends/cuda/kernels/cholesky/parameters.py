@@ -1,6 +1,13 @@
-"""The argument struct of the Cholesky kernels, as cholesky.cuh defines it."""
+"""The argument structs of the Cholesky kernels. Most take that of cholesky.cuh."""
 
-from gpulinalg._backends.cuda.kernels.jit.parameters import INT, LONG_LONG, POINTER, STACK, Struct
+from gpulinalg._backends.cuda.kernels.jit.parameters import (
+    INT,
+    LONG_LONG,
+    POINTER,
+    STACK,
+    TEAMS,
+    Struct,
+)
 
 FACTOR = Struct(
     a=STACK,
@@ -13,4 +20,11 @@ FACTOR = Struct(
     conjugate_a=INT,
 )
 
-PARAMETERS = {"cholesky_small.cu": FACTOR, "cholesky_tiles.cu": FACTOR}
+PARAMETERS = {
+    "cholesky_small.cu": FACTOR,
+    "cholesky_tiles.cu": FACTOR,
+    "pivoted_panel.cu": Struct(
+        a=STACK, tolerance=STACK, l=STACK, remaining=STACK, order=STACK, places=STACK,
+        progress=STACK, teams=TEAMS, n=INT, start=INT, width=INT, conjugate_a=INT,
+    ),
+}  # fmt: skip

@@ -42,6 +42,8 @@ __device__ inline Element not_a_number() {
     return Element::of(nan, nan);
 }
 
+__device__ inline Real infinity() { return __int_as_float(0x7f800000); }
+
 // 1 / sqrt(x) of a normal number, to rounding. The estimate is refined by one step of third order.
 __device__ inline Real inverse_root(Real x) {
     const Real estimate = estimate_rsqrt(x), error = 1 - x * estimate * estimate;

@@ -1,4 +1,4 @@
-// Solves or inverts matrices that fit shared memory, as solve.cuh says, by LU with partial
+// Factors, solves or inverts matrices that fit shared memory, as solve.cuh says, with partial
 // pivoting.
 //
 // Macros: those of team.cuh.
@@ -22,12 +22,21 @@ extern "C" __global__ void __launch_bounds__(MAX_THREADS) solve(const Parameters
             a.at(row, column) = element;
         });
         const bool is_finite = Scale{team.largest(exponent)}.is_finite();
-        if (eliminate(team, a, steps) && is_finite) *params.teams.flag = 1;
+        if (eliminate(team, a, steps) && is_finite && params.teams.flag) *params.teams.flag = 1;
 
         if (params.factors.data && task.part == 0) {
-            team.store(params.factors.from(matrix, 0, 0), n, n,
-                       [&](int row, int column) { return a.at(row, column); });
-            team.for_each(n, [&](int k) { params.pivots.at(matrix, k, 0) = steps.pivots[k] + 1; });
+            team.store(params.factors.from(matrix, 0, 0), n, n, [&](int row, int column) {
+                return is_finite ? a.at(row, column) : not_a_number();
+            });
+            team.for_each(n, [&](int k) {
+                params.pivots.at(matrix, k, 0) = is_finite ? steps.pivots[k] : k;
+            });
+        }
+        if (params.signs.data && team.is_in_first_warp()) {
+            store_determinant(
+                team.first_warp(), n, is_finite, &params.signs.at(matrix, 0, 0),
+                params.logarithm(matrix),
+                [&](int k) { return a.at(k, k).scaled(steps.pivots[k] == k ? 1 : -1); });
         }
 
         // The teams of a warp must stay in step, so each takes the same number of full turns. The

@@ -1,4 +1,4 @@
-// Solves or inverts matrices up to 32 x 32, as solve.cuh says, by LU with partial pivoting.
+// Factors, solves or inverts matrices up to 32 x 32, as solve.cuh says, with partial pivoting.
 //
 // While it factors, each lane of a team keeps one row in registers. Rows never move: a lane only
 // notes where its row would now be. While it solves, each lane keeps one right side in registers.
@@ -148,7 +148,8 @@ __device__ inline void solve_with_u(int n, Factors& factors, Line& x) {
                 const int row = 4 * (last - back) + i;
                 Element& own = x.quads[QUADS - 1 - back].of[i];
                 own = less(own, factors.quad(row, last), x.quads[QUADS - 1], back ? 0 : i + 1);
-                if (!back) own = factors.divisors[row].divide(own);
+                // An Inf has made NaN of the padding, which must not come back.
+                if (!back) own = row < n ? factors.divisors[row].divide(own) : Element::of(0);
             }
         }
     }
@@ -168,12 +169,19 @@ extern "C" __global__ void __launch_bounds__(MAX_THREADS, MIN_BLOCKS)
 
         const bool is_finite = load(params, matrix, lanes, factors);
         const Eliminated eliminated = eliminate(n, lanes, factors);
-        if (eliminated.is_singular && is_finite) *params.teams.flag = 1;
+        if (eliminated.is_singular && is_finite && params.teams.flag) *params.teams.flag = 1;
         if (params.factors.data && task.part == 0 && lanes.own < n) {
-            params.pivots.at(matrix, lanes.own, 0) = eliminated.pivot + 1;
-#pragma unroll 1
-            for (int row = 0; row < n; ++row)
-                params.factors.at(matrix, row, lanes.own) = factors.at(row, lanes.own);
+            params.pivots.at(matrix, lanes.own, 0) = is_finite ? eliminated.pivot : lanes.own;
+#pragma unroll 4
+            for (int row = 0; row < n; ++row) {
+                params.factors.at(matrix, row, lanes.own) =
+                    is_finite ? factors.at(row, lanes.own) : not_a_number();
+            }
+        }
+        if (params.signs.data) {
+            store_determinant(
+                lanes, n, is_finite, &params.signs.at(matrix, 0, 0), params.logarithm(matrix),
+                [&](int k) { return factors.at(k, k).scaled(eliminated.pivot == k ? 1 : -1); });
         }
 
 #pragma unroll 1

@@ -11,7 +11,8 @@ from gpulinalg._backends.cuda.kernels.jit.parameters import (
 
 PERMUTATION = Struct(order=POINTER, pivots=POINTER, n=LONG_LONG)
 SOLVE = Struct(
-    a=STACK, b=STACK, x=STACK, factors=STACK, pivots=STACK, teams=TEAMS,
+    a=STACK, b=STACK, x=STACK, factors=STACK, pivots=STACK, signs=STACK, logarithms=STACK,
+    teams=TEAMS,
     n=INT, conjugate_a=INT, conjugate_b=INT, sides=INT, sides_at_once=INT, parts=INT,
 )  # fmt: skip
 
@@ -22,5 +23,17 @@ PARAMETERS = {
     "lu_panel.cu": Struct(
         a=STACK, pivots=STACK, teams=TEAMS,
         m=INT, n=INT, columns=INT, start=INT, columns_at_once=INT,
+    ),
+    "lu_finish.cu": Struct(
+        factors=STACK, rows=STACK, nans=STACK, pivots=STACK, signs=STACK, logarithms=STACK,
+        teams=TEAMS, m=INT, n=INT,
+    ),
+    "getrs_small.cu": Struct(
+        a=STACK, pivots=STACK, b=STACK, x=STACK, teams=TEAMS, n=INT, conjugate_a=INT,
+        conjugate_b=INT, sides=INT, sides_at_once=INT, parts=INT, transposed=INT,
+    ),
+    "exchange_rows.cu": Struct(
+        diagonal=STACK, pivots=STACK, b=STACK, x=STACK, teams=TEAMS, sides=LONG_LONG, n=INT,
+        conjugate_b=INT, transposed=INT, sides_at_once=INT, parts=INT,
     ),
 }  # fmt: skip

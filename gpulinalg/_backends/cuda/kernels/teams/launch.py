@@ -10,12 +10,14 @@ from gpulinalg._backends.cuda.kernels.jit.flag import ThreadFlag
 from gpulinalg._backends.cuda.kernels.jit.loader import Kernel, Loader, pack
 from gpulinalg._backends.cuda.kernels.jit.parameters import STACK, Packer
 from gpulinalg._backends.cuda.kernels.teams import plan
-from gpulinalg._backends.cuda.kernels.teams.needs import Hardware
+from gpulinalg._backends.cuda.kernels.teams.needs import Hardware, kernel_for
 from gpulinalg._backends.cuda.runtime.streams import CudaQueue
 from gpulinalg._backends.cuda.vendor.workspaces import Scratch
 from gpulinalg._backends.seam.descriptors import Batched, PivotCheck, Problem
 from gpulinalg._backends.seam.view import View
 from gpulinalg._base.tracing import starting
+
+_NULL: tuple[int, ...] = (0, 0, 0, 0)  # the address and strides of an absent operand
 
 
 class _Prepared(NamedTuple):
@@ -28,10 +30,10 @@ class _Prepared(NamedTuple):
 
 
 @cache
-def _packer_of(file: str) -> tuple[Packer, list[str]]:
+def _packer_of(file: str, absent: tuple[str, ...]) -> tuple[Packer, list[str]]:
     """Return a kernel's packer, which takes only addresses at a launch, and its operands' names."""
     declaration = declared_parameters(file)
-    operands = [name for name, member in declaration.members.items() if member is STACK]
+    operands = [x for x, kind in declaration.members.items() if kind is STACK and x not in absent]
     addresses = [f"{name}.data" for name in operands]
     return Packer(declaration, *addresses, "teams.flag", "teams.scratch"), operands
 
@@ -52,8 +54,9 @@ class TeamKernels:
     def _prepare(self, call: Batched) -> _Prepared:
         launch, teams, scalars, scratch_bytes = plan.plan_teams(call, self._hardware)
         kernel = self._loader.planned(launch).with_threads(launch.threads)
-        packer, operands = _packer_of(launch.program.file)
-        strides = dict(zip(operands, call.strides, strict=True))
+        absent = kernel_for(call.problem).absent
+        packer, operands = _packer_of(launch.program.file, absent)
+        strides = dict.fromkeys(absent, _NULL) | dict(zip(operands, call.strides, strict=True))
         runs = packer.constants(**strides, teams=teams, **scalars)
         fields = [field for run in runs for field in (0, run)]
         file = launch.program.file

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+from gpulinalg._backends.cuda.kernels.jit.compiler import next_power_of_two
 from gpulinalg._backends.seam.descriptors import Batched, Problem
 from gpulinalg._base.dtypes import parts_of
 from gpulinalg._base.layout import divide_up
@@ -11,6 +12,9 @@ _INT_BYTES, _BLOCK_BYTES = 4, 12  # A Block of qr_iteration.cuh is three ints.
 _MIN_SIDES_AT_ONCE = 16  # With fewer, factoring again or taking another turn costs too much.
 _RESERVED_BYTES = 1024  # of shared memory, by the driver for each block
 _THREADS_TO_FILL = 512  # a multiprocessor
+_EXCHANGING_THREADS = 256
+_CANDIDATE_BYTES = 16  # at most, in pivoted_panel.cu
+MAX_THREADS = 512
 TINY_SIZES = 4, 8, 16, 32
 
 
@@ -24,7 +28,7 @@ class Needs(NamedTuple):
     vector_bytes: list[int]  # of each `take`
     scalars: dict[str, int]
     tasks_each: int = 1  # the teams that each matrix gets
-    team_size: int = 0  # if the kernel is compiled for one
+    team_size: int = 0  # if the kernel needs a certain one
 
     @property
     def matrix_elements(self) -> int:
@@ -109,7 +113,9 @@ def _small_solve(call: Batched, hardware: Hardware) -> Needs:
 def _with_sides(call: Batched, hardware: Hardware, vector_bytes: list[int]) -> Needs:
     """Add room for right sides to a square matrix and its vectors, and share them among teams."""
     n, sides = call.problem.n, call.problem.columns
-    factors = Needs([(n, n)], vector_bytes, {})
+    factors = Needs([(n, n)], vector_bytes, _solve_scalars(call, 0, 1))
+    if not sides:
+        return factors
     wanted = min(sides, max(n, 2 * _MIN_SIDES_AT_ONCE))
     at_once = _columns_beside(factors, call, hardware, wanted)
     # A long batch gains more from a second team on each multiprocessor, if one can fit.
@@ -142,11 +148,46 @@ def _lu_panel(call: Batched, hardware: Hardware) -> Needs:
     return Needs([(m, n), (n, at_once)], panel.vector_bytes, scalars)
 
 
+def _small_getrs(call: Batched, hardware: Hardware) -> Needs:
+    n = call.problem.n
+    divisors, _ = _bytes_of(call, 2 * n)
+    needs = _with_sides(call, hardware, [divisors, n * _INT_BYTES, n * _INT_BYTES])
+    return needs._replace(scalars={**needs.scalars, "transposed": call.transposed})
+
+
+def _finish_lu(call: Batched, hardware: Hardware) -> Needs:
+    return Needs([], [], {"m": call.problem.m, "n": call.problem.n}, team_size=32)
+
+
+def _exchange_rows(call: Batched, hardware: Hardware) -> Needs:
+    n, sides = call.problem.n, call.problem.columns
+    size, blocks = _EXCHANGING_THREADS, 4 * hardware.multiprocessors
+    row_tiles, height = divide_up(n, size), min(n, size)
+    # Tiles are as narrow as fills the GPU, but each thread moves from 4 to 4096 elements of one.
+    at_once = divide_up(call.batch * row_tiles * sides, blocks)
+    at_once = min(max(at_once, 4 * size // height), 4096 * size // height)
+    parts = min(row_tiles * divide_up(sides, at_once), divide_up(2 * blocks, call.batch))
+    scalars = {
+        "sides": sides, "n": n, "conjugate_b": any(call.conjugate), "transposed": call.transposed,
+        "sides_at_once": at_once, "parts": parts,
+    }  # fmt: skip
+    return Needs([], [size * _INT_BYTES], scalars, parts, size)
+
+
+def _pivoted_panel(call: Batched, hardware: Hardware) -> Needs:
+    n, width = call.problem.m, call.problem.n
+    terms, _ = _bytes_of(call, width)
+    scalars = {"n": n, "start": call.start, "width": width, "conjugate_a": any(call.conjugate)}
+    size = min(max(next_power_of_two(n), 64), MAX_THREADS)
+    return Needs([], [MAX_THREADS // 32 * _CANDIDATE_BYTES, terms], scalars, team_size=size)
+
+
 class TeamKernel(NamedTuple):
     file: str
     entry_point: str
     needs: Callable[[Batched, Hardware], Needs]
     runs_in_global_memory: bool = False  # as well as in shared memory
+    absent: tuple[str, ...] = ()  # the kernel's operands that this job does not have
 
 
 KERNELS = {
@@ -154,13 +195,19 @@ KERNELS = {
     "qr_panel": TeamKernel("qr_panel.cu", "qr", _qr_panel, runs_in_global_memory=True),
     "small_eigh": TeamKernel("eigh_small.cu", "eigh", _small_eigh),
     "small_svd": TeamKernel("svd_small.cu", "svd", _small_svd, runs_in_global_memory=True),
-    "small_solve": TeamKernel("lu_small.cu", "solve", _small_solve),
+    "small_solve": TeamKernel("lu_small.cu", "solve", _small_solve, absent=("signs", "logarithms")),
+    "small_lu": TeamKernel("lu_small.cu", "solve", _small_solve, absent=("b", "x")),
+    "small_getrs": TeamKernel("getrs_small.cu", "solve", _small_getrs),
     "small_trsm": TeamKernel("trsm_small.cu", "solve", _small_trsm),
     "lu_panel": TeamKernel("lu_panel.cu", "factor", _lu_panel),
+    "finish_lu": TeamKernel("lu_finish.cu", "finish", _finish_lu),
+    "exchange_rows": TeamKernel("exchange_rows.cu", "exchange", _exchange_rows),
+    "pivoted_panel": TeamKernel("pivoted_panel.cu", "factor", _pivoted_panel),
 }
 TINY_SOLVE = TeamKernel("lu_tiny.cu", "solve", _tiny_solve)
 
 
 def kernel_for(problem: Problem) -> TeamKernel:
-    is_tiny = problem.job == "small_solve" and tiny_size(problem.n)
-    return TINY_SOLVE if is_tiny else KERNELS[problem.job]
+    kernel = KERNELS[problem.job]
+    is_tiny = kernel.file == "lu_small.cu" and tiny_size(problem.n)
+    return TINY_SOLVE._replace(absent=kernel.absent) if is_tiny else kernel

@@ -5,6 +5,7 @@ from typing import NamedTuple
 from gpulinalg._backends.cuda.kernels.jit.compiler import Launch, Program, next_power_of_two
 from gpulinalg._backends.cuda.kernels.teams.needs import (
     KERNELS,
+    MAX_THREADS,
     TINY_SIZES,
     TINY_SOLVE,
     Hardware,
@@ -17,7 +18,6 @@ from gpulinalg._backends.seam.descriptors import Batched, Problem
 from gpulinalg._base.dtypes import DType
 from gpulinalg._base.layout import divide_up
 
-MAX_THREADS = 512
 STATIC_SHARED_BYTES = 256  # an upper bound
 _WARP = 32
 _MAX_BLOCKS = 1 << 20
@@ -44,7 +44,7 @@ def _tiny_program(dtype: DType, size: int | None) -> Program:
 
 
 def program_for(problem: Problem) -> Program:
-    if (kernel := kernel_for(problem)) is TINY_SOLVE:
+    if (kernel := kernel_for(problem)).file == TINY_SOLVE.file:
         return _tiny_program(problem.dtype, tiny_size(problem.n))
     return _program(kernel, problem.dtype, problem.in_shared)
 
@@ -52,7 +52,7 @@ def program_for(problem: Problem) -> Program:
 def programs(dtype: DType) -> list[Program]:
     """List every variant of a type. Between them they take every shape."""
     return [
-        *(_program(kernel, dtype, True) for kernel in KERNELS.values()),
+        *dict.fromkeys(_program(kernel, dtype, True) for kernel in KERNELS.values()),
         *(_program(x, dtype, False) for x in KERNELS.values() if x.runs_in_global_memory),
         *(_tiny_program(dtype, size) for size in TINY_SIZES),
     ]
@@ -90,7 +90,7 @@ def team_size(problem: Problem, tasks: int, hardware: Hardware) -> int:
     # Only one thread of a team works in much of a QR iteration.
     if n > 4 or problem.job not in ("small_eigh", "small_svd"):
         size = max(size, min(next_power_of_two(n) // 2, _WARP))
-    if problem.job == "small_trsm":  # Its work is all in the right sides.
+    if problem.job in ("small_trsm", "small_getrs"):  # Their work is all in the right sides.
         size = max(size, min(next_power_of_two(problem.columns), _WARP))
     while size * tasks < _THREADS_TO_SPREAD * hardware.multiprocessors and 8 * size <= elements:
         size *= 2

@@ -23,7 +23,7 @@ _SIZES = (259, 3), (37, 7), (35, 26), (2, 45)  # the number of matrices, and n
 _MAX_ROUNDINGS = 10  # for each row, in a product that should give a known matrix
 
 
-class _Case:
+class Case:
     """One launch on host arrays. Its results are not unique, so they are judged by products."""
 
     def __init__(self, trial: Trial, macros: dict[str, Any], count: int, n: int) -> None:
@@ -32,6 +32,9 @@ class _Case:
 
     def stack(self, rows: int, columns: int, dtype: DType | None = None) -> HostArray:
         return self.trial.stack(self.count, rows, columns, dtype or self.dtype)
+
+    def reals(self, rows: int) -> HostArray:
+        return self.stack(rows, 1, np.finfo(self.dtype).dtype)
 
     def run(
         self,
@@ -67,10 +70,10 @@ class _Case:
         self.require_near(what, in_double(q).mT.conj() @ q, np.eye(q.shape[-1]))
 
 
-def _cases(trial: Trial, macros: dict[str, Any]) -> Iterator[_Case]:
+def _cases(trial: Trial, macros: dict[str, Any]) -> Iterator[Case]:
     for count, n in _SIZES:
         # In global memory a team is a whole block, and a few matrices make a block take several.
-        yield _Case(trial, macros, count if macros["IN_SHARED"] else 17 if n == 3 else 2, n)
+        yield Case(trial, macros, count if macros["IN_SHARED"] else 17 if n == 3 else 2, n)
 
 
 def _with_tiny_column(a: HostArray) -> None:
@@ -146,11 +149,11 @@ def prove_small_svd(trial: Trial, macros: dict[str, Any]) -> None:
         case.require_near("a value alone", alone[:-1], values[:-1])
 
 
-def _exchanged(a: HostArray, pivots: HostArray) -> HostArray:
-    """Return the matrices with their rows exchanged as LAPACK's pivots, counted from 1, say."""
+def exchanged(a: HostArray, pivots: HostArray) -> HostArray:
+    """Return the matrices with their rows exchanged as the pivots, counted from 0, say."""
     a, each = in_double(a), np.arange(len(a))
-    require(((pivots > 0) & (pivots <= a.shape[1])).all(), "a pivot is outside the matrix")
-    for row, others in enumerate(pivots[..., 0].T - 1):
+    require(((pivots >= 0) & (pivots < a.shape[1])).all(), "a pivot is outside the matrix")
+    for row, others in enumerate(pivots[..., 0].T):
         a[each, row], a[each, others] = a[each, others], a[each, row]
     return a
 
@@ -175,15 +178,20 @@ def prove_small_solve(trial: Trial, macros: dict[str, Any]) -> None:
 
 def _prove_solve(trial: Trial, macros: dict[str, Any], sizes: list[tuple[int, int, int]]) -> None:
     for count, n, sides in sizes:
-        case = _Case(trial, macros, count, n)
+        case = Case(trial, macros, count, n)
         a, b, x = case.stack(n, n).mT, case.stack(n, sides), case.stack(sides, n).mT
         factors, inverse = case.stack(n, n), case.stack(n, n)
-        pivots = case.stack(n, 1, np.dtype(np.int64))
+        pivots = case.stack(n, 1, np.dtype(np.int32))
         a += 5 * n * np.eye(n)[trial.rng.permutation(n)]
         is_singular = case.run("small_solve", (n, n, sides), [a, b], [x, factors, pivots])
         require(not is_singular, "it refused an invertible matrix")
         case.require_near("A X", in_double(a) @ x, b)
-        case.require_near("L U", _unit_lower(factors) @ np.triu(factors), _exchanged(a, pivots))
+        case.require_near("L U", _unit_lower(factors) @ np.triu(factors), exchanged(a, pivots))
+        signs, logarithms = case.stack(1, 1), case.reals(1)
+        case.run("small_lu", (n, n, 0), [a], [None, None, signs, logarithms])
+        wanted = np.linalg.slogdet(in_double(a))
+        case.require_near("a determinant's sign", signs[:, 0, 0], wanted.sign)
+        case.require_near("a determinant's logarithm", logarithms[:, 0, 0], wanted.logabsdet)
         a[0, 0, -1], a[-1, :, -1] = np.inf, 0
         is_singular = case.run("small_solve", (n, n, n), [a, None], [inverse, None, None])
         require(is_singular and np.isnan(inverse[0]).all(), "it missed a zero pivot or an Inf")
@@ -192,7 +200,7 @@ def _prove_solve(trial: Trial, macros: dict[str, Any], sizes: list[tuple[int, in
 
 def prove_small_trsm(trial: Trial, macros: dict[str, Any]) -> None:
     for count, n, sides, lower in ((259, 3, 1, True), (37, 13, 5, False), (2, 45, 83, True)):
-        case = _Case(trial, macros, count, n)
+        case = Case(trial, macros, count, n)
         a, b, x = case.stack(n, n).mT, case.stack(n, sides), case.stack(sides, n).mT
         kept = np.tri(n, dtype=bool) if lower else np.tri(n, dtype=bool).T
         a[...] = np.where(kept, a / 512 + 2 * np.eye(n), np.nan)
@@ -209,11 +217,11 @@ def prove_small_trsm(trial: Trial, macros: dict[str, Any]) -> None:
 
 def prove_lu_panel(trial: Trial, macros: dict[str, Any]) -> None:
     for count, m, n, start, columns in ((5, 9, 3, 0, 4), (5, 75, 13, 70, 225), (1, 40, 32, 5, 300)):
-        case = _Case(trial, macros, count, n)
+        case = Case(trial, macros, count, n)
         a, pivots = case.stack(columns, m).mT, case.stack(n, 1, np.dtype(np.int64))
         given = a.copy()
         case.run("lu_panel", (m, n, columns), [], [a, pivots], start=start)
-        wanted, stop = _exchanged(given, pivots - start), start + n
+        wanted, stop = exchanged(given, pivots - start - 1), start + n
         lower = _unit_lower(a[..., start:stop])
         case.require_near("L U", lower @ np.triu(a[:, :n, start:stop]), wanted[..., start:stop])
         case.require_near("L U", lower[:, :n] @ a[:, :n, stop:], wanted[:, :n, stop:])

@@ -1,0 +1,92 @@
+"""The proofs of the kernels of teams that finish LU factors, solve with factors, or pivot."""
+
+from typing import Any
+
+import numpy as np
+
+from gpulinalg._backends.cuda.kernels.jit.trial import Trial, in_double, require
+from gpulinalg._backends.cuda.kernels.teams.proofs import Case, exchanged
+from gpulinalg._base.dtypes import HostArray
+
+_INT32, _INT64 = np.dtype(np.int32), np.dtype(np.int64)
+
+
+def _pivots(case: Case, dtype: Any = _INT32) -> HostArray:
+    pivots = case.stack(case.n, 1, dtype)
+    pivots[..., 0] = case.trial.rng.integers(range(case.n), case.n, pivots.shape[:2])
+    return pivots
+
+
+def prove_finish_lu(trial: Trial, macros: dict[str, Any]) -> None:
+    for count, n in ((5, 3), (3, 77)):
+        case = Case(trial, macros, count, n)
+        factors, rows, pivots = case.stack(n, n), _pivots(case, _INT64), case.stack(n, 1, _INT32)
+        signs, nans, logarithms = case.stack(1, 1), case.reals(1), case.reals(1)
+        exchanges = (rows[..., 0] != np.arange(n)).sum(axis=1)
+        wanted = in_double(factors).diagonal(0, 1, 2).prod(axis=1) * (-1.0) ** exchanges
+        rows += 1
+        nans[:-1] = 0
+        operands = [factors, rows, nans, pivots, signs, logarithms]
+        case.run("finish_lu", (n, n, 0), [], operands)
+        found = in_double(signs) * np.exp(in_double(logarithms))
+        case.require_near("a determinant", found[:-1, 0, 0] / wanted[:-1], np.ones(1))
+        require((pivots == rows - 1)[:-1].all(), "the pivots are wrong")
+        require(np.isnan(factors[-1]).all() and np.isnan(found[-1]), "it missed a NaN")
+
+
+def prove_small_getrs(trial: Trial, macros: dict[str, Any]) -> None:
+    for count, n, sides in ((259, 3, 1), (37, 13, 5), (2, 45, 83)):
+        case = Case(trial, macros, count, n)
+        a, b, x = case.stack(n, n).mT, case.stack(n, sides), case.stack(sides, n).mT
+        a[...], pivots = a / 512 + 2 * np.eye(n), _pivots(case)
+        lower, upper = in_double(np.tril(a)), in_double(np.triu(a))
+        sizes, diagonal = (n, n, sides), np.eye(n, dtype=bool)
+
+        require(not case.run("small_getrs", sizes, [a, pivots, b], [x]), "it refused good factors")
+        case.require_near("L U X", np.where(diagonal, 1, lower) @ upper @ x, exchanged(b, pivots))
+        case.run("small_getrs", sizes, [a, pivots, b], [x], transposed=True)
+        case.require_near("L U X", lower @ np.where(diagonal, 1, upper) @ exchanged(x, pivots), b)
+        case.run("small_getrs", sizes, [a, None, b], [x])
+        case.require_near("L L^H X", lower @ lower.mT.conj() @ x, b)
+        pivots[-1, 1] = n
+        require(case.run("small_getrs", sizes, [a, pivots, b], [x]), "it missed a bad pivot")
+        a[-1, 1, 1] = 0
+        require(case.run("small_getrs", sizes, [a, None, b], [x]), "it missed a zero")
+
+
+def prove_exchange_rows(trial: Trial, macros: dict[str, Any]) -> None:
+    for count, n, sides in ((37, 5, 3), (2, 300, 43)):
+        case = Case(trial, macros, count, n)
+        diagonal, b, x = case.stack(n, 1), case.stack(n, sides), case.stack(sides, n).mT
+        pivots, sizes = _pivots(case), (n, n, sides)
+        is_refused = case.run("exchange_rows", sizes, [diagonal, pivots, b], [x])
+        require(not is_refused and (x == exchanged(b, pivots)).all(), "the rows are wrong")
+        diagonal[-1, -1] = 0
+        is_refused = case.run("exchange_rows", sizes, [diagonal, pivots, b], [x], transposed=True)
+        require(is_refused and (b == exchanged(x, pivots)).all(), "it did not undo the exchanges")
+
+
+def prove_pivoted_panel(trial: Trial, macros: dict[str, Any]) -> None:
+    for n, width, rank in ((37, 11, 19), (530, 3, 5)):
+        case = Case(trial, macros, 1, n)
+        given, a = in_double(case.stack(n, rank)), case.stack(n, n).mT
+        left, tolerance = given @ given.mT.conj(), case.reals(1)
+        whole, tolerance[...] = left.copy(), 0.01
+        state = [case.reals(n + 1), *(case.stack(x, 1, _INT32) for x in (n, n, 2))]
+        order, progress = state[1][0, :, 0], state[3][0, :, 0]
+        for start in (0, width):  # The second panel ends at the tolerance.
+            a[...], panel = np.where(np.tri(n, dtype=bool), left, np.nan), case.stack(n, width)
+            inputs = [a, tolerance if start else None]
+            case.run("pivoted_panel", (n, width, 0), inputs, [panel, *state], start=start)
+            stop = min(start + width, rank)
+            require(progress.tolist() == [stop, -1], "it found the wrong rank")
+            require(sorted(order) == list(range(n)), "the rows are not each listed once")
+            columns = in_double(panel[0, order, : stop - start])
+            sizes = abs(columns).max(axis=0)
+            case.require_near("a pivot", columns[start:].diagonal(), sizes)
+            columns = in_double(panel[..., : stop - start])
+            left = left - columns @ columns.mT.conj()
+        case.require_near("L L^H", whole - left, whole)
+        a[0, -1, -1] = np.nan
+        case.run("pivoted_panel", (n, width, 0), [a, None], [panel, *state])
+        require(progress.tolist() == [0, n - 1], "it missed a NaN")

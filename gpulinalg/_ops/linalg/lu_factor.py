@@ -1,0 +1,161 @@
+"""lu_factor, det and slogdet, by LU factorisation with partial pivoting, as LAPACK's getrf.
+
+Matrices that fit shared memory take one launch of the kernels that solve and inv use. A batch of
+larger ones takes the panels of lu_blocked.py, and the rest the vendor's getrf. One more launch then
+turns those factors into the results. A zero pivot is no error here, so nothing waits for the GPU.
+"""
+
+from math import prod
+from typing import Literal, TypeAlias
+
+from gpulinalg._backends.seam.descriptors import Problem
+from gpulinalg._backends.seam.protocol import Backend, backend_of
+from gpulinalg._backends.seam.view import Signature, View
+from gpulinalg._base import tuning
+from gpulinalg._base.dtypes import BLAS_TYPES, DType
+from gpulinalg._base.layout import Shape
+from gpulinalg._ops.arrays import device_copy, matrices, placement, reductions
+from gpulinalg._ops.checks import shapes
+from gpulinalg._ops.checks.operands import Operand, common_backend
+from gpulinalg._ops.linalg import batched, lu_blocked
+from gpulinalg._ops.linalg.batched import Layout
+from gpulinalg._ops.linalg.lu_small import PIVOT, USERS_PIVOT
+from gpulinalg._routines.lapack import GETRF
+
+# An oblong matrix up to this size is filled with zeros until it is square, which changes no pivot.
+MAX_PADDED_LU = 128
+
+Routine: TypeAlias = Literal["lu_factor", "det", "slogdet"]
+# The factors, pivots, signs and logarithms, of which each routine has some.
+_Layouts: TypeAlias = tuple[Layout | None, Layout | None, Layout | None, Layout | None]
+
+
+def compute(routine: Routine, a: Operand) -> list[View] | list[Operand]:
+    """Return the routine's results."""
+    if type(a) is View and (done := _in_one_launch(routine, a)):
+        return done
+    dtype = shapes.common_type(routine, a.dtype, None)
+    shapes.require_matrix(routine, "a", a.shape, square=routine != "lu_factor")
+    backend = common_backend(routine, a=a)
+    if not a.size:
+        results = _of_empty(routine, backend, a.shape, dtype)
+    elif a.shape[-2] != a.shape[-1]:
+        results = _of_oblong(backend, a, dtype)
+    else:
+        results = _of_square(routine, placement.place(backend, a, dtype))
+    return [matrices.deliver(result, None, a) for result in results]
+
+
+def _layouts(routine: Routine, shape: Shape, dtype: DType) -> _Layouts:
+    batch = shape[:-2]
+    if routine == "lu_factor":
+        pivots = Layout.packed((*batch, min(shape[-2:])), USERS_PIVOT)
+        return Layout.of_result(shape, dtype), pivots, None, None
+    logarithms = Layout.packed(batch, BLAS_TYPES[dtype].real) if routine == "slogdet" else None
+    return None, None, Layout.packed(batch, dtype), logarithms
+
+
+def _as_matrices(pivots: Layout | None, *numbers: Layout | None) -> list[Layout | None]:
+    return [pivots and pivots.as_columns(), *(x and x.as_columns().as_columns() for x in numbers)]
+
+
+def _fits_one_launch(a: View | Signature) -> bool:
+    n = a.shape[-1]
+    problem = Problem("small_lu", a.dtype, n, n)
+    return tuning.small_solve_pays(prod(a.shape[:-2]), n, 1) and backend_of(a).holds(problem)
+
+
+def _plan(routine: Routine, a: Signature) -> batched.Plan | None:
+    is_square = len(a.shape) > 1 and a.shape[-2] == a.shape[-1]
+    if not (is_square and a.is_computable and _fits_one_launch(a)):
+        return None
+    factors, *others = _layouts(routine, a.shape, a.dtype)
+    problem = Problem("small_lu", a.dtype, *a.shape[-2:])
+    operands = [Layout.of(a), factors, *_as_matrices(*others)]
+    call = batched.describe(problem, a.shape[:-2], operands, (a.conj, False))
+    return batched.plan_if_offered(backend_of(a), call, factors, *others)
+
+
+def _in_one_launch(routine: Routine, a: View) -> list[View] | None:
+    if not (plan := batched.cached(_plan, routine, a.signature or a.find_signature())):
+        return None
+    backend = backend_of(a.memory)
+    results: list[View] = plan.allocate(backend)
+    first, second = results if routine != "det" else (results[0], None)
+    if routine == "lu_factor":
+        backend.small_lu(plan.call, a, first, second, None, None)
+    else:
+        backend.small_lu(plan.call, a, None, None, first, second)
+    return results
+
+
+def _of_empty(routine: Routine, backend: Backend, shape: Shape, dtype: DType) -> list[View]:
+    layouts = _layouts(routine, shape, dtype)
+    results = [device_copy.empty(backend, x.shape, x.dtype) for x in layouts if x]
+    for result, value in zip(results, (1, 0), strict=False):  # An empty product is 1.
+        device_copy.fill(result, value)
+    return results
+
+
+def _of_square(routine: Routine, a: View) -> list[View]:
+    if _fits_one_launch(a) and (done := _in_one_launch(routine, batched.with_one_batch_axis(a))):
+        return done
+    backend, count, n = backend_of(a), prod(a.shape[:-2]), a.shape[-1]
+    rows = device_copy.empty(backend, a.shape[:-1], PIVOT)
+    pays = tuning.blocked_lu_pays(count, n, 0)
+    if first := pays and lu_blocked.first_panel(backend, a.dtype, n, n):
+        factors = device_copy.duplicate(a, order="C")
+        lu_blocked.factor(matrices.as_stack(factors), matrices.as_stack(rows, 1), first)
+    else:
+        factors = matrices.column_major(backend, a.shape, a.dtype)
+        device_copy.copy(factors, a)
+        _by_getrf(matrices.as_stack(factors), matrices.as_stack(rows, 1))
+    return _finish(routine, a, factors, rows)
+
+
+def _by_getrf(stack: View, rows: View) -> None:
+    backend, (count, n) = backend_of(stack), rows.shape
+    if not (backend.has_batched_getrf and tuning.batched_lu_pays(count, n)):
+        backend.getrf(stack, rows)
+        return
+    # Only a GPU that cannot run our kernels comes here. cuBLAS's batched LU would be quicker, but
+    # squares complex pivots.
+    for at in range(count):
+        backend.getrf(
+            *(x.window((1, *x.shape[1:]), x.strides, at * x.strides[0]) for x in (stack, rows))
+        )
+
+
+def _of_oblong(backend: Backend, given: Operand, dtype: DType) -> list[View]:
+    batch, (m, n) = given.shape[:-2], given.shape[-2:]
+    size, steps = max(m, n), min(m, n)
+    if size <= MAX_PADDED_LU:
+        square = device_copy.empty(backend, (*batch, size, size), dtype)
+        device_copy.fill(square, 0)
+        matrices.load(matrices.block(square, range(m), range(n)), given)
+        factors, pivots = _of_square("lu_factor", square)
+        kept = matrices.block(factors, range(m), range(n))
+        return [kept, pivots.window((*batch, steps), pivots.strides)]
+    a = placement.place(backend, given, dtype)
+    factors = matrices.column_major(backend, a.shape, dtype)
+    device_copy.copy(factors, a)
+    rows = device_copy.empty(backend, (*batch, steps), USERS_PIVOT)
+    for matrix, own in matrices.each_matrix(factors, matrices.with_axis(rows, -1)):
+        matrices.failure_in("lu_factor", backend.call(GETRF[dtype], m, n, matrix, m, own))
+    return _finish("lu_factor", a, factors, device_copy.duplicate(rows, PIVOT))
+
+
+def _finish(routine: Routine, a: View, factors: View, rows: View) -> list[View]:
+    """Return the results, given LAPACK's factors of `a` and its int64 pivots."""
+    backend, batch = backend_of(a), a.shape[:-2]
+    nans = reductions.reduce("nan_if_nonfinite", len(batch), a)
+    _, *layouts = _layouts(routine, a.shape, a.dtype)
+    inputs = [Layout.of(factors), *_as_matrices(Layout.of(rows), Layout.of(nans))]
+    problem = Problem("finish_lu", a.dtype, *a.shape[-2:])
+    call = batched.describe(problem, batch, inputs + _as_matrices(*layouts))
+    assert call is not None
+    pivots, signs, logarithms = (
+        x and device_copy.empty(backend, x.shape, x.dtype) for x in layouts
+    )
+    backend.finish_lu(call, factors, rows, nans, pivots, signs, logarithms)
+    return [x for x in (pivots and factors, pivots, signs, logarithms) if x]
