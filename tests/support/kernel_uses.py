@@ -51,10 +51,12 @@ def _factor(n):
 
 
 USES = {
-    "arithmetic.cu combine": lambda: _pair(lambda x: x + x, A),
+    "arithmetic.cu apply": lambda: _pair(lambda x: x + x, A),
     "batched_product.cu multiply": lambda: _pair(lambda x: x @ x, BATCH),
     "cholesky_small.cu factor": lambda: _factor(8),
     "cholesky_tiles.cu factor": lambda: _factor(70),
+    "cumsum.cu chunk_sums": lambda: _pair(lambda x: abs(x).cumsum(), TALL),
+    "cumsum.cu scan": lambda: _pair(lambda x: x.cumsum(0), A),
     "eigh.cu eigh": lambda: (gl.eigh(DEFINITE).eigenvalues, np.linalg.eigvalsh(DEFINITE)),
     "eigh_small.cu eigh": lambda: (gl.eigh(BATCH).eigenvalues, np.linalg.eigvalsh(BATCH)),
     "elementwise.cu copy": lambda: _pair(lambda x: x[::2, ::3].copy(), A),

@@ -3,7 +3,6 @@
 import itertools
 import re
 import struct
-import typing
 
 import numpy as np
 import pytest
@@ -14,8 +13,8 @@ pytest.importorskip("cuda.bindings")
 from gpulinalg._backends.cuda.kernels.cholesky import parameters as cholesky_parameters
 from gpulinalg._backends.cuda.kernels.cholesky.plan import plan_factor
 from gpulinalg._backends.cuda.kernels.eigh import plan as eigh_plan
+from gpulinalg._backends.cuda.kernels.elementwise import arithmetic, cumsum, reduce
 from gpulinalg._backends.cuda.kernels.elementwise import launch as elementwise
-from gpulinalg._backends.cuda.kernels.elementwise import reduce
 from gpulinalg._backends.cuda.kernels.elementwise.loading import loading_program
 from gpulinalg._backends.cuda.kernels.gemm import small_plan, tall_plan
 from gpulinalg._backends.cuda.kernels.jit import compiler
@@ -32,7 +31,9 @@ from gpulinalg._backends.cuda.kernels.jit.parameters import (
 from gpulinalg._backends.cuda.kernels.lu.launch import ROW_ORDER
 from gpulinalg._backends.cuda.kernels.spmm import launch as sparse
 from gpulinalg._backends.cuda.kernels.triangular import plan as triangular_plan
-from gpulinalg._backends.seam.descriptors import WIDEST_SOLVE, Factor, Gemm, Reduction, Solve
+from gpulinalg._backends.seam.descriptors import WIDEST_SOLVE, Factor, Gemm, Solve
+from gpulinalg._backends.seam.functions import OPERATORS
+from gpulinalg._backends.seam.totals import TOTALS
 from gpulinalg._base import tuning
 from gpulinalg.conformance._engine.values import DTYPES
 from gpulinalg.errors import DeviceError
@@ -59,8 +60,8 @@ def test_elementwise_compiles_for_every_type():
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
 @pytest.mark.slow
 def test_the_kernels_that_have_no_fallback_compile_for_turing(dtype):
-    programs = [elementwise.arithmetic_program(sign, dtype, dtype, DTYPES[0]) for sign in "+-*/"]
-    programs += [reduce.program(kind, dtype) for kind in typing.get_args(Reduction)]
+    programs = [arithmetic.program(x, dtype, dtype, DTYPES[0]) for x in OPERATORS.values()]
+    programs += [reduce.program(kind, dtype) for kind in TOTALS] + [cumsum.program(dtype)]
     programs += [sparse.program(dtype, np.dtype(index), n) for index, n in (("i4", 1), ("i8", 32))]
     programs += [loading_program(dtype), ROW_ORDER]
     assert all(compiler.cubin(program, 75).startswith(ELF) for program in programs)

@@ -1,14 +1,16 @@
 """Copies, arithmetic and reductions on a GPU."""
 
-from typing import Any
+from contextlib import suppress
 
 from gpulinalg._backends.cuda.jobs.base import CudaJobs, on_stream
+from gpulinalg._backends.cuda.kernels.elementwise.arithmetic import Arithmetic
+from gpulinalg._backends.cuda.kernels.elementwise.cumsum import RunningSums
 from gpulinalg._backends.cuda.kernels.elementwise.launch import Elementwise
 from gpulinalg._backends.cuda.kernels.elementwise.reduce import Reductions
 from gpulinalg._backends.cuda.kernels.jit.loader import Loader, NoKernel
 from gpulinalg._backends.cuda.kernels.spmm import launch as spmm
 from gpulinalg._backends.cuda.runtime.streams import CudaQueue
-from gpulinalg._backends.seam.functions import OPERATORS
+from gpulinalg._backends.seam.jobs.arrays import Elements, PreparedApply, PreparedReduce
 from gpulinalg._backends.seam.view import View
 from gpulinalg._base.dtypes import HostArray
 
@@ -17,7 +19,9 @@ class CudaArrayJobs(CudaJobs):
     def _equip(self, loader: Loader) -> None:
         super()._equip(loader)
         self._elementwise = Elementwise(loader)
+        self._arithmetic = Arithmetic(loader)
         self._reductions = Reductions(loader, self._resources)
+        self._running_sums = RunningSums(loader, self._resources)
 
     @on_stream
     def copy(self, queue: CudaQueue, target: View, source: View) -> None:
@@ -40,15 +44,22 @@ class CudaArrayJobs(CudaJobs):
         self._elementwise.mirror(queue, target)
 
     @on_stream
-    def apply(self, queue: CudaQueue, name: str, target: View, a: Any, b: Any, c: Any) -> None:
-        signs = {function: sign for sign, function in OPERATORS.items()}
-        if name not in signs:
-            raise NoKernel(name, "")
-        self._elementwise.combine(queue, signs[name], target, a, b)
+    def apply(
+        self,
+        queue: CudaQueue,
+        name: str,
+        target: View,
+        a: Elements,
+        b: Elements | None,
+        c: Elements | None,
+    ) -> None:
+        self._arithmetic.apply(queue, name, target, a, b, c)
 
-    @on_stream
-    def cumsum(self, queue: CudaQueue, target: View, a: View) -> None:
-        raise NoKernel("cumsum", "")
+    def prepare_apply(self, name: str, target: View, *operands: Elements) -> PreparedApply:
+        with suppress(NoKernel), self._loader.context:
+            if run := self._arithmetic.prepare(self.thread, name, target, *operands):
+                return run
+        return super().prepare_apply(name, target, *operands)
 
     @on_stream
     def gather(
@@ -64,14 +75,18 @@ class CudaArrayJobs(CudaJobs):
 
     @on_stream
     def reduce(
-        self, queue: CudaQueue, kind: Any, target: View, a: View, b: View, ddof: float = 0
+        self, queue: CudaQueue, kind: str, target: View, a: View, b: View, ddof: float = 0
     ) -> None:
-        if (
-            kind not in ("sum", "dot", "norm", "largest", "nan_if_nonfinite")
-            or a.dtype.kind in "biu"
-        ):
-            raise NoKernel(kind, "")
-        self._reductions.reduce(queue, kind, target, a, b)
+        self._reductions.reduce(queue, kind, target, a, b, ddof)
+
+    def prepare_reduce(self, kind: str, target: View, a: View) -> PreparedReduce:
+        with suppress(NoKernel), self._loader.context:
+            return self._reductions.prepare(self.thread, kind, target, a)
+        return super().prepare_reduce(kind, target, a)
+
+    @on_stream
+    def cumsum(self, queue: CudaQueue, target: View, a: View) -> None:
+        self._running_sums.cumsum(queue, target, a)
 
     @on_stream
     def sparse_product(

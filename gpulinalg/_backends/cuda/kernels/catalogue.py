@@ -1,13 +1,11 @@
 """Variants that between them take every code path of our kernels. Calls may compile others."""
 
-from typing import get_args
-
 import numpy as np
 
 from gpulinalg._backends.cuda.kernels.cholesky.plan import plan_factor
 from gpulinalg._backends.cuda.kernels.eigh import plan as eigh_plan
+from gpulinalg._backends.cuda.kernels.elementwise import arithmetic, cumsum, loading, reduce
 from gpulinalg._backends.cuda.kernels.elementwise import launch as elementwise
-from gpulinalg._backends.cuda.kernels.elementwise import loading, reduce
 from gpulinalg._backends.cuda.kernels.gemm import small_plan, tall_plan
 from gpulinalg._backends.cuda.kernels.jit.compiler import Program
 from gpulinalg._backends.cuda.kernels.lu.launch import ROW_ORDER
@@ -15,20 +13,26 @@ from gpulinalg._backends.cuda.kernels.qr.launch import columns_program
 from gpulinalg._backends.cuda.kernels.spmm import launch as spmm
 from gpulinalg._backends.cuda.kernels.teams import plan as team_plan
 from gpulinalg._backends.cuda.kernels.triangular import plan as triangular_plan
-from gpulinalg._backends.seam.descriptors import Factor, Gemm, Operator, Reduction, Solve
+from gpulinalg._backends.seam.descriptors import Factor, Gemm, Solve
+from gpulinalg._backends.seam.functions import OPERATORS
 from gpulinalg._base import tuning
-from gpulinalg._base.dtypes import BLAS_TYPES, FLOAT32, DType, parts_of
+from gpulinalg._base.dtypes import BLAS_TYPES, BOOL, FLOAT32, DType, parts_of
 
 _NO_STRIDES = (0, 0, 0)
 _LONG = 1 << 20
+# Those that the operations use, and one that follows positions.
+_TOTALS = "norm", "largest", "nan_if_nonfinite", "sum", "dot", "argmax"
 
 
 def array_programs(dtype: DType) -> list[Program]:
     """List the variants that every GPU runs."""
     return [
         *(elementwise.program(dtype, source) for source in (dtype, np.dtype(np.int32))),
-        *(elementwise.arithmetic_program(x, dtype, dtype, dtype) for x in get_args(Operator)),
-        *(reduce.program(kind, dtype) for kind in get_args(Reduction)),
+        *(arithmetic.program(x, dtype, dtype, dtype) for x in OPERATORS.values()),
+        arithmetic.program("exp", dtype, dtype),
+        arithmetic.program("where", dtype, BOOL, dtype, dtype),
+        *(reduce.program(kind, dtype) for kind in _TOTALS),
+        cumsum.program(dtype),
         *(
             spmm.program(dtype, np.dtype(index), n)
             for index, n in (("i4", 1), ("i8", 4), ("i4", 32))
@@ -49,7 +53,12 @@ def usual_programs(dtype: DType) -> list[Program]:
             for source in BLAS_TYPES
             if source.kind in ("f", dtype.kind)
         ),
-        *(elementwise.arithmetic_program(x, dtype, dtype, real) for x in ("*", "/")),
+        *(arithmetic.program(x, dtype, dtype, real) for x in ("multiply", "divide")),
+        *(arithmetic.program(x, dtype, dtype) for x in ("negative", "square", "sqrt", "log")),
+        arithmetic.program("absolute", real, dtype),
+        *(arithmetic.program(x, BOOL, real, real) for x in ("less", "greater")),
+        *(reduce.program(kind, dtype) for kind in ("mean", "max", "min")),
+        *(reduce.program(kind, BOOL) for kind in ("sum", "any", "all")),
     ]
 
 

@@ -14,6 +14,7 @@ from gpulinalg._backends.cuda.kernels.cholesky.proofs import (
 from gpulinalg._backends.cuda.kernels.eigh.proofs import prove_eigh
 from gpulinalg._backends.cuda.kernels.elementwise.proofs import (
     prove_arithmetic,
+    prove_cumsum,
     prove_elementwise,
     prove_loading,
     prove_reduce,
@@ -58,6 +59,7 @@ PROOFS: dict[str, Callable[[Trial, dict[str, Any]], None]] = {
     "batched_product.cu": prove_batched,
     "cholesky_small.cu": prove_small_cholesky,
     "cholesky_tiles.cu": prove_tiled_cholesky,
+    "cumsum.cu": prove_cumsum,
     "eigh.cu": prove_eigh,
     "eigh_small.cu": prove_small_eigh,
     "elementwise.cu": prove_elementwise,

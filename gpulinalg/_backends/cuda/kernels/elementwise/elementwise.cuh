@@ -23,6 +23,17 @@ struct Number {
     static __device__ T real_part(T value) { return value; }
 };
 
+template <>
+struct Number<bool> {
+    template <typename From>
+    static __device__ bool convert(From value, bool) { return value != From(0); }
+
+    template <typename From>
+    static __device__ bool convert(Complex<From> value, bool) { return value.re != 0 || value.im != 0; }
+
+    static __device__ bool real_part(bool value) { return value; }
+};
+
 template <typename Real>
 struct Number<Complex<Real>> {
     template <typename From>

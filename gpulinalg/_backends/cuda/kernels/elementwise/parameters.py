@@ -12,9 +12,15 @@ from gpulinalg._backends.cuda.kernels.jit.parameters import (
 )
 from gpulinalg._backends.seam.descriptors import MAX_MERGED_AXES
 
-# The Axis and the Walk of walk.cuh.
-_AXIS = Struct(length=LONG_LONG, strides=CArray(LONG_LONG, 3))
-_WALK = Struct(size=LONG_LONG, axis_count=LONG_LONG, axes=CArray(_AXIS, MAX_MERGED_AXES))
+
+def _axis_and_walk(arrays: int) -> tuple[Struct, Struct]:
+    """Declare the Axis and the Walk of walk.cuh."""
+    axis = Struct(length=LONG_LONG, strides=CArray(LONG_LONG, arrays))
+    return axis, Struct(size=LONG_LONG, axis_count=LONG_LONG, axes=CArray(axis, MAX_MERGED_AXES))
+
+
+_AXIS, _WALK = _axis_and_walk(3)
+_AXIS_OF_FOUR, _WALK_OF_FOUR = _axis_and_walk(4)
 
 ELEMENTWISE = Struct(
     value=ELEMENT,
@@ -30,8 +36,31 @@ ELEMENTWISE = Struct(
     across_bits=LONG_LONG,
 )
 
-_OPERAND = Struct(value=ELEMENT, array=POINTER, conjugate=LONG_LONG)
-ARITHMETIC = Struct(left=_OPERAND, right=_OPERAND, target=POINTER, conjugate=LONG_LONG, walk=_WALK)
+ARITHMETIC = Struct(
+    a=ELEMENT,
+    b=ELEMENT,
+    c=ELEMENT,
+    target=POINTER,
+    conjugate=CArray(INT, 4),
+    is_number=CArray(INT, 4),
+    walk=_WALK_OF_FOUR,
+    along=_AXIS_OF_FOUR,
+    across=_AXIS_OF_FOUR,
+    across_bits=LONG_LONG,
+)
+
+CUMSUM = Struct(
+    a=POINTER,
+    target=POINTER,
+    chunk_sums=POINTER,
+    conjugate=INT,
+    splits=INT,
+    sharers=INT,
+    lines_adjacent=INT,
+    chunk=LONG_LONG,
+    along=_AXIS,
+    lines=_WALK,
+)
 
 LOADING = Struct(
     target=STACK,
@@ -55,12 +84,14 @@ REDUCE = Struct(
     splits=INT,
     sharers=INT,
     results_adjacent=LONG_LONG,
+    divisor=DOUBLE,
     results=_WALK,
     terms=_WALK,
 )
 
 PARAMETERS = {
     "arithmetic.cu": ARITHMETIC,
+    "cumsum.cu": CUMSUM,
     "elementwise.cu": ELEMENTWISE,
     "loading.cu": LOADING,
     "reduce.cu": REDUCE,

@@ -1,21 +1,18 @@
 """The proofs of the element-wise kernels and the reductions."""
 
-from typing import Any, get_args
+from typing import Any
 
 import numpy as np
 
 from gpulinalg._backends.cuda.kernels.elementwise.launch import C_TYPES
-from gpulinalg._backends.cuda.kernels.jit.trial import (
-    Trial,
-    element_type,
-    in_double,
-    require,
-)
-from gpulinalg._backends.seam.descriptors import Reduction
-from gpulinalg._base.dtypes import BLAS_TYPES, DType, HostArray, is_single
+from gpulinalg._backends.cuda.kernels.jit.trial import Trial, element_type, require
+from gpulinalg._backends.seam.functions import FUNCTIONS, MAX_OPERANDS, types_of
+from gpulinalg._backends.seam.totals import TOTALS
+from gpulinalg._base.dtypes import BLAS_TYPES, FLOAT64, INT64, DType, HostArray, is_single
 
 _TYPES = {c_name: np.dtype(name) for name, c_name in C_TYPES.items()}
-_UFUNCS = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide}
+# The roundings by which CUDA's and NumPy's functions may differ. A complex power needs the most.
+_FUNCTION_ROUNDINGS = 64
 _SIDE = 70
 
 
@@ -68,48 +65,103 @@ def _prove_in_place(trial: Trial, target: HostArray) -> None:
     trial.compare("filling and keeping a triangle")
 
 
+def _operand(trial: Trial, dtype: DType, is_signed: bool) -> HostArray:
+    """Make small numbers with ties and zeros, which keep every function well conditioned."""
+    values = trial.integers((2, _SIDE + 1, _SIDE + 3), dtype)
+    if not is_signed:
+        values[...] = abs(values)
+    values[:, ::7, ::5] = 0
+    if dtype.kind in "fc":
+        values *= 0.75
+        values[:, 3::11, 2::13] = np.nan
+    return values[:, 1:, 2:-1]
+
+
+def _check_function(trial: Trial, name: str, target: HostArray, *operands: HostArray) -> None:
+    """Compare the device's target with NumPy's, to the rounding of the type it was computed in."""
+    *types, result = types_of(name, *(x.dtype for x in operands))
+    converted = (x.astype(each) for x, each in zip(operands, types, strict=True))
+    wanted = np.broadcast_to(FUNCTIONS[name].numpy(*converted), target.shape).astype(target.dtype)
+    trial.adopt_only(target)
+    inexact = [each for each in (result, target.dtype) if result.kind in "fc"]
+    slack = _FUNCTION_ROUNDINGS * max((float(np.finfo(each).eps) for each in inexact), default=0)
+    # A complex infinity may come with a NaN, depending on the order of the operations.
+    finite = np.isfinite(wanted) | (result.kind != "c")
+    right = np.where(finite, np.isclose(target, wanted, slack, slack, True), ~np.isfinite(target))
+    require(right.all(), f"{name} left {(~right).sum():,} elements wrong")
+    trial.compare(name)
+
+
 def prove_arithmetic(trial: Trial, macros: dict[str, Any]) -> None:
-    target, left, right = (_squares(trial, _TYPES[macros[x]]) for x in ("TARGET", "LEFT", "RIGHT"))
-    operator, number = macros["OPERATOR"], np.array(right[0, 0, 0])
-    operands = trial.twin(left.mT).conjugated(), trial.twin(right)
-    trial.backend.combine(operator, trial.twin(target), *operands)
-    target[...] = _UFUNCS[operator](left.mT.conj(), right)
-    trial.compare(f"x {operator} y")
-    trial.backend.combine(operator, trial.twin(target).conjugated(), trial.twin(left), number)
-    target[...] = _UFUNCS[operator](left, number).conj()
-    trial.compare(f"x {operator} a number")
+    name, count = macros["FUNCTION"], macros["OPERANDS"]
+    target = _squares(trial, _TYPES[macros["TARGET"]])
+    # An integer has no negative powers.
+    is_signed = name != "power" or _TYPES[macros["RESULT"]].kind in "fc"
+    first, *others = (_operand(trial, _TYPES[macros[x]], is_signed) for x in "ABC"[:count])
+    absent: list[Any] = [None] * (MAX_OPERANDS - count)
+    # In tiles, for a transposed operand.
+    twins = trial.twin(first.mT).conjugated(), *map(trial.twin, others)
+    trial.backend.apply(name, trial.twin(target), *twins, *absent)
+    _check_function(
+        trial, name, target, first.mT.conj() if first.dtype.kind == "c" else first.mT, *others
+    )
+    # In order, with numbers.
+    numbers = [np.array(x[0, 0, 0]) for x in others]
+    trial.backend.apply(name, trial.twin(target), trial.twin(first), *numbers, *absent)
+    _check_function(trial, name, target, first, *numbers)
 
 
-def _reduced(kind: str, a: HostArray, b: HostArray, kept: int) -> Any:
-    """Reduce in NumPy over all but the first `kept` axes, with `a` conjugated."""
-    a, b = (in_double(x).reshape(*x.shape[:kept], -1) for x in (a, b))
-    if kind in ("sum", "dot"):
-        return (a.conj() * b if kind == "dot" else a.conj()).sum(axis=-1)
-    largest = np.maximum(abs(a.real), abs(a.imag)).max(axis=-1)
-    if kind != "norm":
-        return largest if kind == "largest" else largest - largest
-    scale = np.ldexp(1.0, np.frexp(largest)[1])
-    return np.linalg.norm(a / scale[..., None], axis=-1) * scale
+def _in_64_bits(values: HostArray) -> HostArray:
+    return values.astype(np.result_type(values, FLOAT64 if values.dtype.kind in "fc" else INT64))
+
+
+def _terms(trial: Trial, kind: str, dtype: DType) -> tuple[HostArray, HostArray]:
+    """Make a long vector and a matrix whose totals are exact, or nearly, and not all alike."""
+    largest = 1 if kind == "prod" else 99 if dtype.itemsize == 1 else 999
+    long, square = (trial.integers(shape, dtype, largest) for shape in ((40_009,), (40, 300)))
+    if kind == "prod" and dtype.kind == "c":  # Powers of i neither overflow nor round.
+        long[...], square[...] = 1j * long.real, 1j * square.real
+    if kind in ("prod", "all", "count_nonzero") or dtype.kind == "b":
+        long[...], square[::2] = np.where(long, long, True), np.where(square, square, True)[::2]
+        square[1, 270] = square[2, 9] = 0
+    if kind in ("any", "count_nonzero"):
+        long[:30_001], square[::3], square[:, ::4] = 0, 0, 0
+    if kind in ("largest", "nan_if_nonfinite", "max", "min", "argmax", "argmin"):
+        long[30_001] = -2000 if "min" in kind and dtype.kind in "ifc" else largest + 1
+        if dtype.kind in "fc":
+            square[1, 270], square[2, 9] = np.nan, -np.inf
+    if kind == "norm" and not is_single(dtype):
+        square[1:3] *= [[2.0**600], [2.0**-600]]
+    return long, square
 
 
 def prove_reduce(trial: Trial, macros: dict[str, Any]) -> None:
-    dtype = element_type(macros)
-    kind = next(x for x in get_args(Reduction) if x.replace("_", "") == macros["TOTAL"].lower())
-    long, square = trial.integers((40_009,), dtype, 999), trial.integers((40, 300), dtype, 999)
-    if kind in ("largest", "nan_if_nonfinite"):
-        long[30_001], square[1, 270], square[2, 9] = 2000, np.nan, -np.inf
-    if kind == "norm" and not is_single(dtype):
-        square[1:3] *= [[2.0**600], [2.0**-600]]
+    dtype = _TYPES[macros["SOURCE"]]
+    kind, total = next(row for row in TOTALS.items() if row[1].struct == macros["TOTAL"])
+    long, square = _terms(trial, kind, dtype)
     # One long sum, one that is split over more blocks than `finish` has threads, and many short
     # ones in both memory orders and over two axes. Each comes with the number of axes it keeps.
     sums = [(long, 0), (np.broadcast_to(long[:2003], (290, 2003)), 0)]
     sums += [(square, 1), (square.T, 1), (square.reshape(4, 10, 15, 20)[:, 1:, :, 1:], 2)]
     for a, kept in sums:
         b = a[..., ::-1]
-        target = np.full(a.shape[:kept], 7, dtype if kind in ("sum", "dot") else a.real.dtype)
-        trial.backend.reduce(kind, trial.twin(target), trial.twin(a).conjugated(), trial.twin(b))
-        target[...] = _reduced(kind, a, b, kept)
+        target = np.full(a.shape[:kept], 7, total.result_type(dtype))
+        twins = trial.twin(target), trial.twin(a).conjugated(), trial.twin(b)
+        trial.backend.reduce(kind, *twins, int(total.reads_b))
+        a, b = (np.ascontiguousarray(_in_64_bits(x).reshape(*target.shape, -1)) for x in (a, b))
+        target[...] = total.numpy(a.conj(), -1, *((b, 1) if total.reads_b else ()))
         trial.compare(f"the {kind} of shape {a.shape}")
+
+
+def prove_cumsum(trial: Trial, macros: dict[str, Any]) -> None:
+    dtype = _TYPES[macros["SOURCE"]]
+    long, square = trial.integers((300_007,), dtype), trial.integers((600, 150), dtype)
+    # One line in several chunks, a few split ones side by side, and many short ones both ways.
+    for a in (long, long[:30_000].reshape(-1, 3).T, square, square.T, square[:, :5]):
+        target = np.full(a.shape, 7, _TYPES[macros["TARGET"]])
+        trial.backend.cumsum(trial.twin(target), trial.twin(a).conjugated())
+        target[...] = np.cumsum(_in_64_bits(a).conj(), -1)
+        trial.compare(f"the running sums of shape {a.shape}")
 
 
 def prove_loading(trial: Trial, macros: dict[str, Any]) -> None:

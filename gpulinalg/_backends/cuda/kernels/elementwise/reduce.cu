@@ -1,93 +1,18 @@
-// Norms, maxima, sums and dot products over any axes of arrays of any strides. They are computed in
-// double precision, by a tree reduction in a fixed order.
+// Reductions over any axes of arrays of any strides. Sums are kept in 64 bits, and are joined by a
+// tree in a fixed order.
 //
 // `sharers` threads of a block work on each result. If there are too few results to fill the GPU,
 // each is also split over `splits` blocks, and `finish` joins their totals. The three arrays of
-// each walk are a, b and the target.
+// each walk are a, b, and either the target or the position among the terms.
 //
-// Macros: TOTAL (one of the structs below), THREADS, PER_THREAD, and those of matrices.cuh and
-// walk.cuh.
+// Macros: TOTAL (a struct of totals.cuh), READS_B, the types SOURCE and TARGET, and those of
+// totals.cuh and elementwise.cuh.
 
-#include "matrices.cuh"
-#include "walk.cuh"
+#include "hardware.cuh"
+#include "totals.cuh"
 
-template <int COUNT>
-struct Sums {
-    double values[COUNT] = {};
-
-    __device__ void join(const Sums& other) {
-#pragma unroll
-        for (int index = 0; index < COUNT; ++index) values[index] += other.values[index];
-    }
-};
-
-// Blue's method: squares that would overflow or underflow are scaled, and summed apart.
-struct Norm : Sums<3> {
-    static constexpr bool READS_B = false;
-
-    __device__ void add(Wide a, Wide) {
-#pragma unroll
-        for (const double part : a.parts) {
-            // From 2^-511 to 2^486, or zero.
-            const unsigned high = __double2hiint(part) & 0x7fffffff;
-            if (sizeof(Real) == 4 || high - 0x20000000 < 0x3e500000 || part == 0) {
-                values[2] += part * part;
-            } else if (fabs(part) < 1) {
-                values[1] += (part * 0x1p537) * (part * 0x1p537);
-            } else {
-                values[0] += (part * 0x1p-538) * (part * 0x1p-538);
-            }
-        }
-    }
-
-    __device__ Real result() const {
-        const auto [huge, tiny, usual] = values;
-        if (huge != 0) return sqrt(huge + usual * 0x1p-538 * 0x1p-538) * 0x1p538;
-        if (usual < 0x1p-900) return sqrt(tiny + usual * 0x1p537 * 0x1p537) * 0x1p-537;
-        return sqrt(usual);
-    }
-};
-
-struct Largest {
-    static constexpr bool READS_B = false;
-    double values[1] = {};
-
-    // Unlike fmax, this keeps a NaN.
-    __device__ void take(double size) {
-        if (size > values[0] || size != size) values[0] = size;
-    }
-
-    __device__ void add(Wide a, Wide) {
-#pragma unroll
-        for (const double part : a.parts) take(fabs(part));
-    }
-
-    __device__ void join(const Largest& other) { take(other.values[0]); }
-    __device__ Real result() const { return values[0]; }
-};
-
-struct NanIfNonfinite : Largest {
-    __device__ Real result() const { return values[0] - values[0]; }
-};
-
-struct Sum : Sums<PARTS> {
-    static constexpr bool READS_B = false;
-
-    __device__ void add(Wide a, Wide) {
-#pragma unroll
-        for (int part = 0; part < PARTS; ++part) values[part] += a.parts[part];
-    }
-
-    __device__ Element result() const { return Element::of(values[0], values[PARTS - 1]); }
-};
-
-struct Dot : Sum {
-    static constexpr bool READS_B = true;
-
-    __device__ void add(Wide a, Wide b) { Sum::add(a.times(b), b); }
-};
-
-using Total = TOTAL;
+using Source = SOURCE;
+using Total = TOTAL<Source>;
 
 struct Parameters {
     char *a, *b, *target;
@@ -95,28 +20,33 @@ struct Parameters {
     int conjugate_a, conjugate_b;
     int splits, sharers;
     long long results_adjacent;  // neighbouring threads take neighbouring results, and not terms
+    double divisor;
     Walk results, terms;
 };
 
 __device__ void store(const Parameters& params, long long result, const Total& total) {
-    element<decltype(total.result())>(params.target, params.results.at(result).in[2]) =
-        total.result();
+    element<TARGET>(params.target, params.results.at(result).in[2]) =
+        Number<TARGET>::convert(total.result(params.divisor), false);
 }
 
 // PER_THREAD terms, held in registers so that their loads are in flight together.
 struct Group {
-    Element a[PER_THREAD] = {}, b[PER_THREAD] = {};  // Zeros change no total.
+    Term<Source> terms[PER_THREAD] = {};
 
-    __device__ void load(const Parameters& params, int step, long long at_a, long long at_b) {
-        a[step] = element<Element>(params.a, at_a);
-        if (Total::READS_B) b[step] = element<Element>(params.b, at_b);
+    __device__ void load(const Parameters& params, int step, long long at_a, long long at_b,
+                         long long position) {
+        terms[step].a = element<Source>(params.a, at_a);
+        if (READS_B) terms[step].b = element<Source>(params.b, at_b);
+        terms[step].position = position;
     }
 
-    __device__ void add_to(Total& total, const Parameters& params) const {
+    __device__ void add_to(Total& total, const Parameters& params, int count) const {
 #pragma unroll
         for (int step = 0; step < PER_THREAD; ++step) {
-            total.add(a[step].as<double>().conjugated(params.conjugate_a),
-                      b[step].as<double>().conjugated(params.conjugate_b));
+            if (step >= count) break;
+            total.add({Number<Source>::convert(terms[step].a, params.conjugate_a),
+                       Number<Source>::convert(terms[step].b, params.conjugate_b),
+                       terms[step].position});
         }
     }
 };
@@ -132,22 +62,24 @@ __device__ Total own_terms(const Parameters& params, long long result, long long
             Group group;
 #pragma unroll
             for (int step = 0; step < PER_THREAD; ++step) {
-                group.load(params, step, at_a, at_b);
+                group.load(params, step, at_a, at_b, term + step * stride);
                 at_a += stride * strides[0];
                 at_b += stride * strides[1];
             }
-            group.add_to(total, params);
+            group.add_to(total, params, PER_THREAD);
         }
     }
     for (; term < params.terms.size; term += PER_THREAD * stride) {
         Group group;
+        int count = 0;
 #pragma unroll
         for (int step = 0; step < PER_THREAD; ++step) {
             if (term + step * stride >= params.terms.size) break;
             const Offsets at = params.terms.at(term + step * stride);
-            group.load(params, step, start.in[0] + at.in[0], start.in[1] + at.in[1]);
+            group.load(params, step, start.in[0] + at.in[0], start.in[1] + at.in[1], at.in[2]);
+            count = step + 1;
         }
-        group.add_to(total, params);
+        group.add_to(total, params, count);
     }
     return total;
 }

@@ -1,30 +1,60 @@
 """The launcher for reduce.cu."""
 
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import numpy as np
+
+from gpulinalg._backends.cuda.kernels.elementwise.launch import C_TYPES, THREADS
 from gpulinalg._backends.cuda.kernels.elementwise.parameters import REDUCE
 from gpulinalg._backends.cuda.kernels.elementwise.walk import walks
 from gpulinalg._backends.cuda.kernels.jit.compiler import Program, next_power_of_two
 from gpulinalg._backends.cuda.kernels.jit.loader import Kernel, Loader, pack
 from gpulinalg._backends.cuda.kernels.jit.parameters import Packer
+from gpulinalg._backends.cuda.runtime.ordering import in_order, product_in_order
 from gpulinalg._backends.cuda.runtime.streams import CudaQueue
 from gpulinalg._backends.cuda.vendor.handles import ThreadResources
-from gpulinalg._backends.seam.descriptors import MAX_MERGED_AXES, Reduction
+from gpulinalg._backends.seam.descriptors import MAX_MERGED_AXES
+from gpulinalg._backends.seam.jobs.arrays import PreparedReduce
+from gpulinalg._backends.seam.totals import TOTALS
 from gpulinalg._backends.seam.view import View
-from gpulinalg._base.dtypes import DType
-from gpulinalg._base.layout import Shape, Strides, divide_up, merged_axes
+from gpulinalg._base.dtypes import FLOAT64, INT64, DType
+from gpulinalg._base.layout import Shape, Strides, contiguous_strides, divide_up, merged_axes
 from gpulinalg._base.tracing import starting
 
-_THREADS, _PER_THREAD = 256, 8
-_SHARED_BYTES = _THREADS * 3 * 8  # The largest total, the norm's, is three doubles.
+_SHARED_BYTES = THREADS * 32  # The largest total is a complex128 with its position.
 _PACKER = Packer(REDUCE, "a", "b", "target", "partials", "conjugate_a", "conjugate_b")
 
 
-def program(kind: Reduction, dtype: DType) -> Program:
-    sizes = {"THREADS": _THREADS, "PER_THREAD": _PER_THREAD, "MAX_AXES": MAX_MERGED_AXES}
-    total = kind.title().replace("_", "")  # a struct of reduce.cu, such as Norm or NanIfNonfinite
-    return Program.typed("reduce.cu", dtype, TOTAL=total, **sizes)
+def _per_thread(dtype: DType) -> int:
+    return 16 if dtype.itemsize == 1 else 8
+
+
+def wide_type(source: DType, target: DType) -> DType:
+    """Return the 64-bit type in which terms are summed."""
+    return np.result_type(source, FLOAT64 if target.kind in "fc" else INT64)
+
+
+def program(kind: str, dtype: DType) -> Program:
+    total = TOTALS[kind]
+    target = total.result_type(dtype)
+    types = {"SOURCE": dtype, "WIDE": wide_type(dtype, target), "TARGET": target}
+    return Program.of(
+        "reduce.cu",
+        TOTAL=total.struct,
+        READS_B=int(total.reads_b),
+        **{macro: C_TYPES[each.name] for macro, each in types.items()},
+        THREADS=THREADS,
+        PER_THREAD=_per_thread(dtype),
+        MAX_AXES=MAX_MERGED_AXES,
+    )
+
+
+def share_out(results: int, terms: int, per_thread: int, adjacent: bool) -> tuple[int, int]:
+    """Return the threads that share a result, and the blocks that then cover all results."""
+    side_by_side = min(next_power_of_two(results), 32) if adjacent else 1
+    sharers = min(next_power_of_two(divide_up(terms, per_thread)), THREADS // side_by_side)
+    return sharers, divide_up(results * sharers, THREADS)
 
 
 class _Launch(NamedTuple):
@@ -38,27 +68,33 @@ class Reductions:
         self._prepared = lru_cache(maxsize=1024)(self._prepare)
 
     def _prepare(
-        self, kind: Reduction, dtype: DType, shape: Shape, a: Strides, b: Strides, target: Strides
+        self,
+        kind: str,
+        ddof: float,
+        dtype: DType,
+        shape: Shape,
+        a: Strides,
+        b: Strides,
+        target: Strides,
     ) -> _Launch:
         """Plan a reduction that keeps the leading axes, as many as `target` has strides."""
         cut = len(target)
         kept = merged_axes(shape[:cut], a[:cut], b[:cut], target)
-        summed = merged_axes(shape[cut:], a[cut:], b[cut:], (0,) * (len(shape) - cut))
+        positions = contiguous_strides(shape[cut:], int(kind.startswith("arg")), "C")
+        summed = merged_axes(shape[cut:], a[cut:], b[cut:], positions)
         results, terms = walks(kept), walks(summed)
         # For coalesced reads, neighbouring threads take whichever lie closer: results or terms.
         adjacent = bool(kept and summed and abs(kept[-1][1]) < abs(summed[-1][1]))
-        results_side_by_side = min(next_power_of_two(results.size), 32) if adjacent else 1
-        max_sharers = _THREADS // results_side_by_side
-        sharers = min(next_power_of_two(divide_up(terms.size, _PER_THREAD)), max_sharers)
-        groups = divide_up(results.size * sharers, _THREADS)
+        per_thread = _per_thread(dtype)
+        sharers, groups = share_out(results.size, terms.size, per_thread, adjacent)
         first, finish = (
-            self._loader.kernel(program(kind, dtype), name, _THREADS, _SHARED_BYTES)
+            self._loader.kernel(program(kind, dtype), name, THREADS, _SHARED_BYTES)
             for name in ("reduce", "finish")
         )
         # One wave of blocks, so that none runs alone at the end.
         multiprocessors = self._loader.context.attribute("MULTIPROCESSOR_COUNT")
         resident = multiprocessors * first.blocks_per_multiprocessor()
-        splits = max(min(resident // groups, terms.size // (sharers * _PER_THREAD)), 1)
+        splits = max(min(resident // groups, terms.size // (sharers * per_thread)), 1)
         kernels = [(first, groups * splits)]
         if splits > 1:
             kernels.append((finish, results.size))
@@ -66,17 +102,44 @@ class Reductions:
             splits=splits,
             sharers=sharers,
             results_adjacent=adjacent,
+            divisor=max(terms.size - ddof, 0),
             results=results.scalars,
             terms=terms.scalars,
         )
         return _Launch(tuple(kernels), constants)
 
-    def reduce(self, queue: CudaQueue, kind: Reduction, target: View, a: View, b: View) -> None:
+    def reduce(
+        self, queue: CudaQueue, kind: str, target: View, a: View, b: View, ddof: float
+    ) -> None:
         kernels, constants = self._prepared(
-            kind, a.dtype, a.shape, a.strides, b.strides, target.strides
+            kind, ddof, a.dtype, a.shape, a.strides, b.strides, target.strides
         )
         partials = self._resources.workspace(queue).ptr if len(kernels) > 1 else 0
         params = pack(_PACKER.layout, a.ptr, b.ptr, target.ptr, partials, a.conj, b.conj, constants)
         starting("reduce.cu")
         for kernel, blocks in kernels:
             kernel.launch(queue, blocks, params)
+
+    def prepare(self, thread: Any, kind: str, target: View, a: View) -> PreparedReduce:
+        """Bind all but the addresses. `thread` has the queue."""
+        kernels, constants = self._prepared(
+            kind, 0, a.dtype, a.shape, a.strides, a.strides, target.strides
+        )
+        launches = [kernel.launcher(blocks, early=False) for kernel, blocks in kernels]
+        layout, conj, workspace = _PACKER.layout, a.conj, self._resources.workspace
+
+        def in_one_launch(target: View, a: View) -> None:
+            params, read = pack(layout, a.ptr, 0, target.ptr, 0, conj, 0, constants), a.memory.usage
+            product_in_order(thread.queue, target.memory.usage, read, read, launches[0], params)
+
+        def launch_both(queue: CudaQueue, target: View, a: View) -> None:
+            params = pack(layout, a.ptr, 0, target.ptr, workspace(queue).ptr, conj, 0, constants)
+            for launch in launches:
+                launch(queue, params)
+
+        def in_two_launches(target: View, a: View) -> None:
+            in_order(
+                thread.queue, (target.memory.usage,), (a.memory.usage,), launch_both, target, a
+            )
+
+        return in_one_launch if len(launches) == 1 else in_two_launches

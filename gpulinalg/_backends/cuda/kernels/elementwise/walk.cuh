@@ -1,9 +1,11 @@
-// A walk maps an element's flat index to its byte offsets in up to three arrays of any strides.
+// A walk maps an element's flat index to its byte offsets in several arrays of any strides.
 //
-// Macros: MAX_AXES.
+// Macros: MAX_AXES, and ARRAYS if there are not three.
 #pragma once
 
-constexpr int ARRAYS = 3;
+#ifndef ARRAYS
+#define ARRAYS 3
+#endif
 
 struct Axis {
     long long length, strides[ARRAYS];

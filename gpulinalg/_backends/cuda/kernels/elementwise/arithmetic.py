@@ -1,0 +1,145 @@
+"""The launcher for arithmetic.cu, which applies any function of the table in seam/functions.py."""
+
+import struct
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from gpulinalg._backends.cuda.kernels.elementwise.launch import (
+    THREADS,
+    per_block,
+    tiled_walks,
+    typed_program,
+)
+from gpulinalg._backends.cuda.kernels.elementwise.parameters import ARITHMETIC
+from gpulinalg._backends.cuda.kernels.jit.compiler import Program
+from gpulinalg._backends.cuda.kernels.jit.loader import Kernel, Loader, pack, parameter_buffer
+from gpulinalg._backends.cuda.kernels.jit.parameters import Packer
+from gpulinalg._backends.cuda.runtime.ordering import in_order, product_in_order
+from gpulinalg._backends.cuda.runtime.streams import CudaQueue
+from gpulinalg._backends.seam.functions import FUNCTIONS, MAX_OPERANDS, types_of
+from gpulinalg._backends.seam.jobs.arrays import Elements, PreparedApply
+from gpulinalg._backends.seam.view import View
+from gpulinalg._base.dtypes import BLAS_TYPES, BOOL, DType
+from gpulinalg._base.layout import Shape, Strides, merged_axes
+from gpulinalg._base.tracing import starting
+
+_PACKER = Packer(ARITHMETIC, "a", "b", "c", "target")
+_OPERAND_CODE = "16s"  # An operand in the packer's layout: the bytes of an address or of a number.
+
+
+def _widest(*dtypes: DType) -> DType:
+    return max(dtypes, key=lambda dtype: dtype.itemsize)
+
+
+def program(name: str, target: DType, *operands: DType) -> Program:
+    *work, result = types_of(name, *operands)
+    absent = [BOOL] * (MAX_OPERANDS - len(operands))
+    macros = {"FUNCTION": name, "EXPRESSION": FUNCTIONS[name].expression, "OPERANDS": len(operands)}
+    macros |= {"TARGET": target, "RESULT": result}
+    macros |= dict(zip(("A", "B", "C"), (*operands, *absent), strict=True))
+    macros |= dict(zip(("WORK_A", "WORK_B", "WORK_C"), (*work, *absent), strict=True))
+    return typed_program("arithmetic.cu", _widest(*operands), **macros)
+
+
+class _Array(NamedTuple):
+    """What a launch depends on in its target or in an operand."""
+
+    dtype: DType
+    strides: Strides | None  # None for a number
+    conj: bool
+
+
+def _described(x: Elements) -> tuple[DType, Strides | None, bool]:
+    return (x.dtype, x.strides, x.conj) if isinstance(x, View) else (x.dtype, None, False)
+
+
+class _Launch(NamedTuple):
+    kernel: Kernel
+    blocks: int
+    starts: tuple[tuple[int, ...], ...]  # for each launch, its offsets in the four arrays
+    constants: bytes
+
+
+def _direct_layout(operands: tuple[Elements, ...]) -> struct.Struct:
+    """Change the packer's layout to take each operand's address or real number as it is."""
+    layout = _PACKER.layout.format
+    for x in operands:
+        code = "Q" if isinstance(x, View) else BLAS_TYPES[x.dtype].real.char
+        # "=" makes a number that is too large for a float an error, and not Inf.
+        layout = layout.replace(_OPERAND_CODE, f"{code}{16 - struct.calcsize(code)}x", 1)
+    return struct.Struct("=" + layout.replace(_OPERAND_CODE, "16x", MAX_OPERANDS - len(operands)))
+
+
+class Arithmetic:
+    def __init__(self, loader: Loader) -> None:
+        self._loader = loader
+        self._planned = lru_cache(maxsize=2048)(self._plan)
+
+    def _plan(self, name: str, shape: Shape, *described: Any) -> _Launch:
+        arrays = [_Array(*each) for each in described]
+        dtypes = [x.dtype for x in arrays]
+        kernel = self._loader.kernel(program(name, *dtypes), "apply", THREADS)
+        arrays += [_Array(BOOL, None, False)] * (1 + MAX_OPERANDS - len(arrays))
+        axes = merged_axes(shape, *(x.strides or (0,) * len(shape) for x in arrays))
+        tiling = tiled_walks(axes, per_block(_widest(*dtypes[1:])), len(arrays))
+        (constants,) = _PACKER.constants(
+            conjugate=tuple(x.conj for x in arrays),
+            is_number=tuple(x.strides is None for x in arrays),
+            **tiling.members,
+        )
+        return _Launch(kernel, tiling.blocks, tiling.starts, constants)
+
+    def _launch_for(self, name: str, target: View, operands: tuple[Elements, ...]) -> _Launch:
+        return self._planned(name, target.shape, _described(target), *map(_described, operands))
+
+    def apply(self, queue: CudaQueue, name: str, target: View, *given: Elements | None) -> None:
+        operands = tuple(x for x in given if x is not None)
+        kernel, blocks, starts, constants = self._launch_for(name, target, operands)
+        starting("arithmetic.cu")
+        for start in starts:
+            slots = [b""] * MAX_OPERANDS
+            for at, x in enumerate(operands):
+                is_view = isinstance(x, View)
+                slots[at] = struct.pack("Q", x.ptr + start[at + 1]) if is_view else x.tobytes()  # type: ignore[union-attr]
+            params = pack(_PACKER.layout, *slots, target.ptr + start[0], constants)
+            kernel.launch(queue, blocks, params)
+
+    def prepare(
+        self, thread: Any, name: str, target: View, *operands: Elements
+    ) -> PreparedApply | None:
+        """Bind all but the addresses and numbers, if one launch does it. `thread` has the queue."""
+        kernel, blocks, starts, constants = self._launch_for(name, target, operands)
+        if len(starts) > 1:
+            return None
+        launch, pack_into = kernel.launcher(blocks, early=False), _direct_layout(operands).pack_into
+
+        def of_one(target: View, a: View) -> None:
+            buffer, params = parameter_buffer.place
+            pack_into(buffer, 0, a.ptr, target.ptr, constants)
+            read = a.memory.usage
+            product_in_order(thread.queue, target.memory.usage, read, read, launch, params)
+
+        def of_two(target: View, a: Any, b: Any) -> None:
+            written = first = second = target.memory.usage
+            if type(a) is View:
+                first, a = a.memory.usage, a.ptr
+            if type(b) is View:
+                second, b = b.memory.usage, b.ptr
+            buffer, params = parameter_buffer.place
+            pack_into(buffer, 0, a, b, target.ptr, constants)
+            product_in_order(thread.queue, written, first, second, launch, params)
+
+        def of_three(target: View, *given: Any) -> None:
+            read = [x.memory.usage for x in given if type(x) is View]
+            slots = [x.ptr if type(x) is View else x for x in given]
+            buffer, params = parameter_buffer.place
+            pack_into(buffer, 0, *slots, target.ptr, constants)
+            if len(read) < MAX_OPERANDS:
+                product_in_order(
+                    thread.queue, target.memory.usage, read[0], read[-1], launch, params
+                )
+            else:
+                in_order(thread.queue, (target.memory.usage,), read, launch, params)
+
+        runs: list[PreparedApply] = [of_one, of_two, of_three]
+        return runs[len(operands) - 1]
