@@ -7,7 +7,7 @@ from gpulinalg._array.array import unwrap, unwrap_out, wrap_result
 from gpulinalg._base.tracing import traced
 from gpulinalg._ops.linalg import cholesky as _cholesky
 from gpulinalg._ops.linalg import eigh as _eigh
-from gpulinalg._ops.linalg import lu
+from gpulinalg._ops.linalg import lu, qr_modes
 from gpulinalg._ops.linalg import qr as _qr
 from gpulinalg._ops.linalg import svd as _svd
 
@@ -31,10 +31,14 @@ class SVDResult(NamedTuple, Generic[Kind]):
 # Pickles name the classes by this path, so it must never move.
 EighResult.__module__ = QRResult.__module__ = SVDResult.__module__ = "gpulinalg"
 
+_WithQ = Literal["reduced", "complete"]
+
 
 class _EighOptions(TypedDict, total=False):
     lower: bool
     subset_by_index: Any
+    subset_by_value: Any
+    type: int
 
 
 @overload
@@ -95,6 +99,8 @@ def eigh(
     lower: bool = True,
     eigvals_only: bool = False,
     subset_by_index: Any = None,
+    subset_by_value: Any = None,
+    type: int = 1,
 ) -> Any:
     """Return the eigenvalues, ascending, and the eigenvectors of `a @ v = w * b @ v`.
 
@@ -104,30 +110,46 @@ def eigh(
         a, b: Hermitian, and read from one triangle. `b` is positive definite, or None for I.
         eigvals_only: Return the eigenvalues alone.
         subset_by_index: The first and the last to keep, counted from 0.
+        subset_by_value: Keep those with `low < w <= high`. Each matrix must have as many.
+        type: 2 solves `a @ b @ v = w * v`. 3 solves `b @ a @ v = w * v`, with `inv(b)` in the
+            place of `b` in the vectors' normalisation.
 
     Raises:
         NotPositiveDefiniteError: `b` is not positive definite.
         ConvergenceError: `a` holds NaN or Inf, or the iteration failed.
     """
     operands = unwrap("eigh", "a", a), None if b is None else unwrap("eigh", "b", b)
-    values, vectors = _eigh.eigh(*operands, lower, eigvals_only, subset_by_index)
+    values, vectors = _eigh.eigh(*operands, lower, eigvals_only, subset_by_index, subset_by_value, type)
     if vectors is None:
         return wrap_result(values)
     return EighResult(wrap_result(values), wrap_result(vectors))
 
 
 @overload
-def qr(a: OnDevice, *, method: str = ...) -> QRResult[Array]: ...
+def qr(a: OnDevice, *, mode: _WithQ = ..., method: str = ...) -> QRResult[Array]: ...
 @overload
-def qr(a: Any, *, method: str = ...) -> QRResult[HostArray]: ...
+def qr(a: Any, *, mode: _WithQ = ..., method: str = ...) -> QRResult[HostArray]: ...
+@overload
+def qr(a: OnDevice, *, mode: Literal["r"], method: str = ...) -> Array: ...
+@overload
+def qr(a: Any, *, mode: Literal["r"], method: str = ...) -> HostArray: ...
+@overload
+def qr(a: Any, *, mode: str, method: str = ...) -> Any: ...
 @traced("qr")
-def qr(a: Any, *, method: str = "auto") -> Any:
-    """Return the reduced factors of `a = q @ r`, for any shape, conditioning and rank.
+def qr(a: Any, *, mode: str = "reduced", method: str = "auto") -> Any:
+    """Return the factors of `a = q @ r`, for any shape, conditioning and rank.
 
     The diagonal of `r` is real and not negative, so signs may differ from `numpy.linalg.qr`'s.
-    "vendor" is cuSOLVER's Householder QR, even on a tall block.
+
+    Args:
+        mode: "reduced" gives `q` min(m, n) columns, and "complete" makes it square. "r" returns
+            `r` alone.
+        method: "vendor" is cuSOLVER's Householder QR, even on a tall block.
     """
-    return QRResult(*map(wrap_result, _qr.qr(unwrap("qr", "a", a), method)))
+    if type(mode) is str and mode == "reduced":
+        return QRResult(*map(wrap_result, _qr.qr(unwrap("qr", "a", a), method)))
+    factors = [wrap_result(x) for x in qr_modes.factor(unwrap("qr", "a", a), mode, method)]
+    return QRResult(*factors) if len(factors) > 1 else factors[0]
 
 
 @overload

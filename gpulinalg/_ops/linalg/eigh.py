@@ -24,7 +24,8 @@ from gpulinalg._base.layout import spans
 from gpulinalg._ops.arrays import device_copy, matrices, placement
 from gpulinalg._ops.checks import arguments, shapes
 from gpulinalg._ops.checks.operands import Operand, common_backend
-from gpulinalg._ops.linalg import batched, cholesky, eigh_small, residuals, scaling, trsm
+from gpulinalg._ops.linalg import batched, cholesky, eigh_interval, eigh_small, residuals, scaling, trsm
+from gpulinalg._ops.linalg.products import product
 from gpulinalg._ops.linalg.triangular_blas import Flags
 from gpulinalg.errors import ConvergenceError
 
@@ -55,11 +56,31 @@ def _subset(value: object, n: int) -> range:
     return range(first, last + 1)
 
 
+def _problem_type(value: object, b: Operand | None) -> int:
+    kind = arguments.integer("eigh", "type", value)
+    if kind not in (1, 2, 3):
+        raise arguments.refusal("eigh", "type", kind, f"type={kind} is not valid", "Use 1, 2 or 3")
+    if kind != 1 and b is None:
+        problem = f"type={kind} is a generalised problem, but there is no b"
+        raise arguments.refusal("eigh", "type", kind, problem, "Pass b, or leave type at 1")
+    return kind
+
+
 def eigh(
-    a: Operand, b: Operand | None, lower: object, values_only: object, subset: object
+    a: Operand,
+    b: Operand | None,
+    lower: object,
+    values_only: object,
+    subset: object,
+    interval: object = None,
+    kind: object = 1,
 ) -> tuple[Operand, Operand | None]:
     lower = arguments.switch("eigh", "lower", lower)
     vectors = not arguments.switch("eigh", "eigvals_only", values_only)
+    kind = 1 if type(kind) is int and kind == 1 else _problem_type(kind, b)
+    if interval is not None:
+        bounds = eigh_interval.checked(interval, subset)
+        return _within(bounds, a, b, lower, vectors, kind)
     is_usual = b is None and subset is None
     if is_usual and type(a) is View and (done := eigh_small.diagonalise(a, lower, vectors)):
         return done
@@ -87,7 +108,7 @@ def eigh(
             factor = cholesky.factor("eigh", "b", placement.place(backend, b, dtype), lower)
             factor = device_copy.broadcast(factor, work.shape)
             adjoint = factor.adjoint() if lower else factor
-        load = partial(_load_standard_problem, a, lower, adjoint)
+        load = partial(_load_standard_problem, a, lower, adjoint, kind)
         scales = load(work)
         if (failed := diagonalise(work, values, vectors, load)) is not None:
             raise not_converged("eigh", matrices.batch_index(failed, batch))
@@ -101,10 +122,30 @@ def eigh(
             kept = matrices.block(work, range(n), chosen)
             order = matrices.result_order(kept.shape, kept.strides)
             work = device_copy.duplicate(kept, order=order)
-    if vectors and adjoint:
+    if vectors and adjoint and kind == 3:
+        work = product(adjoint.adjoint(), work)
+    elif vectors and adjoint:
         trsm.solve_from_left(adjoint, work, _UPPER)
     found = matrices.deliver(values, None, a, b)
     return found, matrices.deliver(work, None, a, b) if vectors else None
+
+
+def _within(
+    bounds: tuple[float, float],
+    a: Operand,
+    b: Operand | None,
+    lower: bool,
+    wants_vectors: bool,
+    kind: int,
+) -> tuple[Operand, Operand | None]:
+    """Find all the eigenpairs on the device, and deliver those that lie within the bounds."""
+    dtype = shapes.common_type("eigh", a.dtype, None if b is None else b.dtype)
+    source = placement.place(common_backend("eigh", a=a, b=b), a, dtype)
+    values, vectors = eigh(source, b, lower, not wants_vectors, None, None, kind)
+    assert isinstance(values, View)
+    assert not isinstance(vectors, np.ndarray)
+    values, vectors = eigh_interval.chosen(bounds, values, vectors)
+    return matrices.deliver(values, None, a, b), vectors and matrices.deliver(vectors, None, a, b)
 
 
 def _by_small_kernel(
@@ -117,19 +158,24 @@ def _by_small_kernel(
 
 
 def _load_standard_problem(
-    a: Operand, lower: bool, adjoint: View | None, work: View
+    a: Operand, lower: bool, adjoint: View | None, kind: int, work: View
 ) -> HostArray | None:
     """Write the standard problem to `work`, scaled into the safe range, and return the divisors.
 
-    With B = L L^H, that is the problem for L^-1 A L^-H. `adjoint` is L^H.
+    With B = L L^H, that is the problem for L^-1 A L^-H, or for L^H A L if `kind` is 2 or 3.
+    `adjoint` is L^H.
     """
     if adjoint is None:
         return scaling.load("eigh", work, placement.place(backend_of(work), a, work.dtype), lower)
     matrices.load_hermitian(work, a, lower)
-    trsm.solve_from_left(adjoint.adjoint(), work, _LOWER)
-    trsm.solve_from_right(1.0, adjoint, work, work, _UPPER)
+    if kind == 1:
+        trsm.solve_from_left(adjoint.adjoint(), work, _LOWER)
+        trsm.solve_from_right(1.0, adjoint, work, work, _UPPER)
+    else:
+        product(product(adjoint, work), adjoint.adjoint(), work)
     backend_of(work).mirror(work)  # Rounding leaves the two triangles slightly different.
-    return scaling.balance("eigh", work, "holds NaN or Inf, or overflows when b is divided out")
+    step = "is divided out" if kind == 1 else "multiplies it"
+    return scaling.balance("eigh", work, f"holds NaN or Inf, or overflows when b {step}")
 
 
 def diagonalise(

@@ -49,14 +49,14 @@ def factor(a: View, vendor: bool = False) -> tuple[View, View]:
         factors = qr_small.factor(batched.with_one_batch_axis(a))
         if factors:
             return factors
-    if not vendor and (factors := _wide_qr(a)):
+    if not vendor and (factors := factor_if_wide(a)):
         return factors
     if not vendor and is_tall(a) and (factors := qr_cholesky.factor(a)):
         return factors
-    return _householder_qr(a, vendor)
+    return householder(a, vendor, min(a.shape[-2:]))
 
 
-def _wide_qr(a: View) -> tuple[View, View] | None:
+def factor_if_wide(a: View) -> tuple[View, View] | None:
     """Factor the first square in one launch, and get the rest of R as Q^H A. Or return None."""
     *batch, m, n = a.shape
     own, rest = range(m), range(m, n)
@@ -76,14 +76,19 @@ def _wide_qr(a: View) -> tuple[View, View] | None:
     return q, r
 
 
-def _householder_qr(a: View, vendor: bool) -> tuple[View, View]:
-    """Factor in panels, ours or the vendor's, with each column scaled into the safe range."""
+def householder(a: View, vendor: bool, q_columns: int) -> tuple[View, View]:
+    """Factor in panels, ours or the vendor's, with each column scaled into the safe range.
+
+    Q may have no columns, as many as R has rows, or m.
+    """
     backend, dtype = backend_of(a), a.dtype
     *batch, m, n = a.shape
     count, k, real = prod(batch), min(m, n), BLAS_TYPES[dtype].real
     r = device_copy.empty(backend, (*batch, k, n), dtype)
     if not a.size:
-        return device_copy.empty(backend, (*batch, m, k), dtype), r
+        q = device_copy.empty(backend, (*batch, m, q_columns), dtype)
+        device_copy.fill_identity(q)
+        return q, r
     work = matrices.column_major(backend, a.shape, dtype)
     device_copy.copy(work, a)
     stack, scales = matrices.as_stack(work), device_copy.empty(backend, (count, n), real)
@@ -97,7 +102,9 @@ def _householder_qr(a: View, vendor: bool) -> tuple[View, View]:
         reflectors = qr_blocked.factor(stack, first)
         has_lost_rank = backend.extract_r(stack, scales, r_stack, signs, lost_rank)
         del work, stack  # Q needs their room.
-        q = device_copy.empty(backend, (*batch, m, k), dtype)
+        q = device_copy.empty(backend, (*batch, m, q_columns), dtype)
+        if not q_columns:
+            return q, r
         q_stack = matrices.as_stack(q)
         qr_blocked.form_q(q_stack, reflectors, signs)
         del reflectors
@@ -105,10 +112,15 @@ def _householder_qr(a: View, vendor: bool) -> tuple[View, View]:
         tau = device_copy.empty(backend, (count, k), dtype)
         backend.geqrf(stack, tau)
         has_lost_rank = backend.extract_r(stack, scales, r_stack, signs, lost_rank)
-        q, q_stack = (matrices.block(x, range(m), range(k)) for x in (work, stack))
+        if not q_columns:
+            return matrices.block(work, range(m), range(0)), r
+        if q_columns > n:
+            work, stack = _widened(work, q_columns)
+        q, q_stack = (matrices.block(x, range(m), range(q_columns)) for x in (work, stack))
         backend.orgqr(q_stack, tau)
-        each_columns_sign = device_copy.broadcast(matrices.with_axis(signs, -2), q_stack.shape)
-        backend.combine("*", q_stack, q_stack, each_columns_sign)
+        signed = matrices.block(q_stack, range(m), range(k))
+        each_columns_sign = device_copy.broadcast(matrices.with_axis(signs, -2), signed.shape)
+        backend.combine("*", signed, signed, each_columns_sign)
 
     # The device is still forming Q, so it does not stand idle for this wait.
     if m >= _MIN_REORTHOGONALISED_ROWS and has_lost_rank():
@@ -116,7 +128,17 @@ def _householder_qr(a: View, vendor: bool) -> tuple[View, View]:
         chosen = np.flatnonzero(placement.to_host(lost_rank).any(axis=1) & is_finite)
         _reorthogonalise_some(q_stack, r_stack, chosen)
     # A wide matrix leaves the vendor's Q in only a part of its memory.
-    return device_copy.duplicate(q) if q_stack.strides[0] > m * k * dtype.itemsize else q, r
+    is_part = q_stack.strides[0] > m * q_columns * dtype.itemsize
+    return device_copy.duplicate(q) if is_part else q, r
+
+
+def _widened(reflectors: View, columns: int) -> tuple[View, View]:
+    """Copy the reflectors to the first columns of wider matrices, and return those as a stack too."""
+    *batch, m, n = reflectors.shape
+    wide = matrices.column_major(backend_of(reflectors), (*batch, m, columns), reflectors.dtype)
+    device_copy.fill(matrices.block(wide, range(m), range(n, columns)), 0)
+    device_copy.copy(matrices.block(wide, range(m), range(n)), reflectors)
+    return wide, matrices.as_stack(wide)
 
 
 def _reorthogonalise_some(q: View, r: View, chosen: HostArray) -> None:
@@ -145,5 +167,7 @@ def _reorthogonalise(q: View, r: View) -> None:
     with suppress(NotPositiveDefiniteError):  # Only a Q that has overflowed is past mending.
         upper = cholesky.factor("qr", "q", gram_matrices, lower=False)
         trsm.solve_from_right(1.0, upper, q, q, Flags(lower=False, unit=False))
+        rows = range(r.shape[-2])  # A complete Q has more columns.
+        upper = matrices.block(upper, rows, rows)
         dispatch.gemm(upper, device_copy.duplicate(r), 1.0, 0.0, r, "auto")
         backend_of(q).keep_triangle(r, False, False)

@@ -58,13 +58,17 @@ def factor(stack: View, first: Problem) -> Reflectors:
 
 def form_q(q: View, reflectors: Reflectors, signs: View) -> None:
     """Write the first columns of the reflectors' product, times their signs, to a stack."""
-    _, m, k = q.shape
+    (count, m, columns), k = q.shape, signs.shape[-1]
+    scratch = reflectors.scratch
     device_copy.fill(q, 0)
-    device_copy.copy(q.diagonal(), signs)
+    if columns > k:  # A complete Q
+        device_copy.fill(q.diagonal(), 1)
+        scratch = matrices.column_major(backend_of(q), (count, reflectors.width, columns), q.dtype)
+    device_copy.copy(matrices.block(q, range(k), range(k)).diagonal(), signs)
     for own in reversed([*spans(k, reflectors.width)]):
         rows = range(own.start, m)
         v, w = (matrices.block(x, rows, own) for x in (reflectors.v, reflectors.w))
-        _subtract(matrices.block(q, rows, range(own.start, k)), w, v, reflectors.scratch)
+        _subtract(matrices.block(q, rows, range(own.start, columns)), w, v, scratch)
 
 
 def _subtract(a: View, left: View, right: View, scratch: View) -> None:

@@ -36,3 +36,18 @@ def factor(a: View) -> tuple[View, View] | None:
     q, r = plan.allocate(backend)
     backend.small_qr(plan.call, a, q, r)
     return q, r
+
+
+def _plan_for_r(a: Signature) -> batched.Plan | None:
+    plan = _plan(a)
+    return plan and plan._replace(results=plan.results[1:])
+
+
+def r_alone(a: View) -> View | None:
+    """Do as `factor`, but do not form Q."""
+    if not (plan := batched.cached(_plan_for_r, a.signature or a.find_signature())):
+        return None
+    backend = backend_of(a.memory)
+    (r,) = plan.allocate(backend)
+    backend.small_qr(plan.call, a, None, r)
+    return r

@@ -43,6 +43,24 @@ def svd(a: Operand, full: object, vectors: object) -> list[Operand]:
         raise
 
 
+def thin(routine: str, a: View) -> list[View]:
+    """Return U, S and V^H of a plain view, for another operation, which the errors name."""
+    return svd_small.decompose(a, False, True) or _on_behalf_of(routine, a, True)
+
+
+def values(routine: str, a: View) -> View:
+    """Do as `thin`, for the singular values alone."""
+    return (svd_small.decompose(a, False, False) or _on_behalf_of(routine, a, False))[0]
+
+
+def _on_behalf_of(routine: str, a: View, vectors: bool) -> list[View]:
+    try:
+        return [x for x in _by_any_route(a, False, vectors) if isinstance(x, View)]
+    except ConvergenceError as error:
+        message = routine + str(error).removeprefix("svd")
+        raise ConvergenceError(message, batch_index=error.batch_index) from None
+
+
 def _by_any_route(a: Operand, full: bool, vectors: bool) -> list[Operand]:
     dtype = shapes.common_type("svd", a.dtype, None)
     shapes.require_matrix("svd", "a", a.shape)

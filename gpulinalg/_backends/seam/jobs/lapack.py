@@ -79,7 +79,7 @@ class LapackJobs(ABC):
     @declare(describe.stack, updates="a", reads="tau", needs_host=REPORTS_TO_HOST)
     @abstractmethod
     def orgqr(self, a: View, tau: View) -> None:
-        """Form Q from a stack that has a reflector for each column."""
+        """Form Q from a stack whose first columns hold the reflectors, one for each of `tau`."""
 
     @declare(
         describe.elements,

@@ -8,7 +8,7 @@
 #include "householder.cuh"
 
 struct Parameters {
-    StridedBatch a, q, r;
+    StridedBatch a, q, r;  // Q is not formed if it is null.
     Teams teams;
     int m, n, conjugate;
 };
@@ -51,6 +51,7 @@ extern "C" __global__ void __launch_bounds__(MAX_THREADS) qr(const Parameters pa
             const Element element = row == column ? Element::of(betas[row]) : a.at(row, column);
             return row > column ? Element::of(0) : scale.undone(element.scaled(sign(row)));
         });
+        if (!params.q.data) return;
         team.sync();
         form_q(team, a.top_left(m, k), k, taus);
         team.store(params.q.from(matrix, 0, 0), m, k, [&](int row, int column) {

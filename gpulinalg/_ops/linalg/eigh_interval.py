@@ -1,0 +1,58 @@
+"""The choice of eigenpairs by `subset_by_value`."""
+
+import numpy as np
+
+from gpulinalg._backends.seam.protocol import backend_of
+from gpulinalg._backends.seam.view import View
+from gpulinalg._ops.arrays import device_copy, matrices, placement, views
+from gpulinalg._ops.arrays.elementwise import apply
+from gpulinalg._ops.checks import arguments
+
+_NAME = "subset_by_value"
+
+
+def checked(value: object, subset_by_index: object) -> tuple[float, float]:
+    if subset_by_index is not None:
+        problem = f"subset_by_index and {_NAME} are both given"
+        raise arguments.refusal("eigh", _NAME, value, problem, "Pass only one of them")
+    fix = "Pass [low, high] with low < high. Either may be infinite"
+    value = value.tolist() if isinstance(value, np.ndarray) else value
+    if not isinstance(value, (tuple, list)) or len(value) != 2:
+        problem = f"{_NAME}={arguments.shown(value)} is not a pair"
+        raise arguments.refusal("eigh", _NAME, value, problem, fix)
+    low, high = (arguments.scalar("eigh", _NAME, end) for end in value)
+    if isinstance(low, complex) or isinstance(high, complex) or not low < high:
+        problem = f"{_NAME}=[{low}, {high}] is not an interval"
+        raise arguments.refusal("eigh", _NAME, (low, high), problem, fix)
+    return low, high
+
+
+def chosen(
+    bounds: tuple[float, float], values: View, vectors: View | None
+) -> tuple[View, View | None]:
+    """Return copies of the eigenpairs with low < w <= high. Only their mask is downloaded."""
+    backend, (*batch, n) = backend_of(values), values.shape
+    low, high = (np.array(end) for end in bounds)  # As doubles, they are not rounded.
+    above, under = apply("greater", values, low), apply("less_equal", values, high)
+    mask = placement.to_host(apply("logical_and", above, under))
+    counts = mask.sum(axis=-1).ravel()
+    count = int(counts[0]) if counts.size else 0
+    if (others := np.flatnonzero(counts != count)).size:
+        first, other = (matrices.batch_index(at, tuple(batch)) for at in (0, others[0]))
+        problem = (
+            f"{matrices.named('a', first)} has {count} eigenvalues in ({bounds[0]}, {bounds[1]}] and "
+            f"{matrices.named('a', other)} has {counts[others[0]]}, so they do not form one array"
+        )
+        fix = "Use subset_by_index, or take all the eigenpairs and mask them"
+        raise arguments.refusal("eigh", _NAME, bounds, problem, fix)
+
+    table = placement.to_device(backend, np.flatnonzero(mask), np.dtype(np.int64))
+
+    def rows(source: View, width: int) -> View:
+        kept = device_copy.empty(backend, (table.size, width), source.dtype)
+        if kept.size:
+            backend.gather(kept, views.reshaped(source, (values.size, width)), 0, table)
+        return views.reshaped(kept, (*batch, count, width))
+
+    found = views.reshaped(rows(values, 1), (*batch, count))
+    return found, vectors and rows(vectors.transposed(), n).transposed()
