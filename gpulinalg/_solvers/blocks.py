@@ -3,6 +3,7 @@
 Small matrices are handled on the host, in double precision.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -93,9 +94,9 @@ def _whitening(overlap: HostArray, rounding: float) -> tuple[HostArray, bool]:
 
 
 def orthonormalised(
-    w: Array, b: Apply | None, basis: Block | None = None, lengths: HostArray | None = None
+    w: Array, b: Apply | None, bases: Sequence[Block] = (), lengths: HostArray | None = None
 ) -> tuple[Array, Array]:
-    """Return W and B W, where W is a B-orthonormal basis of what `w` adds to `basis`.
+    """Return W and B W, where W is a B-orthonormal basis of what `w` adds to `bases`.
 
     W may have no columns. `w` is overwritten, and `lengths` are its column norms if known. A pass
     that cancels much leaves errors that are large beside what remains, so it is repeated.
@@ -105,13 +106,14 @@ def orthonormalised(
     if not np.all((rounding < lengths) & (lengths < 1 / rounding)):  # Squares must stay in range.
         w /= np.where(lengths > 0, lengths, 1).astype(w.dtype)
     for _ in range(_MAX_PASSES):
-        if basis:
+        shares = []
+        for basis in bases:
             v, _, bv = basis.parts()
-            shares = bv.H @ w
-            gemm(v, shares, alpha=-1, beta=1, out=w)
+            shares.append(bv.H @ w)
+            gemm(v, shares[-1], alpha=-1, beta=1, out=w)
         bw = b(w) if b else w
         overlap = fetched(inner(w, bw))
-        removed = np.square(abs(fetched(shares))).sum(axis=0) if basis else np.zeros(len(overlap))
+        removed = sum((np.square(abs(fetched(x))).sum(axis=0) for x in shares), np.zeros(len(overlap)))
         # What is left of a column that lay in the basis is rounding error.
         alive = abs(overlap.diagonal()) > (8 * rounding) ** 2 * removed
         transform, is_final = _whitening(overlap * np.outer(alive, alive), rounding)

@@ -2,7 +2,8 @@
 
 LOBPCG is the locally optimal block preconditioned conjugate gradient method. Each iteration runs
 Rayleigh-Ritz on the span of the current vectors (X), the last iteration's directions (P) and the
-preconditioned residuals (W). Dependent directions are dropped from P and W.
+preconditioned residuals (W). Dependent directions are dropped from P and W. With constraints Y, the
+first X and each W are made B-orthogonal to Y, so all the vectors stay so.
 """
 
 import warnings
@@ -13,12 +14,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpulinalg._api.linalg import norm
+from gpulinalg._api.linalg import gemm, norm
 from gpulinalg._array.array import Array, unwrap, unwrap_scalar, wrap
 from gpulinalg._array.creation import asarray, concat
+from gpulinalg._backends.seam.protocol import Backend
 from gpulinalg._backends.seam.view import View
 from gpulinalg._base import tracing
-from gpulinalg._base.dtypes import HostArray, compute_type
+from gpulinalg._base.dtypes import DType, HostArray, compute_type
+from gpulinalg._base.out_of_memory import call_user_function
 from gpulinalg._base.progress import bar
 from gpulinalg._base.tracing import traced
 from gpulinalg._ops.arrays import device_copy, placement
@@ -53,25 +56,44 @@ class LobpcgResult:
     converged: bool
 
 
+_Callback = Callable[[LobpcgResult], object]
+
+
 class _Problem(NamedTuple):
     a: Apply
     b: Apply | None
     preconditioner: Apply | None
     largest: bool
+    constraints: tuple[Block, ...]  # Y and B Y, if there are any
 
     def block(self, v: Array, bv: Array) -> Block:
         return Block.of(v, self.a(v), bv)
 
 
+def _constraints(y: Array | None, b: Apply | None, k: int) -> tuple[Block, ...]:
+    """B-orthonormalise the constraints, less any that depend on the others."""
+    if y is None or not y.size:
+        return ()
+    if not np.isfinite(lengths := norm(y, axis=0).get()).all():
+        problem = "constraints holds NaN or Inf"
+        raise arguments.refusal("lobpcg", "constraints", None, problem, "Pass finite vectors")
+    v, bv = orthonormalised(y, b, lengths=lengths.astype(float))
+    if (free := len(v) - v.shape[1]) < k:
+        problem = f"the constraints leave {free} dimensions, and x has {k} columns"
+        raise arguments.refusal("lobpcg", "constraints", y.shape, problem, "Pass fewer of either")
+    return (Block.of(v, v, bv),) if v.size else ()
+
+
 def _starting_block(problem: _Problem, x: Array) -> Block:
     """B-orthonormalise `x`. If it is rank deficient, fill it up with random columns."""
     n, k = x.shape
-    v, bv = orthonormalised(x, problem.b)
+    v, bv = orthonormalised(x, problem.b, problem.constraints)
     if missing := k - v.shape[1]:
         random = asarray(np.random.default_rng(0).standard_normal((missing, n)).T, x.dtype)
-        more = orthonormalised(random, problem.b, Block.of(v, v, bv) if v.size else None)[0]
+        own = (Block.of(v, v, bv),) if v.size else ()
+        more = orthonormalised(random, problem.b, problem.constraints + own)[0]
         if more.size:
-            v, bv = orthonormalised(concat([v, more], axis=1), problem.b)
+            v, bv = orthonormalised(concat([v, more], axis=1), problem.b, problem.constraints)
     if v.shape[1] < k:
         raise not_definite()
     return problem.block(v, bv)
@@ -110,20 +132,25 @@ def _directions(
 
     If those add nothing to the basis, the residuals themselves are tried.
     """
+    bases = *problem.constraints, basis
     if problem.preconditioner:
-        w, bw = orthonormalised(problem.preconditioner(residuals), problem.b, basis)
+        w, bw = orthonormalised(problem.preconditioner(residuals), problem.b, bases)
         if w.size:
             return w, bw
-    return orthonormalised(residuals, problem.b, basis, norms)
+    return orthonormalised(residuals, problem.b, bases, norms)
 
 
 def _iterate(
-    problem: _Problem, x: Array, tol: float, maxiter: int, report: _Report
-) -> tuple[HostArray, Array, HostArray, int]:
-    """Iterate, and return the values, vectors, residual norms and number of iterations."""
+    problem: _Problem, x: Array, tol: float, maxiter: int, report: _Report, callback: _Callback | None
+) -> tuple[HostArray, Array, HostArray, int, bool]:
+    """Iterate, and return the values, vectors, residual norms and number of iterations.
+
+    The last result tells if the callback stopped it.
+    """
     k = x.shape[1]
     iterations = 0
-    is_stuck = False
+    is_stuck = is_stopped = False
+    shown = 0  # the last iteration that the callback has seen
     values, basis = _rayleigh_ritz(problem, _starting_block(problem, x), k)
     is_fresh = True  # A X and B X come straight from the operators.
     peak = 0.0  # the largest residual norm since they last did
@@ -131,13 +158,23 @@ def _iterate(
     while True:
         v, av, bv = basis._replace(width=k).parts()
         residuals = av - bv * values.astype(np.finfo(x.dtype).dtype)
+        for y, _, by in map(Block.parts, problem.constraints):
+            # Unless Y holds exact eigenvectors, a residual keeps a part along B Y.
+            gemm(by, y.H @ residuals, alpha=-1, beta=1, out=residuals)
         norms = fetched(norm(residuals, axis=0))
         active = norms > tol
         report(iterations, norms)
-        is_over = is_stuck or iterations == maxiter or not active.any()
+        if callback and iterations > shown:
+            shown = iterations
+            found, sizes = (each.astype(np.finfo(x.dtype).dtype) for each in (values, norms))
+            state = LobpcgResult(found, v.copy(), sizes, iterations, not active.any())
+            answer = call_user_function(callback, state)
+            is_stopped = isinstance(answer, (bool, np.bool_)) and bool(answer)
+            del state, answer
+        is_over = is_stuck or is_stopped or iterations == maxiter or not active.any()
         peak = max(peak, norms.max())
         if is_over and is_fresh:
-            return values, v.copy(), norms, iterations
+            return values, v.copy(), norms, iterations, is_stopped
         # A X and B X come by recurrence, and keep the rounding errors of their largest past values.
         if is_over or norms.max() < 100 * rounding * peak:
             again = problem.block(v, problem.b(v) if problem.b else v)
@@ -178,6 +215,23 @@ def _block_shape(x: Operand) -> tuple[int, int]:
     return x.shape[0], x.shape[1]
 
 
+def _checked_constraints(given: Any, n: int) -> Operand | None:
+    if given is None:
+        return None
+    y = unwrap("lobpcg", "constraints", given)
+    if len(y.shape) != 2 or y.shape[0] != n:
+        problem, fix = f"constraints has shape {y.shape}", f"To fit x, pass columns of {n} rows"
+        raise arguments.refusal("lobpcg", "constraints", y.shape, problem, fix)
+    return y
+
+
+def _loaded(backend: Backend, block: Operand, dtype: DType) -> Array:
+    """Copy by columns, so that joining and choosing columns copies contiguous memory."""
+    copy = device_copy.empty(backend, block.shape, dtype, "F")
+    placement.assign(copy, block)
+    return wrap(copy)
+
+
 def _tolerance(tol: Any, default: float) -> float:
     value = default if tol is None else unwrap_scalar("lobpcg", "tol", tol)
     if isinstance(value, complex) or not value >= 0:
@@ -197,6 +251,8 @@ def lobpcg(
     tol: float | None = None,
     maxiter: int = 200,
     progress: bool = False,
+    constraints: Any = None,
+    callback: _Callback | None = None,
 ) -> LobpcgResult:
     """Find the k largest or smallest eigenpairs of `a @ v = w * b @ v`, from n x k vectors `x`.
 
@@ -206,6 +262,10 @@ def lobpcg(
         tol: The bound on each `norm(a @ v - w * b @ v)`. The default, n sqrt(eps), is SciPy's,
             and is loose for a large n.
         progress: Show a bar on stderr, or in a notebook.
+        constraints: n x j vectors. The search keeps to what is B-orthogonal to them, so passing the
+            eigenvectors that are known gives the next ones.
+        callback: Called after each iteration with a `LobpcgResult` of the state so far. If it
+            returns True, the iteration stops.
 
     Returns:
         `.eigenvalues`, `.eigenvectors`, `.residual_norms`, `.iterations` and `.converged`. The
@@ -217,35 +277,44 @@ def lobpcg(
         problem = f"maxiter={maxiter} is negative"
         raise arguments.refusal("lobpcg", "maxiter", maxiter, problem, "Use 0 or more")
     start = unwrap("lobpcg", "x", x)
-    n, _ = _block_shape(start)
+    n, k = _block_shape(start)
+    y = _checked_constraints(constraints, n)
+    if not (callback is None or callable(callback)):
+        problem = f"callback={arguments.shown(callback)} is not callable"
+        raise arguments.refusal("lobpcg", "callback", callback, problem, "Pass a function, or None")
     given = {"a": a, "b": b, "preconditioner": preconditioner}
     operators = {
         name: Operator("lobpcg", name, value, n)
         for name, value in given.items()
         if value is not None or name == "a"
     }
-    types = (dtype for operator in operators.values() for dtype in operator.dtypes)
+    types = [dtype for operator in operators.values() for dtype in operator.dtypes]
+    if y is not None:
+        types.append(compute_type("lobpcg: constraints", y.dtype))
     dtype = np.result_type(compute_type("lobpcg: x", start.dtype), *types)
     is_default = tol is None
     tol = _tolerance(tol, n * float(np.finfo(dtype).eps) ** 0.5)
     operands = {"x": start, **{name: operator.values for name, operator in operators.items()}}
+    operands["constraints"] = y
     backend = common_backend("lobpcg", **operands)
 
     with device_of(backend), _progress(progress, maxiter, tol) as report:
         with tracing.call("lobpcg"):
             applied = {name: operator.on(backend, dtype) for name, operator in operators.items()}
-            # Column-major, so that joining and choosing columns copies contiguous memory.
-            vectors = wrap(device_copy.empty(backend, start.shape, dtype, "F"))
-            placement.assign(vectors._view, start)
-        solved = _Problem(applied["a"], applied.get("b"), applied.get("preconditioner"), largest)
-        values, vectors, norms, iterations = _iterate(solved, vectors, tol, maxiter, report)
+            vectors = _loaded(backend, start, dtype)
+            loaded = None if y is None else _loaded(backend, y, dtype)
+        fixed = _constraints(loaded, applied.get("b"), k)
+        del loaded
+        solved = _Problem(applied["a"], applied.get("b"), applied.get("preconditioner"), largest, fixed)
+        values, vectors, norms, iterations, is_stopped = _iterate(solved, vectors, tol, maxiter, report, callback)
         small = (each.astype(np.finfo(dtype).dtype) for each in (values, norms))
         on_device = any(isinstance(operand, View) for operand in operands.values())
         eigenvalues, residual_norms = map(asarray, small) if on_device else small
         eigenvectors = vectors if on_device else vectors.get()
-    if not (converged := bool(norms.max() <= tol)):
+    converged = bool(norms.max() <= tol)
+    if not (converged or is_stopped):
         _warn(_shortfall(norms, tol, iterations, maxiter))
-    elif is_default and norms.max() > abs(values).max() / 10:
+    elif converged and is_default and norms.max() > abs(values).max() / 10:
         _warn(
             f"the default tol, {tol:.2e}, has let residual norms of {norms.max():.2e} pass beside "
             f"eigenvalues of {abs(values).max():.2e}, which may have no right digit. Pass a tol."

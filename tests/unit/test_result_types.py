@@ -27,6 +27,17 @@ gl.eigh({0}, lower=False).eigenvectors
 gl.eigh(host, {0}, eigvals_only=True)
 gl.cholesky({0})
 gl.inv({0})
+gl.qr({0}, mode="complete").R
+gl.qr({0}, mode="r")
+gl.lstsq(host, {0}).solution
+gl.pinv({0})
+gl.matrix_rank({0})
+gl.cond({0}, "fro")
+gl.eig({0}).eigenvectors
+gl.eigvals({0})
+gl.expm({0})
+gl.polar({0}).u
+gl.matrix_power({0}, 2)
 gl.solve({0}, host)
 gl.solve([[1.0]], {0})
 """.strip().splitlines()

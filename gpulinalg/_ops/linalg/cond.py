@@ -2,6 +2,7 @@
 
 import numbers
 from math import inf
+from typing import Any
 
 from gpulinalg._backends.seam.protocol import backend_of
 from gpulinalg._backends.seam.view import View
@@ -9,13 +10,13 @@ from gpulinalg._ops.arrays import device_copy, matrices, placement, reductions
 from gpulinalg._ops.arrays.elementwise import apply
 from gpulinalg._ops.checks import arguments, shapes
 from gpulinalg._ops.checks.operands import Operand, common_backend
-from gpulinalg._ops.linalg import lu, lu_small, svd
+from gpulinalg._ops.linalg import lu, lu_small, norms, svd
 from gpulinalg.errors import SingularMatrixError
 
 _ORDERS = None, 2, -2, 1, -1, inf, -inf, "fro", "nuc"
 
 
-def cond(a: Operand, p: object) -> Operand:
+def cond(a: Operand, p: Any) -> Operand:
     if not (p is None or isinstance(p, (str, numbers.Real))) or p not in _ORDERS:
         problem, fix = f"p={arguments.shown(p)} is not valid", f"Use {arguments.either(_ORDERS)}"
         raise arguments.refusal("cond", "p", p, problem, fix)
@@ -51,22 +52,15 @@ def _nuclear(s: View) -> View:
     return _nan_as_inf(reductions.over_axes("sum", apply("divide", total, s), -1))
 
 
-def _norm(a: View, p: object) -> View:
-    if p == "fro":
-        return reductions.reduce("norm", len(a.shape) - 2, a)
-    sums = reductions.over_axes("sum", apply("absolute", a), -2 if p in (1, -1) else -1)
-    return reductions.over_axes("max" if p in (1, inf) else "min", sums, -1)
-
-
-def _from_inverse(a: View, p: object) -> View:
-    norms = _norm(a, p)
+def _from_inverse(a: View, p: float | str) -> View:
+    sizes = norms.of_matrices(a, p)
     try:
         inverse = lu.inv(a)
     except SingularMatrixError:
         inverse = _inverse_or_nan(a)
     assert isinstance(inverse, View)
-    result = _nan_as_inf(apply("multiply", norms, _norm(inverse, p)))
-    return apply("where", apply("isnan", norms), norms, result)
+    result = _nan_as_inf(apply("multiply", sizes, norms.of_matrices(inverse, p)))
+    return apply("where", apply("isnan", sizes), sizes, result)
 
 
 def _inverse_or_nan(a: View) -> View:

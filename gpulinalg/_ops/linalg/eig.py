@@ -43,7 +43,10 @@ def _by_vendor(routine: str, a: View, wants_vectors: bool) -> list[View]:
     stack, values = matrices.as_stack(work), matrices.as_stack(results[0], 1)
     vectors = matrices.as_stack(results[1]) if wants_vectors else None
     geev = _complex_geev if a.dtype.kind == "c" else _real_geev
-    are_right = geev(routine, device_copy.duplicate(stack), values, vectors)
+    doomed = matrices.column_major(backend, stack.shape, a.dtype)
+    device_copy.copy(doomed, stack)
+    are_right = geev(routine, doomed, values, vectors)
+    del doomed
     if backend.needs_result_checks:
         are_right &= _are_pairs(stack, values, vectors) if vectors else _are_values(stack, values)
     for at in np.flatnonzero(~are_right).tolist():

@@ -156,7 +156,8 @@ def _taylor(powers: View) -> View:
         x = product(last, x, _slab(blocks, at), beta=1.0)
     # The result must not keep all the blocks alive.
     x = product(last, x, device_copy.duplicate(_slab(blocks, 0)), beta=1.0)
-    apply("add", x.diagonal(), 1.0, out=x.diagonal())
+    diagonal = x.diagonal()
+    apply("add", diagonal, 1.0, out=diagonal)
     return x
 
 
@@ -191,7 +192,8 @@ def _square(x: View, squarings: HostArray, a: View, is_triangular: View | None) 
             if left > least:
                 has_begun = apply("greater_equal", counts.window((count, 1), counts.strides[:2]), left)
                 is_due = apply("logical_and", is_due, has_begun)
-            apply("where", is_due, _slab(exact, left), x.diagonal(), out=x.diagonal())
+            diagonal = x.diagonal()
+            apply("where", is_due, _slab(exact, left), diagonal, out=diagonal)
         if left:
             product(x, x, spare)
             if left > least:
