@@ -119,7 +119,9 @@ def eigh(
         ConvergenceError: `a` holds NaN or Inf, or the iteration failed.
     """
     operands = unwrap("eigh", "a", a), None if b is None else unwrap("eigh", "b", b)
-    values, vectors = _eigh.eigh(*operands, lower, eigvals_only, subset_by_index, subset_by_value, type)
+    values, vectors = _eigh.eigh(
+        *operands, lower, eigvals_only, subset_by_index, subset_by_value, type
+    )
     if vectors is None:
         return wrap_result(values)
     return EighResult(wrap_result(values), wrap_result(vectors))

@@ -32,7 +32,7 @@ def _real_number(routine: str, name: str, value: Any) -> float:
 def _tolerance(routine: str, name: str, value: Any) -> rank.Tolerance:
     if value is None:
         return None
-    if isinstance(value, (list, tuple, Array)) or getattr(value, "ndim", 0):
+    if isinstance(value, (list, tuple, Array)) or getattr(value, "ndim", 0) > 0:
         return unwrap(routine, name, value)
     if (number := _real_number(routine, name, value)) < 0:
         problem = f"{name}={number} is negative"

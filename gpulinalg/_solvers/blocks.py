@@ -113,7 +113,9 @@ def orthonormalised(
             gemm(v, shares[-1], alpha=-1, beta=1, out=w)
         bw = b(w) if b else w
         overlap = fetched(inner(w, bw))
-        removed = sum((np.square(abs(fetched(x))).sum(axis=0) for x in shares), np.zeros(len(overlap)))
+        removed = sum(
+            (np.square(abs(fetched(x))).sum(axis=0) for x in shares), np.zeros(len(overlap))
+        )
         # What is left of a column that lay in the basis is rounding error.
         alive = abs(overlap.diagonal()) > (8 * rounding) ** 2 * removed
         transform, is_final = _whitening(overlap * np.outer(alive, alive), rounding)

@@ -141,7 +141,12 @@ def _directions(
 
 
 def _iterate(
-    problem: _Problem, x: Array, tol: float, maxiter: int, report: _Report, callback: _Callback | None
+    problem: _Problem,
+    x: Array,
+    tol: float,
+    maxiter: int,
+    report: _Report,
+    callback: _Callback | None,
 ) -> tuple[HostArray, Array, HostArray, int, bool]:
     """Iterate, and return the values, vectors, residual norms and number of iterations.
 
@@ -305,8 +310,12 @@ def lobpcg(
             loaded = None if y is None else _loaded(backend, y, dtype)
         fixed = _constraints(loaded, applied.get("b"), k)
         del loaded
-        solved = _Problem(applied["a"], applied.get("b"), applied.get("preconditioner"), largest, fixed)
-        values, vectors, norms, iterations, is_stopped = _iterate(solved, vectors, tol, maxiter, report, callback)
+        solved = _Problem(
+            applied["a"], applied.get("b"), applied.get("preconditioner"), largest, fixed
+        )
+        values, vectors, norms, iterations, is_stopped = _iterate(
+            solved, vectors, tol, maxiter, report, callback
+        )
         small = (each.astype(np.finfo(dtype).dtype) for each in (values, norms))
         on_device = any(isinstance(operand, View) for operand in operands.values())
         eigenvalues, residual_norms = map(asarray, small) if on_device else small

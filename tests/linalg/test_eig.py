@@ -41,7 +41,9 @@ def check_form(a, values, vectors):
 
 
 @each_type
-@pytest.mark.parametrize("shape", [(1, 1), (2, 2), (40, 2, 2), (5, 7, 3, 3), (9, 8, 8), (35, 35)], ids=str)
+@pytest.mark.parametrize(
+    "shape", [(1, 1), (2, 2), (40, 2, 2), (5, 7, 3, 3), (9, 8, 8), (35, 35)], ids=str
+)
 def test_random_matrices(put, dtype, shape):
     a = normal(shape, dtype)
     values, vectors = gl.eig(put(a))
@@ -51,7 +53,10 @@ def test_random_matrices(put, dtype, shape):
     assert residual(a, values, vectors) < 5
     for at in np.ndindex(shape[:-2]):
         for found in (values, alone):
-            assert distance(host(found)[at], np.linalg.eigvals(wide(a[at]))) < 3000 * np.finfo(dtype).eps
+            assert (
+                distance(host(found)[at], np.linalg.eigvals(wide(a[at])))
+                < 3000 * np.finfo(dtype).eps
+            )
 
 
 @each_type
@@ -122,7 +127,9 @@ def test_empty_shapes_and_integers():
 
 @pytest.mark.parametrize("dtype", [float, complex])
 @pytest.mark.parametrize(("name", "spoilt"), [("eig", -2), ("eig", 5), ("eigvals", 5)])
-def test_only_a_wrong_result_of_the_vendor_is_redone(monkeypatch, without_teams, dtype, name, spoilt):
+def test_only_a_wrong_result_of_the_vendor_is_redone(
+    monkeypatch, without_teams, dtype, name, spoilt
+):
     from gpulinalg._ops.arrays import device_copy
     from gpulinalg._ops.linalg import eig
 

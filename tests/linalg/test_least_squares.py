@@ -33,8 +33,9 @@ def test_lstsq_is_numpys_at_any_shape_and_rank(dtype, shape, is_deficient):
 @pytest.mark.parametrize(
     ("a_shape", "b_shape"),
     [
-        ((2, 3, 9, 4), (2, 3, 9, 2)), ((3, 4, 9), (4,)), ((9, 4), (3, 9, 2)), ((2, 1, 9, 4), (3, 9, 1)),
-        ((3, 700, 17), (700, 2)), ((200, 17), (1, 200, 2)), ((200, 17), (2, 200, 30)),
+        ((2, 3, 9, 4), (2, 3, 9, 2)), ((3, 4, 9), (4,)), ((9, 4), (3, 9, 2)),
+        ((2, 1, 9, 4), (3, 9, 1)), ((3, 700, 17), (700, 2)), ((200, 17), (1, 200, 2)),
+        ((200, 17), (2, 200, 30)),
     ],
 )  # fmt: skip
 def test_a_batch_has_residuals_and_a_rank_for_every_matrix(put, a_shape, b_shape):

@@ -15,7 +15,11 @@ N = 60
 def problem(dtype=float):
     a, b = normal((2, N, N), dtype) / 20
     levels = np.diag(np.arange(1, N + 1)).astype(dtype)
-    return levels + a + adjoint(a), np.eye(N, dtype=dtype) + b @ adjoint(b), normal((N, 3), dtype, 1)
+    return (
+        levels + a + adjoint(a),
+        np.eye(N, dtype=dtype) + b @ adjoint(b),
+        normal((N, 3), dtype, 1),
+    )
 
 
 @each_type
@@ -26,7 +30,9 @@ def test_known_eigenvectors_as_constraints_give_the_next(put, dtype, has_b):
     y = vectors[:, [0, 1, 2, 3, 1]].astype(dtype)  # One is repeated, and x starts inside them.
     x[:, 0] = y[:, 0]
     given, tol = put(y.copy()), 3000 * np.finfo(dtype).eps
-    found = gl.lobpcg(a, x, largest=False, b=b if has_b else None, constraints=given, tol=tol, maxiter=500)
+    found = gl.lobpcg(
+        a, x, largest=False, b=b if has_b else None, constraints=given, tol=tol, maxiter=500
+    )
     assert type(found.eigenvectors) is type(given)
     assert np.array_equal(host(given), y)
     assert np.allclose(host(found.eigenvalues), values[4:7], 0, tol)
@@ -78,8 +84,8 @@ def test_the_callback_can_stop_it_with_no_warning():
 @pytest.mark.parametrize(
     ("name", "value"),
     [
-        ("constraints", np.ones(N)), ("constraints", np.ones((2, N))), ("constraints", np.eye(N, N - 2)),
-        ("constraints", np.full((N, 1), np.nan)), ("callback", 3),
+        ("constraints", np.ones(N)), ("constraints", np.ones((2, N))),
+        ("constraints", np.eye(N, N - 2)), ("constraints", np.full((N, 1), np.nan)), ("callback", 3),
     ],
 )  # fmt: skip
 def test_bad_options_are_named(name, value):

@@ -24,7 +24,9 @@ def exact_expm(a):
 
 
 @each_type
-@pytest.mark.parametrize("shape", [(1, 1), (2, 2), (5, 7, 3, 3), (9, 9), (2, 33, 33), (72, 72)], ids=str)
+@pytest.mark.parametrize(
+    "shape", [(1, 1), (2, 2), (5, 7, 3, 3), (9, 9), (2, 33, 33), (72, 72)], ids=str
+)
 @pytest.mark.parametrize("size", [1e-9, 0.5, 20])
 def test_expm_of_random_matrices(dtype, shape, size):
     a = normal(shape, dtype) * (size / shape[-1] ** 0.5)

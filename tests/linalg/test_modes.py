@@ -33,7 +33,9 @@ def check_modes(a, given, method="auto"):
 
 @each_type
 @pytest.mark.parametrize(
-    "shape", [(1, 1), (6, 3), (3, 6), (2, 3, 9, 4), (150, 20), (4, 135, 35), (0, 3), (3, 0), (0, 4, 2)], ids=str
+    "shape",
+    [(1, 1), (6, 3), (3, 6), (2, 3, 9, 4), (150, 20), (4, 135, 35), (0, 3), (3, 0), (0, 4, 2)],
+    ids=str,
 )
 def test_qr_complete_and_r_alone(put, dtype, shape):
     a = normal(shape, dtype)
@@ -78,7 +80,9 @@ def test_the_types_of_a_generalised_problem(put, dtype, kind, lower):
     a, b, v = wide(a), wide(b), wide(vectors)
     assert_near(values, [scipy.linalg.eigvalsh(x, b, type=kind) for x in a], 100)
     left, right = {1: (a @ v, b @ v), 2: (a @ b @ v, v), 3: (b @ a @ v, v)}[kind]
-    assert np.allclose(left, right * wide(values)[:, None], 0, 200 * np.finfo(dtype).eps * abs(left).max())
+    assert np.allclose(
+        left, right * wide(values)[:, None], 0, 200 * np.finfo(dtype).eps * abs(left).max()
+    )
     metric = np.linalg.inv(b) if kind == 3 else b
     assert np.allclose(adjoint(v) @ metric @ v, np.eye(9), 0, 200 * np.finfo(dtype).eps)
 

@@ -17,7 +17,8 @@ _ORDERS = None, 2, -2, 1, -1, inf, -inf, "fro", "nuc"
 
 
 def cond(a: Operand, p: Any) -> Operand:
-    if not (p is None or isinstance(p, (str, numbers.Real))) or p not in _ORDERS:
+    is_simple = isinstance(p, (str, numbers.Real, type(None)))
+    if not is_simple or p not in _ORDERS:
         problem, fix = f"p={arguments.shown(p)} is not valid", f"Use {arguments.either(_ORDERS)}"
         raise arguments.refusal("cond", "p", p, problem, fix)
     dtype = shapes.common_type("cond", a.dtype, None)

@@ -24,7 +24,15 @@ from gpulinalg._base.layout import spans
 from gpulinalg._ops.arrays import device_copy, matrices, placement
 from gpulinalg._ops.checks import arguments, shapes
 from gpulinalg._ops.checks.operands import Operand, common_backend
-from gpulinalg._ops.linalg import batched, cholesky, eigh_interval, eigh_small, residuals, scaling, trsm
+from gpulinalg._ops.linalg import (
+    batched,
+    cholesky,
+    eigh_interval,
+    eigh_small,
+    residuals,
+    scaling,
+    trsm,
+)
 from gpulinalg._ops.linalg.products import product
 from gpulinalg._ops.linalg.triangular_blas import Flags
 from gpulinalg.errors import ConvergenceError

@@ -40,8 +40,8 @@ def chosen(
     if (others := np.flatnonzero(counts != count)).size:
         first, other = (matrices.batch_index(at, tuple(batch)) for at in (0, others[0]))
         problem = (
-            f"{matrices.named('a', first)} has {count} eigenvalues in ({bounds[0]}, {bounds[1]}] and "
-            f"{matrices.named('a', other)} has {counts[others[0]]}, so they do not form one array"
+            f"{matrices.named('a', first)} has {count} eigenvalues in ({bounds[0]}, {bounds[1]}] "
+            f"and {matrices.named('a', other)} has {counts[others[0]]}, which is not one shape"
         )
         fix = "Use subset_by_index, or take all the eigenpairs and mask them"
         raise arguments.refusal("eigh", _NAME, bounds, problem, fix)

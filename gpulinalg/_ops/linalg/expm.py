@@ -91,7 +91,9 @@ def _raise_and_measure(powers: View) -> tuple[HostArray, HostArray, HostArray]:
     sums = device_copy.empty(backend, (2, _POWERS, count, 1, n), sizes.dtype)
     own, left_out = _slab(sums, 0), _slab(sums, 1)
     columns = sizes.transposed()
-    backend.reduce("sum", own.window(columns.shape[:3], (*own.strides[:2], own.strides[3])), columns, columns)
+    backend.reduce(
+        "sum", own.window(columns.shape[:3], (*own.strides[:2], own.strides[3])), columns, columns
+    )
     row, last = _slab(own, _POWERS - 1), _slab(sizes, _POWERS - 1)
     for _ in range(_degree(powers.dtype) // _POWERS - 1):
         row = product(row, last)
@@ -184,13 +186,17 @@ def _square(x: View, squarings: HostArray, a: View, is_triangular: View | None) 
     if is_triangular:
         diagonals = views.reshaped(a.diagonal(), (count, n))
         steps = np.ldexp(1.0, -np.arange(most + 1)).astype(_real(x))[:, None, None]
-        exact = apply("exp", apply("multiply", diagonals, placement.to_device(backend, steps, steps.dtype)))
+        exact = apply(
+            "exp", apply("multiply", diagonals, placement.to_device(backend, steps, steps.dtype))
+        )
     spare = device_copy.empty(backend, x.shape, x.dtype) if most else x
     for left in range(most, -1, -1):
         if is_triangular:
             is_due = is_triangular
             if left > least:
-                has_begun = apply("greater_equal", counts.window((count, 1), counts.strides[:2]), left)
+                has_begun = apply(
+                    "greater_equal", counts.window((count, 1), counts.strides[:2]), left
+                )
                 is_due = apply("logical_and", is_due, has_begun)
             diagonal = x.diagonal()
             apply("where", is_due, _slab(exact, left), diagonal, out=diagonal)

@@ -133,7 +133,7 @@ def householder(a: View, vendor: bool, q_columns: int) -> tuple[View, View]:
 
 
 def _widened(reflectors: View, columns: int) -> tuple[View, View]:
-    """Copy the reflectors to the first columns of wider matrices, and return those as a stack too."""
+    """Copy the reflectors to the first columns of wider matrices. Return those, and a stack."""
     *batch, m, n = reflectors.shape
     wide = matrices.column_major(backend_of(reflectors), (*batch, m, columns), reflectors.dtype)
     device_copy.fill(matrices.block(wide, range(m), range(n, columns)), 0)
