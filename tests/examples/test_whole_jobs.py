@@ -46,8 +46,8 @@ def test_the_self_consistent_field():
     overlap, *_ = arguments = hartree_fock.problem(6)
     assert np.linalg.cond(overlap) > 1e15
     energy, levels = hartree_fock.solve(*arguments)
-    # One matrix takes 28,800 bytes. The mask and a few numbers for each iteration may move.
-    ours = on_device(hartree_fock.solve, arguments, max_bytes=2000)
+    # One matrix takes 28,800 bytes. The mask moves, and eigenvalues where cuSOLVER is checked.
+    ours = on_device(hartree_fock.solve, arguments, max_bytes=7000)
     assert abs(ours[0] - energy) < 1e-8
     assert_agree([ours[1]], [levels], 1e-6)
 
@@ -67,8 +67,8 @@ def test_the_regression():
     design, y = arguments = regression.problem()
     expected = regression.fit(*arguments)
     assert expected[2] == design.shape[1] - 3
-    # The design takes 4 MB, and its Gram matrix 5,000 bytes.
-    assert_agree(on_device(regression.fit, arguments, max_bytes=1000), expected, 1e-9)
+    # The design takes 4 MB. Each round of Cholesky QR factors 5,000 bytes on the host.
+    assert_agree(on_device(regression.fit, arguments, max_bytes=31_000), expected, 1e-9)
 
     inverse = scipy.linalg.pinv(design)
     deviation = np.linalg.norm(y - design @ (inverse @ y)) / np.sqrt(len(y) - expected[2])
@@ -102,8 +102,8 @@ def test_the_tensor_train():
 
     train = tensor_train.problem(length=8, rank=40)
     expected = tensor_train.truncate(train)
-    # A rank and a few flags for each bond may move. One core takes 51,200 bytes.
-    ours = on_device(lambda *cores: tensor_train.truncate(cores), train, max_bytes=1000)
+    # One core takes 51,200 bytes. The ranks move, and singular values where cuSOLVER is checked.
+    ours = on_device(lambda *cores: tensor_train.truncate(cores), train, max_bytes=3000)
     assert [core.shape for core in ours] == [core.shape for core in expected]
     assert_agree([whole(ours)], [whole(expected)], 1e-10)
 
