@@ -8,23 +8,26 @@ from typing import Any, NoReturn
 import numpy as np
 
 from gpulinalg._array import exporting, keys, ufuncs
-from gpulinalg._array.base import refuse_download
 from gpulinalg._array.base import unwrap as unwrap
 from gpulinalg._array.base import unwrap_output as unwrap_output
 from gpulinalg._array.operators import Operators
 from gpulinalg._array.reducing import ReductionMethods
 from gpulinalg._array.shaping import ShapeMethods
+from gpulinalg._array.ufuncs import FUNCTION_OF
 from gpulinalg._backends import selection
 from gpulinalg._backends.seam.protocol import backend_of
 from gpulinalg._backends.seam.view import View
+from gpulinalg._base import tracebacks
 from gpulinalg._base.dtypes import native
 from gpulinalg._base.tracing import traced
 from gpulinalg._ops.arrays import placement
+from gpulinalg._ops.arrays.elementwise import try_binary, try_unary
 from gpulinalg._ops.checks import arguments
 from gpulinalg._ops.checks.operands import Operand
 from gpulinalg._ops.linalg.gemm import dispatch
 from gpulinalg._ops.linalg.gemm.dispatch import ONE, ZERO
 from gpulinalg._ops.linalg.gemm.plan import result_shape
+from gpulinalg.errors import DTypeError
 
 _PICKLE_VERSION = 1
 _MAX_VALUES_SHOWN = 200
@@ -43,10 +46,11 @@ class Array(Operators, ReductionMethods, ShapeMethods):
     def __init__(self, *args: object, **kwargs: object) -> None:
         raise TypeError("An Array is made by gl.asarray, gl.empty, gl.zeros and their kin.")
 
+    @traced("len", as_one_call=False)
     def __len__(self) -> int:
-        if not self.shape:
-            raise TypeError("A 0-d Array has no length.")
-        return self.shape[0]
+        if not self._view.shape:
+            raise DTypeError("A 0-d Array has no length.")
+        return self._view.shape[0]
 
     def __iter__(self) -> Iterator[Array]:
         return (self[row] for row in range(len(self)))
@@ -54,8 +58,13 @@ class Array(Operators, ReductionMethods, ShapeMethods):
     def __getitem__(self, key: object) -> Array:
         view = self._view
         if type(key) is int and view.shape and 0 <= key < view.shape[0]:  # usual, and quick
-            return wrap(view.window(view.shape[1:], view.strides[1:], key * view.strides[0]))
-        return wrap(keys.read(view, key))
+            return wrap(view.row(key))
+        try:
+            return wrap(keys.read(view, key))
+        except tracebacks.CAUGHT as error:
+            del self, view, key  # The traceback keeps this frame.
+            tracebacks.shorten("indexing", error)
+            raise
 
     @traced("assignment")
     def __setitem__(self, key: object, value: Any) -> None:
@@ -82,21 +91,41 @@ class Array(Operators, ReductionMethods, ShapeMethods):
         dispatch.gemm(self._view, b, 1.0, 0.0, self._view, "auto")
         return self
 
+    @traced("dot", as_one_call=False)
     def dot(self, b: Any, out: Any = None) -> Array:
         """Return `numpy.dot` of this array and `b`."""
         product: Array = ufuncs.numpy_dispatch()(np.dot, (Array,), (self, b), {"out": out}, self)
         return product
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
-        return ufuncs.call(self, ufunc, method, inputs, options)
+        try:
+            if not options and method == "__call__" and (name := FUNCTION_OF.get(ufunc)):
+                if len(inputs) == 1:
+                    view = try_unary(name, self._view)
+                else:
+                    view = try_binary(name, _view_or_value(inputs[0]), _view_or_value(inputs[1]))
+                if view is not None:
+                    return wrap(view)
+            return ufuncs.call(self, ufunc, method, inputs, options)
+        except tracebacks.CAUGHT as error:
+            del self, inputs, options  # The traceback keeps this frame.
+            tracebacks.shorten(f"numpy.{ufunc.__name__}", error)
+            raise
 
     def __array_function__(self, function: Any, types: Any, inputs: Any, options: Any) -> Any:
-        if function in (np.shape, np.ndim, np.size):
-            return function(np.broadcast_to(0, self.shape), *inputs[1:], **options)
-        return ufuncs.numpy_dispatch()(function, types, inputs, options, self)
+        try:
+            return ufuncs.numpy_dispatch()(function, types, inputs, options, self)
+        except tracebacks.CAUGHT as error:
+            del self, inputs, options
+            tracebacks.shorten(f"numpy.{function.__name__}", error)
+            raise
 
+    @traced("Conversion to NumPy", as_one_call=False)
     def __array__(self, dtype: object = None, copy: object = None) -> NoReturn:
-        refuse_download("Conversion to NumPy")
+        raise DTypeError(
+            "Conversion to NumPy needs the values on the host. Call .get() to download them, or "
+            "share them with another GPU library through DLPack. numpy.stack joins Arrays."
+        )
 
     def __str__(self) -> str:
         return repr(self) if self.shape else str(self.get())
@@ -153,6 +182,10 @@ class Array(Operators, ReductionMethods, ShapeMethods):
             raise arguments.refusal("pickle", "version", state["version"], problem, "Upgrade")
         values = state["values"]
         self._view = placement.to_device(selection.current(), values, native(values.dtype))
+
+
+def _view_or_value(operand: Any) -> Any:
+    return operand._view if type(operand) is Array else operand
 
 
 def _product(a: Operand, b: Operand) -> Array:

@@ -39,6 +39,10 @@ class ArrayBase:
         return self._view.size
 
     @property
+    def itemsize(self) -> int:
+        return self._view.dtype.itemsize
+
+    @property
     def nbytes(self) -> int:
         return self._view.size * self._view.dtype.itemsize
 

@@ -28,13 +28,22 @@ def _with_host_masks(items: tuple[Any, ...]) -> tuple[Any, ...]:
     return tuple(x.get() if isinstance(x, ArrayBase) and _is_mask(x) else x for x in items)
 
 
+def _is_listed(item: object) -> bool:
+    return isinstance(item, ArrayBase) and item.dtype.kind in "iu" and item.ndim == 1
+
+
+def _joined(view: View, first: int, count: int) -> View:
+    """Join `count` axes into one. This copies unless their strides allow a view."""
+    shape = view.shape
+    length = prod(shape[first : first + count])
+    return views.reshaped(view, (*shape[:first], length, *shape[first + count :]))
+
+
 def _flattened(view: View, items: tuple[Any, ...]) -> tuple[View, tuple[Any, ...]]:
-    """Join the axes under a mask of several axes, and make that a vector. This may copy."""
+    """Join the axes under a mask of several axes, and make that a vector."""
     for at, mask in enumerate(items):
         if _is_mask(mask) and mask.ndim > 1:
-            first = indexing.axis_under_mask(view.shape, items, at)
-            before, after = view.shape[:first], view.shape[first + mask.ndim :]
-            joined = views.reshaped(view, (*before, prod(mask.shape), *after))
+            joined = _joined(view, indexing.axis_under_mask(view.shape, items, at), mask.ndim)
             return joined, (*items[:at], mask.ravel(), *items[at + 1 :])
     return view, items
 
@@ -48,8 +57,17 @@ def read(view: View, key: object) -> View:
 
 @traced("indexing")
 def _read_chosen(view: View, items: tuple[Any, ...]) -> View:
+    if (positions := indexing.joined_lists(view.shape, items)) is not None:
+        chosen = _read_chosen(_joined(view, 0, len(items)), (positions.ravel(),))
+        return views.reshaped(chosen, (*positions.shape, *chosen.shape[1:]))
     view, items = _flattened(view, _with_host_masks(items))
-    if choice := indexing.choice_in(view.shape, items):
+    listed = next(filter(_is_listed, items), None)
+    # An empty list stands in for a vector on the device, while the rest of the key is parsed.
+    if choice := indexing.choice_in(view.shape, tuple([] if _is_listed(x) else x for x in items)):
+        if listed is not None:
+            return advanced_indexing.read_listed(
+                _selected(view, choice.basic), choice, listed._view
+            )
         return advanced_indexing.read(_selected(view, choice.basic), choice)
     return _selected(view, items)
 
@@ -79,7 +97,14 @@ def assign(view: View, key: object, value: Operand) -> None:
     if isinstance(only, ArrayBase) and _is_mask(only) and not value.shape:
         _assign_one_value(view, items, narrowing[0], value)
         return
-    joined, items = _flattened(view, _with_host_masks(items))
+    if (positions := indexing.joined_lists(view.shape, items)) is not None:
+        rest = view.shape[len(items) :]
+        if value.shape:
+            value = views.assigned_value("assignment", view, (*positions.shape, *rest), value)
+            value = views.reshaped(value, (positions.size, *rest))
+        joined, items = _joined(view, 0, len(items)), (positions.ravel(),)
+    else:
+        joined, items = _flattened(view, _with_host_masks(items))
     if choice := indexing.choice_in(joined.shape, items):
         if joined.memory is not view.memory:
             views.check_target("assignment", view)

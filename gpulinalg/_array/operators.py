@@ -10,10 +10,11 @@ from gpulinalg._array.base import ArrayBase, device_out, unwrap_term
 from gpulinalg._array.scalars import ScalarMethods
 from gpulinalg._backends.seam.functions import OPERATORS
 from gpulinalg._backends.seam.view import View
+from gpulinalg._base import tracebacks
 from gpulinalg._base.dtypes import FLOAT64
 from gpulinalg._base.tracing import traced
-from gpulinalg._ops.arrays import device_copy, elementwise
-from gpulinalg._ops.arrays.elementwise import apply
+from gpulinalg._ops.arrays import device_copy
+from gpulinalg._ops.arrays.elementwise import apply, try_binary, try_unary
 from gpulinalg.errors import DTypeError
 
 _Array = TypeVar("_Array", bound="Operators")
@@ -34,10 +35,33 @@ def _has_own_operators(other: Any) -> bool:
     return getattr(other, "__array_ufunc__", True) is None
 
 
+def _quick(
+    routine: str, function: str, general: _Binary[_Array], is_reflected: bool = False
+) -> _Binary[_Array]:
+    """Make an operator that tries a prepared call first. Its every line shows in host time."""
+    checked, new = traced(routine)(general), object.__new__
+
+    def method(self: _Array, other: Any) -> _Array:
+        try:
+            a, b = self._view, other._view if type(other) is type(self) else other
+            view = try_binary(function, b, a) if is_reflected else try_binary(function, a, b)
+            if view is None:
+                return checked(self, other)
+        except tracebacks.CAUGHT as error:
+            # The traceback keeps this frame, which must not keep the operands.
+            self = other = a = b = None  # type: ignore[assignment]
+            tracebacks.shorten(routine, error)
+            raise
+        array = new(type(self))
+        array._view = view
+        return array
+
+    return method
+
+
 def _forward(sign: str, function: str) -> _Binary[_Array]:
     routine = f"x {sign} y"
 
-    @traced(routine)
     def forward(self: _Array, other: Any) -> _Array:
         try:
             y = term(routine, function, "y", other)
@@ -47,18 +71,17 @@ def _forward(sign: str, function: str) -> _Binary[_Array]:
                 return NotImplemented  # type: ignore[no-any-return]
             raise
 
-    return forward
+    return _quick(routine, function, forward)
 
 
 def _reflected(sign: str, function: str) -> _Binary[_Array]:
     routine = f"x {sign} y"
 
-    @traced(routine)
     def reflected(self: _Array, other: Any) -> _Array:
         x = term(routine, function, "x", other)
         return self._wrap(apply(function, x, self._view, routine=routine))
 
-    return reflected
+    return _quick(routine, function, reflected, is_reflected=True)
 
 
 def _in_place(sign: str, function: str) -> _Binary[_Array]:
@@ -76,7 +99,6 @@ def _in_place(sign: str, function: str) -> _Binary[_Array]:
 def _comparison(sign: str, function: str, on_host: Callable[[Any, Any], Any]) -> _Binary[_Array]:
     routine = f"x {sign} y"
 
-    @traced(routine)
     def compare(self: _Array, other: Any) -> Any:
         if self._view.shape or (isinstance(other, ArrayBase) and other.shape):
             y = unwrap_term(routine, "y", other)
@@ -84,7 +106,7 @@ def _comparison(sign: str, function: str, on_host: Callable[[Any, Any], Any]) ->
         result = on_host(self.get()[()], other.get()[()] if isinstance(other, ArrayBase) else other)
         return bool(result) if np.ndim(result) == 0 else result
 
-    return compare
+    return _quick(routine, function, compare)
 
 
 _power = _forward("**", "power")
@@ -122,16 +144,22 @@ class Operators(ScalarMethods):
     __ge__ = _comparison(">=", "greater_equal", operator.ge)
     __hash__ = None  # type: ignore[assignment]
 
+    def _applied(self, function: str, routine: str) -> Self:
+        view = self._view
+        return self._wrap(try_unary(function, view) or apply(function, view, routine=routine))
+
     @traced("x ** y")
     def __pow__(self, other: Any) -> Self:
         # As in NumPy, the usual powers take quicker functions, which also round better.
         if type(other) in (int, float) and other in (2, 0.5) and self._view.dtype.kind in "fc":
-            return self._wrap(apply("square" if other == 2 else "sqrt", self._view))
+            return self._applied("square" if other == 2 else "sqrt", "x ** y")
         return _power(self, other)
 
     @traced("-x")
     def __neg__(self) -> Self:
-        return self._wrap(elementwise.negate(self._view))
+        if self._view.dtype.kind in "iu":  # They count as float64, as in all arithmetic.
+            return self._wrap(apply("negative", device_copy.duplicate(self._view, FLOAT64)))
+        return self._applied("negative", "-x")
 
     @traced("+x")
     def __pos__(self) -> Self:
@@ -139,11 +167,11 @@ class Operators(ScalarMethods):
 
     @traced("~x")
     def __invert__(self) -> Self:
-        return self._wrap(apply("invert", self._view, routine="~x"))
+        return self._applied("invert", "~x")
 
     @traced("abs")
     def __abs__(self) -> Self:
-        return self._wrap(apply("absolute", self._view))
+        return self._applied("absolute", "abs")
 
     @traced("clip")
     def clip(self, min: Any = None, max: Any = None, out: Any = None) -> Self:

@@ -21,23 +21,29 @@ class ScalarMethods(ArrayBase):
             raise DTypeError(f"{purpose} would drop the imaginary part. Use complex(x) or x.real.")
         return self._value(purpose)
 
+    @traced("float()", as_one_call=False)
     def __float__(self) -> float:
         return float(self._real_value("float()"))
 
+    @traced("complex()", as_one_call=False)
     def __complex__(self) -> complex:
         return complex(self._value("complex()"))
 
+    @traced("int()", as_one_call=False)
     def __int__(self) -> int:
         return int(self._real_value("int()"))
 
+    @traced("bool()", as_one_call=False)
     def __bool__(self) -> bool:
         return bool(self._value("bool()"))
 
+    @traced("an index", as_one_call=False)
     def __index__(self) -> int:
         if self.shape or self.dtype.kind not in "iu":
             raise DTypeError(
                 f"Only a 0-d Array of integers is an index, and this one has shape {self.shape} "
-                f"and type {self.dtype}. Use int(x) for one value, or .get() for several."
+                f"and type {self.dtype}. Use .get(), or for one value int(x). Arithmetic on an "
+                "Array gives floats, so write int(k) + 1 and not k + 1."
             )
         return int(self.get())
 
@@ -45,6 +51,7 @@ class ScalarMethods(ArrayBase):
     def __round__(self, ndigits: None = None) -> int: ...
     @overload
     def __round__(self, ndigits: int) -> float: ...
+    @traced("round()", as_one_call=False)
     def __round__(self, ndigits: int | None = None) -> float:
         rounded: float = round(self._real_value("round()"), ndigits)
         return rounded
@@ -56,5 +63,6 @@ class ScalarMethods(ArrayBase):
             refuse_download(f".item(), for an Array of shape {self.shape},")
         return self.get().item()
 
+    @traced("format()", as_one_call=False)
     def __format__(self, spec: str) -> str:
         return format(self._value(f"The format {spec!r}"), spec) if spec else str(self)

@@ -4,6 +4,7 @@ from typing import Any, Self
 
 from gpulinalg._array.base import ArrayBase, unwrap
 from gpulinalg._backends.seam.view import View
+from gpulinalg._base import tracebacks
 from gpulinalg._base.dtypes import check_conversion, requested_type
 from gpulinalg._base.layout import Order, is_contiguous
 from gpulinalg._base.tracing import traced
@@ -23,7 +24,11 @@ class ShapeMethods(ArrayBase):
     @property
     def mT(self) -> Self:
         """A view with the last two axes swapped."""
-        return self._wrap(self._matrices("mT").transposed())
+        try:
+            return self._wrap(self._matrices("mT").transposed())
+        except tracebacks.CAUGHT as error:
+            tracebacks.shorten("mT", error)
+            raise
 
     @property
     def H(self) -> Self:
@@ -60,6 +65,7 @@ class ShapeMethods(ArrayBase):
     def imag(self, value: Any) -> None:
         views.store("assignment", self.imag._view, unwrap("assignment", "value", value))
 
+    @traced("diagonal", as_one_call=False)
     def diagonal(self, offset: int = 0) -> Self:
         """Return a writable view of the last two axes' diagonal, or of one `offset` above it."""
         offset = arguments.integer("diagonal", "offset", offset)
@@ -141,8 +147,13 @@ class ShapeMethods(ArrayBase):
         return self._wrap(device_copy.duplicate(self._view, order=chosen))
 
     @traced("astype")
-    def astype(self, dtype: Any) -> Self:
-        """Return a copy of another type. Complex to real is refused: use `.real`."""
+    def astype(self, dtype: Any, *, copy: bool = True) -> Self:
+        """Return a copy of another type. Complex to real is refused: use `.real`.
+
+        With `copy=False`, an array that has the type already is returned itself.
+        """
         target = requested_type("astype", dtype)
+        if not arguments.switch("astype", "copy", copy) and target == self.dtype:
+            return self
         check_conversion("astype", self.dtype, target, explicit=True)
         return self._wrap(device_copy.duplicate(self._view, target))

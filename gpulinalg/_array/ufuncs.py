@@ -52,6 +52,10 @@ def _served(name: str) -> Callable[[ArrayBase, tuple[Any, ...], dict[str, Any]],
 _UFUNCS = {row.numpy: _served(name) for name, row in FUNCTIONS.items()}
 
 
+# The name for `apply` of each ufunc.
+FUNCTION_OF = {row.numpy: _SIGNS.get(name, name) for name, row in FUNCTIONS.items()}
+
+
 def call(array: Any, ufunc: np.ufunc, method: str, inputs: Any, options: dict[str, Any]) -> Any:
     """Serve `Array.__array_ufunc__`."""
     name = ufunc.__name__

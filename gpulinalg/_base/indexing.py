@@ -10,6 +10,9 @@ from gpulinalg._base.layout import MAX_AXES, Shape, Strides
 from gpulinalg.errors import ArgumentError
 
 _BASIC_TYPES = frozenset([int, slice, type(None), type(Ellipsis)])
+_INTEGER_FROM_ARRAY = (
+    "an integer. Arithmetic on an Array gives floats, so write int(k) + 1 for k + 1"
+)
 
 
 class BadIndexError(ArgumentError, IndexError):
@@ -25,23 +28,29 @@ def _refuse(problem: str, key: object, expected: str) -> BadIndexError:
 def select(shape: Shape, strides: Strides, key: object) -> tuple[int, Shape, Strides]:
     """Return the byte offset, shape and strides of `array[key]`, for a basic index."""
     offset = 0
-    kept: list[tuple[int, int]] = []
+    lengths: list[int] = []
+    steps: list[int] = []
     axis = 0
     for item in _expand_key(key, len(shape)):
         if item is None:
-            kept.append((1, 0))
+            lengths.append(1)
+            steps.append(0)
             continue
         length, stride = shape[axis], strides[axis]
-        if isinstance(item, slice):
+        if type(item) is slice:
             chosen = _slice_range(item, length)
-            offset += chosen.start * stride if chosen else 0
-            kept.append((len(chosen), stride * chosen.step if len(chosen) > 1 else stride))
+            count = len(chosen)
+            offset += chosen.start * stride if count else 0
+            lengths.append(count)
+            steps.append(stride * chosen.step if count > 1 else stride)
+        elif type(item) is int and 0 <= item < length:
+            offset += item * stride
         else:
             offset += _position(item, axis, length) * stride
         axis += 1
-    if len(kept) > MAX_AXES:
-        raise _refuse(f"The index would give {len(kept)} axes", None, f"at most {MAX_AXES}")
-    return offset, tuple(n for n, _ in kept), tuple(stride for _, stride in kept)
+    if len(lengths) > MAX_AXES:
+        raise _refuse(f"The index would give {len(lengths)} axes", None, f"at most {MAX_AXES}")
+    return offset, tuple(lengths), tuple(steps)
 
 
 def is_basic(items: tuple[Any, ...]) -> bool:
@@ -76,6 +85,7 @@ class Choice(NamedTuple):
     positions: HostArray  # int64, and in range
     # As in NumPy, the chosen axis moves to the front if a slice parts the list from an integer.
     goes_first: bool
+    named_axis: int  # the chosen axis in the array itself
 
 
 def _is_list(item: object) -> bool:
@@ -91,7 +101,8 @@ def choice_in(shape: Shape, key: object) -> Choice | None:
     if not count:
         return None
     if count > 1:
-        raise _refuse("The index has more than one list or mask", key, "one at a time")
+        expected = "one at a time, as in x[rows][:, columns], or else only lists of integers"
+        raise _refuse("The index has more than one list or mask", key, expected)
     items = _expand_key(key, len(shape))
     at = next(at for at, item in enumerate(items) if _is_list(item))
     axis = sum(item is not None for item in items[:at])
@@ -102,7 +113,32 @@ def choice_in(shape: Shape, key: object) -> Choice | None:
         axis=sum(item is None or isinstance(item, slice) for item in items[:at]),
         positions=_positions(items[at], axis, shape[axis]),
         goes_first=advanced[-1] - advanced[0] >= len(advanced),
+        named_axis=axis,
     )
+
+
+def joined_lists(shape: Shape, items: tuple[Any, ...]) -> HostArray | None:
+    """Turn a key of several integer lists into positions in the joined leading axes.
+
+    They have the shape that the lists broadcast to. Return None for any other key.
+    """
+    if not 1 < len(items) <= len(shape) or not all(map(_is_list, items)):
+        return None
+    try:
+        lists = np.broadcast_arrays(*items)
+    except (TypeError, ValueError):
+        raise _refuse("The lists in the index do not broadcast", items, "equal lengths") from None
+    if any(each.size and each.dtype.kind not in "iu" for each in lists):
+        return None
+    joined = np.zeros(lists[0].size, np.int64)
+    for axis, each in enumerate(lists):
+        joined = joined * shape[axis] + _positions(each.ravel(), axis, shape[axis])
+    return joined.reshape(lists[0].shape)
+
+
+def check_positions(least: int, most: int, axis: int, length: int) -> None:
+    for end in (least, most):
+        _position(end, axis, length)
 
 
 def _positions(item: Any, axis: int, length: int) -> HostArray:
@@ -128,23 +164,30 @@ def _positions(item: Any, axis: int, length: int) -> HostArray:
             raise _refuse(problem, len(values), f"a mask of {length} elements")
         return np.flatnonzero(values).astype(np.int64)
     if values.size:
-        for end in (values.min(), values.max()):
-            _position(end, axis, length)  # Raises if it is out of range.
+        check_positions(values.min(), values.max(), axis, length)
     return values.astype(np.int64) % max(length, 1)
 
 
 def _expand_key(key: object, ndim: int) -> list[Any]:
     """Expand `...` and the missing trailing axes into full slices."""
     items = list(key) if isinstance(key, tuple) else [key]
-    ellipses = [at for at, item in enumerate(items) if item is Ellipsis]
+    ellipses, named = [], 0
+    for at, item in enumerate(items):  # One loop takes half the time of two comprehensions.
+        if item is Ellipsis:
+            ellipses.append(at)
+        elif item is not None:
+            named += 1
     if len(ellipses) > 1:
         raise _refuse("The index has more than one '...'", key, "one at most")
-    named = sum(item is not None for item in items) - len(ellipses)
     if named > ndim:
         raise _refuse(f"The index names {named} axes, but the array has {ndim}", key, "fewer")
     at = ellipses[0] if ellipses else len(items)
     items[at : at + 1] = [slice(None)] * (ndim - named)
     return items
+
+
+def _is_device_array(item: object) -> bool:
+    return hasattr(item, "__dlpack__") and not isinstance(item, np.ndarray)
 
 
 def _slice_range(item: slice, length: int) -> range:
@@ -153,7 +196,9 @@ def _slice_range(item: slice, length: int) -> range:
     except (TypeError, ValueError) as error:
         if isinstance(error, ArgumentError):  # An Array in the slice could not be read.
             raise
-        expected = "integers, as int(x) gives, and a step other than 0"
+        expected = "integers, and a step other than 0"
+        if any(map(_is_device_array, (item.start, item.stop, item.step))):
+            expected = _INTEGER_FROM_ARRAY
         raise _refuse(f"{item} is not valid", item, expected) from None
 
 
@@ -164,8 +209,12 @@ def _position(item: Any, axis: int, length: int) -> int:
         position = None
     if position is None:
         problem = f"An index of type {type(item).__name__} is not supported"
-        if hasattr(item, "__dlpack__") and not isinstance(item, np.ndarray):
-            raise _refuse(problem, item, "int(x), a boolean mask, or a NumPy array as .get() gives")
+        if _is_device_array(item):
+            is_single = not getattr(item, "shape", None)
+            expected = (
+                _INTEGER_FROM_ARRAY if is_single else "a list or a NumPy array, as .get() gives"
+            )
+            raise _refuse(problem, item, expected)
         raise _refuse(problem, item, "integers, slices, None, '...', and one list or mask")
     if not -length <= position < length:
         problem = f"Index {position} is out of range for axis {axis}, of length {length}"

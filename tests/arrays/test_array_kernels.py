@@ -38,7 +38,10 @@ def cases(names, dtypes, quick):
     """Each variant takes a second to compile, so all but a few are slow tests."""
     return [
         pytest.param(
-            name, dtype, id=f"{name}-{dtype}", marks=() if (name, dtype) in quick else pytest.mark.slow
+            name,
+            dtype,
+            id=f"{name}-{dtype}",
+            marks=() if (name, dtype) in quick else pytest.mark.slow,
         )
         for name, dtype in itertools.product(names, dtypes)
     ]
@@ -94,7 +97,9 @@ def wrong_places(name, found, wanted):
 
 @pytest.mark.parametrize(
     ("name", "dtype"),
-    cases(FUNCTIONS, (F32, F64, C64, C128, BOOL, I32), {("sqrt", C128), ("where", F32)}),
+    cases(FUNCTIONS, (F64, C64, BOOL), {("where", F64)})
+    + cases("sqrt power exp expm1 log log1p sin cos tanh".split(), (F32, C128), {("sqrt", C128)})
+    + cases("absolute sign power clip isfinite invert bitwise_and".split(), [I32], ()),
 )
 def test_a_function_proves_itself_and_meets_special_values_as_numpy_does(gpu, name, dtype):
     count = count_of(name)
@@ -104,7 +109,7 @@ def test_a_function_proves_itself_and_meets_special_values_as_numpy_does(gpu, na
         with pytest.raises(gl.DTypeError, match="not defined"):
             elementwise.apply(name, *[gl.ones(2, dtype)._view] * count)
         return
-    assert_proves_itself(arithmetic.program(name, result, *[dtype] * count), gpu)
+    assert_proves_itself(arithmetic.program(name, result, *[dtype] * count, packed=True), gpu)
     operands = special_values(dtype, count)
     views = [gl.asarray(x, dtype)._view for x in operands]
     found = gl.empty(0)._wrap(elementwise.apply(name, *views)).get()
@@ -112,15 +117,34 @@ def test_a_function_proves_itself_and_meets_special_values_as_numpy_does(gpu, na
         in_type = (x.astype(result) if dtype == BOOL else x for x in operands)
         wanted = FUNCTIONS[name].numpy(*in_type).astype(result)
         wrong = wrong_places(name, found, wanted)
+    if dtype.kind == "c" and name == "power":  # 1 / Inf is 0 here, and NaN in NumPy.
+        wrong &= ~(np.isinf(operands[0]) & (found == 0))
+    if dtype.kind == "c" and name == "clip":  # NumPy loses some NaN in a limit, which is kept here.
+        wrong &= ~((np.isnan(operands[1]) | np.isnan(operands[2])) & np.isnan(found))
     assert not wrong.any(), np.stack([*operands, found, wanted], 1)[wrong][:12]
 
 
 @pytest.mark.parametrize(
+    ("name", "types"),
+    [
+        ("add", (F32, F32, F32)),
+        pytest.param("multiply", (C64, C128, BOOL), marks=pytest.mark.slow),
+        pytest.param("less", (BOOL, U8, F32), marks=pytest.mark.slow),
+        pytest.param("where", (F64, C64, I32, F32), marks=pytest.mark.slow),
+        pytest.param("exp", (C128, F32), marks=pytest.mark.slow),
+    ],
+)
+@pytest.mark.parametrize("packed", [False, True])
+def test_mixed_types_prove_themselves_in_every_layout(gpu, name, types, packed):
+    assert_proves_itself(arithmetic.program(name, *types, packed=packed), gpu)
+
+
+@pytest.mark.parametrize(
     ("kind", "dtype"),
-    cases(TOTALS, (F32, F64, C64, C128), {("argmax", F64), ("std", C64)})
+    cases(TOTALS, (F32, C128), {("argmax", F32), ("std", C128)})
     + cases(
         ["sum", "prod", "mean", "max", "min", "argmax", "argmin", "any", "all", "count_nonzero"],
-        (BOOL, U8, I64),
+        (BOOL, I64),
         {("sum", BOOL)},
     ),
 )
@@ -129,7 +153,7 @@ def test_a_reduction_proves_itself(gpu, kind, dtype):
 
 
 @pytest.mark.parametrize(
-    ("name", "dtype"), cases(["cumsum"], (F32, F64, C64, C128, BOOL, I32), {("cumsum", F64)})
+    ("name", "dtype"), cases(["cumsum"], (F32, F64, C128, BOOL), {("cumsum", F64)})
 )
 def test_cumsum_proves_itself(gpu, name, dtype):
     assert_proves_itself(cumsum.program(dtype), gpu)

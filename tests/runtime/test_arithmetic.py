@@ -124,7 +124,9 @@ def test_columns_are_permuted_in_place_and_updated():
 
 
 @pytest.mark.parametrize(
-    "key", [[3], [-4], [True, False], [0.5], [[0]], gl.Array, ([0], [1])], ids=str
+    "key",
+    [[3], [-4], [True, False], [0.5], [[0]], gl.Array, ([0], [3]), ([0, 1], [0, 1, 2])],
+    ids=str,
 )
 def test_a_bad_choice_is_refused(key):
     x = gl.ones((3, 3))

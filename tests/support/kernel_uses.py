@@ -70,6 +70,13 @@ USES = {
         np.linalg.cholesky(DEFINITE),
     ),
     "elementwise.cu mirror": lambda: (gl.gram(A, method="vendor"), A.T @ A),
+    "exchange_rows.cu exchange": lambda: (gl.lu_solve(gl.lu_factor(LARGE), LARGE), np.eye(280)),
+    "getrs_small.cu solve": lambda: (gl.lu_solve(gl.lu_factor(A), A), np.eye(70)),
+    "lu_finish.cu finish": lambda: (
+        gl.slogdet(LARGE).logabsdet,
+        np.linalg.slogdet(LARGE).logabsdet,
+    ),
+    "pivoted_panel.cu factor": lambda: (gl.gram(gl.pivoted_cholesky(DEFINITE).l.T), DEFINITE),
     "loading.cu load": lambda: (gl.svd(A).S, np.linalg.svdvals(A)),
     "lu_panel.cu factor": lambda: _pair(gl.inv, np.stack([LARGE] * 2), numpy=np.linalg.inv),
     "lu_small.cu solve": lambda: _pair(gl.inv, A, numpy=np.linalg.inv),

@@ -65,7 +65,7 @@ def mirror(matrices: HostArray) -> None:
 def keep_triangle(matrices: HostArray, lower: bool, unit: bool) -> None:
     rows, columns = matrices.shape[-2:]
     kept = np.tri(rows, columns, dtype=bool) if lower else np.tri(columns, rows, dtype=bool).T
-    np.copyto(matrices, 0, where=~kept)
+    np.copyto(matrices, False, where=~kept)
     if unit:
         matrices[..., range(rows), range(rows)] = 1
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from math import prod
 from typing import Any
@@ -30,6 +30,8 @@ class Signature:
     readonly: bool
     low: int  # With `high`, the extent of its bytes from its first element.
     high: int
+    # The signatures of view[0], view[1] and so on, by their address modulo 16.
+    rows: dict[int, Signature] = field(default_factory=dict)
 
     @property
     def is_computable(self) -> bool:
@@ -116,6 +118,21 @@ class View:
     def window(self, shape: Shape, strides: Strides, offset: int = 0) -> View:
         ptr = self.ptr + offset
         return View(self.memory, ptr, shape, strides, self.dtype, self.conj, self.readonly)
+
+    def row(self, index: int) -> View:
+        """Return `view[index]` for a valid index, with its signature, which saves a search."""
+        ptr, rows = (
+            self.ptr + index * self.strides[0],
+            (self.signature or self.find_signature()).rows,
+        )
+        if (known := rows.get(ptr & 15)) is None:
+            first = self.window(self.shape[1:], self.strides[1:], ptr - self.ptr)
+            known = rows[ptr & 15] = first.find_signature()
+        view = View(
+            self.memory, ptr, known.shape, known.strides, self.dtype, self.conj, self.readonly
+        )
+        view.signature = known
+        return view
 
     def within(self, memory: Memory) -> View:
         """Return a view of the same bytes that is kept alive and ordered through `memory`."""

@@ -8,11 +8,11 @@ from gpulinalg._backends.seam import recording
 from gpulinalg._backends.seam.protocol import Backend, backend_of
 from gpulinalg._backends.seam.view import View
 from gpulinalg._base import tracing
-from gpulinalg._base.dtypes import HostArray, native
-from gpulinalg._base.indexing import Choice
+from gpulinalg._base.dtypes import INT64, HostArray, native
+from gpulinalg._base.indexing import Choice, check_positions
 from gpulinalg._base.layout import Shape, nearest_order
-from gpulinalg._ops.arrays import device_copy, host_copy, placement, views
-from gpulinalg._ops.checks.operands import Operand, views_overlap
+from gpulinalg._ops.arrays import device_copy, elementwise, host_copy, placement, reductions, views
+from gpulinalg._ops.checks.operands import Operand, common_backend, views_overlap
 
 _MAX_CACHED_POSITIONS = 1024  # A longer table is uploaded each time.
 
@@ -74,6 +74,27 @@ def read(view: View, choice: Choice) -> View:
     """Return a copy of the chosen positions."""
     view, axis, shape = _arranged(view, choice)
     return _gathered(view, axis, choice.positions, shape)
+
+
+def read_listed(view: View, choice: Choice, listed: View) -> View:
+    """Do `read` for a vector of integers on the device, of which only the range is downloaded."""
+    backend = common_backend("indexing", x=view, index=listed)
+    view, axis, shape = _arranged(view, choice)
+    shape, length = (*shape[:axis], listed.size, *shape[axis + 1 :]), view.shape[axis]
+    positions = device_copy.duplicate(listed, INT64)
+    if listed.size:
+        ends = (reductions.over_axes(end, positions) for end in ("min", "max"))
+        least, most = (int(placement.to_host(end)) for end in ends)
+        check_positions(least, most, choice.named_axis, length)
+        if least < 0:
+            from_end = elementwise.apply("less", positions, 0)
+            wrapped = elementwise.apply("add", positions, length)
+            positions = elementwise.apply("where", from_end, wrapped, positions)
+    dtype = native(view.dtype)
+    result = device_copy.empty(backend, shape, dtype, nearest_order(view.shape, view.strides))
+    if result.size:
+        backend.gather(result, placement.place(backend, view, dtype), axis, positions)
+    return result
 
 
 def assign(view: View, choice: Choice, value: Operand) -> None:

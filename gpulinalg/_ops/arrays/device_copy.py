@@ -1,11 +1,12 @@
 """Allocation, and copies within one device."""
 
+from collections.abc import Callable
 from math import prod
 
 import numpy as np
 
 from gpulinalg._backends.seam.protocol import Backend, backend_of
-from gpulinalg._backends.seam.view import Signature, View
+from gpulinalg._backends.seam.view import View
 from gpulinalg._base.dtypes import DType, HostArray, native
 from gpulinalg._base.layout import (
     Order,
@@ -27,12 +28,19 @@ def empty(backend: Backend, shape: Shape, dtype: DType, order: Order = "C") -> V
     return View(memory, memory.ptr, shape, contiguous_strides(shape, dtype.itemsize, order), dtype)
 
 
-def empty_like_signature(backend: Backend, nbytes: int, signature: Signature) -> View:
-    """Allocate a packed array like an earlier one, which saves finding its signature again."""
-    memory = backend.allocate(nbytes)
-    view = View(memory, memory.ptr, signature.shape, signature.strides, signature.dtype)
-    view.signature = signature
-    return view
+def prepare_empty(example: View) -> Callable[[], View]:
+    """Return a function that allocates arrays like a new packed one, in little host time."""
+    shape, strides, dtype = example.shape, example.strides, example.dtype
+    allocate = backend_of(example).prepare_allocate(example.size * dtype.itemsize)
+    signature = example.find_signature()
+
+    def new() -> View:
+        memory = allocate()
+        view = View(memory, memory.ptr, shape, strides, dtype)
+        view.signature = signature
+        return view
+
+    return new
 
 
 def workspace(backend: Backend, shape: Shape, dtype: DType) -> View:

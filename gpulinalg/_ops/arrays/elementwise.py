@@ -14,12 +14,11 @@ from gpulinalg._backends.seam.functions import (
     types_of,
 )
 from gpulinalg._backends.seam.jobs.arrays import PreparedApply
-from gpulinalg._backends.seam.protocol import Backend, backend_of
+from gpulinalg._backends.seam.protocol import backend_of
 from gpulinalg._backends.seam.view import View
 from gpulinalg._base import tracing
 from gpulinalg._base.dtypes import (
     BOOL,
-    FLOAT64,
     STORAGE_TYPES,
     DType,
     HostArray,
@@ -40,9 +39,36 @@ _MAX_PREPARED = 4096
 _REAL_NUMBERS = frozenset([float, int, np.float64, np.float32])
 # A prepared call cannot pack a number that overflows its type.
 _DOES_NOT_FIT = OverflowError, struct.error
-# Calls that needed no copy, by their function and their operands' signatures. Each has its backend,
-# and the result's bytes and signature.
-_prepared: dict[tuple[object, ...], tuple[PreparedApply, Backend, int, Any]] = {}
+# Calls that needed no copy, by their function, and the signatures or types of their operands and
+# of `out`. Each comes with a function that allocates its result, unless it has an `out`.
+_prepared: dict[tuple[object, ...], tuple[PreparedApply, Any]] = {}
+
+
+def try_unary(name: str, a: View) -> View | None:
+    """Do `apply` in less host time if a call like it has been prepared, or else return None."""
+    found = _prepared.get((name, a.signature or a.find_signature(), None))
+    if found is None or tracing.active:
+        return None
+    run, new = found
+    result: View = new()
+    run(result, a)
+    return result
+
+
+def try_binary(name: str, a: Any, b: Any) -> View | None:
+    """Do as `try_unary` for two operands, of any types."""
+    left = (a.signature or a.find_signature()) if type(a) is View else type(a)
+    right = (b.signature or b.find_signature()) if type(b) is View else type(b)
+    found = _prepared.get((name, left, right, None))
+    if found is None or tracing.active:
+        return None
+    run, new = found
+    result: View = new()
+    try:
+        run(result, a, b)
+    except _DOES_NOT_FIT:
+        return None
+    return result
 
 
 def apply(name: str, *operands: Any, out: View | None = None, routine: str = "") -> View:
@@ -54,22 +80,16 @@ def apply(name: str, *operands: Any, out: View | None = None, routine: str = "")
     keys: list[object] = [name]
     for x in operands:
         keys.append((x.signature or x.find_signature()) if type(x) is View else type(x))
-    if out is not None:
-        keys.append(out.signature or out.find_signature())
-        keys.append("out")
-    key = tuple(keys)
-    if (found := _prepared.get(key)) and not tracing.active:
-        run, backend, nbytes, signature = found
+    key = (*keys, out and (out.signature or out.find_signature()))
+    found = _prepared.get(key)
+    if found and not tracing.active and (out is None or _are_apart(out, operands)):
+        run, new = found
         try:
-            if out is None:
-                out = device_copy.empty_like_signature(backend, nbytes, signature)
-                run(out, *operands)
-                return out
-            if _are_apart(out, operands):
-                run(out, *operands)
-                return out
+            run(result := out or new(), *operands)
         except _DOES_NOT_FIT:
-            out = out if key[-1] == "out" else None
+            pass
+        else:
+            return result
     return _apply_and_prepare(key, name, operands, out, routine)
 
 
@@ -215,11 +235,13 @@ def _apply_and_prepare(
     if out is not None and target is not out:
         device_copy.copy(out, target)
         return out
-    if not tracing.active and not is_integer_power and all(map(_is_as_given, operands, placed)):
+    # An Array's 0-d comparison is a Python bool, so its operators must not find one prepared.
+    is_special = is_integer_power or (name in COMPARISONS and not shape)
+    if not tracing.active and not is_special and all(map(_is_as_given, operands, placed)):
         if len(_prepared) >= _MAX_PREPARED:
             _prepared.clear()
         run = backend.prepare_apply(name, target, *placed)
-        _prepared[key] = run, backend, target.size * dtype.itemsize, target.find_signature()
+        _prepared[key] = run, None if out else device_copy.prepare_empty(target)
     return target
 
 
@@ -228,10 +250,3 @@ def _is_as_given(operand: Any, placed: View | HostArray) -> bool:
     if isinstance(placed, View):
         return type(operand) is View and placed.memory is operand.memory
     return type(operand) in _REAL_NUMBERS and placed.dtype.kind in "fc"
-
-
-def negate(view: View) -> View:
-    """Return -x, in which integers count as float64, as in all of an Array's arithmetic."""
-    if view.dtype.kind in "iu":
-        view = device_copy.duplicate(view, FLOAT64)
-    return apply("negative", view, routine="-x")

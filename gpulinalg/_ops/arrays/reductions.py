@@ -1,13 +1,14 @@
 """Reductions: NumPy's over any axes, cumsum, norm, vdot and trace. seam/totals.py lists them."""
 
+from collections.abc import Callable
 from math import prod
 from typing import Any
 
 from gpulinalg._backends.seam.descriptors import MAX_MERGED_AXES
 from gpulinalg._backends.seam.jobs.arrays import PreparedReduce
-from gpulinalg._backends.seam.protocol import Backend, backend_of
+from gpulinalg._backends.seam.protocol import backend_of
 from gpulinalg._backends.seam.totals import TOTALS
-from gpulinalg._backends.seam.view import Signature, View
+from gpulinalg._backends.seam.view import View
 from gpulinalg._base import tracing
 from gpulinalg._base.dtypes import DType, compute_type, native, widened
 from gpulinalg._base.layout import contiguous_strides, merged_axes, nearest_order
@@ -16,9 +17,8 @@ from gpulinalg._ops.checks import arguments, shapes
 from gpulinalg._ops.checks.operands import Operand, common_backend
 
 _MAX_PREPARED = 2048
-# Reductions that needed no copy, by their arguments. Each has its backend, and the result's bytes
-# and signature.
-_prepared: dict[tuple[object, ...], tuple[PreparedReduce, Backend, int, Signature]] = {}
+# Reductions that needed no copy, by their arguments. The second function allocates a result.
+_prepared: dict[tuple[object, ...], tuple[PreparedReduce, Callable[[], View]]] = {}
 # Only a broadcast view has over 2^40 terms. Nothing could interrupt the kernel that summed them.
 _MAX_TERM_BITS = 40
 
@@ -73,11 +73,12 @@ def over_axes(name: str, a: View, axis: Any = None, keepdims: Any = False, ddof:
     key = None
     # True equals 1 as a key, but is no axis. A tuple of axes could hide one.
     if (axis is None or type(axis) is int) and type(keepdims) is bool and not tracing.active:
-        key = name, a.signature or a.find_signature(), axis, keepdims
+        key = name, a.signature or a.find_signature(), axis, keepdims, ddof
         if found := _prepared.get(key):
-            run, backend, nbytes, signature = found
-            result = device_copy.empty_like_signature(backend, nbytes, signature)
-            run(result, a)
+            run, new = found
+            b = over_axes("mean", a, axis) if TOTALS[name].reads_b else a
+            result = new()
+            run(result, a, b)
             return result
     keepdims = arguments.switch(name, "keepdims", keepdims)
     if name.startswith("arg") and axis is not None:
@@ -99,14 +100,11 @@ def over_axes(name: str, a: View, axis: Any = None, keepdims: Any = False, ddof:
     if keepdims:
         shape = tuple(1 if each in reduced else n for each, n in enumerate(a.shape))
         result = target.window(shape, contiguous_strides(shape, target.dtype.itemsize, "C"))
-    if key and source.memory is a.memory and a.size and not means and ndim <= MAX_MERGED_AXES:
+    if key and source.memory is a.memory and a.size and ndim <= MAX_MERGED_AXES:
         if len(_prepared) >= _MAX_PREPARED:
             _prepared.clear()
-        run, nbytes = (
-            backend.prepare_reduce(name, target, source),
-            result.size * result.dtype.itemsize,
-        )
-        _prepared[key] = run, backend, nbytes, result.find_signature()
+        run = backend.prepare_reduce(name, target, source, means or source, ddof)
+        _prepared[key] = run, device_copy.prepare_empty(result)
     return result
 
 

@@ -1,5 +1,6 @@
 """Views and assignments that need more than arithmetic on strides."""
 
+from functools import lru_cache
 from math import prod
 from typing import Any
 
@@ -9,8 +10,10 @@ from gpulinalg._backends.seam.protocol import backend_of
 from gpulinalg._backends.seam.view import View
 from gpulinalg._base.dtypes import DType, HostArray, check_conversion, native, storage_type
 from gpulinalg._base.layout import (
+    MAX_AXES,
     Order,
     Shape,
+    Strides,
     broadcast_strides,
     contiguous_strides,
     reshaped_strides,
@@ -19,27 +22,42 @@ from gpulinalg._ops.arrays import device_copy, placement
 from gpulinalg._ops.checks import arguments
 from gpulinalg._ops.checks.operands import Operand, check_writable, common_backend
 
+_INTEGER = frozenset([int])
+
 
 def reshaped(view: View, requested: Any, order: Order = "C") -> View:
     """Reshape in C or F order. Return a view if the strides allow it, and otherwise a copy."""
-    given = arguments.lengths("reshape", requested)
+    is_plain = type(requested) is tuple and _INTEGER.issuperset(map(type, requested))
+    if not is_plain or len(requested) > MAX_AXES:
+        requested = (
+            (requested,) if type(requested) is int else arguments.lengths("reshape", requested)
+        )
+    shape, strides = _reshaped_layout(
+        view.shape, view.strides, view.dtype.itemsize, requested, order
+    )
+    if strides is None:
+        view = device_copy.duplicate(view, order=order)
+        strides = contiguous_strides(shape, view.dtype.itemsize, order)
+    return view.window(shape, strides)
+
+
+@lru_cache(maxsize=1024)
+def _reshaped_layout(
+    old: Shape, strides: Strides, itemsize: int, given: Shape, order: Order
+) -> tuple[Shape, Strides | None]:
+    """Return the new shape, and its strides unless it needs a copy."""
+    size = prod(old)
     known = prod(n for n in given if n != -1)
     fillable = given.count(-1) == 1 and known > 0
-    shape = tuple(view.size // known if n == -1 and fillable else n for n in given)
-    if min(shape, default=0) < 0 or prod(shape) != view.size:
-        problem = f"an array of shape {view.shape} cannot take the shape {given}"
-        fix = f"Use lengths whose product is {view.size}, of which one may be -1"
+    shape = tuple(size // known if n == -1 and fillable else n for n in given)
+    if min(shape, default=0) < 0 or prod(shape) != size:
+        problem = f"an array of shape {old} cannot take the shape {given}"
+        fix = f"Use lengths whose product is {size}, of which one may be -1"
         raise arguments.refusal("reshape", "shape", given, problem, fix)
     arguments.shape("reshape", shape)
-    if order == "F":
-        result = reshaped(view.window(view.shape[::-1], view.strides[::-1]), shape[::-1])
-        return result.window(shape, result.strides[::-1])
-    itemsize = view.dtype.itemsize
-    strides = reshaped_strides(view.shape, view.strides, itemsize, shape)
-    if strides is None:
-        view = device_copy.duplicate(view, order="C")
-        strides = contiguous_strides(shape, itemsize, "C")
-    return view.window(shape, strides)
+    step = -1 if order == "F" else 1
+    found = reshaped_strides(old[::step], strides[::step], itemsize, shape[::step])
+    return shape, found and found[::step]
 
 
 def imaginary_part(view: View) -> View:

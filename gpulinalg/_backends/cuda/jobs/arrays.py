@@ -1,5 +1,6 @@
 """Copies, arithmetic and reductions on a GPU."""
 
+from collections.abc import Callable
 from contextlib import suppress
 
 from gpulinalg._backends.cuda.jobs.base import CudaJobs, on_stream
@@ -9,19 +10,25 @@ from gpulinalg._backends.cuda.kernels.elementwise.launch import Elementwise
 from gpulinalg._backends.cuda.kernels.elementwise.reduce import Reductions
 from gpulinalg._backends.cuda.kernels.jit.loader import Loader, NoKernel
 from gpulinalg._backends.cuda.kernels.spmm import launch as spmm
+from gpulinalg._backends.cuda.runtime.memory import Pool
 from gpulinalg._backends.cuda.runtime.streams import CudaQueue
 from gpulinalg._backends.seam.jobs.arrays import Elements, PreparedApply, PreparedReduce
-from gpulinalg._backends.seam.view import View
+from gpulinalg._backends.seam.view import Memory, View
 from gpulinalg._base.dtypes import HostArray
 
 
 class CudaArrayJobs(CudaJobs):
+    pool: Pool
+
     def _equip(self, loader: Loader) -> None:
         super()._equip(loader)
         self._elementwise = Elementwise(loader)
         self._arithmetic = Arithmetic(loader)
         self._reductions = Reductions(loader, self._resources)
         self._running_sums = RunningSums(loader, self._resources)
+
+    def prepare_allocate(self, nbytes: int) -> Callable[[], Memory]:
+        return self.pool.allocator(self, nbytes)
 
     @on_stream
     def copy(self, queue: CudaQueue, target: View, source: View) -> None:
@@ -79,10 +86,12 @@ class CudaArrayJobs(CudaJobs):
     ) -> None:
         self._reductions.reduce(queue, kind, target, a, b, ddof)
 
-    def prepare_reduce(self, kind: str, target: View, a: View) -> PreparedReduce:
+    def prepare_reduce(
+        self, kind: str, target: View, a: View, b: View, ddof: float
+    ) -> PreparedReduce:
         with suppress(NoKernel), self._loader.context:
-            return self._reductions.prepare(self.thread, kind, target, a)
-        return super().prepare_reduce(kind, target, a)
+            return self._reductions.prepare(self.thread, kind, target, a, b, ddof)
+        return super().prepare_reduce(kind, target, a, b, ddof)
 
     @on_stream
     def cumsum(self, queue: CudaQueue, target: View, a: View) -> None:

@@ -28,9 +28,13 @@ def array_programs(dtype: DType) -> list[Program]:
     """List the variants that every GPU runs."""
     return [
         *(elementwise.program(dtype, source) for source in (dtype, np.dtype(np.int32))),
-        *(arithmetic.program(x, dtype, dtype, dtype) for x in OPERATORS.values()),
-        arithmetic.program("exp", dtype, dtype),
-        arithmetic.program("where", dtype, BOOL, dtype, dtype),
+        *(
+            arithmetic.program(name, dtype, dtype, dtype, packed=packed)
+            for name in OPERATORS.values()
+            for packed in (False, True)
+        ),
+        arithmetic.program("exp", dtype, dtype, packed=True),
+        arithmetic.program("where", dtype, BOOL, dtype, dtype, packed=True),
         *(reduce.program(kind, dtype) for kind in _TOTALS),
         cumsum.program(dtype),
         *(
@@ -54,9 +58,12 @@ def usual_programs(dtype: DType) -> list[Program]:
             if source.kind in ("f", dtype.kind)
         ),
         *(arithmetic.program(x, dtype, dtype, real) for x in ("multiply", "divide")),
-        *(arithmetic.program(x, dtype, dtype) for x in ("negative", "square", "sqrt", "log")),
-        arithmetic.program("absolute", real, dtype),
-        *(arithmetic.program(x, BOOL, real, real) for x in ("less", "greater")),
+        *(
+            arithmetic.program(x, dtype, dtype, packed=True)
+            for x in ("negative", "square", "sqrt", "log")
+        ),
+        arithmetic.program("absolute", real, dtype, packed=True),
+        *(arithmetic.program(x, BOOL, real, real, packed=True) for x in ("less", "greater")),
         *(reduce.program(kind, dtype) for kind in ("mean", "max", "min")),
         *(reduce.program(kind, BOOL) for kind in ("sum", "any", "all")),
     ]

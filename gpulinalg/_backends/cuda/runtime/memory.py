@@ -1,6 +1,8 @@
 """Device memory: our stream-ordered pool, and memory borrowed from other libraries."""
 
 from collections import deque
+from collections.abc import Callable
+from functools import partial
 
 from gpulinalg._backends.cuda.runtime import borrowed
 from gpulinalg._backends.cuda.runtime.driver import Context, Finalized, check, cu, failure
@@ -18,11 +20,14 @@ class Pool:
     _LARGEST_SPARE = 256 << 20
     # A factorisation or an expression has several results, so more small blocks are kept.
     _LARGEST_SMALL_SPARE, _SMALL_SPARES = 12 << 20, 8
+    # A loop over small arrays has results of many sizes, so tiny blocks are kept by their size.
+    _LARGEST_TINY_SPARE, _TINY_SIZES = 512 << 10, 32
 
     def __init__(self, context: Context) -> None:
         self._context = context
         self._spare: deque[Block] = deque(maxlen=1)
         self._small_spares: deque[Block] = deque(maxlen=self._SMALL_SPARES)
+        self._tiny_spares: dict[int, deque[Block]] = {}
         self.quarantine = Quarantine()
         self._untrimmable_bytes = 0
         properties = cu.CUmemPoolProps()
@@ -35,6 +40,7 @@ class Pool:
 
     def block(self, nbytes: int, queue: CudaQueue) -> "Block":
         spares = self._small_spares if nbytes <= self._LARGEST_SMALL_SPARE else self._spare
+        spares = self._tiny_spares.get(nbytes, spares)
         for spare in spares.copy():
             if spare.nbytes == nbytes and spare.queue is queue:
                 try:
@@ -47,9 +53,43 @@ class Pool:
         self._spare.clear()  # The driver can then reuse its memory.
         return Block(self, nbytes, queue)
 
+    def allocator(self, backend: Backend, nbytes: int) -> Callable[[], Memory]:
+        """Return `backend.allocate` for one size, in less host time if a spare block has it."""
+        if not 0 < nbytes <= self._LARGEST_TINY_SPARE:
+            return partial(backend.allocate, nbytes)
+        by_size, thread, lock = self._tiny_spares, backend.thread, backend._used_bytes_lock
+        needs, new = Finalized._needs, object.__new__
+
+        def allocate() -> Memory:
+            spares, queue = by_size.get(nbytes), thread.queue
+            if not spares or queue.handle or backend.limit_bytes is not None:
+                return backend.allocate(nbytes)
+            try:
+                block = spares.popleft()
+            except IndexError:  # Another thread has just taken it.
+                return backend.allocate(nbytes)
+            if block.queue is not queue:
+                return backend.allocate(nbytes)
+            memory = new(PooledMemory)
+            memory.backend, memory._pool, memory.ptr = backend, self, block.ptr
+            memory.usage = usage = block.usage
+            usage.uses[queue] = usage.writes[queue] = next(clock)
+            needs[id(memory)] = memory._block = block
+            with lock:
+                backend.used_bytes, memory.counted = backend.used_bytes + nbytes, nbytes
+            return memory
+
+        return allocate
+
     def keep_spare(self, block: "Block") -> None:
         """Keep a dropped block. A loop's next result usually fits it, saving two driver calls."""
-        if block.nbytes <= self._LARGEST_SMALL_SPARE:
+        if (spares := self._tiny_spares.get(block.nbytes)) is not None:
+            spares.appendleft(block)
+        elif block.nbytes <= self._LARGEST_TINY_SPARE:
+            for oldest in list(self._tiny_spares)[: -self._TINY_SIZES]:
+                self._tiny_spares.pop(oldest, None)
+            self._tiny_spares[block.nbytes] = deque([block], maxlen=self._SMALL_SPARES)
+        elif block.nbytes <= self._LARGEST_SMALL_SPARE:
             self._small_spares.appendleft(block)
         elif block.nbytes <= self._LARGEST_SPARE:
             self._spare.append(block)
@@ -57,10 +97,12 @@ class Pool:
     def drop_spares(self) -> None:
         self._spare.clear()
         self._small_spares.clear()
+        self._tiny_spares.clear()
 
     def spare_bytes(self) -> int:
         """Return the bytes that the driver counts as in use, though no array has them."""
-        spares = self._spare.copy(), self._small_spares.copy()
+        lists = self._spare, self._small_spares, *self._tiny_spares.copy().values()
+        spares = [kept.copy() for kept in lists]
         return sum(block.nbytes for kept in spares for block in kept) + self.quarantine.nbytes()
 
     def take(self, nbytes: int, queue: CudaQueue) -> int:

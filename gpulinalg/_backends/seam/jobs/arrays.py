@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from gpulinalg._backends.seam import describe
 from gpulinalg._backends.seam.declarations import declare
 from gpulinalg._backends.seam.functions import MAX_OPERANDS, OPERATORS
-from gpulinalg._backends.seam.view import View
+from gpulinalg._backends.seam.view import Memory, View
 from gpulinalg._base.dtypes import HostArray
 
 # A view of the target's shape, or a 0-d host array of the type that the function computes in.
@@ -17,11 +18,11 @@ Elements: TypeAlias = View | HostArray
 # Takes the target and the operands. Of a view it reads only the address and the memory, and in
 # place of a 0-d host array it takes a real number.
 PreparedApply: TypeAlias = Callable[..., None]
-# Takes the target and the array to reduce, and reads only their addresses and memory.
-PreparedReduce: TypeAlias = Callable[[View, View], None]
+# Takes the target, a and b, and reads only their addresses and memory.
+PreparedReduce: TypeAlias = Callable[[View, View, View], None]
 
 
-def _layout_like(example: Elements) -> Callable[[Any], Elements]:
+def _layout_like(example: Elements) -> Callable[[Any], Any]:
     """Return a function that gives an operand of a prepared call the form of `example`."""
     if isinstance(example, View):
         shape, strides = example.shape, example.strides
@@ -32,6 +33,13 @@ def _layout_like(example: Elements) -> Callable[[Any], Elements]:
 
 class ArrayJobs(ABC):
     """Jobs on views of any strides. A source is disjoint from its target, or is the same view."""
+
+    @abstractmethod
+    def allocate(self, nbytes: int) -> Memory: ...
+
+    def prepare_allocate(self, nbytes: int) -> Callable[[], Memory]:
+        """Return `allocate` for one size. Call it only while no profile or capture is watching."""
+        return partial(self.allocate, nbytes)
 
     @declare(describe.elements, writes="target", reads="source", has_host_fallback=True)
     @abstractmethod
@@ -99,13 +107,15 @@ class ArrayJobs(ABC):
     def reduce(self, kind: str, target: View, a: View, b: View, ddof: float = 0) -> None:
         """Reduce the axes that follow the target's, by a row of totals.py. `b` is like `a`."""
 
-    def prepare_reduce(self, kind: str, target: View, a: View) -> PreparedReduce:
-        """Return `reduce` for any one array of this type and layout, as `prepare_apply` does."""
-        target_form, form = _layout_like(target), _layout_like(a)
+    def prepare_reduce(
+        self, kind: str, target: View, a: View, b: View, ddof: float
+    ) -> PreparedReduce:
+        """Return `reduce` for any views of these types and layouts, as `prepare_apply` does."""
+        forms = list(map(_layout_like, (target, a, b)))
 
-        def run(target: View, a: View) -> None:
-            views: list[Any] = [target_form(target), form(a), form(a)]
-            self.reduce(kind, *views)
+        def run(*given: View) -> None:
+            target, a, b = (form(x) for form, x in zip(forms, given, strict=True))
+            self.reduce(kind, target, a, b, ddof)
 
         return run
 

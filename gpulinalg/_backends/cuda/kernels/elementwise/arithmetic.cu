@@ -1,13 +1,15 @@
 // target = EXPRESSION of a, b and c, element by element, for arrays of any strides.
 //
-// Each thread takes PER_THREAD elements. They follow the target's order, unless an operand lies in
-// another: a block then takes a tile, and a warp a patch of it that is short both ways, so that
-// every sector of memory that is fetched is used in full. The walk's four arrays are the target and
-// the operands.
+// Each thread takes PER_THREAD elements, in one of three ways.
+//   - If the arrays are PACKED in one order and aligned, it moves them in vectors of 16 bytes.
+//   - If an operand lies in another order than the target, a block takes a tile. A warp takes a
+//     patch that is short both ways, so that every sector of memory that is fetched is used in full.
+//   - Otherwise the elements follow the target's order.
+// The walk's four arrays are the target and the operands.
 //
-// Macros: EXPRESSION, of a row of seam/functions.py; OPERANDS, their number; the stored types TARGET,
-// A, B and C; the types to compute in, WORK_A, WORK_B, WORK_C and RESULT; and those of
-// elementwise.cuh.
+// Macros: EXPRESSION, from a row of seam/functions.py; OPERANDS, their number; PACKED; the stored
+// types TARGET, A, B and C; the types to compute in, WORK_A, WORK_B, WORK_C and RESULT; and those
+// of elementwise.cuh.
 
 #define ARRAYS 4
 #include "functions.cuh"
@@ -28,6 +30,81 @@ struct Parameters {
     Axis along, across;     // tiles: the target's fastest axis, and an operand's
     long long across_bits;  // a tile has 2^across_bits elements across; 0 for no tiles
 };
+
+__device__ TARGET evaluate(const Parameters& params, A stored_a, B stored_b, C stored_c) {
+    const WORK_A a = Number<WORK_A>::convert(stored_a, params.conjugate[1]);
+    [[maybe_unused]] const WORK_B b = Number<WORK_B>::convert(stored_b, params.conjugate[2]);
+    [[maybe_unused]] const WORK_C c = Number<WORK_C>::convert(stored_c, params.conjugate[3]);
+    const RESULT result = EXPRESSION;
+    return Number<TARGET>::convert(result, params.conjugate[0]);
+}
+
+#if PACKED
+
+// A thread takes two vectors of each array. Those of the widest type have 16 bytes.
+constexpr int VECTORS = 2, LANES = PER_THREAD / VECTORS;
+
+template <typename T>
+struct alignas(LANES * sizeof(T)) Vector {
+    T lanes[LANES];
+};
+
+// Reads the vector that starts at element `first`, or as much of it as the array has.
+template <int ARRAY, typename T>
+__device__ Vector<T> read(const Parameters& params, const Operand<T>& operand, long long first) {
+    Vector<T> vector = {};
+    if (ARRAY > OPERANDS || first >= params.walk.size) return vector;
+    const long long stride = params.walk.axes[0].strides[ARRAY];  // 0 for one repeated value
+    if (stride && first + LANES <= params.walk.size) {
+        return element<Vector<T>>(operand.array, first * sizeof(T));
+    }
+#pragma unroll
+    for (int lane = 0; lane < LANES; ++lane) {
+        if (params.is_number[ARRAY]) {
+            vector.lanes[lane] = operand.number;
+        } else if (first + lane < params.walk.size) {
+            vector.lanes[lane] = element<T>(operand.array, (first + lane) * stride);
+        }
+    }
+    return vector;
+}
+
+__device__ void apply_to_share(const Parameters& params) {
+    const auto first_of = [](int step) {
+        return ((blockIdx.x * (long long)VECTORS + step) * THREADS + threadIdx.x) * LANES;
+    };
+    Vector<A> a[VECTORS];
+    Vector<B> b[VECTORS];
+    Vector<C> c[VECTORS];
+#pragma unroll
+    for (int step = 0; step < VECTORS; ++step) {
+        a[step] = read<1>(params, params.a, first_of(step));
+        b[step] = read<2>(params, params.b, first_of(step));
+        c[step] = read<3>(params, params.c, first_of(step));
+    }
+#pragma unroll
+    for (int step = 0; step < VECTORS; ++step) {
+        const long long first = first_of(step), left = params.walk.size - first;
+        if (left <= 0) break;
+        Vector<TARGET> results;
+#pragma unroll
+        for (int lane = 0; lane < LANES; ++lane) {
+            results.lanes[lane] =
+                evaluate(params, a[step].lanes[lane], b[step].lanes[lane], c[step].lanes[lane]);
+        }
+        TARGET* const target = reinterpret_cast<TARGET*>(params.target) + first;
+        if (left >= LANES) {
+            *reinterpret_cast<Vector<TARGET>*>(target) = results;
+            continue;
+        }
+#pragma unroll
+        for (int lane = 0; lane < LANES; ++lane) {
+            if (lane < left) target[lane] = results.lanes[lane];
+        }
+    }
+}
+
+#else
 
 // One element of each operand, and the place of its result.
 struct Loaded {
@@ -59,12 +136,14 @@ __device__ void load_in_order(const Parameters& params, Loaded (&loaded)[PER_THR
 
 __device__ void load_tile(const Parameters& params, Loaded (&loaded)[PER_THREAD]) {
     constexpr int RUN = 8;  // the neighbouring threads that go along
-    const int bits = params.across_bits, width = 1 << bits, height = THREADS * PER_THREAD >> bits;
+    const int bits = params.across_bits;
+    const int width = 1 << bits, height = (THREADS * PER_THREAD) >> bits;
     const unsigned columns = (params.across.length + width - 1) >> bits;
     const unsigned rows = (params.along.length + height - 1) / height;
-    const long long column = (long long)(blockIdx.x % columns) * width + (threadIdx.x / RUN & width - 1);
+    const unsigned run = threadIdx.x / RUN;
+    const long long column = (long long)(blockIdx.x % columns) * width + (run & (width - 1));
     long long row = (long long)(blockIdx.x / columns % rows) * height;
-    row += (threadIdx.x / RUN >> bits) * RUN + threadIdx.x % RUN;
+    row += (run >> bits) * RUN + threadIdx.x % RUN;
     if (column >= params.across.length) return;
     const Offsets outer = params.walk.at(blockIdx.x / columns / rows);
 #pragma unroll
@@ -73,14 +152,14 @@ __device__ void load_tile(const Parameters& params, Loaded (&loaded)[PER_THREAD]
         Offsets at = outer;
 #pragma unroll
         for (int array = 0; array < ARRAYS; ++array) {
-            at.in[array] += row * params.along.strides[array] + column * params.across.strides[array];
+            at.in[array] += row * params.along.strides[array];
+            at.in[array] += column * params.across.strides[array];
         }
         loaded[step] = load(params, at);
     }
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS) apply(const Parameters params) {
-    // All loads are issued before the first store, so that they are in flight together.
+__device__ void apply_to_share(const Parameters& params) {
     Loaded loaded[PER_THREAD];
     if (params.across_bits) {
         load_tile(params, loaded);
@@ -89,11 +168,15 @@ extern "C" __global__ void __launch_bounds__(THREADS) apply(const Parameters par
     }
 #pragma unroll
     for (int step = 0; step < PER_THREAD; ++step) {
-        if (!loaded[step].target) break;
-        const WORK_A a = Number<WORK_A>::convert(loaded[step].a, params.conjugate[1]);
-        [[maybe_unused]] const WORK_B b = Number<WORK_B>::convert(loaded[step].b, params.conjugate[2]);
-        [[maybe_unused]] const WORK_C c = Number<WORK_C>::convert(loaded[step].c, params.conjugate[3]);
-        const RESULT result = EXPRESSION;
-        element<TARGET>(loaded[step].target, 0) = Number<TARGET>::convert(result, params.conjugate[0]);
+        const auto& [a, b, c, target] = loaded[step];
+        if (!target) break;
+        element<TARGET>(target, 0) = evaluate(params, a, b, c);
     }
+}
+
+#endif
+
+// A thread issues all its loads before its first store, so that they are in flight together.
+extern "C" __global__ void __launch_bounds__(THREADS) apply(const Parameters params) {
+    apply_to_share(params);
 }

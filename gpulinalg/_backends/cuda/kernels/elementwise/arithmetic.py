@@ -20,25 +20,36 @@ from gpulinalg._backends.seam.functions import FUNCTIONS, MAX_OPERANDS, types_of
 from gpulinalg._backends.seam.jobs.arrays import Elements, PreparedApply
 from gpulinalg._backends.seam.view import View
 from gpulinalg._base.dtypes import BLAS_TYPES, BOOL, DType
-from gpulinalg._base.layout import Shape, Strides, merged_axes
+from gpulinalg._base.layout import Axis, Shape, Strides, merged_axes
 from gpulinalg._base.tracing import starting
 
 _PACKER = Packer(ARITHMETIC, "a", "b", "c", "target")
+_VECTOR_BYTES = 16
 _OPERAND_CODE = "16s"  # An operand in the packer's layout: the bytes of an address or of a number.
 
 
-def _widest(*dtypes: DType) -> DType:
-    return max(dtypes, key=lambda dtype: dtype.itemsize)
+def _block_share(packed: bool, target: DType, *operands: DType) -> int:
+    widest = max(operands, key=lambda dtype: dtype.itemsize)
+    if packed:
+        return THREADS * 2 * _VECTOR_BYTES // max(widest.itemsize, target.itemsize)
+    return per_block(widest)
 
 
-def program(name: str, target: DType, *operands: DType) -> Program:
+def program(name: str, target: DType, *operands: DType, packed: bool = False) -> Program:
     *work, result = types_of(name, *operands)
     absent = [BOOL] * (MAX_OPERANDS - len(operands))
-    macros = {"FUNCTION": name, "EXPRESSION": FUNCTIONS[name].expression, "OPERANDS": len(operands)}
-    macros |= {"TARGET": target, "RESULT": result}
-    macros |= dict(zip(("A", "B", "C"), (*operands, *absent), strict=True))
-    macros |= dict(zip(("WORK_A", "WORK_B", "WORK_C"), (*work, *absent), strict=True))
-    return typed_program("arithmetic.cu", _widest(*operands), **macros)
+    return typed_program(
+        "arithmetic.cu",
+        _block_share(packed, target, *operands),
+        FUNCTION=name,
+        EXPRESSION=FUNCTIONS[name].expression,
+        OPERANDS=len(operands),
+        PACKED=int(packed),
+        TARGET=target,
+        **dict(zip(("A", "B", "C"), (*operands, *absent), strict=True)),
+        **dict(zip(("WORK_A", "WORK_B", "WORK_C"), (*work, *absent), strict=True)),
+        RESULT=result,
+    )
 
 
 class _Array(NamedTuple):
@@ -47,10 +58,22 @@ class _Array(NamedTuple):
     dtype: DType
     strides: Strides | None  # None for a number
     conj: bool
+    is_aligned: bool  # for vectors
 
 
-def _described(x: Elements) -> tuple[DType, Strides | None, bool]:
-    return (x.dtype, x.strides, x.conj) if isinstance(x, View) else (x.dtype, None, False)
+def _described(x: Elements) -> tuple[DType, Strides | None, bool, bool]:
+    if isinstance(x, View):
+        return x.dtype, x.strides, x.conj, not x.ptr % _VECTOR_BYTES
+    return x.dtype, None, False, False
+
+
+def _is_packed(axes: tuple[Axis, ...], arrays: list[_Array]) -> bool:
+    """Tell if each array is one aligned run in the target's order, or else one repeated value."""
+    return len(axes) <= 1 and all(
+        not stride or (stride == x.dtype.itemsize and x.is_aligned)
+        for axis in axes
+        for stride, x in zip(axis[1:], arrays, strict=True)
+    )
 
 
 class _Launch(NamedTuple):
@@ -78,10 +101,11 @@ class Arithmetic:
     def _plan(self, name: str, shape: Shape, *described: Any) -> _Launch:
         arrays = [_Array(*each) for each in described]
         dtypes = [x.dtype for x in arrays]
-        kernel = self._loader.kernel(program(name, *dtypes), "apply", THREADS)
-        arrays += [_Array(BOOL, None, False)] * (1 + MAX_OPERANDS - len(arrays))
+        arrays += [_Array(BOOL, None, False, False)] * (1 + MAX_OPERANDS - len(arrays))
         axes = merged_axes(shape, *(x.strides or (0,) * len(shape) for x in arrays))
-        tiling = tiled_walks(axes, per_block(_widest(*dtypes[1:])), len(arrays))
+        packed = _is_packed(axes, arrays)
+        kernel = self._loader.kernel(program(name, *dtypes, packed=packed), "apply", THREADS)
+        tiling = tiled_walks(axes, _block_share(packed, *dtypes), len(arrays))
         (constants,) = _PACKER.constants(
             conjugate=tuple(x.conj for x in arrays),
             is_number=tuple(x.strides is None for x in arrays),

@@ -3,7 +3,7 @@
 from functools import lru_cache
 from typing import NamedTuple
 
-from gpulinalg._backends.cuda.kernels.elementwise.launch import THREADS, per_block, typed_program
+from gpulinalg._backends.cuda.kernels.elementwise.launch import THREADS, typed_program
 from gpulinalg._backends.cuda.kernels.elementwise.parameters import CUMSUM
 from gpulinalg._backends.cuda.kernels.elementwise.reduce import share_out, wide_type
 from gpulinalg._backends.cuda.kernels.elementwise.walk import walks
@@ -14,22 +14,22 @@ from gpulinalg._backends.cuda.runtime.streams import CudaQueue
 from gpulinalg._backends.cuda.vendor.handles import ThreadResources
 from gpulinalg._backends.seam.totals import TOTALS
 from gpulinalg._backends.seam.view import View
-from gpulinalg._base.dtypes import FLOAT32, DType
+from gpulinalg._base.dtypes import DType
 from gpulinalg._base.layout import Shape, Strides, divide_up, merged_axes
 from gpulinalg._base.tracing import starting
 
 _PACKER = Packer(CUMSUM, "a", "target", "chunk_sums", "conjugate")
 
 
-def _sized_as(dtype: DType) -> DType:
-    """Return the type that sets a tile's size. Only complex sums need a short one to fit."""
-    return dtype if dtype.kind == "c" else FLOAT32
+def _tile_size(dtype: DType) -> int:
+    """Count the terms of a block's tile. Complex sums need a short one to fit shared memory."""
+    return THREADS * (4 if dtype.kind == "c" else 8)
 
 
 def program(dtype: DType) -> Program:
     target = TOTALS["sum"].result_type(dtype)
     types = {"SOURCE": dtype, "WIDE": wide_type(dtype, target), "TARGET": target}
-    return typed_program("cumsum.cu", _sized_as(dtype), **types)
+    return typed_program("cumsum.cu", _tile_size(dtype), **types)
 
 
 class _Launch(NamedTuple):
@@ -45,7 +45,7 @@ class RunningSums:
         self._planned = lru_cache(maxsize=1024)(self._plan)
 
     def _plan(self, dtype: DType, shape: Shape, a: Strides, target: Strides) -> _Launch:
-        length, per_thread = shape[-1], per_block(_sized_as(dtype)) // THREADS
+        length, per_thread = shape[-1], _tile_size(dtype) // THREADS
         others = merged_axes(shape[:-1], a[:-1], target[:-1], (0,) * (len(shape) - 1))
         lines = walks(others)
         adjacent = bool(others) and abs(others[-1][1]) < abs(a[-1])

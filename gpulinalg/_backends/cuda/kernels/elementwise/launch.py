@@ -46,17 +46,19 @@ def per_block(source: DType) -> int:
     return THREADS * (8 if source.itemsize <= 4 else 4)
 
 
-def typed_program(file: str, source: DType, **macros: object) -> Program:
-    """Name a variant whose loads are of type `source`. A macro that is a dtype gets its C type."""
+def typed_program(file: str, block_share: int, **macros: object) -> Program:
+    """Name a variant whose blocks take `block_share` elements. A dtype gives its C type."""
     named = {key: C_TYPES[x.name] if isinstance(x, np.dtype) else x for key, x in macros.items()}
-    share = per_block(source) // THREADS
+    share = block_share // THREADS
     return Program.of(file, **named, THREADS=THREADS, PER_THREAD=share, MAX_AXES=MAX_MERGED_AXES)
 
 
 @cache
 def program(target: DType, source: DType) -> Program:
     converts = int(target != source)
-    return typed_program("elementwise.cu", source, TARGET=target, SOURCE=source, CONVERTS=converts)
+    return typed_program(
+        "elementwise.cu", per_block(source), TARGET=target, SOURCE=source, CONVERTS=converts
+    )
 
 
 class _Launch(NamedTuple):

@@ -74,7 +74,7 @@ def _operand(trial: Trial, dtype: DType, is_signed: bool) -> HostArray:
     if dtype.kind in "fc":
         values *= 0.75
         values[:, 3::11, 2::13] = np.nan
-    return values[:, 1:, 2:-1]
+    return values
 
 
 def _check_function(trial: Trial, name: str, target: HostArray, *operands: HostArray) -> None:
@@ -94,19 +94,21 @@ def _check_function(trial: Trial, name: str, target: HostArray, *operands: HostA
 
 def prove_arithmetic(trial: Trial, macros: dict[str, Any]) -> None:
     name, count = macros["FUNCTION"], macros["OPERANDS"]
-    target = _squares(trial, _TYPES[macros["TARGET"]])
     # An integer has no negative powers.
     is_signed = name != "power" or _TYPES[macros["RESULT"]].kind in "fc"
+    target = _operand(trial, _TYPES[macros["TARGET"]], True)
     first, *others = (_operand(trial, _TYPES[macros[x]], is_signed) for x in "ABC"[:count])
+    if macros["PACKED"]:  # The last vector is not full.
+        target, first, *others = (x.reshape(-1)[16:-5] for x in (target, first, *others))
+        turned = first
+    else:  # A transposed operand is read in tiles.
+        target, first, *others = (x[:, 1:, 2:-1] for x in (target, first, *others))
+        turned = first.mT
     absent: list[Any] = [None] * (MAX_OPERANDS - count)
-    # In tiles, for a transposed operand.
-    twins = trial.twin(first.mT).conjugated(), *map(trial.twin, others)
+    twins = trial.twin(turned).conjugated(), *map(trial.twin, others)
     trial.backend.apply(name, trial.twin(target), *twins, *absent)
-    _check_function(
-        trial, name, target, first.mT.conj() if first.dtype.kind == "c" else first.mT, *others
-    )
-    # In order, with numbers.
-    numbers = [np.array(x[0, 0, 0]) for x in others]
+    _check_function(trial, name, target, turned.conj().astype(turned.dtype), *others)
+    numbers = [np.array(x.flat[1]) for x in others]
     trial.backend.apply(name, trial.twin(target), trial.twin(first), *numbers, *absent)
     _check_function(trial, name, target, first, *numbers)
 

@@ -120,26 +120,30 @@ class Reductions:
         for kernel, blocks in kernels:
             kernel.launch(queue, blocks, params)
 
-    def prepare(self, thread: Any, kind: str, target: View, a: View) -> PreparedReduce:
+    def prepare(
+        self, thread: Any, kind: str, target: View, a: View, b: View, ddof: float
+    ) -> PreparedReduce:
         """Bind all but the addresses. `thread` has the queue."""
         kernels, constants = self._prepared(
-            kind, 0, a.dtype, a.shape, a.strides, a.strides, target.strides
+            kind, ddof, a.dtype, a.shape, a.strides, b.strides, target.strides
         )
         launches = [kernel.launcher(blocks, early=False) for kernel, blocks in kernels]
-        layout, conj, workspace = _PACKER.layout, a.conj, self._resources.workspace
+        layout, workspace = _PACKER.layout, self._resources.workspace
+        conj_a, conj_b = a.conj, b.conj
 
-        def in_one_launch(target: View, a: View) -> None:
-            params, read = pack(layout, a.ptr, 0, target.ptr, 0, conj, 0, constants), a.memory.usage
-            product_in_order(thread.queue, target.memory.usage, read, read, launches[0], params)
+        def in_one_launch(target: View, a: View, b: View) -> None:
+            params = pack(layout, a.ptr, b.ptr, target.ptr, 0, conj_a, conj_b, constants)
+            written, first, second = target.memory.usage, a.memory.usage, b.memory.usage
+            product_in_order(thread.queue, written, first, second, launches[0], params)
 
-        def launch_both(queue: CudaQueue, target: View, a: View) -> None:
-            params = pack(layout, a.ptr, 0, target.ptr, workspace(queue).ptr, conj, 0, constants)
+        def launch_both(queue: CudaQueue, target: View, a: View, b: View) -> None:
+            partials = workspace(queue).ptr
+            params = pack(layout, a.ptr, b.ptr, target.ptr, partials, conj_a, conj_b, constants)
             for launch in launches:
                 launch(queue, params)
 
-        def in_two_launches(target: View, a: View) -> None:
-            in_order(
-                thread.queue, (target.memory.usage,), (a.memory.usage,), launch_both, target, a
-            )
+        def in_two_launches(target: View, a: View, b: View) -> None:
+            read = a.memory.usage, b.memory.usage
+            in_order(thread.queue, (target.memory.usage,), read, launch_both, target, a, b)
 
         return in_one_launch if len(launches) == 1 else in_two_launches
