@@ -1,6 +1,5 @@
 """Measures the error of a result in units of rounding error. A NaN gives an infinite ratio."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -9,6 +8,7 @@ from gpulinalg._base.dtypes import HostArray
 from gpulinalg.conformance._engine.rounding import (
     check_shape,
     element_ratios,
+    factor_size,
     one_norm,
     relative,
     widened,
@@ -94,18 +94,14 @@ def solution_ratio(x: Any, a: Any, b: Any, alpha: complex = 1) -> float:
         return relative(residuals, one_norm(a)[..., None] * abs(x).sum(axis=-2), n, dtype)
 
 
-def _size(shape: tuple[int, ...]) -> float:
-    """Return the size that scales a ratio. LAPACK's longer side allows anything on a tall block."""
-    short, long = sorted(shape[-2:])
-    return max(short, math.sqrt(long))
-
-
 def factor_ratio(a: Any, left: Any, right: Any) -> float:
     """Return ||left right - A|| / (s ||A|| u) in the 1-norm. s is max(n, sqrt(m)) for m >= n."""
     a, left, right = host(a), host(left), host(right)
     with np.errstate(all="ignore"):
         wide, left, right = widened(a.size * left.shape[-1], a, left, right)
-        return relative(one_norm(left @ right - wide), one_norm(wide), _size(a.shape), a.dtype)
+        return relative(
+            one_norm(left @ right - wide), one_norm(wide), factor_size(a.shape), a.dtype
+        )
 
 
 def orthogonality_ratio(q: Any, b: Any = None, *, size: float | None = None) -> float:
@@ -117,7 +113,7 @@ def orthogonality_ratio(q: Any, b: Any = None, *, size: float | None = None) -> 
     with np.errstate(all="ignore"):
         wide = widened(q.size * q.shape[-1], q)[0]
         error = wide.mT.conj() @ (wide if b is None else host(b) @ wide) - np.eye(q.shape[-1])
-        return relative(one_norm(error), 1, size or _size(q.shape), q.dtype)
+        return relative(one_norm(error), 1, size or factor_size(q.shape), q.dtype)
 
 
 def eigenpair_ratio(values: Any, vectors: Any, a: Any, b: Any = None) -> float:

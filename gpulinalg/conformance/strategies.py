@@ -12,15 +12,36 @@ from gpulinalg.conformance._engine.draws import Options, Strict
 
 __all__ = [
     "cases",
+    "cho_factor_cases",
+    "cho_solve_cases",
     "cholesky_cases",
+    "cond_cases",
+    "det_cases",
+    "eig_cases",
     "eigh_cases",
+    "eigh_options_cases",
+    "eigvals_cases",
+    "einsum_cases",
+    "expm_cases",
     "gemm_cases",
     "gram_cases",
     "inv_cases",
+    "lstsq_cases",
+    "lu_factor_cases",
+    "lu_solve_cases",
+    "matrix_power_cases",
+    "matrix_rank_cases",
     "norm_cases",
+    "norm_orders_cases",
+    "pinv_cases",
+    "pivoted_cholesky_cases",
+    "polar_cases",
     "qr_cases",
+    "qr_modes_cases",
+    "slogdet_cases",
     "solve_cases",
     "svd_cases",
+    "tensordot_cases",
     "trace_cases",
     "trmm_cases",
     "trsm_cases",
@@ -76,3 +97,24 @@ qr_cases = _cases_of("qr")
 svd_cases = _cases_of("svd")
 solve_cases = _cases_of("solve")
 inv_cases = _cases_of("inv")
+lstsq_cases = _cases_of("lstsq")
+pinv_cases = _cases_of("pinv")
+matrix_rank_cases = _cases_of("matrix_rank")
+cond_cases = _cases_of("cond")
+det_cases = _cases_of("det")
+slogdet_cases = _cases_of("slogdet")
+lu_factor_cases = _cases_of("lu_factor")
+lu_solve_cases = _cases_of("lu_solve")
+cho_factor_cases = _cases_of("cho_factor")
+cho_solve_cases = _cases_of("cho_solve")
+pivoted_cholesky_cases = _cases_of("pivoted_cholesky")
+eig_cases = _cases_of("eig")
+eigvals_cases = _cases_of("eigvals")
+expm_cases = _cases_of("expm")
+polar_cases = _cases_of("polar")
+matrix_power_cases = _cases_of("matrix_power")
+tensordot_cases = _cases_of("tensordot")
+einsum_cases = _cases_of("einsum")
+qr_modes_cases = _cases_of("qr_modes")
+eigh_options_cases = _cases_of("eigh_options")
+norm_orders_cases = _cases_of("norm_orders")

@@ -188,6 +188,13 @@ def storages_for(
     return {name: storage_for(draw, values, options) for name, values in arrays.items()}
 
 
+def laid_out(
+    draw: st.DrawFn, routine: str, arguments: dict[str, Any], options: Options, **facts: Any
+) -> Case:
+    """Return the case, with a storage drawn for each array."""
+    return Case(routine, arguments, storages_for(draw, arguments, options), **facts)
+
+
 def draw_batch(draw: st.DrawFn, size: int, options: Options) -> Shape:
     """Draw a batch shape for matrices whose longest side is `size`."""
     batches = weighted(((), 12), ((1,), 1), ((3,), 2), ((2, 2), 1), ((0,), 1))

@@ -32,6 +32,8 @@ class Record(NamedTuple):
 def _as_json(name: str, value: Any, case: Case) -> Any:
     if name in case._storages:
         return {"storage": asdict(case._storages[name])}
+    if isinstance(value, tuple):
+        return {"tuple": value}
     return {"complex": [value.real, value.imag]} if isinstance(value, complex) else value
 
 
@@ -91,6 +93,8 @@ def _decode(described: dict[str, Any], arrays: Any) -> Record:
                 key: tuple(x) if isinstance(x, list) else x for key, x in value["storage"].items()
             }
             arguments[name], storages[name] = arrays[name], Storage(**fields)
+        elif isinstance(value, dict) and "tuple" in value:
+            arguments[name] = tuple(value["tuple"])
         else:
             arguments[name] = complex(*value["complex"]) if isinstance(value, dict) else value
     flags = (described[name] for name in ("exact", "ill_conditioned", "raises"))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from random import Random
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 from hypothesis import strategies as st
@@ -13,6 +13,8 @@ from gpulinalg.conformance._engine.case import Case
 from gpulinalg.conformance._engine.draws import Options
 
 Result: TypeAlias = HostArray | tuple[HostArray, ...]
+# The type of one result: the operands', the real or complex one of their precision, or another.
+Kind: TypeAlias = Literal["same", "real", "complex", "integer", "flag"]
 # The values that each choice of a case can have, and one value of each.
 Menu: TypeAlias = dict[str, Sequence[Any]]
 Picks: TypeAlias = dict[str, Any]
@@ -54,10 +56,16 @@ class Family(NamedTuple):
     positional: int | None = None  # how many arguments are not keywords; None for BLAS order
     # For BLAS order, the elements of an output buffer that the routine may write.
     written: Callable[[Case, str], HostArray] | None = None
-    # For each array that it returns, whether that is real whatever the operands' type.
-    real_results: Callable[[Case], tuple[bool, ...]] = lambda case: (False,)
+    results: Callable[[Case], tuple[Kind, ...]] = lambda case: ("same",)
     returns: DType | None = None  # for BLAS order, the type of the number that a function returns
     plan: Callable[[Options], Plan] | None = None  # which `check` follows in place of `cases`
+    # Turns a case's positional arguments into the call's, which may hold some in a tuple.
+    grouped: Callable[..., tuple[Any, ...]] = lambda *given: given
+
+
+def always(*kinds: Kind) -> Callable[[Case], tuple[Kind, ...]]:
+    """Return the `results` of a family in which they do not depend on the case."""
+    return lambda case: kinds
 
 
 def require_shape(name: str, result: HostArray, shape: Shape) -> None:

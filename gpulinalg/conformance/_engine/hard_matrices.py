@@ -151,6 +151,14 @@ def definite(name: str, n: int, dtype: DType) -> HostArray:
     return _scaled(name, a, dtype)
 
 
+def semidefinite(name: str, n: int, dtype: DType) -> HostArray:
+    """Return the pattern's Gram matrix as it is, or a definite one if the name is a scaling."""
+    if name in _SCALINGS:
+        return definite(name, n, dtype)
+    a = _pattern(name, n, n, dtype)
+    return _hermitian_part(a @ a.conj().T).astype(dtype)
+
+
 def invertible(name: str, n: int, dtype: DType) -> HostArray:
     """Return the pattern with noise in the lower half of its digits, unless its pivots are safe."""
     a = _pattern(name, n, n, dtype)

@@ -82,6 +82,12 @@ def relative(errors: Any, scales: Any, size: float, dtype: Any) -> float:
     return math.inf if math.isnan(worst) else worst / (max(size, 1) * roundoff)
 
 
+def factor_size(shape: tuple[int, ...]) -> float:
+    """Return the size that scales a ratio. LAPACK's longer side allows anything on a tall block."""
+    short, long = sorted(shape[-2:])
+    return max(short, math.sqrt(long))
+
+
 def check_shape(result: HostArray, shape: tuple[int, ...]) -> None:
     if result.shape != shape:
         problem = f"the result has shape {result.shape}"

@@ -23,13 +23,21 @@ from gpulinalg.conformance._families import (
     blas2,
     blas3,
     cholesky,
+    contractions,
+    determinants,
+    eig,
     eigh,
     gemm,
+    kept_factors,
     lapack_cholesky,
     lapack_lu,
     lapack_qr,
     lapack_spectra,
+    least_squares,
     lu,
+    matrix_functions,
+    norms,
+    pivoted_cholesky,
     qr,
     sums,
     svd,
@@ -77,7 +85,30 @@ _OPERATIONS = {
     "norm": sums.NORM,
     "vdot": sums.VDOT,
     "trace": sums.TRACE,
+    "lstsq": least_squares.LSTSQ,
+    "pinv": least_squares.PINV,
+    "matrix_rank": least_squares.MATRIX_RANK,
+    "cond": least_squares.COND,
+    "det": determinants.DET,
+    "slogdet": determinants.SLOGDET,
+    "lu_factor": kept_factors.LU_FACTOR,
+    "lu_solve": kept_factors.LU_SOLVE,
+    "cho_factor": kept_factors.CHO_FACTOR,
+    "cho_solve": kept_factors.CHO_SOLVE,
+    "pivoted_cholesky": pivoted_cholesky.PIVOTED_CHOLESKY,
+    "eig": eig.EIG,
+    "eigvals": eig.EIGVALS,
+    "expm": matrix_functions.EXPM,
+    "polar": matrix_functions.POLAR,
+    "matrix_power": matrix_functions.MATRIX_POWER,
+    "tensordot": contractions.TENSORDOT,
+    "einsum": contractions.EINSUM,
+    "qr_modes": qr.QR_MODES,
+    "eigh_options": eigh.EIGH_OPTIONS,
+    "norm_orders": norms.NORM_ORDERS,
 }
+# These names check an operation's further keywords, which another implementation may lack.
+KEYWORDS_OF = {"qr_modes": "qr", "eigh_options": "eigh", "norm_orders": "norm"}
 # The judge of each family in the table of BLAS and LAPACK.
 JUDGES = {
     **blas1.JUDGES,
@@ -90,7 +121,7 @@ JUDGES = {
 }
 
 ROUTINES = {
-    name: Checkable(family, tuple(DTYPES), getattr(gl, name))
+    name: Checkable(family, tuple(DTYPES), getattr(gl, KEYWORDS_OF.get(name, name)))
     for name, family in _OPERATIONS.items()
 } | {
     name: Checkable(

@@ -12,7 +12,7 @@ import numpy as np
 import gpulinalg as gl
 from gpulinalg._base.dtypes import BLAS_TYPES, DType, HostArray, native
 from gpulinalg.conformance._engine.case import Case
-from gpulinalg.conformance._engine.family import Result, Verdict, Wrong, element, first_of
+from gpulinalg.conformance._engine.family import Kind, Result, Verdict, Wrong, element, first_of
 from gpulinalg.conformance._engine.routines import ROUTINES
 from gpulinalg.conformance._engine.storage import GuardedArray, host
 from gpulinalg.conformance._engine.values import differs
@@ -23,6 +23,8 @@ _NUMBER_TYPES: dict[str, tuple[type, type]] = {
     "f": (float, numbers.Real),
     "c": (complex, numbers.Complex),
 }
+# Ranks, pivots and flags may be of any width, or Python's own.
+_DTYPE_KINDS = {"integer": "iu", "flag": "b"}
 
 
 class Subject(NamedTuple):
@@ -75,7 +77,7 @@ def _call(case: Case, function: Callable[..., Any], placed: dict[str, Any]) -> A
     family = ROUTINES[case.routine].family
     cut = family.positional or len(given)
     try:
-        returned = function(*(value for _, value in given[:cut]), **dict(given[cut:]))
+        returned = function(*family.grouped(*(x for _, x in given[:cut])), **dict(given[cut:]))
     except (Exception, SystemExit) as error:
         if case.raises and isinstance(error, getattr(gl, case.raises)):
             return None
@@ -115,16 +117,16 @@ def _result(case: Case, placed: dict[str, Any], returned: Any, ours: bool) -> Re
         return _written(case, "out", output, returned)
     if returned is None:
         raise Wrong("It returned None, but with no out it must return the result.")
-    kinds = family.real_results(case)
-    dtype = case.arguments["a"].dtype
+    kinds = family.results(case)
+    dtype = case.arguments[next(iter(case._storages))].dtype
     parts = returned if len(kinds) > 1 else [returned]
     if not isinstance(parts, (tuple, list)) or len(parts) != len(kinds):
         raise Wrong(f"It must return a tuple of {len(kinds)} arrays for these arguments.")
     if ours:
-        for part in parts:
-            _check_placement(placed, part)
-    types = (BLAS_TYPES[dtype].real if is_real else dtype for is_real in kinds)
-    results = tuple(map(_fetched, parts, types))
+        for part, kind in zip(parts, kinds, strict=True):
+            if kind not in _DTYPE_KINDS or not isinstance(part, int):
+                _check_placement(placed, part)
+    results = tuple(_fetched(part, kind, dtype) for part, kind in zip(parts, kinds, strict=True))
     return results if len(kinds) > 1 else results[0]
 
 
@@ -157,12 +159,18 @@ def _written(case: Case, name: str, output: Any, returned: Any) -> HostArray:
     return result
 
 
-def _fetched(returned: Any, dtype: DType) -> HostArray:
+def _fetched(returned: Any, kind: Kind, dtype: DType) -> HostArray:
     try:
         result = host(returned)
     except Exception as error:
-        kind = f"{type(returned).__module__}.{type(returned).__name__}"
-        raise Wrong(f"It returned a {kind}. Download it, and return a NumPy array.") from error
+        name = f"{type(returned).__module__}.{type(returned).__name__}"
+        raise Wrong(f"It returned a {name}. Download it, and return a NumPy array.") from error
+    if kind in _DTYPE_KINDS:
+        if result.dtype.kind not in _DTYPE_KINDS[kind]:
+            raise Wrong(f"A result has type {result.dtype}, but must be of the kind {kind!r}.")
+        return result.astype(np.int64)
+    if kind != "same":
+        dtype = BLAS_TYPES[dtype].real if kind == "real" else np.result_type(dtype, np.complex64)
     if native(result.dtype) != dtype:
         raise Wrong(
             f"The result has type {result.dtype}, but must have {dtype} for these operands."

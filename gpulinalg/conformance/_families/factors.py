@@ -1,5 +1,7 @@
 """The draws and judgements that the factorisations share."""
 
+from typing import Any
+
 import numpy as np
 from hypothesis import strategies as st
 
@@ -9,8 +11,9 @@ from gpulinalg._base.layout import Shape
 from gpulinalg.conformance import oracles
 from gpulinalg.conformance._engine import draws, matrices
 from gpulinalg.conformance._engine.draws import Options, among, one_in
-from gpulinalg.conformance._engine.family import Verdict, Wrong, element, first_of
+from gpulinalg.conformance._engine.family import Verdict, Wrong, element, first_of, require_shape
 from gpulinalg.conformance._engine.rounding import relative
+from gpulinalg.conformance._engine.values import random
 from gpulinalg.conformance._families.gemm import HEIGHTS, widths
 from gpulinalg.conformance._families.trtri import SIZES
 
@@ -61,6 +64,12 @@ def worst_of(ratios: dict[str, float], *results: HostArray) -> Verdict:
     return Verdict(ratio, f"{formula} has the ratio {ratio:.3g}, which must be under {limit:g}.")
 
 
+def judge_errors(errors: dict[str, tuple[Any, Any]], size: float, *results: HostArray) -> Verdict:
+    """Judge each named (error, scale) by error / (size scale u). u is that of the first result."""
+    ratios = {name: relative(*pair, size, results[0].dtype) for name, pair in errors.items()}
+    return worst_of(ratios, *results)
+
+
 def worse(*verdicts: Verdict) -> Verdict:
     """Return the verdict with the largest ratio, which is a failure if any is."""
     return max(verdicts, key=lambda verdict: verdict.ratio)
@@ -88,6 +97,47 @@ def spectrum_ratio(values: HostArray, reference: HostArray, chosen: slice, size:
 
 def in_double(matrices: HostArray) -> HostArray:
     return matrices.astype(np.result_type(matrices, np.float64))
+
+
+def unit_scales(matrices: HostArray, axis: int | tuple[int, ...] = (-2, -1)) -> HostArray:
+    """Return powers of two that bring each largest element near 1, so that squares are in range."""
+    _, exponents = np.frexp(abs(matrices).max(axis, keepdims=True, initial=0))
+    return np.asarray(np.ldexp(1.0, -exponents))
+
+
+def frobenius(matrices: HostArray) -> Any:
+    return np.linalg.norm(matrices, axis=(-2, -1))
+
+
+def require_finite(*results: HostArray) -> None:
+    """Refuse NaN and Inf first, where a judge would hand the results to LAPACK."""
+    for result in results:
+        if (wrong := ~np.isfinite(result)).any():
+            at = first_of(wrong)
+            raise Wrong(f"{element(at).capitalize()} is {result[at]}, but must be finite.")
+
+
+def draw_sides(draw: st.DrawFn, a: HostArray, options: Options) -> HostArray:
+    """Draw the right sides of systems: a vector, one matrix for all, or a matrix for each."""
+    *batch, m, _ = a.shape
+    rng, sides = draw(draws.rngs), draw(draws.lengths)
+    form = draw(among("any", "reached", *(() if options.matrices_only else ("shared", "vector"))))
+    if form == "reached":
+        return reached_sides(a, sides)
+    shapes = {"any": (*batch, m, sides), "shared": (m, sides), "vector": (m,)}
+    return random(rng, shapes[form], a.dtype)
+
+
+def reached_sides(a: HostArray, sides: int = 3) -> HostArray:
+    """Return A X for a modest X. Only such right sides expose an unstable method."""
+    x = random(np.random.default_rng(0), (a.shape[-1], sides), a.dtype)
+    return np.asarray((a * unit_scales(a)) @ x, a.dtype)
+
+
+def as_columns(x: HostArray, a: HostArray, b: HostArray) -> tuple[HostArray, HostArray]:
+    """Check the shape of a solution of A x = b. Return x and b as matrices."""
+    require_shape("The solution", x, (*a.shape[:-2], a.shape[-1], *b.shape[1:][-1:]))
+    return (x[..., None], b[:, None]) if b.ndim == 1 else (x, b)
 
 
 def judge_spectrum(ratios: dict[str, float], values: HostArray, ascending: bool) -> Verdict:

@@ -63,12 +63,15 @@ def _lu_factors(packed: HostArray, pivots: HostArray) -> tuple[HostArray, HostAr
 
 
 def judge_getrf(call: Call) -> Verdict:
-    left, right = _lu_factors(call.after["a"], call.after["ipiv"])
+    return judge_lu(call["a"], *_lu_factors(call.after["a"], call.after["ipiv"]))
+
+
+def judge_lu(a: HostArray, left: HostArray, right: HostArray) -> Verdict:
     # A complex pivot is chosen by |Re| + |Im|, which is within sqrt(2) of its modulus.
-    bound = (2**0.5 if call.dtype.kind == "c" else 1) * (1 + 8 * np.finfo(call.dtype).eps)
+    bound = (2**0.5 if a.dtype.kind == "c" else 1) * (1 + 8 * np.finfo(a.dtype).eps)
     if (largest := abs(left).max(initial=0)) > bound:
         raise Wrong(f"L holds a multiplier of {largest:.3g}, so a pivot was not the largest.")
-    return worst_of({"||P L U - A||": oracles.factor_ratio(call["a"], left, right)}, left, right)
+    return worst_of({"||P L U - A||": oracles.factor_ratio(a, left, right)}, left, right)
 
 
 def judge_getrs(call: Call) -> Verdict:

@@ -12,8 +12,9 @@ from gpulinalg.conformance._engine.rounding import one_norm, relative
 from gpulinalg.conformance._engine.table.call import Call
 from gpulinalg.conformance._engine.table.judge import Draft, Judges, Operands
 from gpulinalg.conformance._families.cholesky import judge_factor
-from gpulinalg.conformance._families.eigh import judge_eigenpairs
-from gpulinalg.conformance._families.factors import in_double, judge_spectrum, worse, worst_of
+from gpulinalg.conformance._families.eig import judge_eigenvalues
+from gpulinalg.conformance._families.eigh import in_standard_form, judge_eigenpairs
+from gpulinalg.conformance._families.factors import in_double, judge_spectrum, worse
 from gpulinalg.conformance._families.svd import svd_ratios
 from gpulinalg.conformance._families.table_shared import (
     ALL_HARD,
@@ -22,9 +23,6 @@ from gpulinalg.conformance._families.table_shared import (
     prepare_general,
     unit_scale,
 )
-
-# Without vectors, the test of one eigenvalue of a general matrix costs an SVD.
-_MAX_TESTED_EIGENVALUES = 4
 
 
 def prepare_hermitian(draft: Draft) -> Operands:
@@ -45,12 +43,8 @@ def prepare_hegvd(draft: Draft) -> Operands:
 
 def judge_hegvd(call: Call) -> Verdict:
     """Judge B's factor, and the eigenpairs of the standard problem that the factor gives."""
-    factor = np.linalg.cholesky(in_double(call["b"]))
-    inverse = np.linalg.inv(factor)
-    left = inverse if call["itype"] == 1 else factor.T.conj()
-    standard = (left @ call["a"] @ left.T.conj()).astype(call.dtype)
-    to_standard = inverse if call["itype"] == 3 else factor.T.conj()
-    vectors = (to_standard @ call.after["a"]).astype(call.dtype) if call["jobz"] == "V" else None
+    vectors = call.after["a"] if call["jobz"] == "V" else None
+    standard, vectors = in_standard_form(call["a"], call["b"], call["itype"], vectors)
     return worse(
         judge_factor(call.triangle_after("b"), call["b"], call.lower),
         judge_eigenpairs(standard, None, call.after["w"], vectors),
@@ -79,35 +73,7 @@ def judge_gesvd(call: Call) -> Verdict:
 
 
 def _judge_geev(call: Call, values: HostArray, vectors: HostArray) -> Verdict:
-    """Judge by backward errors, since the eigenvalues themselves may be ill conditioned."""
-    n, scale = call["n"], unit_scale(call["a"])
-    if not n:
-        return Verdict()
-    if not np.isfinite(values).all():
-        return worst_of({"An eigenvalue": np.inf}, values)
-    a, values = in_double(call["a"]) * scale, in_double(values) * scale
-    norm = np.linalg.norm(a)
-    # Each value may be right while one is missing and another is repeated. These sums are not.
-    errors = {
-        "The eigenvalues' sum less the trace": (abs(values.sum() - a.trace()), norm),
-        "The sum of their squares less that of A^2": (
-            abs(values @ values - (a * a.T).sum()),
-            norm**2,
-        ),
-    }
-    if call["jobvr"] == "V":
-        errors["||A V - V w||"] = (
-            one_norm(a @ vectors - vectors * values),
-            one_norm(a) * one_norm(vectors),
-        )
-        errors["A vector's length less 1"] = abs(np.linalg.norm(in_double(vectors), axis=0) - 1), 1
-    else:
-        tested = values[np.linspace(0, n - 1, min(n, _MAX_TESTED_EIGENVALUES), dtype=int)]
-        distances = np.linalg.svdvals(a - tested[:, None, None] * np.eye(n))[:, -1]
-        errors["The distance of A - w I from a singular matrix"] = distances, norm
-    # LAPACK's tests of eigenvalues count in eps, which is two unit roundoffs.
-    ratios = {name: relative(*pair, 2 * n, call.dtype) for name, pair in errors.items()}
-    return worst_of(ratios, vectors)
+    return judge_eigenvalues(call["a"], values, vectors if call["jobvr"] == "V" else None)
 
 
 def judge_real_geev(call: Call) -> Verdict:

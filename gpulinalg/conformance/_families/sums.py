@@ -16,6 +16,7 @@ from gpulinalg.conformance._engine.family import (
     Family,
     FixedCase,
     Verdict,
+    always,
     element,
     first_of,
     require_shape,
@@ -166,7 +167,7 @@ NORM = Family(
     _LIMIT,
     partial(fixed_cases, "norm"),
     positional=1,
-    real_results=lambda case: (True,),
+    results=always("real"),
 )
 VDOT = Family(vdot_cases, judge_vdot, _LIMIT, partial(fixed_cases, "vdot"), positional=2)
 TRACE = Family(trace_cases, judge_trace, _LIMIT, positional=1)

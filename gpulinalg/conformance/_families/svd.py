@@ -14,6 +14,7 @@ from gpulinalg.conformance._engine.draws import Options, among, one_in
 from gpulinalg.conformance._engine.family import (
     Family,
     FixedCase,
+    Kind,
     Verdict,
     Wrong,
     require_shape,
@@ -69,8 +70,8 @@ def svd_ratios(
     return ratios
 
 
-def _svd_results(case: Case) -> tuple[bool, ...]:
-    return (False, True, False) if case.arguments["compute_uv"] else (True,)
+def _svd_results(case: Case) -> tuple[Kind, ...]:
+    return ("same", "real", "same") if case.arguments["compute_uv"] else ("real",)
 
 
 def _fixed_cases(dtype: DType, options: Options) -> Iterator[FixedCase]:
@@ -88,5 +89,5 @@ SVD = Family(
     oracles.FACTOR_LIMIT,
     _fixed_cases,
     positional=1,
-    real_results=_svd_results,
+    results=_svd_results,
 )

@@ -24,9 +24,12 @@ class Factors:
         """Solve A X = B for one triangle and one matrix, neither of them empty."""
         raise NotImplementedError
 
-    def _call(self, name: str, *arrays: HostArray, **options: Any) -> Any:
-        result = getattr(self.linalg, name)(*(self.to_device(x)[0] for x in arrays), **options)
+    def _run(self, function: Callable[..., Any], *arrays: HostArray, **options: Any) -> Any:
+        result = function(*(self.to_device(x)[0] for x in arrays), **options)
         return tuple(map(self.fetch, result)) if isinstance(result, tuple) else self.fetch(result)
+
+    def _call(self, name: str, *arrays: HostArray, **options: Any) -> Any:
+        return self._run(getattr(self.linalg, name), *arrays, **options)
 
     def trsm(
         self, a: HostArray, b: HostArray, *, lower: bool, side: str, alpha: complex,

@@ -16,7 +16,11 @@ from gpulinalg._routines.family import Blas, Routine
 from gpulinalg._routines.parameters import Buffer
 from gpulinalg.conformance._engine.buffers import matrices_in
 from gpulinalg.conformance._engine.routines import ROUTINES
-from gpulinalg.conformance._subjects.peer_factors import Factors
+from gpulinalg.conformance._subjects.peer_operations import (
+    Operations,
+    SciPyOperations,
+    TorchOperations,
+)
 from gpulinalg.conformance.oracles import triangle
 from gpulinalg.errors import DeviceError
 
@@ -31,7 +35,7 @@ def _span(array: HostArray) -> tuple[HostArray, int]:
     return span, -low // array.itemsize
 
 
-class _Peer(Factors):
+class _Peer(Operations):
     """A library that takes strided arrays. Of BLAS, it has only the general products."""
 
     def multiply(self, a: Any, b: Any, alpha: complex, beta: complex, out: Any) -> None:
@@ -89,14 +93,15 @@ class _Peer(Factors):
 class _CuPy(_Peer):
     def __init__(self, device: str) -> None:
         import cupy
+        import cupyx.scipy.linalg
 
         if device == "cpu":
             raise DeviceError("CuPy needs a GPU, but the device is the CPU.", "Choose a GPU.")
-        self._cupy, self._device = cupy, cupy.cuda.Device(int(device.partition(":")[2]))
-        self.linalg = cupy.linalg
+        self._device = cupy.cuda.Device(int(device.partition(":")[2]))
+        self.module, self.linalg, self.scipy = cupy, cupy.linalg, cupyx.scipy.linalg
 
     def to_device(self, array: HostArray) -> tuple[Any, Callable[[], None]]:
-        cupy = self._cupy
+        cupy = self.module
         self._device.use()
         if not array.size:
             return cupy.empty(array.shape, array.dtype), lambda: None
@@ -107,7 +112,7 @@ class _CuPy(_Peer):
 
     def multiply(self, a: Any, b: Any, alpha: complex, beta: complex, out: Any) -> None:
         if (alpha, beta) == (1, 0):
-            self._cupy.matmul(a, b, out=out)
+            self.module.matmul(a, b, out=out)
         else:
             out[...] = alpha * (a @ b) + (beta * out if beta else 0)
 
@@ -115,27 +120,25 @@ class _CuPy(_Peer):
         return np.asarray(array.get())
 
     def substitute(self, a: Any, b: Any, lower: bool, unit: bool) -> Any:
-        from cupyx.scipy.linalg import solve_triangular
-
-        return solve_triangular(a, b, lower=lower, unit_diagonal=unit)
+        return self.scipy.solve_triangular(a, b, lower=lower, unit_diagonal=unit)
 
 
-class _Torch(_Peer):
+class _Torch(_Peer, TorchOperations):
     def __init__(self, device: str) -> None:
         import torch
 
         if device != "cpu" and not torch.cuda.is_available():
             raise DeviceError(f"This PyTorch cannot use {device}.", "Choose the device cpu.")
-        self._torch, self._device, self.linalg = torch, device, torch.linalg
+        self.module, self._device, self.linalg = torch, device, torch.linalg
 
     def to_device(self, array: HostArray) -> tuple[Any, Callable[[], None]]:
         if not array.size or min(array.strides, default=0) < 0 or not array.dtype.isnative:
             # PyTorch has no negative strides, and no other byte order.
             packed = np.array(array, array.dtype.newbyteorder("="), order="C")
-            tensor = self._torch.tensor(packed, device=self._device)
+            tensor = self.module.tensor(packed, device=self._device)
             return tensor, lambda: np.copyto(array, tensor.cpu().numpy())
         span, _ = _span(array)
-        memory = self._torch.tensor(span.copy(), device=self._device)
+        memory = self.module.tensor(span.copy(), device=self._device)
         view = memory.as_strided(
             array.shape, [stride // array.itemsize for stride in array.strides]
         )
@@ -156,20 +159,20 @@ class _Torch(_Peer):
         return self.linalg.solve_triangular(a, b, upper=not lower, unitriangular=unit)
 
 
-class _SciPy(_Peer):
+class _SciPy(_Peer, SciPyOperations):
     """SciPy: operations use scipy.linalg's wrappers, and BLAS order calls the library directly."""
 
     def __init__(self, device: str) -> None:
         import scipy.linalg
 
-        self._linalg, self.linalg = scipy.linalg, np.linalg
+        self.module, self.linalg, self.scipy = np, np.linalg, scipy.linalg
 
     def fetch(self, array: Any) -> HostArray:
         return np.asarray(array)
 
     def substitute(self, a: Any, b: Any, lower: bool, unit: bool) -> Any:
         options = {"lower": lower, "unit_diagonal": unit, "check_finite": False}
-        return self._linalg.solve_triangular(a, b, **options)
+        return self.scipy.solve_triangular(a, b, **options)
 
     def eigh(
         self, a: HostArray, b: HostArray | None, *, subset_by_index: Any, **flags: bool
@@ -178,7 +181,7 @@ class _SciPy(_Peer):
         options = {"lower": flags["lower"], "driver": "evd" if b is None else "gvd"}
         for at in np.ndindex(a.shape[:-2]) if a.size else ():
             pair = a[at], None if b is None else b[at]
-            values[at], vectors[at] = self._linalg.eigh(*pair, check_finite=False, **options)
+            values[at], vectors[at] = self.scipy.eigh(*pair, check_finite=False, **options)
         kept = slice(subset_by_index[0], subset_by_index[1] + 1) if subset_by_index else slice(None)
         if flags["eigvals_only"]:
             return values[..., kept]
@@ -195,13 +198,13 @@ class _SciPy(_Peer):
         if not a.size or not b.size:  # The wrapper refuses empty arrays.
             out[...] = beta * out if beta else 0
             return
-        gemm = self._linalg.get_blas_funcs("gemm", (out,))
+        gemm = self.scipy.get_blas_funcs("gemm", (out,))
         a, b = (np.broadcast_to(x, out.shape[:-2] + x.shape[-2:]) for x in (a, b))
         for at in np.ndindex(out.shape[:-2]):
             out[at] = gemm(alpha, a[at], b[at], beta, out[at])
 
     def invert(self, a: Any, lower: bool, unit: bool, out: Any) -> None:
-        trtri = self._linalg.get_lapack_funcs("trtri", (a,))
+        trtri = self.scipy.get_lapack_funcs("trtri", (a,))
         for at in np.ndindex(a.shape[:-2]) if a.size else ():
             inverse, info = trtri(a[at], lower=lower, unitdiag=unit)
             _raise_on(info)
