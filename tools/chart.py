@@ -3,15 +3,20 @@
 import argparse
 import json
 import math
+import sys
+from collections import Counter
 from pathlib import Path
 
 import matplotlib as mpl
+from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap, TwoSlopeNorm
 from matplotlib.figure import Figure
 
 AHEAD, BEHIND = "#2a6f97", "#c8553d"
 NO_PEER = ("opt-in", "checks", "out-of-core", "import", "dask", "resident", "first-call")
 TICKS = (0.5, 1, 2, 4, 8, 16, 32, 64)
+LETTERS = {"float32": "s", "float64": "d", "complex64": "c", "complex128": "z"}
+Cells = dict[tuple[str, str], tuple[float, str]]  # a speed-up and a letter, by line and form
 
 
 def draw(figures: dict) -> Figure:
@@ -36,33 +41,65 @@ def draw(figures: dict) -> Figure:
     return figure
 
 
-def draw_map(figures: dict) -> Figure:
-    """Draw a cell for each operation, type and form, coloured by our speed over the best peer."""
-    cells = {}
-    for row in figures["rows"]:
-        if row["target"] == "map":
-            operation, form = row["group"].split(", ", 1)
-            dtype = row["job"].split(", ")[1]
-            cells[f"{operation}, {dtype}", form] = row["speedup"]
-    lines, forms = (list(dict.fromkeys(key[axis] for key in cells)) for axis in (0, 1))
-    grid = [[math.log2(cells.get((line, form), math.nan)) for form in forms] for line in lines]
-    figure = Figure(figsize=(10, 1.9 + 0.24 * len(lines)), layout="constrained")
-    axes = figure.subplots()
-    colours = LinearSegmentedColormap.from_list("speed", [BEHIND, "white", AHEAD])
-    axes.pcolormesh(grid, cmap=colours, norm=TwoSlopeNorm(0, -1, 5), edgecolors="white")
-    for (line, form), ratio in cells.items():
+def _form_order(form: str) -> tuple[bool, int, str]:
+    """Put batches first, and within each kind the square sizes before the other shapes."""
+    kind, sizes = form.split(", ")
+    return kind != "batch", int(sizes.split()[0]) if sizes[0].isdigit() else sys.maxsize, sizes
+
+
+def _draw_cells(axes: Axes, cells: Cells, forms: list[str]) -> None:
+    lines = list(dict.fromkeys(line for line, _ in cells))
+    grid = [[math.nan] * len(forms) for _ in lines]
+    for (line, form), (ratio, letter) in cells.items():
+        row, column = lines.index(line), forms.index(form)
+        grid[row][column] = math.log2(ratio)
         text = f"{ratio:.0f}" if ratio >= 9.95 else f"{ratio:.1f}" if ratio >= 1 else f"{ratio:.2f}"
-        place = forms.index(form) + 0.5, lines.index(line) + 0.5
-        colour = "white" if ratio > 12 else "black"
-        axes.text(*place, text, ha="center", va="center", fontsize=8, color=colour)
+        style = {"ha": "center", "va": "center", "color": "white" if ratio > 12 else "black"}
+        axes.text(column + 0.5, row + 0.5, f"{text} {letter}".strip(), fontsize=8, **style)
+    colours = LinearSegmentedColormap.from_list("speed", [BEHIND, "white", AHEAD])
+    # The lines lead the eye from an operation to its few cells.
+    axes.hlines([at + 0.5 for at in range(len(lines))], 0, len(forms), "#ddd", lw=0.6, zorder=0)
+    axes.pcolormesh(grid, cmap=colours, norm=TwoSlopeNorm(0, -1, 5), edgecolors="white", lw=0)
     labels = [form.replace(", ", ",\n").replace(" to ", "\nto ") for form in forms]
     axes.set_xticks([at + 0.5 for at in range(len(forms))], labels, fontsize=8)
     axes.set_yticks([at + 0.5 for at in range(len(lines))], lines, fontsize=8)
-    axes.invert_yaxis()
+    axes.set(xlim=(0, len(forms)), ylim=(len(lines), 0))
     axes.xaxis.tick_top()
     axes.tick_params(length=0)
     axes.spines[:].set_visible(False)
-    axes.set_title(f"Speed over the fastest peer, {figures['machine']['gpu']}", loc="left")
+
+
+def draw_map(figures: dict) -> Figure:
+    """Draw a cell for each operation, type and form, coloured by our speed over the best peer.
+
+    An operation that has each form in only one type gets one line, in a second panel.
+    """
+    rows = [
+        (*row["group"].split(", ", 1), row["job"].split(", ")[1], row["speedup"])
+        for row in figures["rows"]
+        if row["target"] == "map"
+    ]
+    types = Counter((operation, form) for operation, form, _, _ in rows)
+    in_every_type = {operation for (operation, _), count in types.items() if count > 1}
+    full: Cells = {}
+    sparse: Cells = {}
+    for operation, form, dtype, ratio in rows:
+        if operation in in_every_type:
+            full[f"{operation}, {dtype}", form] = ratio, ""
+        else:
+            sparse[operation, form] = ratio, LETTERS[dtype]
+    panels = [cells for cells in (full, sparse) if cells]
+    heights = [len({line for line, _ in cells}) for cells in panels]
+    figure = Figure(
+        figsize=(10, 0.5 + 0.9 * len(panels) + 0.21 * sum(heights)), layout="constrained"
+    )
+    figure.suptitle(f"Speed over the fastest peer, {figures['machine']['gpu']}")
+    every_axes = figure.subplots(len(panels), height_ratios=heights, squeeze=False)[:, 0]
+    for axes, cells in zip(every_axes, panels, strict=True):
+        _draw_cells(axes, cells, sorted({form for _, form in cells}, key=_form_order))
+        if cells is sparse:
+            legend = ", ".join(f"{letter} is {dtype}" for dtype, letter in LETTERS.items())
+            axes.set_title(f"One type in each cell: {legend}", loc="left", fontsize=9)
     return figure
 
 

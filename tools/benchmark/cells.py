@@ -1,25 +1,31 @@
 """One operation on operands of one shape and type, checked and then timed beside every peer."""
 
-import importlib
 import itertools
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 import gpulinalg as gl
-from benchmark import peers, solvers
+from benchmark import peers
+from benchmark.everyday import EVERYDAY
 from benchmark.machine import EXTRA_MIB_ALLOWED, extra_mib
+from benchmark.operands import distinct, on_device
+from benchmark.operations import CORE
 from benchmark.timing import OURS, Call, Row, ms_a_call
 from gpulinalg._backends.seam.descriptors import WORKSPACE_BYTES
 
-_DISTINCT_ELEMENTS = 1 << 18  # A long batch repeats its first matrices past this.
+# An operation's place here seeds its sizes, so a new one goes last.
+OPERATIONS = CORE | EVERYDAY
 _ROUNDS, _RUN_MS, _TIMED_ONCE_MS = 3, 4, 40
 _SAMPLE = 64  # A peer first takes this many matrices, to find if it is hopeless.
-_LARGEST_BOUNDED = 512  # Past this size, the memory of eigh and svd is cuSOLVER's.
+_FAR_BEHIND = 10  # A peer that loops is not run if it would take this many times the best one's.
+_LARGEST_BOUNDED = 512  # Past this size, the memory of these operations is cuSOLVER's.
+_SPECTRAL = ("eigh", "svd", "lstsq", "pinv", "matrix_rank", "cond", "polar", "eigh_by_value")
 
 
 class Cell(NamedTuple):
@@ -39,99 +45,18 @@ class Cell(NamedTuple):
 
     @property
     def shapes(self) -> list[tuple[int, ...]]:
-        m, n = self.m, self.n
-        solve = [(m, m), (m, n)]
-        shapes = {"gemm": [(m, n), (n, n)], "solve": solve, "trsm": solve, "trtri": solve}
-        return [(*self.batch, *shape) for shape in shapes.get(self.operation, [(m, n)])]
+        return [(*self.batch, *x) for x in OPERATIONS[self.operation].shapes(self.m, self.n)]
 
 
-def _adjoint(x: Any) -> Any:
-    return x.conj().swapaxes(-1, -2)
-
-
-def _substitution(title: str, module: Any) -> Callable[..., Any]:
-    if title == "PyTorch":
-        return partial(module.linalg.solve_triangular, upper=False)
-    scipy = importlib.import_module(f"{'jax' if title == 'JAX' else 'cupyx'}.scipy.linalg")
-    return partial(scipy.solve_triangular, lower=True)
-
-
-def _gram(title: str, module: Any) -> Callable[..., Any]:
-    # CuPy's conj copies even a real array.
-    return lambda a: (_adjoint(a) if "complex" in str(a.dtype) else a.swapaxes(-1, -2)) @ a
-
-
-class Operation(NamedTuple):
-    ours: Callable[..., Any]
-    theirs: Callable[[str, Any], Callable[..., Any]]  # from a peer's title and module
-    # From the results and the operands, two lists of matrices whose products must be equal.
-    sides: Callable[..., tuple[list[Any], list[Any]]]
-    kind: str = "general"  # of its first operand
-
-
-OPERATIONS = {
-    "gemm": Operation(gl.gemm, lambda _, module: module.matmul, lambda c, a, b: ([c], [a, b])),
-    "gram": Operation(gl.gram, _gram, lambda c, a: ([c], [_adjoint(a), a])),
-    "trsm": Operation(
-        partial(gl.trsm, lower=True), _substitution, lambda x, a, b: ([a, x], [b]), "lower"
-    ),
-    # The peers solve against the identity.
-    "trtri": Operation(
-        lambda a, _: gl.trtri(a, lower=True), _substitution, lambda x, a, b: ([a, x], [b]), "lower"
-    ),
-    "cholesky": Operation(
-        gl.cholesky,
-        partial(solvers.best_form, "cholesky"),
-        lambda x, a: ([x, _adjoint(x)], [a]),
-        "definite",
-    ),
-    "qr": Operation(
-        gl.qr, partial(solvers.best_form, "qr"), lambda q, r, a: ([q, _adjoint(q), q, r], [a])
-    ),
-    "eigh": Operation(
-        gl.eigh,
-        partial(solvers.best_form, "eigh"),
-        lambda w, v, a: ([v * w, _adjoint(v)], [a]),
-        "Hermitian",
-    ),
-    "svd": Operation(
-        partial(gl.svd, full_matrices=False),
-        lambda _, module: partial(module.linalg.svd, full_matrices=False),
-        lambda u, s, vh, a: ([u * s, vh], [a]),
-    ),
-    "solve": Operation(
-        gl.solve, partial(solvers.best_form, "solve"), lambda x, a, b: ([a, x], [b]), "invertible"
-    ),
-    "inv": Operation(
-        gl.inv, partial(solvers.best_form, "inv"), lambda x, a: ([a, x, a], [a]), "invertible"
-    ),
-}
-
-
-def _operand(rng: np.random.Generator, shape: tuple[int, ...], dtype: str, kind: str) -> gl.Array:
-    *batch, m, n = shape
-    count = batch[0] if batch else 1
-    distinct = min(count, max(_DISTINCT_ELEMENTS // (m * n), 1))
-    parts = 2 if "complex" in dtype else 1
-    a = rng.standard_normal((distinct, m, n * parts), np.finfo(dtype).dtype).view(dtype)
-    dominance = 6 * n**0.5 * np.eye(m, n, dtype=dtype) if kind != "general" else 0
-    if kind == "identity":
-        a = np.eye(n, dtype=dtype)[None]
-    elif kind == "lower":
-        a = np.tril(a + dominance)
-    elif kind == "invertible":  # It is well conditioned, but needs its rows exchanged.
-        rows = rng.random((distinct, n, 1)).argsort(axis=1)
-        a = np.take_along_axis(a + dominance, rows, axis=1)
-    elif kind != "general":
-        a = (a + _adjoint(a)) / 2 + (kind == "definite") * dominance
-    repeats = gl.full((-(-count // len(a)), *a.shape), a, dtype)
-    return repeats.reshape(-1, m, n)[:count].reshape(shape)
+def _distinct_operands(cell: Cell) -> list[np.ndarray]:
+    rng = np.random.default_rng(cell.m)
+    second = {"trtri": "identity", "eigh_type_2": "definite"}.get(cell.operation, "general")
+    kinds = OPERATIONS[cell.operation].kind, second, "general"
+    return [distinct(rng, x, cell.dtype, kind) for x, kind in zip(cell.shapes, kinds, strict=False)]
 
 
 def operands_of(cell: Cell) -> list[gl.Array]:
-    rng = np.random.default_rng(cell.m)
-    kinds = OPERATIONS[cell.operation].kind, "identity" if cell.operation == "trtri" else "general"
-    return [_operand(rng, x, cell.dtype, kind) for x, kind in zip(cell.shapes, kinds, strict=False)]
+    return list(map(on_device, _distinct_operands(cell), cell.shapes))
 
 
 def _parts(result: Any) -> list[Any]:
@@ -140,10 +65,11 @@ def _parts(result: Any) -> list[Any]:
 
 def _is_right(cell: Cell, result: Any, operands: list[gl.Array]) -> bool:
     """Check the last matrix of the batch, by a product with a vector."""
-    arrays = [gl.asarray(x) for x in (*_parts(result), *operands)]
+    operation = OPERATIONS[cell.operation]
+    arrays = [gl.asarray(x) for x in (*_parts(result)[: operation.checked], *operands)]
     last = [(x[-1] if cell.batch else x).get() for x in arrays]
     products = []
-    for factors in OPERATIONS[cell.operation].sides(*last):
+    for factors in operation.sides(*last):
         product = np.random.default_rng(0).standard_normal(factors[-1].shape[-1]).astype(cell.dtype)
         for factor in reversed(factors):
             product = factor @ product
@@ -152,11 +78,50 @@ def _is_right(cell: Cell, result: Any, operands: list[gl.Array]) -> bool:
     return bool(error < (1e-10 if np.finfo(cell.dtype).bits == 64 else 1e-2))
 
 
-def _compiled_by_jax(cell: Cell) -> Callable[..., Any] | None:
-    if not (jax := peers.installed().get("JAX")):
+class _Steps(NamedTuple):
+    """One library's timed function, and what gives it its factors if it takes them."""
+
+    timed: Callable[..., Any]
+    factor: Callable[..., Any] | None
+
+    def arguments(self, a: Any, *others: Any) -> list[Any]:
+        return [*(_parts(self.factor(a)) if self.factor else [a]), *others]
+
+
+def _steps_of(cell: Cell, title: str, module: Any) -> _Steps | None:
+    operation = OPERATIONS[cell.operation]
+    timed = operation.theirs(title, module)
+    if not timed or (cell.batch and title in operation.unbatched):
         return None
-    shapes = (jax.ShapeDtypeStruct(shape, cell.dtype) for shape in cell.shapes)
-    return jax.jit(OPERATIONS[cell.operation].theirs("JAX", jax.numpy)).lower(*shapes).compile()
+    factoring = OPERATIONS.get(operation.factored_by)
+    return _Steps(timed, factoring and factoring.theirs(title, module))
+
+
+def _report(cell: Cell, title: str, error: Exception) -> None:
+    print(f"{cell.job}: {title} raised {str(error)[:100]!r}", file=sys.stderr)
+
+
+def _compiled_by_jax(cell: Cell) -> _Steps | None:
+    jax = peers.installed().get("JAX")
+    try:
+        if not jax or not (steps := _steps_of(cell, "JAX", jax.numpy)):
+            return None
+        shapes = [jax.ShapeDtypeStruct(shape, cell.dtype) for shape in cell.shapes]
+        timed = jax.jit(steps.timed).lower(*jax.eval_shape(steps.arguments, *shapes)).compile()
+        return _Steps(timed, steps.factor and jax.jit(steps.factor).lower(shapes[0]).compile())
+    except Exception as error:
+        _report(cell, "JAX", error)
+        return None
+
+
+def _compile_cupys_kernels(cell: Cell) -> None:
+    """Run a small copy of the cell. CuPy compiles a kernel for each step, in each type."""
+    cupy = peers.installed().get("CuPy")
+    small = cell._replace(batch=cell.batch and (2,), m=min(cell.m, 8), n=min(cell.n, 8))
+    with suppress(Exception):  # The cell itself reports any.
+        if cupy and (steps := _steps_of(cell, "CuPy", cupy)):
+            pairs = zip(_distinct_operands(small), small.shapes, strict=True)
+            steps.timed(*steps.arguments(*(cupy.asarray(x.reshape(to)) for x, to in pairs)))
 
 
 def _first_call(call: Call) -> tuple[Any, float]:
@@ -179,55 +144,87 @@ def _median_ms(calls: dict[str, tuple[Call, float]]) -> dict[str, float]:
     return {name: float(np.median(values)) for name, values in times.items()}
 
 
+def _is_hopeless(function: Callable[..., Any], arguments: list[Any], best_ms: float) -> bool:
+    """Tell from samples of a batch if a peer loops over it, and so is far behind another."""
+
+    def ms_of(count: int) -> float:
+        sample = partial(function, *(x[:count] for x in arguments))
+        return min(ms_a_call(sample, 1) for _ in range(2))
+
+    few_ms, count = ms_of(_SAMPLE // 8), len(arguments[0])
+    ms = ms_of(_SAMPLE)
+    loops = ms > 4 * few_ms and ms * count / _SAMPLE > max(_FAR_BEHIND * best_ms, _TIMED_ONCE_MS)
+    return loops or ms > max(2 * best_ms, _RUN_MS)
+
+
 def _peers_calls(
-    cell: Cell, operands: list[gl.Array], by_jax: Any
+    cell: Cell, operands: list[gl.Array], by_jax: _Steps | None
 ) -> dict[str, tuple[Call, float]]:
     """Run each peer once. Keep those that are right, but not one that is far behind another."""
     calls: dict[str, tuple[Call, float]] = {}
-    for title in sorted(peers.installed(), key=["JAX", "PyTorch", "CuPy"].index):
-        module = peers.installed()[title].numpy if title == "JAX" else peers.installed()[title]
-        function = by_jax if title == "JAX" else OPERATIONS[cell.operation].theirs(title, module)
-        theirs = [module.from_dlpack(x) for x in operands]
-        best_ms = min((ms for _, ms in calls.values()), default=np.inf)
+    on_host = OPERATIONS[cell.operation].on_host
+    titles = sorted(peers.installed(), key=["JAX", "PyTorch", "CuPy"].index)
+    for title in ["SciPy"] if on_host else titles:
         try:
-            if calls and cell.batch and cell.batch[0] >= 4 * _SAMPLE:
-                sample = partial(function, *(x[:_SAMPLE] for x in theirs))
-                # Even a sample shows a peer that loops over the batch.
-                if min(ms_a_call(sample, 1) for _ in range(2)) > max(2 * best_ms, _RUN_MS):
+            if on_host:
+                steps, theirs = _Steps(on_host, None), [x.get() for x in operands]
+            else:
+                library = peers.installed()[title]
+                module = library.numpy if title == "JAX" else library
+                if not (steps := by_jax if title == "JAX" else _steps_of(cell, title, module)):
                     continue
-            result, first_ms = _first_call(partial(function, *theirs))
+                theirs = steps.arguments(*map(module.from_dlpack, operands))
+            is_long = cell.batch and cell.batch[0] >= 2 * _SAMPLE
+            best_ms = min((ms for _, ms in calls.values()), default=None)
+            if is_long and best_ms and _is_hopeless(steps.timed, theirs, best_ms):
+                continue
+            result, first_ms = _first_call(partial(steps.timed, *theirs))
+            if _is_right(cell, result, operands):
+                calls[title] = partial(steps.timed, *theirs), first_ms
+            else:
+                print(f"{cell.job}: {title} is wrong.", file=sys.stderr)
         except Exception as error:  # Each library has its own errors, and its own limits.
-            print(f"{cell.job}: {title} raised {str(error)[:100]!r}", file=sys.stderr)
-            continue
-        if _is_right(cell, result, operands):
-            calls[title] = partial(function, *theirs), first_ms
-        else:
-            print(f"{cell.job}: {title} is wrong.", file=sys.stderr)
+            _report(cell, title, error)
     return calls
 
 
-def _measure(cell: Cell, by_jax: Any) -> Row | None:
-    operands = operands_of(cell)
-    ours = partial(OPERATIONS[cell.operation].ours, *operands)
+class _WrongResultError(Exception):
+    pass
+
+
+def _measure(cell: Cell, by_jax: _Steps | None) -> Row | None:
+    operands, operation = operands_of(cell), OPERATIONS[cell.operation]
+    factoring = OPERATIONS.get(operation.factored_by)
+    arguments = _Steps(operation.ours, factoring and factoring.ours).arguments(*operands)
+    ours = partial(operation.ours, *arguments)
     result, first_ms = _first_call(ours)
     if not _is_right(cell, result, operands):
-        raise SystemExit(f"{cell.job}: {OURS} is wrong.")
-    copy_mib = sum(x.nbytes for x in (*operands, *_parts(result))) / 2**20
+        raise _WrongResultError("Its result is wrong.")
+    copy_mib = sum(getattr(x, "nbytes", 0) for x in (*operands, *_parts(result))) / 2**20
     del result
     ms = _median_ms({OURS: (ours, first_ms), **_peers_calls(cell, operands, by_jax)})
     if len(ms) == 1:
         return None
     group = cell.form and f"{cell.operation}, {cell.form}"
     row = Row(cell.target, cell.job, ms, f"{cell.goal}x", group=group, extra_mib=extra_mib(ours))
-    is_exempt = cell.operation in ("eigh", "svd") and min(cell.m, cell.n) > _LARGEST_BOUNDED
+    is_exempt = cell.operation in _SPECTRAL and min(cell.m, cell.n) > _LARGEST_BOUNDED
     most_mib = max(copy_mib, EXTRA_MIB_ALLOWED) + WORKSPACE_BYTES / 2**20
     row.holds = row.speedup >= cell.goal and (is_exempt or row.extra_mib <= most_mib)
     return row
 
 
 def measure(cells: Sequence[Cell]) -> Iterator[Row]:
-    """Measure each cell that some peer gets right."""
+    """Measure each cell that some peer gets right. If we fail one, exit after the others."""
     peers.installed()
-    with ThreadPoolExecutor() as threads:  # JAX compiles for each shape, which takes most time.
+    with ThreadPoolExecutor() as threads:  # Compiling takes most time. JAX does it for each shape.
         compiled = list(threads.map(_compiled_by_jax, cells))
-    yield from filter(None, map(_measure, cells, compiled))
+        list(threads.map(_compile_cupys_kernels, (x for x in cells if x.operation in EVERYDAY)))
+    failed = []
+    for cell, by_jax in zip(cells, compiled, strict=True):
+        try:
+            yield from filter(None, [_measure(cell, by_jax)])
+        except (gl.Error, _WrongResultError) as error:
+            _report(cell, OURS, error)
+            failed.append(cell.job)
+    if failed:
+        raise SystemExit(f"{OURS} failed on: {'; '.join(failed)}.")

@@ -1,5 +1,6 @@
-"""The map: every operation in every form and type, at sizes that are drawn from a seed."""
+"""The map: every operation in many forms and every type, at sizes that are drawn from a seed."""
 
+import itertools
 import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -9,12 +10,17 @@ import numpy as np
 from benchmark import cells
 from benchmark.cells import OPERATIONS, Cell
 from benchmark.machine import Machine
+from benchmark.operations import system
 from benchmark.timing import Row
 
 DTYPES = ("float32", "float64", "complex64", "complex128")
 GOAL, GOAL_FOR_LONG_BATCHES = 0.9, 1.5
 MIN_LONG_BATCH, MAX_SMALL = 500, 64
-FACTORISATIONS = ("cholesky", "qr", "eigh", "svd", "solve", "inv")
+FACTORISATIONS = (
+    "cholesky", "qr", "eigh", "svd", "solve", "inv", "lstsq", "pinv", "matrix_rank",
+    "cond", "det", "slogdet", "lu_factor", "cho_factor", "qr_r", "qr_complete", "eigh_type_2",
+    "polar",
+)  # fmt: skip
 
 
 class Form(NamedTuple):
@@ -41,6 +47,38 @@ FORMS = [
     Form("one, tall", (8, 128), aspects=(4, 400)),
     Form("one, wide", (8, 128), aspects=(4, 40), is_wide=True),
 ]
+_NAMED = {form.name: form for form in FORMS}
+
+
+def _forms(*names: str) -> list[Form]:
+    return [_NAMED[name] for name in names]
+
+
+_TINY, _SMALL, _LARGE = "batch, 2 to 5", "one, 4 to 32", "one, 513 to 1300"
+_BY_ELIMINATION = _forms(_TINY, "batch, 33 to 64", _SMALL, _LARGE)
+# The peers loop over a batch of SVDs past 32 x 32, and over any batch of general eigenproblems.
+_BY_SVD = _forms(_TINY, "batch, 13 to 32", _SMALL, "one, 161 to 512")
+_SINGLE = _forms(_SMALL, "one, 33 to 160", "one, 161 to 512", _LARGE)
+_GENERAL_EIGENPROBLEM = [Form("batch, a few", (4, 32), (8, 32)), *_SINGLE[:3]]
+# To keep the map short, these operations have four forms, and each form has one of the types.
+FOUR_FORMS = {
+    "lstsq": _forms(_TINY, "batch, tall", _SMALL, "one, tall"),
+    "pinv": [*_BY_SVD[:3], _NAMED["one, tall"]],
+    **dict.fromkeys(("matrix_rank", "cond", "polar", "eigh_type_2"), _BY_SVD),
+    **dict.fromkeys(
+        ("det", "slogdet", "expm", "matrix_power", "norm_1", "einsum"), _BY_ELIMINATION
+    ),
+    **dict.fromkeys(("lu_factor", "lu_solve", "cho_factor", "cho_solve"), _BY_ELIMINATION),
+    **dict.fromkeys(("pivoted_cholesky", "eigh_by_value", "tensordot"), _SINGLE),
+    **dict.fromkeys(("eig", "eigvals"), _GENERAL_EIGENPROBLEM),
+    "qr_r": _forms(_TINY, "batch, tall", _SMALL, "one, tall"),
+    # A complete Q is as wide as A is tall.
+    "qr_complete": [
+        *_forms(_TINY, _SMALL),
+        _NAMED["batch, tall"]._replace(aspects=(2, 3)),
+        _NAMED["one, tall"]._replace(aspects=(4, 12)),
+    ],
+}
 
 
 def _draw(rng: np.random.Generator, ends: tuple[int, int]) -> int:
@@ -54,11 +92,12 @@ def _cell(operation: str, dtype: str, form: Form, rng: np.random.Generator) -> C
     short = _draw(rng, form.sizes)
     long = short * _draw(rng, form.aspects) + (form.aspects[1] > 1) * int(rng.integers(short))
     m, n = (short, long) if form.is_wide else (long, short)
-    if operation in ("solve", "trsm"):  # A wide solve has many right sides, and a square one few.
+    if OPERATIONS[operation].shapes is system and operation != "trtri":
+        # A wide solve has many right sides, and a square one few.
         if m > n:
             return None
         n = n if form.is_wide else _draw(rng, (1, min(m, 8)))
-    elif m != n and operation not in ("gemm", "gram", "qr", "svd"):
+    elif m != n and operation not in ("gemm", "gram", "qr", "svd", *FOUR_FORMS):
         return None
     batch = (_draw(rng, form.counts),) if form.counts else ()
     is_long = math.prod(batch) >= MIN_LONG_BATCH and max(m, n) <= MAX_SMALL
@@ -71,7 +110,11 @@ def drawn_cells(operations: Sequence[str], seed: int) -> list[Cell]:
     for operation in operations:
         # Each operation has its own generator, so it gets the same sizes when it runs alone.
         rng = np.random.default_rng([seed, list(OPERATIONS).index(operation)])
-        drawn += [_cell(operation, dtype, form, rng) for dtype in DTYPES for form in FORMS]
+        if operation in FOUR_FORMS:
+            pairs = zip(rng.permutation(DTYPES).tolist(), FOUR_FORMS[operation], strict=True)
+        else:
+            pairs = itertools.product(DTYPES, FORMS)
+        drawn += [_cell(operation, dtype, form, rng) for dtype, form in pairs]
     return [cell for cell in drawn if cell]
 
 
