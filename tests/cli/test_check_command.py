@@ -23,7 +23,7 @@ def test_every_routine_and_type_passes(device):
     result = run("-m", "gpulinalg", "check", "--effort", "quick", "--json", "--device", str(device))
     assert (result.returncode, result.stderr) == (0, "")
     report = json.loads(result.stdout)
-    assert (report["device"], len(report["results"])) == (device, 304)
+    assert (report["device"], len(report["results"])) == (device, 388)
     assert {row["routine"] for row in report["results"]} == set(conformance.routines())
     assert all(row["passed"] for row in report["results"])
     assert min(row["examples"] for row in report["results"]) == 10

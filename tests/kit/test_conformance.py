@@ -1,6 +1,7 @@
 """The kit catches each wrong routine, and passes the sound ones."""
 
 import importlib.util
+import inspect
 import re
 from functools import partial
 
@@ -17,6 +18,7 @@ from gpulinalg._backends.cuda.kernels.gemm.tall_plan import MAX_REAL_WIDTH
 from gpulinalg._base import tuning
 from gpulinalg.conformance import oracles, strategies
 from gpulinalg.conformance._engine import draws
+from gpulinalg.conformance._engine.routines import KEYWORDS_OF
 from gpulinalg.conformance._families import hard_cases
 
 
@@ -87,8 +89,10 @@ def test_a_peer_runs_a_plain_case(peer, routine, monkeypatch):
 
 
 def test_every_routine_is_in_the_kit():
-    homes = ("gpulinalg._api.linalg", "gpulinalg._api.factorisations")
-    operations = [x for x in gl.__all__ if getattr(getattr(gl, x), "__module__", "") in homes]
+    files = "linalg", "factorisations", "factors", "least_squares", "matrix_functions", "tensors"
+    homes = [f"gpulinalg._api.{name}" for name in files]
+    functions = (x for x in gl.__all__ if inspect.isfunction(getattr(gl, x)))
+    operations = [*(x for x in functions if getattr(gl, x).__module__ in homes), *KEYWORDS_OF]
     assert {*conformance.routines()} == {*operations, *gl.blas.__all__, *gl.lapack.__all__}
     assert {f"{name}_cases" for name in operations} == {*strategies.__all__} - {"cases"}
 

@@ -183,8 +183,10 @@ def _check_placement(placed: dict[str, Any], returned: Any) -> None:
     on_device = any(isinstance(value, gl.Array) for value in placed.values())
     if type(returned) is not (gl.Array if on_device else np.ndarray):
         raise Wrong(f"It returned a {type(returned).__name__} for these operands.")
-    packed = [np.empty(returned.shape, returned.dtype, order).strides for order in ("C", "F")]
-    if returned.size and returned.strides not in packed:
+    long = [axis for axis, length in enumerate(returned.shape) if length > 1]
+    packed = (np.empty(returned.shape, returned.dtype, order).strides for order in ("C", "F"))
+    fits = (all(returned.strides[axis] == strides[axis] for axis in long) for strides in packed)
+    if returned.size and not any(fits):
         raise Wrong(f"The result has strides {returned.strides}, and is not contiguous.")
 
 
