@@ -110,6 +110,71 @@ def _with_method(method):
     return {f"{name}, {method}": Operation(*pair) for name, pair in table.items()}
 
 
+def _by_slogdet(slogdet, a, b):
+    sign, log = slogdet(b)
+    return sign * log
+
+
+def _by_polar(a, b):
+    u, p = gl.polar(b)
+    return u @ p
+
+
+def _by_eig(a, b):
+    values, vectors = gl.eig(b)
+    return vectors * values[..., None, :] @ gl.inv(vectors)
+
+
+def _by_pivoted_cholesky(a, b):
+    factor = gl.pivoted_cholesky(a).l
+    return factor @ _adjoint(factor)
+
+
+def _by_complete_qr(a, b):
+    q, r = gl.qr(b[..., : (b.shape[-1] + 1) // 2], mode="complete")
+    return q @ r
+
+
+def _exponential(a):
+    values, vectors = np.linalg.eigh(a)
+    return vectors * np.exp(values)[..., None, :] @ _adjoint(vectors)
+
+
+def _of_b(name, *arguments, **options):
+    ours, numpys = getattr(gl, name), getattr(np.linalg, name)
+    return Operation(
+        lambda a, b: ours(b, *arguments, **options), lambda a, b: numpys(b, *arguments, **options)
+    )
+
+
+_SANDWICH = "...ij,...jk,...lk->...il"
+_EVERYDAY = {
+    "lstsq": Operation(lambda a, b: gl.lstsq(b, a).solution, lambda a, b: np.linalg.solve(b, a)),
+    "pinv": _of_b("pinv"),
+    "matrix_rank": _of_b("matrix_rank"),
+    "cond": _of_b("cond"),
+    "cond by the inverse": _of_b("cond", 1),
+    "det": Operation(lambda a, b: np.log(abs(gl.det(a))), lambda a, b: np.linalg.slogdet(a)[1]),
+    "slogdet": Operation(partial(_by_slogdet, gl.slogdet), partial(_by_slogdet, np.linalg.slogdet)),
+    "lu_solve": Operation(
+        lambda a, b: gl.lu_solve(gl.lu_factor(b), a, trans=2),
+        lambda a, b: np.linalg.solve(_adjoint(b), a),
+    ),
+    "cho_solve": Operation(lambda a, b: gl.cho_solve(gl.cho_factor(a), b), np.linalg.solve),
+    "complete qr": Operation(_by_complete_qr, lambda a, b: b[..., : (b.shape[-1] + 1) // 2]),
+    "R alone": Operation(
+        lambda a, b: gl.qr(b, mode="r"),
+        lambda a, b: np.linalg.cholesky(_adjoint(b) @ b, upper=True),
+    ),
+    "eigh of type 3": Operation(
+        lambda a, b: gl.eigh(a, a, type=3).eigenvalues, lambda a, b: np.linalg.eigvalsh(a) ** 2
+    ),
+    "expm": Operation(lambda a, b: gl.expm(a), lambda a, b: _exponential(a)),
+    "polar": Operation(_by_polar, lambda a, b: b),
+    "matrix_power": _of_b("matrix_power", -3),
+    "norm with ord": _of_b("norm", ord=1, axis=(-2, -1)),
+    "einsum": Operation(lambda a, b: gl.einsum(_SANDWICH, b, a, b), lambda a, b: b @ a @ b.mT),
+}
 # These take batches too.
 BATCHED = {
     **_with_method("auto"),
@@ -131,6 +196,7 @@ BATCHED = {
     "gather": _same(lambda a, b: b[..., [2, 0, 1]]),
     "scatter": _same(_scattered),
     "scale": Operation(_scaled, lambda a, b: 3 * b),
+    **_EVERYDAY,
 }
 OPERATIONS = {
     **BATCHED,
@@ -140,6 +206,20 @@ OPERATIONS = {
     "many products": _same(lambda a, b: a.reshape(-1, 4, 4) @ b.reshape(-1, 4, 4)),
     "BLAS order": Operation(_in_blas_order, lambda a, b: np.linalg.solve(np.linalg.cholesky(a), b)),
     "capture": Operation(_captured, lambda a, b: a @ b - b.mT),
+    "tall lstsq": Operation(
+        lambda a, b: gl.lstsq(_tall(b), _tall(a)).solution,
+        lambda a, b: np.linalg.lstsq(_tall(b), _tall(a))[0],
+    ),
+    "pivoted_cholesky": Operation(_by_pivoted_cholesky, lambda a, b: a),
+    "eigh by value": Operation(
+        lambda a, b: gl.eigh(a, subset_by_value=(4.5, np.inf)).eigenvalues,
+        lambda a, b: np.extract(np.linalg.eigvalsh(a) > 4.5, np.linalg.eigvalsh(a)),
+    ),
+    # The vendor takes a batch one matrix at a time, which is too slow for the sweeps of batches.
+    "eig": Operation(_by_eig, lambda a, b: b),
+    "tensordot": Operation(
+        partial(gl.tensordot, axes=[[0], [1]]), partial(np.tensordot, axes=[[0], [1]])
+    ),
     "lobpcg": Operation(
         lambda a, b: gl.lobpcg(a, b[:, :2], largest=True, tol=1e-8).eigenvalues,
         lambda a, b: np.linalg.eigvalsh(a)[:-3:-1],
