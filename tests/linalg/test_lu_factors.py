@@ -7,12 +7,15 @@ import pytest
 import scipy.linalg
 
 import gpulinalg as gl
+from gpulinalg._array.array import wrap
+from gpulinalg._ops.linalg import lu_small
 from gpulinalg.conformance._engine import hard_matrices as hard
 from gpulinalg.conformance._engine.values import DTYPES, random
 
 each_type = pytest.mark.parametrize("dtype", DTYPES, ids=str)
 two_types = pytest.mark.parametrize("dtype", DTYPES[::3], ids=str)
-SMALL_MEMORY = 14 << 10  # A matrix of 70 x 70 then takes the panels.
+SHAPES = [(1, 1), (70, 3, 3), (2, 3, 13, 13), (32, 32), *((2, n, n) for n in (64, 90, 128, 135))]
+SMALL_MEMORY = 28 << 10  # A matrix of 90 x 90 then takes the panels.
 
 
 @pytest.fixture(params=["kernels", "small memory", "usual", "without teams"])
@@ -22,7 +25,7 @@ def route(request, device, monkeypatch, _fresh_plans):
         pytest.importorskip("cuda.bindings")
         import emulator
 
-        emulator.install(monkeypatch, gl.empty(0)._view.backend, 2 * SMALL_MEMORY)
+        emulator.install(monkeypatch, gl.empty(0)._view.backend, SMALL_MEMORY)
     elif request.param == "kernels":
         request.getfixturevalue("teams")
     elif (request.param == "usual") != (device == "cpu"):
@@ -87,7 +90,7 @@ def assert_factors(a, lu, piv):
 
 
 @each_type
-@pytest.mark.parametrize("shape", [(1, 1), (70, 3, 3), (2, 3, 13, 13), (32, 32), (2, 90, 90)])
+@pytest.mark.parametrize("shape", SHAPES, ids=str)
 def test_the_results_are_numpys_and_scipys(route, rng, dtype, shape):
     a = well_conditioned(rng, shape, dtype)
     (sign, logarithm), det, (lu, piv) = gl.slogdet(a), gl.det(a), gl.lu_factor(a)
@@ -104,7 +107,7 @@ def test_the_results_are_numpys_and_scipys(route, rng, dtype, shape):
 
 
 @each_type
-@pytest.mark.parametrize("n", [2, 13, pytest.param(90, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("n", [2, 13, *(pytest.param(n, marks=pytest.mark.slow) for n in (47, 90))])
 def test_hard_matrices(route, rng, dtype, n):
     a = hard_stack(hard.general, n, n, dtype)
     (lu, piv), (sign, logarithm) = gl.lu_factor(a), gl.slogdet(a)
@@ -322,8 +325,20 @@ def test_a_batch_is_one_launch(teams, rng, shape):
 
 @pytest.mark.parametrize("teams", [SMALL_MEMORY], indirect=True)
 def test_a_batch_past_shared_memory_takes_the_panels(teams, rng):
-    routines = routines_of(gl.slogdet, gl.asarray(random(rng, (3, 70, 70), "float32")))
+    routines = routines_of(gl.slogdet, gl.asarray(random(rng, (3, 90, 90), "float32")))
     assert (routines.count("lu_panel.cu"), routines[-1]) == (3, "lu_finish.cu")
+
+
+@each_type
+@pytest.mark.parametrize("n", [33, 70])
+def test_registers_give_the_pivots_and_zeros_of_shared_memory(teams, rng, dtype, n):
+    a = np.sign(random(rng, (3, n, n), dtype).real).astype(dtype)  # The first pivots are ties.
+    a[1], a[2, -1] = np.eye(n)[rng.permutation(n)] + np.eye(n), a[2, 0]
+    lu, piv = gl.lu_factor(a)
+    solved = lu_small.solve(gl.asarray(a)._view, None, keeps_factors=True)
+    assert np.array_equal(piv[:, :4], wrap(solved.pivots).get()[:, :4])
+    assert np.array_equal(lu[1], wrap(solved.factors).get()[1])
+    assert gl.det(a)[2] == 0
 
 
 @pytest.mark.parametrize("n", [7, 35, 270])

@@ -3,7 +3,7 @@
 // While it factors, each lane of a team keeps one row in registers. Rows never move: a lane only
 // notes where its row would now be. While it solves, each lane keeps one right side in registers.
 //
-// Macros: SIZE (of a team: a power of two from n to 32), and those of team.cuh.
+// Macros: SIZE (of a team: a power of two from n to 32), and those of solve.cuh and team.cuh.
 
 #include "pivots.cuh"
 #include "solve.cuh"
@@ -140,6 +140,11 @@ __device__ inline void solve_with_u(int n, Factors& factors, Line& x) {
 #pragma unroll QUADS_UNROLLED
     for (int last = QUADS - 1; last >= 0; --last, x.turn(-1)) {
         if (4 * last >= n) continue;
+        // An Inf has made NaN of the padding, which must not come back.
+#pragma unroll
+        for (int i = 1; i < 4; ++i) {
+            if (4 * last + i >= n) x.quads[QUADS - 1].of[i] = Element::of(0);
+        }
 #pragma unroll
         for (int back = 0; back < QUADS; ++back) {
             if (back > last) break;
@@ -148,8 +153,7 @@ __device__ inline void solve_with_u(int n, Factors& factors, Line& x) {
                 const int row = 4 * (last - back) + i;
                 Element& own = x.quads[QUADS - 1 - back].of[i];
                 own = less(own, factors.quad(row, last), x.quads[QUADS - 1], back ? 0 : i + 1);
-                // An Inf has made NaN of the padding, which must not come back.
-                if (!back) own = row < n ? factors.divisors[row].divide(own) : Element::of(0);
+                if (!back) own = factors.divisors[row].divide(own);
             }
         }
     }
@@ -169,23 +173,24 @@ extern "C" __global__ void __launch_bounds__(MAX_THREADS, MIN_BLOCKS)
 
         const bool is_finite = load(params, matrix, lanes, factors);
         const Eliminated eliminated = eliminate(n, lanes, factors);
-        if (eliminated.is_singular && is_finite && params.teams.flag) *params.teams.flag = 1;
+        if (SOLVES && eliminated.is_singular && is_finite) *params.teams.flag = 1;
         if (params.factors.data && task.part == 0 && lanes.own < n) {
-            params.pivots.at(matrix, lanes.own, 0) = is_finite ? eliminated.pivot : lanes.own;
-#pragma unroll 4
+            const bool is_kept = SOLVES || is_finite;
+            params.pivots.at(matrix, lanes.own, 0) = is_kept ? eliminated.pivot : lanes.own;
+#pragma unroll(SOLVES ? 1 : 4)
             for (int row = 0; row < n; ++row) {
                 params.factors.at(matrix, row, lanes.own) =
-                    is_finite ? factors.at(row, lanes.own) : not_a_number();
+                    is_kept ? factors.at(row, lanes.own) : not_a_number();
             }
         }
-        if (params.signs.data) {
+        if (!SOLVES && params.signs.data) {
             store_determinant(
                 lanes, n, is_finite, &params.signs.at(matrix, 0, 0), params.logarithm(matrix),
                 [&](int k) { return factors.at(k, k).scaled(eliminated.pivot == k ? 1 : -1); });
         }
 
 #pragma unroll 1
-        for (int side = task.part * SIZE + lanes.own; side < params.sides;
+        for (int side = task.part * SIZE + lanes.own; SOLVES && side < params.sides;
              side += params.parts * SIZE) {
             Line x;
 #pragma unroll

@@ -3,8 +3,11 @@
 // A team holds its factors, and takes the right sides a few at a time. If the batch is too short to
 // fill the GPU, several teams factor the same matrix, and each solves for a part of them.
 //
-// A matrix with NaN or Inf gives NaN. The flag, unless it is null, is set if another has a pivot
-// that is exactly zero.
+// A matrix with NaN or Inf gives NaN. A solve sets the flag if another has a pivot that is exactly
+// zero.
+//
+// Macros: SOLVES. With 1 the kernel gives solutions, and with 0 determinants. Each is then free of
+// the other's registers. Both can give the factors.
 #pragma once
 
 #include "determinant.cuh"

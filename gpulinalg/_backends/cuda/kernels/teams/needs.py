@@ -16,6 +16,14 @@ _EXCHANGING_THREADS = 256
 _CANDIDATE_BYTES = 16  # at most, in pivoted_panel.cu
 MAX_THREADS = 512
 TINY_SIZES = 4, 8, 16, 32
+# The jobs of lu_small.cu that eliminate in registers. It can do so for "small_solve" too.
+JOBS_IN_REGISTERS = ("small_lu",)
+# For each size of element, the team that holds a matrix in up to 72 registers of each thread.
+_THREADS_BY_ROWS = {
+    4: {2: 128, 3: 256, 4: 512},
+    8: {2: 128, 3: 256, 4: 512},
+    16: {2: 256, 3: 512},
+}
 
 
 class Hardware(NamedTuple):
@@ -104,10 +112,19 @@ def _tiny_solve(call: Batched, hardware: Hardware) -> Needs:
     return Needs([], [factors], _solve_scalars(call, size, parts), parts, size)
 
 
+def register_tile(problem: Problem) -> tuple[int, int] | None:
+    """Return the ROWS and the threads of register_elimination.cuh, if that takes the problem."""
+    rows = divide_up(problem.n, 32)
+    threads = _THREADS_BY_ROWS[problem.dtype.itemsize].get(rows)
+    return (rows, threads) if threads and problem.job in JOBS_IN_REGISTERS else None
+
+
 def _small_solve(call: Batched, hardware: Hardware) -> Needs:
     n = call.problem.n
-    divisors, _ = _bytes_of(call, 2 * n)
-    return _with_sides(call, hardware, [n * _INT_BYTES, n * _INT_BYTES, divisors])
+    rows, threads = register_tile(call.problem) or (0, 0)
+    (divisors, _), (pivot_rows, _) = _bytes_of(call, 2 * n), _bytes_of(call, 32 * rows)
+    needs = _with_sides(call, hardware, [pivot_rows, n * _INT_BYTES, n * _INT_BYTES, divisors])
+    return needs._replace(team_size=threads)
 
 
 def _with_sides(call: Batched, hardware: Hardware, vector_bytes: list[int]) -> Needs:

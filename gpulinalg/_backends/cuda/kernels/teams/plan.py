@@ -7,19 +7,20 @@ from gpulinalg._backends.cuda.kernels.teams.needs import (
     KERNELS,
     MAX_THREADS,
     TINY_SIZES,
-    TINY_SOLVE,
     Hardware,
     Needs,
     TeamKernel,
     kernel_for,
+    register_tile,
     tiny_size,
 )
-from gpulinalg._backends.seam.descriptors import Batched, Problem
+from gpulinalg._backends.seam.descriptors import Batched, Problem, TeamJob
 from gpulinalg._base.dtypes import DType
 from gpulinalg._base.layout import divide_up
 
 STATIC_SHARED_BYTES = 256  # an upper bound
 _WARP = 32
+_LU_JOBS: tuple[TeamJob, ...] = "small_solve", "small_lu"  # whose variants depend on the size
 _MAX_BLOCKS = 1 << 20
 _MAX_ELEMENTS = 1 << 26  # A team counts in 32 bits.
 # In global memory, more teams than this on a multiprocessor would only need more scratch.
@@ -39,22 +40,30 @@ def _program(kernel: TeamKernel, dtype: DType, in_shared: bool) -> Program:
     return Program.typed(kernel.file, dtype, MAX_THREADS=MAX_THREADS, IN_SHARED=int(in_shared))
 
 
-def _tiny_program(dtype: DType, size: int | None) -> Program:
-    return Program.typed(TINY_SOLVE.file, dtype, MAX_THREADS=2 * _WARP, IN_SHARED=1, SIZE=size)
+def _lu_program(problem: Problem) -> Program:
+    macros = {"IN_SHARED": 1, "SOLVES": int(problem.job == "small_solve")}
+    if size := tiny_size(problem.n):
+        macros |= {"MAX_THREADS": 2 * _WARP, "SIZE": size}
+    else:
+        rows, threads = register_tile(problem) or (0, MAX_THREADS)
+        macros |= {"MAX_THREADS": threads, "ROWS": rows}
+    return Program.typed(kernel_for(problem).file, problem.dtype, **macros)
 
 
 def program_for(problem: Problem) -> Program:
-    if (kernel := kernel_for(problem)).file == TINY_SOLVE.file:
-        return _tiny_program(problem.dtype, tiny_size(problem.n))
-    return _program(kernel, problem.dtype, problem.in_shared)
+    if problem.job in _LU_JOBS:
+        return _lu_program(problem)
+    return _program(kernel_for(problem), problem.dtype, problem.in_shared)
 
 
 def programs(dtype: DType) -> list[Program]:
     """List every variant of a type. Between them they take every shape."""
+    others = [kernel for job, kernel in KERNELS.items() if job not in _LU_JOBS]
+    sizes = *TINY_SIZES, *range(2 * _WARP, 6 * _WARP, _WARP)
     return [
-        *dict.fromkeys(_program(kernel, dtype, True) for kernel in KERNELS.values()),
-        *(_program(x, dtype, False) for x in KERNELS.values() if x.runs_in_global_memory),
-        *(_tiny_program(dtype, size) for size in TINY_SIZES),
+        *(_program(kernel, dtype, True) for kernel in others),
+        *(_program(x, dtype, False) for x in others if x.runs_in_global_memory),
+        *dict.fromkeys(_lu_program(Problem(job, dtype, n, n)) for job in _LU_JOBS for n in sizes),
     ]
 
 
