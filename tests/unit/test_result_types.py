@@ -38,6 +38,12 @@ gl.eigvals({0})
 gl.expm({0})
 gl.polar({0}).u
 gl.matrix_power({0}, 2)
+gl.det({0})
+gl.slogdet({0}).logabsdet
+gl.lu_solve(gl.lu_factor({0}), host)
+gl.lu_solve(gl.lu_factor(host), {0})
+gl.cho_solve(gl.cho_factor({0}), host)
+gl.pivoted_cholesky({0}, tol=1e-3).l
 gl.solve({0}, host)
 gl.solve([[1.0]], {0})
 """.strip().splitlines()

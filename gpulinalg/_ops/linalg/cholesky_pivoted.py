@@ -114,7 +114,7 @@ class _Factorisation:
     def _find_panel(self, a: View, panel: View, start: int) -> None:
         packed = Layout((1, 1), (0, 0), a.dtype)  # The kernel takes its vectors as packed.
         layouts = [Layout.of(a), packed, Layout.of(panel), *[packed] * 4]
-        problem = Problem("pivoted_panel", a.dtype, *panel.shape)
+        problem = Problem("pivoted_panel", a.dtype, len(self._rows), panel.shape[1])
         call = batched.describe(problem, (), layouts, (a.conj,))
         assert call is not None
         state = self._remaining, self._order, self._places, self._progress

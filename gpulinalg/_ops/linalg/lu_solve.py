@@ -46,7 +46,7 @@ CHOLESKY_FORMS = Form("cho_solve", "c", True, True), Form("cho_solve", "c")
 def solve(form: Form, a: Operand, pivots: Operand | None, b: Operand) -> Operand:
     """Solve with LU factors and their pivots, or with a Cholesky factor and None."""
     if type(a) is View and type(b) is View and not isinstance(pivots, np.ndarray):
-        done = _by_plan(form, a, pivots, b, a, pivots)
+        done = _by_plan(form, a, pivots, b, (a, pivots))
         if done:
             return done
     routine = form.routine
@@ -57,13 +57,13 @@ def solve(form: Form, a: Operand, pivots: Operand | None, b: Operand) -> Operand
         return matrices.deliver(device_copy.empty(backend, shape, dtype), None, a, pivots, b)
     rows = None if pivots is None else _place_pivots(backend, pivots)
     factors, sides = (placement.place(backend, operand, dtype) for operand in (a, b))
-    x = _by_plan(form, factors, rows, sides, a, pivots)
+    x = _by_plan(form, factors, rows, sides, (a, pivots))
     if not x:  # The batch axes do not merge, or BLAS cannot address the factors.
         batch = shape[: -min(len(b.shape), 2)]
         factors = _merged(matrices.addressable(factors), batch, 2)
         sides = _merged(sides, batch, 2) if len(b.shape) > 1 else sides
         rows = rows and _merged(rows, batch, 1)
-        x = _by_plan(form, factors, rows, sides, a, pivots)
+        x = _by_plan(form, factors, rows, sides, (a, pivots))
         assert x is not None
     return matrices.deliver(x, None, a, pivots, b)
 
@@ -134,7 +134,7 @@ def _plan(form: Form, a: Signature, pivots: Signature | None, b: Signature) -> _
     batch, (n, sides) = x.shape[:-2], x.shape[-2:]
     factors = Layout.of(a).transposed() if form.transposed else Layout.of(a)
     conjugate = a.dtype.kind == "c" and a.conj != form.conjugated
-    others = [pivots and Layout.of(pivots).as_columns(), given, x]
+    others = [Layout.of(pivots).as_columns() if pivots else None, given, x]
     transposed = form.transposed and pivots is not None
 
     problem = Problem("small_getrs", a.dtype, n, n, sides)
@@ -175,7 +175,7 @@ def _describe(
 
 
 def _by_plan(
-    form: Form, a: View, pivots: View | None, b: View, *given: Operand | None
+    form: Form, a: View, pivots: View | None, b: View, given: tuple[Operand, Operand | None]
 ) -> View | None:
     """Return the solution as a new array, or None if the views cannot be taken as they are.
 

@@ -20,8 +20,8 @@ struct Parameters {
     int n, start, width, conjugate_a;
 };
 
-// One block must draw all the bandwidth that it can, so a thread loads this many rows and columns of
-// the panel at once.
+// One block must draw all the bandwidth that it can, so a thread loads this many rows and columns
+// of the panel at once.
 constexpr int ROWS = 4, COLUMNS = sizeof(Element) == 16 ? 2 : 8;
 
 struct Candidate {

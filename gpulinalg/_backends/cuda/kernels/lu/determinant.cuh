@@ -22,8 +22,8 @@ struct Product {
     __device__ Product of_other_lane(int distance) const {
         Product other = {{}, __shfl_xor_sync(WHOLE_WARP, exponent, distance)};
 #pragma unroll
-        for (int part = 0; part < PARTS; ++part)
-            other.fraction.parts[part] = __shfl_xor_sync(WHOLE_WARP, fraction.parts[part], distance);
+        for (int at = 0; at < PARTS; ++at)
+            other.fraction.parts[at] = __shfl_xor_sync(WHOLE_WARP, fraction.parts[at], distance);
         return other;
     }
 };

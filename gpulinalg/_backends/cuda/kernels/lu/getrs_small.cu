@@ -1,8 +1,8 @@
 // Solves with LU factors (getrs) or Cholesky factors (potrs) that fit shared memory.
 //
-// Either way it substitutes with a lower triangle and then with an upper one. A team takes the right
-// sides a few at a time, and several teams may share those of one matrix. The flag is set for a bad
-// pivot, or a zero on the diagonal.
+// Either way it substitutes with a lower triangle and then with an upper one. A team takes the
+// right sides a few at a time, and several teams may share those of one matrix. The flag is set for
+// a bad pivot, or a zero on the diagonal.
 //
 // Macros: those of team.cuh.
 

@@ -38,8 +38,8 @@ extern "C" __global__ void __launch_bounds__(MAX_THREADS) finish(const Parameter
         if (!params.pivots.data) return;
         team.for_each(min(m, n), [&](int k) { params.pivots.at(matrix, k, 0) = other_row(k); });
         for (int column = 0; column < n && !is_finite; ++column) {
-            team.for_each(m,
-                          [&](int row) { params.factors.at(matrix, row, column) = not_a_number(); });
+            const StridedBatch spoilt = params.factors.from(matrix, 0, column);
+            team.for_each(m, [&](int row) { spoilt.at(0, row, 0) = not_a_number(); });
         }
     });
 }

@@ -1,8 +1,8 @@
 // Gaussian elimination with partial pivoting (getf2), with the matrix in the registers of a block.
 //
 // The warps take the columns in turn, and the lanes the rows. So one warp finds a pivot and its
-// multipliers, and after one barrier each warp updates its own columns. Rows never move: a lane only
-// notes where its rows would now be.
+// multipliers, and after one barrier each warp updates its own columns. Rows never move: a lane
+// only notes where its rows would now be.
 //
 // Macros: ROWS (of each lane), and MAX_THREADS, which is the size of the team.
 #pragma once
@@ -79,7 +79,7 @@ struct Tile {
     }
 };
 
-// Does as `eliminate` for a square matrix, after a barrier. Only some threads learn of a zero pivot.
+// Does as `eliminate` for a square matrix, after a barrier. It tells one warp of a zero pivot.
 __device__ inline bool eliminate_in_registers(Matrix a, Steps steps, PivotRow* of_warps) {
     const int n = a.rows, warp = threadIdx.x / 32;
     Tile tile;
