@@ -18,18 +18,21 @@ struct Givens {
     Real length;
 };
 
+__device__ inline Givens unscaled_givens(Real x, Real y) {
+    const Real squares = x * x + y * y, inverse = inverse_root(squares);
+    return {{x * inverse, y * inverse}, squares * inverse};
+}
+
 // The rotation that takes (x, y) to (length, 0), as in lartg.
 __device__ inline Givens givens(Real x, Real y) {
-    // Selections in place of branches, which would be most of the time of a sweep.
-    const bool is_tiny =
-        max(Limits::biased_exponent(x), Limits::biased_exponent(y)) < Limits::TINY_EXPONENT;
-    const bool is_zero = x == 0 && y == 0;
-    const Real magnifier = is_tiny ? Limits::MAGNIFIER : 1;
-    x = is_zero ? 1 : x * magnifier;
-    y *= magnifier;
-    const Real squares = x * x + y * y, inverse = inverse_root(squares);
-    const Real shrinker = is_zero ? 0 : is_tiny ? 1 / Limits::MAGNIFIER : 1;
-    return {{x * inverse, y * inverse}, squares * inverse * shrinker};
+    // The usual case goes first, so that a sweep's chain of rotations never waits for the test.
+    Givens found = unscaled_givens(x, y);
+    if (__builtin_expect(x * x + y * y < Limits::TINY_SQUARES, 0)) {
+        if (x == 0 && y == 0) return {{1, 0}, 0};
+        found = unscaled_givens(x * Limits::MAGNIFIER, y * Limits::MAGNIFIER);
+        found.length *= 1 / Limits::MAGNIFIER;
+    }
+    return found;
 }
 
 // The rows first, first + step, ... that `length` couplings join. The step is 1 or -1. A sweep

@@ -13,7 +13,7 @@ struct Format;
 // normal.
 template <>
 struct Format<float> {
-    static constexpr int BIAS = 127, TOP = 39, TINY_EXPONENT = BIAS - 40;
+    static constexpr int BIAS = 127, TOP = 39;
     static constexpr float ROUNDING = 0x1p-24f, TINY = 0x1p-126f;
     static constexpr float TINY_SQUARES = 0x1p-80f, MAGNIFIER = 0x1p90f;
 
@@ -25,7 +25,7 @@ struct Format<float> {
 
 template <>
 struct Format<double> {
-    static constexpr int BIAS = 1023, TOP = 458, TINY_EXPONENT = BIAS - 450;
+    static constexpr int BIAS = 1023, TOP = 458;
     static constexpr double ROUNDING = 0x1p-53, TINY = 0x1p-1022;
     static constexpr double TINY_SQUARES = 0x1p-900, MAGNIFIER = 0x1p600;
 
