@@ -136,6 +136,12 @@ T __shfl_xor_sync(unsigned, T value, int distance) {
     return emulator::same_bits<T>(emulator::threads[threadIdx.x ^ distance].shown);
 }
 
+template <typename T>
+T __shfl_sync(unsigned, T value, int lane, int width) {
+    emulator::pause(emulator::WARP_EXCHANGE, emulator::same_bits<long long>(value));
+    return emulator::same_bits<T>(emulator::threads[threadIdx.x / width * width + lane].shown);
+}
+
 static bool __any_sync(unsigned, bool holds) {
     emulator::pause(emulator::WARP_EXCHANGE, holds);
     auto* const warp = emulator::threads + threadIdx.x / 32 * 32;

@@ -30,7 +30,7 @@ struct Divisor {
 // then read and written once for all of those.
 template <typename Divide>
 __device__ void substitute(const Team& team, Matrix l, Matrix x, Divide divide) {
-    constexpr int AT_ONCE = 4 / PARTS;
+    constexpr int AT_ONCE = 4;
     team.for_each_column(x, [&](Lanes lanes, Slice column, int) {
 #pragma unroll 1
         for (int first = 0; first < l.rows; first += AT_ONCE) {

@@ -64,6 +64,12 @@ struct Lanes {
         return Element::of(sum(value.re()), PARTS == 2 ? sum(value.im()) : 0);
     }
 
+    // Returns the value that one lane has.
+    __device__ Element from(int lane, Element value) const {
+        for (Real& part : value.parts) part = __shfl_sync(WHOLE_WARP, part, lane, 1 << bits);
+        return value;
+    }
+
     __device__ int largest(int value) const {
 #if __CUDA_ARCH__ >= 800
         if (bits == 5) return __reduce_max_sync(WHOLE_WARP, value);

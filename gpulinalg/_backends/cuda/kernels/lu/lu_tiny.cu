@@ -1,7 +1,8 @@
 // Factors, solves or inverts matrices up to 32 x 32, as solve.cuh says, with partial pivoting.
 //
 // While it factors, each lane of a team keeps one row in registers. Rows never move: a lane only
-// notes where its row would now be. While it solves, each lane keeps one right side in registers.
+// notes where its row would now be. While it solves, each lane keeps one right side in registers,
+// or one element if there are very few sides.
 //
 // Macros: SIZE (of a team: a power of two from n to 32), and those of solve.cuh and team.cuh.
 
@@ -159,6 +160,26 @@ __device__ inline void solve_with_u(int n, Factors& factors, Line& x) {
     }
 }
 
+// Solves for one right side, of which each lane has one element.
+__device__ inline Element solve_together(int n, Lanes lanes, Factors& factors, Element x) {
+    const int row = lanes.own;
+#pragma unroll 4
+    for (int k = 0; k < n - 1; ++k) {
+        const Element lower = factors.at(row, k), solved = lanes.from(k, x);
+        if (row > k) x = x.less(lower, solved);
+    }
+    const Divisor divisor = factors.divisors[row];
+#pragma unroll 4
+    for (int k = n - 1; k > 0; --k) {
+        const Element upper = factors.at(row, k), solved = lanes.from(k, divisor.divide(x));
+        if (row < k) x = x.less(upper, solved);
+    }
+    return divisor.divide(x);
+}
+
+// With more sides than this, it is quicker to give each a lane.
+constexpr int MAX_SIDES_TOGETHER = SIZE / 10;
+
 // This leaves a thread 128 or 255 registers.
 constexpr int MIN_BLOCKS = sizeof(Line) <= 256 ? 8 : 4;
 
@@ -189,6 +210,17 @@ extern "C" __global__ void __launch_bounds__(MAX_THREADS, MIN_BLOCKS)
                 [&](int k) { return factors.at(k, k).scaled(eliminated.pivot == k ? 1 : -1); });
         }
 
+        if (SOLVES && params.sides <= MAX_SIDES_TOGETHER) {
+#pragma unroll 1
+            for (int side = 0; side < params.sides; ++side) {
+                const bool has_row = lanes.own < n;
+                Element x = Element::of(0);
+                if (has_row) x = params.side(matrix, factors.order[lanes.own], side);
+                x = solve_together(n, lanes, factors, x);
+                if (has_row) params.x.at(matrix, lanes.own, side) = is_finite ? x : not_a_number();
+            }
+            return;
+        }
 #pragma unroll 1
         for (int side = task.part * SIZE + lanes.own; SOLVES && side < params.sides;
              side += params.parts * SIZE) {
