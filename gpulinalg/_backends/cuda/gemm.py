@@ -10,7 +10,7 @@ from gpulinalg._backends.cuda.kernels.gemm.small_plan import SmallPlan, plan_sma
 from gpulinalg._backends.cuda.kernels.gemm.tall import TallProducts
 from gpulinalg._backends.cuda.kernels.gemm.tall_plan import BURST_BYTES, tall_form
 from gpulinalg._backends.cuda.kernels.jit.loader import Loader
-from gpulinalg._backends.cuda.runtime.ordering import in_order, product_in_order
+from gpulinalg._backends.cuda.runtime.ordering import product_in_order
 from gpulinalg._backends.cuda.runtime.streams import CudaQueue
 from gpulinalg._backends.cuda.vendor import emulation, gemm_splits
 from gpulinalg._backends.cuda.vendor.blas import LONGEST_SUM
@@ -126,9 +126,8 @@ class Products:
                 batchCount=call.batch,
             )  # fmt: skip
 
-        def by_cublas(
-            queue: CudaQueue, alpha: complex, a: int, b: int, beta: complex, c: int
-        ) -> None:
+        def by_cublas(queue: CudaQueue, operands: tuple[complex, int, int, complex, int]) -> None:
+            alpha, a, b, beta, c = operands
             if is_huge:
                 emulation.refuse_if_wrong(dtype, (call.m, call.n))
             handle = as_pointer(handle_on(queue))
@@ -162,6 +161,8 @@ class Products:
                 parameters = kernel.pack(queue, alpha, at_a, at_b, beta, at_c, resources)
                 product_in_order(queue, written, left, right, kernel.launch, parameters)
             else:
-                in_order(queue, (written,), (left, right), by_cublas, alpha, at_a, at_b, beta, at_c)
+                product_in_order(
+                    queue, written, left, right, by_cublas, (alpha, at_a, at_b, beta, at_c)
+                )
 
         return run

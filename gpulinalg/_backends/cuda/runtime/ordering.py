@@ -10,6 +10,7 @@ from gpulinalg.errors import LibraryError
 
 _MANY_STREAMS = 8
 _Result = TypeVar("_Result")
+_Parameters = TypeVar("_Parameters")
 
 
 class Usage(Lockable):
@@ -68,19 +69,20 @@ def in_order(
             borrowed.give_back()
         return result
     except BaseException as error:
-        _note_and_unlock(queue, written, blocks)
-        if type(error) is LibraryError and (cause := queue.context.diagnose(error)):
-            raise cause from error
+        _recover(error, queue, written, blocks)
         raise
     finally:
         if entered:
             queue.context.__exit__()
 
 
-def _note_and_unlock(
-    queue: CudaQueue, written: Collection[Usage], blocks: tuple[Usage, ...]
+def _recover(
+    error: BaseException, queue: CudaQueue, written: Collection[Usage], blocks: tuple[Usage, ...]
 ) -> None:
-    """Record the use and unlock after an error, when some of the work may already be queued."""
+    """Record the use and unlock after an error, when some of the work may already be queued.
+
+    Raise the cause in its place, if a library has only met an earlier fault.
+    """
     for usage in blocks:
         if usage.lock.acquire(False):
             usage.uses[queue] = moment = next(clock)
@@ -89,6 +91,8 @@ def _note_and_unlock(
             if usage.only is not queue:
                 usage.only = None
     unlock_all(blocks)
+    if type(error) is LibraryError and (cause := queue.context.diagnose(error)):
+        raise cause from error
 
 
 def product_in_order(
@@ -96,10 +100,10 @@ def product_in_order(
     written: Usage,
     left: Usage,
     right: Usage,
-    launch: Callable[[CudaQueue, int], None],
-    parameters: int,
+    launch: Callable[[CudaQueue, _Parameters], None],
+    parameters: _Parameters,
 ) -> None:
-    """Do `in_order` for a kernel with two inputs, in less host time if nothing needs a wait."""
+    """Do `in_order` for a job with two inputs, in less host time if nothing needs a wait."""
     # `only` is checked again under the locks. Checking it now avoids taking them in vain.
     settled = written.only is left.only is right.only is queue
     if settled and not borrowed.held and queue.context.is_current():
@@ -118,7 +122,7 @@ def product_in_order(
                 right.lock.release()
                 return
             unlock_all((written, left, right))
-        except BaseException:
-            _note_and_unlock(queue, (written,), (written, left, right))
+        except BaseException as error:
+            _recover(error, queue, (written,), (written, left, right))
             raise
     in_order(queue, (written,), (left, right), launch, parameters)
