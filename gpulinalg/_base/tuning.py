@@ -116,7 +116,16 @@ def batched_lu_pays(count: int, n: int) -> bool:
 
 # qr
 
-# Cholesky QR finds its small factors on the host. That pays only on a tall matrix.
+
+def two_rounds_pay(m: int, n: int) -> bool:
+    """Compare two rounds of Cholesky QR on the device with the other routes.
+
+    On a very large, narrow matrix it is worth asking the host if one round is enough.
+    """
+    return m >= 2 * n and (m * n < 1 << 22 or n > 32)
+
+
+# Rounds whose small factors are found on the host pay only on a very tall matrix.
 MIN_CHOLESKY_QR_ROWS = 4096
 
 

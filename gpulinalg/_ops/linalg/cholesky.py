@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpulinalg._backends.seam.descriptors import Factor
+from gpulinalg._backends.seam.descriptors import Factor, PivotCheck
 from gpulinalg._backends.seam.protocol import Backend, backend_of
 from gpulinalg._backends.seam.view import Signature, View
 from gpulinalg._base import tuning
@@ -125,11 +125,21 @@ def _fast_plan(a: Signature, lower: bool) -> _FastPlan | None:
     return _FastPlan(call, strides, prod(shape) * dtype.itemsize) if call else None
 
 
-def _factor_in_one_launch(routine: str, name: str, a: View, fast: _FastPlan) -> View:
+def start(a: View, lower: bool) -> tuple[View, PivotCheck] | None:
+    """Queue the factorisation without waiting for its check, or return None if it needs more."""
+    fast = _fast_plan(a.signature or a.find_signature(), lower)
+    return _launch(a, fast) if fast else None
+
+
+def _launch(a: View, fast: _FastPlan) -> tuple[View, PivotCheck]:
     backend = backend_of(a.memory)
     memory = backend.allocate(fast.nbytes)
     x = View(memory, memory.ptr, a.shape, fast.strides, a.dtype)
-    has_failed = backend.factor(fast.call, a, x)
+    return x, backend.factor(fast.call, a, x)
+
+
+def _factor_in_one_launch(routine: str, name: str, a: View, fast: _FastPlan) -> View:
+    x, has_failed = _launch(a, fast)
     if has_failed():
         _refuse_bad_pivot(routine, name, placement.to_host(x.diagonal()))
     return x

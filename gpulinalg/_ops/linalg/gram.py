@@ -106,6 +106,13 @@ def _try_fast_path(a: View) -> View | None:
     return result
 
 
+def of_view(a: View) -> View:
+    """Return A^H A as a new array, for plain matrices."""
+    result = _try_fast_path(a) or gram(a, ONE, ZERO, None, "auto")
+    assert isinstance(result, View)
+    return result
+
+
 def _add_tile(
     alpha: float, beta: float, method: str, a: View | None, b: View, c: View, is_first: bool
 ) -> None:

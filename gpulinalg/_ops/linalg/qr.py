@@ -51,7 +51,7 @@ def factor(a: View, vendor: bool = False) -> tuple[View, View]:
             return factors
     if not vendor and (factors := factor_if_wide(a)):
         return factors
-    if not vendor and is_tall(a) and (factors := qr_cholesky.factor(a)):
+    if not vendor and (factors := qr_cholesky.factor(a)):
         return factors
     return householder(a, vendor, min(a.shape[-2:]))
 

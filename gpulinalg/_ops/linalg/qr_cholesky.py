@@ -1,19 +1,63 @@
-"""QR of one tall, narrow matrix by repeated Cholesky QR (CholeskyQR2).
+"""QR of one tall matrix by repeated Cholesky QR (CholeskyQR2): Q = Q R^-1, where R^H R = Q^H Q.
 
-A Gram matrix that is not numerically positive definite gets a shift (shifted Cholesky QR).
+Substitution keeps A = Q R to rounding while the columns of Q stay short. A round that starts from a
+nearly orthogonal Q ends orthogonal to rounding. Both conditions are checked.
 """
 
 import numpy as np
 
 from gpulinalg._backends.seam.protocol import backend_of
 from gpulinalg._backends.seam.view import View
+from gpulinalg._base import tuning
 from gpulinalg._base.dtypes import FLOAT64, HostArray
 from gpulinalg._base.layout import nearest_order
-from gpulinalg._ops.arrays import device_copy, placement
-from gpulinalg._ops.linalg import gram, scaling, trsm
+from gpulinalg._ops.arrays import device_copy, placement, reductions
+from gpulinalg._ops.linalg import cholesky, gram, scaling, trsm
+from gpulinalg._ops.linalg.gemm import dispatch
 from gpulinalg._ops.linalg.triangular_blas import Flags
 
 _MAX_ROUNDS = 5
+_NEARLY_ORTHOGONAL = 0.5  # a bound on the Frobenius norm of Q^H Q - I
+_UPPER = Flags(lower=False, unit=False)
+
+
+def factor(a: View) -> tuple[View, View] | None:
+    """Return Q and R, or None if they cannot be trusted, or another route is quicker."""
+    if len(a.shape) != 2 or not a.size:
+        return None
+    if tuning.two_rounds_pay(*a.shape) and (factors := _in_two_rounds(a)):
+        return factors
+    return _in_shifted_rounds(a) if tuning.cholesky_qr_pays(*a.shape) else None
+
+
+def _new_q(a: View) -> View:
+    return device_copy.empty(backend_of(a), a.shape, a.dtype, nearest_order(a.shape, a.strides))
+
+
+def _in_two_rounds(a: View) -> tuple[View, View] | None:
+    """Run two rounds on the device, and only then look if the first made Q nearly orthogonal.
+
+    That is so up to a condition number of about 1 / sqrt(eps), whatever the columns' lengths. It
+    does not matter how accurate the first factor is, so its squares need no check of their range.
+    """
+    if not (
+        backend_of(a).has_matrix_kernels and (started := cholesky.start(gram.of_view(a), False))
+    ):
+        return None
+    first, has_failed = started
+    q = _new_q(a)
+    trsm.solve_from_right(1.0, first, a, q, _UPPER)
+    gram_matrix = gram.of_view(q)
+    if has_failed() or not (started := cholesky.start(gram_matrix, False)):
+        return None
+    second, has_failed = started
+    trsm.solve_from_right(1.0, second, q, q, _UPPER)
+    r = dispatch.gemm(second, first, dispatch.ONE, dispatch.ZERO, None, "auto")
+    assert isinstance(r, View)
+    diagonal = gram_matrix.diagonal()
+    backend_of(a).combine("-", diagonal, diagonal, np.ones((), a.dtype))
+    loss = placement.to_host(reductions.reduce("norm", 0, gram_matrix))
+    return (q, r) if not has_failed() and loss < _NEARLY_ORTHOGONAL else None
 
 
 def _shifted_cholesky(gram_matrix: HostArray, rounding: float) -> HostArray | None:
@@ -31,20 +75,14 @@ def _shifted_cholesky(gram_matrix: HostArray, rounding: float) -> HostArray | No
     return None
 
 
-def factor(a: View) -> tuple[View, View] | None:
-    """Repeat Q = Q R^-1, where R^H R = Q^H Q. Return None if the result cannot be trusted.
-
-    Substitution keeps A = Q R to rounding while the columns of Q stay short. A round that starts
-    from a nearly orthogonal Q ends orthogonal to rounding. Both conditions are checked.
-    """
+def _in_shifted_rounds(a: View) -> tuple[View, View] | None:
+    """Find each round's small factor on the host, which can shift it, and stop when Q is done."""
     backend = backend_of(a)
     n, dtype = a.shape[1], a.dtype
     least, most = scaling.safe_range(dtype)
-    q = device_copy.empty(backend, a.shape, dtype, nearest_order(a.shape, a.strides))
-    source, r = a, np.eye(n)
+    q, source, r = _new_q(a), a, np.eye(n)
     for _ in range(_MAX_ROUNDS):
-        found = gram.gram(source, 1.0, 0.0, None, "auto")
-        assert isinstance(found, View)
+        found = gram.of_view(source)
         gram_matrix = placement.to_host(found).astype(np.result_type(dtype, FLOAT64))
         lengths = np.sqrt(gram_matrix.diagonal().real)
         longest_allowed = most if source is a else 2
@@ -55,9 +93,9 @@ def factor(a: View) -> tuple[View, View] | None:
             return None
         upper = upper.astype(dtype)
         triangle = placement.to_device(backend, upper, dtype)
-        trsm.solve_from_right(1.0, triangle, source, q, Flags(lower=False, unit=False))
+        trsm.solve_from_right(1.0, triangle, source, q, _UPPER)
         source, r = q, upper @ r
         cosines = gram_matrix / np.outer(lengths, lengths)
-        if np.linalg.norm(cosines - np.eye(n)) < 0.5:
+        if np.linalg.norm(cosines - np.eye(n)) < _NEARLY_ORTHOGONAL:
             return q, placement.to_device(backend, r, dtype)
     return None
