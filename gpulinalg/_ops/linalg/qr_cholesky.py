@@ -18,6 +18,7 @@ from gpulinalg._ops.linalg.triangular_blas import Flags
 
 _MAX_ROUNDS = 5
 _NEARLY_ORTHOGONAL = 0.5  # a bound on the Frobenius norm of Q^H Q - I
+_MAX_DOWNLOADED_BYTES = 64 << 10
 _UPPER = Flags(lower=False, unit=False)
 
 
@@ -35,9 +36,9 @@ def _new_q(a: View) -> View:
 
 
 def _in_two_rounds(a: View) -> tuple[View, View] | None:
-    """Run two rounds on the device, and only then look if the first made Q nearly orthogonal.
+    """Run two rounds with their factors on the device, if the first makes Q nearly orthogonal.
 
-    That is so up to a condition number of about 1 / sqrt(eps), whatever the columns' lengths. It
+    It does so up to a condition number of about 1 / sqrt(eps), whatever the columns' lengths. It
     does not matter how accurate the first factor is, so its squares need no check of their range.
     """
     if not (
@@ -48,31 +49,26 @@ def _in_two_rounds(a: View) -> tuple[View, View] | None:
     q = _new_q(a)
     trsm.solve_from_right(1.0, first, a, q, _UPPER)
     gram_matrix = gram.of_view(q)
-    if has_failed() or not (started := cholesky.start(gram_matrix, False)):
+    if not _distance_from_identity(gram_matrix) < _NEARLY_ORTHOGONAL or has_failed():
         return None
-    second, has_failed = started
+    if not (started := cholesky.start(gram_matrix, False)):
+        return None
+    second, _ = started  # So near the identity, it cannot fail.
     trsm.solve_from_right(1.0, second, q, q, _UPPER)
     r = dispatch.gemm(second, first, dispatch.ONE, dispatch.ZERO, None, "auto")
     assert isinstance(r, View)
-    diagonal = gram_matrix.diagonal()
-    backend_of(a).combine("-", diagonal, diagonal, np.ones((), a.dtype))
-    loss = placement.to_host(reductions.reduce("norm", 0, gram_matrix))
-    return (q, r) if not has_failed() and loss < _NEARLY_ORTHOGONAL else None
+    return q, r
 
 
-def _shifted_cholesky(gram_matrix: HostArray, rounding: float) -> HostArray | None:
-    """Return the upper Cholesky factor, with the least of three shifts that works, or None.
-
-    A shifted round does not make Q orthogonal. It only improves its conditioning for the next.
-    """
-    for shift in (0, 16 * rounding, 4096 * rounding):
-        try:
-            return np.linalg.cholesky(
-                gram_matrix + shift * np.diag(gram_matrix.diagonal()), upper=True
-            )
-        except np.linalg.LinAlgError:
-            continue
-    return None
+def _distance_from_identity(a: View) -> float:
+    """Return the Frobenius norm of A - I. A small matrix is quicker to download than to reduce."""
+    if a.size * a.dtype.itemsize <= _MAX_DOWNLOADED_BYTES:
+        difference = placement.to_host(a).ravel("K")
+        difference[:: a.shape[0] + 1] -= 1
+        return float(np.vdot(difference, difference).real ** 0.5)
+    copy = device_copy.duplicate(a)
+    backend_of(a).combine("-", copy.diagonal(), a.diagonal(), np.ones((), a.dtype))
+    return float(placement.to_host(reductions.reduce("norm", 0, copy)))
 
 
 def _in_shifted_rounds(a: View) -> tuple[View, View] | None:
