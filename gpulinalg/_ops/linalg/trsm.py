@@ -24,6 +24,16 @@ def _vendor_is_as_fast(x: View) -> bool:
     return not is_batch and tuning.vendor_trsm_is_as_fast(x.dtype, n, rows)
 
 
+def _by_vendor(alpha: complex, a: View, b: View, x: View, flags: Flags) -> None:
+    """Solve by the vendor's trsm, in a copy if that has to see a few long sides as columns."""
+    rows, n = x.shape[-2:]
+    work = x
+    if rows <= tuning.MAX_FEW_SIDES and n > 512 and matrices.as_stored(x, True)[0] == "F":
+        work = device_copy.empty(backend_of(x), x.shape, x.dtype)
+    solve_by_vendor(alpha, a, b, work, flags)
+    device_copy.copy(x, work)
+
+
 def _by_teams(alpha: complex, a: View, b: View, x: View, flags: Flags) -> bool:
     """Solve a long batch of small systems with a team for each, or return False."""
     if x.conj or flags.identity or prod(x.shape[:-2]) < tuning.MIN_SMALL_TRSM_BATCH:
@@ -47,7 +57,7 @@ def solve_from_right(alpha: complex, a: View, b: View, x: View, flags: Flags) ->
     if _by_teams(alpha, a, b, x, flags):
         return
     if not backend_of(a).has_matrix_kernels or _vendor_is_as_fast(x):
-        solve_by_vendor(alpha, a, b, x, flags)
+        _by_vendor(alpha, a, b, x, flags)
         return
     if x.conj:
         alpha, a, b, x = alpha.conjugate(), a.conjugated(), b.conjugated(), x.conjugated()

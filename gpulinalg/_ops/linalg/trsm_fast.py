@@ -1,4 +1,4 @@
-"""trsm on device arrays as they are, in one or two launches and by cached plans.
+"""trsm on device arrays as they are, in a few launches and by cached plans.
 
 The general path takes more host time than a mid-sized solve takes on a GPU.
 """
@@ -11,11 +11,12 @@ from gpulinalg._backends.seam.protocol import Backend, backend_of
 from gpulinalg._backends.seam.view import Signature, View
 from gpulinalg._base import tuning
 from gpulinalg._base.layout import broadcast_strides, stored_order
-from gpulinalg._ops.arrays import matrices
+from gpulinalg._ops.arrays import device_copy, matrices
 from gpulinalg._ops.checks import shapes
 from gpulinalg._ops.linalg import batched, substitution, zero_pivots
 from gpulinalg._ops.linalg.batched import Layout
 from gpulinalg._ops.linalg.triangular_blas import Flags
+from gpulinalg._routines.blas3 import TRSM
 
 
 class System(NamedTuple):
@@ -59,8 +60,45 @@ def describe_for_substitution(backend: Backend, system: System) -> Solve | None:
     return call if is_offered and not loops else None
 
 
+class _ByVendor(NamedTuple):
+    """The vendor's trsm on right sides that are packed columns already, or are copied to such."""
+
+    search: Solve  # for a zero on the diagonal
+    head: tuple[object, ...]  # its arguments before A
+    ld: int
+    columns: Layout  # with the result's shape
+
+
+def _describe_for_vendor(backend: Backend, system: System, result: Layout) -> _ByVendor | None:
+    """Describe a solve from the left with a few sides, if the vendor is as fast as our kernels."""
+    a, flags, (sides, n) = system.a, system.flags, system.x.shape[-2:]
+    is_few = len(system.x.shape) == 2 and sides <= tuning.MAX_FEW_SIDES
+    stored = stored_order(a.shape, a.strides, a.dtype.itemsize)
+    if not (is_few and stored and tuning.vendor_trsm_is_as_fast(a.dtype, n, sides)):
+        return None
+    order, ld = stored
+    search, _ = substitution.plan(a.dtype, a.shape, flags, False, *[a.strides] * 3)
+    if (system.conjugate_a and order == "C") or not backend.offers_find_zero(search):
+        return None
+    op = "N" if order == "C" else "C" if system.conjugate_a else "T"
+    uplo, diag = "L" if flags.lower == (order == "F") else "U", "U" if flags.unit else "N"
+    columns = result if sides == 1 else Layout.packed(result.shape, a.dtype, "F")
+    return _ByVendor(search, ("L", uplo, op, diag, n, sides, 1.0), ld, columns)
+
+
+def _solve_by_vendor(call: _ByVendor, a: View, b: View, x: View) -> None:
+    backend, work = backend_of(x.memory), x
+    if x.strides != call.columns.strides:
+        work = device_copy.empty(backend, x.shape, x.dtype, "F")
+    backend.copy(work, b)
+    backend.call(TRSM[a.dtype], *call.head, a, call.ld, work, x.shape[0])
+    if work is not x:
+        backend.copy(x, work)
+
+
 class _Plan(NamedTuple):
-    call: Batched | Solve
+    call: Batched | Solve | _ByVendor
+    search: Solve | None  # for a zero on the diagonal, if that takes a launch of its own
     result: Layout
     nbytes: int
 
@@ -82,8 +120,13 @@ def _plan(a: Signature, b: Signature, left: bool, flags: Flags) -> _Plan | None:
     if left:  # A X = B is X^T A^T = B^T.
         triangle, flags = triangle.transposed(), flags._replace(lower=not flags.lower)
     system = System(triangle, given, x, flags, a.conj, b.conj)
-    call = describe_for_teams(backend, system) or describe_for_substitution(backend, system)
-    return _Plan(call, result, nbytes) if call else None
+    if by_teams := describe_for_teams(backend, system):
+        return _Plan(by_teams, None, result, nbytes)
+    if call := describe_for_substitution(backend, system):
+        return _Plan(call, None if flags.unit else call, result, nbytes)
+    if left and (by_vendor := _describe_for_vendor(backend, system, result)):
+        return _Plan(by_vendor, None if flags.unit else by_vendor.search, result, nbytes)
+    return None
 
 
 def solve(a: View, b: View, left: bool, flags: Flags) -> View | None:
@@ -92,12 +135,14 @@ def solve(a: View, b: View, left: bool, flags: Flags) -> View | None:
     if not (plan := batched.cached(_plan, *signatures, left, flags)):
         return None
     backend, call = backend_of(a.memory), plan.call
-    has_zero = backend.find_zero(call, a) if isinstance(call, Solve) and not flags.unit else None
+    has_zero = backend.find_zero(plan.search, a) if plan.search else None
     try:
         memory = backend.allocate(plan.nbytes)
         x = View(memory, memory.ptr, *plan.result)
         if isinstance(call, Solve):
             backend.solve(call, 1.0, a, b, x)
+        elif isinstance(call, _ByVendor):
+            _solve_by_vendor(call, a, b, x)
         elif flags.unit:
             backend.small_trsm(call, a, b, x)
         else:
