@@ -23,8 +23,17 @@ MIN_PRODUCT_BATCH = 64
 # small_product.cu stops where its time on the GPU nears that of a call to cuBLAS on the host.
 # These count real numbers: the terms of one sum, and the rounds of loads over all warps.
 MAX_SMALL_TERMS, MAX_SMALL_ROUNDS = 256, 4096
-# A Gram matrix skips half of those rounds, and would take cuBLAS a second launch to mirror.
-MAX_SMALL_GRAM_TERMS, MAX_SMALL_GRAM_ROUNDS = 768, 32_768
+
+
+def tiled_product_pays(tiles: int, rounds: int, warps: int, is_gram: bool) -> bool:
+    """Compare tiled_product.cu, in which `warps` share the `rounds` of each tile, with cuBLAS.
+
+    A product stops where small_product.cu does. A Gram matrix has half the tiles, and would take
+    cuBLAS a second launch to mirror.
+    """
+    if is_gram:
+        return rounds <= 48 * warps and (tiles * rounds <= 150_000 or rounds <= 32)
+    return rounds <= 12 * warps and tiles * (rounds + 2) <= 14_000
 
 
 def max_batched_product(dtype: DType) -> int:
@@ -63,16 +72,18 @@ def small_trsm_pays(count: int, n: int, sides: int) -> bool:
 MIN_SMALL_TRSM_BATCH = 64
 
 
+# cuBLAS is several times quicker on this many right sides if they are columns, and not rows.
+MAX_FEW_SIDES = 64
+
+
 def vendor_trsm_is_as_fast(dtype: DType, n: int, sides: int) -> bool:
     """Compare cuBLAS's trsm with ours on one triangle.
 
     Few right sides leave most of the GPU idle in our kernel. With very many, its arithmetic in
     double precision shows in complex64.
     """
-    if sides == 1 and n > 512:
-        return True
-    if dtype.kind == "c" and sides <= 64 and n > 1024:
-        return True
+    if sides <= MAX_FEW_SIDES and n > (512 if sides == 1 else 1024):
+        return dtype.kind == "c" or sides <= 8
     return dtype == COMPLEX64 and sides > 32768 and n > 128
 
 

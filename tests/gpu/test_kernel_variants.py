@@ -90,6 +90,10 @@ def test_triangular_inverses(rng, dtype, shape, lower, unit, order):
         by("small_product.cu", "float32", 3, 17, 1, 70),
         by("small_product.cu", "complex64", 1, 1, 1, 1),
         by("small_product.cu", "complex128", 2, 9, 41, 33),
+        by("tiled_product.cu", "float64", 1, 257, 190, 301),
+        by("tiled_product.cu", "float32", 3, 1, 5, 700),
+        by("tiled_product.cu", "complex64", 300, 33, 17, 9),
+        by("tiled_product.cu", "complex128", 2, 70, 49, 133),
     ],
 )
 def test_small_products(rng, dtype, count, m, n, k):
@@ -127,8 +131,10 @@ def test_staged_transfers_and_a_graph(rng):
         by("cholesky_small.cu", "float64", (19, 16, 16), True, "C"),
         by("cholesky_small.cu", "float32", (3, 3), False, "F"),
         by("cholesky_small.cu", "complex128", (5, 27, 27), False, "C"),
-        by("cholesky_tiles.cu", "float64", (2, 33, 33), True, "C"),
-        by("cholesky_tiles.cu", "complex64", (77, 77), True, "F"),
+        by("cholesky_rows.cu", "float64", (2, 33, 33), True, "C"),
+        by("cholesky_rows.cu", "complex128", (128, 128), False, "C"),
+        by("cholesky_rows.cu", "complex64", (77, 77), True, "F"),
+        by("cholesky_tiles.cu", "complex64", (2, 129, 129), True, "F"),
         by("cholesky_tiles.cu", "float64", (200, 200), False, "C"),
     ],
 )
@@ -195,7 +201,9 @@ def test_sparse_products(rng, dtype, density, order):
         by("batched_product.cu", "complex64", (tuning.MIN_PRODUCT_BATCH + 1, 5, 13)),
         by("batched_product.cu", "float64", (tuning.MIN_PRODUCT_BATCH, 24, 17)),
         by("small_product.cu", "complex128", (3, 70, 29)),
-        by("small_product.cu", "float32", (700, 45)),
+        by("tiled_product.cu", "float32", (700, 45)),
+        by("tiled_product.cu", "complex64", (19, 1301)),
+        by("tiled_product.cu", "float64", (500, 35, 33)),
     ],
 )
 def test_gram_matrices_in_one_launch(rng, dtype, shape):

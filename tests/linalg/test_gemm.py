@@ -108,10 +108,24 @@ def test_small_products_on_both_sides_of_our_kernels_limits(dtype, data, rng, co
     draw, most = data.draw, tuning.MAX_SMALL_TERMS // parts_of(dtype)
     n, k = draw(st.integers(17, 70)), draw(st.integers(1, most) | st.sampled_from([most, most + 1]))
     m = 1
-    while plan_small(Gemm(dtype, "N", "N", m + 1, n, k, 1, 1, 1, count)):
+    while _kernel_for(dtype, count, m + 1, n, k) == "small_product.cu":
         m += 8 - m % 8
     m = draw(st.just(m + past) | st.integers(1, m + 8))
     assert_exact_in_any_layout(draw, rng, dtype, count, m, n, k)
+
+
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+@settings(max_examples=settings().max_examples // 10)
+@given(data=st.data(), rng=rngs, count=st.sampled_from([1, 1, 2, 7]))
+def test_mid_sized_products(dtype, data, rng, count):
+    m, n, k = (data.draw(st.integers(*ends)) for ends in ((1, 130), (1, 130), (257, 380)))
+    assert _kernel_for(dtype, count, m, n, k) == "tiled_product.cu"
+    assert_exact_in_any_layout(data.draw, rng, dtype, count, m, n, k)
+
+
+def _kernel_for(dtype, count, m, n, k):
+    plan = plan_small(Gemm(dtype, "N", "N", m, n, k, 1, 1, 1, count))
+    return plan and plan.program.file
 
 
 def assert_exact_in_any_layout(draw, rng, dtype, count, m, n, k):

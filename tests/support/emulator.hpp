@@ -18,7 +18,7 @@
 #define __launch_bounds__(...)
 
 using std::copysign, std::fabs, std::fmax, std::fmin, std::ldexp, std::log, std::max, std::min,
-    std::sqrt;
+    std::isfinite, std::sqrt;
 
 static struct { unsigned x; } threadIdx, blockIdx, blockDim, gridDim;
 static unsigned char* dynamic_shared;
@@ -137,10 +137,32 @@ T __shfl_xor_sync(unsigned, T value, int distance) {
 }
 
 template <typename T>
-T __shfl_sync(unsigned, T value, int lane, int width) {
+T __shfl_sync(unsigned, T value, int lane, int width = 32) {
     emulator::pause(emulator::WARP_EXCHANGE, emulator::same_bits<long long>(value));
     return emulator::same_bits<T>(emulator::threads[threadIdx.x / width * width + lane].shown);
 }
+
+static void mma(double (&d)[2], double a, double b) {
+    static double lefts[emulator::MOST_THREADS], rights[emulator::MOST_THREADS];
+    const int own = threadIdx.x, warp = own / 32 * 32;
+    lefts[own] = a;
+    rights[own] = b;
+    __syncwarp();
+    for (int at = 0; at < 8; ++at) {
+        const int odd = at / 4, term = at % 4, column = own % 4 * 2 + odd;
+        d[odd] += lefts[own / 4 * 4 + term] * rights[warp + 4 * column + term];
+    }
+    __syncwarp();
+}
+
+static void mma_pair(double (&d0)[2], double (&d1)[2], double a0, double a1, double b) {
+    mma(d0, a0, b);
+    mma(d1, a1, b);
+}
+
+static void let_next_kernel_start() {}
+static void await_previous_kernel() {}
+static double rsqrt(double x) { return 1 / sqrt(x); }
 
 static bool __any_sync(unsigned, bool holds) {
     emulator::pause(emulator::WARP_EXCHANGE, holds);

@@ -73,6 +73,9 @@ class Kernel:
     def with_threads(self, threads):
         return Kernel(self.gpu, self.program, self.name, threads, self.shared_bytes)
 
+    def launcher(self, blocks, early):
+        return lambda queue, params: self.launch(queue, blocks, params)
+
     def launch(self, queue, blocks, params):
         assert self.shared_bytes <= self.gpu.shared_bytes
         assert self.threads % 32 == 0

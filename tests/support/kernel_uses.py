@@ -53,10 +53,13 @@ def _factor(n):
 USES = {
     "arithmetic.cu apply": lambda: _pair(lambda x: x + x, A),
     "batched_product.cu multiply": lambda: _pair(lambda x: x @ x, BATCH),
+    "cholesky_rows.cu factor": lambda: _factor(70),
     "cholesky_small.cu factor": lambda: _factor(8),
-    "cholesky_tiles.cu factor": lambda: _factor(70),
     "cumsum.cu chunk_sums": lambda: _pair(lambda x: abs(x).cumsum(), TALL),
     "cumsum.cu scan": lambda: _pair(lambda x: x.cumsum(0), A),
+    "cholesky_tiles.cu factor": lambda: _pair(
+        gl.cholesky, np.kron(DEFINITE, DEFINITE[:2, :2]), numpy=np.linalg.cholesky
+    ),
     "eigh.cu eigh": lambda: (gl.eigh(DEFINITE).eigenvalues, np.linalg.eigvalsh(DEFINITE)),
     "eigh_small.cu eigh": lambda: (gl.eigh(BATCH).eigenvalues, np.linalg.eigvalsh(BATCH)),
     "elementwise.cu copy": lambda: _pair(lambda x: x[::2, ::3].copy(), A),
@@ -98,6 +101,7 @@ USES = {
         gl.trsm(LOWER[:8, :8], TALL, lower=True, side="right"),
         TALL @ np.linalg.inv(LOWER[:8, :8]),
     ),
+    "tiled_product.cu multiply": lambda: _pair(lambda x: x @ x, LARGE),
     "triangular_small.cu invert": lambda: _inverse(8),
     "triangular_solve.cu solve": lambda: _inverse(70),
     "trsm_small.cu solve": lambda: _pair(

@@ -111,6 +111,8 @@ def test_the_kernels_for_small_products_compile(dtype):
         (tuning.max_batched_product(dtype), 1000, 90),
         (32, 1, 80),
         (32, 1, 90),
+        (256, 1, 80),
+        (256, 1, 90),
     ]:
         plan = small_plan.plan_small(Gemm(dtype, "N", "T", *[size] * 6, batch))
         assert compiler.cubin(plan.program, architecture).startswith(ELF)

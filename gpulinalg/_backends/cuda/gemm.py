@@ -6,9 +6,10 @@ Host time is most of what a small product costs, so a repeated call does as litt
 from functools import lru_cache
 
 from gpulinalg._backends.cuda.kernels.gemm.small import prepare_small
-from gpulinalg._backends.cuda.kernels.gemm.small_plan import SmallPlan, plan_small
+from gpulinalg._backends.cuda.kernels.gemm.small_plan import plan_small
 from gpulinalg._backends.cuda.kernels.gemm.tall import TallProducts
 from gpulinalg._backends.cuda.kernels.gemm.tall_plan import BURST_BYTES, tall_form
+from gpulinalg._backends.cuda.kernels.jit.compiler import Launch
 from gpulinalg._backends.cuda.kernels.jit.loader import Loader
 from gpulinalg._backends.cuda.runtime.ordering import product_in_order
 from gpulinalg._backends.cuda.runtime.streams import CudaQueue
@@ -52,7 +53,7 @@ class Products:
         self._tall = TallProducts(loader)
         self.prepared = lru_cache(maxsize=4096)(self._prepare)
 
-    def small_plan(self, call: Gemm, method: Method) -> SmallPlan | None:
+    def small_plan(self, call: Gemm, method: Method) -> Launch | None:
         """Return the small kernel's plan, if it takes this call.
 
         Such a call needs no cuBLAS handle and no workspace.

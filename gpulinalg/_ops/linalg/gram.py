@@ -1,6 +1,7 @@
 """The Gram matrix A^H A, exactly Hermitian.
 
-A narrow A goes to gemm, and a wide one to herk or syrk. The lower triangle is then mirrored.
+A narrow A goes to gemm, and a wide one to herk or syrk. The lower triangle is then mirrored,
+unless a kernel of ours has done that.
 """
 
 from dataclasses import replace
@@ -70,7 +71,7 @@ class _FastPlan(NamedTuple):
 @lru_cache(maxsize=1024)
 def _fast_plan(a: Signature) -> _FastPlan | None:
     """Plan A^H A as one product with no copy, or return None."""
-    if len(a.shape) < 2 or a.shape[-1] >= tuning.MIN_HERK_WIDTH.get(a.dtype.kind, 0):
+    if len(a.shape) < 2:
         return None
     adjoint = replace(
         a,
@@ -82,6 +83,8 @@ def _fast_plan(a: Signature) -> _FastPlan | None:
         return None
     backend, (plan, shape, strides) = backend_of(a), planned
     call = plan.call._replace(mirrors=backend.can_mirror(plan.call))
+    if not call.mirrors and a.shape[-1] >= tuning.MIN_HERK_WIDTH[a.dtype.kind]:
+        return None
     product = backend.prepare_gemm(call, "auto")
     return _FastPlan(call, product, shape, strides, prod(shape) * a.dtype.itemsize)
 

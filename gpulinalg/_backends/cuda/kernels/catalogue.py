@@ -103,9 +103,10 @@ def matrix_programs(dtype: DType) -> list[Program]:
         *(solve(n, n) for n in triangular_plan.SMALL_SIZES),
         *(solve(_LONG, n) for n in (8, 1, 27)),
         triangular_plan.plan_zero_search(dtype, 1, 1).program,
-        *(factor(n) for n in (4, 8, 16, 32, 64)),
+        *(factor(n) for n in (4, 8, 16, 32, 64, 256)),
         eigh_plan.plan_eigh(dtype, 1, 0).program,
         product(8, 1),
+        product(256, 1),
         *(product(n, tuning.MIN_PRODUCT_BATCH) for n in (8, tuning.max_batched_product(dtype))),
         *_tall_programs(dtype),
     ]

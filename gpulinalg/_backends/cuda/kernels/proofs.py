@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from gpulinalg._backends.cuda.kernels.cholesky.proofs import (
+    prove_cholesky_by_rows,
     prove_small_cholesky,
     prove_tiled_cholesky,
 )
@@ -24,6 +25,7 @@ from gpulinalg._backends.cuda.kernels.gemm.proofs import (
     prove_small,
     prove_tall_apply,
     prove_tall_inner,
+    prove_tiled,
 )
 from gpulinalg._backends.cuda.kernels.jit.compiler import Program
 from gpulinalg._backends.cuda.kernels.jit.trial import Trial, WrongAnswer
@@ -57,6 +59,7 @@ from gpulinalg._backends.seam.protocol import Backend
 PROOFS: dict[str, Callable[[Trial, dict[str, Any]], None]] = {
     "arithmetic.cu": prove_arithmetic,
     "batched_product.cu": prove_batched,
+    "cholesky_rows.cu": prove_cholesky_by_rows,
     "cholesky_small.cu": prove_small_cholesky,
     "cholesky_tiles.cu": prove_tiled_cholesky,
     "cumsum.cu": prove_cumsum,
@@ -82,6 +85,7 @@ PROOFS: dict[str, Callable[[Trial, dict[str, Any]], None]] = {
     "tall_apply.cu": prove_tall_apply,
     "tall_inner.cu": prove_tall_inner,
     "tall_solve.cu": prove_tall_solve,
+    "tiled_product.cu": prove_tiled,
     "triangular_small.cu": prove_small_inverse,
     "triangular_solve.cu": prove_solve,
     "triangular_zeros.cu": prove_zero_search,

@@ -1,4 +1,4 @@
-"""The launcher for cholesky_small.cu and cholesky_tiles.cu."""
+"""The launcher for the Cholesky kernels."""
 
 from functools import lru_cache
 
@@ -39,7 +39,8 @@ class CholeskyKernels:
         launches = []
         for chunk in spans(call.batch, max_matrices):
             launch = plan_factor(call._replace(batch=len(chunk)))
-            launches.append((self._loader.planned(launch), launch, chunk.start, len(chunk)))
+            kernel = self._loader.planned(launch).with_threads(launch.threads)
+            launches.append((kernel, launch, chunk.start, len(chunk)))
         return launches
 
     def factor(self, queue: CudaQueue, call: Factor, a: int, x: int) -> PivotCheck:

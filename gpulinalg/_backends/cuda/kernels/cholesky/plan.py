@@ -11,11 +11,22 @@ from gpulinalg._base.layout import divide_up
 
 _TILE = 32
 _THREADS = 128
+_MAX_BY_ROWS = 128
 
 
 def counters_for(call: Factor) -> int:
-    """Count one matrix's progress counters: one for each row of tiles, or none for one tile."""
-    return divide_up(call.rows, _TILE) if call.rows > _TILE else 0
+    """Count one matrix's progress counters: one for each row of tiles, if it goes by tiles."""
+    return 0 if call.rows == call.n <= _MAX_BY_ROWS else divide_up(call.rows, _TILE)
+
+
+def _plan_by_rows(call: Factor, element_bytes: int) -> Launch:
+    def triangle_bytes(n: int) -> int:
+        padded = divide_up(n, 4) * 4
+        return element_bytes * padded * (padded + 1) // 2
+
+    program = Program.typed("cholesky_rows.cu", call.dtype, MAX_THREADS=_MAX_BY_ROWS)
+    shared = triangle_bytes(call.n), triangle_bytes(_MAX_BY_ROWS)
+    return Launch(program, "factor", divide_up(call.n, 32) * 32, call.batch, *shared)
 
 
 def plan_factor(call: Factor) -> Launch:
@@ -27,6 +38,8 @@ def plan_factor(call: Factor) -> Launch:
         program = Program.typed("cholesky_tiles.cu", call.dtype)
         # The kernel's Shared: one tile, a panel of two padded tiles, and two counters.
         shared = element_bytes * _TILE * (_TILE + 2 * (_TILE + 4)) + 16
+    elif call.n > _TILE:
+        return _plan_by_rows(call, element_bytes)
     else:
         size = max(next_power_of_two(call.n), 4)
         blocks = divide_up(call.batch * size, _THREADS)

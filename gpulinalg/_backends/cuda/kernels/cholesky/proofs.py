@@ -45,5 +45,9 @@ def prove_small_cholesky(trial: Trial, macros: dict[str, Any]) -> None:
         _factor(trial, element_type(macros), 2 * macros["THREADS"] // macros["SIZE"] + 1, n)
 
 
+def prove_cholesky_by_rows(trial: Trial, macros: dict[str, Any]) -> None:
+    _factor(trial, element_type(macros), 3, 71)
+
+
 def prove_tiled_cholesky(trial: Trial, macros: dict[str, Any]) -> None:
     _factor(trial, element_type(macros), 2, 139)

@@ -62,4 +62,5 @@ PARAMETERS = {
     "small_product.cu": SMALL_PRODUCT,
     "tall_apply.cu": TALL_APPLY,
     "tall_inner.cu": TALL_INNER,
+    "tiled_product.cu": SMALL_PRODUCT,
 }

@@ -21,6 +21,22 @@ struct Parameters {
     __device__ Element b_at(long long matrix, int term, int column) const {
         return term < k && column < n ? b.at(matrix, term, column) : Element::of(0);
     }
+
+    // Writes an element of C, given that of A B. Of a Hermitian C it writes only the lower triangle.
+    __device__ void store(long long matrix, int row, int column, Wide sum) const {
+        if (mirrors && row < column) return;
+        Element& element = c.at(matrix, row, column);
+        Wide value = sum.times(Wide::of(alpha[0], alpha[1]));
+        if (beta[0] != 0 || beta[1] != 0)
+            value = value.less(Wide::of(-beta[0], -beta[1]), element.as<double>());
+        element = Element::of(value.re(), mirrors && row == column ? 0 : value.im());
+    }
+
+    // Writes the conjugate of an element under the diagonal of a Hermitian C to its place above.
+    __device__ void store_mirrored(long long matrix, int row, int column, Wide sum) const {
+        const Wide value = sum.times(Wide::of(alpha[0], alpha[1]));
+        if (row > column) c.at(matrix, column, row) = value.conjugated(true).as<Real>();
+    }
 };
 
 // The two adjacent elements that a lane holds of an 8 x 8 tile of A B. `mma` says which they are.
@@ -39,22 +55,12 @@ struct TileSums {
     }
 
     __device__ void store(const Parameters& params, long long matrix, int row, int column) const {
-        const Wide alpha = Wide::of(params.alpha[0], params.alpha[1]);
-        const Wide minus_beta = Wide::of(-params.beta[0], -params.beta[1]);
-        const bool reads_c = params.beta[0] != 0 || params.beta[1] != 0;
 #pragma unroll
         for (int odd = 0; odd < 2; ++odd) {
             if (row >= params.m || column + odd >= params.n) continue;
-            Element& c = params.c.at(matrix, row, column + odd);
-            const Wide product = Wide::of(re[odd], im[odd]).times(alpha);
-            if (params.mirrors) {
-                if (row < column + odd) continue;
-                c = Element::of(product.re(), row == column + odd ? 0 : product.im());
-                if (row > column + odd)
-                    params.c.at(matrix, column + odd, row) = product.conjugated(true).as<Real>();
-                continue;
-            }
-            c = (reads_c ? product.less(minus_beta, c.as<double>()) : product).as<Real>();
+            const Wide sum = Wide::of(re[odd], im[odd]);
+            params.store(matrix, row, column + odd, sum);
+            if (params.mirrors) params.store_mirrored(matrix, row, column + odd, sum);
         }
     }
 };

@@ -82,6 +82,12 @@ def prove_small(trial: Trial, macros: dict[str, Any]) -> None:
     _prove_batch(trial, element_type(macros), 3, 19, 13, 3 * macros["TERMS"] + 5)
 
 
+def prove_tiled(trial: Trial, macros: dict[str, Any]) -> None:
+    dtype = element_type(macros)
+    _prove_batch(trial, dtype, 2, 75, 41, 301)  # with several warps for each tile
+    _prove_batch(trial, dtype, 3, 300, 250, 5)
+
+
 def prove_batched(trial: Trial, macros: dict[str, Any]) -> None:
     m, n, k = (8 * macros[f"{axis}_TILES"] - 1 for axis in "MNK")
     _prove_batch(trial, element_type(macros), tuning.MIN_PRODUCT_BATCH + 3, m, n, k)

@@ -1,7 +1,7 @@
-"""The launcher for batched_product.cu and small_product.cu."""
+"""The launcher for batched_product.cu, small_product.cu and tiled_product.cu."""
 
 from gpulinalg._backends.cuda.kernels.gemm.parameters import SMALL_PRODUCT
-from gpulinalg._backends.cuda.kernels.gemm.small_plan import THREADS, SmallPlan
+from gpulinalg._backends.cuda.kernels.jit.compiler import Launch
 from gpulinalg._backends.cuda.kernels.jit.loader import Loader, parameter_buffer
 from gpulinalg._backends.cuda.kernels.jit.parameters import Packer
 from gpulinalg._backends.cuda.runtime.ordering import product_in_order
@@ -18,9 +18,9 @@ def _strides(batch_stride: int, op: Op, ld: int) -> ElementStrides:
     return (batch_stride, 1, ld) if op == "N" else (batch_stride, ld, 1)
 
 
-def prepare_small(backend: Backend, loader: Loader, plan: SmallPlan, call: Gemm) -> PreparedGemm:
+def prepare_small(backend: Backend, loader: Loader, plan: Launch, call: Gemm) -> PreparedGemm:
     with loader.context:
-        kernel = loader.kernel(plan.program, "multiply", THREADS)
+        kernel = loader.planned(plan).with_threads(plan.threads)
     launch, thread = kernel.launcher(plan.blocks, loader.launches_early), backend.thread
     after_a, after_b, after_c, after_beta = _PACKER.constants(
         a=_strides(call.stride_a, call.op_a, call.lda),

@@ -1,0 +1,47 @@
+"""The kernels for small products and Cholesky factors pass their proofs, emulated by g++."""
+
+from contextlib import nullcontext
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+pytest.importorskip("cuda.bindings")
+
+import emulator
+from wheels import require
+
+import gpulinalg as gl
+from gpulinalg._backends.cuda.kernels import catalogue, proofs
+from gpulinalg._backends.cuda.kernels.cholesky.launch import CholeskyKernels
+from gpulinalg._backends.cuda.kernels.gemm import small
+from gpulinalg._backends.cuda.kernels.gemm.small_plan import plan_small
+
+
+@pytest.mark.parametrize("dtype", ["float64", "complex64"])
+@pytest.mark.parametrize("file", ["small_product.cu", "tiled_product.cu", "cholesky_rows.cu"])
+def test_the_proof_passes(monkeypatch, file, dtype):
+    require(emulator._find_compiler, "g++ to emulate kernels")
+    with gl.device("cpu"):
+        backend = gl.empty(0)._view.backend
+    gpu = emulator.Gpu()
+    gpu.backwards = dtype == "complex64"
+    loader = SimpleNamespace(context=nullcontext(), launches_early=False, planned=gpu.planned)
+    cholesky = CholeskyKernels(loader, None)
+    cholesky._thread = SimpleNamespace(flag=emulator.Flag())
+
+    def gemm(call, alpha, a, b, beta, c, method):
+        a, b, c = (SimpleNamespace(ptr=x.ptr, memory=SimpleNamespace(usage=0)) for x in (a, b, c))
+        owner = SimpleNamespace(thread=SimpleNamespace(queue=gpu))
+        small.prepare_small(owner, loader, plan_small(call), call)(alpha, a, b, beta, c)
+
+    def factor(call, a, x):
+        return cholesky.factor(gpu, call, a.ptr, x.ptr)
+
+    monkeypatch.setattr(small, "product_in_order", lambda queue, *rest: rest[-2](queue, rest[-1]))
+    monkeypatch.setitem(vars(backend), "gemm", gemm)
+    monkeypatch.setitem(vars(backend), "factor", factor)
+    (program,) = (x for x in catalogue.matrix_programs(np.dtype(dtype)) if x.file == file)
+    with np.errstate(all="ignore"):
+        assert proofs.run(program, backend) == ""
+    assert gpu.launched == {program}
