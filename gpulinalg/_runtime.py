@@ -26,6 +26,7 @@ class Device:
     __slots__ = ("_name",)
     __module__ = "gpulinalg"
 
+    @traced("Device", as_one_call=False)
     def __init__(self, name: "str | Device") -> None:
         self._name = backend_for(name).name
 
@@ -72,6 +73,7 @@ def device_of(backend: Backend) -> Device:
     return Device._unopened(backend.name)
 
 
+@traced("device", as_one_call=False)
 def device(name: str | Device) -> Device:
     """Return the device "cpu", "cuda" or "cuda:N". Use it in a `with` block to make it current."""
     return Device(name)
@@ -83,6 +85,7 @@ def devices() -> list[Device]:
     return [Device._unopened(name) for name in (*names, "cpu")]
 
 
+@traced("current_device", as_one_call=False)
 def current_device() -> Device:
     """Return the device where new arrays go, and where calls with only host operands run."""
     return device_of(selection.current())
@@ -94,6 +97,7 @@ class Stream:
     __slots__ = ("__weakref__", "_backend", "_queue")
     __module__ = "gpulinalg"
 
+    @traced("Stream", as_one_call=False)
     def __init__(self) -> None:
         self._backend = selection.current()
         self._queue = self._backend.new_queue()
@@ -185,6 +189,7 @@ def free_unused_memory() -> None:
     selection.current().free_cache()
 
 
+@traced("set_memory_limit", as_one_call=False)
 def set_memory_limit(nbytes: float | None) -> None:
     """Cap `memory_info().used` and the cache on the current device, or lift the cap with None.
 
