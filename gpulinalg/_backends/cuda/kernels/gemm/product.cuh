@@ -22,7 +22,7 @@ struct Parameters {
         return term < k && column < n ? b.at(matrix, term, column) : Element::of(0);
     }
 
-    // Writes an element of C, given that of A B. Of a Hermitian C it writes only the lower triangle.
+    // Writes an element of C, given that of A B, but none above the diagonal of a Hermitian C.
     __device__ void store(long long matrix, int row, int column, Wide sum) const {
         if (mirrors && row < column) return;
         Element& element = c.at(matrix, row, column);

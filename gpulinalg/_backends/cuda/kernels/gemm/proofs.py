@@ -85,7 +85,7 @@ def prove_small(trial: Trial, macros: dict[str, Any]) -> None:
 def prove_tiled(trial: Trial, macros: dict[str, Any]) -> None:
     dtype = element_type(macros)
     _prove_batch(trial, dtype, 2, 75, 41, 301)  # with several warps for each tile
-    _prove_batch(trial, dtype, 3, 300, 250, 5)
+    _prove_batch(trial, dtype, 3, 300, 290, 5)
 
 
 def prove_batched(trial: Trial, macros: dict[str, Any]) -> None:

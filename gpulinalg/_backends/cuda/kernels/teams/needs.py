@@ -17,7 +17,7 @@ _CANDIDATE_BYTES = 16  # at most, in pivoted_panel.cu
 MAX_THREADS = 512
 TINY_SIZES = 4, 8, 16, 32
 # The jobs of lu_small.cu that eliminate in registers. It can do so for "small_solve" too.
-JOBS_IN_REGISTERS = ("small_lu",)
+JOBS_IN_REGISTERS = ("small_lu", "small_solve")
 # For each size of element, the team that holds a matrix in up to 72 registers of each thread.
 _THREADS_BY_ROWS = {
     4: {2: 128, 3: 256, 4: 512},
