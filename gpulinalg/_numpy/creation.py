@@ -41,13 +41,15 @@ def _new_like(routine: str, a: Array, dtype: Any, order: Any, shape: Any, device
     return device_copy.empty(_backend(a, device), lengths, dtype, _order_like(routine, order, view))
 
 
-def _filled(view: View, value: int) -> Array:
+def _filled(view: View, value: float) -> Array:
     device_copy.fill(view, value)
     return wrap(view)
 
 
 def _filled_with(routine: str, view: View, fill_value: Any) -> Array:
     """Fill with any value that broadcasts. As in NumPy, a fraction is cut to an integer type."""
+    if isinstance(fill_value, float) and view.dtype.kind in "fc":
+        return _filled(view, fill_value)
     value = unwrap(routine, "fill_value", fill_value)
     if view.dtype.kind in "biu" and value.dtype.kind in "iuf":
         if isinstance(value, View):

@@ -88,32 +88,38 @@ def clip(
     return wrap(result) if out is None else out
 
 
+def _on_either_side(name: str, *terms: Any) -> Any:
+    """Apply a function on the device if a term is there. Python's numbers stay weak on the host."""
+    if View in map(type, terms):
+        return apply(name, *terms, routine="numpy.allclose")
+    with np.errstate(all="ignore"):
+        return getattr(np, name)(*terms).item()
+
+
 @serves(np.allclose)
 def allclose(a: Any, b: Any, rtol: Any = 1e-05, atol: Any = 1e-08, equal_nan: bool = False) -> bool:
-    routine, given = "numpy.allclose", (a, b, rtol, atol)
-
-    def call(name: str, *operands: Any) -> View:
-        return apply(name, *operands, routine=routine)
-
-    def term(name: str, value: Any) -> Any:
-        return (
-            value if type(value) in (int, float, complex) else view_of(routine, name, value, *given)
-        )
-
-    x, y, rtol, atol = map(term, ("a", "b", "rtol", "atol"), given)
-    if isinstance(y, View):
-        y = y if y.dtype.kind in "fc" else device_copy.duplicate(y, FLOAT64)
-        size, is_finite = call("absolute", y), call("isfinite", y)
-    else:
+    given, call = (a, b, rtol, atol), _on_either_side
+    x, y, rtol, atol = (
+        value
+        if isinstance(value, (int, float, complex))
+        else view_of("numpy.allclose", name, value, *given)
+        for name, value in zip(("a", "b", "rtol", "atol"), given, strict=True)
+    )
+    if not isinstance(y, View):
         y = y * 1.0
-        size, is_finite = abs(y), bool(np.isfinite(y))
-    if not (isinstance(x, View) or isinstance(y, View)):
-        x = view_of(routine, "a", x, *given)
-    share = call("multiply", rtol, size) if View in (type(rtol), type(size)) else rtol * size
-    bound = call("add", atol, share) if View in (type(atol), type(share)) else atol + share
-    is_near = call("less_equal", call("absolute", call("subtract", x, y)), bound)
-    is_close = call("logical_or", call("logical_and", is_near, is_finite), call("equal", x, y))
+    elif y.dtype.kind not in "fc":
+        y = device_copy.duplicate(y, FLOAT64)
+    bound = call("add", atol, call("multiply", rtol, call("absolute", y)))
+    distance = call("absolute", call("subtract", x, y))
+    excess = call("subtract", distance, bound)
+    if not excess.size:
+        return True
+    # The worst excess settles it, unless NaN or Inf has made that NaN.
+    if not np.isnan(worst := placement.to_host(over_axes("max", excess))):
+        return bool(worst <= 0)
+    is_near = call("logical_and", call("less_equal", distance, bound), call("isfinite", y))
+    is_close = call("logical_or", is_near, call("equal", x, y))
     if equal_nan:
-        nans = (call("isnan", z) if isinstance(z, View) else z != z for z in (x, y))
-        is_close = call("logical_or", is_close, call("logical_and", *nans))
+        are_nans = call("logical_and", call("isnan", x), call("isnan", y))
+        is_close = call("logical_or", is_close, are_nans)
     return bool(placement.to_host(over_axes("all", is_close)))

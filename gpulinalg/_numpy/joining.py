@@ -2,22 +2,78 @@
 
 from collections.abc import Iterable
 from functools import lru_cache
-from typing import Any
+from itertools import accumulate
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpulinalg._array.array import unwrap
-from gpulinalg._backends.seam.view import View
+from gpulinalg._array.array import Array, unwrap, wrap
+from gpulinalg._backends.seam.protocol import backend_of
+from gpulinalg._backends.seam.view import Signature, View
 from gpulinalg._base.dtypes import DType, native, requested_type
-from gpulinalg._base.layout import MAX_AXES
+from gpulinalg._base.layout import (
+    MAX_AXES,
+    Order,
+    Shape,
+    Strides,
+    contiguous_strides,
+    nearest_order,
+)
 from gpulinalg._numpy.table import deliver, held_type, serves
-from gpulinalg._ops.arrays import concat, placement, views
+from gpulinalg._ops.arrays import concat, device_copy, placement, views
 from gpulinalg._ops.checks import arguments
 from gpulinalg._ops.checks.operands import Operand, common_backend
 from gpulinalg.errors import DTypeError
 
 _Parts = dict[str, Operand]
 _CASTINGS = ("no", "equiv", "safe", "same_kind", "unsafe")
+
+
+class _FastPlan(NamedTuple):
+    shape: Shape
+    order: Order
+    places: tuple[tuple[Shape, Strides, int], ...]  # of each part in the result, with its offset
+
+
+@lru_cache(maxsize=256)
+def _fast_plan(axis: int, is_stack: bool, *parts: Signature) -> _FastPlan | None:
+    """Plan a join that only copies, or return None if it needs the general path and its checks."""
+    first = parts[0]
+    ndim = len(first.shape) + is_stack
+    if not -ndim <= axis < ndim <= MAX_AXES:
+        return None
+    axis %= ndim
+    shapes = [(*x.shape[:axis], 1, *x.shape[axis:]) if is_stack else x.shape for x in parts]
+    before, after = shapes[0][:axis], shapes[0][axis + 1 :]
+    for part, own in zip(parts, shapes, strict=True):
+        is_alike = part.dtype == first.dtype and part.backend is first.backend
+        fits = len(own) == ndim and (own[:axis], own[axis + 1 :]) == (before, after)
+        if not (part.is_computable and is_alike and fits):
+            return None
+    # A single row or column has no order of its own.
+    orders = {nearest_order(x.shape, x.strides) for x in parts if sum(n > 1 for n in x.shape) > 1}
+    order: Order = "F" if orders == {"F"} else "C"
+    starts = list(accumulate((own[axis] for own in shapes), initial=0))
+    shape = (*before, starts.pop(), *after)
+    strides = contiguous_strides(shape, first.dtype.itemsize, order)
+    within = strides[:axis] + strides[axis + 1 :] if is_stack else strides
+    places = ((x.shape, within, at * strides[axis]) for x, at in zip(parts, starts, strict=True))
+    return _FastPlan(shape, order, tuple(places))
+
+
+def _try_fast_path(arrays: Any, axis: Any, is_stack: bool = False) -> Array | None:
+    is_usual = type(arrays) in (list, tuple) and type(axis) is int
+    if not is_usual or set(map(type, arrays)) != {Array}:
+        return None
+    parts = [array._view for array in arrays]
+    plan = _fast_plan(axis, is_stack, *[x.signature or x.find_signature() for x in parts])
+    if plan is None:
+        return None
+    backend = backend_of(parts[0])
+    result = device_copy.empty(backend, plan.shape, parts[0].dtype, plan.order)
+    for part, place in zip(parts, plan.places, strict=True):
+        backend.copy(result.window(*place), part)
+    return wrap(result)
 
 
 def _parts(routine: str, arrays: Iterable[Any]) -> _Parts:
@@ -83,6 +139,9 @@ def concatenate(
     dtype: Any = None,
     casting: str = "same_kind",
 ) -> Any:
+    is_usual = out is None and dtype is None and casting == "same_kind"
+    if is_usual and (done := _try_fast_path(arrays, axis)) is not None:
+        return done
     parts = _parts("numpy.concatenate", arrays)
     if axis is None:
         axis = 0
@@ -100,6 +159,9 @@ def stack(
     dtype: Any = None,
     casting: str = "same_kind",
 ) -> Any:
+    is_usual = out is None and dtype is None and casting == "same_kind"
+    if is_usual and (done := _try_fast_path(arrays, axis, is_stack=True)) is not None:
+        return done
     routine = "numpy.stack"
     parts = _parts(routine, arrays)
     shape = parts["arrays[0]"].shape
@@ -115,8 +177,15 @@ def stack(
     return _join(routine, parts, axis, out, dtype, casting)
 
 
+def _first_ndim(arrays: Any) -> int:
+    return getattr(arrays[0], "ndim", 0) if type(arrays) in (list, tuple) else 0
+
+
 @serves(np.hstack)
 def hstack(tup: Iterable[Any], *, dtype: Any = None, casting: str = "same_kind") -> Any:
+    is_usual = dtype is None and casting == "same_kind"
+    if is_usual and (done := _try_fast_path(tup, int(_first_ndim(tup) > 1))) is not None:
+        return done
     parts = _at_least(_parts("numpy.hstack", tup), 1)
     axis = 0 if len(parts["arrays[0]"].shape) == 1 else 1
     return _join("numpy.hstack", parts, axis, None, dtype, casting)
@@ -124,4 +193,7 @@ def hstack(tup: Iterable[Any], *, dtype: Any = None, casting: str = "same_kind")
 
 @serves(np.vstack)
 def vstack(tup: Iterable[Any], *, dtype: Any = None, casting: str = "same_kind") -> Any:
+    ndim = _first_ndim(tup) if dtype is None and casting == "same_kind" else 0
+    if ndim and (done := _try_fast_path(tup, 0, is_stack=ndim == 1)) is not None:
+        return done
     return _join("numpy.vstack", _at_least(_parts("numpy.vstack", tup), 2), 0, None, dtype, casting)

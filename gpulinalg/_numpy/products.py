@@ -1,9 +1,9 @@
-"""Products: dot, matmul, einsum and their kin. Integers and booleans alone give float64."""
+"""Products: dot, matmul, einsum and their kin. A sum of products of integers is float64."""
 
 from collections.abc import Sequence
 from functools import cache, lru_cache
 from itertools import chain, pairwise
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -12,9 +12,9 @@ from gpulinalg._array.array import Array, unwrap, wrap
 from gpulinalg._array.base import device_out
 from gpulinalg._backends.seam.view import View
 from gpulinalg._base.dtypes import BLAS_TYPES, FLOAT64, DType, compute_type, requested_type
-from gpulinalg._base.layout import MAX_AXES, Shape, broadcast_shape
+from gpulinalg._base.layout import MAX_AXES, Shape, Strides, broadcast_shape
 from gpulinalg._numpy.shapes import is_packed, moved
-from gpulinalg._numpy.table import deliver, forwards, refuse_options, serves, view_of
+from gpulinalg._numpy.table import deliver, forwards, held_type, refuse_options, serves, view_of
 from gpulinalg._ops.arrays import device_copy, elementwise, matrices, placement, views
 from gpulinalg._ops.checks import arguments
 from gpulinalg._ops.checks.operands import Operand, common_backend
@@ -22,6 +22,8 @@ from gpulinalg._ops.linalg.einsum import contract, subscripts
 from gpulinalg._ops.linalg.einsum.path import Contraction, Search
 from gpulinalg._ops.linalg.gemm.dispatch import ONE, ZERO, try_fast_path
 from gpulinalg.errors import DTypeError
+
+_Window: TypeAlias = tuple[Shape, Strides]
 
 
 @lru_cache(maxsize=1024)
@@ -38,11 +40,21 @@ def _run(routine: str, plan: Contraction, a: Operand, b: Operand) -> View:
     return contract.run(routine, plan, (a, b), product_type(routine, a.dtype, b.dtype))
 
 
-def _placed(routine: str, a: Any, b: Any) -> tuple[View, View]:
-    """Return two operands on their device, in the type of their product."""
+@lru_cache(maxsize=256)
+def _term_type(routine: str, *types: DType) -> DType:
+    """Return the type of products that are not summed, in which integers stay integers."""
+    inexact = product_type(routine, *types)
+    is_integer = all(dtype.kind in "biu" for dtype in types)
+    return held_type(routine, np.result_type(*types)) if is_integer else inexact
+
+
+def _placed(routine: str, a: Any, b: Any, is_summed: bool = True) -> tuple[View, View]:
+    """Return two operands on their device, in the type of their product. They may not be plain."""
     left, right = unwrap(routine, "a", a), unwrap(routine, "b", b)
+    dtype = (product_type if is_summed else _term_type)(routine, left.dtype, right.dtype)
+    if type(left) is View and type(right) is View and left.dtype == right.dtype == dtype:
+        return left, right
     backend = common_backend(routine, a=left, b=right)
-    dtype = product_type(routine, left.dtype, right.dtype)
     return placement.place(backend, left, dtype), placement.place(backend, right, dtype)
 
 
@@ -82,9 +94,11 @@ def dot(a: Any, b: Any, out: Any = None) -> Any:
 
 @serves(np.vdot)
 def vdot(a: Any, b: Any, /) -> Any:
-    if type(a) is type(b) is Array and a.dtype == b.dtype:
-        return linalg.vdot(a, b)
-    return linalg.vdot(*map(wrap, _placed("numpy.vdot", a, b)))
+    left, right = _placed("numpy.vdot", a, b)
+    if left.shape != right.shape:
+        return linalg.vdot(wrap(left), wrap(right))
+    plan = contract.plan_tensordot("numpy.vdot", len(left.shape), left.shape, right.shape)
+    return wrap(contract.run("numpy.vdot", plan, (left.conjugated(), right), left.dtype))
 
 
 @serves(np.vecdot, np.linalg.vecdot)
@@ -114,8 +128,11 @@ def _plan_vecdot(a: Shape, b: Shape) -> Contraction:
 @serves(np.outer)
 def outer(a: Any, b: Any, out: Any = None) -> Any:
     routine = "numpy.outer"
-    column = matrices.with_axis(views.reshaped(view_of(routine, "a", a, b, out), -1), -1)
-    row = views.reshaped(view_of(routine, "b", b, a, out), -1)
+    column, row = _placed(routine, a, b, is_summed=False)
+    column = matrices.with_axis(
+        column if len(column.shape) == 1 else views.reshaped(column, -1), -1
+    )
+    row = row if len(row.shape) == 1 else views.reshaped(row, -1)
     return deliver(routine, elementwise.apply("multiply", column, row, routine=routine), out)
 
 
@@ -129,25 +146,33 @@ def linalg_outer(x1: Any, x2: Any, /) -> Any:
     return outer(x1, x2)
 
 
-def _interleaved(view: View, count: int, is_outer: bool) -> View:
-    """Pad a view to `count` axes, and put an axis of length 1 after each, or before each."""
-    axes = [(1, 0)] * (count - len(view.shape)) + list(zip(view.shape, view.strides, strict=True))
-    pairs = ((axis, (1, 0)) if is_outer else ((1, 0), axis) for axis in axes)
-    spread = list(chain.from_iterable(pairs))
-    return view.window(tuple(n for n, _ in spread), tuple(stride for _, stride in spread))
+def _in_turn(first: Shape, second: Shape) -> Shape:
+    return tuple(chain.from_iterable(zip(first, second, strict=True)))
+
+
+@lru_cache(maxsize=256)
+def _plan_kron(
+    a: Shape, a_strides: Strides, b: Shape, b_strides: Strides
+) -> tuple[_Window, _Window, Shape]:
+    """Return layouts in which the operands' axes take turns, and the shape that joins each pair."""
+    count = max(len(a), len(b))
+    if 2 * count > MAX_AXES:
+        problem, fix = f"an operand has {count} axes", f"Use at most {MAX_AXES // 2}"
+        raise arguments.refusal("numpy.kron", "a", count, problem, fix)
+    a, a_strides = (1,) * (count - len(a)) + a, (0,) * (count - len(a)) + a_strides
+    b, b_strides = (1,) * (count - len(b)) + b, (0,) * (count - len(b)) + b_strides
+    ones, zeros = (1,) * count, (0,) * count
+    of_a = _in_turn(a, ones), _in_turn(a_strides, zeros)
+    of_b = _in_turn(ones, b), _in_turn(zeros, b_strides)
+    return of_a, of_b, tuple(m * n for m, n in zip(a, b, strict=True))
 
 
 @serves(np.kron)
 def kron(a: Any, b: Any) -> Any:
-    routine = "numpy.kron"
-    left, right = view_of(routine, "a", a, b), view_of(routine, "b", b, a)
-    count = max(len(left.shape), len(right.shape))
-    if 2 * count > MAX_AXES:
-        problem, fix = f"an operand has {count} axes", f"Use at most {MAX_AXES // 2}"
-        raise arguments.refusal(routine, "a", count, problem, fix)
-    left, right = _interleaved(left, count, True), _interleaved(right, count, False)
-    product = elementwise.apply("multiply", left, right, routine=routine)
-    shape = [m * n for m, n in zip(left.shape[::2], right.shape[1::2], strict=True)]
+    left, right = _placed("numpy.kron", a, b, is_summed=False)
+    of_a, of_b, shape = _plan_kron(left.shape, left.strides, right.shape, right.strides)
+    left, right = left.window(*of_a), right.window(*of_b)
+    product = elementwise.apply("multiply", left, right, routine="numpy.kron")
     return wrap(views.reshaped(product, shape))
 
 
@@ -233,7 +258,7 @@ def einsum(
 @lru_cache(maxsize=256)
 def _best_cuts(sides: Shape) -> dict[tuple[int, int], int]:
     """Solve the matrix chain problem: where to cut each run of matrices, for the least work."""
-    cuts = {}
+    cuts: dict[tuple[int, int], int] = {}
 
     @cache
     def work(start: int, stop: int) -> int:

@@ -21,6 +21,8 @@ _MATRIX_ORDERS = ("fro", "nuc", 1, -1, 2, -2, inf, -inf)
 def norm(a: Operand, axis: object, order: object, keepdims: object) -> Operand:
     """Return the norms of the vectors or matrices on `axis`, or with no order over any axes."""
     keepdims = arguments.switch("norm", "keepdims", keepdims)
+    if order is None and type(a) is View and a.dtype in BLAS_TYPES and a.shape:
+        return over_axes("norm", a, axis, keepdims)  # which keeps its launches prepared
     if order is None and not keepdims:
         return reductions.norm(a, axis)
     axes = arguments.axes("norm", range(len(a.shape)) if axis is None else axis, len(a.shape))

@@ -78,7 +78,9 @@ class _Matrices(NamedTuple):
 
     def of(self, operand: View) -> View:
         if self.copied:
-            operand = device_copy.duplicate(operand.window(*self.copied), order="C")
+            source, backend = operand.window(*self.copied), backend_of(operand.memory)
+            operand = device_copy.empty(backend, source.shape, source.dtype)
+            backend.copy(operand, source)
         return operand.window(*self.window)
 
     def transposed(self) -> "_Matrices":
