@@ -1,5 +1,6 @@
 """numpy.linalg, on our operations. Its products are in products.py."""
 
+import numbers
 from functools import cache
 from math import prod
 from typing import Any
@@ -9,15 +10,18 @@ import numpy as np
 from gpulinalg._api import factorisations, factors, least_squares, linalg, matrix_functions
 from gpulinalg._array.array import Array, unwrap, wrap
 from gpulinalg._backends.seam.protocol import backend_of
-from gpulinalg._base.dtypes import compute_type
+from gpulinalg._backends.seam.view import View
+from gpulinalg._base.dtypes import COMPLEX64, FLOAT32, FLOAT64, compute_type
 from gpulinalg._numpy.shapes import moved
 from gpulinalg._numpy.table import forwards, serves, view_of
-from gpulinalg._ops.arrays import matrices, views
+from gpulinalg._ops.arrays import device_copy, matrices, views
 from gpulinalg._ops.checks import arguments
 from gpulinalg.errors import ArgumentError
 
 _NOT_GIVEN: Any = object()
 _PINV_RCOND = 1e-15  # NumPy's default, in every precision
+_SINGLES = {FLOAT32, COMPLEX64}
+_SINGLE_NOISE = 1e-6  # relative to the largest singular value
 
 
 class MatrixShapeError(ArgumentError, np.linalg.LinAlgError):
@@ -166,14 +170,35 @@ def matrix_power(a: Array, n: int) -> Any:
     return matrix_functions.matrix_power(_matrices("matrix_power", a), n)
 
 
-@forwards(np.linalg.lstsq)
+def _is_finer_than_single(cutoff: Any) -> bool:
+    """Tell if a relative cutoff lies below the rounding errors of single precision.
+
+    NumPy computes in double precision for any input, so its defaults do. In single precision they
+    would keep the noise of a singular matrix as singular values, and give huge results.
+    """
+    return cutoff is None or (isinstance(cutoff, numbers.Real) and float(cutoff) < _SINGLE_NOISE)
+
+
+def _in_double(view: View) -> Array:
+    return wrap(device_copy.duplicate(view, np.result_type(view.dtype, FLOAT64)))
+
+
+def _in_single(x: Array) -> Array:
+    return x.astype(COMPLEX64 if x.dtype.kind == "c" else FLOAT32)
+
+
+@serves(np.linalg.lstsq)
 def lstsq(a: Any, b: Any, rcond: Any = None) -> Any:
     left, right = (unwrap("numpy.linalg.lstsq", *named) for named in (("a", a), ("b", b)))
     if len(left.shape) != 2:
         raise _bad_shape("lstsq", "a", left.shape, "(m, n). For a batch, call gl.lstsq")
     if len(right.shape) not in (1, 2) or right.shape[0] != left.shape[0]:
         raise _bad_shape("lstsq", "b", right.shape, f"({left.shape[0]},) or ({left.shape[0]}, k)")
-    return least_squares.lstsq(a, b, rcond=rcond)
+    if not ({left.dtype, right.dtype} <= _SINGLES and _is_finer_than_single(rcond)):
+        return least_squares.lstsq(a, b, rcond=rcond)
+    wide = (_in_double(view_of("numpy.linalg.lstsq", "a", x, a, b)) for x in (a, b))
+    x, residuals, rank, values = least_squares.lstsq(*wide, rcond=rcond)
+    return least_squares.LstsqResult(_in_single(x), _in_single(residuals), rank, _in_single(values))
 
 
 @serves(np.linalg.pinv)
@@ -185,6 +210,8 @@ def pinv(a: Any, rcond: Any = None, hermitian: bool = False, *, rtol: Any = _NOT
         raise arguments.refusal(routine, "rtol", rtol, "rcond and rtol are both given", "Pass one")
     a = wrap(view_of(routine, "a", a, rtol))
     a = _hermitian("pinv", a) if hermitian else _matrices("pinv", a, square=False)
+    if a.dtype in _SINGLES and rtol is not None and _is_finer_than_single(rtol):
+        return _in_single(least_squares.pinv(_in_double(a._view), rtol=rtol))
     return least_squares.pinv(a, rtol=rtol)
 
 

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
-from twins import INEXACT, agree, arrays, assert_same, twins
+from twins import FEWER, INEXACT, agree, arrays, assert_same, twins
 
 import gpulinalg as gl
 
@@ -19,6 +19,7 @@ def is_by_svd(order, axis, ndim):
 
 
 @pytest.mark.parametrize("order", ORDERS)
+@FEWER
 @given(data=st.data(), shape=SHAPES, keepdims=st.booleans())
 def test_orders(order, data, shape, keepdims):
     one = st.integers(-len(shape), len(shape) - 1)

@@ -103,9 +103,8 @@ def test_eig_is_real_when_numpys_is(close, dtype, values):
 def test_least_squares(random, same_call, close, shape, is_deficient):
     a = random(*shape) + 4 * np.eye(*shape, dtype=np.float32)
     if is_deficient:
-        a[:, 2], a[2] = a[:, 0], a[0]
-        a[2, 2] = a[0, 0]
-        a[0, 2] = a[2, 0] = a[0, 0]
+        a[:, 2] = a[:, 0]
+        a[2] = a[0]
     for b in (random(shape[0]), random(shape[0], 2)):
         found, wanted = linalg.lstsq(gl.asarray(a), b, 1e-5), linalg.lstsq(a, b, 1e-5)
         assert found[2] == wanted[2]
@@ -125,6 +124,15 @@ def test_the_default_cutoffs_are_numpys(dtype):
         assert linalg.lstsq(x, a[0], rcond)[2] == linalg.lstsq(a, a[0], rcond)[2]
     assert linalg.matrix_rank(x) == linalg.matrix_rank(a) == 19
     assert (linalg.matrix_rank(x[0]), linalg.matrix_rank(x[0, 1:])) == (1, 0)
+
+
+@pytest.mark.parametrize("shape", [(6, 4), (4, 6)])
+def test_the_default_cutoffs_find_the_rank_in_single_precision_too(rng, dtype, shape):
+    a = rng.integers(-3, 4, (shape[0], 2)) @ rng.integers(-3, 4, (2, shape[1]))
+    a = a.astype("complex64" if "complex" in dtype else "float32")
+    b = np.ones(shape[0], a.dtype)
+    assert_same(linalg.pinv(gl.asarray(a), 1e-12), linalg.pinv(a, 1e-12), atol=1e-6)
+    assert_same(linalg.lstsq(gl.asarray(a), b)[0], linalg.lstsq(a, b)[0], atol=1e-6)
 
 
 @pytest.mark.parametrize("p", [None, "fro", 1, -1, 2, -2, np.inf])

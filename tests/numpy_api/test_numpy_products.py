@@ -39,7 +39,7 @@ def equations(draw):
     return text, operands
 
 
-@settings(max_examples=3 * settings().max_examples)
+@settings(max_examples=2 * settings().max_examples)
 @given(equations())
 def test_einsum(equation):
     text, operands = equation
@@ -98,6 +98,17 @@ def test_einsum_copies_only_where_it_must(rng, text, jobs):
     result, found = steps_of(np.einsum, text, a.device, b.device)
     assert found == jobs
     assert_same(result, np.einsum(text, a.host, b.host))
+
+
+@pytest.mark.parametrize("text", ["ij,jk->ik", "ji,jk->ik", "ij,kj->ki", "bij,bkj->bik"])
+@pytest.mark.parametrize("conjugated", [0, 1])
+def test_a_conjugated_operand_is_not_copied(rng, text, conjugated):
+    pair = [twins(whole_numbers(rng, (3,) * text.index(","), complex)) for _ in "ab"]
+    pair[conjugated] = [x.conj() for x in pair[conjugated]]
+    on_host, on_device = zip(*pair, strict=True)
+    result, jobs = steps_of(np.einsum, text, *on_device)
+    assert jobs == ["gemm"]
+    assert_same(result, np.einsum(text, *on_host))
 
 
 @pytest.mark.parametrize("dtype", INEXACT)

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
-from twins import INEXACT, STORED, Twins, agree, arrays, assert_same, axes_of, on_both, twins
+from twins import FEWER, INEXACT, STORED, Twins, agree, arrays, assert_same, axes_of, on_both, twins
 
 import gpulinalg as gl
 
@@ -79,6 +79,7 @@ def test_allclose_takes_tolerances_on_the_device():
 @pytest.mark.parametrize(
     "name", ["sum", "prod", "mean", "var", "std", "max", "amin", "any", "all", "count_nonzero"]
 )
+@FEWER
 @given(data=st.data(), keepdims=st.booleans())
 def test_reductions(name, data, keepdims):
     shapes = hnp.array_shapes(min_dims=1, max_dims=3, min_side=0, max_side=3)

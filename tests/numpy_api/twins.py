@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pytest
+from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
 
@@ -13,6 +14,8 @@ import gpulinalg as gl
 INEXACT = ["float32", "float64", "complex64", "complex128"]
 STORED = [*INEXACT, "bool", "uint8", "int32", "int64"]
 SHAPES = hnp.array_shapes(min_dims=0, max_dims=4, min_side=0, max_side=4)
+# For a test that is repeated for each of many functions.
+FEWER = settings(max_examples=settings().max_examples // 4)
 
 
 class Twins(NamedTuple):

@@ -12,7 +12,14 @@ from typing import NamedTuple, TypeAlias
 
 from gpulinalg._backends.seam.protocol import backend_of
 from gpulinalg._backends.seam.view import Signature, View
-from gpulinalg._base.layout import Shape, Strides, contiguous_strides, stored_order
+from gpulinalg._base.layout import (
+    Order,
+    Shape,
+    Strides,
+    contiguous_strides,
+    leading_dimension,
+    stored_order,
+)
 from gpulinalg._ops.arrays import device_copy, elementwise, reductions
 from gpulinalg._ops.checks import arguments
 from gpulinalg._ops.linalg.einsum.path import Step
@@ -33,8 +40,10 @@ _Run: TypeAlias = Callable[..., View]
 class _Axes:
     """A tensor's long axes. A repeated label is one axis, along the diagonal."""
 
-    def __init__(self, labels: Labels, window: _Window, lengths: dict[int, int]) -> None:
-        self.lengths = lengths
+    def __init__(
+        self, labels: Labels, window: _Window, lengths: dict[int, int], conj: bool = False
+    ) -> None:
+        self.lengths, self.conj = lengths, conj
         self.strides: dict[int, int] = {}
         for label, length, stride in zip(labels, *window, strict=True):
             if length > 1:
@@ -136,23 +145,39 @@ def _groupings(
                 yield stored_columns[:cut], stored_rows, stored_columns[cut:], order
 
 
+def _cost(x: _Axes, seen: _Matrices, is_outer: bool, itemsize: int) -> int:
+    """Count the elements of an operand to copy. Its free axis `is_outer` in the result, or inner.
+
+    BLAS conjugates only an operand that it also transposes, which the result's order decides.
+    """
+    order: Order = "F" if is_outer else "C"
+    is_refused = x.conj and not leading_dimension(*seen.window, itemsize, order)
+    return x.size if seen.copied or is_refused else 0
+
+
 def _plan_gemm(
     a: _Axes, b: _Axes, batch: Labels, summed: Labels, output: Labels, itemsize: int
 ) -> _Gemm:
     """Return the plan that copies least, and of those the first, whose result is most in order."""
     long = [label for label in output if a.lengths[label] > 1]
-    plans = []
+    best = None
     for stack, rows, columns, order in _groupings(a, b, batch, summed, output):
         left = _as_matrices(a, stack, rows, order, itemsize)
         right = _as_matrices(b, stack, columns, order, itemsize)
-        swap = bool(rows and columns) and long.index(rows[-1]) > long.index(columns[-1])
-        groups = (stack, columns, rows) if swap else (stack, rows, columns)
-        result = _packed(sum(groups, ()), a.lengths, itemsize)
-        product = result.merged(stack, rows, columns)
-        assert product is not None
-        cost = (a.size if left.copied else 0) + (b.size if right.copied else 0)
-        plans.append(_Gemm(left, right.transposed(), product, result.window(output), cost))
-    return min(plans, key=lambda plan: plan.cost)
+        in_order = not (rows and columns) or long.index(rows[-1]) < long.index(columns[-1])
+        for by_rows in (in_order, not in_order):
+            cost = _cost(a, left, by_rows, itemsize) + _cost(b, right, not by_rows, itemsize)
+            if best and cost >= best.cost:
+                continue
+            labels = stack + (rows + columns if by_rows else columns + rows)
+            result = _packed(labels, a.lengths, itemsize)
+            product = result.merged(stack, rows, columns)
+            assert product is not None
+            best = _Gemm(left, right.transposed(), product, result.window(output), cost)
+            if not cost:
+                return best
+    assert best is not None
+    return best
 
 
 def _multiply(plan: _Gemm, nbytes: int, a: View, b: View) -> View:
@@ -201,7 +226,7 @@ def _plan_two(a: _Axes, b: _Axes, output: Labels, itemsize: int) -> _Run:
 def prepared(step: Step, *operands: Signature) -> _Run:
     """Return the function that does a step on plain views of these layouts and of one type."""
     a, *others = (
-        _Axes(labels, (x.shape, x.strides), step.lengths)
+        _Axes(labels, (x.shape, x.strides), step.lengths, x.conj)
         for labels, x in zip(step.inputs, operands, strict=True)
     )
     if not others:
