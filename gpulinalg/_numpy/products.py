@@ -77,12 +77,14 @@ def _only(out: Any) -> Any:
 
 
 def _dot(routine: str, a: Operand, b: Operand) -> View:
-    is_matmul = 0 < len(a.shape) <= 2 and 0 < len(b.shape) <= 2 and len(a.shape) + len(b.shape) > 2
+    if not (a.shape and b.shape):
+        return elementwise.apply("multiply", a, b, routine=routine)
+    is_matmul = max(len(a.shape), len(b.shape)) == 2
     if is_matmul and type(a) is View and type(b) is View and a.shape[-1] == b.shape[0]:
         done = try_fast_path(a, b, ONE, ZERO, None, "auto")
         if done is not None:
             return done
-    axes = ((-1,), (max(len(b.shape) - 2, 0),)) if a.shape and b.shape else 0
+    axes = (-1,), (max(len(b.shape) - 2, 0),)
     return _run(routine, contract.plan_tensordot(routine, axes, a.shape, b.shape), a, b)
 
 

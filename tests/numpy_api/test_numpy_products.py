@@ -226,7 +226,9 @@ def test_contractions_can_be_captured(rng):
 
     def step(a, b):
         x = np.einsum("ijk,ljk,lmk->mi", a, b, a)
-        return np.tensordot(x, b, ([0], [1])) * np.einsum("ijk,ijk", a, b) + np.kron(a, b).sum()
+        return np.tensordot(x, b, ([0], [1])) * np.einsum("ijk,ijk", a, b) + np.dot(
+            2, np.kron(a, b).sum()
+        )
 
     run = gl.capture(lambda: step(a, b))
     a[...] = whole_numbers(rng, a.shape, float)
