@@ -9,12 +9,11 @@ from gpulinalg._backends.seam.view import View
 from gpulinalg._base.dtypes import DType, HostArray, native
 from gpulinalg._base.tracing import traced
 from gpulinalg._ops.arrays import placement
+from gpulinalg._ops.arrays.elementwise import NUMBERS
 from gpulinalg._ops.checks import arguments
 from gpulinalg._ops.checks.operands import Operand, as_operand, as_output, check_out
 from gpulinalg._runtime import Device, device_of
 from gpulinalg.errors import DTypeError
-
-_NUMBERS = frozenset([float, int, complex, bool, np.float64, np.float32])
 
 
 class ArrayBase:
@@ -103,7 +102,7 @@ def unwrap_term(routine: str, name: str, value: Any) -> Any:
     """Convert an operand of an element-wise function. A number stays one."""
     if isinstance(value, ArrayBase):
         return value._view
-    if type(value) in _NUMBERS:
+    if type(value) in NUMBERS:
         return value
     return as_operand(routine, name, value)
 

@@ -1,8 +1,10 @@
 """An Array's element-wise operators, and `clip`."""
 
+from __future__ import annotations
+
 import operator
 from collections.abc import Callable
-from typing import Any, Self, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeAlias, cast
 
 import numpy as np
 
@@ -17,8 +19,10 @@ from gpulinalg._ops.arrays import device_copy
 from gpulinalg._ops.arrays.elementwise import apply, try_binary, try_unary
 from gpulinalg.errors import DTypeError
 
-_Array = TypeVar("_Array", bound="Operators")
-_Binary: TypeAlias = Callable[[_Array, Any], _Array]
+if TYPE_CHECKING:
+    from gpulinalg._array.array import Array
+
+_Binary: TypeAlias = Callable[[Any, Any], "Array"]
 
 
 def term(routine: str, function: str, name: str, value: Any) -> Any:
@@ -35,13 +39,11 @@ def _has_own_operators(other: Any) -> bool:
     return getattr(other, "__array_ufunc__", True) is None
 
 
-def _quick(
-    routine: str, function: str, general: _Binary[_Array], is_reflected: bool = False
-) -> _Binary[_Array]:
+def _quick(routine: str, function: str, general: _Binary, is_reflected: bool = False) -> _Binary:
     """Make an operator that tries a prepared call first. Its every line shows in host time."""
     checked, new = traced(routine)(general), object.__new__
 
-    def method(self: _Array, other: Any) -> _Array:
+    def method(self: Array, other: Any) -> Array:
         try:
             a, b = self._view, other._view if type(other) is type(self) else other
             view = try_binary(function, b, a) if is_reflected else try_binary(function, a, b)
@@ -59,10 +61,10 @@ def _quick(
     return method
 
 
-def _forward(sign: str, function: str) -> _Binary[_Array]:
+def _forward(sign: str, function: str) -> _Binary:
     routine = f"x {sign} y"
 
-    def forward(self: _Array, other: Any) -> _Array:
+    def forward(self: Array, other: Any) -> Array:
         try:
             y = term(routine, function, "y", other)
             return self._wrap(apply(function, self._view, y, routine=routine))
@@ -74,21 +76,21 @@ def _forward(sign: str, function: str) -> _Binary[_Array]:
     return _quick(routine, function, forward)
 
 
-def _reflected(sign: str, function: str) -> _Binary[_Array]:
+def _reflected(sign: str, function: str) -> _Binary:
     routine = f"x {sign} y"
 
-    def reflected(self: _Array, other: Any) -> _Array:
+    def reflected(self: Array, other: Any) -> Array:
         x = term(routine, function, "x", other)
         return self._wrap(apply(function, x, self._view, routine=routine))
 
     return _quick(routine, function, reflected, is_reflected=True)
 
 
-def _in_place(sign: str, function: str) -> _Binary[_Array]:
+def _in_place(sign: str, function: str) -> _Binary:
     routine = f"x {sign}= y"
 
     @traced(routine)
-    def in_place(self: _Array, other: Any) -> _Array:
+    def in_place(self: Array, other: Any) -> Array:
         view = self._view
         apply(function, view, term(routine, function, "y", other), out=view, routine=routine)
         return self
@@ -96,10 +98,10 @@ def _in_place(sign: str, function: str) -> _Binary[_Array]:
     return in_place
 
 
-def _comparison(sign: str, function: str, on_host: Callable[[Any, Any], Any]) -> _Binary[_Array]:
+def _comparison(sign: str, function: str, on_host: Callable[[Any, Any], Any]) -> _Binary:
     routine = f"x {sign} y"
 
-    def compare(self: _Array, other: Any) -> Any:
+    def compare(self: Array, other: Any) -> Any:
         if self._view.shape or (isinstance(other, ArrayBase) and other.shape):
             y = unwrap_term(routine, "y", other)
             return self._wrap(apply(function, self._view, y, routine=routine))
@@ -149,10 +151,10 @@ class Operators(ScalarMethods):
         return self._wrap(try_unary(function, view) or apply(function, view, routine=routine))
 
     @traced("x ** y")
-    def __pow__(self, other: Any) -> Self:
+    def __pow__(self, other: Any) -> Array:
         # As in NumPy, the usual powers take quicker functions, which also round better.
         if type(other) in (int, float) and other in (2, 0.5) and self._view.dtype.kind in "fc":
-            return self._applied("square" if other == 2 else "sqrt", "x ** y")
+            return cast("Array", self._applied("square" if other == 2 else "sqrt", "x ** y"))
         return _power(self, other)
 
     @traced("-x")
@@ -185,4 +187,4 @@ class Operators(ScalarMethods):
         ends = (unwrap_term("clip", name, x) for name, x in given.items())
         target = None if out is None else device_out("clip", out)
         result = apply(names[tuple(given)], self._view, *ends, out=target, routine="clip")
-        return self._wrap(result) if out is None else out  # type: ignore[no-any-return]
+        return self._wrap(result) if out is None else out

@@ -111,9 +111,10 @@ class ShapeMethods(ArrayBase):
 
     def _reshaped(self, routine: str, shape: Any, order: str | None) -> View:
         view = self._view
+        if type(order) is str and order == "C":
+            return views.reshaped(view, shape)
         orders = "CFA" if routine == "reshape" else "CFAK"
-        if order != "C":
-            order = arguments.choice(routine, "order", order or "C", list(orders))
+        order = arguments.choice(routine, "order", "C" if order is None else order, list(orders))
         if order == "K":
             view = view.permuted(sorted(range(self.ndim), key=lambda at: -abs(view.strides[at])))
         if order == "A":
@@ -130,7 +131,7 @@ class ShapeMethods(ArrayBase):
     def ravel(self, order: str = "C") -> Self:
         """Return the elements as a vector: a view if they are packed in order, and else a copy."""
         flat = self._reshaped("ravel", -1, order)
-        is_packed = is_contiguous(flat.shape, flat.strides, flat.dtype.itemsize, "C")
+        is_packed = flat.shape[0] < 2 or flat.strides[0] == flat.dtype.itemsize
         return self._wrap(flat if is_packed else device_copy.duplicate(flat))
 
     @traced("flatten")

@@ -69,7 +69,7 @@ def call(array: Any, ufunc: np.ufunc, method: str, inputs: Any, options: dict[st
             return served(array, inputs, options)
         if ufunc is np.matmul and not options:
             a, b = inputs
-            return a.__matmul__(b) if isinstance(a, ArrayBase) else b.__rmatmul__(a)  # type: ignore[attr-defined]
+            return array @ b if a is array else array.__rmatmul__(a)
         if ufunc in (np.matmul, np.vecdot):
             return numpy_dispatch()(ufunc, (type(array),), inputs, options, array)
     prefix = "numpy." if getattr(np, name, None) is ufunc else "The ufunc "

@@ -79,7 +79,7 @@ def wrong_places(name, found, wanted):
     if wanted.dtype.kind in "biu":
         return found != wanted
     limits = np.finfo(wanted.dtype)
-    # NumPy's complex log1p and expm1 are accurate only beside 1, and a complex power is e^(b log a).
+    # NumPy's complex log1p and expm1 lose digits near 0, and a complex power is e^(b log a).
     is_complex = wanted.dtype.kind == "c"
     roundings = 500 if is_complex and name == "power" else 8
     floor = limits.eps if is_complex and name in ("log1p", "expm1") else limits.smallest_normal
@@ -98,8 +98,12 @@ def wrong_places(name, found, wanted):
 @pytest.mark.parametrize(
     ("name", "dtype"),
     cases(FUNCTIONS, (F64, C64, BOOL), {("where", F64)})
-    + cases("sqrt power exp expm1 log log1p sin cos tanh".split(), (F32, C128), {("sqrt", C128)})
-    + cases("absolute sign power clip isfinite invert bitwise_and".split(), [I32], ()),
+    + cases(
+        ["sqrt", "power", "exp", "expm1", "log", "log1p", "sin", "cos", "tanh"],
+        (F32, C128),
+        {("sqrt", C128)},
+    )
+    + cases(["absolute", "sign", "power", "clip", "isfinite", "invert", "bitwise_and"], [I32], ()),
 )
 def test_a_function_proves_itself_and_meets_special_values_as_numpy_does(gpu, name, dtype):
     count = count_of(name)
@@ -175,7 +179,34 @@ def test_any_layout_gives_the_same_values_when_first_planned_and_when_prepared(g
 def test_a_prepared_call_takes_any_number_and_conjugation(gpu):
     values = np.complex64([1 + 2j, -3j])
     x = gl.asarray(values)
-    for number in (2.0, 0.1, 1e-50, 1e39, np.nan, 3, 10**30, 4, 10**40):
+    for number in (
+        2.0,
+        0.1,
+        1e-50,
+        1e39,
+        np.nan,
+        3,
+        10**30,
+        4,
+        10**40,
+        1j,
+        2 - 0.1j,
+        1e39j,
+        True,
+        False,
+    ):
         with np.errstate(all="ignore"):
-            wanted = values.conj() + float(number)
+            wanted = values.conj() + complex(number)
         assert np.array_equal((x.conj() + number).get(), wanted, equal_nan=True)
+
+
+def test_a_prepared_call_takes_any_integer(gpu):
+    values = np.array([-(2**62), 5, 2**62 + 1])
+    x = gl.asarray(values)
+    for number in (2**70, 2**62, 5, -(2**70), 2**62 + 1, np.int64(4), np.int64(5)):
+        assert np.array_equal((x > number).get(), values > number)
+    small = gl.asarray(np.uint8([1, 200]))
+    for number in (100, 7):
+        assert np.maximum(small, number).get().tolist() == [number, 200]
+    with pytest.raises(gl.ArgumentError, match="300 does not fit uint8"):
+        np.maximum(small, 300)

@@ -18,7 +18,20 @@ from gpulinalg.conformance._engine.values import DTYPES
 BOOL, UINT8, INT32, INT64 = map(np.dtype, ["bool", "uint8", "int32", "int64"])
 ALL_TYPES = [*DTYPES, BOOL, UINT8, INT32, INT64]
 COUNTS = {"angle": 1, "clip": 3, "where": 3}
-REDUCTIONS = "sum prod mean var std max min argmax argmin any all count_nonzero".split()
+REDUCTIONS = [
+    "sum",
+    "prod",
+    "mean",
+    "var",
+    "std",
+    "max",
+    "min",
+    "argmax",
+    "argmin",
+    "any",
+    "all",
+    "count_nonzero",
+]
 shapes = npst.array_shapes(min_dims=0, max_dims=4, min_side=0, max_side=5)
 
 

@@ -1,4 +1,4 @@
-"""An Array's arithmetic, gathers and sums on tall blocks, beside every peer."""
+"""An Array's element-wise functions, gathers and reductions on tall blocks, beside every peer."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -13,6 +13,11 @@ from benchmark.rows import MEMORY_BOUND, TALL, random_block
 from benchmark.timing import OURS, Row, median_ms
 
 KEPT = np.array([0, 1, 2, 4, 5, 6, 7])
+
+
+def _numpy_like(module: Any) -> Any:
+    """Return the module that has the element-wise functions. Ours are NumPy's own."""
+    return np if module is gl else module
 
 
 def _astype(module: Any, x: Any, y: Any) -> Any:
@@ -40,6 +45,13 @@ JOBS: dict[str, tuple[Callable[..., Any], float]] = {
     "astype float32": (_astype, 1.5),
     "norms of columns": (_norms, 1),
     "vdot": (_vdot, 2),
+    "exp": (lambda module, x, y: _numpy_like(module).exp(x), 2),
+    "maximum": (lambda module, x, y: _numpy_like(module).maximum(x, y), 3),
+    "where X > 0": (lambda module, x, y: _numpy_like(module).where(x > 0, x, y), 4.25),
+    "sums of columns": (lambda module, x, y: x.sum(0), 1),
+    "max": (lambda module, x, y: x.max(), 1),
+    "argmax of rows": (lambda module, x, y: x.argmax(1), 9 / 8),
+    "cumsum of columns": (lambda module, x, y: x.cumsum(0), 2),
 }
 
 

@@ -23,6 +23,12 @@ EXPRESSIONS: dict[str, Callable[[Any, Any], Any]] = {
     "a + b": lambda a, b: a + b,
     "a * 2.0": lambda a, b: a * 2.0,
     "a[0] * 2.0 + b[0]": lambda a, b: a[0] * 2.0 + b[0],
+    # NumPy's functions pass both libraries' arrays on to them.
+    "np.exp(a)": lambda a, b: np.exp(a),
+    "np.where(a > 0, a, b)": lambda a, b: np.where(a > 0, a, b),
+    "a > 0": lambda a, b: a > 0,
+    "a.sum()": lambda a, b: a.sum(),
+    "a.max(axis=0)": lambda a, b: a.max(axis=0),
 }
 MAX_FIRST_CALL_MS = 2000
 FIRST_CALL = """
@@ -67,7 +73,9 @@ def beside_peers(machine: Machine) -> Iterator[Row]:
 
     ours = [*map(gl.asarray, hosts[:2])]
     for job, expression in EXPRESSIONS.items():
-        if not np.allclose(expression(*ours).get(), expression(*hosts[:2]), 1e-15, 0):
+        # Two orders of a sum may differ by some roundings of the terms' magnitudes.
+        slack = 1e-15 * abs(hosts[0]).sum() if "sum" in job else 0
+        if not np.allclose(expression(*ours).get(), expression(*hosts[:2]), 1e-15, slack):
             raise SystemExit(f"{job}: {OURS} is wrong.")
         calls = {OURS: partial(expression, *ours), "CuPy": partial(expression, *arrays[:2])}
         yield _row("host-time", job, median_ms(calls), 1)

@@ -74,7 +74,9 @@ def copy(target: View, source: View) -> None:
     """
     if 0 in target.shape:
         return
-    same_places = target.region == source.region and target.dtype == source.dtype
+    same_places = (
+        target.ptr == source.ptr and target.region == source.region and target.dtype == source.dtype
+    )
     if same_places and target.conj == source.conj:
         return
     if not is_plain(source):

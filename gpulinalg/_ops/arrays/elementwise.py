@@ -1,7 +1,7 @@
 """Element-wise functions, with NumPy's broadcasting and types. seam/functions.py lists them."""
 
 import struct
-from functools import lru_cache, reduce
+from functools import lru_cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -36,9 +36,11 @@ _Described: TypeAlias = tuple[OperandType, Shape, Strides]
 
 _NAMES = "x", "y", "z"
 _MAX_PREPARED = 4096
-_REAL_NUMBERS = frozenset([float, int, np.float64, np.float32])
+# The numbers that a prepared call takes as they are.
+NUMBERS = frozenset([bool, int, float, complex, *(dtype.type for dtype in STORAGE_TYPES)])
 # A prepared call cannot pack a number that overflows its type.
 _DOES_NOT_FIT = OverflowError, struct.error
+_quiet_array = np.errstate(all="ignore")(np.array)
 # Calls that needed no copy, by their function, and the signatures or types of their operands and
 # of `out`. Each comes with a function that allocates its result, unless it has an `out`.
 _prepared: dict[tuple[object, ...], tuple[PreparedApply, Any]] = {}
@@ -131,11 +133,13 @@ def _plan(
             fix = "Use ~, & and | on booleans, or convert them with .astype()"
         raise DTypeError(f"{routine} is not defined for {listed}. {fix}.") from None
     shapes = [own for _, own, _ in terms]
-    shape = reduce(lambda x, y: None if x is None else broadcast_shape(x, y), shapes, ())
-    if shape is None:
-        problem = f"the shapes {' and '.join(map(str, shapes))} do not broadcast"
-        fix = "Counted from the last, matching axes must be equal, or 1"
-        raise arguments.refusal(routine, _NAMES[len(terms) - 1], shapes[-1], problem, fix)
+    shape: Shape = ()
+    for own in shapes:
+        if (wider := broadcast_shape(shape, own)) is None:
+            problem = f"the shapes {' and '.join(map(str, shapes))} do not broadcast"
+            fix = "Counted from the last, matching axes must be equal, or 1"
+            raise arguments.refusal(routine, _NAMES[len(terms) - 1], shapes[-1], problem, fix)
+        shape = wider
     # Only an operand that is not broadcast has a say in the order.
     orders = {nearest_order(own, strides) for _, own, strides in terms if own == shape}
     return types, shape, "F" if orders == {"F"} else "C"
@@ -157,8 +161,7 @@ def _number(routine: str, label: str, value: Any, dtype: DType) -> HostArray:
     if type(value) is int and dtype.kind in "fc":
         value = arguments.scalar(routine, label, value)
     try:
-        with np.errstate(all="ignore"):
-            return np.array(value, dtype)
+        return _quiet_array(value, dtype)
     except OverflowError:
         problem = f"{label}={arguments.shown(value)} does not fit {dtype}"
         fix = "Convert the array to a wider type with .astype()"
@@ -198,6 +201,10 @@ def _counts_integers_as_float(name: str, terms: list[Term], out: View | None) ->
     return not any(type(x) is View and x.dtype.kind == "b" for x in terms)
 
 
+def _is_huge(term: object) -> bool:
+    return type(term) is int and term.bit_length() > 63
+
+
 def _apply_and_prepare(
     key: tuple[object, ...], name: str, operands: tuple[Any, ...], out: View | None, routine: str
 ) -> View:
@@ -206,10 +213,7 @@ def _apply_and_prepare(
     counts_as_float = _counts_integers_as_float(name, terms, out)
     name = OPERATORS.get(name, name)
     if name in COMPARISONS:  # No integer array can hold these, so their size is all that counts.
-        terms = [
-            arguments.scalar(routine, "y", x) if type(x) is int and x.bit_length() > 63 else x
-            for x in terms
-        ]
+        terms = [arguments.scalar(routine, "y", x) if _is_huge(x) else x for x in terms]
     (*types, dtype), shape, order = _plan(routine, name, counts_as_float, *map(_described, terms))
     backend = common_backend(routine, **dict(zip(_NAMES, terms, strict=False)), out=out)
     if out is not None:
@@ -249,4 +253,4 @@ def _is_as_given(operand: Any, placed: View | HostArray) -> bool:
     """Tell if a prepared call could take such an operand with no copy or conversion."""
     if isinstance(placed, View):
         return type(operand) is View and placed.memory is operand.memory
-    return type(operand) in _REAL_NUMBERS and placed.dtype.kind in "fc"
+    return type(operand) in NUMBERS and not _is_huge(operand)

@@ -42,20 +42,37 @@ def _has_few_axes(kept: int, a: View, b: View) -> bool:
 
 def reduce(kind: str, kept: int, a: View, b: View | None = None, ddof: float = 0) -> View:
     """Reduce plain views over all but their first `kept` axes, and return a new array."""
+    b = b or a
+    signatures = a.signature or a.find_signature(), b.signature or b.find_signature()
+    key = kind, kept, *signatures, ddof
+    if (found := _prepared.get(key)) and not tracing.active:
+        run, new = found
+        result = new()
+        run(result, a, b)
+        return result
     backend, total = backend_of(a), TOTALS[kind]
-    target = result = device_copy.empty(backend, a.shape[:kept], total.result_type(a.dtype))
+    result = device_copy.empty(backend, a.shape[:kept], total.result_type(a.dtype))
     if not a.size:
         device_copy.fill(result, total.of_nothing or 0)
         return result
     # A position is counted in C order, so its axes may not merge.
     has_many = kind.startswith("arg") and len(a.shape) > MAX_MERGED_AXES
-    if has_many or not _has_few_axes(kept, a, b or a):
+    if has_many or not _has_few_axes(kept, a, b):
         shape = result.size, a.size // result.size
-        a = views.reshaped(a, shape)
-        b = views.reshaped(b, shape) if b else None
-        target = views.reshaped(result, -1)
-    backend.reduce(kind, target, a, b or a, ddof)
+        flat = views.reshaped(a, shape)
+        other = flat if b is a else views.reshaped(b, shape)
+        backend.reduce(kind, views.reshaped(result, -1), flat, other, ddof)
+        return result
+    backend.reduce(kind, result, a, b, ddof)
+    if not tracing.active:
+        _remember(key, backend.prepare_reduce(kind, result, a, b, ddof), result)
     return result
+
+
+def _remember(key: tuple[object, ...], run: PreparedReduce, result: View) -> None:
+    if len(_prepared) >= _MAX_PREPARED:
+        _prepared.clear()
+    _prepared[key] = run, device_copy.prepare_empty(result)
 
 
 def _axes(routine: str, axis: object, ndim: int) -> list[int]:
@@ -101,23 +118,22 @@ def over_axes(name: str, a: View, axis: Any = None, keepdims: Any = False, ddof:
         shape = tuple(1 if each in reduced else n for each, n in enumerate(a.shape))
         result = target.window(shape, contiguous_strides(shape, target.dtype.itemsize, "C"))
     if key and source.memory is a.memory and a.size and ndim <= MAX_MERGED_AXES:
-        if len(_prepared) >= _MAX_PREPARED:
-            _prepared.clear()
-        run = backend.prepare_reduce(name, target, source, means or source, ddof)
-        _prepared[key] = run, device_copy.prepare_empty(result)
+        _remember(key, backend.prepare_reduce(name, target, source, means or source, ddof), result)
     return result
 
 
 def cumsum(a: View, axis: Any = None) -> View:
     """Return the running sums along an axis, or with no axis those of all elements in C order."""
     if axis is None or not a.shape:
-        a = views.reshaped(a, -1)
+        a = a if len(a.shape) == 1 else views.reshaped(a, -1)
     along = arguments.axis("cumsum", 0 if axis is None else axis, len(a.shape))
     backend = backend_of(a)
     source = placement.place(backend, a, _loadable_type("sum", a.dtype))
     dtype, order = TOTALS["sum"].result_type(source.dtype), nearest_order(a.shape, a.strides)
     result = device_copy.empty(backend, a.shape, dtype, order)
-    if result.size:
+    if result.size and along == len(a.shape) - 1:
+        backend.cumsum(result, source)
+    elif result.size:
         axes = [*(each for each in range(len(a.shape)) if each != along), along]
         backend.cumsum(result.permuted(axes), source.permuted(axes))
     return result

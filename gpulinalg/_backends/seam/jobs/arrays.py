@@ -16,7 +16,8 @@ from gpulinalg._base.dtypes import HostArray
 # A view of the target's shape, or a 0-d host array of the type that the function computes in.
 Elements: TypeAlias = View | HostArray
 # Takes the target and the operands. Of a view it reads only the address and the memory, and in
-# place of a 0-d host array it takes a real number.
+# place of a 0-d host array it takes a number, and raises OverflowError or struct.error if
+# that does not fit.
 PreparedApply: TypeAlias = Callable[..., None]
 # Takes the target, a and b, and reads only their addresses and memory.
 PreparedReduce: TypeAlias = Callable[[View, View, View], None]

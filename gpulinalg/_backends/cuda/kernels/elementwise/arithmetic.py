@@ -25,7 +25,9 @@ from gpulinalg._base.tracing import starting
 
 _PACKER = Packer(ARITHMETIC, "a", "b", "c", "target")
 _VECTOR_BYTES = 16
-_OPERAND_CODE = "16s"  # An operand in the packer's layout: the bytes of an address or of a number.
+# In the notation of Python's struct module.
+_NUMBER_CODES = {"bool": "?", "uint8": "B", "int32": "i", "int64": "q", "float32": "f"}
+_NUMBER_CODES |= {"float64": "d", "complex64": "8s", "complex128": "16s"}
 
 
 def _block_share(packed: bool, target: DType, *operands: DType) -> int:
@@ -85,12 +87,31 @@ class _Launch(NamedTuple):
 
 def _direct_layout(operands: tuple[Elements, ...]) -> struct.Struct:
     """Change the packer's layout to take each operand's address or real number as it is."""
-    layout = _PACKER.layout.format
-    for x in operands:
-        code = "Q" if isinstance(x, View) else BLAS_TYPES[x.dtype].real.char
-        # "=" makes a number that is too large for a float an error, and not Inf.
-        layout = layout.replace(_OPERAND_CODE, f"{code}{16 - struct.calcsize(code)}x", 1)
-    return struct.Struct("=" + layout.replace(_OPERAND_CODE, "16x", MAX_OPERANDS - len(operands)))
+    slots = ["16x"] * MAX_OPERANDS
+    for at, x in enumerate(operands):
+        code = "Q" if isinstance(x, View) else _NUMBER_CODES[x.dtype.name]
+        slots[at] = f"{code}{16 - struct.calcsize(code)}x"
+    # "=" makes a number that is too large for a float an error, and not Inf.
+    return struct.Struct(
+        "=" + _PACKER.layout.format.replace("16s" * MAX_OPERANDS, "".join(slots), 1)
+    )
+
+
+def _taking_complex_numbers(run: PreparedApply, operands: tuple[Elements, ...]) -> PreparedApply:
+    """Wrap a prepared call, whose layout takes a complex number as bytes."""
+    packers = {
+        at: struct.Struct("=2" + BLAS_TYPES[x.dtype].real.char).pack
+        for at, x in enumerate(operands)
+        if not isinstance(x, View) and x.dtype.kind == "c"
+    }
+
+    def converting(target: View, *given: Any) -> None:
+        slots = list(given)
+        for at, pack_parts in packers.items():
+            slots[at] = pack_parts(given[at].real, given[at].imag)
+        run(target, *slots)
+
+    return converting if packers else run
 
 
 class Arithmetic:
@@ -166,4 +187,4 @@ class Arithmetic:
                 in_order(thread.queue, (target.memory.usage,), read, launch, params)
 
         runs: list[PreparedApply] = [of_one, of_two, of_three]
-        return runs[len(operands) - 1]
+        return _taking_complex_numbers(runs[len(operands) - 1], operands)
