@@ -11,7 +11,7 @@ import numpy as np
 from hypothesis import strategies as st
 
 from gpulinalg._base import tuning
-from gpulinalg._base.dtypes import DType, HostArray
+from gpulinalg._base.dtypes import DType, HostArray, is_single
 from gpulinalg.conformance import oracles
 from gpulinalg.conformance._engine import draws, matrices
 from gpulinalg.conformance._engine.case import Case
@@ -44,6 +44,8 @@ _LIMIT = oracles.FACTOR_LIMIT
 _TOLERANCES = among(None, None, 0.003, 0.3)
 # A singular value under eps ||A|| is rounding noise. A tolerance of this many eps must drop it.
 _MIN_EPS_OVER_NOISE = 16
+# In single precision, the default tolerance of a tall lstsq may count only this many of the rows.
+_MIN_ROWS_COUNTED = 256
 
 
 class _Reference(NamedTuple):
@@ -68,18 +70,19 @@ class _Reference(NamedTuple):
         longest = max(self.u.shape[-2], self.vh.shape[-1])
         return (longest * self.eps if rtol is None else rtol) * self.s[..., :1]
 
-    def ranks(self, cut: Any) -> tuple[Any, Any]:
+    def ranks(self, cut: Any, lowest_cut: Any = None) -> tuple[Any, Any]:
         """Return the least and the greatest rank that can be right, counting values over `cut`."""
         largest = self.s[..., :1]
         error = _LIMIT * self.size * self.eps / 2 * largest
         is_noise = (self.s <= self.eps * largest) & (
             cut >= _MIN_EPS_OVER_NOISE * self.eps * largest
         )
-        return (self.s > cut + error).sum(-1), ((self.s > cut - error) & ~is_noise).sum(-1)
+        lowest_cut = cut if lowest_cut is None else lowest_cut
+        return (self.s > cut + error).sum(-1), ((self.s > lowest_cut - error) & ~is_noise).sum(-1)
 
-    def require_rank(self, rank: HostArray, cut: Any) -> None:
+    def require_rank(self, rank: HostArray, *cuts: Any) -> None:
         require_shape("The rank", rank, self.s.shape[:-1])
-        least, most = self.ranks(cut)
+        least, most = self.ranks(*cuts)
         if (wrong := (rank < least) | (rank > most)).any():
             at = first_of(wrong)
             right = least[at] if least[at] == most[at] else f"from {least[at]} to {most[at]}"
@@ -113,7 +116,10 @@ def judge_lstsq(case: Case, result: tuple[HostArray, ...], ours: bool) -> Verdic
     require_shape("The singular values", values, (*batch, min(m, n)))
     of_values = judge_spectrum(svd_ratios(a, None, values, None), values, ascending=False)
     svd = _Reference.of(a)
-    svd.require_rank(rank, svd.cut(rcond))
+    cuts = [svd.cut(rcond)]
+    if rcond is None and is_single(a.dtype):
+        cuts.append(svd.cut(min(max(m, n), max(min(m, n), _MIN_ROWS_COUNTED)) * svd.eps))
+    svd.require_rank(rank, *cuts)
 
     kept = np.arange(min(m, n))[:, None] < rank[..., None, None]
     turn = np.take_along_axis(svd.turns(), rank[..., None], -1)
