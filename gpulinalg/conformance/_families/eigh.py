@@ -1,6 +1,7 @@
 """The cases and judge of eigh."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -49,10 +50,15 @@ def eigh_cases(draw: st.DrawFn, dtype: DType, options: Options) -> Case:
     return Case("eigh", arguments, draws.storages_for(draw, arguments, options), raises=raises)
 
 
+def _whole_matrices(case: Case) -> tuple[HostArray, HostArray | None]:
+    a, b, lower = (case.arguments[name] for name in ("a", "b", "lower"))
+    whole = partial(oracles.hermitian, lower=lower)
+    return whole(a), None if b is None else whole(b)
+
+
 def judge_eigh(case: Case, result: Any, ours: bool) -> Verdict:
     given = case.arguments
-    a = oracles.hermitian(given["a"], lower=given["lower"])
-    b = None if given["b"] is None else oracles.hermitian(given["b"], lower=given["lower"])
+    a, b = _whole_matrices(case)
     *batch, n, _ = a.shape
     subset = given["subset_by_index"]
     chosen = slice(subset[0], subset[1] + 1) if subset else slice(0, n)
@@ -143,7 +149,7 @@ def _with_options(
         places = [-np.inf, -2 * reach, *middles, 2 * reach, np.inf]
         low, high = (round(end * (len(places) - 2)) for end in ends)
         interval = [float(places[low]), float(places[high + 1])]
-    a, b = (x if x is None else matrices.one_triangle(x, lower) for x in (a, b))
+    a, b = matrices.one_triangle(a, lower), None if b is None else matrices.one_triangle(b, lower)
     flags = {"lower": lower, "eigvals_only": eigvals_only}
     return {"a": a, "b": b, **flags, "subset_by_value": interval, "type": type or 1}
 
@@ -163,11 +169,11 @@ def eigh_options_cases(draw: st.DrawFn, dtype: DType, options: Options) -> Case:
 
 def judge_eigh_options(case: Case, result: Any, ours: bool) -> Verdict:
     given = case.arguments
-    a, b = (given[x] for x in "ab")
-    a, b = (x if x is None else oracles.hermitian(x, lower=given["lower"]) for x in (a, b))
+    a, b = _whole_matrices(case)
     first, last = 0, a.shape[-1]
     if interval := given["subset_by_value"]:
-        first, last = np.searchsorted(_spectrum(a, b, given["type"]), interval).tolist()
+        w = _spectrum(a, b, given["type"])
+        first, last = (int(np.sum(w <= end)) for end in interval)
     values, vectors = (result, None) if given["eigvals_only"] else result
     require_shape("w", values, (*a.shape[:-2], last - first))
     if vectors is not None:

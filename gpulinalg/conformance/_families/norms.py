@@ -1,5 +1,7 @@
 """The cases and judge of norm's orders, which are apart so that a norm without them can pass."""
 
+from typing import Any
+
 import numpy as np
 from hypothesis import strategies as st
 
@@ -35,7 +37,7 @@ def judge(case: Case, result: HostArray, ours: bool) -> Verdict:
     axis = (0, 1) if axis is None else axis
     scales = unit_scales(a, axis) ** (order != 0)
 
-    def norm(order: float | str) -> HostArray:
+    def norm(order: Any) -> HostArray:
         kept = np.linalg.norm(a * scales, order, axis, keepdims=True) / scales
         return np.asarray(kept if keepdims else kept.squeeze(axis))
 
