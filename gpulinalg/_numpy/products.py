@@ -65,6 +65,10 @@ def matmul(x1: Any, x2: Any, /, out: Any = None, **options: Any) -> Any:
         refuse_options(routine, **options)
     if (out := _only(out)) is None:
         return linalg.gemm(x1, x2)
+    return _matmul_into(routine, x1, x2, out)
+
+
+def _matmul_into(routine: str, x1: Any, x2: Any, out: Any) -> Any:
     dtype = device_out(routine, out).dtype
     if dtype in BLAS_TYPES and all(getattr(x, "dtype", "") is dtype for x in (x1, x2)):
         return linalg.gemm(x1, x2, out=out)
@@ -91,6 +95,8 @@ def _dot(routine: str, a: Operand, b: Operand) -> View:
 @serves(np.dot)
 def dot(a: Any, b: Any, out: Any = None) -> Any:
     routine = "numpy.dot"
+    if out is not None and type(a) is type(b) is Array and a.ndim == 2 and 0 < b.ndim <= 2:
+        return _matmul_into(routine, a, b, out)
     return deliver(routine, _dot(routine, unwrap(routine, "a", a), unwrap(routine, "b", b)), out)
 
 

@@ -13,7 +13,7 @@ from gpulinalg._base.tracing import traced
 from gpulinalg._ops.arrays import device_copy, placement
 from gpulinalg._ops.checks import arguments
 from gpulinalg._ops.checks.operands import check_writable, common_backend
-from gpulinalg.errors import DTypeError
+from gpulinalg.errors import ArgumentError, DTypeError
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -22,6 +22,10 @@ SERVED: dict[Callable[..., Any], Callable[..., Any]] = {}
 SERVED_WITH_LIKE: dict[Callable[..., Any], Callable[..., Any]] = {}
 # The options that we serve only at NumPy's defaults.
 _DEFAULTS: dict[str, object] = {"casting": "same_kind", "order": "K", "subok": True, "where": True}
+
+
+class UnsupportedOptionError(ArgumentError, DTypeError):
+    """An ArgumentError that is also a TypeError, as for a function that we lack."""
 
 
 def name_of(function: Callable[..., Any]) -> str:
@@ -54,9 +58,11 @@ def refuse_options(routine: str, **options: object) -> None:
     for name, value in options.items():
         default = _DEFAULTS.get(name)
         if value is not None and not (type(value) is type(default) and value == default):
-            problem = f"{name}={arguments.shown(value)} is not supported for an Array"
             fix = f"Leave {name} out, or call .get() first"
-            raise arguments.refusal(routine, name, value, problem, fix)
+            message = (
+                f"{routine}: {name}={arguments.shown(value)} is not supported for an Array. {fix}."
+            )
+            raise UnsupportedOptionError(message, argument=name, value=value, expected=fix)
 
 
 def held_type(routine: str, dtype: DType) -> DType:
