@@ -37,7 +37,7 @@ def test_the_heat_map_tells_signs_and_nan_apart():
 
 
 @pytest.mark.parametrize("shape", [(), (0,), (3, 0), (1,), (100,), (2, 9, 9), (0, 2, 2)])
-@pytest.mark.parametrize("dtype", ["float32", "complex128", "int64", "uint8"])
+@pytest.mark.parametrize("dtype", ["float32", "complex128", "int64", "uint8", "bool"])
 def test_any_array_is_shown(shape, dtype):
     assert f"shape {shape}" in "".join(parsed(gl.zeros(shape, dtype).conj()).itertext())
 
@@ -71,3 +71,13 @@ def test_integers_are_shown_in_full():
     page = parsed(gl.asarray([-(2**63), 2**62 + 1], "int64"))
     assert [cell.text for cell in page.iter("td")] == [str(-(2**63)), str(2**62 + 1)]
     assert legend_of(page) == f"{-(2**63)} to {2**62 + 1}"
+
+
+def test_a_mask_is_shown_as_true_and_false():
+    mask = gl.eye(40) > 0
+    page = parsed(mask)
+    assert [cell.text for cell in page.iter("td")][:2] == ["True", "False"]
+    assert legend_of(page).endswith("red: True")
+    assert {path.get("fill") for path in page.iter("path")} == {"#b2182b", "#f7f7f7"}
+    assert str(mask).startswith("Array([[ True, False, False, ..., False, False, False],")
+    assert parsed(mask.any()).find(".//code").text == "True"
