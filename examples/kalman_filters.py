@@ -29,7 +29,7 @@ def track(readings, motion, sensor, motion_noise, sensor_noise, state, covarianc
     return state, covariance, likelihood
 
 
-def problem(filters=1000, steps=50):
+def problem(filters=500, steps=20):
     """Return noisy positions of bodies that drift in space, and the arguments that model them."""
     rng = np.random.default_rng(0)
     motion, sensor = np.eye(6) + np.eye(6, k=3), np.eye(3, 6)

@@ -100,14 +100,14 @@ def test_the_tensor_train():
     def whole(cores):
         return functools.reduce(functools.partial(np.tensordot, axes=1), cores)
 
-    train = tensor_train.problem(length=8, rank=40)
+    train = tensor_train.problem(length=10, rank=100)
     expected = tensor_train.truncate(train)
-    # One core takes 51,200 bytes. The ranks move, and singular values where cuSOLVER is checked.
-    ours = on_device(lambda *cores: tensor_train.truncate(cores), train, max_bytes=3000)
+    # One core takes 320 kB. The ranks move, and QR checks the end cores' Gram matrices on the host.
+    ours = on_device(lambda *cores: tensor_train.truncate(cores), train, max_bytes=80_000)
     assert [core.shape for core in ours] == [core.shape for core in expected]
     assert_agree([whole(ours)], [whole(expected)], 1e-10)
 
-    assert max(core.shape[2] for core in ours) <= 20
+    assert max(core.shape[2] for core in ours) <= 50
     error = np.linalg.norm(whole(ours) - whole(train)) / np.linalg.norm(whole(train))
     assert 1e-5 < error <= 1e-4
 
