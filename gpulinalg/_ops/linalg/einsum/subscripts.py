@@ -135,7 +135,7 @@ def parse_axes(axes: Any) -> int | tuple[Labels, Labels]:
 
 
 def _listed(axes: Any) -> Labels:
-    is_list = isinstance(axes, (tuple, list, range)) or getattr(axes, "ndim", 0)
+    is_list = isinstance(axes, (tuple, list, range)) or getattr(axes, "ndim", 0) > 0
     listed = axes if is_list else (axes,)
     return tuple(
         [x if type(x) is int else arguments.integer("tensordot", "axes", x) for x in listed]
