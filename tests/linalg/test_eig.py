@@ -7,9 +7,11 @@ from everyday import adjoint, each_type, host, layouts_of, normal, wide
 from everyday import routes as routes
 
 import gpulinalg as gl
+from gpulinalg._ops.arrays import device_copy
+from gpulinalg._ops.linalg import eig
 from gpulinalg.conformance._engine import hard_matrices
 
-pytestmark = pytest.mark.usefixtures("routes")
+on_each_route = pytest.mark.usefixtures("routes")
 
 
 def residual(a, values, vectors):
@@ -44,6 +46,7 @@ def check_form(a, values, vectors):
 @pytest.mark.parametrize(
     "shape", [(1, 1), (2, 2), (40, 2, 2), (5, 7, 3, 3), (9, 8, 8), (35, 35)], ids=str
 )
+@on_each_route
 def test_random_matrices(put, dtype, shape):
     a = normal(shape, dtype)
     values, vectors = gl.eig(put(a))
@@ -61,6 +64,7 @@ def test_random_matrices(put, dtype, shape):
 
 @each_type
 @pytest.mark.parametrize("n", [4, 13])
+@on_each_route
 def test_hard_matrices(dtype, n):
     named = [hard_matrices.general(name, n, n, dtype) for name in hard_matrices.NAMES]
     cycle = np.roll(np.eye(n, dtype=dtype), 1, 0)  # The usual shifts make no progress on it.
@@ -72,6 +76,7 @@ def test_hard_matrices(dtype, n):
 
 
 @each_type
+@on_each_route
 def test_repeated_eigenvalues_of_a_hermitian_matrix_have_independent_vectors(dtype):
     q = np.linalg.qr(normal((30, 6, 6), np.result_type(dtype, float))).Q
     a = ((q * [1, 1, 1, 2, 2, 3]) @ adjoint(q)).astype(dtype)
@@ -79,6 +84,7 @@ def test_repeated_eigenvalues_of_a_hermitian_matrix_have_independent_vectors(dty
 
 
 @each_type
+@on_each_route
 def test_a_permuted_triangle_gives_its_diagonal_exactly(dtype):
     a = np.tril(normal((7, 7), dtype), -1) + np.diag([2, 2, 2, 2, -1, -1, 0]).astype(dtype)
     order = [3, 0, 6, 2, 5, 1, 4]
@@ -87,12 +93,14 @@ def test_a_permuted_triangle_gives_its_diagonal_exactly(dtype):
 
 
 @each_type
+@on_each_route
 def test_balancing_undoes_a_change_of_units(dtype):
     a, units = normal((6, 6), dtype), 2.0 ** (np.arange(6) * 8)
     scaled = (a * units / units[:, None]).astype(dtype)
     assert distance(gl.eigvals(scaled), np.linalg.eigvals(wide(a))) < 300 * np.finfo(dtype).eps
 
 
+@on_each_route
 def test_any_layout_gives_the_same_and_is_left_unchanged():
     for a in (normal((5, 5), complex), normal((2, 3, 5, 5))):
         for view in layouts_of(a):
@@ -101,6 +109,7 @@ def test_any_layout_gives_the_same_and_is_left_unchanged():
 
 
 @each_type
+@on_each_route
 def test_a_matrix_changes_no_bit_of_its_neighbours(dtype):
     a = normal((6, 5, 5), dtype)
     before = gl.eig(a)
@@ -110,6 +119,7 @@ def test_a_matrix_changes_no_bit_of_its_neighbours(dtype):
 
 
 @pytest.mark.parametrize("name", ["eig", "eigvals"])
+@on_each_route
 def test_bad_matrices_are_refused_by_name(name):
     a = normal((2, 2, 3, 3))
     with pytest.raises(gl.ArgumentError, match=f"^{name}: .* not square"):
@@ -119,6 +129,7 @@ def test_bad_matrices_are_refused_by_name(name):
         getattr(gl, name)(a)
 
 
+@on_each_route
 def test_empty_shapes_and_integers():
     assert [x.shape for x in gl.eig(np.ones((2, 0, 0)))] == [(2, 0), (2, 0, 0)]
     assert gl.eigvals(np.ones((0, 3, 3))).shape == (0, 3)
@@ -130,9 +141,6 @@ def test_empty_shapes_and_integers():
 def test_only_a_wrong_result_of_the_vendor_is_redone(
     monkeypatch, without_teams, dtype, name, spoilt
 ):
-    from gpulinalg._ops.arrays import device_copy
-    from gpulinalg._ops.linalg import eig
-
     backend, calls, redone = gl.empty(0)._view.backend, [], []
     on_host = eig._on_host
 
@@ -152,3 +160,15 @@ def test_only_a_wrong_result_of_the_vendor_is_redone(
     assert distance((found[0] if name == "eig" else found)[1], np.linalg.eigvals(a[1])) < 1e-11
     if name == "eig":
         check_form(a, *found)
+
+
+@pytest.mark.parametrize("teams", [16 << 10], indirect=True)
+@pytest.mark.parametrize("dtype", [np.dtype("float64"), np.dtype("complex64")], ids=str)
+def test_a_batch_past_shared_memory_takes_one_launch(teams, dtype):
+    a = normal((4, 27, 27), dtype)
+    with gl.profile() as profile:
+        values, vectors = gl.eig(gl.asarray(a))
+    assert profile.calls[-1].routine == "eig_small.cu"
+    assert [dict(program.macros)["IN_SHARED"] for program in teams.programs()] == [0]
+    check_form(a, values, vectors)
+    assert residual(a, values, vectors) < 5

@@ -8,6 +8,8 @@ from everyday import adjoint, assert_near, each_type, host, layouts_of, normal, 
 from everyday import routes as routes
 
 import gpulinalg as gl
+from gpulinalg._array.array import wrap
+from gpulinalg._ops.linalg import least_squares_tall
 from gpulinalg.conformance._engine import hard_matrices
 
 pytestmark = pytest.mark.usefixtures("routes")
@@ -77,6 +79,26 @@ def test_a_tall_dependent_basis_gets_the_solution_of_least_norm(column):
     found = gl.lstsq(a, b)
     assert found.rank == 4
     assert_near(found.solution, np.linalg.lstsq(a, b)[0], 1000)
+
+
+@each_type
+@pytest.mark.parametrize("name", [*hard_matrices.NAMES, "one-hot"])
+def test_cholesky_qr_reduces_a_tall_problem_of_any_rank(dtype, name):
+    m, n = 600, 9
+    if name == "one-hot":  # Its rounding errors lie in its own span.
+        groups = np.arange(m)[:, None]
+        a = np.hstack([groups >= 0, groups % 3 == range(3), groups % 5 == range(5)]).astype(dtype)
+    else:
+        a = hard_matrices.general(name, m, n, dtype)
+    b = normal((2, m, 2), dtype, 3)
+    reduced = least_squares_tall.reduce(gl.asarray(a)._view, gl.asarray(b)._view)
+    if not reduced:
+        assert name == "zeros" or name in hard_matrices.EXTREME or name.startswith("graded")
+        return
+    r, projected = (wide(wrap(x)) for x in reduced)
+    allowed, a = 30 * np.finfo(dtype).eps * np.linalg.norm(wide(a), 2), wide(a)
+    assert abs(np.linalg.svdvals(r) - np.linalg.svdvals(a)).max() <= allowed
+    assert abs(adjoint(r) @ projected - adjoint(a) @ b).max() <= allowed * m**0.5
 
 
 def test_many_rows_in_single_precision_drop_no_sound_column():

@@ -85,7 +85,8 @@ def test_the_callback_can_stop_it_with_no_warning():
     ("name", "value"),
     [
         ("constraints", np.ones(N)), ("constraints", np.ones((2, N))),
-        ("constraints", np.eye(N, N - 2)), ("constraints", np.full((N, 1), np.nan)), ("callback", 3),
+        ("constraints", np.eye(N, N - 2)), ("constraints", np.full((N, 1), np.nan)),
+        ("callback", 3),
     ],
 )  # fmt: skip
 def test_bad_options_are_named(name, value):

@@ -190,6 +190,7 @@ static double __hiloint2double(int high, int low) {
 static float __fmul_rn(float a, float b) { return emulator::unfused(a * b); }
 static double __dmul_rn(double a, double b) { return emulator::unfused(a * b); }
 static int __double2loint(double x) { return emulator::same_bits<int>(x); }
+#define sincospif(x, sine, cosine) sincosf(float(M_PI * (x)), sine, cosine)
 
 // With an error as large as the hardware's.
 template <typename T>

@@ -1,6 +1,7 @@
 """For each entry point of each kernel, a public call that launches it and NumPy's answer."""
 
 import numpy as np
+import scipy.linalg
 import scipy.sparse
 
 import gpulinalg as gl
@@ -60,6 +61,7 @@ USES = {
     "cholesky_tiles.cu factor": lambda: _pair(
         gl.cholesky, np.kron(DEFINITE, DEFINITE[:2, :2]), numpy=np.linalg.cholesky
     ),
+    "eig_small.cu eig": lambda: (np.sort(gl.eigvals(BATCH)), np.sort(np.linalg.eigvals(BATCH))),
     "eigh.cu eigh": lambda: (gl.eigh(DEFINITE).eigenvalues, np.linalg.eigvalsh(DEFINITE)),
     "eigh_small.cu eigh": lambda: (gl.eigh(BATCH).eigenvalues, np.linalg.eigvalsh(BATCH)),
     "elementwise.cu copy": lambda: _pair(lambda x: x[::2, ::3].copy(), A),
@@ -80,6 +82,7 @@ USES = {
         np.linalg.slogdet(LARGE).logabsdet,
     ),
     "pivoted_panel.cu factor": lambda: (gl.gram(gl.pivoted_cholesky(DEFINITE).l.T), DEFINITE),
+    "expm_small.cu expm": lambda: (gl.expm(BATCH), scipy.linalg.expm(BATCH)),
     "loading.cu load": lambda: (gl.svd(A).S, np.linalg.svdvals(A)),
     "lu_panel.cu factor": lambda: _pair(gl.inv, np.stack([LARGE] * 2), numpy=np.linalg.inv),
     "lu_small.cu solve": lambda: _pair(gl.inv, A, numpy=np.linalg.inv),

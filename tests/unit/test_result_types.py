@@ -27,6 +27,17 @@ gl.eigh({0}, lower=False).eigenvectors
 gl.eigh(host, {0}, eigvals_only=True)
 gl.cholesky({0})
 gl.inv({0})
+gl.gemm({0}, host, alpha=2)
+gl.gemm(host, {0})
+gl.trtri({0}, lower=True)
+gl.trsm(host, {0}, lower=True, side="right")
+gl.trmm({0}, host, lower=False)
+gl.gram({0})
+gl.norm({0}, ord="fro")
+gl.vdot({0}, host)
+gl.trace({0})
+gl.tensordot(host, {0}, 1)
+gl.einsum("ij,jk", host, {0})
 gl.qr({0}, mode="complete").R
 gl.qr({0}, mode="r")
 gl.lstsq(host, {0}).solution

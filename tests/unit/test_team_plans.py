@@ -64,7 +64,7 @@ def test_a_problem_that_fits_has_a_launch_that_does(
 ):
     (n, m), columns = sorted(sizes[:2]), sizes[2]
     m, columns = (
-        n if job in ("small_eigh", "small_solve", "small_trsm") else m,
+        n if job in ("small_eigh", "small_eig", "small_expm", "small_solve", "small_trsm") else m,
         columns if job != "small_svd" else m,
     )
     problem, hardware = (

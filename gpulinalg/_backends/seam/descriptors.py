@@ -12,6 +12,7 @@ Method: TypeAlias = Literal["auto", "vendor", "3m", "emulated"]
 TeamJob: TypeAlias = Literal[
     "small_qr", "qr_panel", "small_eigh", "small_svd", "small_solve", "lu_panel", "small_trsm",
     "small_lu", "small_getrs", "finish_lu", "exchange_rows", "pivoted_panel",
+    "small_eig", "small_expm",
 ]  # fmt: skip
 Operator: TypeAlias = Literal["+", "-", "*", "/"]
 # "largest" is the largest magnitude of a real or imaginary part. "nan_if_nonfinite" is 0 if that is

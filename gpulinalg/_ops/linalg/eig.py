@@ -1,7 +1,8 @@
 """eig and eigvals: the general eigenproblem, with results that are always complex.
 
-The vendor's geev takes one matrix at a time. cuSOLVER's other iterations can report success on a
-wrong result, so this one is checked too, and a matrix that fails is redone by LAPACK on the host.
+Small matrices, and batches, take one launch of eig_small.cu. The others take the vendor's geev, one
+at a time. cuSOLVER's other iterations can report success on a wrong result, so this one is checked
+too, and a matrix that fails is redone by LAPACK on the host.
 """
 
 import numpy as np
@@ -13,7 +14,7 @@ from gpulinalg._ops.arrays import device_copy, matrices, placement, reductions
 from gpulinalg._ops.arrays.elementwise import apply
 from gpulinalg._ops.checks import shapes
 from gpulinalg._ops.checks.operands import Operand, common_backend
-from gpulinalg._ops.linalg import scaling
+from gpulinalg._ops.linalg import batched, eig_small, scaling
 from gpulinalg._ops.linalg.eigh import not_converged
 from gpulinalg._ops.linalg.products import product
 from gpulinalg._routines.lapack import COMPLEX_GEEV, REAL_GEEV
@@ -24,10 +25,14 @@ _LIMIT = 30
 
 def eig(routine: str, a: Operand, vectors: bool) -> list[Operand]:
     """Return [the eigenvalues, the eigenvectors], or the first alone."""
+    if type(a) is View and (results := eig_small.diagonalise(a, vectors)):
+        return [*results]
     dtype = shapes.common_type(routine, a.dtype, None)
     shapes.require_matrix(routine, "a", a.shape, square=True)
     source = placement.place(common_backend(routine, a=a), a, dtype)
-    results = _by_vendor(routine, source, vectors)
+    source = batched.with_one_batch_axis(source)
+    results = None if source is a else eig_small.diagonalise(source, vectors)
+    results = results or _by_vendor(routine, source, vectors)
     return [matrices.deliver(result, None, a) for result in results]
 
 

@@ -6,6 +6,8 @@ where a Pade approximant needs a solve, which on a GPU takes longer than all of 
 Each squaring doubles the rounding errors, and the norm of A can ask for far too many. So, after
 Al-Mohy and Higham (2009), the scaling follows the norms of the first powers that the polynomial
 leaves out, and the diagonal of a triangular matrix is set to its exact value after each squaring.
+
+Matrices that fit shared memory take all of that in one launch of expm_small.cu.
 """
 
 from functools import cache
@@ -20,25 +22,28 @@ from gpulinalg._ops.arrays import device_copy, matrices, placement, reductions, 
 from gpulinalg._ops.arrays.elementwise import apply
 from gpulinalg._ops.checks import shapes
 from gpulinalg._ops.checks.operands import Operand, common_backend
-from gpulinalg._ops.linalg import scaling
+from gpulinalg._ops.linalg import batched, expm_small, scaling
 from gpulinalg._ops.linalg.products import product
 
 _POWERS = 4  # A to A^4 are kept.
 _EXPONENTS = np.arange(1, _POWERS + 1)[:, None]
 # Up to this norm, degree 20 has a backward error under the rounding of doubles, and degree 12 under
 # that of singles. expm_small.cu has the same numbers.
-_REACH = 1.43
+_REACH = 2**0.5
 # A power's norm must be this many bits short of overflow, so that its scaling cannot underflow.
 _SPARE_BITS = 28
 
 
 def expm(a: Operand) -> Operand:
+    if type(a) is View and (x := expm_small.exponentiate(a)):
+        return x
     dtype = shapes.common_type("expm", a.dtype, None)
     shapes.require_matrix("expm", "a", a.shape, square=True)
     source = placement.place(common_backend("expm", a=a), a, dtype)
     if not a.size:
         return matrices.deliver(device_copy.empty(backend_of(source), a.shape, dtype), None, a)
-    return matrices.deliver(_by_products(source), None, a)
+    source = batched.with_one_batch_axis(source)
+    return matrices.deliver(expm_small.exponentiate(source) or _by_products(source), None, a)
 
 
 def _degree(dtype: DType) -> int:

@@ -15,7 +15,7 @@ from gpulinalg._ops.arrays import device_copy, matrices, placement, reductions
 from gpulinalg._ops.arrays.elementwise import apply
 from gpulinalg._ops.checks import arguments, shapes
 from gpulinalg._ops.checks.operands import Operand, common_backend
-from gpulinalg._ops.linalg import qr, qr_cholesky, qr_modes, rank, svd, svd_small
+from gpulinalg._ops.linalg import least_squares_tall, qr, qr_modes, rank, svd, svd_small
 from gpulinalg._ops.linalg.products import product
 
 # From this ratio of rows to columns, the SVD of R saves more than finding R costs.
@@ -88,16 +88,18 @@ def _reduced(a: View, b: View, batch: Shape) -> tuple[View, View]:
     (m, n), sides = a.shape[-2:], b.shape[-1]
     if m < MIN_ASPECT_FOR_QR * n or svd_small.problem_for(a, False, True):
         return a, b
-    # B may lie in the span of A, which Cholesky QR of both together could not bear.
-    factors = qr_cholesky.factor(a) if qr.is_tall(a) else None
-    if not factors and prod(batch) == prod(a.shape[:-2]) and sides <= max(n, MAX_SIDES_BESIDE):
+    is_beside = prod(batch) == prod(a.shape[:-2]) and sides <= max(n, MAX_SIDES_BESIDE)
+    by_tree = is_beside and qr_modes.tree_beats_cholesky(backend_of(a), a.dtype, m, n + sides)
+    if qr.is_tall(a) and not by_tree and (reduced := least_squares_tall.reduce(a, b)):
+        return reduced
+    if is_beside:
         rows = qr_modes.rows_of_r([a, device_copy.broadcast(b, (*batch, m, sides))], n)
         left, right = range(n), range(n, n + sides)
         r = matrices.block(rows, left, left)
         own_axes = len(a.shape)  # Any axes that B adds have length 1.
         r = r.window(r.shape[-own_axes:], r.strides[-own_axes:])
         return r, matrices.block(rows, left, right)
-    q, r = factors or qr.factor(a)
+    q, r = qr.factor(a)
     return r, product(q.adjoint(), b)
 
 

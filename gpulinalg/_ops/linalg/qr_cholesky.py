@@ -84,7 +84,7 @@ def _in_shifted_rounds(a: View) -> tuple[View, View] | None:
         longest_allowed = most if source is a else 2
         if not (least < lengths.min() and lengths.max() < longest_allowed):
             return None
-        upper = _shifted_cholesky(gram_matrix, n * float(np.finfo(dtype).eps))
+        upper = shifted_cholesky(gram_matrix, n * float(np.finfo(dtype).eps))
         if upper is None:
             return None
         upper = upper.astype(dtype)

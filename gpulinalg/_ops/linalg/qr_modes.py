@@ -23,6 +23,8 @@ MAX_TREE_COLUMNS, MIN_TREE_ROWS = 48, 4096
 # A block of the tree takes about this much shared memory, and is at least this much taller than R.
 TREE_BLOCK_BYTES, MIN_TREE_FAN_IN = 64 << 10, 4
 _MAX_TREE_BLOCK_ROWS = 1024
+# Up to this many elements, the tree saves Cholesky QR's waits. Past it, that has the faster passes.
+MAX_ELEMENTS_FOR_TREE = 1 << 20
 # Up to this size, a square Q comes from the matrix padded with zeros, in one launch.
 MAX_PADDED_ROWS = 128
 
@@ -48,11 +50,17 @@ def factor(a: Operand, mode: object, method: object) -> list[Operand]:
 def _r_alone(a: View, vendor: bool) -> View:
     if vendor or not a.size:
         return qr.householder(a, vendor, q_columns=0)[1]
-    if a.shape[-2] < a.shape[-1] and (factors := qr.factor_if_wide(a)):
+    m, n = a.shape[-2:]
+    if m < n and (factors := qr.factor_if_wide(a)):
         return factors[1]
-    if qr.is_tall(a) and not qr_small.problem_for(a) and (factors := qr_cholesky.factor(a)):
+    by_cholesky = qr.is_tall(a) and not tree_beats_cholesky(backend_of(a), a.dtype, m, n)
+    if by_cholesky and (factors := qr_cholesky.factor(a)):
         return factors[1]
-    return rows_of_r([a], min(a.shape[-2:]))
+    return rows_of_r([a], min(m, n))
+
+
+def tree_beats_cholesky(backend: Backend, dtype: DType, m: int, n: int) -> bool:
+    return m * n <= MAX_ELEMENTS_FOR_TREE and _block_height(backend, dtype, n) > 0
 
 
 def rows_of_r(parts: list[View], kept: int) -> View:

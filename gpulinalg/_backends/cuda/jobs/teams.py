@@ -29,7 +29,7 @@ class CudaTeamJobs(CudaJobs):
         return self._teams.offers(problem)
 
     @on_stream
-    def small_qr(self, queue: CudaQueue, call: Batched, a: View, q: View, r: View) -> None:
+    def small_qr(self, queue: CudaQueue, call: Batched, a: View, q: View | None, r: View) -> None:
         self._teams.launch(queue, call, (a, q, r))
 
     @on_stream
@@ -53,6 +53,16 @@ class CudaTeamJobs(CudaJobs):
         vh: View | None,
     ) -> PivotCheck:
         return self._teams.launch_checked(queue, call, (a, values, u, vh))
+
+    @on_stream
+    def small_eig(
+        self, queue: CudaQueue, call: Batched, a: View, values: View, vectors: View | None
+    ) -> PivotCheck:
+        return self._teams.launch_checked(queue, call, (a, values, vectors))
+
+    @on_stream
+    def small_expm(self, queue: CudaQueue, call: Batched, a: View, x: View) -> None:
+        self._teams.launch(queue, call, (a, x))
 
     @on_stream
     def small_solve(

@@ -12,6 +12,7 @@ from gpulinalg._backends.cuda.kernels.cholesky.proofs import (
     prove_small_cholesky,
     prove_tiled_cholesky,
 )
+from gpulinalg._backends.cuda.kernels.eig.proofs import prove_small_eig
 from gpulinalg._backends.cuda.kernels.eigh.proofs import prove_eigh
 from gpulinalg._backends.cuda.kernels.elementwise.proofs import (
     prove_arithmetic,
@@ -20,6 +21,7 @@ from gpulinalg._backends.cuda.kernels.elementwise.proofs import (
     prove_loading,
     prove_reduce,
 )
+from gpulinalg._backends.cuda.kernels.expm.proofs import prove_small_expm
 from gpulinalg._backends.cuda.kernels.gemm.proofs import (
     prove_batched,
     prove_small,
@@ -63,11 +65,13 @@ PROOFS: dict[str, Callable[[Trial, dict[str, Any]], None]] = {
     "cholesky_small.cu": prove_small_cholesky,
     "cholesky_tiles.cu": prove_tiled_cholesky,
     "cumsum.cu": prove_cumsum,
+    "eig_small.cu": prove_small_eig,
     "eigh.cu": prove_eigh,
     "eigh_small.cu": prove_small_eigh,
     "elementwise.cu": prove_elementwise,
     "exchange_rows.cu": prove_exchange_rows,
     "getrs_small.cu": prove_small_getrs,
+    "expm_small.cu": prove_small_expm,
     "loading.cu": prove_loading,
     "lu_finish.cu": prove_finish_lu,
     "lu_panel.cu": prove_lu_panel,

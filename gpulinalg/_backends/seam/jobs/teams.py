@@ -15,6 +15,7 @@ from gpulinalg._backends.seam.view import View
 # Only a large matrix does, but what can be captured does not depend on the size.
 _MAY_NEED_GETRF = NeedsHost("may run the vendor's LU, which reports to the host")
 _CHECKS_FACTORS = FINDS_ZERO._replace(reason="must tell the host if the factors are singular")
+_MAY_NEED_NORMS = NeedsHost("may have to tell the host the norms of a matrix's powers")
 _FINDS_RANK = NeedsHost("must tell the host the rank")
 
 
@@ -33,7 +34,7 @@ class BatchedJobs:
         return False
 
     @declare(describe.batched, reads="a", writes="q r", needs_host=MAY_LOSE_RANK)
-    def small_qr(self, call: Batched, a: View, q: View, r: View) -> None:
+    def small_qr(self, call: Batched, a: View, q: View | None, r: View) -> None:
         """Find the reduced QR factors, with a diagonal of R that is real and not negative."""
         raise NotImplementedError
 
@@ -55,6 +56,16 @@ class BatchedJobs:
         self, call: Batched, a: View, values: View, u: View | None, vh: View | None
     ) -> PivotCheck:
         """Decompose matrices that are not wide. The check is that of `small_eigh`."""
+        raise NotImplementedError
+
+    @declare(describe.batched, reads="a", writes="values vectors", needs_host=FINDS_NAN)
+    def small_eig(self, call: Batched, a: View, values: View, vectors: View | None) -> PivotCheck:
+        """Find the complex eigenpairs of general matrices. The check is that of `small_eigh`."""
+        raise NotImplementedError
+
+    @declare(describe.batched, reads="a", writes="x", needs_host=_MAY_NEED_NORMS)
+    def small_expm(self, call: Batched, a: View, x: View) -> None:
+        """Find the exponentials. A matrix that is not finite gives NaN."""
         raise NotImplementedError
 
     @declare(describe.batched, reads="a b", writes="x factors pivots", needs_host=FINDS_ZERO)

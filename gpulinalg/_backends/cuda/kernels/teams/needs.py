@@ -78,6 +78,22 @@ def _small_svd(call: Batched, hardware: Hardware) -> Needs:
     return Needs(matrices, [reals, reals, 8 * reals, 2 * _BLOCK_BYTES], scalars)
 
 
+def _small_eig(call: Batched, hardware: Hardware) -> Needs:
+    n, vectors = call.problem.n, call.problem.columns
+    (reflector, _), (_, values) = _bytes_of(call, n + 2), _bytes_of(call, 2 * n)
+    shared = [reflector, values, n * _INT_BYTES, n * _INT_BYTES]
+    scalars = {"n": n, "conjugate": any(call.conjugate)}
+    return Needs([(n + vectors, n), (n, vectors)], shared, scalars)
+
+
+def _small_expm(call: Batched, hardware: Hardware) -> Needs:
+    n = call.problem.n
+    _, weights = _bytes_of(call, 2 * n)
+    size = min(next_power_of_two(divide_up(n, 2) ** 2), MAX_THREADS // 2)  # one for each 2 x 2 tile
+    scalars = {"n": n, "conjugate": any(call.conjugate)}
+    return Needs([(n, 4 * n), (n, n), (n, n)], [weights], scalars, team_size=size)
+
+
 def _columns_beside(needs: Needs, call: Batched, hardware: Hardware, wanted: int) -> int:
     """Count the columns of n rows, up to `wanted`, that fit beside what a team already needs.
 
@@ -212,6 +228,8 @@ KERNELS = {
     "qr_panel": TeamKernel("qr_panel.cu", "qr", _qr_panel, runs_in_global_memory=True),
     "small_eigh": TeamKernel("eigh_small.cu", "eigh", _small_eigh),
     "small_svd": TeamKernel("svd_small.cu", "svd", _small_svd, runs_in_global_memory=True),
+    "small_eig": TeamKernel("eig_small.cu", "eig", _small_eig, runs_in_global_memory=True),
+    "small_expm": TeamKernel("expm_small.cu", "expm", _small_expm),
     "small_solve": TeamKernel("lu_small.cu", "solve", _small_solve, absent=("signs", "logarithms")),
     "small_lu": TeamKernel("lu_small.cu", "solve", _small_solve, absent=("b", "x")),
     "small_getrs": TeamKernel("getrs_small.cu", "solve", _small_getrs),
