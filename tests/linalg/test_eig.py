@@ -172,3 +172,15 @@ def test_a_batch_past_shared_memory_takes_one_launch(teams, dtype):
     assert [dict(program.macros)["IN_SHARED"] for program in teams.programs()] == [0]
     check_form(a, values, vectors)
     assert residual(a, values, vectors) < 5
+
+
+@on_each_route
+@each_type
+def test_every_scale_gives_the_scaled_eigenvalues(dtype):
+    a = np.array([[0.9 + 0.9j, 0.5], [0.3, -0.2]])
+    a, limits = a if dtype.kind == "c" else a.real, np.finfo(dtype)
+    edge = int(np.log2(limits.eps / np.sqrt(limits.tiny)))  # geev itself scales from here on.
+    exponents = [*range(edge - 1, edge + 3), limits.maxexp - 2]
+    for scale in 2.0 ** np.array([*exponents, *(4 - x for x in exponents), -edge, -edge - 1]):
+        found = wide(gl.eigvals((a * scale).astype(dtype))) / scale
+        assert distance(found, np.linalg.eigvals(a)) < 20 * limits.eps

@@ -44,7 +44,8 @@ def _by_vendor(routine: str, a: View, wants_vectors: bool) -> list[View]:
     if not a.size:
         return results
     work = matrices.column_major(backend, a.shape, a.dtype)
-    scales = scaling.load(routine, work, a)
+    device_copy.copy(work, a)
+    scales = scale_for_geev(routine, work)
     stack, values = matrices.as_stack(work), matrices.as_stack(results[0], 1)
     vectors = matrices.as_stack(results[1]) if wants_vectors else None
     geev = _complex_geev if a.dtype.kind == "c" else _real_geev
@@ -60,6 +61,22 @@ def _by_vendor(routine: str, a: View, wants_vectors: bool) -> list[View]:
     if scales is not None:
         scaling.multiply(results[0], scales[..., None])
     return results
+
+
+def scale_for_geev(routine: str, work: View) -> HostArray | None:
+    """Do as `scaling.balance`, but keep the moduli of complex elements in the safe range too.
+
+    geev scales a matrix that is past it, and some builds of LAPACK then fail to scale back.
+    """
+    scales = scaling.balance(routine, work)
+    if work.dtype.kind != "c":
+        return scales
+    sizes = scaling.largest(work, len(work.shape) - 2)
+    divisors = np.where(sizes > scaling.safe_range(work.dtype)[1] / 2, 2, 1).astype(sizes.dtype)
+    if (divisors == 1).all():
+        return scales
+    scaling.multiply(work, 1 / divisors[..., None, None])
+    return np.asarray(divisors if scales is None else scales * divisors)
 
 
 def _item(view: View, at: int) -> View:

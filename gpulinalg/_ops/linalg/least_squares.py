@@ -15,7 +15,15 @@ from gpulinalg._ops.arrays import device_copy, matrices, placement, reductions
 from gpulinalg._ops.arrays.elementwise import apply
 from gpulinalg._ops.checks import arguments, shapes
 from gpulinalg._ops.checks.operands import Operand, common_backend
-from gpulinalg._ops.linalg import least_squares_tall, qr, qr_modes, rank, svd, svd_small
+from gpulinalg._ops.linalg import (
+    least_squares_tall,
+    qr,
+    qr_cholesky,
+    qr_modes,
+    rank,
+    svd,
+    svd_small,
+)
 from gpulinalg._ops.linalg.products import product
 
 # From this ratio of rows to columns, the SVD of R saves more than finding R costs.
@@ -89,9 +97,12 @@ def _reduced(a: View, b: View, batch: Shape) -> tuple[View, View]:
     if m < MIN_ASPECT_FOR_QR * n or svd_small.problem_for(a, False, True):
         return a, b
     is_beside = prod(batch) == prod(a.shape[:-2]) and sides <= max(n, MAX_SIDES_BESIDE)
-    by_tree = is_beside and qr_modes.tree_beats_cholesky(backend_of(a), a.dtype, m, n + sides)
-    if qr.is_tall(a) and not by_tree and (reduced := least_squares_tall.reduce(a, b)):
-        return reduced
+    if not (is_beside and qr_modes.beats_cholesky(a, n + sides)):
+        if qr.is_tall(a):
+            if reduced := least_squares_tall.reduce(a, b):
+                return reduced
+        elif is_beside and (factors := qr_cholesky.factor(a)):
+            return factors[1], product(factors[0].adjoint(), b)
     if is_beside:
         rows = qr_modes.rows_of_r([a, device_copy.broadcast(b, (*batch, m, sides))], n)
         left, right = range(n), range(n, n + sides)

@@ -26,8 +26,7 @@ def reduce(a: View, b: View) -> tuple[View, View] | None:
     q = device_copy.empty(backend, a.shape, dtype, nearest_order(a.shape, a.strides))
     source, r = a, np.eye(n)
     for _ in range(_MAX_ROUNDS):
-        found = gram.gram(source, 1.0, 0.0, None, "auto")
-        assert isinstance(found, View)
+        found = gram.of_view(source)
         gram_matrix = placement.to_host(found).astype(np.result_type(dtype, FLOAT64))
         if not np.isfinite(gram_matrix).all():
             return None

@@ -1,6 +1,5 @@
 """polar: A = U P or P U, from the SVD."""
 
-from gpulinalg._backends.seam.view import View
 from gpulinalg._ops.arrays import matrices, placement
 from gpulinalg._ops.arrays.elementwise import apply
 from gpulinalg._ops.checks import arguments, shapes
@@ -17,6 +16,5 @@ def polar(a: Operand, side: object) -> tuple[Operand, Operand]:
     u = product(w, vh)
     # As a Gram matrix, P is exactly Hermitian.
     roots = matrices.with_axis(apply("sqrt", s), -1)
-    p = gram.gram(apply("multiply", vh if is_right else w.adjoint(), roots), 1.0, 0.0, None, "auto")
-    assert isinstance(p, View)
+    p = gram.of_view(apply("multiply", vh if is_right else w.adjoint(), roots))
     return matrices.deliver(u, None, a), matrices.deliver(p, None, a)

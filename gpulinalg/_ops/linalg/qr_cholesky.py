@@ -9,7 +9,7 @@ import numpy as np
 from gpulinalg._backends.seam.protocol import backend_of
 from gpulinalg._backends.seam.view import View
 from gpulinalg._base import tuning
-from gpulinalg._base.dtypes import FLOAT64, HostArray
+from gpulinalg._base.dtypes import FLOAT64
 from gpulinalg._base.layout import nearest_order
 from gpulinalg._ops.arrays import device_copy, placement, reductions
 from gpulinalg._ops.linalg import cholesky, gram, scaling, trsm

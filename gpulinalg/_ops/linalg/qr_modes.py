@@ -53,14 +53,18 @@ def _r_alone(a: View, vendor: bool) -> View:
     m, n = a.shape[-2:]
     if m < n and (factors := qr.factor_if_wide(a)):
         return factors[1]
-    by_cholesky = qr.is_tall(a) and not tree_beats_cholesky(backend_of(a), a.dtype, m, n)
-    if by_cholesky and (factors := qr_cholesky.factor(a)):
+    if not beats_cholesky(a, n) and (factors := qr_cholesky.factor(a)):
         return factors[1]
     return rows_of_r([a], min(m, n))
 
 
-def tree_beats_cholesky(backend: Backend, dtype: DType, m: int, n: int) -> bool:
-    return m * n <= MAX_ELEMENTS_FOR_TREE and _block_height(backend, dtype, n) > 0
+def beats_cholesky(a: View, columns: int) -> bool:
+    """Compare `rows_of_r` with Cholesky QR, on `a` and what makes it that many columns wide."""
+    backend, m = backend_of(a), a.shape[-2]
+    if qr_small.problem_for(a) and m < MIN_TREE_ROWS:
+        return True
+    is_small = m * columns <= MAX_ELEMENTS_FOR_TREE
+    return m >= MIN_TREE_ROWS and is_small and _block_height(backend, a.dtype, columns) > 0
 
 
 def rows_of_r(parts: list[View], kept: int) -> View:
