@@ -133,10 +133,10 @@ def test_hard_matrices(route, rng, dtype, n):
 @pytest.mark.parametrize("n", [4, 40, 90])
 def test_a_determinant_overflows_only_if_it_must(route, dtype, n):
     limits, unit = np.finfo(dtype), 1j if dtype.kind == "c" else 1
-    large, tiny = 2.0 ** (limits.maxexp - 1), float(limits.smallest_subnormal)
+    large, tiny = 2.0 ** (limits.maxexp - 2), float(limits.smallest_subnormal)
     diagonals = np.ones((4, n), dtype)
     diagonals[0] = np.repeat([large * unit, 1 / large / unit], n // 2)
-    diagonals[1, :3], diagonals[2], diagonals[3] = (tiny, large, -8), large, limits.tiny
+    diagonals[1, -3:], diagonals[2], diagonals[3] = (-8, large, tiny), large, limits.tiny
     a = diagonals[..., None] * np.eye(n, dtype=dtype)
     assert gl.det(a).tolist() == [1, -8 * (tiny * large), np.inf, 0]
     sign, logarithm = gl.slogdet(a)
@@ -212,14 +212,27 @@ def test_batches_in_any_layout(route, rng, n, layout):
     assert np.allclose(host(found.sign), np.linalg.slogdet(pick(a)).sign.conj())
     lu, piv = (pick(x) for x in gl.lu_factor(gl.asarray(a)))
     c = pick(gl.cho_factor(gl.asarray(square)).c)
-    for shape in ((n,), (*batch, n, 2), (2, 1, 1, n, 1)):
+    for shape in ((n,), (*batch, n, 2), (2, 1, 1, n, 1), (2, 2, 1, 1, n, 1)):
         b = random(rng, shape, "complex128")
         given = gl.asarray(b.conj()).conj() if b.ndim == 1 else gl.asarray(b.mT.conj().copy()).H
+        if b.ndim == 6:  # Its batch axes do not merge.
+            b, given = b[::-1], given[::-1]
         for trans, matrix in enumerate((a, a.mT, a.mT.conj())):
             assert_solves(pick(matrix), gl.lu_solve((lu, piv), given, trans=trans), b)
         assert_solves(pick(a).conj(), gl.lu_solve((lu.H.mT, piv), given), b)
         for factor in ((c, False), (c.H, True)):
             assert_solves(pick(square), gl.cho_solve(factor, given), b)
+
+
+@two_types
+@pytest.mark.parametrize(("n", "sides"), [(3, 20_000), (1100, 2)])
+def test_many_sides_and_large_factors(route, rng, dtype, n, sides):
+    a, b = well_conditioned(rng, (n, n), dtype), random(rng, (n, sides), dtype)
+    factors = scipy.linalg.lu_factor(a)
+    for trans, matrix in ((0, a), (2, a.T.conj())):
+        assert_solves(matrix, gl.lu_solve(factors, b, trans=trans), b)
+    c = np.triu(factors[0])
+    assert_solves(c.T.conj() @ c, gl.cho_solve((c, False), b), b)
 
 
 @pytest.mark.parametrize("n", [5, 150])
@@ -355,7 +368,7 @@ def test_the_same_bits_from_run_to_run(teams, rng, n):
 
 
 @pytest.mark.parametrize("n", [1, 2, 5, 17, 33])
-def test_an_infinite_right_side_gives_lapacks_infinity(route, n):
+def test_an_infinite_right_side_gives_lapacks_infinity(teams, n):
     # Signs are such that no Inf meets its negative or a zero.
     a, b = (n + 1) * np.eye(n) - 1, np.full(n, np.inf)
     assert np.array_equal(gl.solve(a, b), b)

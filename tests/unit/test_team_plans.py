@@ -90,3 +90,16 @@ def test_each_variant_passes_its_proof_with_the_threads_in_either_order(device, 
             assert proofs.run(program, backend) == "", program
         assert teams.loader.launched == {program}
         teams.reverse_the_threads()
+
+
+@pytest.mark.parametrize("teams", [64 << 10], indirect=True)
+def test_the_proofs_of_large_variants_fit_a_small_gpu(device, teams):
+    if device != "cpu":
+        pytest.skip("a GPU runs the proofs itself")
+    backend = gl.empty(0)._view.backend
+    for n in (90, 160):
+        program = plan.program_for(Problem("small_lu", DTYPES[3], n, n))
+        teams.loader.launched.clear()
+        with np.errstate(all="ignore"):
+            assert proofs.run(program, backend) == ""
+        assert teams.loader.launched == {program}

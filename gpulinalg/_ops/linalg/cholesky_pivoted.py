@@ -5,9 +5,10 @@ row or column is ever moved. The first panel reads only the diagonal and its piv
 a small rank r costs O(n r^2), and no copy.
 """
 
+from functools import lru_cache
 from math import isfinite
 
-from gpulinalg._backends.seam.descriptors import Problem
+from gpulinalg._backends.seam.descriptors import Batched, Problem
 from gpulinalg._backends.seam.protocol import backend_of
 from gpulinalg._backends.seam.view import View
 from gpulinalg._base.dtypes import BLAS_TYPES
@@ -65,14 +66,25 @@ def _checked_rank(max_rank: object, n: int) -> int:
     return rank
 
 
+@lru_cache(maxsize=1024)
+def _describe(a: Layout, conjugate: bool, panel: Layout, start: int) -> Batched:
+    n, width = panel.shape
+    vector = Layout((1, 1), (0, 0), a.dtype)  # The kernel takes its vectors as packed.
+    problem = Problem("pivoted_panel", a.dtype, n, width)
+    call = batched.describe(problem, (), [a, vector, panel, *[vector] * 4], (conjugate,))
+    assert call is not None
+    return call._replace(start=start)
+
+
 class _Factorisation:
     """The state that the panels pass on, which pivoted_panel.cu explains."""
 
     def __init__(self, a: View, tol: float | None) -> None:
         backend, real, n = backend_of(a), BLAS_TYPES[a.dtype].real, a.shape[0]
         self._a, self._backend, self._rows = a, backend, range(n)
-        self._tolerance = None if tol is None else device_copy.empty(backend, (), real)
-        if self._tolerance and tol is not None:
+        self._tolerance = None
+        if tol is not None:
+            self._tolerance = device_copy.empty(backend, (), real)
             device_copy.fill(self._tolerance, tol)
         self._remaining = device_copy.empty(backend, (n + 1,), real)
         self._order, self._places, self._progress = (
@@ -82,8 +94,8 @@ class _Factorisation:
     def run(self, limit: int) -> tuple[View, View, int]:
         """Return L, the order of the rows and the rank, which is at most `limit`."""
         width = limit if limit <= ONLY_PIVOTED_PANEL else FIRST_PIVOTED_PANEL
-        factor = self._columns(width)
-        self._find_panel(self._a, factor, 0)
+        factor = self._columns(max(width, 1))  # Even an empty panel must have an address.
+        self._find_panel(self._a, matrices.block(factor, self._rows, range(width)), 0)
         rank = self._rank()
         if rank == width < limit:
             factor, rank = self._in_panels(factor, limit)
@@ -112,13 +124,9 @@ class _Factorisation:
         return factor, rank
 
     def _find_panel(self, a: View, panel: View, start: int) -> None:
-        packed = Layout((1, 1), (0, 0), a.dtype)  # The kernel takes its vectors as packed.
-        layouts = [Layout.of(a), packed, Layout.of(panel), *[packed] * 4]
-        problem = Problem("pivoted_panel", a.dtype, len(self._rows), panel.shape[1])
-        call = batched.describe(problem, (), layouts, (a.conj,))
-        assert call is not None
+        call = _describe(Layout.of(a), a.conj, Layout.of(panel), start)
         state = self._remaining, self._order, self._places, self._progress
-        self._backend.pivoted_panel(call._replace(start=start), a, self._tolerance, panel, *state)
+        self._backend.pivoted_panel(call, a, self._tolerance, panel, *state)
 
     def _rank(self) -> int:
         """Wait for the panels, and return the columns that they have found."""

@@ -5,10 +5,11 @@ larger ones takes the panels of lu_blocked.py, and the rest the vendor's getrf. 
 turns those factors into the results. A zero pivot is no error here, so nothing waits for the GPU.
 """
 
+from functools import lru_cache
 from math import prod
 from typing import Literal, TypeAlias
 
-from gpulinalg._backends.seam.descriptors import Problem
+from gpulinalg._backends.seam.descriptors import Batched, Problem
 from gpulinalg._backends.seam.protocol import Backend, backend_of
 from gpulinalg._backends.seam.view import Signature, View
 from gpulinalg._base import tuning
@@ -22,6 +23,9 @@ from gpulinalg._ops.linalg.batched import Layout
 from gpulinalg._ops.linalg.lu_small import PIVOT, USERS_PIVOT
 from gpulinalg._routines.lapack import GETRF
 
+# One team eliminates a matrix up to this size in registers. Past it, the vendor's getrf is quicker
+# on a single matrix.
+MAX_SINGLE_SMALL_LU = 128
 # An oblong matrix up to this size is filled with zeros until it is square, which changes no pivot.
 MAX_PADDED_LU = 128
 
@@ -62,7 +66,7 @@ def _as_matrices(pivots: Layout | None, *numbers: Layout | None) -> list[Layout 
 def _fits_one_launch(a: View | Signature) -> bool:
     n = a.shape[-1]
     problem = Problem("small_lu", a.dtype, n, n)
-    return tuning.small_solve_pays(prod(a.shape[:-2]), n, 1) and backend_of(a).holds(problem)
+    return (prod(a.shape[:-2]) > 1 or n <= MAX_SINGLE_SMALL_LU) and backend_of(a).holds(problem)
 
 
 def _plan(routine: Routine, a: Signature) -> batched.Plan | None:
@@ -142,20 +146,30 @@ def _of_oblong(backend: Backend, given: Operand, dtype: DType) -> list[View]:
     rows = device_copy.empty(backend, (*batch, steps), USERS_PIVOT)
     for matrix, own in matrices.each_matrix(factors, matrices.with_axis(rows, -1)):
         matrices.failure_in("lu_factor", backend.call(GETRF[dtype], m, n, matrix, m, own))
-    return _finish("lu_factor", a, factors, device_copy.duplicate(rows, PIVOT))
+    return _finish("lu_factor", a, factors, device_copy.duplicate(rows, PIVOT, "C"))
+
+
+@lru_cache(maxsize=1024)
+def _describe_finish(routine: Routine, factors: Layout) -> tuple[Batched, list[Layout | None]]:
+    """Return the descriptor of `finish_lu`, and the layouts of what it writes."""
+    shape, _, dtype = factors
+    batch, (m, n) = shape[:-2], shape[-2:]
+    _, *results = _layouts(routine, shape, dtype)
+    rows = Layout.packed((*batch, min(m, n)), PIVOT)
+    nans = Layout.packed(batch, BLAS_TYPES[dtype].real)
+    operands = [factors, *_as_matrices(rows, nans), *_as_matrices(*results)]
+    call = batched.describe(Problem("finish_lu", dtype, m, n), batch, operands)
+    assert call is not None
+    return call, results
 
 
 def _finish(routine: Routine, a: View, factors: View, rows: View) -> list[View]:
-    """Return the results, given LAPACK's factors of `a` and its int64 pivots."""
-    backend, batch = backend_of(a), a.shape[:-2]
-    nans = reductions.reduce("nan_if_nonfinite", len(batch), a)
-    _, *layouts = _layouts(routine, a.shape, a.dtype)
-    inputs = [Layout.of(factors), *_as_matrices(Layout.of(rows), Layout.of(nans))]
-    problem = Problem("finish_lu", a.dtype, *a.shape[-2:])
-    call = batched.describe(problem, batch, inputs + _as_matrices(*layouts))
-    assert call is not None
+    """Return the results, given LAPACK's factors of `a` and its packed int64 pivots."""
+    backend = backend_of(a)
+    nans = reductions.reduce("nan_if_nonfinite", len(a.shape) - 2, a)
+    call, layouts = _describe_finish(routine, Layout.of(factors))
     pivots, signs, logarithms = (
-        x and device_copy.empty(backend, x.shape, x.dtype) for x in layouts
+        device_copy.empty(backend, x.shape, x.dtype) if x else None for x in layouts
     )
     backend.finish_lu(call, factors, rows, nans, pivots, signs, logarithms)
     return [x for x in (pivots and factors, pivots, signs, logarithms) if x]

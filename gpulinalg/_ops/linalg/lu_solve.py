@@ -14,7 +14,7 @@ from gpulinalg._backends.seam.protocol import Backend, backend_of
 from gpulinalg._backends.seam.view import Signature, View
 from gpulinalg._base import tuning
 from gpulinalg._base.dtypes import HostArray, compute_type
-from gpulinalg._base.layout import Shape, stored_order
+from gpulinalg._base.layout import Shape, reshaped_strides, stored_order
 from gpulinalg._ops.arrays import device_copy, matrices, placement
 from gpulinalg._ops.checks import arguments, shapes
 from gpulinalg._ops.checks.operands import Operand, common_backend
@@ -27,6 +27,8 @@ from gpulinalg.errors import DTypeError, SingularMatrixError
 # From this many right sides for each matrix, and MIN_TALL_ROWS in all, the kernels that share them
 # out gain more than their three launches cost.
 MIN_SIDES_FOR_SUBSTITUTION = 256
+# Past this size they do so for a single matrix too.
+MAX_SINGLE_SMALL_GETRS = 128
 
 
 class Form(NamedTuple):
@@ -115,7 +117,43 @@ class _Plan(NamedTuple):
 
 def _one_launch_pays(backend: Backend, count: int, n: int, sides: int) -> bool:
     is_tall = sides >= MIN_SIDES_FOR_SUBSTITUTION and count * sides >= tuning.MIN_TALL_ROWS
-    return not backend.has_matrix_kernels or not (is_tall or (count == 1 and n > 128))
+    is_large = count == 1 and n > MAX_SINGLE_SMALL_GETRS
+    return not (backend.has_matrix_kernels and (is_tall or is_large))
+
+
+class _System(NamedTuple):
+    """The operands as the kernels see them, with vectors as columns."""
+
+    factors: Layout  # whose lower triangle comes first
+    pivots: Layout | None
+    b: Layout
+    x: Layout
+    conjugate_factors: bool
+    conjugate_b: bool
+    transposed: bool  # as in `Batched`
+
+    def describe(self, problem: Problem, first: Layout, *conjugate: bool) -> Batched | None:
+        operands = [first, self.pivots, self.b, self.x]
+        call = batched.describe(problem, self.x.shape[:-2], operands, conjugate)
+        return call._replace(transposed=self.transposed) if call else None
+
+
+def _with_batch_as_sides(system: _System) -> _System:
+    """Take a batch of vectors that share their factors as one block of right sides."""
+    factors, pivots, b, x = system[:4]
+    count, n = prod(x.shape[:-2]), x.shape[-2]
+    is_one_block = count > 1 and x.shape[-1] == 1 and prod(factors.shape[:-2]) == 1
+    if not is_one_block:
+        return system
+    across = reshaped_strides(b.shape[:-2], b.strides[:-2], b.dtype.itemsize, (count,))
+    if across is None:
+        return system
+    return system._replace(
+        factors=Layout(factors.shape[-2:], factors.strides[-2:], factors.dtype),
+        pivots=pivots and Layout(pivots.shape[-2:], pivots.strides[-2:], pivots.dtype),
+        b=Layout((n, count), (b.strides[-2], *across), b.dtype),
+        x=Layout.packed((n, count), x.dtype, "F"),
+    )
 
 
 def _plan(form: Form, a: Signature, pivots: Signature | None, b: Signature) -> _Plan | None:
@@ -125,40 +163,44 @@ def _plan(form: Form, a: Signature, pivots: Signature | None, b: Signature) -> _
     shape = _solution_shape(form, a, pivots, b)
     if pivots and not (pivots.backend is backend and _are_plain_pivots(pivots)):
         return None
-    if len(b.shape) == 1:
-        result = Layout.packed(shape, a.dtype)
-        given, x = Layout.of(b).as_columns(), result.as_columns()
-    else:
-        given = Layout.of(b)
-        result = x = Layout.of_result(shape, a.dtype)
-    batch, (n, sides) = x.shape[:-2], x.shape[-2:]
-    factors = Layout.of(a).transposed() if form.transposed else Layout.of(a)
-    conjugate = a.dtype.kind == "c" and a.conj != form.conjugated
-    others = [Layout.of(pivots).as_columns() if pivots else None, given, x]
-    transposed = form.transposed and pivots is not None
-
+    is_vector = len(b.shape) == 1
+    result = Layout.packed(shape, a.dtype) if is_vector else Layout.of_result(shape, a.dtype)
+    system = _System(
+        Layout.of(a).transposed() if form.transposed else Layout.of(a),
+        Layout.of(pivots).as_columns() if pivots else None,
+        Layout.of(b).as_columns() if is_vector else Layout.of(b),
+        result.as_columns() if is_vector else result,
+        conjugate_factors=a.dtype.kind == "c" and a.conj != form.conjugated,
+        conjugate_b=b.conj,
+        transposed=form.transposed and pivots is not None,
+    )
+    system = _with_batch_as_sides(system)
+    *batch, n, sides = system.x.shape
     problem = Problem("small_getrs", a.dtype, n, n, sides)
     if _one_launch_pays(backend, prod(batch), n, sides) and backend.offers(problem):
-        call = batched.describe(problem, batch, [factors, *others], (conjugate, b.conj))
-        return call and _Plan(batched.plan(call._replace(transposed=transposed), result))
+        call = system.describe(problem, system.factors, system.conjugate_factors, b.conj)
+        return _Plan(batched.plan(call, result)) if call else None
+    return _plan_substitution(backend, system, problem._replace(job="exchange_rows"), result)
 
-    diagonal = Layout(a.shape[:-1], (*a.strides[:-2], sum(a.strides[-2:])), a.dtype).as_columns()
+
+def _plan_substitution(
+    backend: Backend, system: _System, problem: Problem, result: Layout
+) -> _Plan | None:
+    factors, pivots, _, x, conjugate, _, transposed = system
+    shape, strides, dtype = factors
     if transposed:  # The exchanges come last, and read the solution.
-        others[1] = x
-    problem = problem._replace(job="exchange_rows")
-    call = batched.describe(problem, batch, [diagonal, *others], (b.conj and not transposed,))
-    stored = stored_order(a.shape, a.strides, a.dtype.itemsize)
+        system = system._replace(b=x, conjugate_b=False)
+    diagonal = Layout(shape[:-1], (*strides[:-2], sum(strides[-2:])), dtype).as_columns()
+    call = system.describe(problem, diagonal, system.conjugate_b)
+    stored = stored_order(shape, strides, dtype.itemsize)
     if call is None or stored is None or stored[1] > backend.largest_size:
         return None
-    if prod(a.shape[:-2]) == 1 and sides == 1:  # A batch of vectors is one block of right sides.
-        factors = Layout(factors.shape[-2:], factors.strides[-2:], a.dtype)
-        x = Layout.packed((n, prod(batch)), a.dtype, "F")
     lower = factors, conjugate, Flags(True, unit=bool(pivots) and not transposed)
     upper = factors, conjugate, Flags(False, unit=transposed)
     if not pivots:
-        upper = factors.transposed(), a.dtype.kind == "c" and not conjugate, Flags(False, False)
+        upper = factors.transposed(), dtype.kind == "c" and not conjugate, Flags(False, False)
     triangles = tuple(_Triangle(*each, _describe(backend, *each, x)) for each in (lower, upper))
-    return _Plan(batched.plan(call._replace(transposed=transposed), result), triangles, x)
+    return _Plan(batched.plan(call, result), triangles, x)
 
 
 def _are_plain_pivots(pivots: Signature) -> bool:

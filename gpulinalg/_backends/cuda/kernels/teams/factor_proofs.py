@@ -66,27 +66,42 @@ def prove_exchange_rows(trial: Trial, macros: dict[str, Any]) -> None:
         require(is_refused and (b == exchanged(x, pivots)).all(), "it did not undo the exchanges")
 
 
+def _pivoting_state(case: Case) -> list[HostArray]:
+    """Make the operands `remaining`, `order`, `places` and `progress`."""
+    return [case.reals(case.n + 1), *(case.stack(x, 1, _INT32) for x in (case.n, case.n, 2))]
+
+
+def _require_pivots(case: Case, a: HostArray, panel: HostArray, rows: HostArray) -> None:
+    """Require that the panel gives those columns of `a`, and is largest in those rows."""
+    columns = in_double(panel[0, :, : len(rows)])
+    case.require_near("a pivot", columns[rows].diagonal(), abs(columns).max(axis=0))
+    case.require_near("L L^H", columns @ columns[rows].T.conj(), a[0][:, rows])
+
+
 def prove_pivoted_panel(trial: Trial, macros: dict[str, Any]) -> None:
-    for n, width, rank in ((37, 11, 19), (530, 3, 5)):
-        case = Case(trial, macros, 1, n)
-        given, a = in_double(case.stack(n, rank)), case.stack(n, n).mT
-        left, tolerance = given @ given.mT.conj(), case.reals(1)
-        whole, tolerance[...] = left.copy(), 0.01
-        state = [case.reals(n + 1), *(case.stack(x, 1, _INT32) for x in (n, n, 2))]
-        order, progress = state[1][0, :, 0], state[3][0, :, 0]
-        for start in (0, width):  # The second panel ends at the tolerance.
-            a[...], panel = np.where(np.tri(n, dtype=bool), left, np.nan), case.stack(n, width)
-            inputs = [a, tolerance if start else None]
-            case.run("pivoted_panel", (n, width, 0), inputs, [panel, *state], start=start)
-            stop = min(start + width, rank)
-            require(progress.tolist() == [stop, -1], "it found the wrong rank")
-            require(sorted(order) == list(range(n)), "the rows are not each listed once")
-            columns = in_double(panel[0, order, : stop - start])
-            sizes = abs(columns).max(axis=0)
-            case.require_near("a pivot", columns[start:].diagonal(), sizes)
-            columns = in_double(panel[..., : stop - start])
-            left = left - columns @ columns.mT.conj()
-        case.require_near("L L^H", whole - left, whole)
-        a[0, -1, -1] = np.nan
-        case.run("pivoted_panel", (n, width, 0), [a, None], [panel, *state])
-        require(progress.tolist() == [0, n - 1], "it missed a NaN")
+    n, width, rank = 37, 11, 19
+    case = Case(trial, macros, 1, n)
+    given, a, tolerance = in_double(case.stack(n, rank)), case.stack(n, n).mT, case.reals(1)
+    left, tolerance[...], state = given @ given.mT.conj(), 0.01, _pivoting_state(case)
+    order, progress = state[1][0, :, 0], state[3][0, :, 0]
+    for start in (0, width):  # The second panel ends at the tolerance.
+        a[...], panel = np.where(np.tri(n, dtype=bool), left, np.nan), case.stack(n, width)
+        inputs, stop = [a, tolerance if start else None], min(start + width, rank)
+        case.run("pivoted_panel", (n, width, 0), inputs, [panel, *state], start=start)
+        require(progress.tolist() == [stop, -1], "it found the wrong rank")
+        require(sorted(order) == list(range(n)), "the rows are not each listed once")
+        _require_pivots(case, left, panel, order[start:stop])
+        left = left - in_double(panel) @ panel.mT.conj()
+    a[0, -1, -1] = np.nan
+    case.run("pivoted_panel", (n, width, 0), [a, None], [panel, *state])
+    require(progress.tolist() == [0, n - 1], "it missed a NaN")
+
+    # Each thread of a whole block now takes several rows. A Toeplitz matrix needs little memory.
+    n = 2200
+    case = Case(trial, macros, 1, n)
+    line = (0.999 ** abs(np.arange(1 - n, n))).astype(case.dtype)
+    size, panel, state = line.itemsize, case.stack(n, width), _pivoting_state(case)
+    a = np.ndarray((1, n, n), line.dtype, line, (n - 1) * size, (0, size, -size))
+    case.run("pivoted_panel", (n, width, 0), [a, None], [panel, *state])
+    require(state[3][0, :, 0].tolist() == [width, -1], "it stopped too soon")
+    _require_pivots(case, a, panel, state[1][0, :width, 0])

@@ -129,8 +129,11 @@ def _tiny_solve(call: Batched, hardware: Hardware) -> Needs:
 
 
 def register_tile(problem: Problem) -> tuple[int, int] | None:
-    """Return the ROWS and the threads of register_elimination.cuh, if that takes the problem."""
-    rows = divide_up(problem.n, 32)
+    """Return the ROWS and the threads of register_elimination.cuh, if that takes the problem.
+
+    A proof gives an m over n, to reach a variant whose own matrices may not fit this GPU.
+    """
+    rows = divide_up(problem.m, 32)
     threads = _THREADS_BY_ROWS[problem.dtype.itemsize].get(rows)
     return (rows, threads) if threads and problem.job in JOBS_IN_REGISTERS else None
 

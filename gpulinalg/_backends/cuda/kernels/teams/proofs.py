@@ -3,7 +3,6 @@
 One cubin serves every shape, so each proof takes teams of a few lanes, of a warp and of a block.
 """
 
-import itertools
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
@@ -17,11 +16,11 @@ from gpulinalg._backends.cuda.kernels.jit.trial import (
     in_double,
     require,
 )
-from gpulinalg._backends.cuda.kernels.teams.needs import register_tile
 from gpulinalg._backends.seam.descriptors import Batched, Problem
 from gpulinalg._base.dtypes import DType, HostArray
 
 _SIZES = (259, 3), (37, 7), (35, 26), (2, 45)  # the number of matrices, and n
+_PAST_REGISTERS = 160  # a size that lu_small.cu eliminates in shared memory
 _MAX_ROUNDINGS = 10  # for each row, in a product that should give a known matrix
 
 
@@ -175,24 +174,22 @@ def prove_tiny_solve(trial: Trial, macros: dict[str, Any]) -> None:
 
 
 def prove_small_solve(trial: Trial, macros: dict[str, Any]) -> None:
+    m, sizes = 32 * macros["ROWS"] or _PAST_REGISTERS, [(35, 33, 1), (5, 35, 83), (2, 45, 40)]
     if macros["ROWS"]:
-        most = 32 * macros["ROWS"]
-        sizes = [(3, most - 29, 1), (2, most, 5)]
-    else:  # The least n that this variant is given.
         job: Any = "small_solve" if macros["SOLVES"] else "small_lu"
-        problems = (Problem(job, element_type(macros), n, n) for n in itertools.count(33, 32))
-        n = next(problem.n for problem in problems if not register_tile(problem))
-        sizes = [(35, 33, 1), (5, 35, 83), (2, 45, 40)] if n == 33 else [(3, n, 3)]
-    _prove_solve(trial, macros, sizes)
+        problems = (Problem(job, element_type(macros), m, n, n) for n in range(m, 32, -1))
+        largest = next(filter(trial.backend.holds, problems)).n
+        sizes = [(3, max(largest - 29, 33), 1), (2, largest, 5)]
+    _prove_solve(trial, macros, sizes, m)
 
 
-def _prove_factors(case: Case) -> None:
+def _prove_factors(case: Case, m: int) -> None:
     n = case.n
     a, factors, pivots = case.stack(n, n).mT, case.stack(n, n), case.stack(n, 1, np.dtype(np.int32))
     signs, logarithms = case.stack(1, 1), case.reals(1)
     a += 5 * n * np.eye(n)[case.trial.rng.permutation(n)]
     a[-1, 0, -1] = np.inf
-    case.run("small_lu", (n, n, 0), [a], [factors, pivots, signs, logarithms])
+    case.run("small_lu", (m or n, n, 0), [a], [factors, pivots, signs, logarithms])
     require(np.isnan(factors[-1]).all() and np.isnan(logarithms[-1]), "it missed an Inf")
     a, factors, wanted = a[:-1], factors[:-1], np.linalg.slogdet(in_double(a[:-1]))
     case.require_near("L U", _unit_lower(factors) @ np.triu(factors), exchanged(a, pivots[:-1]))
@@ -200,22 +197,25 @@ def _prove_factors(case: Case) -> None:
     case.require_near("a determinant's logarithm", logarithms[:-1, 0, 0], wanted.logabsdet)
 
 
-def _prove_solve(trial: Trial, macros: dict[str, Any], sizes: list[tuple[int, int, int]]) -> None:
+def _prove_solve(
+    trial: Trial, macros: dict[str, Any], sizes: list[tuple[int, int, int]], m: int = 0
+) -> None:
+    """`m` is the size by which lu_small.cu chooses its variant."""
     for count, n, sides in sizes:
         case = Case(trial, macros, count, n)
         if not macros["SOLVES"]:
-            _prove_factors(case)
+            _prove_factors(case, m)
             continue
         a, b, x = case.stack(n, n).mT, case.stack(n, sides), case.stack(sides, n).mT
         factors, inverse = case.stack(n, n), case.stack(n, n)
         pivots = case.stack(n, 1, np.dtype(np.int32))
         a += 5 * n * np.eye(n)[trial.rng.permutation(n)]
-        is_singular = case.run("small_solve", (n, n, sides), [a, b], [x, factors, pivots])
+        is_singular = case.run("small_solve", (m or n, n, sides), [a, b], [x, factors, pivots])
         require(not is_singular, "it refused an invertible matrix")
         case.require_near("A X", in_double(a) @ x, b)
         case.require_near("L U", _unit_lower(factors) @ np.triu(factors), exchanged(a, pivots))
         a[0, 0, -1], a[-1, :, -1] = np.inf, 0
-        is_singular = case.run("small_solve", (n, n, n), [a, None], [inverse, None, None])
+        is_singular = case.run("small_solve", (m or n, n, n), [a, None], [inverse, None, None])
         require(is_singular and np.isnan(inverse[0]).all(), "it missed a zero pivot or an Inf")
         case.require_near("A X", in_double(a[1:-1]) @ inverse[1:-1], np.eye(n))
 
