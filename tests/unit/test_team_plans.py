@@ -47,7 +47,7 @@ def test_single_precision_is_computed_in_single_precision():
         assert not nvrtc.nvrtcCompileProgram(unit, len(options), options)[0]
         ptx = bytes(nvrtc.nvrtcGetPTXSize(unit)[1])
         nvrtc.nvrtcGetPTX(unit, ptx)
-        assert b"fma.rn.f32" in ptx
+        assert b"fma.rn.f32" in ptx or program.file == "exchange_rows.cu"  # which only copies
         assert not re.search(rb"\b(add|sub|mul|fma|div|sqrt|cvt|setp)\.\S*f64", ptx), program
 
 

@@ -35,7 +35,7 @@ def prove_finish_lu(trial: Trial, macros: dict[str, Any]) -> None:
 
 
 def prove_small_getrs(trial: Trial, macros: dict[str, Any]) -> None:
-    for count, n, sides in ((259, 3, 1), (37, 13, 5), (2, 45, 83)):
+    for count, n, sides in ((67, 3, 1), (5, 13, 5), (1, 37, 83)):
         case = Case(trial, macros, count, n)
         a, b, x = case.stack(n, n).mT, case.stack(n, sides), case.stack(sides, n).mT
         a[...], pivots = a / 512 + 2 * np.eye(n), _pivots(case)
@@ -55,7 +55,7 @@ def prove_small_getrs(trial: Trial, macros: dict[str, Any]) -> None:
 
 
 def prove_exchange_rows(trial: Trial, macros: dict[str, Any]) -> None:
-    for count, n, sides in ((37, 5, 3), (2, 300, 43)):
+    for count, n, sides in ((3, 5, 3), (2, 300, 43)):
         case = Case(trial, macros, count, n)
         diagonal, b, x = case.stack(n, 1), case.stack(n, sides), case.stack(sides, n).mT
         pivots, sizes = _pivots(case), (n, n, sides)

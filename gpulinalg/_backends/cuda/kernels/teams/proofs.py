@@ -202,10 +202,10 @@ def _prove_solve(
 ) -> None:
     """`m` is the size by which lu_small.cu chooses its variant."""
     for count, n, sides in sizes:
-        case = Case(trial, macros, count, n)
-        if not macros["SOLVES"]:
-            _prove_factors(case, m)
+        if not macros["SOLVES"]:  # These are enough matrices for a second block.
+            _prove_factors(Case(trial, macros, min(count, 64 // n + 2), n), m)
             continue
+        case = Case(trial, macros, count, n)
         a, b, x = case.stack(n, n).mT, case.stack(n, sides), case.stack(sides, n).mT
         factors, inverse = case.stack(n, n), case.stack(n, n)
         pivots = case.stack(n, 1, np.dtype(np.int32))
