@@ -71,6 +71,21 @@ def _distance_from_identity(a: View) -> float:
     return float(placement.to_host(reductions.reduce("norm", 0, copy)))
 
 
+def _shifted_cholesky(gram_matrix: HostArray, rounding: float) -> HostArray | None:
+    """Return the upper Cholesky factor, with the least of three shifts that works, or None.
+
+    A shifted round does not make Q orthogonal. It only improves its conditioning for the next.
+    """
+    for shift in (0, 16 * rounding, 4096 * rounding):
+        try:
+            return np.linalg.cholesky(
+                gram_matrix + shift * np.diag(gram_matrix.diagonal()), upper=True
+            )
+        except np.linalg.LinAlgError:
+            continue
+    return None
+
+
 def _in_shifted_rounds(a: View) -> tuple[View, View] | None:
     """Find each round's small factor on the host, which can shift it, and stop when Q is done."""
     backend = backend_of(a)
