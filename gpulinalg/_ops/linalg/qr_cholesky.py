@@ -9,7 +9,7 @@ import numpy as np
 from gpulinalg._backends.seam.protocol import backend_of
 from gpulinalg._backends.seam.view import View
 from gpulinalg._base import tuning
-from gpulinalg._base.dtypes import FLOAT64
+from gpulinalg._base.dtypes import FLOAT64, HostArray
 from gpulinalg._base.layout import nearest_order
 from gpulinalg._ops.arrays import device_copy, placement, reductions
 from gpulinalg._ops.linalg import cholesky, gram, scaling, trsm
@@ -71,7 +71,7 @@ def _distance_from_identity(a: View) -> float:
     return float(placement.to_host(reductions.reduce("norm", 0, copy)))
 
 
-def _shifted_cholesky(gram_matrix: HostArray, rounding: float) -> HostArray | None:
+def shifted_cholesky(gram_matrix: HostArray, rounding: float) -> HostArray | None:
     """Return the upper Cholesky factor, with the least of three shifts that works, or None.
 
     A shifted round does not make Q orthogonal. It only improves its conditioning for the next.
