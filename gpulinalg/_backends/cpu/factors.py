@@ -56,7 +56,7 @@ def _order_after(pivots: HostArray) -> HostArray:
     each, order = np.arange(len(flat)), np.indices(flat.shape)[1]
     for k, others in enumerate(flat.T):
         order[each, k], order[each, others] = order[each, others], order[each, k]
-    return order.reshape(pivots.shape)
+    return np.asarray(order).reshape(pivots.shape)
 
 
 def _sizes(remaining: HostArray, lowest: float) -> HostArray:
@@ -127,7 +127,7 @@ class CpuFactorJobs(FactorJobs):
             return
         rounding = np.finfo(a.dtype).eps / 2
         least = stored(tolerance)[()] if tolerance else n * rounding * left[n]
-        lowest = -max(least, np.sqrt(rounding) * left[n])
+        lowest = -float(max(least, np.sqrt(rounding) * left[n]))
         for done, step in enumerate(range(start, start + width + 1)):
             state[...] = step, -1
             if step == n:

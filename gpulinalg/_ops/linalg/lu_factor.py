@@ -74,7 +74,7 @@ def _plan(routine: Routine, a: Signature) -> batched.Plan | None:
     if not (is_square and a.is_computable and _fits_one_launch(a)):
         return None
     factors, *others = _layouts(routine, a.shape, a.dtype)
-    problem = Problem("small_lu", a.dtype, *a.shape[-2:])
+    problem = Problem("small_lu", a.dtype, a.shape[-2], a.shape[-1])
     operands = [Layout.of(a), factors, *_as_matrices(*others)]
     call = batched.describe(problem, a.shape[:-2], operands, (a.conj, False))
     return batched.plan_if_offered(backend_of(a), call, factors, *others)

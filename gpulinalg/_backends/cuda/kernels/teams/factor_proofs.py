@@ -26,8 +26,7 @@ def prove_finish_lu(trial: Trial, macros: dict[str, Any]) -> None:
         wanted = in_double(factors).diagonal(0, 1, 2).prod(axis=1) * (-1.0) ** exchanges
         rows += 1
         nans[:-1] = 0
-        operands = [factors, rows, nans, pivots, signs, logarithms]
-        case.run("finish_lu", (n, n, 0), [], operands)
+        case.run("finish_lu", (n, n, 0), [], [factors, rows, nans, pivots, signs, logarithms])
         found = in_double(signs) * np.exp(in_double(logarithms))
         case.require_near("a determinant", found[:-1, 0, 0] / wanted[:-1], np.ones(1))
         require((pivots == rows - 1)[:-1].all(), "the pivots are wrong")
