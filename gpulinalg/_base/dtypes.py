@@ -30,6 +30,9 @@ BLAS_TYPES: dict[DType, BlasType] = {
 LETTERS = {kind.letter: dtype for dtype, kind in BLAS_TYPES.items()}
 STORAGE_TYPES = frozenset([*BLAS_TYPES, BOOL, np.dtype("uint8"), INT32, INT64])
 
+# Converts as numpy.array does, with no warning of overflow or underflow, as on a GPU.
+quiet_array = np.errstate(all="ignore")(np.array)
+
 _FOUR_TYPES = "float32, float64, complex64 or complex128"
 
 

@@ -13,12 +13,11 @@ import emulated_arrays
 
 from gpulinalg._backends.cuda.kernels import proofs
 from gpulinalg._backends.cuda.kernels.elementwise import arithmetic, cumsum, reduce
-from gpulinalg._backends.seam.functions import FUNCTIONS, types_of
+from gpulinalg._backends.seam.functions import FUNCTIONS, operand_count, types_of
 from gpulinalg._backends.seam.totals import TOTALS
 from gpulinalg._ops.arrays import elementwise
 
 F32, F64, C64, C128, BOOL, U8, I32, I64 = map(np.dtype, "fdFD?Bil")
-COUNTS = {"angle": 1, "clip": 3, "where": 3}
 SPECIAL = [0.0, -0.0, 1.0, -1.0, 0.5, 2.0, -2.5, 3.0, 1e-5, 30.0, np.inf, -np.inf, np.nan]
 
 
@@ -28,10 +27,6 @@ def gpu(monkeypatch, device):
     if device == "cpu":
         return emulated_arrays.install(monkeypatch, gl.empty(0)._view.backend)
     return None
-
-
-def count_of(name):
-    return COUNTS.get(name) or FUNCTIONS[name].numpy.nin
 
 
 def cases(names, dtypes, quick):
@@ -106,7 +101,7 @@ def wrong_places(name, found, wanted):
     + cases(["absolute", "sign", "power", "clip", "isfinite", "invert", "bitwise_and"], [I32], ()),
 )
 def test_a_function_proves_itself_and_meets_special_values_as_numpy_does(gpu, name, dtype):
-    count = count_of(name)
+    count = operand_count(name)
     try:
         result = types_of(name, *[dtype] * count)[-1]
     except TypeError:
@@ -121,8 +116,8 @@ def test_a_function_proves_itself_and_meets_special_values_as_numpy_does(gpu, na
         in_type = (x.astype(result) if dtype == BOOL else x for x in operands)
         wanted = FUNCTIONS[name].numpy(*in_type).astype(result)
         wrong = wrong_places(name, found, wanted)
-    if dtype.kind == "c" and name == "power":  # 1 / Inf is 0 here, and NaN in NumPy.
-        wrong &= ~(np.isinf(operands[0]) & (found == 0))
+    if dtype.kind == "c" and name == "power":  # A power of a complex Inf is 0 or NaN by the route.
+        wrong &= ~(np.isinf(operands[0]) & ((found == 0) | (wanted == 0)))
     if dtype.kind == "c" and name == "clip":  # NumPy loses some NaN in a limit, which is kept here.
         wrong &= ~((np.isnan(operands[1]) | np.isnan(operands[2])) & np.isnan(found))
     assert not wrong.any(), np.stack([*operands, found, wanted], 1)[wrong][:12]

@@ -10,14 +10,13 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as npst
 
 import gpulinalg as gl
-from gpulinalg._backends.seam.functions import COMPARISONS, FUNCTIONS, OPERATORS
+from gpulinalg._backends.seam.functions import COMPARISONS, FUNCTIONS, OPERATORS, operand_count
 from gpulinalg._base.dtypes import widened
 from gpulinalg.conformance._engine.draws import rngs
 from gpulinalg.conformance._engine.values import DTYPES
 
 BOOL, UINT8, INT32, INT64 = map(np.dtype, ["bool", "uint8", "int32", "int64"])
 ALL_TYPES = [*DTYPES, BOOL, UINT8, INT32, INT64]
-COUNTS = {"angle": 1, "clip": 3, "where": 3}
 REDUCTIONS = [
     "sum",
     "prod",
@@ -111,7 +110,7 @@ def assert_agrees(call, wanted, scale=1):
 @examples(on_cpu=25, on_gpu=3)
 def test_element_wise_functions(data, name):
     function = FUNCTIONS[name].numpy
-    count = COUNTS.get(name) or function.nin
+    count = operand_count(name)
     drawn = npst.mutually_broadcastable_shapes(num_shapes=count, max_dims=3, min_side=0)
     # Integer Arrays count as float64 in arithmetic, which has its own test below.
     types = st.sampled_from([*DTYPES, BOOL] if name in OPERATORS.values() else ALL_TYPES)

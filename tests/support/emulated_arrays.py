@@ -11,6 +11,7 @@ from gpulinalg._backends.cuda.kernels.elementwise.arithmetic import Arithmetic
 from gpulinalg._backends.cuda.kernels.elementwise.cumsum import RunningSums
 from gpulinalg._backends.cuda.kernels.elementwise.reduce import Reductions
 from gpulinalg._ops.arrays import elementwise, reductions
+from gpulinalg._ops.arrays.prepared import PreparedCalls
 
 # math.h puts the overloads for float where CUDA has them.
 FLAGS = emulator.FLAGS + " -include math.h -D__noinline__="
@@ -55,7 +56,7 @@ def install(monkeypatch, backend):
     for name, method in methods.items():
         monkeypatch.setitem(vars(backend), name, method)
     for module in (elementwise, reductions):
-        monkeypatch.setattr(module, "_prepared", {})
+        monkeypatch.setattr(module, "_prepared", PreparedCalls())
     # There are no streams to order.
     for module in ("arithmetic", "reduce"):
         path = f"gpulinalg._backends.cuda.kernels.elementwise.{module}"

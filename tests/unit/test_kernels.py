@@ -1,5 +1,6 @@
 """Every kernel compiles with NVRTC, and takes the struct that Python packs. No GPU is needed."""
 
+import contextlib
 import itertools
 import re
 import struct
@@ -32,7 +33,7 @@ from gpulinalg._backends.cuda.kernels.lu.launch import ROW_ORDER
 from gpulinalg._backends.cuda.kernels.spmm import launch as sparse
 from gpulinalg._backends.cuda.kernels.triangular import plan as triangular_plan
 from gpulinalg._backends.seam.descriptors import WIDEST_SOLVE, Factor, Gemm, Solve
-from gpulinalg._backends.seam.functions import OPERATORS
+from gpulinalg._backends.seam.functions import FUNCTIONS, OPERATORS, operand_count, types_of
 from gpulinalg._backends.seam.totals import TOTALS
 from gpulinalg._base import tuning
 from gpulinalg.conformance._engine.values import DTYPES
@@ -65,6 +66,18 @@ def test_the_kernels_that_have_no_fallback_compile_for_turing(dtype):
     programs += [sparse.program(dtype, np.dtype(index), n) for index, n in (("i4", 1), ("i8", 32))]
     programs += [loading_program(dtype), ROW_ORDER]
     assert all(compiler.cubin(program, 75).startswith(ELF) for program in programs)
+
+
+@pytest.mark.parametrize("dtype", [*DTYPES, np.dtype(bool), np.dtype("int64")], ids=str)
+@pytest.mark.slow
+def test_every_element_wise_function_compiles(dtype):
+    for name in FUNCTIONS:
+        operands = [dtype] * operand_count(name)
+        with contextlib.suppress(TypeError):  # NumPy has no such form.
+            program = arithmetic.program(
+                name, types_of(name, *operands)[-1], *operands, packed=True
+            )
+            assert compiler.cubin(program, 90).startswith(ELF)
 
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)

@@ -7,7 +7,8 @@ import numpy as np
 
 from gpulinalg._backends.seam.protocol import Backend, backend_of
 from gpulinalg._backends.seam.view import View
-from gpulinalg._base.dtypes import DType, HostArray, native
+from gpulinalg._base import tracing
+from gpulinalg._base.dtypes import DType, HostArray, native, quiet_array
 from gpulinalg._base.layout import (
     Order,
     Shape,
@@ -17,8 +18,12 @@ from gpulinalg._base.layout import (
     nearest_order,
     swap_last_two,
 )
+from gpulinalg._ops.arrays.prepared import PreparedCalls
 from gpulinalg._ops.checks import arguments
 from gpulinalg._ops.checks.operands import views_overlap
+
+# Copies between plain views, by their signatures.
+_prepared_copies: PreparedCalls[Callable[[View, View], None]] = PreparedCalls()
 
 
 def empty(backend: Backend, shape: Shape, dtype: DType, order: Order = "C") -> View:
@@ -72,8 +77,14 @@ def copy(target: View, source: View) -> None:
 
     So is either byte order.
     """
+    key = target.signature or target.find_signature(), source.signature or source.find_signature()
+    run = _prepared_copies.get(key)
+    if run and not tracing.active and not views_overlap(target, source):
+        run(target, source)
+        return
     if 0 in target.shape:
         return
+    given = source
     same_places = (
         target.ptr == source.ptr and target.region == source.region and target.dtype == source.dtype
     )
@@ -87,6 +98,8 @@ def copy(target: View, source: View) -> None:
         source = duplicate(source)
     if is_plain(target):
         backend_of(target).copy(target, source)
+        if source is given and not tracing.active:
+            _prepared_copies.add(key, backend_of(target).prepare_copy(target, source))
     else:
         plain = _empty_plain_like(target)
         backend_of(target).copy(plain, source)
@@ -124,8 +137,7 @@ def fill(target: View, value: complex | HostArray) -> None:
         fill(single, value)
         copy(target, single.window(target.shape, (0,) * len(target.shape)))
         return
-    with np.errstate(all="ignore"):
-        element = np.array(value, target.dtype)
+    element = quiet_array(value, target.dtype)
     backend_of(target).fill(target, np.asarray(element.conj()) if target.conj else element)
 
 

@@ -24,9 +24,11 @@ from gpulinalg._base.dtypes import (
     HostArray,
     compute_type,
     native,
+    quiet_array,
 )
 from gpulinalg._base.layout import Order, Shape, Strides, broadcast_shape, nearest_order
 from gpulinalg._ops.arrays import device_copy, placement, reductions
+from gpulinalg._ops.arrays.prepared import PreparedCalls
 from gpulinalg._ops.checks import arguments
 from gpulinalg._ops.checks.operands import Operand, check_writable, common_backend, views_overlap
 from gpulinalg.errors import DTypeError
@@ -35,15 +37,13 @@ Term: TypeAlias = Operand | complex
 _Described: TypeAlias = tuple[OperandType, Shape, Strides]
 
 _NAMES = "x", "y", "z"
-_MAX_PREPARED = 4096
 # The numbers that a prepared call takes as they are.
 NUMBERS = frozenset([bool, int, float, complex, *(dtype.type for dtype in STORAGE_TYPES)])
 # A prepared call cannot pack a number that overflows its type.
 _DOES_NOT_FIT = OverflowError, struct.error
-_quiet_array = np.errstate(all="ignore")(np.array)
 # Calls that needed no copy, by their function, and the signatures or types of their operands and
 # of `out`. Each comes with a function that allocates its result, unless it has an `out`.
-_prepared: dict[tuple[object, ...], tuple[PreparedApply, Any]] = {}
+_prepared: PreparedCalls[tuple[PreparedApply, Any]] = PreparedCalls()
 
 
 def try_unary(name: str, a: View) -> View | None:
@@ -161,7 +161,7 @@ def _number(routine: str, label: str, value: Any, dtype: DType) -> HostArray:
     if type(value) is int and dtype.kind in "fc":
         value = arguments.scalar(routine, label, value)
     try:
-        return _quiet_array(value, dtype)
+        return quiet_array(value, dtype)
     except OverflowError:
         problem = f"{label}={arguments.shown(value)} does not fit {dtype}"
         fix = "Convert the array to a wider type with .astype()"
@@ -242,10 +242,8 @@ def _apply_and_prepare(
     # An Array's 0-d comparison is a Python bool, so its operators must not find one prepared.
     is_special = is_integer_power or (name in COMPARISONS and not shape)
     if not tracing.active and not is_special and all(map(_is_as_given, operands, placed)):
-        if len(_prepared) >= _MAX_PREPARED:
-            _prepared.clear()
         run = backend.prepare_apply(name, target, *placed)
-        _prepared[key] = run, None if out else device_copy.prepare_empty(target)
+        _prepared.add(key, (run, None if out else device_copy.prepare_empty(target)))
     return target
 
 

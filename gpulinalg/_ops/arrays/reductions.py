@@ -13,12 +13,12 @@ from gpulinalg._base import tracing
 from gpulinalg._base.dtypes import DType, compute_type, native, widened
 from gpulinalg._base.layout import contiguous_strides, merged_axes, nearest_order
 from gpulinalg._ops.arrays import device_copy, matrices, placement, views
+from gpulinalg._ops.arrays.prepared import PreparedCalls
 from gpulinalg._ops.checks import arguments, shapes
 from gpulinalg._ops.checks.operands import Operand, common_backend
 
-_MAX_PREPARED = 2048
 # Reductions that needed no copy, by their arguments. The second function allocates a result.
-_prepared: dict[tuple[object, ...], tuple[PreparedReduce, Callable[[], View]]] = {}
+_prepared: PreparedCalls[tuple[PreparedReduce, Callable[[], View]]] = PreparedCalls()
 # Only a broadcast view has over 2^40 terms. Nothing could interrupt the kernel that summed them.
 _MAX_TERM_BITS = 40
 
@@ -70,9 +70,7 @@ def reduce(kind: str, kept: int, a: View, b: View | None = None, ddof: float = 0
 
 
 def _remember(key: tuple[object, ...], run: PreparedReduce, result: View) -> None:
-    if len(_prepared) >= _MAX_PREPARED:
-        _prepared.clear()
-    _prepared[key] = run, device_copy.prepare_empty(result)
+    _prepared.add(key, (run, device_copy.prepare_empty(result)))
 
 
 def _axes(routine: str, axis: object, ndim: int) -> list[int]:

@@ -34,6 +34,12 @@ class CudaArrayJobs(CudaJobs):
     def copy(self, queue: CudaQueue, target: View, source: View) -> None:
         self._elementwise.copy(queue, target, source)
 
+    def prepare_copy(self, target: View, source: View) -> Callable[[View, View], None]:
+        with suppress(NoKernel), self._loader.context:
+            if run := self._elementwise.prepare_copy(self.thread, target, source):
+                return run
+        return super().prepare_copy(target, source)
+
     @on_stream
     def fill(self, queue: CudaQueue, target: View, value: HostArray) -> None:
         self._elementwise.fill(queue, target, value)

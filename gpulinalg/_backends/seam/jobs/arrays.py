@@ -47,6 +47,10 @@ class ArrayJobs(ABC):
     def copy(self, target: View, source: View) -> None:
         """Copy between views of one shape, converting the type."""
 
+    def prepare_copy(self, target: View, source: View) -> Callable[[View, View], None]:
+        """Return `copy` for any views of these types and layouts, as `prepare_apply` does."""
+        return lambda target, source: self.copy(target, source)
+
     @declare(describe.elements, writes="target", has_host_fallback=True)
     @abstractmethod
     def fill(self, target: View, value: HostArray) -> None:

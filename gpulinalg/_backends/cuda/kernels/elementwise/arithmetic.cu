@@ -3,7 +3,7 @@
 // Each thread takes PER_THREAD elements, in one of three ways.
 //   - If the arrays are PACKED in one order and aligned, it moves them in vectors of 16 bytes.
 //   - If an operand lies in another order than the target, a block takes a tile. A warp takes a
-//     patch that is short both ways, so that every sector of memory that is fetched is used in full.
+//     patch that is short both ways, so that every sector that is fetched is used in full.
 //   - Otherwise the elements follow the target's order.
 // The walk's four arrays are the target and the operands.
 //

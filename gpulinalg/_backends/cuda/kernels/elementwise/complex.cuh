@@ -167,7 +167,9 @@ __device__ __noinline__ Complex<Real> log1p(Complex<Real> a) {
 // Returns {p cosh y, q sinh y}, where p and q are the sine and cosine of an angle, in any order.
 template <typename Real>
 __device__ __noinline__ Complex<Real> hyperbolic(Real p, Real q, Real y) {
-    if (fabs(y) <= Limits<Real>::EXP_IS_SAFE) return {p * cosh(y), y == 0 && isnan(q) ? y : q * sinh(y)};
+    if (fabs(y) <= Limits<Real>::EXP_IS_SAFE) {
+        return {p * cosh(y), y == 0 && isnan(q) ? y : q * sinh(y)};
+    }
     const Complex<Real> halves = {p / 2, (y < 0 ? -q : q) / 2};
     const Complex<Real> result = times_exp(halves, fabs(y));
     return {p == 0 ? p : result.re, q == 0 ? halves.im : result.im};

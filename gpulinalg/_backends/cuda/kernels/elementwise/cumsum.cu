@@ -1,8 +1,8 @@
 // Running sums along one axis of an array of any strides, in 64 bits and in a fixed order.
 //
 // `sharers` threads of a block work on each line, one tile after another. If there are too few
-// lines to fill the GPU, each is cut into `splits` chunks: `chunk_sums` adds each chunk up, and `scan`
-// then starts a chunk from the sum of those before it. The walk's arrays are a and the target.
+// lines to fill the GPU, each is cut into `splits` chunks: `chunk_sums` adds each one up, and
+// `scan` starts each from the sum of those before it. The walk's arrays are a and the target.
 //
 // Macros: the types SOURCE, WIDE (of the sums) and TARGET, and those of elementwise.cuh.
 
@@ -23,8 +23,8 @@ struct Parameters {
 
 // A thread's share of the work.
 struct Share {
-    int sharer, apart;  // its rank among the line's threads, and their distance in the block
-    int own_line, split;  // its line's rank in the block, and the block's chunk
+    int sharer, apart;            // its rank among the line's threads, and their distance
+    int split;                    // the block's chunk
     long long line, start, stop;  // Past the last line, `stop` is 0.
     Offsets first;
 
@@ -32,9 +32,9 @@ struct Share {
         const int lines = THREADS / params.sharers;
         apart = params.lines_adjacent ? lines : 1;
         sharer = params.lines_adjacent ? threadIdx.x / lines : threadIdx.x % params.sharers;
-        own_line = params.lines_adjacent ? threadIdx.x % lines : threadIdx.x / params.sharers;
+        const int own = params.lines_adjacent ? threadIdx.x % lines : threadIdx.x / params.sharers;
         split = blockIdx.x % params.splits;
-        line = (long long)(blockIdx.x / params.splits) * lines + own_line;
+        line = (long long)(blockIdx.x / params.splits) * lines + own;
         start = split * params.chunk;
         stop = line < params.lines.size ? min(start + params.chunk, params.along.length) : 0;
         first = params.lines.at(stop ? line : 0);
@@ -49,7 +49,8 @@ __device__ void load(const Parameters& params, const Share& share, long long til
     for (int step = 0; step < PER_THREAD; ++step) {
         const long long term = tile + step * params.sharers + share.sharer;
         if (term >= share.stop) break;
-        stored[step] = element<SOURCE>(params.a, share.first.in[0] + term * params.along.strides[0]);
+        stored[step] =
+            element<SOURCE>(params.a, share.first.in[0] + term * params.along.strides[0]);
     }
 #pragma unroll
     for (int step = 0; step < PER_THREAD; ++step) {
@@ -84,7 +85,9 @@ extern "C" __global__ void __launch_bounds__(THREADS) chunk_sums(const Parameter
         for (int step = 0; step < PER_THREAD; ++step) sum = sum + terms[step];
     }
     sum = prefix_of(sum, share, params.sharers).all;
-    if (share.stop && !share.sharer) params.chunk_sums[share.line * params.splits + share.split] = sum;
+    if (share.stop && !share.sharer) {
+        params.chunk_sums[share.line * params.splits + share.split] = sum;
+    }
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS) scan(const Parameters params) {
@@ -94,7 +97,8 @@ extern "C" __global__ void __launch_bounds__(THREADS) scan(const Parameters para
     const Share share(params);
     const auto moved = [&](int step) -> Wide& {
         const int term = step * params.sharers + share.sharer;
-        return staged[threadIdx.x + (term / PER_THREAD - share.sharer) * share.apart][term % PER_THREAD];
+        const int thread = threadIdx.x + (term / PER_THREAD - share.sharer) * share.apart;
+        return staged[thread][term % PER_THREAD];
     };
     Wide* const summed = staged[threadIdx.x];
 

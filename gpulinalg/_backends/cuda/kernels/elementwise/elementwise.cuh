@@ -29,7 +29,9 @@ struct Number<bool> {
     static __device__ bool convert(From value, bool) { return value != From(0); }
 
     template <typename From>
-    static __device__ bool convert(Complex<From> value, bool) { return value.re != 0 || value.im != 0; }
+    static __device__ bool convert(Complex<From> value, bool) {
+        return value.re != 0 || value.im != 0;
+    }
 
     static __device__ bool real_part(bool value) { return value; }
 };

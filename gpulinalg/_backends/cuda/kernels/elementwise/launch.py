@@ -1,5 +1,6 @@
 """The launcher for elementwise.cu, and what the other element-wise launchers share with it."""
 
+from collections.abc import Callable
 from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
@@ -11,6 +12,7 @@ from gpulinalg._backends.cuda.kernels.jit.compiler import Program
 from gpulinalg._backends.cuda.kernels.jit.loader import Kernel, Loader, pack
 from gpulinalg._backends.cuda.kernels.jit.parameters import Packer
 from gpulinalg._backends.cuda.runtime.driver import check, cu
+from gpulinalg._backends.cuda.runtime.ordering import product_in_order
 from gpulinalg._backends.cuda.runtime.streams import CudaQueue
 from gpulinalg._backends.seam.descriptors import MAX_MERGED_AXES
 from gpulinalg._backends.seam.view import View
@@ -167,16 +169,51 @@ class Elementwise:
             )  # fmt: skip
             kernel.launch(queue, blocks, params)
 
-    def copy(self, queue: CudaQueue, target: View, source: View) -> None:
-        layout = target.shape, target.strides, source.strides
-        conjugate, dtype = target.conj != source.conj, target.dtype
-        same = dtype == source.dtype and not conjugate
+    def _copying(self, target: View, source: View) -> _Launch | None:
+        """Plan a copy's kernel, or return None if the driver can copy the bytes as they are."""
+        layout, dtype = (target.shape, target.strides, source.strides), target.dtype
+        same = dtype == source.dtype and target.conj == source.conj
         if same and _is_one_run(merged_axes(*layout), dtype.itemsize):
-            nbytes = target.size * dtype.itemsize
-            check(cu.cuMemcpyDtoDAsync, target.ptr, source.ptr, nbytes, queue.stream)
+            return None
+        return self._prepared("copy", dtype, source.dtype, *layout)
+
+    def copy(self, queue: CudaQueue, target: View, source: View) -> None:
+        if launch := self._copying(target, source):
+            self._launch(
+                queue, launch, target.ptr, source.ptr, conjugate=target.conj != source.conj
+            )
         else:
-            launch = self._prepared("copy", dtype, source.dtype, *layout)
-            self._launch(queue, launch, target.ptr, source.ptr, conjugate=conjugate)
+            nbytes = target.size * target.dtype.itemsize
+            check(cu.cuMemcpyDtoDAsync, target.ptr, source.ptr, nbytes, queue.stream)
+
+    def prepare_copy(
+        self, thread: Any, target: View, source: View
+    ) -> Callable[[View, View], None] | None:
+        """Bind all but the addresses, if one launch does it. `thread` has the queue."""
+        nbytes, conjugate = target.size * target.dtype.itemsize, target.conj != source.conj
+
+        def copy_bytes(queue: CudaQueue, addresses: Any) -> None:
+            check(cu.cuMemcpyDtoDAsync, *addresses, nbytes, queue.stream)
+
+        def by_driver(target: View, source: View) -> None:
+            written, read = target.memory.usage, source.memory.usage
+            addresses: Any = target.ptr, source.ptr
+            product_in_order(thread.queue, written, read, read, copy_bytes, addresses)
+
+        if (plan := self._copying(target, source)) is None:
+            return by_driver
+        if len(plan.starts) > 1:
+            return None
+        launch, constants = plan.kernel.launcher(plan.blocks, early=False), plan.constants
+
+        def by_kernel(target: View, source: View) -> None:
+            written, read = target.memory.usage, source.memory.usage
+            members = b"", target.ptr, source.ptr, 0, 0, conjugate, False, constants
+            product_in_order(
+                thread.queue, written, read, read, launch, pack(_ELEMENTWISE.layout, *members)
+            )
+
+        return by_kernel
 
     def _in_place(self, name: str, target: View, *others: Strides) -> _Launch:
         dtype = target.dtype
