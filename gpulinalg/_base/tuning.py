@@ -25,15 +25,21 @@ MIN_PRODUCT_BATCH = 64
 MAX_SMALL_TERMS, MAX_SMALL_ROUNDS = 256, 4096
 
 
-def tiled_product_pays(tiles: int, rounds: int, warps: int, is_gram: bool) -> bool:
-    """Compare tiled_product.cu, in which `warps` share the `rounds` of each tile, with cuBLAS.
+def tiled_product_pays(dtype: DType, tiles: int, rounds: int, is_gram: bool) -> bool:
+    """Compare tiled_product.cu with cuBLAS, given its 32 x 32 tiles and its rounds of 16 terms.
 
-    A product stops where small_product.cu does. A Gram matrix has half the tiles, and would take
-    cuBLAS a second launch to mirror.
+    Both count real numbers. A product stops where small_product.cu does. A Gram matrix has half the
+    tiles, and would take cuBLAS a second launch to mirror.
     """
+    if rounds > (500 if tiles <= MAX_TILES_TO_QUARTER else 200 if is_gram else 96):
+        return False
     if is_gram:
-        return rounds <= 48 * warps and (tiles * rounds <= 150_000 or rounds <= 32)
-    return rounds <= 12 * warps and tiles * (rounds + 2) <= 14_000
+        return rounds <= 12 or tiles * rounds <= (120_000 if dtype.kind == "c" else 35_000)
+    return tiles * (rounds + 2) <= (16_000 if dtype in (FLOAT32, COMPLEX64) else 11_000)
+
+
+# With so few tiles, a long sum takes tiles of 16 x 16, which keep more of the GPU busy.
+MAX_TILES_TO_QUARTER = 40
 
 
 def max_batched_product(dtype: DType) -> int:
@@ -76,18 +82,31 @@ MIN_SMALL_TRSM_BATCH = 64
 MAX_FEW_SIDES = 64
 
 
+def trsv_pays(dtype: DType, n: int, sides: int) -> bool:
+    """Compare a call to cuBLAS's trsv for each side with our kernel, which gives all one block."""
+    return sides <= 4 and n > 300 + (100 if dtype.kind == "c" else 200) * sides
+
+
 def vendor_trsm_is_as_fast(dtype: DType, n: int, sides: int) -> bool:
     """Compare cuBLAS's trsm with ours on one triangle.
 
     Few right sides leave most of the GPU idle in our kernel. With very many, its arithmetic in
     double precision shows in complex64.
     """
-    if sides <= MAX_FEW_SIDES and n > (512 if sides == 1 else 1024):
-        return dtype.kind == "c" or sides <= 8
+    if sides == 1 and n > 512:
+        return True
+    if dtype.kind == "c" and sides <= MAX_FEW_SIDES and n > 2048:
+        return True
     return dtype == COMPLEX64 and sides > 32768 and n > 128
 
 
 # cholesky
+
+
+def cholesky_by_rows_pays(count: int, n: int) -> bool:
+    """Compare cholesky_rows.cu with cholesky_tiles.cu, which gives a matrix several blocks."""
+    return n <= 48 or (n <= 96 and count >= 100)
+
 
 # One launch factors a matrix up to this size. A larger one goes in panels with a herk between
 # them, until only the tail is left.
@@ -133,7 +152,7 @@ def two_rounds_pay(m: int, n: int) -> bool:
 
     On a very large, narrow matrix it is worth asking the host if one round is enough.
     """
-    return m >= 2 * n and (m * n < 1 << 22 or n > 32)
+    return m >= 2 * n and (m * n < 1 << 23 or n > 48)
 
 
 # Rounds whose small factors are found on the host pay only on a very tall matrix.

@@ -132,9 +132,9 @@ def test_staged_transfers_and_a_graph(rng):
         by("cholesky_small.cu", "float32", (3, 3), False, "F"),
         by("cholesky_small.cu", "complex128", (5, 27, 27), False, "C"),
         by("cholesky_rows.cu", "float64", (2, 33, 33), True, "C"),
-        by("cholesky_rows.cu", "complex128", (128, 128), False, "C"),
-        by("cholesky_rows.cu", "complex64", (77, 77), True, "F"),
-        by("cholesky_tiles.cu", "complex64", (2, 129, 129), True, "F"),
+        by("cholesky_rows.cu", "complex128", (100, 96, 96), False, "C"),
+        by("cholesky_rows.cu", "complex64", (47, 47), True, "F"),
+        by("cholesky_tiles.cu", "complex64", (2, 77, 77), True, "F"),
         by("cholesky_tiles.cu", "float64", (200, 200), False, "C"),
     ],
 )

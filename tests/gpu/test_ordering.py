@@ -326,7 +326,8 @@ def test_a_thread_that_ends_gives_its_handles_and_workspace_back(monkeypatch):
 
     def work():
         with gl.stream(gl.Stream()):
-            gl.solve(gl.gemm(a, a), b), gl.cholesky(a), gl.eigh(a), gl.raw.cublas_handle()
+            gl.gemm(a, a, method="vendor")
+            gl.solve(a, b), gl.cholesky(a), gl.eigh(a), gl.raw.cublas_handle()
 
     def held():
         gl.free_unused_memory()

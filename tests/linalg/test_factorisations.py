@@ -341,3 +341,15 @@ def test_cusolvers_host_workspace_is_pinned():
     queue = gl.empty(0)._view.backend.thread.queue
     with queue.context, stacks.host_workspace(queue, 60_000) as address:
         assert check(cu.cuMemHostGetFlags, address) & cu.CU_MEMHOSTALLOC_PORTABLE
+
+
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+@pytest.mark.parametrize("shape", [(600, 70), (260, 130)])
+def test_two_rounds_of_cholesky_qr_are_right_or_give_way(rng, dtype, shape):
+    u, _, vh = np.linalg.svd(random(rng, shape, dtype), full_matrices=False)
+    limits = np.finfo(dtype)
+    for power in (0.1, 0.4, 0.47, 0.5, 0.53, 0.6, 1):  # They stop working near 1 / sqrt(eps).
+        a = ((u * np.geomspace(1, float(limits.eps) ** power, shape[1])) @ vh).astype(dtype)
+        assert_sound("qr", a=a)
+    for scale in (limits.tiny**0.5, limits.tiny**0.5 / 1000, limits.max**0.5):
+        assert_sound("qr", a=(u * np.geomspace(1, scale, shape[1])).astype(dtype))

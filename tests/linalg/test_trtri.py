@@ -228,3 +228,22 @@ def test_many_right_sides_of_several_panels(dtype, n):
     a, b = (np.eye(n) + np.tri(n, k=-1) / n).astype(dtype), np.ones((2000, n), dtype)
     x = gl.trsm(a, b, lower=True, side="right")
     assert abs(x @ a - b).max() < 30 * np.finfo(dtype).eps
+
+
+@pytest.mark.parametrize("side", ["left", "right"])
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize(
+    ("dtype", "n", "sides"), [("float64", 520, 1), ("float32", 910, 3), ("complex128", 620, 3)]
+)
+def test_a_large_triangle_with_a_few_sides(rng, dtype, n, sides, order, side):
+    a = np.tril(random(rng, (n, n), np.dtype(dtype)) / n + np.eye(n)).astype(dtype, order=order)
+    shape = (n, sides) if side == "left" else (sides, n)
+    b = random(rng, shape, np.dtype(dtype)).astype(dtype, order=order)
+    for given, lower in ((gl.asarray(a), True), (gl.asarray(a).H, False)):
+        x, used = gl.trsm(given, gl.asarray(b), lower=lower, side=side).get(), given.get()
+        product = used @ x if side == "left" else x @ used
+        assert abs(product - b).max() < 30 * np.finfo(dtype).eps * abs(b).max()
+    a[400, 400] = 0
+    with pytest.raises(gl.SingularMatrixError) as caught:
+        gl.trsm(gl.asarray(a), gl.asarray(b), lower=True, side=side)
+    assert caught.value.index == 400

@@ -41,7 +41,10 @@ def test_the_proof_passes(monkeypatch, file, dtype):
     monkeypatch.setattr(small, "product_in_order", lambda queue, *rest: rest[-2](queue, rest[-1]))
     monkeypatch.setitem(vars(backend), "gemm", gemm)
     monkeypatch.setitem(vars(backend), "factor", factor)
-    (program,) = (x for x in catalogue.matrix_programs(np.dtype(dtype)) if x.file == file)
-    with np.errstate(all="ignore"):
-        assert proofs.run(program, backend) == ""
-    assert gpu.launched == {program}
+    programs = {x for x in catalogue.matrix_programs(np.dtype(dtype)) if x.file == file}
+    assert programs
+    for program in programs:
+        gpu.launched.clear()
+        with np.errstate(all="ignore"):
+            assert proofs.run(program, backend) == ""
+        assert gpu.launched == {program}

@@ -79,7 +79,7 @@ def factor(routine: str, name: str, a: View, lower: bool, vendor: bool = False) 
 
 @lru_cache(maxsize=1024)
 def _is_offered(backend: Backend, dtype: DType, n: int) -> bool:
-    """Tell if our kernel for this size can be used. Layout and batch do not affect the choice."""
+    """Tell if our kernel for one matrix of this size can be used."""
     packed = n * n, 1, n
     return backend.offers_factor(Factor(dtype, 1, n, n, False, packed, packed))
 
@@ -109,11 +109,7 @@ def _fast_plan(a: Signature, lower: bool) -> _FastPlan | None:
     shape, dtype = a.shape, a.dtype
     shapes.require_matrix("cholesky", "a", shape, square=True)
     n = shape[-1]
-    if (
-        not a.is_computable
-        or n > tuning.MAX_ONE_LAUNCH_CHOLESKY[dtype.kind]
-        or not _is_offered(backend_of(a), dtype, n)
-    ):
+    if not a.is_computable or n > tuning.MAX_ONE_LAUNCH_CHOLESKY[dtype.kind]:
         return None
     strides = contiguous_strides(shape, dtype.itemsize, matrices.result_order(shape, a.strides))
     if lower:
@@ -122,7 +118,9 @@ def _fast_plan(a: Signature, lower: bool) -> _FastPlan | None:
         call = _describe_factor(
             dtype, shape, a.conj, swap_last_two(a.strides), swap_last_two(strides)
         )
-    return _FastPlan(call, strides, prod(shape) * dtype.itemsize) if call else None
+    if not (call and backend_of(a).offers_factor(call)):
+        return None
+    return _FastPlan(call, strides, prod(shape) * dtype.itemsize)
 
 
 def start(a: View, lower: bool) -> tuple[View, PivotCheck] | None:

@@ -11,12 +11,12 @@ from gpulinalg._backends.seam.protocol import Backend, backend_of
 from gpulinalg._backends.seam.view import Signature, View
 from gpulinalg._base import tuning
 from gpulinalg._base.layout import broadcast_strides, stored_order
-from gpulinalg._ops.arrays import device_copy, matrices
+from gpulinalg._ops.arrays import matrices
 from gpulinalg._ops.checks import shapes
 from gpulinalg._ops.linalg import batched, substitution, zero_pivots
 from gpulinalg._ops.linalg.batched import Layout
 from gpulinalg._ops.linalg.triangular_blas import Flags
-from gpulinalg._routines.blas3 import TRSM
+from gpulinalg._routines.blas2 import TRSV
 
 
 class System(NamedTuple):
@@ -60,44 +60,44 @@ def describe_for_substitution(backend: Backend, system: System) -> Solve | None:
     return call if is_offered and not loops else None
 
 
-class _ByVendor(NamedTuple):
-    """The vendor's trsm on right sides that are packed columns already, or are copied to such."""
+class _ByVectors(NamedTuple):
+    """The vendor's trsv on each right side in turn."""
 
     search: Solve  # for a zero on the diagonal
     head: tuple[object, ...]  # its arguments before A
     ld: int
-    columns: Layout  # with the result's shape
+    increment: int
+    offsets: list[int]  # of the sides, in bytes
 
 
-def _describe_for_vendor(backend: Backend, system: System, result: Layout) -> _ByVendor | None:
-    """Describe a solve from the left with a few sides, if the vendor is as fast as our kernels."""
-    a, flags, (sides, n) = system.a, system.flags, system.x.shape[-2:]
-    is_few = len(system.x.shape) == 2 and sides <= tuning.MAX_FEW_SIDES
-    stored = stored_order(a.shape, a.strides, a.dtype.itemsize)
-    if not (is_few and stored and tuning.vendor_trsm_is_as_fast(a.dtype, n, sides)):
+def _describe_for_trsv(backend: Backend, system: System) -> _ByVectors | None:
+    """Describe the solve for the vendor's trsv, if that is quicker than our kernels."""
+    a, x, flags = system.a, system.x, system.flags
+    (sides, n), size = x.shape[-2:], a.dtype.itemsize
+    stored = stored_order(a.shape, a.strides, size)
+    if not (len(x.shape) == 2 and stored and tuning.trsv_pays(a.dtype, n, sides)):
         return None
     order, ld = stored
     search, _ = substitution.plan(a.dtype, a.shape, flags, False, *[a.strides] * 3)
     if (system.conjugate_a and order == "C") or not backend.offers_find_zero(search):
         return None
+    # Each row of X solves a system with the transpose of A, which is how BLAS sees A in C order.
     op = "N" if order == "C" else "C" if system.conjugate_a else "T"
     uplo, diag = "L" if flags.lower == (order == "F") else "U", "U" if flags.unit else "N"
-    columns = result if sides == 1 else Layout.packed(result.shape, a.dtype, "F")
-    return _ByVendor(search, ("L", uplo, op, diag, n, sides, 1.0), ld, columns)
+    offsets = [side * x.strides[0] for side in range(sides)]
+    return _ByVectors(search, (uplo, op, diag, n), ld, x.strides[1] // size, offsets)
 
 
-def _solve_by_vendor(call: _ByVendor, a: View, b: View, x: View) -> None:
-    backend, work = backend_of(x.memory), x
-    if x.strides != call.columns.strides:
-        work = device_copy.empty(backend, x.shape, x.dtype, "F")
-    backend.copy(work, b)
-    backend.call(TRSM[a.dtype], *call.head, a, call.ld, work, x.shape[0])
-    if work is not x:
-        backend.copy(x, work)
+def _solve_by_trsv(call: _ByVectors, a: View, b: View, x: View) -> None:
+    backend = backend_of(x.memory)
+    backend.copy(x, b)
+    for offset in call.offsets:
+        side = x.window((), (), offset)
+        backend.call(TRSV[a.dtype], *call.head, a, call.ld, side, call.increment)
 
 
 class _Plan(NamedTuple):
-    call: Batched | Solve | _ByVendor
+    call: Batched | Solve | _ByVectors
     search: Solve | None  # for a zero on the diagonal, if that takes a launch of its own
     result: Layout
     nbytes: int
@@ -122,10 +122,10 @@ def _plan(a: Signature, b: Signature, left: bool, flags: Flags) -> _Plan | None:
     system = System(triangle, given, x, flags, a.conj, b.conj)
     if by_teams := describe_for_teams(backend, system):
         return _Plan(by_teams, None, result, nbytes)
+    if by_vectors := _describe_for_trsv(backend, system):
+        return _Plan(by_vectors, None if flags.unit else by_vectors.search, result, nbytes)
     if call := describe_for_substitution(backend, system):
         return _Plan(call, None if flags.unit else call, result, nbytes)
-    if left and (by_vendor := _describe_for_vendor(backend, system, result)):
-        return _Plan(by_vendor, None if flags.unit else by_vendor.search, result, nbytes)
     return None
 
 
@@ -141,8 +141,8 @@ def solve(a: View, b: View, left: bool, flags: Flags) -> View | None:
         x = View(memory, memory.ptr, *plan.result)
         if isinstance(call, Solve):
             backend.solve(call, 1.0, a, b, x)
-        elif isinstance(call, _ByVendor):
-            _solve_by_vendor(call, a, b, x)
+        elif isinstance(call, _ByVectors):
+            _solve_by_trsv(call, a, b, x)
         elif flags.unit:
             backend.small_trsm(call, a, b, x)
         else:

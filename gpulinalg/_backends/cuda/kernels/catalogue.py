@@ -92,8 +92,8 @@ def matrix_programs(dtype: DType) -> list[Program]:
         call = Factor(dtype, 1, n, n, False, _NO_STRIDES, _NO_STRIDES)
         return plan_factor(call).program
 
-    def product(n: int, count: int) -> Program:
-        plan = small_plan.plan_small(Gemm(dtype, "N", "N", n, n, n, n, n, n, count))
+    def product(n: int, count: int, terms: int = 0) -> Program:
+        plan = small_plan.plan_small(Gemm(dtype, "N", "N", n, n, terms or n, n, n, n, count))
         assert plan
         return plan.program
 
@@ -103,10 +103,11 @@ def matrix_programs(dtype: DType) -> list[Program]:
         *(solve(n, n) for n in triangular_plan.SMALL_SIZES),
         *(solve(_LONG, n) for n in (8, 1, 27)),
         triangular_plan.plan_zero_search(dtype, 1, 1).program,
-        *(factor(n) for n in (4, 8, 16, 32, 64, 256)),
+        *(factor(n) for n in (4, 8, 16, 32, 48, 64)),
         eigh_plan.plan_eigh(dtype, 1, 0).program,
         product(8, 1),
         product(256, 1),
+        product(8, 1, terms=1000),
         *(product(n, tuning.MIN_PRODUCT_BATCH) for n in (8, tuning.max_batched_product(dtype))),
         *_tall_programs(dtype),
     ]

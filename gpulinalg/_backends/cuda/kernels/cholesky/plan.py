@@ -6,17 +6,19 @@ from gpulinalg._backends.cuda.kernels.jit.compiler import (
     next_power_of_two,
 )
 from gpulinalg._backends.seam.descriptors import Factor
+from gpulinalg._base import tuning
 from gpulinalg._base.dtypes import parts_of
 from gpulinalg._base.layout import divide_up
 
 _TILE = 32
 _THREADS = 128
-_MAX_BY_ROWS = 128
+_MAX_BY_ROWS = 96
 
 
 def counters_for(call: Factor) -> int:
     """Count one matrix's progress counters: one for each row of tiles, if it goes by tiles."""
-    return 0 if call.rows == call.n <= _MAX_BY_ROWS else divide_up(call.rows, _TILE)
+    is_whole = call.rows == call.n and tuning.cholesky_by_rows_pays(call.batch, call.n)
+    return 0 if is_whole else divide_up(call.rows, _TILE)
 
 
 def _plan_by_rows(call: Factor, element_bytes: int) -> Launch:

@@ -46,7 +46,8 @@ def prove_small_cholesky(trial: Trial, macros: dict[str, Any]) -> None:
 
 
 def prove_cholesky_by_rows(trial: Trial, macros: dict[str, Any]) -> None:
-    _factor(trial, element_type(macros), 3, 71)
+    _factor(trial, element_type(macros), 3, 47)
+    _factor(trial, element_type(macros), 100, 70)
 
 
 def prove_tiled_cholesky(trial: Trial, macros: dict[str, Any]) -> None:

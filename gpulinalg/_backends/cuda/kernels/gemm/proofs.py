@@ -84,8 +84,11 @@ def prove_small(trial: Trial, macros: dict[str, Any]) -> None:
 
 def prove_tiled(trial: Trial, macros: dict[str, Any]) -> None:
     dtype = element_type(macros)
-    _prove_batch(trial, dtype, 2, 75, 41, 301)  # with several warps for each tile
-    _prove_batch(trial, dtype, 3, 300, 290, 5)
+    if macros["HEIGHT"] == 16:
+        _prove_batch(trial, dtype, 2, 37, 21, 1100)
+    else:
+        _prove_batch(trial, dtype, 22, 37, 35, 259)  # with several warps for each tile
+        _prove_batch(trial, dtype, 3, 300, 290, 5)
 
 
 def prove_batched(trial: Trial, macros: dict[str, Any]) -> None:

@@ -1,5 +1,7 @@
 """Which small or mid-sized products take a kernel of ours, and how that is specialised."""
 
+from typing import NamedTuple
+
 from gpulinalg._backends.cuda.kernels.jit.compiler import MAX_BLOCKS, Launch, Program
 from gpulinalg._backends.seam.descriptors import Gemm
 from gpulinalg._base import tuning
@@ -9,9 +11,27 @@ from gpulinalg._base.layout import divide_up
 _THREADS = 128
 _WARPS = _THREADS // 32
 _TERMS_PER_ROUND = 32  # A round is one pass of a kernel's loop over k, by one warp.
-# tiled_product.cu, in real numbers. A tile's warps double until the GPU has about as many as fit.
-_TILE, _TILED_TERMS_PER_ROUND = 32, 16
-_MAX_WARPS_IN_A_TILE, _WARPS_TO_FILL = 8, 1400
+_WARPS_TO_FILL = 1400  # The warps of a tile double until the GPU has about as many as fit.
+
+
+class _Tile(NamedTuple):
+    """A variant of tiled_product.cu. Its sizes count real numbers."""
+
+    size: int
+    terms: int  # in a round
+    most_warps: int
+
+    def count_in(self, call: Gemm) -> tuple[int, int]:
+        """Count the tiles of the result, and those of them that are computed."""
+        down = divide_up(call.m, self.size)
+        columns = call.batch * divide_up(call.n * parts_of(call.dtype), self.size)
+        return columns * down, columns * (down + 1) // 2 if call.mirrors else columns * down
+
+    def rounds_in(self, call: Gemm) -> int:
+        return divide_up(call.k * parts_of(call.dtype), self.terms)
+
+
+_LARGE_TILE, _SMALL_TILE = _Tile(32, 16, 8), _Tile(16, 32, 16)
 
 
 def plan_small(call: Gemm) -> Launch | None:
@@ -34,18 +54,20 @@ def _plan(file: str, dtype: DType, warps: int, macros: dict[str, int]) -> Launch
 
 
 def _plan_tiled(call: Gemm) -> Launch | None:
-    parts = parts_of(call.dtype)
-    down, across = divide_up(call.m, _TILE), divide_up(call.n * parts, _TILE)
-    tiles = call.batch * across * (down + 1) // 2 if call.mirrors else call.batch * across * down
-    terms = _TILED_TERMS_PER_ROUND // parts
-    rounds, warps = divide_up(call.k, terms), 1
-    while 2 * warps <= min(rounds, _MAX_WARPS_IN_A_TILE, _WARPS_TO_FILL // tiles):
-        warps *= 2
-    blocks = call.batch * across * down
-    if blocks > MAX_BLOCKS or not tuning.tiled_product_pays(tiles, rounds, warps, call.mirrors):
+    (blocks, tiles), rounds = _LARGE_TILE.count_in(call), _LARGE_TILE.rounds_in(call)
+    if blocks > MAX_BLOCKS or not tuning.tiled_product_pays(
+        call.dtype, tiles, rounds, call.mirrors
+    ):
         return None
-    most_threads = 32 * _MAX_WARPS_IN_A_TILE
-    program = Program.typed("tiled_product.cu", call.dtype, MAX_THREADS=most_threads, TERMS=terms)
-    tile_bytes = 8 * _TILE * (_TILE + 1)
-    shared = warps * tile_bytes, _MAX_WARPS_IN_A_TILE * tile_bytes
+    is_narrow = call.m <= _SMALL_TILE.size and call.n * parts_of(call.dtype) <= _SMALL_TILE.size
+    is_long_sum = tiles <= tuning.MAX_TILES_TO_QUARTER and rounds > 16
+    tile = _SMALL_TILE if is_narrow or is_long_sum else _LARGE_TILE
+    (blocks, tiles), warps = tile.count_in(call), 1
+    while 2 * warps <= min(tile.rounds_in(call), tile.most_warps, _WARPS_TO_FILL // tiles):
+        warps *= 2
+    terms = tile.terms // parts_of(call.dtype)
+    macros = {"MAX_THREADS": 32 * tile.most_warps, "HEIGHT": tile.size, "TERMS": terms}
+    program = Program.typed("tiled_product.cu", call.dtype, **macros)
+    tile_bytes = 8 * tile.size * (tile.size + 1)
+    shared = warps * tile_bytes, tile.most_warps * tile_bytes
     return Launch(program, "multiply", 32 * warps, blocks, *shared)

@@ -4,11 +4,12 @@
 // A block takes one tile of C. Its warps share out the terms, load them straight into registers,
 // and add their sums in a fixed order.
 //
-// Macros: MAX_THREADS, TERMS (how much of k a warp loads at once), and those of product.cuh.
+// Macros: MAX_THREADS, HEIGHT (of a tile), TERMS (how much of k a warp loads at once), and those of
+// product.cuh.
 
 #include "product.cuh"
 
-constexpr int HEIGHT = 32, WIDTH = 32 / PARTS;
+constexpr int WIDTH = HEIGHT / PARTS;
 // A warp multiplies fragments of 8 rows or 8 columns.
 constexpr int DOWN = HEIGHT / 8, ACROSS = WIDTH / 8;
 
@@ -98,26 +99,26 @@ extern "C" __global__ void __launch_bounds__(MAX_THREADS, 1) multiply(const Para
     const int top = blockIdx.x % down * HEIGHT, left = blockIdx.x / down % across * WIDTH;
     if (params.mirrors && top + HEIGHT <= left) return;
     const int height = min(HEIGHT, params.m - top), width = min(WIDTH, params.n - left);
-    const int warp = threadIdx.x / 32, warps = blockDim.x / 32, lane = threadIdx.x % 32;
+    const int warp = threadIdx.x / 32, warps = blockDim.x / 32;
     Tile* const tiles = reinterpret_cast<Tile*>(dynamic_shared);
     await_previous_kernel();
 
     sum_terms(params, matrix, top, left, tiles[warp]);
     __syncthreads();
+    const int own_row = threadIdx.x % HEIGHT, own_column = threadIdx.x % WIDTH;
 #pragma unroll 4
-    for (int j = warp; j < width; j += warps) {
-        Wide sum = tiles[0][j][lane];
+    for (int j = threadIdx.x / HEIGHT; j < width; j += blockDim.x / HEIGHT) {
+        Wide sum = tiles[0][j][own_row];
 #pragma unroll 1
-        for (int other = 1; other < warps; ++other) sum = sum.plus(tiles[other][j][lane]);
-        tiles[0][j][lane] = sum;
-        if (lane < height) params.store(matrix, top + lane, left + j, sum);
+        for (int other = 1; other < warps; ++other) sum = sum.plus(tiles[other][j][own_row]);
+        tiles[0][j][own_row] = sum;
+        if (own_row < height) params.store(matrix, top + own_row, left + j, sum);
     }
     if (!params.mirrors) return;
     __syncthreads();
+    if (own_column >= width) return;
     // The lanes now run along the tile's rows, so that these stores are coalesced too.
-    const int j = lane % WIDTH;
 #pragma unroll 4
-    for (int i = threadIdx.x / WIDTH; i < height; i += blockDim.x / WIDTH) {
-        if (j < width) params.store_mirrored(matrix, top + i, left + j, tiles[0][j][i]);
-    }
+    for (int i = threadIdx.x / WIDTH; i < height; i += blockDim.x / WIDTH)
+        params.store_mirrored(matrix, top + i, left + own_column, tiles[0][own_column][i]);
 }
