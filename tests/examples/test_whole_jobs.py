@@ -67,8 +67,8 @@ def test_the_regression():
     design, y = arguments = regression.problem()
     expected = regression.fit(*arguments)
     assert expected[2] == design.shape[1] - 3
-    # The design takes 4 MB. Each round of Cholesky QR factors 5,000 bytes on the host.
-    assert_agree(on_device(regression.fit, arguments, max_bytes=31_000), expected, 1e-9)
+    # The design takes 4 MB. Up to seven matrices of 5,000 bytes move for Cholesky QR.
+    assert_agree(on_device(regression.fit, arguments, max_bytes=36_000), expected, 1e-9)
 
     inverse = scipy.linalg.pinv(design)
     deviation = np.linalg.norm(y - design @ (inverse @ y)) / np.sqrt(len(y) - expected[2])
