@@ -29,7 +29,9 @@ MODULES = (
     "gpulinalg.conformance.oracles",
 )
 _RAW_MODULES = ("gpulinalg.raw.cublas", "gpulinalg.raw.cusolver")
-_OPERATOR = re.compile(r"__(?:[ri]?(?:add|sub|mul|truediv|matmul)|neg|pos|[gs]etitem|len|iter)__")
+_OPERATOR = re.compile(
+    r"__(?:[ri]?(?:add|sub|mul|truediv|matmul|pow|and|or)|neg|pos|abs|invert|[gs]etitem|len|iter)__"
+)
 _PROTOCOL = re.compile(r"__(?:enter|float|complex|int|dlpack\w*|cuda_\w+)__")
 _HEAD = """# API reference
 
@@ -87,7 +89,9 @@ def _is_made_by_users(kind: type) -> bool:
 def _members(kind: type) -> Iterator[tuple[str, Any]]:
     fields = getattr(kind, "_fields", None) or getattr(kind, "__dataclass_fields__", ())
     yield from ((name, None) for name in fields if not name.startswith("_"))
-    for name in vars(kind):
+    # Array has its members from private base classes.
+    bases = (x for x in kind.__mro__ if x is kind or x.__module__.startswith("gpulinalg._array"))
+    for name in dict.fromkeys(name for base in bases for name in vars(base)):
         is_public = name[0] != "_" or _OPERATOR.fullmatch(name) or _PROTOCOL.fullmatch(name)
         if is_public and name not in fields:
             yield name, getattr(kind, name)

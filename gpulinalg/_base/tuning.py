@@ -71,7 +71,7 @@ MAX_TRMM_AS_GEMM = 64
 def small_trsm_pays(count: int, n: int, sides: int) -> bool:
     """Compare a team for each triangle with the kernels that share out its right sides."""
     is_tall = sides >= 64 and count * sides >= MIN_TALL_ROWS
-    return n <= 128 and not is_tall
+    return n <= (128 if count >= 8 else 64) and not is_tall
 
 
 # Inside other work, where it saves no host time, trsm_small.cu takes only batches this long.

@@ -106,7 +106,7 @@ USES = {
     "triangular_small.cu invert": lambda: _inverse(8),
     "triangular_solve.cu solve": lambda: _inverse(70),
     "trsm_small.cu solve": lambda: _pair(
-        lambda a, b: gl.trsm(a, b, lower=True), LOWER, A, numpy=np.linalg.solve
+        lambda a, b: gl.trsm(a, b, lower=True), LOWER[:40, :40], A[:40], numpy=np.linalg.solve
     ),
     "triangular_zeros.cu find_zero": lambda: (_is_singular(gl.asarray(np.tril(A, -1))), True),
 }
