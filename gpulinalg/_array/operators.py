@@ -138,8 +138,8 @@ class Operators(ScalarMethods):
     __rpow__ = _reflected("**", "power")
     __ipow__ = _in_place("**", "power")
 
-    __eq__ = _comparison("==", "equal", operator.eq)
-    __ne__ = _comparison("!=", "not_equal", operator.ne)
+    __eq__ = _comparison("==", "equal", operator.eq)  # type: ignore[assignment]
+    __ne__ = _comparison("!=", "not_equal", operator.ne)  # type: ignore[assignment]
     __lt__ = _comparison("<", "less", operator.lt)
     __le__ = _comparison("<=", "less_equal", operator.le)
     __gt__ = _comparison(">", "greater", operator.gt)

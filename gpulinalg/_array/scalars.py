@@ -35,7 +35,12 @@ class ScalarMethods(ArrayBase):
 
     @traced("bool()", as_one_call=False)
     def __bool__(self) -> bool:
-        return bool(self._value("bool()"))
+        if self.shape:
+            raise DTypeError(
+                f"An Array of shape {self.shape} is neither true nor false. Use .any() or .all(), "
+                "or download it with .get()."
+            )
+        return bool(self.get())
 
     @traced("an index", as_one_call=False)
     def __index__(self) -> int:

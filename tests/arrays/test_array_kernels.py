@@ -108,7 +108,7 @@ def test_a_function_proves_itself_and_meets_special_values_as_numpy_does(gpu, na
         with pytest.raises(gl.DTypeError, match="not defined"):
             elementwise.apply(name, *[gl.ones(2, dtype)._view] * count)
         return
-    assert_proves_itself(arithmetic.program(name, result, *[dtype] * count, packed=True), gpu)
+    assert_proves_itself(arithmetic.program(name, result, *[dtype] * count), gpu)
     operands = special_values(dtype, count)
     views = [gl.asarray(x, dtype)._view for x in operands]
     found = gl.empty(0)._wrap(elementwise.apply(name, *views)).get()
@@ -116,8 +116,8 @@ def test_a_function_proves_itself_and_meets_special_values_as_numpy_does(gpu, na
         in_type = (x.astype(result) if dtype == BOOL else x for x in operands)
         wanted = FUNCTIONS[name].numpy(*in_type).astype(result)
         wrong = wrong_places(name, found, wanted)
-    if dtype.kind == "c" and name == "power":  # A power of a complex Inf is 0 or NaN by the route.
-        wrong &= ~(np.isinf(operands[0]) & ((found == 0) | (wanted == 0)))
+    if dtype.kind == "c" and name == "power":  # With a complex Inf, the route decides on 0 or NaN.
+        wrong &= ~(np.isinf(operands).any(axis=0) & ((found == 0) | (wanted == 0)))
     if dtype.kind == "c" and name == "clip":  # NumPy loses some NaN in a limit, which is kept here.
         wrong &= ~((np.isnan(operands[1]) | np.isnan(operands[2])) & np.isnan(found))
     assert not wrong.any(), np.stack([*operands, found, wanted], 1)[wrong][:12]
@@ -133,9 +133,9 @@ def test_a_function_proves_itself_and_meets_special_values_as_numpy_does(gpu, na
         pytest.param("exp", (C128, F32), marks=pytest.mark.slow),
     ],
 )
-@pytest.mark.parametrize("packed", [False, True])
-def test_mixed_types_prove_themselves_in_every_layout(gpu, name, types, packed):
-    assert_proves_itself(arithmetic.program(name, *types, packed=packed), gpu)
+@pytest.mark.parametrize("layout", ["PACKED", "TILED", "STRIDED"])
+def test_mixed_types_prove_themselves_in_every_layout(gpu, name, types, layout):
+    assert_proves_itself(arithmetic.program(name, *types, layout=layout), gpu)
 
 
 @pytest.mark.parametrize(

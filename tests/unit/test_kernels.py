@@ -61,7 +61,12 @@ def test_elementwise_compiles_for_every_type():
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
 @pytest.mark.slow
 def test_the_kernels_that_have_no_fallback_compile_for_turing(dtype):
-    programs = [arithmetic.program(x, dtype, dtype, DTYPES[0]) for x in OPERATORS.values()]
+    programs = [
+        arithmetic.program(x, dtype, dtype, DTYPES[0], layout=layout)
+        for x, layout in zip(
+            OPERATORS.values(), ("PACKED", "TILED", "STRIDED", "STRIDED"), strict=True
+        )
+    ]
     programs += [reduce.program(kind, dtype) for kind in TOTALS] + [cumsum.program(dtype)]
     programs += [sparse.program(dtype, np.dtype(index), n) for index, n in (("i4", 1), ("i8", 32))]
     programs += [loading_program(dtype), ROW_ORDER]
@@ -74,9 +79,7 @@ def test_every_element_wise_function_compiles(dtype):
     for name in FUNCTIONS:
         operands = [dtype] * operand_count(name)
         with contextlib.suppress(TypeError):  # NumPy has no such form.
-            program = arithmetic.program(
-                name, types_of(name, *operands)[-1], *operands, packed=True
-            )
+            program = arithmetic.program(name, types_of(name, *operands)[-1], *operands)
             assert compiler.cubin(program, 90).startswith(ELF)
 
 

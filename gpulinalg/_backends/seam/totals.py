@@ -46,6 +46,10 @@ def _norm(a: HostArray, axis: int) -> Any:
     return np.ldexp(np.sqrt(squares.sum(axis)), exponents)
 
 
+def _absolute_sum(a: HostArray, axis: int) -> Any:
+    return abs(a).sum(axis)
+
+
 def _dot(a: HostArray, axis: int, b: HostArray, ddof: float) -> Any:
     return (a * b).sum(axis)
 
@@ -83,6 +87,7 @@ TOTALS: dict[str, Total] = {
     "count_nonzero": Total("CountNonzero", np.count_nonzero, _integer, 0),
     # The rest take only the four BLAS types. "dot" sums products, and conjugates nothing.
     "dot": Total("Dot", _dot, _same, 0, reads_b=True),
+    "absolute_sum": Total("AbsoluteSum", _absolute_sum, _real, 0),
     "norm": Total("Norm", _norm, _real, 0),
     # The largest magnitude of a real or imaginary part; and 0 if that is finite, or else NaN.
     "largest": Total("Largest", _largest, _real, 0),

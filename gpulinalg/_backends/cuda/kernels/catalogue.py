@@ -28,13 +28,11 @@ def array_programs(dtype: DType) -> list[Program]:
     """List the variants that every GPU runs."""
     return [
         *(elementwise.program(dtype, source) for source in (dtype, np.dtype(np.int32))),
-        *(
-            arithmetic.program(name, dtype, dtype, dtype, packed=packed)
-            for name in OPERATORS.values()
-            for packed in (False, True)
-        ),
-        arithmetic.program("exp", dtype, dtype, packed=True),
-        arithmetic.program("where", dtype, BOOL, dtype, dtype, packed=True),
+        *(arithmetic.program(name, dtype, dtype, dtype) for name in OPERATORS.values()),
+        arithmetic.program("multiply", dtype, dtype, dtype, layout="STRIDED"),
+        arithmetic.program("add", dtype, dtype, dtype, layout="TILED"),
+        arithmetic.program("exp", dtype, dtype),
+        arithmetic.program("where", dtype, BOOL, dtype, dtype),
         *(reduce.program(kind, dtype) for kind in _TOTALS),
         cumsum.program(dtype),
         *(
@@ -57,13 +55,14 @@ def usual_programs(dtype: DType) -> list[Program]:
             for source in BLAS_TYPES
             if source.kind in ("f", dtype.kind)
         ),
-        *(arithmetic.program(x, dtype, dtype, real) for x in ("multiply", "divide")),
+        *(arithmetic.program(x, dtype, dtype, dtype, layout="STRIDED") for x in OPERATORS.values()),
         *(
-            arithmetic.program(x, dtype, dtype, packed=True)
-            for x in ("negative", "square", "sqrt", "log")
+            arithmetic.program(x, dtype, dtype, real, layout="STRIDED")
+            for x in ("multiply", "divide")
         ),
-        arithmetic.program("absolute", real, dtype, packed=True),
-        *(arithmetic.program(x, BOOL, real, real, packed=True) for x in ("less", "greater")),
+        *(arithmetic.program(x, dtype, dtype) for x in ("negative", "square", "sqrt", "log")),
+        arithmetic.program("absolute", real, dtype),
+        *(arithmetic.program(x, BOOL, real, real) for x in ("less", "greater")),
         *(reduce.program(kind, dtype) for kind in ("mean", "max", "min")),
         *(reduce.program(kind, BOOL) for kind in ("sum", "any", "all")),
     ]

@@ -1,15 +1,20 @@
 // target = EXPRESSION of a, b and c, element by element, for arrays of any strides.
 //
-// Each thread takes PER_THREAD elements, in one of three ways.
-//   - If the arrays are PACKED in one order and aligned, it moves them in vectors of 16 bytes.
-//   - If an operand lies in another order than the target, a block takes a tile. A warp takes a
-//     patch that is short both ways, so that every sector that is fetched is used in full.
-//   - Otherwise the elements follow the target's order.
+// Each thread takes PER_THREAD elements, in the way that LAYOUT names.
+//   - PACKED: the arrays lie in one order and are aligned, and move in vectors of 16 bytes.
+//   - TILED: an operand lies in another order than the target, so a block takes a tile. A warp
+//     takes a patch that is short both ways, so that every sector that is fetched is used in full.
+//   - STRIDED: the elements follow the target's order.
+// Each is a variant of its own, so that none pays for another's registers.
 // The walk's four arrays are the target and the operands.
 //
-// Macros: EXPRESSION, from a row of seam/functions.py; OPERANDS, their number; PACKED; the stored
+// Macros: EXPRESSION, from a row of seam/functions.py; OPERANDS, their number; LAYOUT; the stored
 // types TARGET, A, B and C; the types to compute in, WORK_A, WORK_B, WORK_C and RESULT; and those
 // of elementwise.cuh.
+
+#define PACKED 1
+#define TILED 2
+#define STRIDED 3
 
 #define ARRAYS 4
 #include "functions.cuh"
@@ -28,7 +33,7 @@ struct Parameters {
     int conjugate[ARRAYS], is_number[ARRAYS];
     Walk walk;              // with tiles, the axes that they leave
     Axis along, across;     // tiles: the target's fastest axis, and an operand's
-    long long across_bits;  // a tile has 2^across_bits elements across; 0 for no tiles
+    long long across_bits;  // tiles: each has 2^across_bits elements across
 };
 
 __device__ TARGET evaluate(const Parameters& params, A stored_a, B stored_b, C stored_c) {
@@ -39,7 +44,7 @@ __device__ TARGET evaluate(const Parameters& params, A stored_a, B stored_b, C s
     return Number<TARGET>::convert(result, params.conjugate[0]);
 }
 
-#if PACKED
+#if LAYOUT == PACKED
 
 // A thread takes two vectors of each array. Those of the widest type have 16 bytes.
 constexpr int VECTORS = 2, LANES = PER_THREAD / VECTORS;
@@ -106,12 +111,10 @@ __device__ void apply_to_share(const Parameters& params) {
 
 #else
 
-// One element of each operand, and the place of its result.
 struct Loaded {
     A a;
     B b;
     C c;
-    char* target = nullptr;  // null if the element lies outside the array
 };
 
 template <int ARRAY, typename T>
@@ -123,18 +126,25 @@ __device__ T read(const Parameters& params, const Operand<T>& operand, Offsets a
 
 __device__ Loaded load(const Parameters& params, Offsets at) {
     return {read<1>(params, params.a, at), read<2>(params, params.b, at),
-            read<3>(params, params.c, at), params.target + at.in[0]};
+            read<3>(params, params.c, at)};
 }
 
-__device__ void load_in_order(const Parameters& params, Loaded (&loaded)[PER_THREAD]) {
-#pragma unroll
-    for (int step = 0; step < PER_THREAD; ++step) {
-        if (element_index(step) >= params.walk.size) break;
-        loaded[step] = load(params, params.walk.at(element_index(step)));
-    }
+__device__ void store(const Parameters& params, Loaded loaded, long long offset) {
+    element<TARGET>(params.target, offset) = evaluate(params, loaded.a, loaded.b, loaded.c);
 }
 
-__device__ void load_tile(const Parameters& params, Loaded (&loaded)[PER_THREAD]) {
+#endif
+#if LAYOUT == STRIDED
+
+__device__ void apply_to_share(const Parameters& params) {
+    load_then_store(
+        params.walk, [&](Offsets at) { return load(params, at); },
+        [&](Loaded loaded, long long offset) { store(params, loaded, offset); });
+}
+
+#elif LAYOUT == TILED
+
+__device__ void apply_to_share(const Parameters& params) {
     constexpr int RUN = 8;  // the neighbouring threads that go along
     const int bits = params.across_bits;
     const int width = 1 << bits, height = (THREADS * PER_THREAD) >> bits;
@@ -146,31 +156,27 @@ __device__ void load_tile(const Parameters& params, Loaded (&loaded)[PER_THREAD]
     row += (run >> bits) * RUN + threadIdx.x % RUN;
     if (column >= params.across.length) return;
     const Offsets outer = params.walk.at(blockIdx.x / columns / rows);
-#pragma unroll
-    for (int step = 0; step < PER_THREAD; ++step, row += THREADS >> bits) {
-        if (row >= params.along.length) break;
+    const auto row_of = [&](int step) { return row + step * (THREADS >> bits); };
+    const auto offsets_of = [&](int step) {
         Offsets at = outer;
 #pragma unroll
         for (int array = 0; array < ARRAYS; ++array) {
-            at.in[array] += row * params.along.strides[array];
+            at.in[array] += row_of(step) * params.along.strides[array];
             at.in[array] += column * params.across.strides[array];
         }
-        loaded[step] = load(params, at);
-    }
-}
+        return at;
+    };
 
-__device__ void apply_to_share(const Parameters& params) {
     Loaded loaded[PER_THREAD];
-    if (params.across_bits) {
-        load_tile(params, loaded);
-    } else {
-        load_in_order(params, loaded);
+#pragma unroll
+    for (int step = 0; step < PER_THREAD; ++step) {
+        if (row_of(step) >= params.along.length) break;
+        loaded[step] = load(params, offsets_of(step));
     }
 #pragma unroll
     for (int step = 0; step < PER_THREAD; ++step) {
-        const auto& [a, b, c, target] = loaded[step];
-        if (!target) break;
-        element<TARGET>(target, 0) = evaluate(params, a, b, c);
+        if (row_of(step) >= params.along.length) break;
+        store(params, loaded[step], offsets_of(step).in[0]);
     }
 }
 

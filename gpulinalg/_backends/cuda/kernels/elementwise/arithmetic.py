@@ -2,7 +2,7 @@
 
 import struct
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 from gpulinalg._backends.cuda.kernels.elementwise.launch import (
     THREADS,
@@ -23,6 +23,8 @@ from gpulinalg._base.dtypes import BLAS_TYPES, BOOL, DType
 from gpulinalg._base.layout import Axis, Shape, Strides, merged_axes
 from gpulinalg._base.tracing import starting
 
+Layout: TypeAlias = Literal["PACKED", "TILED", "STRIDED"]
+
 _PACKER = Packer(ARITHMETIC, "a", "b", "c", "target")
 _VECTOR_BYTES = 16
 # In the notation of Python's struct module.
@@ -30,23 +32,23 @@ _NUMBER_CODES = {"bool": "?", "uint8": "B", "int32": "i", "int64": "q", "float32
 _NUMBER_CODES |= {"float64": "d", "complex64": "8s", "complex128": "16s"}
 
 
-def _block_share(packed: bool, target: DType, *operands: DType) -> int:
+def _block_share(layout: Layout, target: DType, *operands: DType) -> int:
     widest = max(operands, key=lambda dtype: dtype.itemsize)
-    if packed:
+    if layout == "PACKED":
         return THREADS * 2 * _VECTOR_BYTES // max(widest.itemsize, target.itemsize)
     return per_block(widest)
 
 
-def program(name: str, target: DType, *operands: DType, packed: bool = False) -> Program:
+def program(name: str, target: DType, *operands: DType, layout: Layout = "PACKED") -> Program:
     *work, result = types_of(name, *operands)
     absent = [BOOL] * (MAX_OPERANDS - len(operands))
     return typed_program(
         "arithmetic.cu",
-        _block_share(packed, target, *operands),
+        _block_share(layout, target, *operands),
         FUNCTION=name,
         EXPRESSION=FUNCTIONS[name].expression,
         OPERANDS=len(operands),
-        PACKED=int(packed),
+        LAYOUT=layout,
         TARGET=target,
         **dict(zip(("A", "B", "C"), (*operands, *absent), strict=True)),
         **dict(zip(("WORK_A", "WORK_B", "WORK_C"), (*work, *absent), strict=True)),
@@ -124,9 +126,10 @@ class Arithmetic:
         dtypes = [x.dtype for x in arrays]
         arrays += [_Array(BOOL, None, False, False)] * (1 + MAX_OPERANDS - len(arrays))
         axes = merged_axes(shape, *(x.strides or (0,) * len(shape) for x in arrays))
-        packed = _is_packed(axes, arrays)
-        kernel = self._loader.kernel(program(name, *dtypes, packed=packed), "apply", THREADS)
-        tiling = tiled_walks(axes, _block_share(packed, *dtypes), len(arrays))
+        layout: Layout = "PACKED" if _is_packed(axes, arrays) else "STRIDED"
+        tiling = tiled_walks(axes, _block_share(layout, *dtypes), len(arrays))
+        layout = "TILED" if tiling.members["across_bits"] else layout
+        kernel = self._loader.kernel(program(name, *dtypes, layout=layout), "apply", THREADS)
         (constants,) = _PACKER.constants(
             conjugate=tuple(x.conj for x in arrays),
             is_number=tuple(x.strides is None for x in arrays),

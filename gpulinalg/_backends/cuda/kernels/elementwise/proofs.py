@@ -98,16 +98,15 @@ def prove_arithmetic(trial: Trial, macros: dict[str, Any]) -> None:
     is_signed = name != "power" or _TYPES[macros["RESULT"]].kind in "fc"
     target = _operand(trial, _TYPES[macros["TARGET"]], True)
     first, *others = (_operand(trial, _TYPES[macros[x]], is_signed) for x in "ABC"[:count])
-    if macros["PACKED"]:  # The last vector is not full.
+    if macros["LAYOUT"] == "PACKED":  # The last vector is not full.
         target, first, *others = (x.reshape(-1)[16:-5] for x in (target, first, *others))
-        turned = first
-    else:  # A transposed operand is read in tiles.
+    else:
         target, first, *others = (x[:, 1:, 2:-1] for x in (target, first, *others))
-        turned = first.mT
+    first = first.mT if macros["LAYOUT"] == "TILED" else first
     absent: list[Any] = [None] * (MAX_OPERANDS - count)
-    twins = trial.twin(turned).conjugated(), *map(trial.twin, others)
+    twins = trial.twin(first).conjugated(), *map(trial.twin, others)
     trial.backend.apply(name, trial.twin(target), *twins, *absent)
-    _check_function(trial, name, target, turned.conj().astype(turned.dtype), *others)
+    _check_function(trial, name, target, first.conj().astype(first.dtype), *others)
     numbers = [np.array(x.flat[1]) for x in others]
     trial.backend.apply(name, trial.twin(target), trial.twin(first), *numbers, *absent)
     _check_function(trial, name, target, first, *numbers)
@@ -132,6 +131,8 @@ def _terms(trial: Trial, kind: str, dtype: DType) -> tuple[HostArray, HostArray]
         long[30_001] = -2000 if "min" in kind and dtype.kind in "ifc" else largest + 1
         if dtype.kind in "fc":
             square[1, 270], square[2, 9] = np.nan, -np.inf
+    if kind == "absolute_sum" and dtype.kind == "c":  # These have whole magnitudes.
+        long[...], square[...] = long.real * (3 + 4j), square.real * (3 - 4j)
     if kind == "norm" and not is_single(dtype):
         square[1:3] *= [[2.0**600], [2.0**-600]]
     return long, square

@@ -52,6 +52,15 @@ struct Mean : Sum<T> {
 };
 
 template <typename T>
+struct AbsoluteSum {
+    double sum = 0;
+
+    __device__ void add(Term<T> term) { sum += absolute(term.a); }
+    __device__ void join(const AbsoluteSum& other) { sum += other.sum; }
+    __device__ double result(double) const { return sum; }
+};
+
+template <typename T>
 struct Product {
     Wide product = widened(1);
 
@@ -135,11 +144,11 @@ struct Norm {
     double huge = 0, tiny = 0, usual = 0;
 
     __device__ void add(Term<T> term) {
-        for_each_part(term.a, [&](auto stored) {
-            const double part = stored;
+        constexpr bool IS_SINGLE = sizeof(absolute(term.a)) == 4;
+        for_each_part(term.a, [&](double part) {
             // From 2^-511 to 2^486, or zero.
             const unsigned high = __double2hiint(part) & 0x7fffffff;
-            if (sizeof(stored) == 4 || high - 0x20000000 < 0x3e500000 || part == 0) {
+            if (IS_SINGLE || high - 0x20000000 < 0x3e500000 || part == 0) {
                 usual += part * part;
             } else if (fabs(part) < 1) {
                 tiny += (part * 0x1p537) * (part * 0x1p537);
