@@ -11,15 +11,19 @@ from gpulinalg.conformance._engine.values import DTYPES, random
 each_type = pytest.mark.parametrize("dtype", DTYPES, ids=str)
 
 
-@pytest.fixture(params=["kernel", "cpu"])
-def route(request):
+@pytest.fixture(params=["shared memory", "small memory", "global memory", "cpu"])
+def route(request, monkeypatch, _fresh_plans):
     """The kernel, which is emulated if there is no GPU, and the CPU device."""
-    if request.param == "kernel":
-        request.getfixturevalue("teams")
-        yield
-    else:
+    if request.param == "cpu":
         with gl.device("cpu"):
             yield
+        return
+    pytest.importorskip("cuda.bindings")
+    import emulator
+
+    shared_bytes = {"small memory": 28 << 10, "global memory": 1 << 10}.get(request.param)
+    emulator.install(monkeypatch, gl.empty(0)._view.backend, shared_bytes)
+    yield
 
 
 def host(x):
@@ -124,11 +128,11 @@ def test_any_view(route, rng, n):
 
 
 def test_a_small_rank_is_one_launch_and_no_copy(teams, rng):
-    a = gl.asarray(of_rank(rng, 2100, 3, "float32"))
+    a = gl.asarray(of_rank(rng, 1100, 3, "float32"))
     with gl.profile() as profile:
         found = gl.pivoted_cholesky(a, tol=1e-3)
     assert [each.routine for each in profile.calls].count("pivoted_panel.cu") == 1
-    assert max(each.arguments.get("nbytes", 0) for each in profile.calls) <= 2100 * 3 * 4
+    assert max(each.arguments.get("nbytes", 0) for each in profile.calls) <= 1100 * 3 * 4
     assert found.rank == 3
     assert_factor(a.get(), found)
     teams.reverse_the_threads()

@@ -16,6 +16,7 @@ from types import SimpleNamespace
 import numpy as np
 from wheels import require
 
+from gpulinalg._backends.cuda.kernels.cholesky.pivoted import launch_panel
 from gpulinalg._backends.cuda.kernels.jit import compiler
 from gpulinalg._backends.cuda.kernels.qr.launch import QrColumns
 from gpulinalg._backends.cuda.kernels.teams import plan
@@ -26,7 +27,7 @@ HEADER = Path(__file__).with_suffix(".hpp")
 H100_SHARED_BYTES = 227 << 10
 OUTCOMES = ("", "the threads fell out of step", "a write went outside the shared memory")
 UNCHECKED_JOBS = (
-    "small_qr", "qr_panel", "small_lu", "lu_panel", "finish_lu", "small_trsm", "pivoted_panel",
+    "small_qr", "qr_panel", "small_lu", "lu_panel", "finish_lu", "small_trsm",
     "small_expm",
 )  # fmt: skip
 CHECKED_JOBS = (
@@ -97,6 +98,9 @@ class Flag:
     def clear(self):
         self.number.value = 0
 
+    def value(self):
+        return self.number.value
+
     def is_set(self):
         return bool(self.number.value)
 
@@ -144,6 +148,9 @@ def emulate(monkeypatch, backend, gpu):
         install(name, lambda call, *views: teams.launch(gpu, call, views))
     for name in CHECKED_JOBS:
         install(name, lambda call, *views: teams.launch_checked(gpu, call, views))
+    install(
+        "pivoted_panel", lambda call, *rest: launch_panel(teams, gpu, call, rest[:-1], rest[-1])
+    )
     install("balance_columns", lambda *views: columns.balance(gpu, *views))
     install("extract_r", lambda *views: columns.extract(gpu, *views))
     monkeypatch.setitem(vars(backend), "holds", teams.holds)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from gpulinalg._backends.cpu.arrays import ordered, stored
-from gpulinalg._backends.seam.descriptors import Batched, PivotCheck
+from gpulinalg._backends.seam.descriptors import Batched, PivotCheck, RankCheck
 from gpulinalg._backends.seam.jobs.teams import FactorJobs
 from gpulinalg._backends.seam.view import View
 from gpulinalg._backends.seam.watching import watched
@@ -114,36 +114,40 @@ class CpuFactorJobs(FactorJobs):
         tolerance: View | None,
         panel: View,
         remaining: View,
-        order: View,
-        places: View,
-        progress: View,
-    ) -> None:
-        matrix, columns, left, rows, state = map(stored, (a, panel, remaining, order, progress))
-        (n, width), start = panel.shape, call.start
+        rows: View,
+        reports: bool,
+    ) -> RankCheck:
+        matrix, columns, left = map(stored, (a, panel, remaining))
+        n, width, start = call.problem.m, call.problem.n, call.start
+        order, progress = np.split(stored(rows), [n])
+
+        def rank() -> int:
+            return int(progress[0]) if progress[1] < 0 else -1
+
         if not start:
-            left[:n], rows[...] = matrix.diagonal().real, range(n)
+            left[:n], order[...] = matrix.diagonal().real, range(n)
             left[n] = _sizes(left[:n], -np.inf).max()
-        elif state[0] < start or state[1] >= 0:
-            return
+        elif rank() < start:
+            return rank
         rounding = np.finfo(a.dtype).eps / 2
         least = stored(tolerance)[()] if tolerance else n * rounding * left[n]
         lowest = -float(max(least, np.sqrt(rounding) * left[n]))
         for done, step in enumerate(range(start, start + width + 1)):
-            state[...] = step, -1
+            progress[...] = step, -1
             if step == n:
                 break
-            sizes = _sizes(left[rows[step:]], lowest)
+            sizes = _sizes(left[order[step:]], lowest)
             place, size = step + sizes.argmax(), sizes.max()
-            row = rows[place]
+            row = order[place]
             if size == np.inf:
-                state[1] = row
+                progress[1] = row
             if size == np.inf or size <= least or done == width:
                 break
-            rows[place], rows[step] = rows[step], row
+            order[place], order[step] = order[step], row
             given = np.concatenate([matrix[row, :row].conj(), matrix[row:, row]])
             given = given.conj() if any(call.conjugate) else given
             column = (given - columns[:, :done] @ columns[row, :done].conj()) / np.sqrt(size)
-            column[rows[:step]], column[row] = 0, np.sqrt(size)
+            column[order[:step]], column[row] = 0, np.sqrt(size)
             columns[:, done] = column
             left[:n] -= column.real**2 + column.imag**2
-        stored(places)[rows] = range(n)
+        return rank

@@ -27,6 +27,8 @@ PreparedCombine: TypeAlias = Callable[[View, Any, Any], None]
 # Waits for a job, and tells if it met a bad pivot or matrix. It is valid until the thread's next
 # such job.
 PivotCheck: TypeAlias = Callable[[], bool]
+# Does the same for a pivoted Cholesky factorisation, and gives its rank so far, or -1 if it failed.
+RankCheck: TypeAlias = Callable[[], int]
 
 # A thread's workspace: what cuBLAS asks for on Hopper and newer. Our kernels use it between calls.
 WORKSPACE_BYTES = 32 << 20

@@ -26,6 +26,7 @@ from gpulinalg._base.layout import (
 from gpulinalg._ops.arrays import device_copy
 from gpulinalg._ops.arrays.matrices import element_strides
 
+_ALIGNMENT = 256  # that of an allocation
 _ABSENT = (0, 0, 0)  # the strides of an operand that is None
 
 
@@ -79,6 +80,7 @@ def describe(
 class Plan(NamedTuple):
     call: Batched
     results: tuple[tuple[Shape, Strides, DType, int], ...]  # with their bytes
+    joint_bytes: int
 
     def allocate(self, backend: Backend) -> list[View]:
         views = []
@@ -87,9 +89,20 @@ class Plan(NamedTuple):
             views.append(View(memory, memory.ptr, shape, strides, dtype))
         return views
 
+    def allocate_together(self, backend: Backend) -> list[View]:
+        """Allocate the results in one block, in less host time. Each keeps the others alive."""
+        memory, views = backend.allocate(self.joint_bytes), []
+        address = memory.ptr
+        for shape, strides, dtype, nbytes in self.results:
+            views.append(View(memory, address, shape, strides, dtype))
+            address += nbytes + -nbytes % _ALIGNMENT
+        return views
+
 
 def plan(call: Batched, *results: Layout | None) -> Plan:
-    return Plan(call, tuple((*x, prod(x.shape) * x.dtype.itemsize) for x in results if x))
+    sized = tuple((*x, prod(x.shape) * x.dtype.itemsize) for x in results if x)
+    *before, last = (nbytes for *_, nbytes in sized)
+    return Plan(call, sized, sum(nbytes + -nbytes % _ALIGNMENT for nbytes in before) + last)
 
 
 def plan_if_offered(backend: Backend, call: Batched | None, *results: Layout | None) -> Plan | None:

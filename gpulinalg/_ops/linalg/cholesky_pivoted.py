@@ -1,31 +1,36 @@
 """Cholesky with diagonal pivoting, as LAPACK's pstrf (Lucas, LAPACK Working Note 161).
 
-One launch finds a panel of columns, and herk then takes their terms from a copy of the matrix. No
-row or column is ever moved. The first panel reads only the diagonal and its pivots' own columns, so
-a small rank r costs O(n r^2), and no copy.
+One launch finds a panel of columns, and a product then takes their terms from a copy of the matrix.
+No row or column is ever moved. The first panel reads only the diagonal and its pivots' own columns,
+so a small rank r costs O(n r^2), and no copy.
 """
 
 from functools import lru_cache
 from math import isfinite
+from typing import NamedTuple
 
-from gpulinalg._backends.seam.descriptors import Batched, Problem
-from gpulinalg._backends.seam.protocol import backend_of
-from gpulinalg._backends.seam.view import View
-from gpulinalg._base.dtypes import BLAS_TYPES
+from gpulinalg._backends.seam.descriptors import Batched, Gemm, Problem
+from gpulinalg._backends.seam.protocol import Backend, backend_of
+from gpulinalg._backends.seam.view import Signature, View
+from gpulinalg._base.dtypes import BLAS_TYPES, DType
+from gpulinalg._base.layout import spans
 from gpulinalg._ops.arrays import device_copy, matrices, placement
 from gpulinalg._ops.checks import arguments, shapes
 from gpulinalg._ops.checks.operands import Operand, common_backend
-from gpulinalg._ops.linalg import batched, gram
+from gpulinalg._ops.linalg import batched
 from gpulinalg._ops.linalg.batched import Layout
 from gpulinalg._ops.linalg.lu_small import USERS_PIVOT
 from gpulinalg.errors import DTypeError, NotPositiveDefiniteError
 
-# One block reads a panel's earlier columns at each step, while herk has the whole GPU. So panels
-# are narrow, but for the first, which may spare the copy. Up to the last width it is the only one.
+# A panel takes the first of these widths that fits shared memory.
+SHARED_PIVOTED_PANELS = 224, 160, 112, 80, 64, 48, 40, 32, 24, 16
+# Otherwise one block reads its earlier columns from global memory at each step. So it is narrow,
+# but for the first, which may spare the copy. Up to the last width, that is the only one.
 PIVOTED_PANEL, FIRST_PIVOTED_PANEL, ONLY_PIVOTED_PANEL = 32, 64, 128
 # The host waits for the rank after this many panels. Those past the rank are wasted.
 PANELS_BETWEEN_WAITS = 4
 
+_MAX_SPARE_BYTES = 1 << 20  # L is copied if it would keep more than this alive, and its own size.
 _ROUTINE = "pivoted_cholesky"
 
 
@@ -38,9 +43,11 @@ def pivoted_cholesky(
         raise arguments.refusal(_ROUTINE, "a", a.shape, problem, "Pass an array of shape (n, n)")
     n = a.shape[0]
     least, limit = _checked_tolerance(tol), min(_checked_rank(max_rank, n), n)
+    if type(a) is View and (a.signature or a.find_signature()).is_computable:
+        return _factor(a, least, limit)
     backend = common_backend(_ROUTINE, a=a)
     if n:
-        factor, order, rank = _Factorisation(placement.place(backend, a, dtype), least).run(limit)
+        factor, order, rank = _factor(placement.place(backend, a, dtype), least, limit)
     else:
         factor = device_copy.empty(backend, (0, 0), dtype)
         order, rank = device_copy.empty(backend, (0,), USERS_PIVOT), 0
@@ -66,82 +73,96 @@ def _checked_rank(max_rank: object, n: int) -> int:
     return rank
 
 
+class _Plan(NamedTuple):
+    """The first panel, whose results are itself and the state that pivoted_panel.cu explains."""
+
+    first: batched.Plan
+    later: Problem  # of the other panels
+
+
+def _widest_panel(backend: Backend, dtype: DType, n: int, limit: int, otherwise: int) -> Problem:
+    """Choose the widest panel that fits shared memory, or else that width in global memory."""
+    widths = (min(width, limit) for width in SHARED_PIVOTED_PANELS)
+    fitting = filter(backend.offers, (Problem("pivoted_panel", dtype, n, x) for x in widths))
+    return next(fitting, Problem("pivoted_panel", dtype, n, otherwise, in_shared=False))
+
+
+def _plan(a: Signature, limit: int) -> _Plan:
+    backend, dtype, n = backend_of(a), a.dtype, a.shape[0]
+    width = limit if limit <= ONLY_PIVOTED_PANEL else FIRST_PIVOTED_PANEL
+    first = _widest_panel(backend, dtype, n, limit, width)
+    panel = Layout.packed((n, max(first.n, 1)), dtype, "F")  # An empty one needs an address too.
+    state = Layout.packed((n + 1,), BLAS_TYPES[dtype].real), Layout.packed((n + 2,), USERS_PIVOT)
+    call = _describe(first, Layout.of(a), a.conj, 0)
+    return _Plan(
+        batched.plan(call, panel, *state), _widest_panel(backend, dtype, n, n, PIVOTED_PANEL)
+    )
+
+
 @lru_cache(maxsize=1024)
-def _describe(a: Layout, conjugate: bool, panel: Layout, start: int) -> Batched:
-    n, width = panel.shape
+def _describe(problem: Problem, a: Layout, conjugate: bool, start: int) -> Batched:
+    panel = Layout.packed((problem.m, problem.n), a.dtype, "F")
     vector = Layout((1, 1), (0, 0), a.dtype)  # The kernel takes its vectors as packed.
-    problem = Problem("pivoted_panel", a.dtype, n, width)
-    call = batched.describe(problem, (), [a, vector, panel, *[vector] * 4], (conjugate,))
+    call = batched.describe(problem, (), [a, vector, panel, vector, vector], (conjugate,))
     assert call is not None
     return call._replace(start=start)
 
 
-class _Factorisation:
-    """The state that the panels pass on, which pivoted_panel.cu explains."""
+def _factor(a: View, tol: float | None, limit: int) -> tuple[View, View, int]:
+    """Return L, the order of the rows and the rank, which is at most `limit`."""
+    backend, n = backend_of(a.memory), a.shape[0]
+    plan: _Plan = batched.cached(_plan, a.signature or a.find_signature(), limit)
+    factor, remaining, rows = plan.first.allocate_together(backend)
+    tolerance = None
+    if tol is not None:
+        tolerance = device_copy.empty(backend, (), remaining.dtype)
+        device_copy.fill(tolerance, tol)
+    rank = backend.pivoted_panel(plan.first.call, a, tolerance, factor, remaining, rows, True)()
+    if rank == factor.shape[1] < limit:
+        factor, rank = _in_panels(plan.later, a, factor, limit, (tolerance, remaining, rows))
+    if rank < 0:
+        raise _not_semidefinite(remaining, rows)
+    kept = factor.window((n, rank), factor.strides)
+    spare = factor.shape[1] - rank
+    if spare > rank and spare * factor.strides[1] > _MAX_SPARE_BYTES:
+        kept = device_copy.duplicate(kept)
+    return kept, rows.window((n,), rows.strides), rank
 
-    def __init__(self, a: View, tol: float | None) -> None:
-        backend, real, n = backend_of(a), BLAS_TYPES[a.dtype].real, a.shape[0]
-        self._a, self._backend, self._rows = a, backend, range(n)
-        self._tolerance = None
-        if tol is not None:
-            self._tolerance = device_copy.empty(backend, (), real)
-            device_copy.fill(self._tolerance, tol)
-        self._remaining = device_copy.empty(backend, (n + 1,), real)
-        self._order, self._places, self._progress = (
-            device_copy.empty(backend, (length,), USERS_PIVOT) for length in (n, n, 2)
+
+def _in_panels(
+    problem: Problem, a: View, first: View, limit: int, state: tuple[View | None, View, View]
+) -> tuple[View, int]:
+    """Go on from the first panel, and return room for `limit` columns of L, and the rank."""
+    backend, dtype, n = backend_of(a), a.dtype, a.shape[0]
+    tolerance, remaining, rows = state
+    work = device_copy.duplicate(a, order="F")
+    factor = matrices.column_major(backend, (n, limit), dtype)
+    device_copy.fill(factor, 0)  # The products also read the columns past the rank.
+    rank = stop = first.shape[1]
+    panel = matrices.block(factor, range(n), range(stop))
+    device_copy.copy(panel, first)
+    # herk would do half the work, but takes the host longer than a panel takes the GPU.
+    product = Gemm(dtype, "N", "C" if dtype.kind == "c" else "T", n, n, 0, n, n, n)
+    for count, own in enumerate(spans(limit - stop, problem.n), 1):
+        backend.gemm(product._replace(k=panel.shape[1]), -1.0, panel, panel, 1.0, work, "vendor")
+        start, stop = stop, stop + len(own)
+        panel = matrices.block(factor, range(n), range(start, stop))
+        call = _describe(problem._replace(n=len(own)), Layout.of(work), False, start)
+        waits = count % PANELS_BETWEEN_WAITS == 0 or stop == limit
+        found = backend.pivoted_panel(call, work, tolerance, panel, remaining, rows, waits)
+        if waits and (rank := found()) < stop:
+            break
+    return factor, rank
+
+
+def _not_semidefinite(remaining: View, rows: View) -> NotPositiveDefiniteError:
+    rank, row = placement.to_host(rows)[-2:].tolist()
+    if isfinite(left := placement.to_host(remaining)[row]):
+        cause = (
+            f"At rank {rank}, {left:.3g} is left of its diagonal element {row}. If that is only "
+            "noise in a, pass a tol above its size"
         )
-
-    def run(self, limit: int) -> tuple[View, View, int]:
-        """Return L, the order of the rows and the rank, which is at most `limit`."""
-        width = limit if limit <= ONLY_PIVOTED_PANEL else FIRST_PIVOTED_PANEL
-        factor = self._columns(max(width, 1))  # Even an empty panel must have an address.
-        self._find_panel(self._a, matrices.block(factor, self._rows, range(width)), 0)
-        rank = self._rank()
-        if rank == width < limit:
-            factor, rank = self._in_panels(factor, limit)
-        kept = matrices.block(factor, self._rows, range(rank))
-        is_wasteful = 2 * rank < factor.shape[1]
-        return device_copy.duplicate(kept) if is_wasteful else kept, self._order, rank
-
-    def _columns(self, count: int) -> View:
-        return matrices.column_major(self._backend, (len(self._rows), count), self._a.dtype)
-
-    def _in_panels(self, first: View, limit: int) -> tuple[View, int]:
-        work, factor = self._columns(len(self._rows)), self._columns(limit)
-        device_copy.copy(work, self._a)
-        device_copy.fill(factor, 0)  # herk also reads the columns past the rank.
-        rank = stop = first.shape[1]
-        panel = matrices.block(factor, self._rows, range(stop))
-        device_copy.copy(panel, first)
-        while rank == stop < limit:
-            for _ in range(PANELS_BETWEEN_WAITS):
-                if stop < limit:
-                    gram.update_lower(-1.0, panel.adjoint(), 1.0, work)
-                    start, stop = stop, min(stop + PIVOTED_PANEL, limit)
-                    panel = matrices.block(factor, self._rows, range(start, stop))
-                    self._find_panel(work, panel, start)
-            rank = self._rank()
-        return factor, rank
-
-    def _find_panel(self, a: View, panel: View, start: int) -> None:
-        call = _describe(Layout.of(a), a.conj, Layout.of(panel), start)
-        state = self._remaining, self._order, self._places, self._progress
-        self._backend.pivoted_panel(call, a, self._tolerance, panel, *state)
-
-    def _rank(self) -> int:
-        """Wait for the panels, and return the columns that they have found."""
-        rank, row = map(int, placement.to_host(self._progress))
-        if row < 0:
-            return rank
-        remaining = self._remaining
-        left = float(placement.to_host(remaining.window((), (), row * remaining.strides[0])))
-        if isfinite(left):
-            cause = (
-                f"After {rank} steps, {left:.3g} is left of its diagonal element {row}. If that is "
-                "only noise in a, pass a tol above its size"
-            )
-        else:
-            cause = f"Its row {row} holds NaN or Inf, or is far too large for its diagonal element"
-        raise NotPositiveDefiniteError(
-            f"{_ROUTINE}: a is not positive semidefinite. {cause}.", index=row
-        )
+    else:
+        cause = f"Its row {row} holds NaN or Inf, or is far too large for its diagonal element"
+    message = f"{_ROUTINE}: a is not positive semidefinite. {cause}."
+    return NotPositiveDefiniteError(message, index=row)

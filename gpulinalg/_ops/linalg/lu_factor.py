@@ -84,7 +84,7 @@ def _in_one_launch(routine: Routine, a: View) -> list[View] | None:
     if not (plan := batched.cached(_plan, routine, a.signature or a.find_signature())):
         return None
     backend = backend_of(a.memory)
-    results: list[View] = plan.allocate(backend)
+    results: list[View] = plan.allocate_together(backend)
     first, second = results if routine != "det" else (results[0], None)
     if routine == "lu_factor":
         backend.small_lu(plan.call, a, first, second, None, None)

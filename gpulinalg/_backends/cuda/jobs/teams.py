@@ -3,6 +3,7 @@
 from functools import partial
 
 from gpulinalg._backends.cuda.jobs.base import CudaJobs, on_stream
+from gpulinalg._backends.cuda.kernels.cholesky import pivoted
 from gpulinalg._backends.cuda.kernels.jit.loader import Loader
 from gpulinalg._backends.cuda.kernels.teams.launch import TeamKernels
 from gpulinalg._backends.cuda.runtime.streams import CudaQueue
@@ -11,6 +12,7 @@ from gpulinalg._backends.seam.descriptors import (
     Batched,
     PivotCheck,
     Problem,
+    RankCheck,
 )
 from gpulinalg._backends.seam.view import View
 
@@ -139,8 +141,9 @@ class CudaTeamJobs(CudaJobs):
         tolerance: View | None,
         panel: View,
         remaining: View,
-        order: View,
-        places: View,
-        progress: View,
-    ) -> None:
-        self._teams.launch(queue, call, (a, tolerance, panel, remaining, order, places, progress))
+        rows: View,
+        reports: bool,
+    ) -> RankCheck:
+        return pivoted.launch_panel(
+            self._teams, queue, call, (a, tolerance, panel, remaining, rows), reports
+        )

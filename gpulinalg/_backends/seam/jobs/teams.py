@@ -8,6 +8,7 @@ from gpulinalg._backends.seam.descriptors import (
     Batched,
     PivotCheck,
     Problem,
+    RankCheck,
 )
 from gpulinalg._backends.seam.jobs.needs import FINDS_NAN, FINDS_ZERO, MAY_LOSE_RANK
 from gpulinalg._backends.seam.view import View
@@ -189,7 +190,7 @@ class FactorJobs(ABC):
     @declare(
         describe.batched,
         reads="a tolerance",
-        updates="panel remaining order places progress",
+        updates="panel remaining rows",
         needs_host=_FINDS_RANK,
         has_host_fallback=True,
     )
@@ -201,11 +202,11 @@ class FactorJobs(ABC):
         tolerance: View | None,
         panel: View,
         remaining: View,
-        order: View,
-        places: View,
-        progress: View,
-    ) -> None:
+        rows: View,
+        reports: bool,
+    ) -> RankCheck:
         """Find the next columns of one pivoted Cholesky factor, as pivoted_panel.cu says.
 
-        It does nothing if an earlier panel has met the tolerance, or has failed.
+        It does nothing if an earlier panel has met the tolerance, or has failed. The check is
+        valid only if it `reports`.
         """

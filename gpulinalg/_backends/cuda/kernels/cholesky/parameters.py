@@ -25,7 +25,7 @@ PARAMETERS = {
     "cholesky_small.cu": FACTOR,
     "cholesky_tiles.cu": FACTOR,
     "pivoted_panel.cu": Struct(
-        a=STACK, tolerance=STACK, l=STACK, remaining=STACK, order=STACK, places=STACK,
-        progress=STACK, teams=TEAMS, n=INT, start=INT, width=INT, conjugate_a=INT,
+        a=STACK, tolerance=STACK, l=STACK, remaining=STACK, rows=STACK, teams=TEAMS,
+        n=INT, start=INT, width=INT, conjugate_a=INT,
     ),
 }  # fmt: skip

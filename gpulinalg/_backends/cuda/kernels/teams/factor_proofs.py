@@ -1,5 +1,6 @@
 """The proofs of the kernels of teams that finish LU factors, solve with factors, or pivot."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -65,11 +66,6 @@ def prove_exchange_rows(trial: Trial, macros: dict[str, Any]) -> None:
         require(is_refused and (b == exchanged(x, pivots)).all(), "it did not undo the exchanges")
 
 
-def _pivoting_state(case: Case) -> list[HostArray]:
-    """Make the operands `remaining`, `order`, `places` and `progress`."""
-    return [case.reals(case.n + 1), *(case.stack(x, 1, _INT32) for x in (case.n, case.n, 2))]
-
-
 def _require_pivots(case: Case, a: HostArray, panel: HostArray, rows: HostArray) -> None:
     """Require that the panel gives those columns of `a`, and is largest in those rows."""
     columns = in_double(panel[0, :, : len(rows)])
@@ -81,26 +77,29 @@ def prove_pivoted_panel(trial: Trial, macros: dict[str, Any]) -> None:
     n, width, rank = 37, 11, 19
     case = Case(trial, macros, 1, n)
     given, a, tolerance = in_double(case.stack(n, rank)), case.stack(n, n).mT, case.reals(1)
-    left, tolerance[...], state = given @ given.mT.conj(), 0.01, _pivoting_state(case)
-    order, progress = state[1][0, :, 0], state[3][0, :, 0]
+    left, tolerance[...] = given @ given.mT.conj(), 0.01
+    remaining, rows = case.reals(n + 1), case.stack(n + 2, 1, _INT32)
+    run = partial(case.run, "pivoted_panel", (n, width, 0), after=(True,))
     for start in (0, width):  # The second panel ends at the tolerance.
         a[...], panel = np.where(np.tri(n, dtype=bool), left, np.nan), case.stack(n, width)
-        inputs, stop = [a, tolerance if start else None], min(start + width, rank)
-        case.run("pivoted_panel", (n, width, 0), inputs, [panel, *state], start=start)
-        require(progress.tolist() == [stop, -1], "it found the wrong rank")
-        require(sorted(order) == list(range(n)), "the rows are not each listed once")
-        _require_pivots(case, left, panel, order[start:stop])
+        stop = run([a, tolerance if start else None], [panel, remaining, rows], start=start)
+        require(stop == min(start + width, rank), "it found the wrong rank")
+        require(sorted(rows[0, :n, 0]) == list(range(n)), "the rows are not each listed once")
+        _require_pivots(case, left, panel, rows[0, start:stop, 0])
         left = left - in_double(panel) @ panel.mT.conj()
+    stop = run([a, tolerance], [panel, remaining, rows], start=2 * width)
+    require(stop == rank, "it went on past the tolerance")
     a[0, -1, -1] = np.nan
-    case.run("pivoted_panel", (n, width, 0), [a, None], [panel, *state])
-    require(progress.tolist() == [0, n - 1], "it missed a NaN")
+    stop = run([a, None], [panel, remaining, rows])
+    require(stop == -1 and rows[0, -1, 0] == n - 1, "it missed a NaN")
 
     # Each thread of a whole block now takes several rows. A Toeplitz matrix needs little memory.
-    n = 2200
+    n, width = (600, 4) if macros["IN_SHARED"] else (2200, width)
     case = Case(trial, macros, 1, n)
     line = (0.999 ** abs(np.arange(1 - n, n))).astype(case.dtype)
-    size, panel, state = line.itemsize, case.stack(n, width), _pivoting_state(case)
+    size, panel, rows = line.itemsize, case.stack(n, width), case.stack(n + 2, 1, _INT32)
     a = np.ndarray((1, n, n), line.dtype, line, (n - 1) * size, (0, size, -size))
-    case.run("pivoted_panel", (n, width, 0), [a, None], [panel, *state])
-    require(state[3][0, :, 0].tolist() == [width, -1], "it stopped too soon")
-    _require_pivots(case, a, panel, state[1][0, :width, 0])
+    results: list[HostArray | None] = [panel, case.reals(n + 1), rows]
+    stop = case.run("pivoted_panel", (n, width, 0), [a, None], results, after=(True,))
+    require(stop == width, "it stopped too soon")
+    _require_pivots(case, a, panel, rows[0, :width, 0])

@@ -6,7 +6,7 @@ from functools import cache, lru_cache, partial
 from typing import Any, NamedTuple
 
 from gpulinalg._backends.cuda.kernels.jit.compiler import declared_parameters
-from gpulinalg._backends.cuda.kernels.jit.flag import ThreadFlag
+from gpulinalg._backends.cuda.kernels.jit.flag import Flag, ThreadFlag
 from gpulinalg._backends.cuda.kernels.jit.loader import Kernel, Loader, pack
 from gpulinalg._backends.cuda.kernels.jit.parameters import STACK, Packer
 from gpulinalg._backends.cuda.kernels.teams import plan
@@ -76,8 +76,13 @@ class TeamKernels:
     def launch_checked(
         self, queue: CudaQueue, call: Batched, operands: tuple[View | None, ...]
     ) -> PivotCheck:
+        return self.launch_with_flag(queue, call, operands).is_set
+
+    def launch_with_flag(
+        self, queue: CudaQueue, call: Batched, operands: tuple[View | None, ...]
+    ) -> Flag:
         flag = self._thread.flag
         flag.clear()
         self.launch(queue, call, operands, flag.address)
         flag.mark_last(queue)
-        return flag.is_set
+        return flag

@@ -16,9 +16,7 @@ _EXCHANGING_THREADS = 256
 _CANDIDATE_BYTES = 16  # at most, in pivoted_panel.cu
 MAX_THREADS = 512
 TINY_SIZES = 4, 8, 16, 32
-# The jobs of lu_small.cu that eliminate in registers. It can do so for "small_solve" too.
-JOBS_IN_REGISTERS = ("small_lu", "small_solve")
-# For each size of element, the team that holds a matrix in up to 72 registers of each thread.
+# By an element's bytes and by ROWS, the threads that hold LU factors in up to 72 registers each.
 _THREADS_BY_ROWS = {
     4: {2: 128, 3: 256, 4: 512},
     8: {2: 128, 3: 256, 4: 512},
@@ -135,7 +133,7 @@ def register_tile(problem: Problem) -> tuple[int, int] | None:
     """
     rows = divide_up(problem.m, 32)
     threads = _THREADS_BY_ROWS[problem.dtype.itemsize].get(rows)
-    return (rows, threads) if threads and problem.job in JOBS_IN_REGISTERS else None
+    return (rows, threads) if threads else None
 
 
 def _small_solve(call: Batched, hardware: Hardware) -> Needs:
@@ -212,10 +210,13 @@ def _exchange_rows(call: Batched, hardware: Hardware) -> Needs:
 
 def _pivoted_panel(call: Batched, hardware: Hardware) -> Needs:
     n, width = call.problem.m, call.problem.n
-    terms, _ = _bytes_of(call, width)
+    _, reals = _bytes_of(call, n)
     scalars = {"n": n, "start": call.start, "width": width, "conjugate_a": any(call.conjugate)}
     size = min(max(next_power_of_two(n), 64), MAX_THREADS)
-    return Needs([], [MAX_THREADS // 32 * _CANDIDATE_BYTES, terms], scalars, team_size=size)
+    candidates = [MAX_THREADS // 32 * _CANDIDATE_BYTES] * 2
+    if not call.problem.in_shared:
+        return Needs([(n, 1)], candidates, scalars, team_size=size)
+    return Needs([(n, width)], [*candidates, reals, n * _INT_BYTES], scalars, team_size=size)
 
 
 class TeamKernel(NamedTuple):
@@ -240,7 +241,9 @@ KERNELS = {
     "lu_panel": TeamKernel("lu_panel.cu", "factor", _lu_panel),
     "finish_lu": TeamKernel("lu_finish.cu", "finish", _finish_lu),
     "exchange_rows": TeamKernel("exchange_rows.cu", "exchange", _exchange_rows),
-    "pivoted_panel": TeamKernel("pivoted_panel.cu", "factor", _pivoted_panel),
+    "pivoted_panel": TeamKernel(
+        "pivoted_panel.cu", "factor", _pivoted_panel, runs_in_global_memory=True
+    ),
 }
 TINY_SOLVE = TeamKernel("lu_tiny.cu", "solve", _tiny_solve)
 

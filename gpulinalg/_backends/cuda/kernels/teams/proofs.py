@@ -44,21 +44,25 @@ class Case:
         inputs: list[HostArray | None],
         results: list[HostArray | None],
         method: str = "",
+        after: tuple[Any, ...] = (),
         **options: Any,
-    ) -> bool:
-        """Launch, fetch the results, and return the flag. Nothing else may have changed."""
+    ) -> int:
+        """Launch, fetch the results, and return the flag. Nothing else may have changed.
+
+        `after` has the job's arguments that follow its operands.
+        """
         trial, operands = self.trial, [*inputs, *results]
         problem = Problem(job, self.dtype, *sizes, self._in_shared)
         strides = tuple((0, 0, 0) if x is None else element_strides_of(x) for x in operands)
         views = (None if x is None else trial.twin(x) for x in operands)
         call = Batched(problem, self.count, strides, **options)
-        check = getattr(trial.backend, method or job)(call, *views)
-        is_flagged = bool(check and check())
+        check = getattr(trial.backend, method or job)(call, *views, *after)
+        flag = check() if check else False
         for result in results:
             if result is not None:
                 trial.adopt_only(result)
         trial.compare(f"{job} of size {self.n}")
-        return is_flagged
+        return flag
 
     def require_near(self, what: str, found: HostArray, wanted: HostArray) -> None:
         allowed = (
