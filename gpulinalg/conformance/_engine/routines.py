@@ -156,6 +156,7 @@ def named(label: str, name: object) -> Checkable:
 
 def require_on_device(name: str) -> None:
     """Raise DeviceError if the current device's cuSOLVER is too old to have a routine."""
+    name = "zgeev" if name in ("eig", "eigvals") else name  # Large matrices need it.
     declared = _routines.ROUTINES.get(name)
     if declared and isinstance(declared.family, Lapack) and declared.family.since:
         # The smallest call reaches the library, which names the version that it needs.
