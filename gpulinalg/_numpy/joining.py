@@ -1,6 +1,6 @@
 """concatenate, stack, hstack and vstack, of Arrays and host arrays in any mixture."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import lru_cache
 from itertools import accumulate
 from typing import Any, NamedTuple
@@ -10,6 +10,7 @@ import numpy as np
 from gpulinalg._array.array import Array, unwrap, wrap
 from gpulinalg._backends.seam.protocol import backend_of
 from gpulinalg._backends.seam.view import Signature, View
+from gpulinalg._base import tracing
 from gpulinalg._base.dtypes import DType, native, requested_type
 from gpulinalg._base.layout import (
     MAX_AXES,
@@ -21,12 +22,16 @@ from gpulinalg._base.layout import (
 )
 from gpulinalg._numpy.table import deliver, held_type, serves
 from gpulinalg._ops.arrays import concat, device_copy, placement, views
+from gpulinalg._ops.arrays.prepared import PreparedCalls
 from gpulinalg._ops.checks import arguments
 from gpulinalg._ops.checks.operands import Operand, common_backend
 from gpulinalg.errors import DTypeError
 
 _Parts = dict[str, Operand]
 _CASTINGS = ("no", "equiv", "safe", "same_kind", "unsafe")
+# A growing list would otherwise leave a long prepared call for each of its lengths.
+_MAX_PREPARED_PARTS = 64
+_prepared: PreparedCalls[Callable[[list[View]], View]] = PreparedCalls()
 
 
 class _FastPlan(NamedTuple):
@@ -35,7 +40,6 @@ class _FastPlan(NamedTuple):
     places: tuple[tuple[Shape, Strides, int], ...]  # of each part in the result, with its offset
 
 
-@lru_cache(maxsize=256)
 def _fast_plan(axis: int, is_stack: bool, *parts: Signature) -> _FastPlan | None:
     """Plan a join that only copies, or return None if it needs the general path and its checks."""
     first = parts[0]
@@ -66,14 +70,35 @@ def _try_fast_path(arrays: Any, axis: Any, is_stack: bool = False) -> Array | No
     if not is_usual or set(map(type, arrays)) != {Array}:
         return None
     parts = [array._view for array in arrays]
-    plan = _fast_plan(axis, is_stack, *[x.signature or x.find_signature() for x in parts])
-    if plan is None:
+    signatures = [x.signature or x.find_signature() for x in parts]
+    key = axis, is_stack, *signatures
+    if (run := _prepared.get(key)) and not tracing.active:
+        return wrap(run(parts))
+    if (plan := _fast_plan(axis, is_stack, *signatures)) is None:
         return None
     backend = backend_of(parts[0])
     result = device_copy.empty(backend, plan.shape, parts[0].dtype, plan.order)
     for part, place in zip(parts, plan.places, strict=True):
         backend.copy(result.window(*place), part)
+    if not tracing.active and len(parts) <= _MAX_PREPARED_PARTS:
+        _prepared.add(key, _prepare(result, parts, plan))
     return wrap(result)
+
+
+def _prepare(example: View, parts: list[View], plan: _FastPlan) -> Callable[[list[View]], View]:
+    new, prepare_copy = device_copy.prepare_empty(example), backend_of(example).prepare_copy
+    copies = [
+        (prepare_copy(example.window(*place), part), place)
+        for part, place in zip(parts, plan.places, strict=True)
+    ]
+
+    def run(parts: list[View]) -> View:
+        result = new()
+        for (copy, place), part in zip(copies, parts, strict=True):
+            copy(result.window(*place), part)
+        return result
+
+    return run
 
 
 def _parts(routine: str, arrays: Iterable[Any]) -> _Parts:

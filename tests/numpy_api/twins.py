@@ -88,7 +88,22 @@ def on_both(function, *args, **options):
     with gl.profile() as profile:
         found = call("device")
     assert profile.bytes_to_host <= 16  # flags, or a rank
+    if "out" not in options:
+        # A profile sees the general path. The first call without one prepares the second.
+        for _ in range(2):
+            _assert_repeated(call("device"), found)
     return found, wanted
+
+
+def _assert_repeated(again, found):
+    if isinstance(found, tuple):
+        for pair in zip(again, found, strict=True):
+            _assert_repeated(*pair)
+    elif type(found) is gl.Array:
+        assert again.strides == found.strides
+        np.testing.assert_array_equal(again.get(), found.get(), strict=True)
+    else:
+        np.testing.assert_array_equal(again, found, strict=True)
 
 
 def agree(function, *args, eps=0, **options):

@@ -1,31 +1,72 @@
 """The norms of vectors and matrices, with the orders of numpy.linalg.norm."""
 
 import numbers
+from collections.abc import Callable
 from math import inf, isnan
 
 import numpy as np
 
+from gpulinalg._backends.seam.descriptors import MAX_MERGED_AXES
 from gpulinalg._backends.seam.protocol import backend_of
 from gpulinalg._backends.seam.view import View
+from gpulinalg._base import tracing
 from gpulinalg._base.dtypes import BLAS_TYPES
 from gpulinalg._ops.arrays import device_copy, matrices, placement, reductions
 from gpulinalg._ops.arrays.elementwise import apply
+from gpulinalg._ops.arrays.prepared import PreparedCalls
 from gpulinalg._ops.arrays.reductions import over_axes
 from gpulinalg._ops.checks import arguments, shapes
 from gpulinalg._ops.checks.operands import Operand, common_backend
-from gpulinalg._ops.linalg import svd
+from gpulinalg._ops.linalg import norms_by_sums, svd
 
 _MATRIX_ORDERS = ("fro", "nuc", 1, -1, 2, -2, inf, -inf)
+# The arguments that may be keys. True equals 1 as a key, but is no axis.
+_INTEGER = frozenset([int])
+_ORDER_TYPES = frozenset([int, float, str, type(None)])
+_prepared: PreparedCalls[Callable[[View], View]] = PreparedCalls()
 
 
 def norm(a: Operand, axis: object, order: object, keepdims: object) -> Operand:
     """Return the norms of the vectors or matrices on `axis`, or with no order over any axes."""
+    is_usual = type(order) in _ORDER_TYPES and type(keepdims) is bool and not tracing.active
+    if type(axis) is tuple:
+        is_usual = is_usual and _INTEGER.issuperset(map(type, axis))
+    elif axis is not None and type(axis) is not int:
+        is_usual = False
+    if not is_usual or type(a) is not View:
+        return _checked_norm(a, axis, order, keepdims)
+    signature = a.signature or a.find_signature()
+    if run := _prepared.get(key := (signature, axis, order, keepdims)):
+        return run(a)
+    result = _checked_norm(a, axis, order, keepdims)
+    if signature.is_computable and len(a.shape) <= MAX_MERGED_AXES:
+        assert isinstance(result, View)
+        _remember(key, a, axis, order, result)
+    return result
+
+
+def _remember(key: tuple[object, ...], a: View, axis: object, order: object, result: View) -> None:
+    axes = _axes(a, axis)
+    x, kinds = _with_axes_last(a, axes), ["norm"]
+    if order is not None:
+        x, kinds = norms_by_sums.reductions_for(x, len(axes), _checked_order(order, len(axes)))
+    if kinds:
+        _prepared.add(key, norms_by_sums.prepare(x, len(a.shape) - len(axes), kinds, result))
+
+
+def _axes(a: Operand, axis: object) -> list[int]:
+    return list(range(len(a.shape))) if axis is None else arguments.axes("norm", axis, len(a.shape))
+
+
+def _with_axes_last(a: View, axes: list[int]) -> View:
+    return a.permuted([axis for axis in range(len(a.shape)) if axis not in axes] + axes)
+
+
+def _checked_norm(a: Operand, axis: object, order: object, keepdims: object) -> Operand:
     keepdims = arguments.switch("norm", "keepdims", keepdims)
-    if order is None and type(a) is View and a.dtype in BLAS_TYPES and a.shape:
-        return over_axes("norm", a, axis, keepdims)  # which keeps its launches prepared
     if order is None and not keepdims:
         return reductions.norm(a, axis)
-    axes = arguments.axes("norm", range(len(a.shape)) if axis is None else axis, len(a.shape))
+    axes = _axes(a, axis)
     result = reductions.norm(a, axis) if order is None else _of_order(a, axes, order)
     if not keepdims:
         return result
@@ -63,10 +104,9 @@ def _of_order(a: Operand, axes: list[int], asked: object) -> Operand:
     order = _checked_order(asked, len(axes))
     if order == ("fro" if len(axes) == 2 else 2):
         return reductions.norm(a, axes)
-    kept = [axis for axis in range(len(a.shape)) if axis not in axes]
-    x = placement.place(common_backend("norm", a=a), a, dtype).permuted(kept + axes)
+    x = _with_axes_last(placement.place(common_backend("norm", a=a), a, dtype), axes)
     if not x.size:
-        result = _of_empty(x, len(kept), order)
+        result = _of_empty(x, len(x.shape) - len(axes), order)
     elif len(axes) == 2:
         result = of_matrices(x, order)
     else:
@@ -94,11 +134,10 @@ def of_vectors(x: View, p: float) -> View:
     real = BLAS_TYPES[x.dtype].real
     if p == 0:
         return device_copy.duplicate(over_axes("count_nonzero", x, -1), real)
-    if p == inf and x.dtype == real:
-        return reductions.reduce("largest", len(x.shape) - 1, x)
+    x, kinds = norms_by_sums.reductions_for(x, 1, p)
+    if kinds:
+        return norms_by_sums.compute(x, 1, kinds)
     sizes = apply("absolute", x)
-    if p == 1:
-        return over_axes("sum", sizes, -1)
     if abs(p) < 1:  # Such powers narrow the range, and need no scaling.
         return _root_of_powers(sizes, p)
     extreme = over_axes("max" if p > 0 else "min", sizes, -1)
@@ -119,11 +158,9 @@ def _root_of_powers(sizes: View, p: float) -> View:
 
 def of_matrices(x: View, order: float | str) -> View:
     """Return the norms over the last two axes of a plain view that is not empty."""
-    if order == "fro":
-        return reductions.reduce("norm", len(x.shape) - 2, x)
-    if isinstance(order, str) or abs(order) == 2:
-        (values,) = svd.svd(x, False, False)
-        assert isinstance(values, View)
-    else:
-        values = over_axes("sum", apply("absolute", x), -2 if abs(order) == 1 else -1)
+    x, kinds = norms_by_sums.reductions_for(x, 2, order)
+    if kinds:
+        return norms_by_sums.compute(x, 2, kinds)
+    (values,) = svd.svd(x, False, False)
+    assert isinstance(values, View)
     return over_axes("sum" if isinstance(order, str) else "max" if order > 0 else "min", values, -1)

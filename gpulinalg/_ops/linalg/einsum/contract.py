@@ -1,7 +1,7 @@
 """tensordot and einsum: the cached plans, and the loop over their steps."""
 
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from gpulinalg._base.layout import Shape
 from gpulinalg._ops.arrays import device_copy, matrices, placement
 from gpulinalg._ops.checks.operands import Operand, common_backend
 from gpulinalg._ops.linalg.einsum import path, steps, subscripts
+from gpulinalg._ops.linalg.einsum.direct import Run
 from gpulinalg._ops.linalg.einsum.path import Contraction, Search
 from gpulinalg._ops.linalg.einsum.subscripts import Labels
 
@@ -34,31 +35,23 @@ def common_type(routine: str, *types: DType) -> DType:
     return np.result_type(*map(compute_type, names, types))
 
 
-def _are_ready(operands: Sequence[Operand], dtype: DType) -> bool:
-    """Tell if the operands are plain views of `dtype` on one device, and so need no placing."""
-    first: Any = operands[0]
-    return all(
-        type(x) is View
-        and x.dtype == dtype
-        and x.memory.backend is first.memory.backend
-        and device_copy.is_plain(x)
-        for x in operands
-    )
+@lru_cache(maxsize=4096)
+def _without_placing(plan: Contraction, dtype: DType, *operands: Any) -> Run | None:
+    """Return the whole contraction, if the signatures are of plain views of `dtype` on one device.
 
-
-def run(routine: str, plan: Contraction, operands: Sequence[Operand], dtype: DType) -> View:
-    """Return the result on the device, with its axes stored in whichever order spares a copy.
-
-    If nothing is multiplied or summed, it may be a view of the operand.
+    A host array has False for its signature.
     """
+    for x in operands:
+        if not (x and x.is_computable and x.dtype == dtype and x.backend is operands[0].backend):
+            return None
+    if len(plan.steps) > 1:
+        return partial(_run_steps, plan)
+    (step,) = plan.steps
+    return steps.prepared(step, *operands)
+
+
+def _run_steps(plan: Contraction, *operands: View) -> View:
     tensors: list[Any] = list(operands)
-    if not (plan.steps and _are_ready(operands, dtype)):
-        backend = common_backend(routine, **{f"operands[{at}]": x for at, x in enumerate(operands)})
-        if not plan.steps:
-            zeros = device_copy.empty(backend, plan.shape, dtype)
-            device_copy.fill(zeros, 0)
-            return zeros
-        tensors = [placement.place(backend, operand, dtype) for operand in operands]
     for step in plan.steps:
         taken = [tensors[source] for source in step.sources]
         for source in step.sources:
@@ -67,6 +60,22 @@ def run(routine: str, plan: Contraction, operands: Sequence[Operand], dtype: DTy
         tensors.append(prepared(*taken))
     result: View = tensors[-1]
     return result
+
+
+def run(routine: str, plan: Contraction, operands: Sequence[Operand], dtype: DType) -> View:
+    """Return the result on the device, with its axes stored in whichever order spares a copy.
+
+    If nothing is multiplied or summed, it may be a view of the operand.
+    """
+    signatures = [type(x) is View and (x.signature or x.find_signature()) for x in operands]
+    if whole := _without_placing(plan, dtype, *signatures):
+        return whole(*operands)
+    backend = common_backend(routine, **{f"operands[{at}]": x for at, x in enumerate(operands)})
+    if plan.steps:
+        return _run_steps(plan, *[placement.place(backend, x, dtype) for x in operands])
+    zeros = device_copy.empty(backend, plan.shape, dtype)
+    device_copy.fill(zeros, 0)
+    return zeros
 
 
 def einsum(text: str, operands: Sequence[Operand]) -> Operand:

@@ -5,23 +5,23 @@ axes. Each group must merge into one axis. An operand is copied only if its stri
 """
 
 import itertools
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from functools import lru_cache, partial
 from math import prod
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from gpulinalg._backends.seam.protocol import backend_of
 from gpulinalg._backends.seam.view import Signature, View
 from gpulinalg._base.layout import (
     Order,
-    Shape,
-    Strides,
     contiguous_strides,
     leading_dimension,
     stored_order,
 )
 from gpulinalg._ops.arrays import device_copy, elementwise, reductions
 from gpulinalg._ops.checks import arguments
+from gpulinalg._ops.linalg.einsum import direct
+from gpulinalg._ops.linalg.einsum.direct import Run, Window
 from gpulinalg._ops.linalg.einsum.path import Step
 from gpulinalg._ops.linalg.einsum.subscripts import Labels
 from gpulinalg._ops.linalg.gemm import dispatch
@@ -33,15 +33,12 @@ MIN_SLICE_WIDTH = 32
 # Only broadcast views reach 2^40 terms. Nothing could interrupt the kernel that summed them.
 _MAX_TERM_BITS = 40
 
-_Window: TypeAlias = tuple[Shape, Strides]
-_Run: TypeAlias = Callable[..., View]
-
 
 class _Axes:
     """A tensor's long axes. A repeated label is one axis, along the diagonal."""
 
     def __init__(
-        self, labels: Labels, window: _Window, lengths: dict[int, int], conj: bool = False
+        self, labels: Labels, window: Window, lengths: dict[int, int], conj: bool = False
     ) -> None:
         self.lengths, self.conj = lengths, conj
         self.strides: dict[int, int] = {}
@@ -53,7 +50,7 @@ class _Axes:
     def count(self, labels: Iterable[int]) -> int:
         return prod(self.lengths[label] for label in labels)
 
-    def window(self, labels: Labels) -> _Window:
+    def window(self, labels: Labels) -> Window:
         """Return the layout with these axes. Those that the tensor lacks are broadcast."""
         shape = tuple(self.lengths[label] for label in labels)
         return shape, tuple(self.strides.get(label, 0) for label in labels)
@@ -62,7 +59,7 @@ class _Axes:
         """Sort labels so that the one with the smallest stride is last."""
         return tuple(sorted(labels, key=lambda label: -abs(self.strides[label])))
 
-    def merged(self, *groups: Labels) -> _Window | None:
+    def merged(self, *groups: Labels) -> Window | None:
         """Return the layout with one axis for each group, or None if some group does not merge."""
         strides = []
         for group in groups:
@@ -82,8 +79,8 @@ def _packed(labels: Labels, lengths: dict[int, int], itemsize: int) -> _Axes:
 class _Matrices(NamedTuple):
     """How gemm sees an operand: as `window`, of the operand itself or of a copy of `copied`."""
 
-    window: _Window
-    copied: _Window | None
+    window: Window
+    copied: Window | None
 
     def of(self, operand: View) -> View:
         if self.copied:
@@ -91,6 +88,11 @@ class _Matrices(NamedTuple):
             operand = device_copy.empty(backend, source.shape, source.dtype)
             backend.copy(operand, source)
         return operand.window(*self.window)
+
+    def bind(self, operand: View) -> tuple[View, Run | None]:
+        """Return a view like that of `of`, and the function that makes the copy if there is one."""
+        example, pack = direct.packing(operand, self.copied) if self.copied else (operand, None)
+        return example.window(*self.window), pack
 
     def transposed(self) -> "_Matrices":
         (count, rows, columns), (following, down, across) = self.window
@@ -115,8 +117,8 @@ class _Gemm(NamedTuple):
 
     a: _Matrices
     b: _Matrices
-    product: _Window
-    result: _Window
+    product: Window
+    result: Window
     cost: int  # the elements that it copies
 
 
@@ -189,13 +191,25 @@ def _multiply(plan: _Gemm, nbytes: int, a: View, b: View) -> View:
     return product.window(*plan.result)
 
 
+def _bind_multiply(plan: _Gemm, result: View, a: View, b: View) -> Run | None:
+    (a, pack_a), (b, pack_b) = plan.a.bind(a), plan.b.bind(b)
+    return direct.product(result, a, b, result.window(*plan.product), pack_a, pack_b)
+
+
+def _plan_dots(kept: int, left: Window, right: Window) -> Run:
+    return direct.after_first_call(
+        lambda a, b: reductions.reduce("dot", kept, a.window(*left), b.window(*right)),
+        lambda result, a, b: direct.dots(result, a.window(*left), b.window(*right)),
+    )
+
+
 def _require_bounded(terms: int) -> None:
     if terms > 2**_MAX_TERM_BITS:
         problem = f"it would sum {terms:,} terms, which is past the limit of 2^{_MAX_TERM_BITS}"
         raise arguments.refusal("einsum", "operands", terms, problem, "Take the broadcast axes out")
 
 
-def _plan_one(x: _Axes, output: Labels) -> _Run:
+def _plan_one(x: _Axes, output: Labels) -> Run:
     summed = x.as_stored(label for label in x.strides if label not in output)
     window = x.window(output + summed)
     if not summed:
@@ -204,7 +218,7 @@ def _plan_one(x: _Axes, output: Labels) -> _Run:
     return lambda a: reductions.reduce("sum", len(output), a.window(*window))
 
 
-def _plan_two(a: _Axes, b: _Axes, output: Labels, itemsize: int) -> _Run:
+def _plan_two(a: _Axes, b: _Axes, output: Labels, itemsize: int) -> Run:
     summed = tuple(label for label in a.strides if label not in output)
     left, right = a.window(output + summed), b.window(output + summed)
     if not summed:
@@ -214,16 +228,17 @@ def _plan_two(a: _Axes, b: _Axes, output: Labels, itemsize: int) -> _Run:
     count, *sides = gemm.product[0]
     # With a vector, each element is read once, which a reduction does at any strides.
     if min(sides) > 1 or (max(sides) > 1 and count == 1 and not gemm.cost):
-        return partial(_multiply, gemm, prod(gemm.product[0]) * itemsize)
+        general = partial(_multiply, gemm, prod(gemm.product[0]) * itemsize)
+        return direct.after_first_call(general, partial(_bind_multiply, gemm))
     _require_bounded(max(a.size, b.size))
-    kept = len(output)
     if a.size >= b.size:  # Its threads follow the layout of its first operand.
-        return lambda x, y: reductions.reduce("dot", kept, x.window(*left), y.window(*right))
-    return lambda x, y: reductions.reduce("dot", kept, y.window(*right), x.window(*left))
+        return _plan_dots(len(output), left, right)
+    swapped = _plan_dots(len(output), right, left)
+    return lambda x, y: swapped(y, x)
 
 
 @lru_cache(maxsize=4096)
-def prepared(step: Step, *operands: Signature) -> _Run:
+def prepared(step: Step, *operands: Signature) -> Run:
     """Return the function that does a step on plain views of these layouts and of one type."""
     a, *others = (
         _Axes(labels, (x.shape, x.strides), step.lengths, x.conj)

@@ -12,6 +12,7 @@ from gpulinalg.errors import ArgumentError
 # A letter's label is its code. The axes under an ellipsis are -1, -2, ..., counted from the last.
 Labels: TypeAlias = tuple[int, ...]
 _ELLIPSIS = "..."
+_INTEGER = frozenset([int])
 _LETTERS = "".join(sorted(ascii_letters))  # in the order of NumPy's integer subscripts
 
 
@@ -126,6 +127,8 @@ def from_sublists(given: Sequence[Any]) -> tuple[str, Sequence[Any]]:
 
 def parse_axes(axes: Any) -> int | tuple[Labels, Labels]:
     """Return the `axes` of tensordot in a form that can be a key."""
+    if type(axes) is int:
+        return axes
     if not isinstance(axes, (tuple, list, range)) and not getattr(axes, "ndim", 0):
         return arguments.integer("tensordot", "axes", axes)
     if len(axes) != 2:
@@ -135,11 +138,11 @@ def parse_axes(axes: Any) -> int | tuple[Labels, Labels]:
 
 
 def _listed(axes: Any) -> Labels:
+    if type(axes) in (list, tuple) and _INTEGER.issuperset(map(type, axes)):
+        return tuple(axes)
     is_list = isinstance(axes, (tuple, list, range)) or getattr(axes, "ndim", 0) > 0
     listed = axes if is_list else (axes,)
-    return tuple(
-        [x if type(x) is int else arguments.integer("tensordot", "axes", x) for x in listed]
-    )
+    return tuple([arguments.integer("tensordot", "axes", x) for x in listed])
 
 
 def of_tensordot(routine: str, axes: int | tuple[Labels, Labels], a: Shape, b: Shape) -> Equation:
