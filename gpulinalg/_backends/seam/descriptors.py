@@ -24,6 +24,8 @@ ElementStrides: TypeAlias = tuple[int, int, int]
 PreparedGemm: TypeAlias = Callable[[complex, View, View, complex, View], None]
 # Takes the target, and the left and right operands.
 PreparedCombine: TypeAlias = Callable[[View, Any, Any], None]
+# Takes A, the factors, pivots, signs and logarithms.
+PreparedLu: TypeAlias = Callable[[View, View | None, View | None, View | None, View | None], None]
 # Waits for a job, and tells if it met a bad pivot or matrix. It is valid until the thread's next
 # such job.
 PivotCheck: TypeAlias = Callable[[], bool]

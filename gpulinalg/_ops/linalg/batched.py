@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Self
 
 from gpulinalg._backends.seam.descriptors import Batched, Problem
 from gpulinalg._backends.seam.protocol import Backend
-from gpulinalg._backends.seam.view import Signature, View
+from gpulinalg._backends.seam.view import Memory, Signature, View
 from gpulinalg._base.dtypes import DType
 from gpulinalg._base.layout import (
     Order,
@@ -89,10 +89,9 @@ class Plan(NamedTuple):
             views.append(View(memory, memory.ptr, shape, strides, dtype))
         return views
 
-    def allocate_together(self, backend: Backend) -> list[View]:
-        """Allocate the results in one block, in less host time. Each keeps the others alive."""
-        memory, views = backend.allocate(self.joint_bytes), []
-        address = memory.ptr
+    def share(self, memory: Memory) -> list[View]:
+        """Place the results in one block of `joint_bytes`, which saves host time."""
+        views, address = [], memory.ptr
         for shape, strides, dtype, nbytes in self.results:
             views.append(View(memory, address, shape, strides, dtype))
             address += nbytes + -nbytes % _ALIGNMENT

@@ -112,7 +112,7 @@ def _factor(a: View, tol: float | None, limit: int) -> tuple[View, View, int]:
     """Return L, the order of the rows and the rank, which is at most `limit`."""
     backend, n = backend_of(a.memory), a.shape[0]
     plan: _Plan = batched.cached(_plan, a.signature or a.find_signature(), limit)
-    factor, remaining, rows = plan.first.allocate_together(backend)
+    factor, remaining, rows = plan.first.share(backend.allocate(plan.first.joint_bytes))
     tolerance = None
     if tol is not None:
         tolerance = device_copy.empty(backend, (), remaining.dtype)

@@ -5,14 +5,15 @@ larger ones takes the panels of lu_blocked.py, and the rest the vendor's getrf. 
 turns those factors into the results. A zero pivot is no error here, so nothing waits for the GPU.
 """
 
-from functools import lru_cache
+from collections.abc import Callable
+from functools import lru_cache, partial
 from math import prod
-from typing import Literal, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
-from gpulinalg._backends.seam.descriptors import Batched, Problem
+from gpulinalg._backends.seam.descriptors import Batched, PreparedLu, Problem
 from gpulinalg._backends.seam.protocol import Backend, backend_of
-from gpulinalg._backends.seam.view import Signature, View
-from gpulinalg._base import tuning
+from gpulinalg._backends.seam.view import Memory, Signature, View
+from gpulinalg._base import tracing, tuning
 from gpulinalg._base.dtypes import BLAS_TYPES, DType
 from gpulinalg._base.layout import Shape
 from gpulinalg._ops.arrays import device_copy, matrices, placement, reductions
@@ -69,7 +70,13 @@ def _fits_one_launch(a: View | Signature) -> bool:
     return (prod(a.shape[:-2]) > 1 or n <= MAX_SINGLE_SMALL_LU) and backend_of(a).holds(problem)
 
 
-def _plan(routine: Routine, a: Signature) -> batched.Plan | None:
+class _Plan(NamedTuple):
+    plan: batched.Plan
+    allocate: Callable[[], Memory]
+    launch: PreparedLu
+
+
+def _plan(routine: Routine, a: Signature) -> _Plan | None:
     is_square = len(a.shape) > 1 and a.shape[-2] == a.shape[-1]
     if not (is_square and a.is_computable and _fits_one_launch(a)):
         return None
@@ -77,19 +84,28 @@ def _plan(routine: Routine, a: Signature) -> batched.Plan | None:
     problem = Problem("small_lu", a.dtype, a.shape[-2], a.shape[-1])
     operands = [Layout.of(a), factors, *_as_matrices(*others)]
     call = batched.describe(problem, a.shape[:-2], operands, (a.conj, False))
-    return batched.plan_if_offered(backend_of(a), call, factors, *others)
+    backend = backend_of(a)
+    if not (plan := batched.plan_if_offered(backend, call, factors, *others)):
+        return None
+    return _Plan(
+        plan, backend.prepare_allocate(plan.joint_bytes), backend.prepare_small_lu(plan.call)
+    )
 
 
 def _in_one_launch(routine: Routine, a: View) -> list[View] | None:
-    if not (plan := batched.cached(_plan, routine, a.signature or a.find_signature())):
+    prepared: _Plan | None = batched.cached(_plan, routine, a.signature or a.find_signature())
+    if not prepared:
         return None
-    backend = backend_of(a.memory)
-    results: list[View] = plan.allocate_together(backend)
-    first, second = results if routine != "det" else (results[0], None)
+    plan, allocate, launch = prepared
+    if tracing.active:
+        backend = backend_of(a)
+        allocate = partial(backend.allocate, plan.joint_bytes)
+        launch = partial(backend.small_lu, plan.call)
+    results = plan.share(allocate())
     if routine == "lu_factor":
-        backend.small_lu(plan.call, a, first, second, None, None)
+        launch(a, results[0], results[1], None, None)
     else:
-        backend.small_lu(plan.call, a, None, None, first, second)
+        launch(a, None, None, results[0], results[1] if routine == "slogdet" else None)
     return results
 
 

@@ -1,16 +1,19 @@
 """The jobs of the kernels of teams, which share one launcher."""
 
 from functools import partial
+from typing import Any
 
 from gpulinalg._backends.cuda.jobs.base import CudaJobs, on_stream
 from gpulinalg._backends.cuda.kernels.cholesky import pivoted
 from gpulinalg._backends.cuda.kernels.jit.loader import Loader
 from gpulinalg._backends.cuda.kernels.teams.launch import TeamKernels
+from gpulinalg._backends.cuda.runtime.ordering import product_in_order
 from gpulinalg._backends.cuda.runtime.streams import CudaQueue
 from gpulinalg._backends.cuda.vendor.workspaces import take_scratch
 from gpulinalg._backends.seam.descriptors import (
     Batched,
     PivotCheck,
+    PreparedLu,
     Problem,
     RankCheck,
 )
@@ -105,6 +108,23 @@ class CudaTeamJobs(CudaJobs):
         logarithms: View | None,
     ) -> None:
         self._teams.launch(queue, call, (a, factors, pivots, signs, logarithms))
+
+    def prepare_small_lu(self, call: Batched) -> PreparedLu:
+        with self._loader.context:
+            launch, thread = self._teams.launcher(call), self.thread
+
+        def run(a: View, factors: Any, pivots: Any, signs: Any, logarithms: Any) -> None:
+            if factors:
+                first, addresses = factors, (a.ptr, factors.ptr, pivots.ptr, 0, 0)
+            else:
+                first, addresses = (
+                    signs,
+                    (a.ptr, 0, 0, signs.ptr, logarithms.ptr if logarithms else 0),
+                )
+            read = a.memory.usage
+            product_in_order(thread.queue, first.memory.usage, read, read, launch, addresses)
+
+        return run
 
     @on_stream
     def small_getrs(

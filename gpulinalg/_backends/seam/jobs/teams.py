@@ -1,12 +1,14 @@
 """The jobs of the kernels of teams."""
 
 from abc import ABC, abstractmethod
+from functools import partial
 
 from gpulinalg._backends.seam import describe
 from gpulinalg._backends.seam.declarations import NeedsHost, declare
 from gpulinalg._backends.seam.descriptors import (
     Batched,
     PivotCheck,
+    PreparedLu,
     Problem,
     RankCheck,
 )
@@ -126,6 +128,13 @@ class BatchedJobs:
         gives NaN, and pivots that exchange nothing.
         """
         raise NotImplementedError
+
+    def prepare_small_lu(self, call: Batched) -> PreparedLu:
+        """Return `small_lu` bound to a descriptor, for results that share one block of memory.
+
+        Profiles and captures do not see its calls.
+        """
+        return partial(self.small_lu, call)
 
     @declare(describe.batched_solve, reads="a pivots b", writes="x", needs_host=_CHECKS_FACTORS)
     def small_getrs(

@@ -73,6 +73,19 @@ class TeamKernels:
         starting(file)
         kernel.launch(queue, blocks, pack(layout, *fields))
 
+    def launcher(self, call: Batched) -> Callable[[CudaQueue, tuple[int, ...]], None]:
+        """Return `launch` for addresses, in less host time. The call needs no flag or scratch."""
+        kernel, _, blocks, scratch_bytes, layout, constants = self._prepared(call)
+        assert not scratch_bytes
+        launch_blocks = kernel.launcher(blocks, early=False)
+
+        def launch(queue: CudaQueue, addresses: tuple[int, ...]) -> None:
+            fields = constants.copy()
+            fields[:-4:2] = addresses
+            launch_blocks(queue, pack(layout, *fields))
+
+        return launch
+
     def launch_checked(
         self, queue: CudaQueue, call: Batched, operands: tuple[View | None, ...]
     ) -> PivotCheck:
