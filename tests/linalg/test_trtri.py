@@ -239,9 +239,9 @@ def test_a_large_triangle_with_a_few_sides(rng, dtype, n, sides, order, side):
     a = np.tril(random(rng, (n, n), np.dtype(dtype)) / n + np.eye(n)).astype(dtype, order=order)
     shape = (n, sides) if side == "left" else (sides, n)
     b = random(rng, shape, np.dtype(dtype)).astype(dtype, order=order)
-    for given, lower in ((gl.asarray(a), True), (gl.asarray(a).H, False)):
-        x, used = gl.trsm(given, gl.asarray(b), lower=lower, side=side).get(), given.get()
-        product = used @ x if side == "left" else x @ used
+    for used, lower in ((gl.asarray(a), True), (gl.asarray(a).H, False)):
+        x = gl.trsm(used, gl.asarray(b), lower=lower, side=side).get()
+        product = used.get() @ x if side == "left" else x @ used.get()
         assert abs(product - b).max() < 30 * np.finfo(dtype).eps * abs(b).max()
     a[400, 400] = 0
     with pytest.raises(gl.SingularMatrixError) as caught:

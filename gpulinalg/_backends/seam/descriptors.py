@@ -1,7 +1,7 @@
 """Descriptors: the tuples of sizes, strides and flags that a backend's matrix jobs take."""
 
 from collections.abc import Callable
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 from gpulinalg._backends.seam.view import View
 from gpulinalg._base.dtypes import DType
@@ -14,18 +14,10 @@ TeamJob: TypeAlias = Literal[
     "small_lu", "small_getrs", "finish_lu", "exchange_rows", "pivoted_panel",
     "small_eig", "small_expm",
 ]  # fmt: skip
-Operator: TypeAlias = Literal["+", "-", "*", "/"]
-# "largest" is the largest magnitude of a real or imaginary part. "nan_if_nonfinite" is 0 if that is
-# finite, and else NaN. Those two and "norm" are real. "dot" sums products, and conjugates nothing.
-Reduction: TypeAlias = Literal["norm", "largest", "nan_if_nonfinite", "sum", "dot"]
 # In elements, and of any sign: to the next matrix, the next row and the next column.
 ElementStrides: TypeAlias = tuple[int, int, int]
 # Takes alpha, A, B, beta and C.
 PreparedGemm: TypeAlias = Callable[[complex, View, View, complex, View], None]
-# Takes the target, and the left and right operands.
-PreparedCombine: TypeAlias = Callable[[View, Any, Any], None]
-# Takes A, the factors, pivots, signs and logarithms.
-PreparedLu: TypeAlias = Callable[[View, View | None, View | None, View | None, View | None], None]
 # Waits for a job, and tells if it met a bad pivot or matrix. It is valid until the thread's next
 # such job.
 PivotCheck: TypeAlias = Callable[[], bool]

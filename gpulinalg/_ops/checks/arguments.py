@@ -84,10 +84,15 @@ def axis(routine: str, value: Any, ndim: int) -> int:
     return position % ndim
 
 
+def _is_listed(value: Any) -> bool:
+    if type(value) is int:  # np.ndim takes microseconds.
+        return False
+    return isinstance(value, (tuple, list, range)) or np.ndim(value) == 1
+
+
 def axes(routine: str, value: Any, ndim: int) -> list[int]:
     """Parse one axis, or several that all differ."""
-    is_listed = isinstance(value, (tuple, list, range)) or np.ndim(value) == 1
-    listed = tuple(value) if is_listed else (value,)
+    listed = tuple(value) if _is_listed(value) else (value,)
     positions = [axis(routine, each, ndim) for each in listed]
     if len(set(positions)) < len(positions):
         raise refusal(
@@ -98,12 +103,12 @@ def axes(routine: str, value: Any, ndim: int) -> list[int]:
 
 def lengths(routine: str, value: Any) -> Shape:
     """Parse a shape, which is one integer or several. Signs are not checked."""
-    listed = isinstance(value, (tuple, list, range)) or np.ndim(value) == 1
+    listed = _is_listed(value)
     if listed and len(value) > MAX_AXES:
         problem = f"the shape has {len(value)} axes"
         raise refusal(routine, "shape", len(value), problem, f"Use at most {MAX_AXES}")
     return tuple(
-        integer(routine, "shape", n, f"the length {shown(n)}")
+        n if type(n) is int else integer(routine, "shape", n, f"the length {shown(n)}")
         for n in (value if listed else [value])
     )
 

@@ -6,7 +6,6 @@ That takes O(n^2) work (Freivalds, 1977). Eigenvalues with no vectors are checke
 
 import numpy as np
 
-from gpulinalg._backends.seam.descriptors import Reduction
 from gpulinalg._backends.seam.protocol import Backend, backend_of
 from gpulinalg._backends.seam.view import View
 from gpulinalg._base import tracing
@@ -47,7 +46,7 @@ def _multiply(a: View, b: View, out: View, alpha: float = 1.0, beta: float = 0.0
     dispatch.gemm(a, b, alpha, beta, out, "auto")
 
 
-def _reduced(kind: Reduction, a: View, kept_axes: int) -> HostArray:
+def _reduced(kind: str, a: View, kept_axes: int) -> HostArray:
     backend = backend_of(a)
     real = BLAS_TYPES[a.dtype].real
     # A workspace has two axes or more.

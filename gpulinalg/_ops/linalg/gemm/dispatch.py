@@ -5,6 +5,7 @@ tiles (out_of_core.py), and a large result for the host goes in panels (panels.p
 product is computed whole, by the BLAS call that plan.py chooses.
 """
 
+from collections.abc import Callable
 from functools import lru_cache, partial
 from math import prod
 from typing import NamedTuple
@@ -14,7 +15,7 @@ import numpy as np
 from gpulinalg._backends.seam import recording
 from gpulinalg._backends.seam.descriptors import Method, PreparedGemm
 from gpulinalg._backends.seam.protocol import Backend, backend_of
-from gpulinalg._backends.seam.view import Signature, View, each_shifted
+from gpulinalg._backends.seam.view import Memory, Signature, View, each_shifted
 from gpulinalg._base import tracing
 from gpulinalg._base.dtypes import BLAS_TYPES, FLOAT64, DType
 from gpulinalg._base.layout import Order, Shape, Strides, nearest_order
@@ -127,6 +128,7 @@ class _FastPlan(NamedTuple):
     shape: Shape
     strides: Strides
     nbytes: int
+    allocate: Callable[[], Memory]  # in less host time, but unseen by watchers
 
 
 @lru_cache(maxsize=4096)
@@ -137,7 +139,9 @@ def _fast_plan(a: Signature, b: Signature, out: Signature | None, asked: str) ->
     plan, shape, strides = planned
     is_one_call = not plan.loops and not plan.conjugate
     product = backend_of(a).prepare_gemm(plan.call, method) if is_one_call else None
-    return _FastPlan(method, plan, product, shape, strides, prod(shape) * plan.call.dtype.itemsize)
+    nbytes = prod(shape) * plan.call.dtype.itemsize
+    allocate = backend_of(a).prepare_allocate(nbytes)
+    return _FastPlan(method, plan, product, shape, strides, nbytes, allocate)
 
 
 def try_fast_path(
@@ -161,7 +165,7 @@ def try_fast_path(
         if alpha == 0 or (out is None and beta != 0):
             return None
     if out is None:
-        memory = backend_of(a.memory).allocate(fast.nbytes)
+        memory = backend_of(a.memory).allocate(fast.nbytes) if tracing.active else fast.allocate()
         out = View(memory, memory.ptr, fast.shape, fast.strides, a.dtype)
     elif views_overlap(out, a) or views_overlap(out, b):
         return None
