@@ -1,5 +1,6 @@
 """New arrays on the device of another: zeros_like and its kin, and the functions with `like=`."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -8,13 +9,18 @@ from gpulinalg._array import creation
 from gpulinalg._array.array import Array, unwrap, wrap
 from gpulinalg._backends.seam.protocol import Backend, backend_of
 from gpulinalg._backends.seam.view import View
+from gpulinalg._base import tracing
 from gpulinalg._base.dtypes import check_conversion, native, requested_type
 from gpulinalg._base.layout import Order, nearest_order
 from gpulinalg._numpy.shapes import is_packed
 from gpulinalg._numpy.table import held_type, refuse_options, serves
 from gpulinalg._ops.arrays import device_copy, views
+from gpulinalg._ops.arrays.prepared import PreparedCalls
 from gpulinalg._ops.checks import arguments
 from gpulinalg._runtime import backend_for
+
+# How to allocate an array like another, by its signature.
+_allocators: PreparedCalls[Callable[[], View]] = PreparedCalls()
 
 
 def _order_like(routine: str, order: Any, view: View) -> Order:
@@ -34,6 +40,13 @@ def _backend(like: Array | None, device: Any) -> Backend:
 
 def _new_like(routine: str, a: Array, dtype: Any, order: Any, shape: Any, device: Any) -> View:
     view = a._view
+    if dtype is shape is device is None and order == "K" and not tracing.active:
+        key = (view.signature or view.find_signature(),)
+        if new := _allocators.get(key):
+            return new()
+        result = _new_like(routine, a, None, order, view.shape, None)
+        _allocators.add(key, device_copy.prepare_empty(result))
+        return result
     lengths = view.shape if shape is None else arguments.shape(routine, shape)
     dtype = native(view.dtype) if dtype is None else requested_type(routine, dtype)
     if order == "K" and len(lengths) != len(view.shape):

@@ -1,6 +1,6 @@
 """The element-wise functions that are not ufuncs. Those reach `Array.__array_ufunc__`."""
 
-from math import pi
+from math import isnan, pi
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from gpulinalg._backends.seam.view import View
 from gpulinalg._base.dtypes import FLOAT64
 from gpulinalg._numpy.table import forwards, refuse_options, serves, view_of
 from gpulinalg._ops.arrays import device_copy, placement
-from gpulinalg._ops.arrays.elementwise import apply
+from gpulinalg._ops.arrays.elementwise import apply, try_binary
 from gpulinalg._ops.arrays.reductions import over_axes
 from gpulinalg._ops.checks import arguments
 
@@ -90,6 +90,8 @@ def clip(
 
 def _on_either_side(name: str, *terms: Any) -> Any:
     """Apply a function on the device if a term is there. Python's numbers stay weak on the host."""
+    if done := len(terms) == 2 and try_binary(name, *terms):
+        return done
     if View in map(type, terms):
         return apply(name, *terms, routine="numpy.allclose")
     with np.errstate(all="ignore"):
@@ -115,7 +117,7 @@ def allclose(a: Any, b: Any, rtol: Any = 1e-05, atol: Any = 1e-08, equal_nan: bo
     if not excess.size:
         return True
     # The worst excess settles it, unless NaN or Inf has made that NaN.
-    if not np.isnan(worst := placement.to_host(over_axes("max", excess))):
+    if not isnan(worst := placement.to_host(over_axes("max", excess)).item()):
         return bool(worst <= 0)
     is_near = call("logical_and", call("less_equal", distance, bound), call("isfinite", y))
     is_close = call("logical_or", is_near, call("equal", x, y))

@@ -246,6 +246,8 @@ def vector_norm(x: Array, /, *, axis: Any = None, keepdims: bool = False, ord: A
     if ord is None or ord == 2:
         return linalg.norm(x, axis=axis, keepdims=keepdims)
     count = x.ndim
+    if type(axis) is int or (axis is None and count == 1):
+        return linalg.norm(x, axis=axis, ord=ord, keepdims=keepdims)
     axes = arguments.axes("numpy.linalg.vector_norm", range(count) if axis is None else axis, count)
     kept = [length for at, length in enumerate(x.shape) if at not in axes]
     vectors = moved(x._view, axes, range(len(kept), count))

@@ -15,7 +15,7 @@ from gpulinalg._base.dtypes import BLAS_TYPES, FLOAT64, DType, compute_type, req
 from gpulinalg._base.layout import MAX_AXES, Shape, Strides, broadcast_shape
 from gpulinalg._numpy.shapes import is_packed, moved
 from gpulinalg._numpy.table import deliver, forwards, held_type, refuse_options, serves, view_of
-from gpulinalg._ops.arrays import device_copy, elementwise, matrices, placement, views
+from gpulinalg._ops.arrays import device_copy, elementwise, matrices, placement, reductions, views
 from gpulinalg._ops.checks import arguments
 from gpulinalg._ops.checks.operands import Operand, common_backend
 from gpulinalg._ops.linalg.einsum import contract, subscripts
@@ -184,11 +184,15 @@ def kron(a: Any, b: Any) -> Any:
     return wrap(views.reshaped(product, shape))
 
 
-@forwards(np.trace)
+@serves(np.trace)
 def trace(
     a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any = None, out: Any = None
 ) -> Any:
-    return wrap(view_of("numpy.trace", "a", a, out)).trace(offset, axis1, axis2, dtype, out)
+    view = view_of("numpy.trace", "a", a, out)
+    is_usual = type(offset) is type(axis1) is type(axis2) is int and dtype is out is None
+    if is_usual and (len(view.shape), axis1, axis2) == (2, 0, 1) and view.dtype in BLAS_TYPES:
+        return wrap(reductions.over_axes("sum", view.diagonal(offset)))
+    return wrap(view).trace(offset, axis1, axis2, dtype, out)
 
 
 @forwards(np.linalg.trace)

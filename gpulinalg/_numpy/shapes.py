@@ -158,14 +158,20 @@ def _triangle(routine: str, view: View, k: Any, lower: bool) -> Array:
     result = device_copy.duplicate(view)
     # The upper triangle is the lower one of the transpose.
     x, k = (result, k) if lower else (result.transposed(), -k)
+    if k:
+        x = _from_diagonal(x, k)
+    if x.size:
+        backend_of(x).keep_triangle(x, True, False)
+    return wrap(result)
+
+
+def _from_diagonal(x: View, k: int) -> View:
+    """Return the block whose main diagonal is diagonal `k`, after zeroing the rows above it."""
     rows, columns = x.shape[-2:]
     first_row, first_column = min(max(-k, 0), rows), min(max(k, 0), columns)
     if first_row:
         device_copy.fill(matrices.block(x, range(first_row), range(columns)), 0)
-    rest = matrices.block(x, range(first_row, rows), range(first_column, columns))
-    if rest.size:
-        backend_of(rest).keep_triangle(rest, True, False)
-    return wrap(result)
+    return matrices.block(x, range(first_row, rows), range(first_column, columns))
 
 
 @serves(np.tril)

@@ -92,3 +92,12 @@ def test_no_order_is_the_root_of_all_squares_over_any_axes():
 def test_refusals(options, words):
     with pytest.raises(gl.ArgumentError, match=words):
         gl.norm(gl.ones((2, 2, 2)), **options)
+
+
+def test_a_prepared_norm_still_refuses_arguments_that_equal_its_own():
+    a = gl.asarray(np.ones((2, 3)))
+    for _ in range(2):
+        assert gl.norm(a, ord=1, axis=(1, 0)).item() == 3
+    for options in [{"ord": 1, "axis": (True, 0)}, {"ord": 1 + 0j, "axis": (1, 0)}]:
+        with pytest.raises(gl.ArgumentError):
+            gl.norm(a, **options)

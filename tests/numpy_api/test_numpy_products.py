@@ -259,3 +259,21 @@ def test_contractions_can_be_captured(rng):
 def test_refusals_give_the_cause(call, words):
     with pytest.raises(gl.ArgumentError, match=words):
         call(gl.ones((2, 3)))
+
+
+@pytest.mark.parametrize("dtype", INEXACT)
+@pytest.mark.parametrize("n", [3, 40])
+def test_a_prepared_call_reads_the_operands_that_it_is_given(dtype, n):
+    calls = [
+        lambda a, b: np.tensordot(a, b, ([1, 2], [1, 0])),
+        lambda a, b: np.tensordot(a, b, ([0, 1], [2, 1])),
+        lambda a, b: np.einsum("ijk,ijk->j", a.conj(), b),
+        lambda a, b: np.stack([a, b], 1),
+        lambda a, b: np.linalg.norm(a.real, 1, (2, 0), keepdims=True),
+    ]
+    rng = np.random.default_rng(0)
+    pairs = [[twins(whole_numbers(rng, (n, 2, n), dtype)) for _ in "ab"] for _ in range(4)]
+    for call in calls:
+        found = [call(a.device, b.device) for a, b in pairs]
+        for result, (a, b) in zip(found, pairs, strict=True):
+            assert_same(result, call(a.host, b.host))
