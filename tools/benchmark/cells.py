@@ -2,6 +2,7 @@
 
 import itertools
 import sys
+import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -22,8 +23,9 @@ from gpulinalg._backends.seam.descriptors import WORKSPACE_BYTES
 # An operation's place here seeds its sizes, so a new one goes last.
 OPERATIONS = CORE | EVERYDAY
 _ROUNDS, _RUN_MS, _TIMED_ONCE_MS = 3, 4, 40
-_SAMPLE = 64  # A peer first takes this many matrices, to find if it is hopeless.
-_FAR_BEHIND = 10  # A peer that loops is not run if it would take this many times the best one's.
+_SAMPLE = 48  # A peer first takes this many matrices, and half as many, to find if it loops.
+_MIN_LOOP_MS = 0.25  # No loop takes a sample in less. Shorter times are too noisy to compare.
+_FAR_BEHIND = 10
 _LARGEST_BOUNDED = 512  # Past this size, the memory of these operations is cuSOLVER's.
 _SPECTRAL = ("eigh", "svd", "lstsq", "pinv", "matrix_rank", "cond", "polar", "eigh_by_value")
 
@@ -130,62 +132,87 @@ def _first_call(call: Call) -> tuple[Any, float]:
     return kept[0], ms
 
 
-def _median_ms(calls: dict[str, tuple[Call, float]]) -> dict[str, float]:
-    """Time calls that have run once, given with that first time. The quick ones take turns."""
+class _Entrant(NamedTuple):
+    call: Call
+    first_ms: float
+    is_warm: bool = False  # so that a slow first call need not be repeated
+
+
+def _median_ms(entrants: dict[str, _Entrant]) -> dict[str, float]:
+    """Time calls that have run once. The quick ones take turns."""
     times, counts = {}, {}
-    for name, (call, first_ms) in calls.items():
-        ms = ms_a_call(call, 1)
+    for name, (call, first_ms, is_warm) in entrants.items():
+        ms = first_ms if is_warm and first_ms > _TIMED_ONCE_MS else ms_a_call(call, 1)
         if ms > _TIMED_ONCE_MS:
             times[name] = [min(ms, first_ms)]
         else:
             times[name], counts[name] = [], min(max(round(_RUN_MS / ms), 2), 200)
     for _, (name, count) in itertools.product(range(_ROUNDS), counts.items()):
-        times[name].append(ms_a_call(calls[name][0], count))
+        times[name].append(ms_a_call(entrants[name].call, count))
     return {name: float(np.median(values)) for name, values in times.items()}
 
 
-def _is_hopeless(function: Callable[..., Any], arguments: list[Any], best_ms: float) -> bool:
-    """Tell from samples of a batch if a peer loops over it, and so is far behind another."""
+def _ms_of_loop(function: Callable[..., Any], arguments: list[Any]) -> float:
+    """Return how long a peer will take if samples show that it loops over the batch, or else 0.
+
+    A sample fills so little of a GPU that only a loop takes much longer on it than on its half.
+    """
 
     def ms_of(count: int) -> float:
         sample = partial(function, *(x[:count] for x in arguments))
-        return min(ms_a_call(sample, 1) for _ in range(2))
+        ms = ms_a_call(sample, 1)
+        return ms if ms > _RUN_MS else min(ms, ms_a_call(sample, 1))
 
-    few_ms, count = ms_of(_SAMPLE // 8), len(arguments[0])
-    ms = ms_of(_SAMPLE)
-    loops = ms > 4 * few_ms and ms * count / _SAMPLE > max(_FAR_BEHIND * best_ms, _TIMED_ONCE_MS)
-    return loops or ms > max(2 * best_ms, _RUN_MS)
+    ms_of(2)  # This loads its kernels.
+    half_ms, ms = ms_of(_SAMPLE // 2), ms_of(_SAMPLE)
+    loops = ms > max(1.6 * half_ms, _MIN_LOOP_MS)
+    return min(ms, 2 * half_ms) * len(arguments[0]) / _SAMPLE if loops else 0
+
+
+def _is_hopeless(loop_ms: float, best_ms: float, our_ms: float) -> bool:
+    """Tell if a slow loop is far behind a peer, or level with one that is far behind us."""
+    is_level = loop_ms > 0.9 * best_ms > _FAR_BEHIND * our_ms
+    return loop_ms > _TIMED_ONCE_MS and (is_level or loop_ms > 2 * best_ms)
 
 
 def _peers_calls(
-    cell: Cell, operands: list[gl.Array], by_jax: _Steps | None
-) -> dict[str, tuple[Call, float]]:
-    """Run each peer once. Keep those that are right, but not one that is far behind another."""
-    calls: dict[str, tuple[Call, float]] = {}
-    on_host = OPERATIONS[cell.operation].on_host
-    titles = sorted(peers.installed(), key=["JAX", "PyTorch", "CuPy"].index)
-    for title in ["SciPy"] if on_host else titles:
+    cell: Cell, operands: list[gl.Array], by_jax: _Steps | None, our_ms: float
+) -> dict[str, _Entrant]:
+    """Run each peer once. Keep those that are right, but not a loop that can change nothing."""
+    entrants: dict[str, _Entrant] = {}
+    for title in sorted(peers.installed(), key=["JAX", "PyTorch", "CuPy"].index):
+        library = peers.installed()[title]
+        module = library.numpy if title == "JAX" else library
         try:
-            if on_host:
-                steps, theirs = _Steps(on_host, None), [x.get() for x in operands]
-            else:
-                library = peers.installed()[title]
-                module = library.numpy if title == "JAX" else library
-                if not (steps := by_jax if title == "JAX" else _steps_of(cell, title, module)):
-                    continue
-                theirs = steps.arguments(*map(module.from_dlpack, operands))
-            is_long = cell.batch and cell.batch[0] >= 2 * _SAMPLE
-            best_ms = min((ms for _, ms in calls.values()), default=None)
-            if is_long and best_ms and _is_hopeless(steps.timed, theirs, best_ms):
+            if not (steps := by_jax if title == "JAX" else _steps_of(cell, title, module)):
                 continue
-            result, first_ms = _first_call(partial(steps.timed, *theirs))
+            theirs = steps.arguments(*map(module.from_dlpack, operands))
+            # JAX would have to compile again for a sample.
+            is_sampled = title != "JAX" and cell.batch and cell.batch[0] >= 2 * _SAMPLE
+            loop_ms = _ms_of_loop(steps.timed, theirs) if is_sampled else 0
+            best_ms = min((x.first_ms for x in entrants.values()), default=np.inf)
+            if _is_hopeless(loop_ms, best_ms, our_ms):
+                continue
+            call = partial(steps.timed, *theirs)
+            result, first_ms = _first_call(call)
             if _is_right(cell, result, operands):
-                calls[title] = partial(steps.timed, *theirs), first_ms
+                entrants[title] = _Entrant(call, first_ms, is_warm=first_ms < 1.2 * loop_ms)
             else:
                 print(f"{cell.job}: {title} is wrong.", file=sys.stderr)
         except Exception as error:  # Each library has its own errors, and its own limits.
             _report(cell, title, error)
-    return calls
+    return entrants
+
+
+def _hosts_call(cell: Cell, operands: list[gl.Array]) -> dict[str, _Entrant]:
+    if not (on_host := OPERATIONS[cell.operation].on_host):
+        return {}
+    call = partial(on_host, *(x.get() for x in operands))
+    if not _is_right(cell, call(), operands):
+        return {}
+    # NumPy's BLAS threads spin for a while after that check, and would slow SciPy's.
+    time.sleep(0.2)
+    return {"SciPy": _Entrant(call, min(ms_a_call(call, 1) for _ in range(3)))}
 
 
 class _WrongResultError(Exception):
@@ -202,11 +229,14 @@ def _measure(cell: Cell, by_jax: _Steps | None) -> Row | None:
         raise _WrongResultError("Its result is wrong.")
     copy_mib = sum(getattr(x, "nbytes", 0) for x in (*operands, *_parts(result))) / 2**20
     del result
-    ms = _median_ms({OURS: (ours, first_ms), **_peers_calls(cell, operands, by_jax)})
+    our_ms = ms_a_call(ours, 1)
+    others = _hosts_call(cell, operands) or _peers_calls(cell, operands, by_jax, our_ms)
+    ms = _median_ms({OURS: _Entrant(ours, min(first_ms, our_ms), is_warm=True), **others})
     if len(ms) == 1:
         return None
     group = cell.form and f"{cell.operation}, {cell.form}"
-    row = Row(cell.target, cell.job, ms, f"{cell.goal}x", group=group, extra_mib=extra_mib(ours))
+    goal = f"{cell.goal}x" if cell.goal else "none"
+    row = Row(cell.target, cell.job, ms, goal, group=group, extra_mib=extra_mib(ours))
     is_exempt = cell.operation in _SPECTRAL and min(cell.m, cell.n) > _LARGEST_BOUNDED
     most_mib = max(copy_mib, EXTRA_MIB_ALLOWED) + WORKSPACE_BYTES / 2**20
     row.holds = row.speedup >= cell.goal and (is_exempt or row.extra_mib <= most_mib)
@@ -217,8 +247,8 @@ def measure(cells: Sequence[Cell]) -> Iterator[Row]:
     """Measure each cell that some peer gets right. If we fail one, exit after the others."""
     peers.installed()
     with ThreadPoolExecutor() as threads:  # Compiling takes most time. JAX does it for each shape.
+        threads.map(_compile_cupys_kernels, (x for x in cells if x.operation in EVERYDAY))
         compiled = list(threads.map(_compiled_by_jax, cells))
-        list(threads.map(_compile_cupys_kernels, (x for x in cells if x.operation in EVERYDAY)))
     failed = []
     for cell, by_jax in zip(cells, compiled, strict=True):
         try:

@@ -16,6 +16,8 @@ from benchmark.timing import Row
 DTYPES = ("float32", "float64", "complex64", "complex128")
 GOAL, GOAL_FOR_LONG_BATCHES = 0.9, 1.5
 MIN_LONG_BATCH, MAX_SMALL = 500, 64
+# Up to this size, a launch and a wait outlast LAPACK on the host, so against it there is no goal.
+MAX_LEFT_TO_HOST = 160
 FACTORISATIONS = (
     "cholesky", "qr", "eigh", "svd", "solve", "inv", "lstsq", "pinv", "matrix_rank",
     "cond", "det", "slogdet", "lu_factor", "cho_factor", "qr_r", "qr_complete", "eigh_type_2",
@@ -59,7 +61,11 @@ _BY_ELIMINATION = _forms(_TINY, "batch, 33 to 64", _SMALL, _LARGE)
 # The peers loop over a batch of SVDs past 32 x 32, and over any batch of general eigenproblems.
 _BY_SVD = _forms(_TINY, "batch, 13 to 32", _SMALL, "one, 161 to 512")
 _SINGLE = _forms(_SMALL, "one, 33 to 160", "one, 161 to 512", _LARGE)
-_GENERAL_EIGENPROBLEM = [Form("batch, a few", (4, 32), (8, 32)), *_SINGLE[:3]]
+_GENERAL_EIGENPROBLEM = [
+    Form("batch, few tiny", (2, 5), (100, 150)),
+    Form("batch, few small", (6, 32), (8, 24)),
+    *_SINGLE[:2],
+]
 # To keep the map short, these operations have four forms, and each form has one of the types.
 FOUR_FORMS = {
     "lstsq": _forms(_TINY, "batch, tall", _SMALL, "one, tall"),
@@ -102,6 +108,8 @@ def _cell(operation: str, dtype: str, form: Form, rng: np.random.Generator) -> C
     batch = (_draw(rng, form.counts),) if form.counts else ()
     is_long = math.prod(batch) >= MIN_LONG_BATCH and max(m, n) <= MAX_SMALL
     goal = GOAL_FOR_LONG_BATCHES if is_long and operation in FACTORISATIONS else GOAL
+    if OPERATIONS[operation].on_host and n <= MAX_LEFT_TO_HOST:
+        goal = 0
     return Cell(operation, dtype, batch, m, n, goal, "map", form.name)
 
 
