@@ -10,10 +10,11 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, Generic, NamedTuple, Required, TypedDict, Unpack, overload
 
 import numpy as np
 
+from gpulinalg._api.kinds import Kind, OnDevice
 from gpulinalg._api.linalg import gemm, norm
 from gpulinalg._array.array import Array, unwrap, unwrap_scalar, wrap
 from gpulinalg._array.creation import asarray, concat
@@ -42,21 +43,32 @@ _Report = Callable[[int, HostArray], None]  # takes the iterations and the resid
 
 
 @dataclass(frozen=True, eq=False)
-class LobpcgResult:
+class LobpcgResult(Generic[Kind]):
     """The result of `lobpcg`.
 
     The most extreme eigenvalue is first. The eigenvectors are B-orthonormal columns.
     """
 
     __module__ = "gpulinalg"  # Pickles name the class by this path.
-    eigenvalues: Any
-    eigenvectors: Any
-    residual_norms: Any
+    eigenvalues: Kind
+    eigenvectors: Kind
+    residual_norms: Kind
     iterations: int
     converged: bool
 
 
-_Callback = Callable[[LobpcgResult], object]
+_Callback = Callable[[LobpcgResult[Any]], object]
+
+
+class _Options(TypedDict, total=False):
+    largest: Required[bool]
+    b: Any
+    preconditioner: Any
+    tol: float | None
+    maxiter: int
+    progress: bool
+    constraints: Any
+    callback: _Callback | None
 
 
 class _Problem(NamedTuple):
@@ -245,6 +257,12 @@ def _tolerance(tol: Any, default: float) -> float:
     return value
 
 
+@overload
+def lobpcg(a: Any, x: OnDevice, **options: Unpack[_Options]) -> LobpcgResult[Array]: ...
+@overload
+def lobpcg(a: OnDevice, x: Any, **options: Unpack[_Options]) -> LobpcgResult[Array]: ...
+@overload
+def lobpcg(a: Any, x: Any, **options: Unpack[_Options]) -> LobpcgResult[HostArray]: ...
 @traced("lobpcg", as_one_call=False)
 def lobpcg(
     a: Any,
@@ -258,7 +276,7 @@ def lobpcg(
     progress: bool = False,
     constraints: Any = None,
     callback: _Callback | None = None,
-) -> LobpcgResult:
+) -> LobpcgResult[Any]:
     """Find the k largest or smallest eigenpairs of `a @ v = w * b @ v`, from n x k vectors `x`.
 
     Args:

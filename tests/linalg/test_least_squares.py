@@ -13,7 +13,7 @@ from gpulinalg._ops.linalg import least_squares_tall
 from gpulinalg.conformance._engine import hard_matrices
 
 pytestmark = pytest.mark.usefixtures("routes")
-SHAPES = [(1, 1), (7, 7), (30, 5), (5, 30), (300, 20), (70, 66), (5000, 6)]
+SHAPES = [(1, 1), (7, 7), (30, 5), (5, 30), (300, 20), (70, 66), (600, 50), (5000, 6)]
 
 
 @each_type
@@ -70,6 +70,37 @@ def test_hard_matrices_get_the_least_residual_and_their_pseudo_inverse(dtype, sh
         inverse = wide(gl.pinv(a, rtol=1e-3)) * size
         assert norm(unit @ inverse @ unit - unit, 2) <= (1e-3 + 1e3 * allowed) * norm(unit, 2), name
         assert norm(inverse @ unit @ inverse - inverse) <= 1e3 * allowed * norm(inverse), name
+
+
+@each_type
+@pytest.mark.parametrize("shape", [(3, 3), (30, 11)], ids=str)
+def test_the_singular_values_of_hard_matrices(dtype, shape):
+    a = np.stack([hard_matrices.general(name, *shape, dtype) for name in hard_matrices.NAMES])
+    found = gl.lstsq(a, normal(shape[:1], dtype))
+    assert (np.diff(found.singular_values) <= 0).all()
+    for values, wanted in zip(found.singular_values, np.linalg.svdvals(wide(a)), strict=True):
+        assert_near(values, wanted, 30)
+
+
+@each_type
+@pytest.mark.parametrize(("of_a", "of_b"), [(1, 1), (-1, -1), (1, 0.4), (-0.5, 0.4)])
+def test_any_scale_gives_the_scaled_solution(dtype, of_a, of_b):
+    a, b = normal((9, 3), dtype), normal((9, 2), dtype, 1)
+    a_scale, b_scale = (2.0 ** int(x * (np.finfo(dtype).maxexp - 20)) for x in (of_a, of_b))
+    found = gl.lstsq(a * a_scale, b * b_scale)
+    assert_near(found.solution, np.linalg.lstsq(wide(a), wide(b))[0] * (b_scale / a_scale), 50)
+
+
+@pytest.mark.parametrize("shape", [(6, 8, 3), (4, 1100, 4)], ids=str)
+def test_a_deficient_matrix_changes_no_bit_of_its_neighbours(shape):
+    a, b = normal(shape), normal((*shape[:2], 2), seed=1)
+    before = gl.lstsq(a, b)
+    a[1, :, 1], a[3] = a[1, :, 0], 0
+    after = gl.lstsq(a, b)
+    assert after.rank[1:4].tolist() == [shape[2] - 1, shape[2], 0]
+    assert_near(after.solution, np.linalg.pinv(a, rtol=1e-10) @ b, 100)
+    for old, new in zip(before, after, strict=True):
+        assert np.array_equal(old[::2], new[::2])
 
 
 @pytest.mark.parametrize("column", ["zero", "repeated"])

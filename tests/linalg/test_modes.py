@@ -51,6 +51,17 @@ def test_the_modes_of_qr_on_hard_matrices(dtype, shape):
         check_modes(a, a)
 
 
+@pytest.mark.parametrize("shape", [(3, 9, 5), (40, 5)], ids=str)
+def test_nan_spares_the_earlier_columns_of_a_complete_q(shape):
+    a = normal(shape)
+    q, r = gl.qr(a, mode="complete")
+    a[..., 1, 3] = np.nan
+    found = gl.qr(a, mode="complete")
+    assert np.isnan(found.R[..., 3, 3]).all()
+    assert_near(found.R[..., :3], r[..., :3], 10)
+    assert_near(found.Q[..., :3], q[..., :3], 10)
+
+
 def test_the_modes_of_qr_in_any_layout():
     a = normal((2, 7, 3), complex)
     for view in layouts_of(a):

@@ -28,11 +28,11 @@ H100_SHARED_BYTES = 227 << 10
 OUTCOMES = ("", "the threads fell out of step", "a write went outside the shared memory")
 UNCHECKED_JOBS = (
     "small_qr", "qr_panel", "small_lu", "lu_panel", "finish_lu", "small_trsm",
-    "small_expm",
+    "small_expm", "complete_qr", "qr_blocks",
 )  # fmt: skip
 CHECKED_JOBS = (
     "small_eigh", "small_svd", "small_solve", "checked_trsm", "small_getrs", "exchange_rows",
-    "small_eig",
+    "small_eig", "small_lstsq",
 )  # fmt: skip
 # glibc's checked longjmp would refuse to change stacks.
 FLAGS = "-O1 -std=c++17 -shared -fPIC -w -U_FORTIFY_SOURCE -fno-strict-aliasing -march=native"

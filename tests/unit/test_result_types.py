@@ -27,6 +27,7 @@ gl.eigh({0}, lower=False).eigenvectors
 gl.eigh(host, {0}, eigvals_only=True)
 gl.cholesky({0})
 gl.inv({0})
+gl.lobpcg(host, {0}, largest=True).eigenvalues
 gl.gemm({0}, host, alpha=2)
 gl.gemm(host, {0})
 gl.trtri({0}, lower=True)

@@ -12,7 +12,7 @@ Method: TypeAlias = Literal["auto", "vendor", "3m", "emulated"]
 TeamJob: TypeAlias = Literal[
     "small_qr", "qr_panel", "small_eigh", "small_svd", "small_solve", "lu_panel", "small_trsm",
     "small_lu", "small_getrs", "finish_lu", "exchange_rows", "pivoted_panel",
-    "small_eig", "small_expm",
+    "small_eig", "small_expm", "small_lstsq", "qr_blocks", "complete_qr",
 ]  # fmt: skip
 # In elements, and of any sign: to the next matrix, the next row and the next column.
 ElementStrides: TypeAlias = tuple[int, int, int]
@@ -115,3 +115,5 @@ class Batched(NamedTuple):
     lower: bool = True  # With `unit`, this describes a triangle.
     unit: bool = False
     transposed: bool = False  # whether a solve with LU factors is with their transpose
+    rows: int = 0  # of the whole matrix, where a problem is one block of them
+    cutoff_bits: int = 0  # A matrix has full rank if its condition number is under 2 to this power.

@@ -1,6 +1,7 @@
 """cond: the condition number, from the singular values or from the norms of A and its inverse."""
 
 import numbers
+from functools import partial
 from math import inf
 from typing import Any
 
@@ -29,9 +30,11 @@ def cond(a: Operand, p: Any) -> Operand:
         raise arguments.refusal("cond", "a", a.shape, problem, "Pass at least one row and column")
     source = placement.place(common_backend("cond", a=a), a, dtype)
     if not by_inverse:
-        result = _ratio(svd.values("cond", source), is_inverted=p == -2)
+        result = svd.with_factors(
+            "cond", source, partial(_ratio, is_inverted=p == -2), vectors=False
+        )
     elif p == "nuc":
-        result = _nuclear(svd.values("cond", source))
+        result = svd.with_factors("cond", source, _nuclear, vectors=False)
     else:
         result = _from_inverse(source, p)
     return matrices.deliver(result, None, a)

@@ -44,8 +44,7 @@ def _by_vendor(routine: str, a: View, wants_vectors: bool) -> list[View]:
     if not a.size:
         return results
     work = matrices.column_major(backend, a.shape, a.dtype)
-    device_copy.copy(work, a)
-    scales = scale_for_geev(routine, work)
+    scales = _load(routine, work, a)
     stack, values = matrices.as_stack(work), matrices.as_stack(results[0], 1)
     vectors = matrices.as_stack(results[1]) if wants_vectors else None
     geev = _complex_geev if a.dtype.kind == "c" else _real_geev
@@ -61,6 +60,16 @@ def _by_vendor(routine: str, a: View, wants_vectors: bool) -> list[View]:
     if scales is not None:
         scaling.multiply(results[0], scales[..., None])
     return results
+
+
+def _load(routine: str, work: View, a: View) -> HostArray | None:
+    """Do as `scaling.load`, with the range of `scale_for_geev`."""
+    least, most = scaling.safe_range(a.dtype)
+    if len(a.shape) > 2:
+        device_copy.copy(work, a)
+    elif backend_of(a).load(work, a, None, (least, most / 2)):
+        return None
+    return scale_for_geev(routine, work)
 
 
 def scale_for_geev(routine: str, work: View) -> HostArray | None:

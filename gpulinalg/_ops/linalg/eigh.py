@@ -147,8 +147,10 @@ def _within(
     kind: int,
 ) -> tuple[Operand, Operand | None]:
     """Find all the eigenpairs on the device, and deliver those that lie within the bounds."""
-    dtype = shapes.common_type("eigh", a.dtype, None if b is None else b.dtype)
-    source = placement.place(common_backend("eigh", a=a, b=b), a, dtype)
+    source = a
+    if not isinstance(a, View):
+        dtype = shapes.common_type("eigh", a.dtype, None if b is None else b.dtype)
+        source = placement.place(common_backend("eigh", a=a, b=b), a, dtype)
     values, vectors = eigh(source, b, lower, not wants_vectors, None, None, kind)
     assert isinstance(values, View)
     assert not isinstance(vectors, np.ndarray)

@@ -5,10 +5,11 @@ import numpy as np
 from gpulinalg._backends.seam.protocol import backend_of
 from gpulinalg._backends.seam.view import View
 from gpulinalg._ops.arrays import device_copy, matrices, placement, views
-from gpulinalg._ops.arrays.elementwise import apply
 from gpulinalg._ops.checks import arguments
 
 _NAME = "subset_by_value"
+# Past this, the chosen vectors are copied, so that the memory of the others can be freed.
+_MAX_HELD_BYTES = 1 << 20
 
 
 def checked(value: object, subset_by_index: object) -> tuple[float, float]:
@@ -27,14 +28,25 @@ def checked(value: object, subset_by_index: object) -> tuple[float, float]:
     return low, high
 
 
+def _run_of(kept: range, values: View, vectors: View | None) -> tuple[View, View | None]:
+    """Return adjacent eigenpairs of one matrix."""
+    values = values.window((len(kept),), values.strides, kept.start * values.strides[0])
+    if not vectors:
+        return values, None
+    columns = matrices.block(vectors, range(vectors.shape[0]), kept)
+    is_large = vectors.size * vectors.dtype.itemsize > _MAX_HELD_BYTES
+    return values, device_copy.duplicate(columns) if is_large else columns
+
+
 def chosen(
     bounds: tuple[float, float], values: View, vectors: View | None
 ) -> tuple[View, View | None]:
-    """Return copies of the eigenpairs with low < w <= high. Only their mask is downloaded."""
+    """Return the eigenpairs with low < w <= high, which the host chooses from the eigenvalues."""
     backend, (*batch, n) = backend_of(values), values.shape
-    low, high = (np.array(end) for end in bounds)  # As doubles, they are not rounded.
-    above, under = apply("greater", values, low), apply("less_equal", values, high)
-    mask = placement.to_host(apply("logical_and", above, under))
+    found = placement.to_host(values).astype(float, copy=False)  # so that no bound is rounded
+    if not batch:
+        return _run_of(range(*found.searchsorted(bounds, "right").tolist()), values, vectors)
+    mask = (bounds[0] < found) & (found <= bounds[1])
     counts = mask.sum(axis=-1).ravel()
     count = int(counts[0]) if counts.size else 0
     if (others := np.flatnonzero(counts != count)).size:

@@ -10,15 +10,15 @@ leaves out, and the diagonal of a triangular matrix is set to its exact value af
 Matrices that fit shared memory take all of that in one launch of expm_small.cu.
 """
 
-from functools import cache
 from math import factorial, log2
 
 import numpy as np
 
-from gpulinalg._backends.seam.protocol import backend_of
+from gpulinalg._backends.seam.protocol import Backend, backend_of
 from gpulinalg._backends.seam.view import View
+from gpulinalg._base import tracing
 from gpulinalg._base.dtypes import BLAS_TYPES, DType, HostArray, is_single
-from gpulinalg._ops.arrays import device_copy, matrices, placement, reductions, views
+from gpulinalg._ops.arrays import device_copy, host_copy, matrices, placement, reductions, views
 from gpulinalg._ops.arrays.elementwise import apply
 from gpulinalg._ops.checks import shapes
 from gpulinalg._ops.checks.operands import Operand, common_backend
@@ -69,7 +69,8 @@ def _by_products(a: View) -> View:
     squarings = halvings if early is None else halvings + early
     if halvings.any():
         factors = np.ldexp(1.0, -_EXPONENTS * halvings).astype(norms.dtype)
-        scaling.multiply(powers, factors[..., None, None])
+        placed = placement.to_device(backend, factors[..., None, None], factors.dtype)
+        apply("multiply", powers, placed, out=powers)
     x = _taylor(powers)
     is_finite = np.isfinite(norms[0])
     if not is_finite.all():  # Make all of such a matrix NaN, whatever its pattern.
@@ -140,17 +141,22 @@ def _halvings(norms: HostArray, left_out: HostArray, degree: int) -> HostArray:
         return np.where((wanted > 0) & (wanted < np.inf), wanted, 0).astype(np.int32)
 
 
-@cache
-def _coefficients(dtype: DType) -> HostArray:
-    """Return 1 / k! for k from 1 to the degree, in rows of four."""
-    terms = [1 / factorial(k + 1) for k in range(_degree(dtype))]
-    return np.array(terms, dtype).reshape(-1, _POWERS)
+def _coefficients(backend: Backend, type_character: bytes) -> View:
+    """Make 1 / k! for k from 1 to the degree, in rows of four."""
+    dtype = np.dtype(type_character.decode())
+    terms = np.array([1 / factorial(k + 1) for k in range(_degree(dtype))]).reshape(-1, _POWERS)
+    coefficients = device_copy.workspace(backend, terms.shape, dtype)
+    host_copy.send(coefficients, terms)
+    return coefficients
 
 
 def _taylor(powers: View) -> View:
     """Return I + B_0 + A^4 (B_1 + A^4 (B_2 + ...)), where each B is a sum of the four powers."""
     backend, dtype = backend_of(powers), powers.dtype
-    coefficients = placement.to_device(backend, _coefficients(dtype), dtype)
+    key = dtype.char.encode()
+    coefficients = (
+        _coefficients(backend, key) if tracing.watchers() else backend.kept(_coefficients, key)
+    )
     count = coefficients.shape[0]
     blocks = device_copy.empty(backend, (count, *powers.shape[1:]), dtype)
     flat_powers, flat_blocks = (

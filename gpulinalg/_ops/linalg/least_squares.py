@@ -1,6 +1,8 @@
-"""lstsq: the least-squares solution of least norm, at any rank, by the SVD as in LAPACK's gelss.
+"""lstsq: the least-squares solution of least norm, at any rank.
 
-A tall problem is first reduced to a square one, R X = Q^H B, which has the same solutions.
+A tall problem is first shortened by QR factorisation, which keeps its solutions. One that then fits
+shared memory takes lstsq_small.cu, which solves it if its singular values show full rank. Any other
+is solved by the SVD, as in LAPACK's gelss.
 """
 
 from math import prod
@@ -16,10 +18,11 @@ from gpulinalg._ops.arrays.elementwise import apply
 from gpulinalg._ops.checks import arguments, shapes
 from gpulinalg._ops.checks.operands import Operand, common_backend
 from gpulinalg._ops.linalg import (
+    least_squares_small,
     least_squares_tall,
     qr,
     qr_cholesky,
-    qr_modes,
+    qr_tree,
     rank,
     svd,
     svd_small,
@@ -34,6 +37,10 @@ MAX_SIDES_BESIDE = 16
 # would drop every singular value under an eighth of the largest.
 _MAX_SINGLE_PRECISION_ROWS = 256
 
+# The solution, the residuals, the rank and the singular values. As in NumPy, one matrix that lacks
+# full rank has no residuals.
+_Results = tuple[View, View | None, View, View]
+
 
 def lstsq(a: Operand, b: Operand, rcond: float | None) -> list[Operand]:
     """Return the solution, the squared residual norms, the rank and the singular values."""
@@ -45,16 +52,9 @@ def lstsq(a: Operand, b: Operand, rcond: float | None) -> list[Operand]:
     if is_vector := len(b.shape) == 1:
         sides = matrices.with_axis(sides, -1)
 
-    x, s, is_kept = _solve(source, sides, batch, _relative_cutoff(rcond, dtype, m, n))
-    ranks = reductions.over_axes("count_nonzero", is_kept, -1)
-    # As in NumPy, one matrix has residuals only if it is tall and of full rank.
-    if batch or (m > n and placement.to_host(ranks) == n):
-        residuals = _squared_residuals(source, sides, x)
-    else:
+    x, residuals, ranks, s = _solve(source, sides, batch, _relative_cutoff(rcond, dtype, m, n))
+    if residuals is None or not (batch or m > n):
         residuals = device_copy.empty(backend, (0,), s.dtype)
-    if batch != a.shape[:-2]:
-        ranks = device_copy.duplicate(device_copy.broadcast(ranks, batch))
-        s = device_copy.duplicate(device_copy.broadcast(s, (*batch, min(m, n))), order="C")
     if is_vector:
         x = x.window(x.shape[:-1], x.strides[:-1])
     return [matrices.deliver(result, None, a, b) for result in (x, residuals, ranks, s)]
@@ -80,38 +80,68 @@ def _relative_cutoff(rcond: float | None, dtype: DType, m: int, n: int) -> float
     return eps * max(m, n)
 
 
-def _solve(a: View, b: View, batch: Shape, rcond: float) -> tuple[View, View, View]:
-    """Return X, the singular values, and the mask of those that are over the cutoff."""
-    a, b = _reduced(a, b, batch) if a.size and b.size else (a, b)
-    u, s, vh = svd.thin("lstsq", a)
-    is_kept = rank.over_cutoff(s, rcond)
-    weights = product(u.adjoint(), b)
-    if weights.size:
-        apply("divide", weights, rank.divisors(s, is_kept), out=weights)
-    return product(vh.adjoint(), weights), s, is_kept
+def _solve(a: View, b: View, batch: Shape, rcond: float) -> _Results:
+    if not (a.size and b.size):
+        return _by_svd(a, b, (a, b), batch, rcond)
+    a, sides = qr_tree.shortened(a, b)
+    assert sides is not None
+    whole = a, b = a, sides  # The residuals are those of this problem.
+    if not (started := least_squares_small.start(a, b, rcond)):
+        a, b = _square_problem(a, b, batch)
+        if a is whole[0] or not (started := least_squares_small.start(a, b, rcond)):
+            return _by_svd(a, b, whole, batch, rcond)
+    (x, residuals, ranks, s), has_left_some = started
+    if a is not whole[0]:
+        residuals = _squared_residuals(*whole, x)
+    if not has_left_some():
+        return x, residuals, ranks, s
+    redone = _by_svd(a, b, whole, batch, rcond)
+    if not batch:
+        return redone
+    # The matrices of full rank keep their results, so that their neighbours change no bit.
+    is_left = apply("less", ranks, 0)
+    for kept, new in zip((x, residuals, ranks, s), redone, strict=True):
+        spare_axes = len(kept.shape) - len(batch)
+        mask = is_left.window(batch + (1,) * spare_axes, is_left.strides + (0,) * spare_axes)
+        apply("where", mask, new, kept, out=kept)
+    return x, residuals, ranks, s
 
 
-def _reduced(a: View, b: View, batch: Shape) -> tuple[View, View]:
+def _by_svd(a: View, b: View, whole: tuple[View, View], batch: Shape, rcond: float) -> _Results:
+    """Solve at any rank. `whole` is the problem before any reduction to a square one."""
+
+    def finish(u: View, s: View, vh: View) -> tuple[View, View, View]:
+        is_kept, weights = rank.over_cutoff(s, rcond), product(u.adjoint(), b)
+        if weights.size:
+            apply("divide", weights, rank.divisors(s, is_kept), out=weights)
+        return product(vh.adjoint(), weights), reductions.over_axes("count_nonzero", is_kept, -1), s
+
+    x, ranks, s = svd.with_factors("lstsq", a, finish)
+    if batch != ranks.shape:
+        ranks = device_copy.duplicate(device_copy.broadcast(ranks, batch), order="C")
+        s = device_copy.duplicate(device_copy.broadcast(s, (*batch, s.shape[-1])), order="C")
+    m, n = whole[0].shape[-2:]
+    has_residuals = batch or (m > n and placement.to_host(ranks) == n)
+    return x, _squared_residuals(*whole, x) if has_residuals else None, ranks, s
+
+
+def _square_problem(a: View, b: View, batch: Shape) -> tuple[View, View]:
     """Return R and Q^H B where that pays, and else A and B."""
     (m, n), sides = a.shape[-2:], b.shape[-1]
     if m < MIN_ASPECT_FOR_QR * n or svd_small.problem_for(a, False, True):
         return a, b
-    is_beside = prod(batch) == prod(a.shape[:-2]) and sides <= max(n, MAX_SIDES_BESIDE)
-    if not (is_beside and qr_modes.beats_cholesky(a, n + sides)):
-        if qr.is_tall(a):
-            if reduced := least_squares_tall.reduce(a, b):
-                return reduced
-        elif is_beside and (factors := qr_cholesky.factor(a)):
-            return factors[1], product(factors[0].adjoint(), b)
-    if is_beside:
-        rows = qr_modes.rows_of_r([a, device_copy.broadcast(b, (*batch, m, sides))], n)
-        left, right = range(n), range(n, n + sides)
-        r = matrices.block(rows, left, left)
-        own_axes = len(a.shape)  # Any axes that B adds have length 1.
-        r = r.window(r.shape[-own_axes:], r.strides[-own_axes:])
-        return r, matrices.block(rows, left, right)
-    q, r = qr.factor(a)
-    return r, product(q.adjoint(), b)
+    if qr.is_tall(a) and (reduced := least_squares_tall.reduce(a, b)):
+        return reduced
+    fits_beside = prod(batch) == prod(a.shape[:-2]) and sides <= max(n, MAX_SIDES_BESIDE)
+    if factors := qr_cholesky.factor(a) if fits_beside else qr.factor(a):
+        return factors[1], product(factors[0].adjoint(), b)
+    # The R of [A B] holds both, and needs no Q.
+    left, right = range(n), range(n, n + sides)
+    both = matrices.column_major(backend_of(a), (*batch, m, n + sides), a.dtype)
+    matrices.load(matrices.block(both, range(m), left), a)
+    matrices.load(matrices.block(both, range(m), right), b)
+    _, r = qr.householder(both, False, q_columns=0)
+    return matrices.block(r, left, left), matrices.block(r, left, right)
 
 
 def _squared_residuals(a: View, b: View, x: View) -> View:

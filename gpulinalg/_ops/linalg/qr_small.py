@@ -51,3 +51,23 @@ def r_alone(a: View) -> View | None:
     (r,) = plan.allocate(backend)
     backend.small_qr(plan.call, a, None, r)
     return r
+
+
+def _plan_complete(a: Signature) -> batched.Plan | None:
+    if not (a.is_computable and len(a.shape) > 1 and a.shape[-2] > a.shape[-1] and problem_for(a)):
+        return None
+    *batch, m, n = a.shape
+    q, r = Layout.of_result((*batch, m, m), a.dtype), Layout.packed(a.shape, a.dtype)
+    problem = Problem("complete_qr", a.dtype, m, n)
+    call = batched.describe(problem, tuple(batch), [Layout.of(a), q, r], (a.conj,))
+    return batched.plan_if_offered(backend_of(a), call, q, r)
+
+
+def complete(a: View) -> list[View] | None:
+    """Do as `factor` for tall matrices, with a square Q, in one launch of qr_complete.cu."""
+    if not (plan := batched.cached(_plan_complete, a.signature or a.find_signature())):
+        return None
+    backend = backend_of(a.memory)
+    q, r = factors = plan.allocate(backend)
+    backend.complete_qr(plan.call, a, q, r)
+    return factors

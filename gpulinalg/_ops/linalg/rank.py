@@ -57,11 +57,14 @@ def pinv(a: Operand, rtol: Tolerance) -> Operand:
     shapes.require_matrix("pinv", "a", a.shape)
     source = placement.place(common_backend("pinv", a=a, rtol=rtol), a, dtype)
     relative = _placed("pinv", "rtol", rtol, source)
-    u, s, vh = svd.thin("pinv", source)
-    if vh.size:
-        smaller = vh if vh.size <= u.size else u.transposed()
-        apply("divide", smaller, divisors(s, over_cutoff(s, relative)), out=smaller)
-    return matrices.deliver(product(vh.adjoint(), u.adjoint()), None, a)
+
+    def finish(u: View, s: View, vh: View) -> View:
+        if vh.size:
+            smaller = vh if vh.size <= u.size else u.transposed()
+            apply("divide", smaller, divisors(s, over_cutoff(s, relative)), out=smaller)
+        return product(vh.adjoint(), u.adjoint())
+
+    return matrices.deliver(svd.with_factors("pinv", source, finish), None, a)
 
 
 def matrix_rank(a: Operand, tol: Tolerance, rtol: Tolerance) -> Operand:
@@ -74,6 +77,9 @@ def matrix_rank(a: Operand, tol: Tolerance, rtol: Tolerance) -> Operand:
         source = matrices.with_axis(source, -1)
     name, given = ("rtol", rtol) if tol is None else ("tol", tol)
     bound = _placed("matrix_rank", name, given, source)
-    s = svd.values("matrix_rank", source)
-    is_kept = over_cutoff(s, bound) if tol is None else apply("greater", s, bound)
-    return matrices.deliver(reductions.over_axes("count_nonzero", is_kept, -1), None, a)
+
+    def count(s: View) -> View:
+        is_kept = over_cutoff(s, bound) if tol is None else apply("greater", s, bound)
+        return reductions.over_axes("count_nonzero", is_kept, -1)
+
+    return matrices.deliver(svd.with_factors("matrix_rank", source, count, vectors=False), None, a)

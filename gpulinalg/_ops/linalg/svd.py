@@ -9,6 +9,7 @@ methods first: the augmented eigenproblem of svd_augmented.py, then the polar de
 """
 
 from collections.abc import Callable
+from typing import TypeVar
 
 import numpy as np
 
@@ -24,6 +25,7 @@ from gpulinalg._ops.linalg.eigh import not_converged
 from gpulinalg._ops.linalg.gemm import dispatch
 from gpulinalg.errors import ConvergenceError, OutOfMemoryError
 
+_Result = TypeVar("_Result")
 _Factors = tuple[View, View | None, View | None]  # S, U and V^H
 
 
@@ -43,14 +45,20 @@ def svd(a: Operand, full: object, vectors: object) -> list[Operand]:
         raise
 
 
-def thin(routine: str, a: View) -> list[View]:
-    """Return U, S and V^H of a plain view, for another operation, which the errors name."""
-    return svd_small.decompose(a, False, True) or _on_behalf_of(routine, a, True)
+def with_factors(
+    routine: str, a: View, finish: Callable[..., _Result], vectors: bool = True
+) -> _Result:
+    """Return finish(U, S, V^H), or finish(S), for the thin SVD of a plain view.
 
-
-def values(routine: str, a: View) -> View:
-    """Do as `thin`, for the singular values alone."""
-    return (svd_small.decompose(a, False, False) or _on_behalf_of(routine, a, False))[0]
+    The errors name `routine`. `finish` may queue its work while our kernel is still running, and is
+    then called again if that has failed. So it must not wait, nor take a job that has a check.
+    """
+    if started := svd_small.start(a, False, vectors):
+        factors, has_failed = started
+        result = finish(*factors)
+        if not has_failed():
+            return result
+    return finish(*_on_behalf_of(routine, a, vectors))
 
 
 def _on_behalf_of(routine: str, a: View, vectors: bool) -> list[View]:

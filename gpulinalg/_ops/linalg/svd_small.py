@@ -2,7 +2,7 @@
 
 from math import prod
 
-from gpulinalg._backends.seam.descriptors import Problem
+from gpulinalg._backends.seam.descriptors import PivotCheck, Problem
 from gpulinalg._backends.seam.protocol import backend_of
 from gpulinalg._backends.seam.view import Signature, View
 from gpulinalg._base import tuning
@@ -44,6 +44,12 @@ def decompose(a: View, full: bool, vectors: bool) -> list[View] | None:
 
     Return None if another route must take the view, or name a matrix that is not finite.
     """
+    started = start(a, full, vectors)
+    return None if not started or started[1]() else started[0]
+
+
+def start(a: View, full: bool, vectors: bool) -> tuple[list[View], PivotCheck] | None:
+    """Do as `decompose`, but leave the caller to wait for the check."""
     if not (plan := batched.cached(_plan, a.signature or a.find_signature(), full, vectors)):
         return None
     backend = backend_of(a.memory)
@@ -53,4 +59,4 @@ def decompose(a: View, full: bool, vectors: bool) -> list[View] | None:
         has_failed = backend.small_svd(plan.call, a, s, left, right)
     else:
         has_failed = backend.small_svd(plan.call, a, results[0], None, None)
-    return None if has_failed() else results
+    return results, has_failed

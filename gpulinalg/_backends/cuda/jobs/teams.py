@@ -66,6 +66,30 @@ class CudaTeamJobs(CudaJobs):
         return self._teams.launch_checked(queue, call, (a, values, vectors))
 
     @on_stream
+    def complete_qr(self, queue: CudaQueue, call: Batched, a: View, q: View, r: View) -> None:
+        self._teams.launch(queue, call, (a, q, r))
+
+    @on_stream
+    def qr_blocks(
+        self, queue: CudaQueue, call: Batched, a: View, b: View | None, stacked: View
+    ) -> None:
+        self._teams.launch(queue, call, (a, b, stacked))
+
+    @on_stream
+    def small_lstsq(
+        self,
+        queue: CudaQueue,
+        call: Batched,
+        a: View,
+        b: View,
+        x: View,
+        residuals: View,
+        ranks: View,
+        values: View,
+    ) -> PivotCheck:
+        return self._teams.launch_checked(queue, call, (a, b, x, residuals, ranks, values))
+
+    @on_stream
     def small_expm(self, queue: CudaQueue, call: Batched, a: View, x: View) -> None:
         self._teams.launch(queue, call, (a, x))
 

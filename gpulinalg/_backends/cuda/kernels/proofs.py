@@ -31,8 +31,10 @@ from gpulinalg._backends.cuda.kernels.gemm.proofs import (
 )
 from gpulinalg._backends.cuda.kernels.jit.compiler import Program
 from gpulinalg._backends.cuda.kernels.jit.trial import Trial, WrongAnswer
+from gpulinalg._backends.cuda.kernels.lstsq.proofs import prove_small_lstsq
 from gpulinalg._backends.cuda.kernels.lu.proofs import prove_row_order
 from gpulinalg._backends.cuda.kernels.qr.proofs import prove_columns
+from gpulinalg._backends.cuda.kernels.qr.team_proofs import prove_complete_qr, prove_qr_blocks
 from gpulinalg._backends.cuda.kernels.spmm.proofs import prove_sparse
 from gpulinalg._backends.cuda.kernels.teams.factor_proofs import (
     prove_exchange_rows,
@@ -73,12 +75,15 @@ PROOFS: dict[str, Callable[[Trial, dict[str, Any]], None]] = {
     "getrs_small.cu": prove_small_getrs,
     "expm_small.cu": prove_small_expm,
     "loading.cu": prove_loading,
+    "lstsq_small.cu": prove_small_lstsq,
     "lu_finish.cu": prove_finish_lu,
     "lu_panel.cu": prove_lu_panel,
     "lu_small.cu": prove_small_solve,
     "lu_tiny.cu": prove_tiny_solve,
     "pivoted_panel.cu": prove_pivoted_panel,
+    "qr_blocks.cu": prove_qr_blocks,
     "qr_columns.cu": prove_columns,
+    "qr_complete.cu": prove_complete_qr,
     "qr_panel.cu": prove_qr_panel,
     "qr_small.cu": prove_small_qr,
     "reduce.cu": prove_reduce,

@@ -66,6 +66,23 @@ class BatchedJobs:
         """Find the complex eigenpairs of general matrices. The check is that of `small_eigh`."""
         raise NotImplementedError
 
+    @declare(describe.batched, reads="a", writes="q r", needs_host=MAY_LOSE_RANK)
+    def complete_qr(self, call: Batched, a: View, q: View, r: View) -> None:
+        """Do as `small_qr` for tall matrices, with a square Q."""
+        raise NotImplementedError
+
+    @declare(describe.batched, reads="a b", writes="stacked", needs_host=MAY_LOSE_RANK)
+    def qr_blocks(self, call: Batched, a: View, b: View | None, stacked: View) -> None:
+        """Stack the Rs of the blocks of rows of [A B], as qr_blocks.cu says."""
+        raise NotImplementedError
+
+    @declare(describe.batched, reads="a b", writes="x residuals ranks values", needs_host=FINDS_NAN)
+    def small_lstsq(
+        self, call: Batched, a: View, b: View, x: View, residuals: View, ranks: View, values: View
+    ) -> PivotCheck:
+        """Solve least-squares problems of full rank. The check tells if any other got rank -1."""
+        raise NotImplementedError
+
     @declare(describe.batched, reads="a", writes="x", needs_host=_MAY_NEED_NORMS)
     def small_expm(self, call: Batched, a: View, x: View) -> None:
         """Find the exponentials. A matrix that is not finite gives NaN."""

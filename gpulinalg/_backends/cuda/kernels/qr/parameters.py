@@ -17,5 +17,13 @@ COLUMNS = Struct(
 PARAMETERS = {
     "qr_columns.cu": COLUMNS,
     "qr_small.cu": Struct(a=STACK, q=STACK, r=STACK, teams=TEAMS, m=INT, n=INT, conjugate=INT),
+    "qr_complete.cu": Struct(
+        a=STACK, q=STACK, r=STACK, teams=TEAMS,
+        m=INT, n=INT, conjugate=INT, columns_at_once=INT, parts=INT,
+    ),
+    "qr_blocks.cu": Struct(
+        a=STACK, b=STACK, stacked=STACK, teams=TEAMS,
+        m=INT, n=INT, sides=INT, conjugate_a=INT, conjugate_b=INT, height=INT, parts=INT,
+    ),
     "qr_panel.cu": Struct(a=STACK, v=STACK, w=STACK, teams=TEAMS, m=INT, n=INT),
-}
+}  # fmt: skip

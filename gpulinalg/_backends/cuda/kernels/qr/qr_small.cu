@@ -5,28 +5,13 @@
 //
 // Macros: those of team.cuh.
 
-#include "householder.cuh"
+#include "column_scaling.cuh"
 
 struct Parameters {
     StridedBatch a, q, r;  // Q is not formed if it is null.
     Teams teams;
     int m, n, conjugate;
 };
-
-// A column with NaN or Inf becomes NaN, which spreads only to what depends on it.
-__device__ inline void scale_columns(const Team& team, Matrix a, Slice exponents) {
-    team.for_each_column(a, [&](Lanes lanes, Slice column, int index) {
-        const Slice own = lanes.share_of(column);
-        int exponent = 0;
-#pragma unroll UNROLL
-        for (int at = 0; at < own.length; ++at) exponent = max(exponent, exponent_of(own[at]));
-        const Scale scale = {lanes.largest(exponent)};
-        own.update(
-            [&](int, Element x) { return scale.is_finite() ? scale.applied(x) : not_a_number(); });
-        if (column.length && lanes.own == 0) exponents[index] = Element::of(scale.largest_exponent);
-    });
-    team.sync();
-}
 
 extern "C" __global__ void __launch_bounds__(MAX_THREADS) qr(const Parameters params) {
     for_each_matrix(params.teams, [&](Team& team, long long matrix) {

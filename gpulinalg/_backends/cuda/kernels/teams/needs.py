@@ -76,6 +76,55 @@ def _small_svd(call: Batched, hardware: Hardware) -> Needs:
     return Needs(matrices, [reals, reals, 8 * reals, 2 * _BLOCK_BYTES], scalars)
 
 
+def _complete_qr(call: Batched, hardware: Hardware) -> Needs:
+    m, n, itemsize = call.problem.m, call.problem.n, call.problem.dtype.itemsize
+    factors = Needs([(m, n), (n, 1)], [*_bytes_of(call, n)], {})
+    free = hardware.shared_bytes // itemsize - factors.matrix_elements
+    fitting = (free - factors.vector_elements(itemsize)) // (m | 1)
+    parts = min(divide_up(m, _MIN_SIDES_AT_ONCE), max(hardware.multiprocessors // call.batch, 1))
+    # A long batch gains more from having several teams on a multiprocessor.
+    at_once = min(max(fitting, 4), divide_up(m, parts), max(n, _MIN_SIDES_AT_ONCE))
+    scalars = {
+        "m": m,
+        "n": n,
+        "conjugate": any(call.conjugate),
+        "columns_at_once": at_once,
+        "parts": parts,
+    }
+    size = min(next_power_of_two(m * max(n, at_once) // 8), MAX_THREADS) if parts > 1 else 0
+    return Needs(
+        [*factors.matrices, (m, at_once)],
+        factors.vector_bytes,
+        scalars,
+        parts,
+        size and max(size, 32),
+    )
+
+
+def _least_squares_scalars(call: Batched) -> dict[str, int]:
+    conjugate_a, conjugate_b = call.conjugate or (False, False)
+    sizes = {"n": call.problem.n, "sides": call.problem.columns}
+    return {**sizes, "conjugate_a": conjugate_a, "conjugate_b": conjugate_b}
+
+
+def _qr_blocks(call: Batched, hardware: Hardware) -> Needs:
+    height, width = call.problem.m, call.problem.n + call.problem.columns
+    (tau, _), (_, heads) = _bytes_of(call, 1), _bytes_of(call, width)
+    parts = max(divide_up(call.rows, height), 1)
+    scalars = {**_least_squares_scalars(call), "m": call.rows, "height": height, "parts": parts}
+    return Needs([(height, width), (width, 1)], [tau, heads], scalars, parts)
+
+
+def _small_lstsq(call: Batched, hardware: Hardware) -> Needs:
+    m, n, sides = call.problem.m, call.problem.n, call.problem.columns
+    taus, reals = _bytes_of(call, n)
+    scalars = {**_least_squares_scalars(call), "m": m, "cutoff_bits": call.cutoff_bits}
+    # Where the GPU has threads to spare, each singular value gets eight.
+    wanted = next_power_of_two(max(8 * n, m * (n + sides) // 8, 32))
+    size = min(wanted, MAX_THREADS) if call.batch <= hardware.multiprocessors else 0
+    return Needs([(m, n + sides), (sides, 1)], [taus, 3 * reals], scalars, team_size=size)
+
+
 def _small_eig(call: Batched, hardware: Hardware) -> Needs:
     n, vectors = call.problem.n, call.problem.columns
     (reflector, _), (_, values) = _bytes_of(call, n + 2), _bytes_of(call, 2 * n)
@@ -232,6 +281,9 @@ KERNELS = {
     "qr_panel": TeamKernel("qr_panel.cu", "qr", _qr_panel, runs_in_global_memory=True),
     "small_eigh": TeamKernel("eigh_small.cu", "eigh", _small_eigh),
     "small_svd": TeamKernel("svd_small.cu", "svd", _small_svd, runs_in_global_memory=True),
+    "complete_qr": TeamKernel("qr_complete.cu", "qr", _complete_qr),
+    "qr_blocks": TeamKernel("qr_blocks.cu", "qr", _qr_blocks),
+    "small_lstsq": TeamKernel("lstsq_small.cu", "lstsq", _small_lstsq),
     "small_eig": TeamKernel("eig_small.cu", "eig", _small_eig, runs_in_global_memory=True),
     "small_expm": TeamKernel("expm_small.cu", "expm", _small_expm),
     "small_solve": TeamKernel("lu_small.cu", "solve", _small_solve, absent=("signs", "logarithms")),
