@@ -66,5 +66,5 @@ def chosen(
             backend.gather(kept, views.reshaped(source, (values.size, width)), 0, table)
         return views.reshaped(kept, (*batch, count, width))
 
-    found = views.reshaped(rows(values, 1), (*batch, count))
-    return found, vectors and rows(vectors.transposed(), n).transposed()
+    kept_values = views.reshaped(rows(values, 1), (*batch, count))
+    return kept_values, vectors and rows(vectors.transposed(), n).transposed()

@@ -21,6 +21,6 @@ def exponentiate(a: View) -> View | None:
     if not (plan := batched.cached(_plan, a.signature or a.find_signature())):
         return None
     backend = backend_of(a.memory)
-    (x,) = plan.allocate(backend)
+    x: View = plan.allocate(backend)[0]
     backend.small_expm(plan.call, a, x)
     return x

@@ -48,7 +48,7 @@ def r_alone(a: View) -> View | None:
     if not (plan := batched.cached(_plan_for_r, a.signature or a.find_signature())):
         return None
     backend = backend_of(a.memory)
-    (r,) = plan.allocate(backend)
+    r: View = plan.allocate(backend)[0]
     backend.small_qr(plan.call, a, None, r)
     return r
 
@@ -68,6 +68,6 @@ def complete(a: View) -> list[View] | None:
     if not (plan := batched.cached(_plan_complete, a.signature or a.find_signature())):
         return None
     backend = backend_of(a.memory)
-    q, r = factors = plan.allocate(backend)
+    q, r = plan.allocate(backend)
     backend.complete_qr(plan.call, a, q, r)
-    return factors
+    return [q, r]

@@ -36,7 +36,7 @@ def _plan(a: Signature, b: Signature | None) -> batched.Plan | None:
         return None
     problem = Problem("qr_blocks", a.dtype, divide_up(m, blocks), n, sides)
     stacked = Layout.packed((*batch, blocks * kept, n + sides), a.dtype)
-    operands = [Layout.of(a), b and Layout.of(b), stacked]
+    operands = [Layout.of(a), Layout.of(b) if b else None, stacked]
     call = batched.describe(problem, batch, operands, (a.conj, bool(b and b.conj)))
     return batched.plan_if_offered(backend_of(a), call and call._replace(rows=m), stacked)
 

@@ -1,5 +1,6 @@
 """The proof of lstsq_small.cu."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,8 +17,10 @@ def prove_small_lstsq(trial: Trial, macros: dict[str, Any]) -> None:
         residuals, values = case.stack(sides, 1, real), case.stack(n, 1, real)
         ranks = case.stack(1, 1, np.dtype(np.int64))
         a += 8 * n * np.eye(m, n)
-        arguments = "small_lstsq", (m, n, sides), [a, b], [x, residuals, ranks, values]
-        require(not case.run(*arguments, cutoff_bits=12), "it refused a matrix of full rank")
+        solve = partial(
+            case.run, "small_lstsq", (m, n, sides), [a, b], [x, residuals, ranks, values]
+        )
+        require(not solve(cutoff_bits=12), "it refused a matrix of full rank")
         wanted = np.linalg.pinv(in_double(a)) @ b
         case.require_near("X", x, wanted)
         case.require_near("a value", values[..., 0], np.linalg.svdvals(in_double(a)))
@@ -25,5 +28,5 @@ def prove_small_lstsq(trial: Trial, macros: dict[str, Any]) -> None:
             "a residual", 1 + residuals[..., 0], 1 + (abs(a @ wanted - b) ** 2).sum(1)
         )
         a[0, :, 1], a[1, 0, 0] = a[0, :, 0], np.inf
-        require(case.run(*arguments, cutoff_bits=12), "it missed a lost rank")
+        require(solve(cutoff_bits=12), "it missed a lost rank")
         require((ranks[:2] == -1).all() and (ranks[2:] == n).all(), "a rank is wrong")
