@@ -18,6 +18,8 @@ TeamJob: TypeAlias = Literal[
 ElementStrides: TypeAlias = tuple[int, int, int]
 # Takes alpha, A, B, beta and C.
 PreparedGemm: TypeAlias = Callable[[complex, View, View, complex, View], None]
+# Takes A, the factors, pivots, signs and logarithms.
+PreparedLu: TypeAlias = Callable[[View, View | None, View | None, View | None, View | None], None]
 # Waits for a job, and tells if it met a bad pivot or matrix. It is valid until the thread's next
 # such job.
 PivotCheck: TypeAlias = Callable[[], bool]
