@@ -38,8 +38,8 @@ def tiled_product_pays(dtype: DType, tiles: int, rounds: int, is_gram: bool) -> 
     return tiles * (rounds + 2) <= (16_000 if dtype in (FLOAT32, COMPLEX64) else 11_000)
 
 
-# With so few tiles, a long sum takes tiles of 16 x 16, which keep more of the GPU busy.
-MAX_TILES_TO_QUARTER = 40
+# A few tiles with many rounds are cut into quarters, which keep more of the GPU busy.
+MAX_TILES_TO_QUARTER, MIN_ROUNDS_TO_QUARTER = 40, 17
 
 
 def max_batched_product(dtype: DType) -> int:
@@ -78,8 +78,8 @@ def small_trsm_pays(count: int, n: int, sides: int) -> bool:
 MIN_SMALL_TRSM_BATCH = 64
 
 
-# cuBLAS is several times quicker on this many right sides if they are columns, and not rows.
-MAX_FEW_SIDES = 64
+# cuBLAS is several times quicker on a few long right sides if they are columns, and not rows.
+MAX_FEW_SIDES, MIN_LONG_SIDE = 64, 513
 
 
 def trsv_pays(dtype: DType, n: int, sides: int) -> bool:
@@ -93,7 +93,7 @@ def vendor_trsm_is_as_fast(dtype: DType, n: int, sides: int) -> bool:
     Few right sides leave most of the GPU idle in our kernel. With very many, its arithmetic in
     double precision shows in complex64.
     """
-    if sides == 1 and n > 512:
+    if sides == 1 and n >= MIN_LONG_SIDE:
         return True
     if dtype.kind == "c" and sides <= MAX_FEW_SIDES and n > 2048:
         return True
@@ -103,9 +103,12 @@ def vendor_trsm_is_as_fast(dtype: DType, n: int, sides: int) -> bool:
 # cholesky
 
 
+MAX_CHOLESKY_BY_ROWS = 96
+
+
 def cholesky_by_rows_pays(count: int, n: int) -> bool:
     """Compare cholesky_rows.cu with cholesky_tiles.cu, which gives a matrix several blocks."""
-    return n <= 48 or (n <= 96 and count >= 100)
+    return n <= 48 or (n <= MAX_CHOLESKY_BY_ROWS and count >= 100)
 
 
 # One launch factors a matrix up to this size. A larger one goes in panels with a herk between

@@ -93,6 +93,7 @@ class Factor(NamedTuple):
     conjugate_a: bool
     a_strides: ElementStrides
     x_strides: ElementStrides
+    is_checked: bool = True  # If not, the caller ignores the job's check.
 
 
 class Problem(NamedTuple):

@@ -99,6 +99,7 @@ def _describe_factor(
 
 class _FastPlan(NamedTuple):
     call: Factor
+    unchecked_call: Factor
     strides: Strides  # of the result
     nbytes: int
 
@@ -120,24 +121,27 @@ def _fast_plan(a: Signature, lower: bool) -> _FastPlan | None:
         )
     if not (call and backend_of(a).offers_factor(call)):
         return None
-    return _FastPlan(call, strides, prod(shape) * dtype.itemsize)
+    return _FastPlan(call, call._replace(is_checked=False), strides, prod(shape) * dtype.itemsize)
 
 
-def start(a: View, lower: bool) -> tuple[View, PivotCheck] | None:
-    """Queue the factorisation without waiting for its check, or return None if it needs more."""
+def try_unchecked(a: View, lower: bool) -> View | None:
+    """Factor without a wait, or return None if that takes more than a launch.
+
+    A bad pivot leaves NaN, Inf or zero on the diagonal.
+    """
     fast = _fast_plan(a.signature or a.find_signature(), lower)
-    return _launch(a, fast) if fast else None
+    return _launch(a, fast, fast.unchecked_call)[0] if fast else None
 
 
-def _launch(a: View, fast: _FastPlan) -> tuple[View, PivotCheck]:
+def _launch(a: View, fast: _FastPlan, call: Factor) -> tuple[View, PivotCheck]:
     backend = backend_of(a.memory)
     memory = backend.allocate(fast.nbytes)
     x = View(memory, memory.ptr, a.shape, fast.strides, a.dtype)
-    return x, backend.factor(fast.call, a, x)
+    return x, backend.factor(call, a, x)
 
 
 def _factor_in_one_launch(routine: str, name: str, a: View, fast: _FastPlan) -> View:
-    x, has_failed = _launch(a, fast)
+    x, has_failed = _launch(a, fast, fast.call)
     if has_failed():
         _refuse_bad_pivot(routine, name, placement.to_host(x.diagonal()))
     return x

@@ -41,19 +41,17 @@ def _in_two_rounds(a: View) -> tuple[View, View] | None:
     It does so up to a condition number of about 1 / sqrt(eps), whatever the columns' lengths. It
     does not matter how accurate the first factor is, so its squares need no check of their range.
     """
-    if not (
-        backend_of(a).has_matrix_kernels and (started := cholesky.start(gram.of_view(a), False))
-    ):
+    if not backend_of(a).has_matrix_kernels:
         return None
-    first, has_failed = started
+    if not (first := cholesky.try_unchecked(gram.of_view(a), lower=False)):
+        return None
     q = _new_q(a)
     trsm.solve_from_right(1.0, first, a, q, _UPPER)
     gram_matrix = gram.of_view(q)
-    if not _distance_from_identity(gram_matrix) < _NEARLY_ORTHOGONAL or has_failed():
+    # A bad pivot spoils Q, so it shows here. So near the identity, the second factor can have none.
+    is_near = _distance_from_identity(gram_matrix) < _NEARLY_ORTHOGONAL
+    if not (is_near and (second := cholesky.try_unchecked(gram_matrix, lower=False))):
         return None
-    if not (started := cholesky.start(gram_matrix, False)):
-        return None
-    second, _ = started  # So near the identity, it cannot fail.
     trsm.solve_from_right(1.0, second, q, q, _UPPER)
     r = dispatch.gemm(second, first, dispatch.ONE, dispatch.ZERO, None, "auto")
     assert isinstance(r, View)

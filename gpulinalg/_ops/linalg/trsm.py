@@ -28,7 +28,8 @@ def _by_vendor(alpha: complex, a: View, b: View, x: View, flags: Flags) -> None:
     """Solve by the vendor's trsm, in a copy if that has to see a few long sides as columns."""
     rows, n = x.shape[-2:]
     work = x
-    if rows <= tuning.MAX_FEW_SIDES and n > 512 and matrices.as_stored(x, True)[0] == "F":
+    has_few_long_sides = rows <= tuning.MAX_FEW_SIDES and n >= tuning.MIN_LONG_SIDE
+    if has_few_long_sides and matrices.as_stored(x, True)[0] == "F":
         work = device_copy.empty(backend_of(x), x.shape, x.dtype)
     solve_by_vendor(alpha, a, b, work, flags)
     device_copy.copy(x, work)

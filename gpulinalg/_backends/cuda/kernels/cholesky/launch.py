@@ -48,7 +48,7 @@ class CholeskyKernels:
         # Only a square call reports a bad pivot. In a taller panel, one spreads NaN to the
         # panels that follow, and the last of those is square.
         failed = 0
-        if call.rows == call.n:
+        if call.is_checked and call.rows == call.n:
             flag.clear()
             failed = flag.address
         for kernel, launch, first, count in launches:

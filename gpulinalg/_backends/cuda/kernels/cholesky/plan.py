@@ -12,7 +12,6 @@ from gpulinalg._base.layout import divide_up
 
 _TILE = 32
 _THREADS = 128
-_MAX_BY_ROWS = 96
 
 
 def counters_for(call: Factor) -> int:
@@ -26,8 +25,8 @@ def _plan_by_rows(call: Factor, element_bytes: int) -> Launch:
         padded = divide_up(n, 4) * 4
         return element_bytes * padded * (padded + 1) // 2
 
-    program = Program.typed("cholesky_rows.cu", call.dtype, MAX_THREADS=_MAX_BY_ROWS)
-    shared = triangle_bytes(call.n), triangle_bytes(_MAX_BY_ROWS)
+    program = Program.typed("cholesky_rows.cu", call.dtype, MAX_THREADS=tuning.MAX_CHOLESKY_BY_ROWS)
+    shared = triangle_bytes(call.n), triangle_bytes(tuning.MAX_CHOLESKY_BY_ROWS)
     return Launch(program, "factor", divide_up(call.n, 32) * 32, call.batch, *shared)
 
 

@@ -11,7 +11,7 @@ struct Parameters {
     long long count;
     double alpha[2], beta[2];
     int m, n, k, conjugate_a, conjugate_b;
-    int mirrors;  // C is Hermitian, so its upper triangle is copied from the lower one.
+    int mirrors;  // C is Hermitian, and beta is 0. The upper triangle is copied from the lower one.
 
     // These two read as zero outside the matrix.
     __device__ Element a_at(long long matrix, int row, int term) const {

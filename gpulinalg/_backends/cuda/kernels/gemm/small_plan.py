@@ -60,7 +60,7 @@ def _plan_tiled(call: Gemm) -> Launch | None:
     ):
         return None
     is_narrow = call.m <= _SMALL_TILE.size and call.n * parts_of(call.dtype) <= _SMALL_TILE.size
-    is_long_sum = tiles <= tuning.MAX_TILES_TO_QUARTER and rounds > 16
+    is_long_sum = tiles <= tuning.MAX_TILES_TO_QUARTER and rounds >= tuning.MIN_ROUNDS_TO_QUARTER
     tile = _SMALL_TILE if is_narrow or is_long_sum else _LARGE_TILE
     (blocks, tiles), warps = tile.count_in(call), 1
     while 2 * warps <= min(tile.rounds_in(call), tile.most_warps, _WARPS_TO_FILL // tiles):
