@@ -203,7 +203,12 @@ def identity(like: Array | None, n: int, dtype: Any = None) -> Array:
 
 @serves(np.arange, like=True)
 def arange(like: Array | None, *limits: Any, device: Any = None, **options: Any) -> Array:
-    return asarray(like, np.arange(*limits, **options), device=device)
+    try:
+        values = np.arange(*limits, **options)
+    except ZeroDivisionError:
+        problem, fix = "the step is 0", "Use a positive or negative step"
+        raise arguments.refusal("numpy.arange", "step", 0, problem, fix) from None
+    return asarray(like, values, device=device)
 
 
 @serves(np.asarray, like=True)

@@ -104,3 +104,15 @@ def test_reductions_take_each_way_of_passing_arguments():
     agree(np.max, a, 0, None, True)
     out = Twins(np.empty(3), gl.empty(3))
     assert agree(np.sum, a.host, 0, out=out)[0] is out.device
+
+
+def test_arange_refuses_a_step_of_zero():
+    with pytest.raises(gl.ArgumentError, match="the step is 0"):
+        np.arange(0, 1, 0, like=gl.ones(1))
+
+
+def test_a_product_of_booleans_is_a_count():
+    mask = np.array([[True, True], [False, True]])
+    product = np.dot(gl.asarray(mask, bool), gl.asarray(mask, bool))
+    assert product.get().tolist() == [[1, 2], [0, 1]]
+    assert (product > 0).get().tolist() == (mask @ mask).tolist()
