@@ -5,6 +5,7 @@ shared memory takes lstsq_small.cu, which solves it if its singular values show 
 is solved by the SVD, as in LAPACK's gelss.
 """
 
+from functools import lru_cache
 from math import prod
 
 import numpy as np
@@ -71,6 +72,7 @@ def _checked_batch(a: Shape, b: Shape) -> Shape:
     return shapes.common_batch("lstsq", a, b)
 
 
+@lru_cache(maxsize=1024)
 def _relative_cutoff(rcond: float | None, dtype: DType, m: int, n: int) -> float:
     eps = float(np.finfo(dtype).eps)
     if rcond is not None:

@@ -48,5 +48,5 @@ def start(a: View, b: View, rcond: float) -> tuple[list[View], PivotCheck] | Non
     if not (plan := batched.cached(_plan, *signatures, rcond)):
         return None
     backend = backend_of(a.memory)
-    x, residuals, ranks, values = results = plan.allocate(backend)
+    x, residuals, ranks, values = results = plan.share(backend.allocate(plan.joint_bytes))
     return results, backend.small_lstsq(plan.call, a, b, x, residuals, ranks, values)

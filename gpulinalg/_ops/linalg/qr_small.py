@@ -39,8 +39,10 @@ def factor(a: View) -> tuple[View, View] | None:
 
 
 def _plan_for_r(a: Signature) -> batched.Plan | None:
-    plan = _plan(a)
-    return plan and plan._replace(results=plan.results[1:])
+    if not (plan := _plan(a)):
+        return None
+    *batch, m, n = a.shape
+    return batched.plan(plan.call, Layout.packed((*batch, min(m, n), n), a.dtype))
 
 
 def r_alone(a: View) -> View | None:
