@@ -75,7 +75,7 @@ def pinv(a: Any, *, rtol: Any = None) -> Any:
     """Return the Moore-Penrose pseudo-inverse.
 
     Singular values up to `rtol` times the largest count as zero. It is a number, or an array with
-    one for each matrix, and its default is max(m, n) eps.
+    one for each matrix, and its default is that of `lstsq`.
 
     Raises:
         ConvergenceError: `a` holds NaN or Inf, or the iteration failed.

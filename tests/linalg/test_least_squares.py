@@ -137,6 +137,23 @@ def test_many_rows_in_single_precision_drop_no_sound_column():
     found = gl.lstsq(a, a @ np.float32([1, 1000]))
     assert found.rank == 2
     assert np.allclose(found.solution, [1, 1000], 1e-3)
+    assert np.allclose(wide(gl.pinv(a)) @ a, np.eye(2), 0, 0.01)
+
+
+@pytest.mark.parametrize("rows", [2, 5000])
+def test_a_norm_that_overflows_is_never_taken_for_rank_zero(put, rows):
+    a = np.tile(np.float32([[1, 1], [1, -1]]) * np.float32(3e38), (rows // 2, 1))
+    for function in (gl.pinv, gl.matrix_rank, gl.cond, gl.polar):
+        with pytest.raises(gl.ConvergenceError, match="overflows") as caught:
+            function(put(np.stack([a / 1e10, a])))
+        assert caught.value.batch_index == (1,)
+    with pytest.raises(gl.ConvergenceError, match="overflows"):
+        gl.lstsq(put(abs(a)), a[:, 0])
+
+
+def test_complex_singular_values_may_be_subnormal():
+    a = np.array([[2, 1, 0], [1, 3j, 0]]) * 1e-310
+    assert np.allclose(gl.lstsq(a, a[:, 0]).solution, [1, 0, 0], 0, 1e-10)
 
 
 @pytest.mark.parametrize(("rcond", "rank"), [(None, 2), (1e-3, 1), (1e-30, 3), (-1, 2), (0, 2)])

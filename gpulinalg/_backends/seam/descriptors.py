@@ -120,3 +120,4 @@ class Batched(NamedTuple):
     transposed: bool = False  # whether a solve with LU factors is with their transpose
     rows: int = 0  # of the whole matrix, where a problem is one block of them
     cutoff_bits: int = 0  # A matrix has full rank if its condition number is under 2 to this power.
+    flags_overflow: bool = False  # whether an SVD's check also tells of a value that overflows

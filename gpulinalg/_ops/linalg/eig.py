@@ -16,7 +16,7 @@ from gpulinalg._ops.checks import shapes
 from gpulinalg._ops.checks.operands import Operand, common_backend
 from gpulinalg._ops.linalg import batched, eig_small, scaling
 from gpulinalg._ops.linalg.eigh import not_converged
-from gpulinalg._ops.linalg.products import product
+from gpulinalg._ops.linalg.products import item, product
 from gpulinalg._routines.lapack import COMPLEX_GEEV, REAL_GEEV
 
 # An error may reach this many eps times the matrix's Frobenius norm, times the root of its size.
@@ -55,7 +55,7 @@ def _by_vendor(routine: str, a: View, wants_vectors: bool) -> list[View]:
     if backend.needs_result_checks:
         are_right &= _are_pairs(stack, values, vectors) if vectors else _are_values(stack, values)
     for at in np.flatnonzero(~are_right).tolist():
-        if not _on_host(_item(stack, at), _item(values, at), vectors and _item(vectors, at)):
+        if not _on_host(item(stack, at), item(values, at), vectors and item(vectors, at)):
             raise not_converged(routine, matrices.batch_index(at, a.shape[:-2]))
     if scales is not None:
         scaling.multiply(results[0], scales[..., None])
@@ -88,19 +88,15 @@ def scale_for_geev(routine: str, work: View) -> HostArray | None:
     return np.asarray(divisors if scales is None else scales * divisors)
 
 
-def _item(view: View, at: int) -> View:
-    return view.window(view.shape[1:], view.strides[1:], at * view.strides[0])
-
-
 def _geev(routine: str, stack: View, parts: list[View], vectors: View | None) -> HostArray:
     """Run geev on each matrix, which is destroyed, and return whether each converged."""
     backend, (count, n, _) = backend_of(stack), stack.shape
     geev = (COMPLEX_GEEV if stack.dtype.kind == "c" else REAL_GEEV)[stack.dtype]
     converged = np.empty(count, bool)
     for at in range(count):
-        values = (_item(part, at) for part in parts)
-        job, right = ("V", (_item(vectors, at), n)) if vectors else ("N", (None, 1))
-        info = backend.call(geev, "N", job, n, _item(stack, at), n, *values, None, 1, *right)
+        values = (item(part, at) for part in parts)
+        job, right = ("V", (item(vectors, at), n)) if vectors else ("N", (None, 1))
+        info = backend.call(geev, "N", job, n, item(stack, at), n, *values, None, 1, *right)
         converged[at] = not matrices.failure_in(routine, info)
     return converged
 
@@ -112,7 +108,7 @@ def _complex_geev(routine: str, stack: View, values: View, vectors: View | None)
 def _real_geev(routine: str, stack: View, values: View, vectors: View | None) -> HostArray:
     backend, (count, n, _) = backend_of(stack), stack.shape
     both = device_copy.empty(backend, (count, 2, n), stack.dtype)  # cuSOLVER writes them as one.
-    parts = [_item(both.permuted((1, 0, 2)), part) for part in (0, 1)]
+    parts = [item(both.permuted((1, 0, 2)), part) for part in (0, 1)]
     packed = vectors and matrices.column_major(backend, stack.shape, stack.dtype)
     converged = _geev(routine, stack, parts, packed)
     for at, part in enumerate(parts):

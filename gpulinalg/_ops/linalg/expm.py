@@ -23,7 +23,7 @@ from gpulinalg._ops.arrays.elementwise import apply
 from gpulinalg._ops.checks import shapes
 from gpulinalg._ops.checks.operands import Operand, common_backend
 from gpulinalg._ops.linalg import batched, expm_small, scaling
-from gpulinalg._ops.linalg.products import product
+from gpulinalg._ops.linalg.products import item, product
 
 _POWERS = 4  # A to A^4 are kept.
 _EXPONENTS = np.arange(1, _POWERS + 1)[:, None]
@@ -50,15 +50,11 @@ def _degree(dtype: DType) -> int:
     return 12 if is_single(dtype) else 20
 
 
-def _slab(view: View, at: int) -> View:
-    return view.window(view.shape[1:], view.strides[1:], at * view.strides[0])
-
-
 def _by_products(a: View) -> View:
     """Exponentiate a whole batch with batched products, and usually with one wait."""
     backend, n = backend_of(a), a.shape[-1]
     powers = device_copy.empty(backend, (_POWERS, a.size // n**2, n, n), a.dtype)
-    first = _slab(powers, 0)
+    first = item(powers, 0)
     in_batch_shape = views.reshaped(first, a.shape)
     device_copy.copy(in_batch_shape, a)
     norms, left_out, corners = _raise_and_measure(powers)
@@ -88,19 +84,19 @@ def _raise_and_measure(powers: View) -> tuple[HostArray, HostArray, HostArray]:
     leaves out, and the smaller magnitude of the two corners off the diagonal.
     """
     backend, (_, count, n, _) = backend_of(powers), powers.shape
-    first, second, third, fourth = (_slab(powers, at) for at in range(_POWERS))
+    first, second, third, fourth = (item(powers, at) for at in range(_POWERS))
     product(first, first, second)
     product(second, first, third)
     product(second, second, fourth)
 
     sizes = apply("absolute", powers, out=device_copy.empty(backend, powers.shape, _real(powers)))
     sums = device_copy.empty(backend, (2, _POWERS, count, 1, n), sizes.dtype)
-    own, left_out = _slab(sums, 0), _slab(sums, 1)
+    own, left_out = item(sums, 0), item(sums, 1)
     columns = sizes.transposed()
     backend.reduce(
         "sum", own.window(columns.shape[:3], (*own.strides[:2], own.strides[3])), columns, columns
     )
-    row, last = _slab(own, _POWERS - 1), _slab(sizes, _POWERS - 1)
+    row, last = item(own, _POWERS - 1), item(sizes, _POWERS - 1)
     for _ in range(_degree(powers.dtype) // _POWERS - 1):
         row = product(row, last)
     product(row, sizes, left_out)
@@ -164,11 +160,11 @@ def _taylor(powers: View) -> View:
         for x in (powers, blocks)
     )
     product(coefficients, flat_powers, flat_blocks)
-    x, last = _slab(blocks, count - 1), _slab(powers, _POWERS - 1)
+    x, last = item(blocks, count - 1), item(powers, _POWERS - 1)
     for at in reversed(range(1, count - 1)):
-        x = product(last, x, _slab(blocks, at), beta=1.0)
+        x = product(last, x, item(blocks, at), beta=1.0)
     # The result must not keep all the blocks alive.
-    x = product(last, x, device_copy.duplicate(_slab(blocks, 0)), beta=1.0)
+    x = product(last, x, device_copy.duplicate(item(blocks, 0)), beta=1.0)
     diagonal = x.diagonal()
     apply("add", diagonal, 1.0, out=diagonal)
     return x
@@ -179,7 +175,7 @@ def _find_triangles(stack: View, candidates: HostArray) -> View:
     backend, (count, n, _) = backend_of(stack), stack.shape
     halves = device_copy.empty(backend, (count, 2, n, n), stack.dtype)
     for at, source in enumerate((stack, stack.transposed())):
-        device_copy.copy(_slab(halves.permuted((1, 0, 2, 3)), at), source)
+        device_copy.copy(item(halves.permuted((1, 0, 2, 3)), at), source)
     backend.keep_triangle(halves, True, False)
     device_copy.fill(halves.diagonal(), 0)
     bounds = placement.to_device(backend, np.where(candidates, 0, -1)[:, None], _real(stack))
@@ -210,7 +206,7 @@ def _square(x: View, squarings: HostArray, a: View, is_triangular: View | None) 
                 )
                 is_due = apply("logical_and", is_due, has_begun)
             diagonal = x.diagonal()
-            apply("where", is_due, _slab(exact, left), diagonal, out=diagonal)
+            apply("where", is_due, item(exact, left), diagonal, out=diagonal)
         if left:
             product(x, x, spare)
             if left > least:

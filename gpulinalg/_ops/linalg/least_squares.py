@@ -5,14 +5,12 @@ shared memory takes lstsq_small.cu, which solves it if its singular values show 
 is solved by the SVD, as in LAPACK's gelss.
 """
 
-from functools import lru_cache
 from math import prod
 
 import numpy as np
 
 from gpulinalg._backends.seam.protocol import backend_of
 from gpulinalg._backends.seam.view import View
-from gpulinalg._base.dtypes import BLAS_TYPES, DType, is_single
 from gpulinalg._base.layout import Shape
 from gpulinalg._ops.arrays import device_copy, matrices, placement, reductions
 from gpulinalg._ops.arrays.elementwise import apply
@@ -34,9 +32,6 @@ from gpulinalg._ops.linalg.products import product
 MIN_ASPECT_FOR_QR = 1.25
 # B goes through the QR factorisation beside A if it has no more columns than this, or than A.
 MAX_SIDES_BESIDE = 16
-# In single precision, the default cutoff counts no more rows than this. With all of a million, it
-# would drop every singular value under an eighth of the largest.
-_MAX_SINGLE_PRECISION_ROWS = 256
 
 # The solution, the residuals, the rank and the singular values. As in NumPy, one matrix that lacks
 # full rank has no residuals.
@@ -53,7 +48,11 @@ def lstsq(a: Operand, b: Operand, rcond: float | None) -> list[Operand]:
     if is_vector := len(b.shape) == 1:
         sides = matrices.with_axis(sides, -1)
 
-    x, residuals, ranks, s = _solve(source, sides, batch, _relative_cutoff(rcond, dtype, m, n))
+    if rcond is None:
+        rcond = rank.default_rcond(dtype, m, n)
+    elif rcond <= 0:  # as in LAPACK
+        rcond = float(np.finfo(dtype).eps) / 2
+    x, residuals, ranks, s = _solve(source, sides, batch, rcond)
     if residuals is None or not (batch or m > n):
         residuals = device_copy.empty(backend, (0,), s.dtype)
     if is_vector:
@@ -70,16 +69,6 @@ def _checked_batch(a: Shape, b: Shape) -> Shape:
             fix += ". For a batch of vectors, pass b[..., None]"
         raise arguments.refusal("lstsq", "b", b, problem, fix)
     return shapes.common_batch("lstsq", a, b)
-
-
-@lru_cache(maxsize=1024)
-def _relative_cutoff(rcond: float | None, dtype: DType, m: int, n: int) -> float:
-    eps = float(np.finfo(dtype).eps)
-    if rcond is not None:
-        return rcond if rcond > 0 else eps / 2  # as in LAPACK
-    if is_single(dtype):
-        return eps * min(max(m, n), max(min(m, n), _MAX_SINGLE_PRECISION_ROWS))
-    return eps * max(m, n)
 
 
 def _solve(a: View, b: View, batch: Shape, rcond: float) -> _Results:
@@ -114,8 +103,7 @@ def _by_svd(a: View, b: View, whole: tuple[View, View], batch: Shape, rcond: flo
 
     def finish(u: View, s: View, vh: View) -> tuple[View, View, View]:
         is_kept, weights = rank.over_cutoff(s, rcond), product(u.adjoint(), b)
-        if weights.size:
-            apply("divide", weights, rank.divisors(s, is_kept), out=weights)
+        rank.divide_rows(weights, s, is_kept)
         return product(vh.adjoint(), weights), reductions.over_axes("count_nonzero", is_kept, -1), s
 
     x, ranks, s = svd.with_factors("lstsq", a, finish)
@@ -149,9 +137,6 @@ def _square_problem(a: View, b: View, batch: Shape) -> tuple[View, View]:
 def _squared_residuals(a: View, b: View, x: View) -> View:
     """Return the squared norm of each column of A X - B."""
     errors = product(a, x)
-    if not errors.size:
-        shape = (*errors.shape[:-2], errors.shape[-1])
-        return rank.zeros(backend_of(a), shape, BLAS_TYPES[a.dtype].real)
     apply("subtract", errors, b, out=errors)
     norms = reductions.reduce("norm", len(errors.shape) - 1, errors.transposed())
     return apply("multiply", norms, norms, out=norms)

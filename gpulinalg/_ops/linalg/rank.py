@@ -1,14 +1,15 @@
 """pinv and matrix_rank, which drop the singular values that are not over a cutoff."""
 
+from functools import lru_cache
 from math import inf
 
 import numpy as np
 
-from gpulinalg._backends.seam.protocol import Backend, backend_of
+from gpulinalg._backends.seam.protocol import backend_of
 from gpulinalg._backends.seam.view import View
-from gpulinalg._base.dtypes import FLOAT64, DType
-from gpulinalg._base.layout import Shape, broadcast_shape
-from gpulinalg._ops.arrays import device_copy, matrices, placement, reductions
+from gpulinalg._base.dtypes import FLOAT64, DType, is_single
+from gpulinalg._base.layout import broadcast_shape
+from gpulinalg._ops.arrays import matrices, placement, reductions
 from gpulinalg._ops.arrays.elementwise import apply
 from gpulinalg._ops.checks import arguments, shapes
 from gpulinalg._ops.checks.operands import Operand, common_backend
@@ -17,12 +18,18 @@ from gpulinalg._ops.linalg.products import product
 from gpulinalg.errors import DTypeError
 
 Tolerance = float | Operand | None  # An array has one for each matrix.
+# In single precision, the default cutoff counts no more rows than this. With all of a million, it
+# would drop every singular value under an eighth of the largest.
+_MAX_SINGLE_PRECISION_ROWS = 256
 
 
-def zeros(backend: Backend, shape: Shape, dtype: DType) -> View:
-    result = device_copy.empty(backend, shape, dtype)
-    device_copy.fill(result, 0)
-    return result
+@lru_cache(maxsize=1024)
+def default_rcond(dtype: DType, m: int, n: int) -> float:
+    """Return the relative cutoff of lstsq and pinv."""
+    size = max(m, n)
+    if is_single(dtype):
+        size = min(size, max(min(m, n), _MAX_SINGLE_PRECISION_ROWS))
+    return size * float(np.finfo(dtype).eps)
 
 
 def over_cutoff(s: View, rtol: float | View) -> View:
@@ -31,9 +38,15 @@ def over_cutoff(s: View, rtol: float | View) -> View:
     return apply("greater", s, apply("multiply", largest, rtol))
 
 
-def divisors(s: View, is_kept: View) -> View:
-    """Return the singular values as columns, with Inf for those that are dropped."""
-    return matrices.with_axis(apply("where", is_kept, s, inf), -1)
+def divide_rows(x: View, s: View, is_kept: View) -> None:
+    """Divide each row by its singular value in place, or by Inf if that is dropped."""
+    if not x.size:
+        return
+    divisors = matrices.with_axis(apply("where", is_kept, s, inf), -1)
+    if x.dtype.kind == "c":  # A complex division would take 1 / s, which can overflow.
+        x = x.retyped(s.dtype, (*x.shape, 2), (*x.strides, s.dtype.itemsize))
+        divisors = matrices.with_axis(divisors, -1)
+    apply("divide", x, divisors, out=x)
 
 
 def _placed(routine: str, name: str, given: Tolerance, a: View) -> float | View:
@@ -56,12 +69,11 @@ def pinv(a: Operand, rtol: Tolerance) -> Operand:
     dtype = shapes.common_type("pinv", a.dtype, None)
     shapes.require_matrix("pinv", "a", a.shape)
     source = placement.place(common_backend("pinv", a=a, rtol=rtol), a, dtype)
+    rtol = default_rcond(dtype, *a.shape[-2:]) if rtol is None else rtol
     relative = _placed("pinv", "rtol", rtol, source)
 
     def finish(u: View, s: View, vh: View) -> View:
-        if vh.size:
-            smaller = vh if vh.size <= u.size else u.transposed()
-            apply("divide", smaller, divisors(s, over_cutoff(s, relative)), out=smaller)
+        divide_rows(vh if vh.size <= u.size else u.transposed(), s, over_cutoff(s, relative))
         return product(vh.adjoint(), u.adjoint())
 
     return matrices.deliver(svd.with_factors("pinv", source, finish), None, a)

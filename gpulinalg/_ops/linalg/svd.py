@@ -53,7 +53,7 @@ def with_factors(
     The errors name `routine`. `finish` may queue its work while our kernel is still running, and is
     then called again if that has failed. So it must not wait, nor take a job that has a check.
     """
-    if started := svd_small.start(a, False, vectors):
+    if started := svd_small.start(a, False, vectors, flags_overflow=True):
         factors, has_failed = started
         result = finish(*factors)
         if not has_failed():
@@ -62,11 +62,21 @@ def with_factors(
 
 
 def _on_behalf_of(routine: str, a: View, vectors: bool) -> list[View]:
+    """Take any route. A value that overflows is refused, as the rest would count as 0."""
+    cause = "holds NaN or Inf, or has a norm that overflows"
     try:
-        return [x for x in _by_any_route(a, False, vectors) if isinstance(x, View)]
+        factors = [x for x in _by_any_route(a, False, vectors) if isinstance(x, View)]
     except ConvergenceError as error:
-        message = routine + str(error).removeprefix("svd")
-        raise ConvergenceError(message, batch_index=error.batch_index) from None
+        # For lstsq, `a` may be an R that has overflowed.
+        text = str(error).removeprefix("svd").replace("holds NaN or Inf", cause)
+        raise ConvergenceError(routine + text, batch_index=error.batch_index) from None
+    s = factors[1 if vectors else 0]
+    largest = s.window(s.shape[:-1], s.strides[:-1])
+    if s.size and (overflows := np.isinf(placement.to_host(largest))).any():
+        at = matrices.batch_index(int(overflows.argmax()), largest.shape)
+        problem = f"the largest singular value of {matrices.named('a', at)} overflows {s.dtype}"
+        raise ConvergenceError(f"{routine}: {problem}. Scale it down.", batch_index=at or None)
+    return factors
 
 
 def _by_any_route(a: Operand, full: bool, vectors: bool) -> list[Operand]:

@@ -24,7 +24,7 @@ def problem_for(a: View | Signature, full: bool, vectors: bool) -> Problem | Non
     return problem if pays and backend.holds(problem) else None
 
 
-def _plan(a: Signature, full: bool, vectors: bool) -> batched.Plan | None:
+def _plan(a: Signature, full: bool, vectors: bool, flags_overflow: bool) -> batched.Plan | None:
     if not (a.is_computable and len(a.shape) > 1 and (problem := problem_for(a, full, vectors))):
         return None
     *batch, m, n = a.shape
@@ -36,6 +36,7 @@ def _plan(a: Signature, full: bool, vectors: bool) -> batched.Plan | None:
     if m < n:  # The factors of the transpose are those of A, transposed and swapped.
         source, left, right = source.transposed(), vh and vh.transposed(), u and u.transposed()
     call = batched.describe(problem, tuple(batch), [source, s.as_columns(), left, right], (a.conj,))
+    call = call and call._replace(flags_overflow=flags_overflow)
     return batched.plan_if_offered(backend_of(a), call, u, s, vh)
 
 
@@ -48,9 +49,12 @@ def decompose(a: View, full: bool, vectors: bool) -> list[View] | None:
     return None if not started or started[1]() else started[0]
 
 
-def start(a: View, full: bool, vectors: bool) -> tuple[list[View], PivotCheck] | None:
+def start(
+    a: View, full: bool, vectors: bool, flags_overflow: bool = False
+) -> tuple[list[View], PivotCheck] | None:
     """Do as `decompose`, but leave the caller to wait for the check."""
-    if not (plan := batched.cached(_plan, a.signature or a.find_signature(), full, vectors)):
+    signature = a.signature or a.find_signature()
+    if not (plan := batched.cached(_plan, signature, full, vectors, flags_overflow)):
         return None
     backend = backend_of(a.memory)
     results = plan.allocate(backend)

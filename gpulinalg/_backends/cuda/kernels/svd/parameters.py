@@ -5,6 +5,6 @@ from gpulinalg._backends.cuda.kernels.jit.parameters import INT, STACK, TEAMS, S
 PARAMETERS = {
     "svd_small.cu": Struct(
         a=STACK, values=STACK, u=STACK, vh=STACK, teams=TEAMS,
-        m=INT, n=INT, conjugate=INT, u_columns=INT,
+        m=INT, n=INT, conjugate=INT, u_columns=INT, flags_overflow=INT,
     ),
 }  # fmt: skip

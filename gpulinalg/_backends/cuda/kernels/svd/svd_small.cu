@@ -17,7 +17,8 @@ struct Parameters {
     StridedBatch u, vh;
     Teams teams;
     int m, n, conjugate;
-    int u_columns;  // n or m, or 0 for the values alone
+    int u_columns;       // n or m, or 0 for the values alone
+    int flags_overflow;  // whether a singular value that overflows sets the flag
 };
 
 // Leaves the left reflectors in A's columns, from the diagonal, and the right ones in its rows,
@@ -164,8 +165,9 @@ extern "C" __global__ void __launch_bounds__(MAX_THREADS) svd(const Parameters p
         team.for_each(n, [&](int k) {
             const int rank = rank_of(band.couplings, n, k);
             order[rank] = k;
-            params.values.at(matrix, rank, 0) =
-                scale.undone(Element::of(fabs(band.diagonal(k)))).re();
+            const Real value = scale.undone(Element::of(fabs(band.diagonal(k)))).re();
+            params.values.at(matrix, rank, 0) = value;
+            if (params.flags_overflow && value == infinity()) *params.teams.flag = 1;
         });
         team.sync();
         if (!u_columns) return;

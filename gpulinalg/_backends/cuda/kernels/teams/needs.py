@@ -73,6 +73,7 @@ def _small_svd(call: Batched, hardware: Hardware) -> Needs:
     _, reals = _bytes_of(call, n)
     matrices = [(m, u_columns), (n, n)] if u_columns else [(m, n)]
     scalars = {"m": m, "n": n, "conjugate": any(call.conjugate), "u_columns": u_columns}
+    scalars["flags_overflow"] = call.flags_overflow
     return Needs(matrices, [reals, reals, 8 * reals, 2 * _BLOCK_BYTES], scalars)
 
 
