@@ -50,22 +50,24 @@ class Operations(Factors):
     scipy: Any  # like scipy.linalg
 
     def _least_squares(self, a: Any, b: Any, rcond: float) -> Any:
-        return self.linalg.lstsq(a, b, rcond=rcond)[0]
+        return self.linalg.lstsq(a, b, rcond=rcond)[::2]
 
     def lstsq(self, a: HostArray, b: HostArray, *, rcond: float | None) -> Any:
-        """Take the solution from the peer's lstsq. Not all give the rest, so derive that."""
+        """Take the solution and rank from the peer's lstsq. Not all give the rest, so derive it."""
 
         def solve(matrix: HostArray, sides: HostArray) -> Any:
-            if not matrix.size or not sides.size:
-                return np.zeros((a.shape[-1], sides.shape[-1]), a.dtype)
-            return self._run(self._least_squares, matrix, sides, rcond=_cut(a, rcond))
+            x, rank = np.zeros((a.shape[-1], sides.shape[-1]), a.dtype), np.zeros(0)
+            if matrix.size and sides.size:
+                x, rank = self._run(self._least_squares, matrix, sides, rcond=_cut(a, rcond))
+            return x, rank if rank.size else -1
 
-        x = _as_matrices(partial(_each, solve, a), a, b)
+        columns = b[:, None] if b.ndim == 1 else b
+        x, rank = _each(solve, a, np.broadcast_to(columns, a.shape[:-2] + columns.shape[-2:]))
         values = self.svd(a, full_matrices=False, compute_uv=False)
-        rank = (values > _cut(a, rcond) * values[..., :1]).sum(-1)
-        errors = (b - np.vecdot(x[..., None, :].conj(), a))[..., None] if b.ndim == 1 else b - a @ x
-        residuals = (abs(errors) ** 2).sum(-2)
+        rank = np.where(rank < 0, (values > _cut(a, rcond) * values[..., :1]).sum(-1), rank)
+        residuals = (abs(columns - a @ x) ** 2).sum(-2)
         has_residuals = a.ndim > 2 or len(a) > a.shape[1] == rank
+        x = x[..., 0] if b.ndim == 1 else x
         return x, residuals if has_residuals else residuals[:0], rank, values
 
     def pinv(self, a: HostArray, *, rtol: float | None) -> Any:
@@ -128,7 +130,7 @@ class Operations(Factors):
 class TorchOperations(Operations):
     def _least_squares(self, a: Any, b: Any, rcond: float) -> Any:
         # On a GPU its one driver is gels, which assumes full rank and ignores rcond.
-        return self.linalg.lstsq(a, b, rcond, driver=None if a.is_cuda else "gelsd")[0]
+        return self.linalg.lstsq(a, b, rcond, driver=None if a.is_cuda else "gelsd")[::2]
 
     def lu_factor(self, a: HostArray) -> Any:
         lu, pivots = self._call("lu_factor", a)
@@ -155,7 +157,7 @@ class SciPyOperations(Operations):
     """scipy.linalg where it has the function, since NumPy works single precision in double."""
 
     def _least_squares(self, a: Any, b: Any, rcond: float) -> Any:
-        return self.scipy.lstsq(a, b, rcond)[0]
+        return self.scipy.lstsq(a, b, rcond)[::2]
 
     def pinv(self, a: HostArray, *, rtol: float | None) -> Any:
         return _each(partial(self.scipy.pinv, rtol=rtol), a)
