@@ -205,3 +205,20 @@ def test_a_prepared_call_takes_any_integer(gpu):
         assert np.maximum(small, number).get().tolist() == [number, 200]
     with pytest.raises(gl.ArgumentError, match="300 does not fit uint8"):
         np.maximum(small, 300)
+
+
+@pytest.mark.parametrize("dtype", [F64, pytest.param(C128, marks=pytest.mark.slow)], ids=str)
+def test_a_product_survives_partial_products_that_are_out_of_range(gpu, dtype):
+    def product(values, axis=None):
+        return np.prod(gl.asarray(np.asarray(values, dtype)), axis).get()
+
+    turn = 1j if dtype.kind == "c" else -1
+    assert product(np.tile([2 * turn, 0.5], 5000)) == 1
+    assert np.isclose(product(np.tile([10, 0.1], (5000, 1))), 1, rtol=1e-11)
+    assert np.array_equal(product(np.tile([[2.0**900], [2.0**-900]], (300, 3)), 0), np.ones(3))
+    assert product([2.0**-1074, 2.0**1023, 3]) == 3 * 2.0**-51
+    assert product([2.0**-1000, 2.0**-74]) == 2.0**-1074
+    assert product([0, *[1e300] * 99]) == 0 == product([1e-300] * 99)
+    assert np.isnan(product([1e300, np.nan, 0]))
+    if dtype.kind == "f":
+        assert product([-1e300] * 99) == -np.inf == product([1e-300, -np.inf, 1e-300])

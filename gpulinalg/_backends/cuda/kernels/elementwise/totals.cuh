@@ -60,13 +60,58 @@ struct AbsoluteSum {
     __device__ double result(double) const { return sum; }
 };
 
-template <typename T>
-struct Product {
-    Wide product = widened(1);
+template <typename Real>
+__device__ Real times_power_of_two(Real value, int exponent) {
+    return ldexp(value, exponent);
+}
 
-    __device__ void add(Term<T> term) { product = product * widened(term.a); }
-    __device__ void join(const Product& other) { product = product * other.product; }
-    __device__ Wide result(double) const { return product; }
+template <typename Real>
+__device__ Complex<Real> times_power_of_two(Complex<Real> value, int exponent) {
+    return {ldexp(value.re, exponent), ldexp(value.im, exponent)};
+}
+
+// A thread's terms lie a stride apart, so their product may leave the range of a double although
+// the whole product does not. So its power of two is kept apart.
+template <typename T, typename Value = Wide>
+struct Product {
+    Value fraction = widened(1);
+    long long exponent = 0;
+
+    // Moves the power of two of a huge or tiny number into `exponent`.
+    __device__ Value tamed(Value value) {
+        int biased = 0;
+        for_each_part(value, [&](double part) {
+            const int own = (__double2hiint(part) >> 20) & 0x7ff;
+            if (own > biased) biased = own;
+        });
+        const int shift = biased - 1023;
+        if (-500 < shift && shift < 500) return value;
+        exponent += shift;
+        return times_power_of_two(value, -shift);
+    }
+
+    __device__ void take(Value value) { fraction = tamed(fraction * tamed(value)); }
+    __device__ void add(Term<T> term) { take(widened(term.a)); }
+
+    __device__ void join(const Product& other) {
+        exponent += other.exponent;
+        take(other.fraction);
+    }
+
+    __device__ Value result(double) const {
+        constexpr int FAR = 4000;  // Any fraction overflows or underflows by then.
+        const int shift = exponent > FAR ? FAR : exponent < -FAR ? -FAR : int(exponent);
+        return times_power_of_two(fraction, shift);
+    }
+};
+
+template <typename T>
+struct Product<T, long long> {
+    long long product = 1;
+
+    __device__ void add(Term<T> term) { product *= term.a; }
+    __device__ void join(const Product& other) { product *= other.product; }
+    __device__ long long result(double) const { return product; }
 };
 
 // The second of two passes: b is the mean.
