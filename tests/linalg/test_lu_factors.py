@@ -374,3 +374,31 @@ def test_an_infinite_right_side_gives_lapacks_infinity(teams, n):
     assert np.array_equal(gl.solve(a, b), b)
     assert np.array_equal(gl.lu_solve(gl.lu_factor(a), b), b)
     assert np.array_equal(gl.cho_solve(gl.cho_factor(a), b), b)
+
+
+@each_type
+def test_subnormal_pivots_are_divided_by(both_routes, dtype):
+    unit = np.finfo(dtype).tiny / 1024
+    turn = 1j if dtype.kind == "c" else 1
+    plain = np.array([[1, 3], [2, turn]], dtype)
+    stack = np.stack([plain, plain * unit])
+    lu, piv = gl.lu_factor(stack)
+    assert piv.tolist() == [[1, 1], [1, 1]]
+    for found, scale in zip(lu, (1, unit), strict=True):
+        assert found.tolist() == [[2 * scale, turn * scale], [0.5, (3 - turn / 2) * scale]]
+    wanted = np.log(abs(turn - 6)) + np.array([0, 2 * np.log(float(unit))])
+    assert np.allclose(gl.slogdet(stack).logabsdet, wanted, rtol=8 * eps(dtype), atol=0)
+
+
+def test_solve_divides_by_subnormal_pivots(both_routes):
+    a = np.array([[2.0, 1], [1, 3]]) * 2.0**-1030
+    assert gl.solve(a, a[0]).tolist() == [1, 0]
+
+
+@pytest.mark.parametrize("shape", [(3,), (5, 2, 1)])
+def test_a_right_side_that_does_not_fit_names_the_factor(shape):
+    a, b = np.stack([np.eye(2)] * 3), np.ones(shape)
+    with pytest.raises(gl.ArgumentError, match=r"lu has shape|of lu and"):
+        gl.lu_solve(gl.lu_factor(a), b)
+    with pytest.raises(gl.ArgumentError, match=r"c has shape|of c and"):
+        gl.cho_solve(gl.cho_factor(a), b)

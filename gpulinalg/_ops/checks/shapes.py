@@ -26,24 +26,24 @@ def require_matrix(routine: str, name: str, shape: Shape, square: bool = False) 
         raise arguments.refusal(routine, name, shape, problem, fix)
 
 
-def common_batch(routine: str, a: Shape, b: Shape) -> Shape:
+def common_batch(routine: str, a: Shape, b: Shape, name: str = "a") -> Shape:
     """Return the broadcast batch shape, given the whole shapes of two operands."""
     if a[:-2] == b[:-2]:
         return a[:-2]
     batch = broadcast_shape(a[:-2], b[:-2])
     if batch is None:
-        problem = f"the batch shapes {a[:-2]} of a and {b[:-2]} of b do not broadcast"
+        problem = f"the batch shapes {a[:-2]} of {name} and {b[:-2]} of b do not broadcast"
         fix = "Matching batch axes must be equal, or 1"
         raise arguments.refusal(routine, "b", b, problem, fix)
     return batch
 
 
-def solution_shape(routine: str, a: Shape, b: Shape, left: bool) -> Shape:
+def solution_shape(routine: str, a: Shape, b: Shape, left: bool, name: str = "a") -> Shape:
     """Check the shapes of A X = B, or of X A = B if not `left`, and return the shape of X.
 
-    As in NumPy, `b` is a vector only if it has one axis.
+    As in NumPy, `b` is a vector only if it has one axis. `name` is that of A in messages.
     """
-    require_matrix(routine, "a", a, square=True)
+    require_matrix(routine, name, a, square=True)
     n = a[-1]
     axis, other_axis = (-2, -1) if left and len(b) > 1 else (-1, -2)
     if not b or b[axis] != n:
@@ -51,6 +51,6 @@ def solution_shape(routine: str, a: Shape, b: Shape, left: bool) -> Shape:
         fix = f"b must have {n} {lines if len(b) > 1 else 'elements'}"
         if len(b) > 1 and b[other_axis] == n:
             fix += ", or may be meant transposed"
-        problem = f"a has shape {a} and b has shape {b}, which do not fit"
+        problem = f"{name} has shape {a} and b has shape {b}, which do not fit"
         raise arguments.refusal(routine, "b", b, problem, fix)
-    return common_batch(routine, a, b) + b[-2:]
+    return common_batch(routine, a, b, name) + b[-2:]

@@ -78,7 +78,7 @@ def _solution_shape(
         problem = f"lu has shape {a.shape} and piv has shape {pivots.shape}, which do not fit"
         fix = f"Pass the piv that lu_factor gave with lu, of shape {a.shape[:-1]}"
         raise arguments.refusal(form.routine, "piv", pivots.shape, problem, fix)
-    return shapes.solution_shape(form.routine, a.shape, b.shape, left=True)
+    return shapes.solution_shape(form.routine, a.shape, b.shape, left=True, name=form.name)
 
 
 def _place_pivots(backend: Backend, pivots: Operand) -> View:
