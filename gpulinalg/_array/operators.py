@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeAlias, cast
 
 import numpy as np
 
-from gpulinalg._array.base import ArrayBase, device_out, unwrap_term
+from gpulinalg._array.base import ArrayBase, device_out, refuse_missing, unwrap_term
 from gpulinalg._array.scalars import ScalarMethods
 from gpulinalg._backends.seam.functions import OPERATORS
 from gpulinalg._backends.seam.view import View
@@ -111,6 +111,14 @@ def _comparison(sign: str, function: str, on_host: Callable[[Any, Any], Any]) ->
     return _quick(routine, function, compare)
 
 
+def _missing(routine: str) -> Callable[[Any, Any], Any]:
+    @traced(routine)
+    def missing(self: Array, other: Any) -> Any:
+        return NotImplemented if _has_own_operators(other) else refuse_missing(routine)
+
+    return missing
+
+
 _power = _forward("**", "power")
 
 
@@ -137,6 +145,13 @@ class Operators(ScalarMethods):
     __ior__ = _in_place("|", "bitwise_or")
     __rpow__ = _reflected("**", "power")
     __ipow__ = _in_place("**", "power")
+
+    __floordiv__ = __rfloordiv__ = _missing("x // y")
+    __mod__ = __rmod__ = _missing("x % y")
+    __divmod__ = __rdivmod__ = _missing("divmod(x, y)")
+    __xor__ = __rxor__ = _missing("x ^ y")
+    __lshift__ = __rlshift__ = _missing("x << y")
+    __rshift__ = __rrshift__ = _missing("x >> y")
 
     __eq__ = _comparison("==", "equal", operator.eq)  # type: ignore[assignment]
     __ne__ = _comparison("!=", "not_equal", operator.ne)  # type: ignore[assignment]

@@ -68,6 +68,11 @@ class ScalarMethods(ArrayBase):
             refuse_download(f".item(), for an Array of shape {self.shape},")
         return self.get().item()
 
+    @traced("tolist")
+    def tolist(self) -> Any:
+        """Download the elements, as nested lists of Python numbers."""
+        return self.get().tolist()
+
     @traced("format()", as_one_call=False)
     def __format__(self, spec: str) -> str:
         return format(self._value(f"The format {spec!r}"), spec) if spec else str(self)

@@ -40,9 +40,11 @@ class ShapeMethods(ArrayBase):
         """Return a conjugated view."""
         return self._wrap(self._view.conjugated())
 
+    @traced("conjugate")
     def conjugate(self) -> Self:
-        """Return a conjugated view, as `conj` does."""
-        return self.conj()
+        """Return a conjugated copy. As in NumPy, a real array is not copied."""
+        view = self._view.conjugated()
+        return self._wrap(device_copy.duplicate(view) if view.dtype.kind == "c" else view)
 
     @property
     def real(self) -> Self:

@@ -101,7 +101,10 @@ def choice_in(shape: Shape, key: object) -> Choice | None:
     if not count:
         return None
     if count > 1:
-        expected = "one at a time, as in x[rows][:, columns], or else only lists of integers"
+        expected = (
+            "one at a time, as in x[rows][:, columns], or else only lists of integers. "
+            "Those must be on the host, so call .get() on an Array among them"
+        )
         raise _refuse("The index has more than one list or mask", key, expected)
     items = _expand_key(key, len(shape))
     at = next(at for at, item in enumerate(items) if _is_list(item))
@@ -187,7 +190,19 @@ def _expand_key(key: object, ndim: int) -> list[Any]:
 
 
 def _is_device_array(item: object) -> bool:
-    return hasattr(item, "__dlpack__") and not isinstance(item, np.ndarray)
+    return hasattr(type(item), "__dlpack__") and not isinstance(item, np.ndarray)
+
+
+def _refuse_device_array(item: Any) -> BadIndexError:
+    shape, dtype = tuple(getattr(item, "shape", ())), getattr(item, "dtype", None)
+    kind = getattr(dtype, "kind", None)
+    expected = "a list or a NumPy array, as .get() gives"
+    if not shape:
+        expected = "`if` on a single truth value" if kind == "b" else _INTEGER_FROM_ARRAY
+    elif kind in ("f", "c"):
+        expected = "integers. Arithmetic on an Array gives floats, so write k.get() + 1 for k + 1"
+    problem = f"A device array of shape {shape} and type {dtype} is not supported as this index"
+    return _refuse(problem, item, expected)
 
 
 def _slice_range(item: slice, length: int) -> range:
@@ -208,13 +223,9 @@ def _position(item: Any, axis: int, length: int) -> int:
     except TypeError:
         position = None
     if position is None:
-        problem = f"An index of type {type(item).__name__} is not supported"
         if _is_device_array(item):
-            is_single = not getattr(item, "shape", None)
-            expected = (
-                _INTEGER_FROM_ARRAY if is_single else "a list or a NumPy array, as .get() gives"
-            )
-            raise _refuse(problem, item, expected)
+            raise _refuse_device_array(item)
+        problem = f"An index of type {type(item).__name__} is not supported"
         raise _refuse(problem, item, "integers, slices, None, '...', and one list or mask")
     if not -length <= position < length:
         problem = f"Index {position} is out of range for axis {axis}, of length {length}"

@@ -1,6 +1,7 @@
 """Boolean and integer Arrays, 0-d Arrays, and the methods for shapes."""
 
 import copy
+import operator
 import pickle
 
 import numpy as np
@@ -147,3 +148,58 @@ def test_ravel_shares_memory_only_where_numpy_does():
     x.flatten()[0] = x[:, 0].ravel()[1] = 1
     x.ravel()[2] = 2
     assert x.sum() == x[0, 2] == 2
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda mask, flag: mask & flag,
+        lambda mask, flag: flag | mask,
+        lambda mask, flag: np.bitwise_and(mask, flag),
+        lambda mask, flag: np.logical_and(flag, mask),
+        lambda mask, flag: np.where(flag, False, mask),
+    ],
+)
+def test_an_inverted_python_bool_is_refused_as_a_truth_value(use):
+    values = np.array([True, False, True])
+    mask = gl.asarray(values, bool)
+    for flag in (True, False, 1, 0, 1):  # These would prepare the call.
+        assert_same(use(mask, flag), use(values, flag))
+    for inverted in (-1, -2):
+        with pytest.raises(gl.ArgumentError, match="`not`"):
+            use(mask, inverted)
+
+
+def test_integer_arrays_still_take_any_bits():
+    positions = np.argmax(gl.eye(4), 1)
+    assert (positions & -2).tolist() == [0, 0, 2, 2]
+
+
+def test_conjugate_copies():
+    z = gl.asarray([1 + 2j, 3j])
+    for source, wanted in ((z, [0, -3j]), (z.conj(), [0, 3j])):
+        y = source.conjugate()
+        y[0] = 0
+        assert (y.tolist(), z.tolist()) == (wanted, [1 + 2j, 3j])
+
+
+@pytest.mark.parametrize(
+    ("key", "advice"),
+    [
+        (lambda a: np.isnan(a[0, 0]), "`if`"),
+        (lambda a: np.argmax(a, 1) - 1, r"type float64.*k\.get\(\) \+ 1"),
+        (lambda a: np.argmax(a, 1)[None], r"shape \(1, 4\).*\.get\(\)"),
+        (lambda a: (np.arange(4), np.argmax(a, 1)), r"\.get\(\)"),
+    ],
+)
+def test_a_refused_index_says_what_to_write(key, advice):
+    a = gl.eye(4)
+    with pytest.raises(IndexError, match=advice):
+        a[key(a)]
+
+
+@pytest.mark.parametrize("name", ["floordiv", "mod", "xor", "lshift", "rshift"])
+def test_a_missing_operator_names_the_ways_out(name):
+    for operands in ((gl.ones(2), 2), (2, gl.ones(2))):
+        with pytest.raises(TypeError, match=r"\.get\(\).*DLPack"):
+            getattr(operator, name)(*operands)

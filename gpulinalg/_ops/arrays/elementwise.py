@@ -37,6 +37,7 @@ Term: TypeAlias = Operand | complex
 _Described: TypeAlias = tuple[OperandType, Shape, Strides]
 
 _NAMES = "x", "y", "z"
+_CONNECTIVES = frozenset(["bitwise_and", "bitwise_or", "logical_and", "logical_or"])
 # The numbers that a prepared call takes as they are.
 NUMBERS = frozenset([bool, int, float, complex, *(dtype.type for dtype in STORAGE_TYPES)])
 # A prepared call cannot pack a number that overflows its type.
@@ -194,6 +195,24 @@ def _require_no_negative_power(routine: str, exponent: Term) -> None:
         raise arguments.refusal(routine, "y", None, problem, fix)
 
 
+def _ints_as_truth_values(name: str, terms: list[Term]) -> list[Term]:
+    """Return the Python ints that stand where a mask is usual."""
+    if name == "where":
+        return [x for x in terms[:1] if type(x) is int]
+    if name in _CONNECTIVES and any(type(x) is View and x.dtype.kind == "b" for x in terms):
+        return [x for x in terms if type(x) is int]
+    return []
+
+
+def _require_no_inverted_bool(routine: str, values: list[Term]) -> None:
+    """Refuse ~False and ~True, which a NumPy script makes of a comparison of 0-d Arrays."""
+    for value in values:
+        if value in (-1, -2):
+            problem = f"{value} is used as a truth value, and is what ~{value == -2} gives"
+            fix = "Comparing 0-d Arrays gives a Python bool, so negate it with `not`"
+            raise arguments.refusal(routine, "condition", value, problem, fix)
+
+
 def _counts_integers_as_float(name: str, terms: list[Term], out: View | None) -> bool:
     """Tell if this is arithmetic on an Array of numbers, whose result is never an integer."""
     if name not in OPERATORS or (out is not None and out.dtype.kind in "biu"):
@@ -212,6 +231,8 @@ def _apply_and_prepare(
     terms = [np.asarray(x) if isinstance(x, np.generic) else x for x in operands]
     counts_as_float = _counts_integers_as_float(name, terms, out)
     name = OPERATORS.get(name, name)
+    truth_values = _ints_as_truth_values(name, terms)
+    _require_no_inverted_bool(routine, truth_values)
     if name in COMPARISONS:  # No integer array can hold these, so their size is all that counts.
         terms = [arguments.scalar(routine, "y", x) if _is_huge(x) else x for x in terms]
     (*types, dtype), shape, order = _plan(routine, name, counts_as_float, *map(_described, terms))
@@ -239,8 +260,9 @@ def _apply_and_prepare(
     if out is not None and target is not out:
         device_copy.copy(out, target)
         return out
-    # An Array's 0-d comparison is a Python bool, so its operators must not find one prepared.
-    is_special = is_integer_power or (name in COMPARISONS and not shape)
+    # A prepared call checks no value. And an Array's 0-d comparison is a Python bool, so its
+    # operators must not find one prepared.
+    is_special = is_integer_power or truth_values or (name in COMPARISONS and not shape)
     if not tracing.active and not is_special and all(map(_is_as_given, operands, placed)):
         run = backend.prepare_apply(name, target, *placed)
         _prepared.add(key, (run, None if out else device_copy.prepare_empty(target)))

@@ -20,12 +20,12 @@ from gpulinalg._ops.checks.operands import Operand, common_backend
 # Reductions that needed no copy, by their arguments. The second function allocates a result.
 _prepared: PreparedCalls[tuple[PreparedReduce, Callable[[], View]]] = PreparedCalls()
 # Only a broadcast view has over 2^40 terms. Nothing could interrupt the kernel that summed them.
-_MAX_TERM_BITS = 40
+MAX_TERM_BITS = 40
 
 
 def _require_bounded(routine: str, a: Operand) -> None:
-    if a.size > 2**_MAX_TERM_BITS:
-        problem = f"it would sum {a.size:,} terms, which is past the limit of 2^{_MAX_TERM_BITS}"
+    if a.size > 2**MAX_TERM_BITS:
+        problem = f"it would sum {a.size:,} terms, which is past the limit of 2^{MAX_TERM_BITS}"
         raise arguments.refusal(routine, "a", a.shape, problem, "Take the broadcast axes out")
 
 

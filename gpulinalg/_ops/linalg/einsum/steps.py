@@ -19,6 +19,7 @@ from gpulinalg._base.layout import (
     stored_order,
 )
 from gpulinalg._ops.arrays import device_copy, elementwise, reductions
+from gpulinalg._ops.arrays.reductions import MAX_TERM_BITS
 from gpulinalg._ops.checks import arguments
 from gpulinalg._ops.linalg.einsum import direct
 from gpulinalg._ops.linalg.einsum.direct import Run, Window
@@ -30,8 +31,6 @@ from gpulinalg._ops.linalg.gemm.dispatch import ONE, ZERO
 # Free axes that do not merge become a batch of products if each is at least this wide. Narrower
 # ones would leave most of cuBLAS's tiles empty, so a copy and one product are taken instead.
 MIN_SLICE_WIDTH = 32
-# Only broadcast views reach 2^40 terms. Nothing could interrupt the kernel that summed them.
-_MAX_TERM_BITS = 40
 
 
 class _Axes:
@@ -204,8 +203,8 @@ def _plan_dots(kept: int, left: Window, right: Window) -> Run:
 
 
 def _require_bounded(terms: int) -> None:
-    if terms > 2**_MAX_TERM_BITS:
-        problem = f"it would sum {terms:,} terms, which is past the limit of 2^{_MAX_TERM_BITS}"
+    if terms > 2**MAX_TERM_BITS:
+        problem = f"it would sum {terms:,} terms, which is past the limit of 2^{MAX_TERM_BITS}"
         raise arguments.refusal("einsum", "operands", terms, problem, "Take the broadcast axes out")
 
 
