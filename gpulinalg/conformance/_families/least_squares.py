@@ -11,7 +11,7 @@ import numpy as np
 from hypothesis import strategies as st
 
 from gpulinalg._base import tuning
-from gpulinalg._base.dtypes import DType, HostArray, is_single
+from gpulinalg._base.dtypes import DType, HostArray
 from gpulinalg.conformance import oracles
 from gpulinalg.conformance._engine import draws, matrices
 from gpulinalg.conformance._engine.case import Case
@@ -44,7 +44,7 @@ _LIMIT = oracles.FACTOR_LIMIT
 _TOLERANCES = among(None, None, 0.003, 0.3)
 # A singular value under eps ||A|| is rounding noise. A tolerance of this many eps must drop it.
 _MIN_EPS_OVER_NOISE = 16
-# In single precision, the default tolerance of a tall lstsq may count only this many of the rows.
+# In single precision, the default tolerance of lstsq and pinv may count only this many rows.
 _MIN_ROWS_COUNTED = 256
 
 
@@ -69,6 +69,14 @@ class _Reference(NamedTuple):
     def cut(self, rtol: float | None) -> Any:
         longest = max(self.u.shape[-2], self.vh.shape[-1])
         return (longest * self.eps if rtol is None else rtol) * self.s[..., :1]
+
+    def cuts(self, rtol: float | None) -> tuple[Any, Any]:
+        """Return NumPy's cut for lstsq and pinv, and the lowest that is allowed in its place."""
+        short, long = sorted((self.u.shape[-2], self.vh.shape[-1]))
+        lowest = rtol
+        if rtol is None and self.eps > np.finfo(np.float64).eps:
+            lowest = min(long, max(short, _MIN_ROWS_COUNTED)) * self.eps
+        return self.cut(rtol), self.cut(lowest)
 
     def ranks(self, cut: Any, lowest_cut: Any = None) -> tuple[Any, Any]:
         """Return the least and the greatest rank that can be right, counting values over `cut`."""
@@ -116,10 +124,7 @@ def judge_lstsq(case: Case, result: tuple[HostArray, ...], ours: bool) -> Verdic
     require_shape("The singular values", values, (*batch, min(m, n)))
     of_values = judge_spectrum(svd_ratios(a, None, values, None), values, ascending=False)
     svd = _Reference.of(a)
-    cuts = [svd.cut(rcond)]
-    if rcond is None and is_single(a.dtype):
-        cuts.append(svd.cut(min(max(m, n), max(min(m, n), _MIN_ROWS_COUNTED)) * svd.eps))
-    svd.require_rank(rank, *cuts)
+    svd.require_rank(rank, *svd.cuts(rcond))
 
     kept = np.arange(min(m, n))[:, None] < rank[..., None, None]
     turn = np.take_along_axis(svd.turns(), rank[..., None], -1)
@@ -168,7 +173,7 @@ def judge_pinv(case: Case, result: HostArray, ours: bool) -> Verdict:
     on_diagonal = np.linalg.norm(diagonal[..., None, :] - wanted, axis=-1)
     errors = np.hypot(off_diagonal[..., None], on_diagonal)
     ratios = np.where(errors == 0, 0, errors / (svd.turns() * wanted.max(-1, initial=0)))
-    least, most = (x[..., None] for x in svd.ranks(svd.cut(rtol)))
+    least, most = (x[..., None] for x in svd.ranks(*svd.cuts(rtol)))
     nearest = ratios.min(-1, where=(least <= ranks) & (ranks <= most), initial=np.inf)
     return judge_errors({"The distance from the pseudo-inverse": (nearest, 1)}, svd.size, result)
 
