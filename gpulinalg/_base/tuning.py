@@ -234,3 +234,65 @@ MAX_QR_FIRST = 512
 MIN_DIRECT_SVD, MIN_DIRECT_SVD_FOR_VALUES = 24, 160
 # eigh.cu takes [[0, A], [A^H, 0]] only up to this ratio of m to n. It is mostly zeros past that.
 MAX_AUGMENTED_ASPECT = 2
+
+# From here on, the thresholds are estimates from counts of launches and work. The map checks them.
+
+# det, slogdet and lu_factor
+
+# One team eliminates a matrix up to this size in registers. Past it, the vendor's getrf is quicker
+# on a single matrix.
+MAX_SINGLE_SMALL_LU = 128
+# An oblong matrix up to this size is filled with zeros until it is square, which changes no pivot.
+MAX_PADDED_LU = 128
+
+# lu_solve and cho_solve
+
+# From this many right sides for each matrix, and MIN_TALL_ROWS in all, the kernels that share them
+# out gain more than their three launches cost.
+MIN_SIDES_FOR_SUBSTITUTION = 256
+# Past this size they do so for a single matrix too.
+MAX_SINGLE_SMALL_GETRS = 128
+
+# pivoted_cholesky
+
+# A panel takes the first of these widths that fits shared memory.
+SHARED_PIVOTED_PANELS = 224, 160, 112, 80, 64, 48, 40, 32, 24, 16
+# Otherwise one block reads its earlier columns from global memory at each step. So it is narrow,
+# but for the first, which may spare the copy. Up to the last width, that is the only one.
+PIVOTED_PANEL, FIRST_PIVOTED_PANEL, ONLY_PIVOTED_PANEL = 32, 64, 128
+# The host waits for the rank after this many panels. Those past the rank are wasted.
+PANELS_BETWEEN_WAITS = 4
+
+# R alone
+
+# One matrix with more rows is quicker by the tree than by one team, even if it fits that.
+MAX_ROWS_FOR_ONE_TEAM = 2048
+
+# The tree of QR factorisations
+
+# A wider matrix would need too many levels.
+MAX_TREE_COLUMNS = 48
+# One larger matrix gains more from the faster passes of Cholesky QR than it loses by their waits.
+MAX_TREE_ELEMENTS = 1 << 22
+# A block takes about this much shared memory, and is at least this many times taller than its R.
+TREE_BLOCK_BYTES, MIN_TREE_FAN_IN = 64 << 10, 4
+
+# lstsq
+
+# From this ratio of rows to columns, the SVD of R saves more than finding R costs.
+MIN_ASPECT_FOR_QR = 1.25
+# B goes through the QR factorisation beside A if it has no more columns than this, or than A.
+MAX_SIDES_BESIDE = 16
+# A team reduces its matrix again for each B that shares it. Past this width, that does not pay.
+MAX_SHARED_LSTSQ_COLUMNS = 16
+
+# eig
+
+# In global memory, a team takes about as long as the vendor does for a few matrices.
+MIN_EIG_BATCH_IN_GLOBAL_MEMORY = 4
+
+# einsum and tensordot
+
+# Free axes that do not merge become a batch of products if each is at least this wide. Narrower
+# ones would leave most of cuBLAS's tiles empty, so a copy and one product are taken instead.
+MIN_SLICE_WIDTH = 32

@@ -7,7 +7,7 @@ from gpulinalg._backends.seam.view import View
 from gpulinalg._base.dtypes import HostArray
 from gpulinalg._checked.call import Call, Hook
 from gpulinalg._ops.arrays import device_copy, matrices
-from gpulinalg._ops.linalg import cholesky, eigh, scaling, svd
+from gpulinalg._ops.linalg import cholesky, eig, eigh, scaling, svd
 from gpulinalg._routines import lapack
 from gpulinalg._routines.blas3 import TRMM, TRSM
 from gpulinalg._routines.family import Family
@@ -87,7 +87,7 @@ def _gesvd(call: Call) -> int:
 
 def _complex_geev(call: Call) -> int:
     a, w = call.get("a w")
-    scale = scaling.balance(call.routine.name, a)
+    scale = eig.scale_for_geev(call.routine.name, a)
     info = int(call.run())
     if scale is not None:
         scaling.multiply(w, scale)

@@ -118,3 +118,12 @@ def test_an_imaginary_factor_scales_a_number_past_single_precision(put):
     x = put(np.array([1e48 + 3e48j]))
     gl.blas.zscal(1, 1j, x, 1)
     assert gl.asarray(x).get()[0] == -3e48 + 1e48j
+
+
+@pytest.mark.parametrize(("name", "dtype"), [("cgeev", "complex64"), ("zgeev", "complex128")])
+def test_complex_eigenvalues_near_overflow_keep_their_scale(name, dtype):
+    scale = np.finfo(dtype).max / 64
+    a = np.asfortranarray(np.array([[1 + 1j, 1j], [0, 1.9 + 1.9j]], dtype) * scale)
+    wanted, w = a.diagonal() / scale, np.zeros(2, dtype)
+    getattr(gl.lapack, name)("N", "N", 2, a, 2, w, None, 1, None, 1)
+    assert np.allclose(np.sort(w / scale), wanted)

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from gpulinalg._backends.seam.descriptors import Batched, Gemm, Problem
 from gpulinalg._backends.seam.protocol import Backend, backend_of
 from gpulinalg._backends.seam.view import Signature, View
+from gpulinalg._base import tuning
 from gpulinalg._base.dtypes import BLAS_TYPES, DType
 from gpulinalg._base.layout import spans
 from gpulinalg._ops.arrays import device_copy, matrices, placement
@@ -21,14 +22,6 @@ from gpulinalg._ops.linalg import batched
 from gpulinalg._ops.linalg.batched import Layout
 from gpulinalg._ops.linalg.lu_small import USERS_PIVOT
 from gpulinalg.errors import DTypeError, NotPositiveDefiniteError
-
-# A panel takes the first of these widths that fits shared memory.
-SHARED_PIVOTED_PANELS = 224, 160, 112, 80, 64, 48, 40, 32, 24, 16
-# Otherwise one block reads its earlier columns from global memory at each step. So it is narrow,
-# but for the first, which may spare the copy. Up to the last width, that is the only one.
-PIVOTED_PANEL, FIRST_PIVOTED_PANEL, ONLY_PIVOTED_PANEL = 32, 64, 128
-# The host waits for the rank after this many panels. Those past the rank are wasted.
-PANELS_BETWEEN_WAITS = 4
 
 _MAX_SPARE_BYTES = 1 << 20  # L is copied if it would keep more than this alive, and its own size.
 _ROUTINE = "pivoted_cholesky"
@@ -82,20 +75,20 @@ class _Plan(NamedTuple):
 
 def _widest_panel(backend: Backend, dtype: DType, n: int, limit: int, otherwise: int) -> Problem:
     """Choose the widest panel that fits shared memory, or else that width in global memory."""
-    widths = (min(width, limit) for width in SHARED_PIVOTED_PANELS)
+    widths = (min(width, limit) for width in tuning.SHARED_PIVOTED_PANELS)
     fitting = filter(backend.offers, (Problem("pivoted_panel", dtype, n, x) for x in widths))
     return next(fitting, Problem("pivoted_panel", dtype, n, otherwise, in_shared=False))
 
 
 def _plan(a: Signature, limit: int) -> _Plan:
     backend, dtype, n = backend_of(a), a.dtype, a.shape[0]
-    width = limit if limit <= ONLY_PIVOTED_PANEL else FIRST_PIVOTED_PANEL
+    width = limit if limit <= tuning.ONLY_PIVOTED_PANEL else tuning.FIRST_PIVOTED_PANEL
     first = _widest_panel(backend, dtype, n, limit, width)
     panel = Layout.packed((n, max(first.n, 1)), dtype, "F")  # An empty one needs an address too.
     state = Layout.packed((n + 1,), BLAS_TYPES[dtype].real), Layout.packed((n + 2,), USERS_PIVOT)
     call = _describe(first, Layout.of(a), a.conj, 0)
     return _Plan(
-        batched.plan(call, panel, *state), _widest_panel(backend, dtype, n, n, PIVOTED_PANEL)
+        batched.plan(call, panel, *state), _widest_panel(backend, dtype, n, n, tuning.PIVOTED_PANEL)
     )
 
 
@@ -148,7 +141,7 @@ def _in_panels(
         start, stop = stop, stop + len(own)
         panel = matrices.block(factor, range(n), range(start, stop))
         call = _describe(problem._replace(n=len(own)), Layout.of(work), False, start)
-        waits = count % PANELS_BETWEEN_WAITS == 0 or stop == limit
+        waits = count % tuning.PANELS_BETWEEN_WAITS == 0 or stop == limit
         found = backend.pivoted_panel(call, work, tolerance, panel, remaining, rows, waits)
         if waits and (rank := found()) < stop:
             break

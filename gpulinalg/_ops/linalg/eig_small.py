@@ -12,16 +12,14 @@ from gpulinalg._base.dtypes import COMPLEX64
 from gpulinalg._ops.linalg import batched
 from gpulinalg._ops.linalg.batched import Layout
 
-# In global memory, a team takes about as long as the vendor does for a few matrices.
-MIN_BATCH_IN_GLOBAL_MEMORY = 4
-
 
 def _problem_for(a: Signature, wants_vectors: bool) -> Problem | None:
     *batch, n, _ = a.shape
     problem = Problem("small_eig", a.dtype, n, n, n if wants_vectors else 0)
     if backend_of(a).holds(problem):
         return problem
-    pays = n <= tuning.MAX_BATCHED_N and prod(batch) >= max(MIN_BATCH_IN_GLOBAL_MEMORY, n // 32)
+    least = max(tuning.MIN_EIG_BATCH_IN_GLOBAL_MEMORY, n // 32)
+    pays = n <= tuning.MAX_BATCHED_N and prod(batch) >= least
     return problem._replace(in_shared=False) if pays else None
 
 

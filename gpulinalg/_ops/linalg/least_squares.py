@@ -11,6 +11,7 @@ import numpy as np
 
 from gpulinalg._backends.seam.protocol import backend_of
 from gpulinalg._backends.seam.view import View
+from gpulinalg._base import tuning
 from gpulinalg._base.layout import Shape
 from gpulinalg._ops.arrays import device_copy, matrices, placement, reductions
 from gpulinalg._ops.arrays.elementwise import apply
@@ -27,11 +28,6 @@ from gpulinalg._ops.linalg import (
     svd_small,
 )
 from gpulinalg._ops.linalg.products import product
-
-# From this ratio of rows to columns, the SVD of R saves more than finding R costs.
-MIN_ASPECT_FOR_QR = 1.25
-# B goes through the QR factorisation beside A if it has no more columns than this, or than A.
-MAX_SIDES_BESIDE = 16
 
 # The solution, the residuals, the rank and the singular values. As in NumPy, one matrix that lacks
 # full rank has no residuals.
@@ -118,11 +114,11 @@ def _by_svd(a: View, b: View, whole: tuple[View, View], batch: Shape, rcond: flo
 def _square_problem(a: View, b: View, batch: Shape) -> tuple[View, View]:
     """Return R and Q^H B where that pays, and else A and B."""
     (m, n), sides = a.shape[-2:], b.shape[-1]
-    if m < MIN_ASPECT_FOR_QR * n or svd_small.problem_for(a, False, True):
+    if m < tuning.MIN_ASPECT_FOR_QR * n or svd_small.problem_for(a, False, True):
         return a, b
     if qr.is_tall(a) and (reduced := least_squares_tall.reduce(a, b)):
         return reduced
-    fits_beside = prod(batch) == prod(a.shape[:-2]) and sides <= max(n, MAX_SIDES_BESIDE)
+    fits_beside = prod(batch) == prod(a.shape[:-2]) and sides <= max(n, tuning.MAX_SIDES_BESIDE)
     if factors := qr_cholesky.factor(a) if fits_beside else qr.factor(a):
         return factors[1], product(factors[0].adjoint(), b)
     # The R of [A B] holds both, and needs no Q.

@@ -7,20 +7,18 @@ import numpy as np
 from gpulinalg._backends.seam.descriptors import PivotCheck, Problem
 from gpulinalg._backends.seam.protocol import backend_of
 from gpulinalg._backends.seam.view import Signature, View
+from gpulinalg._base import tuning
 from gpulinalg._base.dtypes import BLAS_TYPES, is_single
 from gpulinalg._ops.checks import shapes
 from gpulinalg._ops.linalg import batched
 from gpulinalg._ops.linalg.batched import Layout
-
-# A team reduces its matrix again for each B that shares it. Past this width, that does not pay.
-MAX_SHARED_COLUMNS = 16
 
 
 def _plan(a: Signature, b: Signature, rcond: float) -> batched.Plan | None:
     (m, n), sides = a.shape[-2:], b.shape[-1]
     batch = shapes.common_batch("lstsq", a.shape, b.shape)
     is_shared = prod(batch) > prod(a.shape[:-2])
-    if m < n or rcond >= 1 or (is_shared and n > MAX_SHARED_COLUMNS):
+    if m < n or rcond >= 1 or (is_shared and n > tuning.MAX_SHARED_LSTSQ_COLUMNS):
         return None
     real = BLAS_TYPES[a.dtype].real
     x, residuals = (

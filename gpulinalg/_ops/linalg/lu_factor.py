@@ -24,12 +24,6 @@ from gpulinalg._ops.linalg.batched import Layout
 from gpulinalg._ops.linalg.lu_small import PIVOT, USERS_PIVOT
 from gpulinalg._routines.lapack import GETRF
 
-# One team eliminates a matrix up to this size in registers. Past it, the vendor's getrf is quicker
-# on a single matrix.
-MAX_SINGLE_SMALL_LU = 128
-# An oblong matrix up to this size is filled with zeros until it is square, which changes no pivot.
-MAX_PADDED_LU = 128
-
 Routine: TypeAlias = Literal["lu_factor", "det", "slogdet"]
 # The factors, pivots, signs and logarithms, of which each routine has some.
 _Layouts: TypeAlias = tuple[Layout | None, Layout | None, Layout | None, Layout | None]
@@ -67,7 +61,8 @@ def _as_matrices(pivots: Layout | None, *numbers: Layout | None) -> list[Layout 
 def _fits_one_launch(a: View | Signature) -> bool:
     n = a.shape[-1]
     problem = Problem("small_lu", a.dtype, n, n)
-    return (prod(a.shape[:-2]) > 1 or n <= MAX_SINGLE_SMALL_LU) and backend_of(a).holds(problem)
+    is_batch = prod(a.shape[:-2]) > 1
+    return (is_batch or n <= tuning.MAX_SINGLE_SMALL_LU) and backend_of(a).holds(problem)
 
 
 class _Plan(NamedTuple):
@@ -149,7 +144,7 @@ def _by_getrf(stack: View, rows: View) -> None:
 def _of_oblong(backend: Backend, given: Operand, dtype: DType) -> list[View]:
     batch, (m, n) = given.shape[:-2], given.shape[-2:]
     size, steps = max(m, n), min(m, n)
-    if size <= MAX_PADDED_LU:
+    if size <= tuning.MAX_PADDED_LU:
         square = device_copy.empty(backend, (*batch, size, size), dtype)
         device_copy.fill(square, 0)
         matrices.load(matrices.block(square, range(m), range(n)), given)

@@ -24,12 +24,6 @@ from gpulinalg._ops.linalg.lu_small import USERS_PIVOT
 from gpulinalg._ops.linalg.triangular_blas import Flags
 from gpulinalg.errors import DTypeError, SingularMatrixError
 
-# From this many right sides for each matrix, and MIN_TALL_ROWS in all, the kernels that share them
-# out gain more than their three launches cost.
-MIN_SIDES_FOR_SUBSTITUTION = 256
-# Past this size they do so for a single matrix too.
-MAX_SINGLE_SMALL_GETRS = 128
-
 
 class Form(NamedTuple):
     """How the given array becomes a lower and an upper triangle."""
@@ -116,8 +110,8 @@ class _Plan(NamedTuple):
 
 
 def _one_launch_pays(backend: Backend, count: int, n: int, sides: int) -> bool:
-    is_tall = sides >= MIN_SIDES_FOR_SUBSTITUTION and count * sides >= tuning.MIN_TALL_ROWS
-    is_large = count == 1 and n > MAX_SINGLE_SMALL_GETRS
+    is_tall = sides >= tuning.MIN_SIDES_FOR_SUBSTITUTION and count * sides >= tuning.MIN_TALL_ROWS
+    is_large = count == 1 and n > tuning.MAX_SINGLE_SMALL_GETRS
     return not (backend.has_matrix_kernels and (is_tall or is_large))
 
 

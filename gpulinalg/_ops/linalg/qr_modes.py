@@ -4,13 +4,11 @@ from collections.abc import Sequence
 
 from gpulinalg._backends.seam.protocol import backend_of
 from gpulinalg._backends.seam.view import View
+from gpulinalg._base import tuning
 from gpulinalg._ops.arrays import device_copy, matrices, placement
 from gpulinalg._ops.checks import arguments, shapes
 from gpulinalg._ops.checks.operands import Operand, common_backend
 from gpulinalg._ops.linalg import batched, qr, qr_cholesky, qr_small, qr_tree
-
-# One matrix with more rows is quicker by the tree than by one team, even if it fits that.
-MAX_ROWS_FOR_ONE_TEAM = 2048
 
 
 def factor(a: Operand, mode: object, method: object) -> Sequence[Operand]:
@@ -34,7 +32,7 @@ def factor(a: Operand, mode: object, method: object) -> Sequence[Operand]:
 def _in_one_launch(a: View, mode: str) -> Sequence[View] | None:
     if mode == "complete":
         return qr_small.complete(a)
-    is_long = len(a.shape) == 2 and a.shape[0] > MAX_ROWS_FOR_ONE_TEAM
+    is_long = len(a.shape) == 2 and a.shape[0] > tuning.MAX_ROWS_FOR_ONE_TEAM
     return [r] if mode == "r" and not is_long and (r := qr_small.r_alone(a)) else None
 
 

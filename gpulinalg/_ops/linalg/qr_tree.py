@@ -9,17 +9,12 @@ from math import prod
 from gpulinalg._backends.seam.descriptors import Problem
 from gpulinalg._backends.seam.protocol import backend_of
 from gpulinalg._backends.seam.view import Signature, View
+from gpulinalg._base import tuning
 from gpulinalg._base.layout import divide_up
 from gpulinalg._ops.checks import shapes
 from gpulinalg._ops.linalg import batched
 from gpulinalg._ops.linalg.batched import Layout
 
-# A wider matrix would need too many levels.
-MAX_COLUMNS = 48
-# One larger matrix gains more from the faster passes of Cholesky QR than it loses by their waits.
-MAX_ELEMENTS = 1 << 22
-# A block takes about this much shared memory, and is at least this many times taller than its R.
-BLOCK_BYTES, MIN_FAN_IN = 64 << 10, 4
 _MAX_BLOCK_ROWS = 1024
 _MAX_COUNTED = 2**31 - 2 * _MAX_BLOCK_ROWS  # rows or blocks, which the kernel counts in 32 bits
 
@@ -28,10 +23,11 @@ def _plan(a: Signature, b: Signature | None) -> batched.Plan | None:
     (m, n), sides = a.shape[-2:], b.shape[-1] if b else 0
     batch = shapes.common_batch("", a.shape, (b or a).shape)
     count, kept = prod(batch), n + bool(sides)
-    most = min(BLOCK_BYTES // ((n + sides) * a.dtype.itemsize), _MAX_BLOCK_ROWS)
-    blocks = divide_up(m, max(most, MIN_FAN_IN * kept))
+    most = min(tuning.TREE_BLOCK_BYTES // ((n + sides) * a.dtype.itemsize), _MAX_BLOCK_ROWS)
+    blocks = divide_up(m, max(most, tuning.MIN_TREE_FAN_IN * kept))
     is_shared = count > prod(a.shape[:-2])  # The tree would factor it for each B.
-    pays = n <= MAX_COLUMNS and not is_shared and (count > 1 or m * n <= MAX_ELEMENTS)
+    is_small = count > 1 or m * n <= tuning.MAX_TREE_ELEMENTS
+    pays = n <= tuning.MAX_TREE_COLUMNS and is_small and not is_shared
     if blocks == 1 or not pays or max(m, count * blocks) > _MAX_COUNTED:
         return None
     problem = Problem("qr_blocks", a.dtype, divide_up(m, blocks), n, sides)

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from gpulinalg._backends.seam.protocol import backend_of
 from gpulinalg._backends.seam.view import Signature, View
+from gpulinalg._base import tuning
 from gpulinalg._base.layout import (
     Order,
     contiguous_strides,
@@ -27,10 +28,6 @@ from gpulinalg._ops.linalg.einsum.path import Step
 from gpulinalg._ops.linalg.einsum.subscripts import Labels
 from gpulinalg._ops.linalg.gemm import dispatch
 from gpulinalg._ops.linalg.gemm.dispatch import ONE, ZERO
-
-# Free axes that do not merge become a batch of products if each is at least this wide. Narrower
-# ones would leave most of cuBLAS's tiles empty, so a copy and one product are taken instead.
-MIN_SLICE_WIDTH = 32
 
 
 class _Axes:
@@ -139,10 +136,10 @@ def _groupings(
         return
     for order in sums:
         for cut in range(1, len(rows)):
-            if a.count(stored_rows[cut:]) >= MIN_SLICE_WIDTH:
+            if a.count(stored_rows[cut:]) >= tuning.MIN_SLICE_WIDTH:
                 yield stored_rows[:cut], stored_rows[cut:], stored_columns, order
         for cut in range(1, len(columns)):
-            if b.count(stored_columns[cut:]) >= MIN_SLICE_WIDTH:
+            if b.count(stored_columns[cut:]) >= tuning.MIN_SLICE_WIDTH:
                 yield stored_columns[:cut], stored_rows, stored_columns[cut:], order
 
 
