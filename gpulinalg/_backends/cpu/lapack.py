@@ -52,7 +52,7 @@ def _eliminate(matrix: HostArray, rows: HostArray) -> None:
     """Do as getrf, in place and a column at a time, for pivots of any size."""
     limits = np.finfo(matrix.dtype)
     for k in range(len(rows)):
-        other = k + np.argmax(abs(matrix[k:, k].real) + abs(matrix[k:, k].imag))
+        other = k + int(np.argmax(abs(matrix[k:, k].real) + abs(matrix[k:, k].imag)))
         matrix[[k, other]], rows[k] = matrix[[other, k]], other + 1
         column = matrix[k:, k]
         if column[0] != 0:
