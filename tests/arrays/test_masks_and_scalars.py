@@ -203,3 +203,11 @@ def test_a_missing_operator_names_the_ways_out(name):
     for operands in ((gl.ones(2), 2), (2, gl.ones(2))):
         with pytest.raises(TypeError, match=r"\.get\(\).*DLPack"):
             getattr(operator, name)(*operands)
+
+
+@pytest.mark.parametrize("dtype", "fdFD?")
+def test_a_repeated_fill_writes_its_own_value_and_place(dtype):
+    for _ in range(3):
+        assert_same(gl.zeros((3, 5), dtype), np.zeros((3, 5), dtype))
+        assert_same(gl.ones((3, 5), dtype), np.ones((3, 5), dtype))
+        assert_same(gl.eye(5, dtype), np.eye(5, dtype=dtype))

@@ -24,6 +24,8 @@ from gpulinalg._ops.checks.operands import views_overlap
 
 # Copies between plain views, by their signatures.
 _prepared_copies: PreparedCalls[Callable[[View, View], None]] = PreparedCalls()
+# Fills of plain views, by their signatures and values. Only 0 and 1 are usual enough to keep.
+_prepared_fills: PreparedCalls[Callable[[View], None]] = PreparedCalls()
 
 
 def empty(backend: Backend, shape: Shape, dtype: DType, order: Order = "C") -> View:
@@ -130,6 +132,12 @@ def _copy_bytes(target: View, source: View) -> None:
 
 
 def fill(target: View, value: complex | HostArray) -> None:
+    key = None
+    if type(value) is int and 0 <= value <= 1 and not tracing.active:
+        key = target.signature or target.find_signature(), value
+        if run := _prepared_fills.get(key):
+            run(target)
+            return
     if 0 in target.shape:
         return
     if not is_plain(target):
@@ -138,7 +146,11 @@ def fill(target: View, value: complex | HostArray) -> None:
         copy(target, single.window(target.shape, (0,) * len(target.shape)))
         return
     element = quiet_array(value, target.dtype)
-    backend_of(target).fill(target, np.asarray(element.conj()) if target.conj else element)
+    element = np.asarray(element.conj()) if target.conj else element
+    backend = backend_of(target)
+    backend.fill(target, element)
+    if key:
+        _prepared_fills.add(key, backend.prepare_fill(target, element))
 
 
 def fill_identity(target: View) -> None:

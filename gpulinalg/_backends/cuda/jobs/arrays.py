@@ -44,6 +44,12 @@ class CudaArrayJobs(CudaJobs):
     def fill(self, queue: CudaQueue, target: View, value: HostArray) -> None:
         self._elementwise.fill(queue, target, value)
 
+    def prepare_fill(self, target: View, value: HostArray) -> Callable[[View], None]:
+        with suppress(NoKernel), self._loader.context:
+            if run := self._elementwise.prepare_fill(self.thread, target, value):
+                return run
+        return super().prepare_fill(target, value)
+
     @on_stream
     def scale(self, queue: CudaQueue, target: View, factor: complex) -> None:
         self._elementwise.scale(queue, target, factor)

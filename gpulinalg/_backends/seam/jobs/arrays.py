@@ -56,6 +56,10 @@ class ArrayJobs(ABC):
     def fill(self, target: View, value: HostArray) -> None:
         """Write the bytes of a 0-d array of the target's type to every element."""
 
+    def prepare_fill(self, target: View, value: HostArray) -> Callable[[View], None]:
+        """Return `fill` with this value, for any view of this type and layout."""
+        return lambda target: self.fill(target, value)
+
     @declare(describe.elements, updates="target", has_host_fallback=True)
     @abstractmethod
     def scale(self, target: View, factor: complex) -> None:

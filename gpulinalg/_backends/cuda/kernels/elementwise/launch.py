@@ -219,12 +219,49 @@ class Elementwise:
         dtype = target.dtype
         return self._prepared(name, dtype, dtype, target.shape, target.strides, *others)
 
-    def fill(self, queue: CudaQueue, target: View, value: HostArray) -> None:
-        pattern, size = value.tobytes(), target.dtype.itemsize
+    def _filling(self, target: View, pattern: bytes) -> _Launch | None:
+        """Plan a fill's kernel, or return None if the driver can set the bytes."""
+        size = target.dtype.itemsize
         if len(set(pattern)) == 1 and _is_one_run(merged_axes(target.shape, target.strides), size):
-            check(cu.cuMemsetD8Async, target.ptr, pattern[0], target.size * size, queue.stream)
+            return None
+        return self._in_place("fill", target)
+
+    def fill(self, queue: CudaQueue, target: View, value: HostArray) -> None:
+        pattern = value.tobytes()
+        if launch := self._filling(target, pattern):
+            self._launch(queue, launch, target.ptr, value=pattern)
         else:
-            self._launch(queue, self._in_place("fill", target), target.ptr, value=pattern)
+            nbytes = target.size * target.dtype.itemsize
+            check(cu.cuMemsetD8Async, target.ptr, pattern[0], nbytes, queue.stream)
+
+    def prepare_fill(
+        self, thread: Any, target: View, value: HostArray
+    ) -> Callable[[View], None] | None:
+        """Bind all but the address, if one launch does it. `thread` has the queue."""
+        pattern, nbytes = value.tobytes(), target.size * target.dtype.itemsize
+
+        def set_bytes(queue: CudaQueue, address: Any) -> None:
+            check(cu.cuMemsetD8Async, address, pattern[0], nbytes, queue.stream)
+
+        def by_driver(target: View) -> None:
+            written = target.memory.usage
+            address: Any = target.ptr
+            product_in_order(thread.queue, written, written, written, set_bytes, address)
+
+        if (plan := self._filling(target, pattern)) is None:
+            return by_driver
+        if len(plan.starts) > 1:
+            return None
+        launch, constants = plan.kernel.launcher(plan.blocks, early=False), plan.constants
+
+        def by_kernel(target: View) -> None:
+            written = target.memory.usage
+            params = pack(
+                _ELEMENTWISE.layout, pattern, target.ptr, 0, 0, 0, False, False, constants
+            )
+            product_in_order(thread.queue, written, written, written, launch, params)
+
+        return by_kernel
 
     def scale(self, queue: CudaQueue, target: View, factor: complex) -> None:
         value = np.array(factor, target.dtype).tobytes()
