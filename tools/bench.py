@@ -62,6 +62,7 @@ TARGETS = {
     "factorisations": factorisations.square,
     "batches": small_matrices.batches,
     "small-matrices": small_matrices.single,
+    "tall-lstsq": small_matrices.tall_lstsq,
     "jobs": whole_jobs.beside_cupy,
     "map": speed_map.sweep,
     "checks": checks.cost,

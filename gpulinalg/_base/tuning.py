@@ -34,7 +34,7 @@ def tiled_product_pays(dtype: DType, tiles: int, rounds: int, is_gram: bool) -> 
     if rounds > (500 if tiles <= MAX_TILES_TO_QUARTER else 200 if is_gram else 96):
         return False
     if is_gram:
-        return rounds <= 12 or tiles * rounds <= (120_000 if dtype.kind == "c" else 35_000)
+        return rounds <= 12 or tiles * rounds <= (200_000 if dtype.kind == "c" else 35_000)
     return tiles * (rounds + 2) <= (16_000 if dtype in (FLOAT32, COMPLEX64) else 11_000)
 
 
@@ -84,7 +84,7 @@ MAX_FEW_SIDES, MIN_LONG_SIDE = 64, 513
 
 def trsv_pays(dtype: DType, n: int, sides: int) -> bool:
     """Compare a call to cuBLAS's trsv for each side with our kernel, which gives all one block."""
-    return sides <= 4 and n > 300 + (100 if dtype.kind == "c" else 200) * sides
+    return sides <= 4 and n >= MIN_LONG_SIDE + (100 if dtype.kind == "c" else 200) * (sides - 1)
 
 
 def vendor_trsm_is_as_fast(dtype: DType, n: int, sides: int) -> bool:
@@ -281,8 +281,6 @@ TREE_BLOCK_BYTES, MIN_TREE_FAN_IN = 64 << 10, 4
 
 # From this ratio of rows to columns, the SVD of R saves more than finding R costs.
 MIN_ASPECT_FOR_QR = 1.25
-# B goes through the QR factorisation beside A if it has no more columns than this, or than A.
-MAX_SIDES_BESIDE = 16
 # A team reduces its matrix again for each B that shares it. Past this width, that does not pay.
 MAX_SHARED_LSTSQ_COLUMNS = 16
 

@@ -152,6 +152,13 @@ def _directions(
     return orthonormalised(residuals, problem.b, bases, norms)
 
 
+def _is_true(answer: object) -> bool:
+    """Tell if a callback has returned a boolean that is true, on the host or on a device."""
+    if isinstance(answer, (Array, np.ndarray, np.bool_)):
+        return answer.dtype == bool and not answer.shape and bool(answer)
+    return answer is True
+
+
 def _iterate(
     problem: _Problem,
     x: Array,
@@ -186,7 +193,7 @@ def _iterate(
             found, sizes = (each.astype(np.finfo(x.dtype).dtype) for each in (values, norms))
             state = LobpcgResult(found, v.copy(), sizes, iterations, not active.any())
             answer = call_user_function(callback, state)
-            is_stopped = isinstance(answer, (bool, np.bool_)) and bool(answer)
+            is_stopped = _is_true(answer)
             del state, answer
         is_over = is_stuck or is_stopped or iterations == maxiter or not active.any()
         peak = max(peak, norms.max())

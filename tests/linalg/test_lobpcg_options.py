@@ -74,10 +74,11 @@ def test_the_callback_sees_each_iteration_once_and_cannot_disturb_it():
     assert np.array_equal(found.eigenvectors, gl.lobpcg(a, x, largest=True, tol=1e-8).eigenvectors)
 
 
-def test_the_callback_can_stop_it_with_no_warning():
+@pytest.mark.parametrize("kind", [bool, np.bool_, lambda answer: gl.asarray(answer, dtype=bool)])
+def test_the_callback_can_stop_it_with_no_warning(kind):
     a, _, x = problem()
     with warnings.catch_warnings(action="error"):
-        found = gl.lobpcg(a, x, largest=True, callback=lambda state: state.iterations == 3)
+        found = gl.lobpcg(a, x, largest=True, callback=lambda state: kind(state.iterations == 3))
     assert (found.iterations, found.converged) == (3, False)
 
 

@@ -390,9 +390,20 @@ def test_subnormal_pivots_are_divided_by(both_routes, dtype):
     assert np.allclose(gl.slogdet(stack).logabsdet, wanted, rtol=8 * eps(dtype), atol=0)
 
 
-def test_solve_divides_by_subnormal_pivots(both_routes):
+def test_solve_divides_by_subnormal_pivots(teams):
     a = np.array([[2.0, 1], [1, 3]]) * 2.0**-1030
     assert gl.solve(a, a[0]).tolist() == [1, 0]
+
+
+def test_the_cpu_device_divides_by_subnormal_pivots_at_any_shape():
+    unit = 2.0**-1030
+    tall = np.zeros((130, 2), order="F")
+    tall[:2] = np.array([[2.0, 1], [1, 3]]) * unit
+    with gl.device("cpu"):
+        assert gl.solve(tall[:2], tall[0]).tolist() == [1, 0]
+        assert gl.lu_factor(tall).lu[1].tolist() == [0.5, 2.5 * unit]
+        gl.lapack.dgetrf(130, 2, tall, 130, np.zeros(2, np.int32))
+    assert tall[1].tolist() == [0.5, 2.5 * unit]
 
 
 @pytest.mark.parametrize("shape", [(3,), (5, 2, 1)])

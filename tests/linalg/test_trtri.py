@@ -233,7 +233,7 @@ def test_many_right_sides_of_several_panels(dtype, n):
 @pytest.mark.parametrize("side", ["left", "right"])
 @pytest.mark.parametrize("order", "CF")
 @pytest.mark.parametrize(
-    ("dtype", "n", "sides"), [("float64", 520, 1), ("float32", 910, 3), ("complex128", 620, 3)]
+    ("dtype", "n", "sides"), [("float64", 520, 1), ("float32", 920, 3), ("complex128", 720, 3)]
 )
 def test_a_large_triangle_with_a_few_sides(rng, dtype, n, sides, order, side):
     a = np.tril(random(rng, (n, n), np.dtype(dtype)) / n + np.eye(n)).astype(dtype, order=order)

@@ -80,6 +80,7 @@ def test_other_codes_write_is_placed_between_two_calls():
 
 
 def test_a_call_checks_no_more_guards_among_many_arrays(monkeypatch):
+    gc.collect()  # An array of an earlier test would get a last check when it is collected.
     checks, damage = [], Guards.damage
     monkeypatch.setattr(Guards, "damage", lambda guards: checks.append(1) or damage(guards))
     with gl.debug():

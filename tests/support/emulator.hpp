@@ -17,7 +17,7 @@
 #define __shared__ static
 #define __launch_bounds__(...)
 
-using std::copysign, std::fabs, std::fma, std::fmax, std::fmin, std::ldexp, std::log, std::max, std::min,
+using std::copysign, std::fabs, std::fmax, std::fmin, std::ldexp, std::log, std::max, std::min,
     std::isfinite, std::sqrt;
 
 static struct { unsigned x; } threadIdx, blockIdx, blockDim, gridDim;

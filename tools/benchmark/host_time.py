@@ -114,7 +114,7 @@ def _first_call(operation: str, dtype: str) -> Row:
 
 def first_calls(machine: Machine) -> Iterator[Row]:
     """Time each operation in a new process with an empty cache, so that it compiles and proves."""
-    operations = ("cholesky", "qr", "eigh", "svd", "inv")
+    operations = ("cholesky", "qr", "eigh", "svd", "inv", "det", "eig", "expm")
     for dtype in ("float64", "complex128"):
         with ThreadPoolExecutor(len(operations)) as threads:
             yield from threads.map(partial(_first_call, dtype=dtype), operations)

@@ -1,4 +1,4 @@
-"""The listed rows of batches and of single small matrices, in float64."""
+"""The listed rows of batches, single small matrices and tall least squares, in float64."""
 
 from collections.abc import Iterator
 
@@ -32,6 +32,17 @@ BATCH_CELLS = [
     for (count, n), goal in zip(BATCHES, goals, strict=True)
 ]
 SINGLE_CELLS = [_cell("small-matrices", operation, (), *rest) for operation, *rest in SINGLES]
+
+
+# PyTorch's lstsq finds no singular values, and is wrong without full rank.
+TALL_LSTSQ_CELLS = [
+    Cell("lstsq", "float64", (), m, n, 1, "tall-lstsq")
+    for m, n in ((4_985_944, 8), (1_000_000, 32), (200_000, 100), (20_000, 16))
+]
+
+
+def tall_lstsq(machine: Machine) -> Iterator[Row]:
+    return cells.measure(TALL_LSTSQ_CELLS)
 
 
 def batches(machine: Machine) -> Iterator[Row]:

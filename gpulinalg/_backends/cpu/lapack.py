@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from gpulinalg._backends.cpu import subnormal_pivots
 from gpulinalg._backends.cpu.arrays import mirror, ordered, stored
 from gpulinalg._backends.cpu.fortran import integer
 from gpulinalg._backends.seam.descriptors import PivotCheck
@@ -48,20 +49,6 @@ def _largest_parts(stack: HostArray) -> HostArray:
     return np.asarray(np.maximum(abs(stack.real).max(axis=1), abs(stack.imag).max(axis=1)))
 
 
-def _eliminate(matrix: HostArray, rows: HostArray) -> None:
-    """Do as getrf, in place and a column at a time, for pivots of any size."""
-    limits = np.finfo(matrix.dtype)
-    for k in range(len(rows)):
-        other = k + int(np.argmax(abs(matrix[k:, k].real) + abs(matrix[k:, k].imag)))
-        matrix[[k, other]], rows[k] = matrix[[other, k]], other + 1
-        column = matrix[k:, k]
-        if column[0] != 0:
-            # NumPy's complex division takes a reciprocal, which must not overflow.
-            scaled = column / limits.eps if abs(column[0]) < limits.tiny else column
-            column[1:] = scaled[1:] / scaled[0]
-            matrix[k + 1 :, k + 1 :] -= np.outer(column[1:], matrix[k, k + 1 :])
-
-
 class CpuLapackJobs(LapackJobs):
     @watched
     @ordered
@@ -71,12 +58,7 @@ class CpuLapackJobs(LapackJobs):
         for matrix, rows in zip(stack, stored(pivots), strict=True):
             matrix[...], from_zero, _ = getrf(matrix, overwrite_a=True)
             rows[...] = from_zero + 1  # as in LAPACK and cuSOLVER
-        # OpenBLAS leaves the column under a subnormal pivot undivided, and reports nothing.
-        sizes = _largest_parts(stack.diagonal(0, 1, 2)[:, None])
-        is_subnormal = (sizes > 0) & (sizes < np.finfo(a.dtype).tiny)
-        for at in np.flatnonzero(is_subnormal.any(axis=1)):
-            stack[at] = given[at]
-            _eliminate(stack[at], stored(pivots)[at])
+        subnormal_pivots.mend(stack, stored(pivots), given)
 
     @watched
     @ordered

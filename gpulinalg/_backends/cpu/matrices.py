@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from gpulinalg._backends.cpu import reference_calls
+from gpulinalg._backends.cpu import reference_calls, subnormal_pivots
 from gpulinalg._backends.cpu.arrays import keep_triangle, ordered, stored
 from gpulinalg._backends.cpu.by_numpy import BY_NUMPY
 from gpulinalg._backends.cpu.fortran import LARGEST_INTEGER
@@ -24,7 +24,7 @@ from gpulinalg._base.layout import Shape, stored_order
 from gpulinalg._base.tracing import starting
 from gpulinalg._routines.blas3 import GEMM, TRSM
 from gpulinalg._routines.family import Routine
-from gpulinalg._routines.lapack import POTRF
+from gpulinalg._routines.lapack import GETRF, POTRF
 
 
 def _matrices(view: View, call: Solve | Factor, rows: int, strides: ElementStrides) -> HostArray:
@@ -65,6 +65,17 @@ def _factor_corner(corner: HostArray) -> bool:
     return not np.isfinite(corner.diagonal()).all()
 
 
+def _getrf(routine: Routine, m: int, n: int, a: View, lda: int, ipiv: View) -> int:
+    size = a.dtype.itemsize
+    factors = stored(a.window((1, m, n), (0, size, lda * size)))
+    given = factors.copy("K")
+    _call(routine, m, n, a.ptr, lda, ipiv.ptr)
+    pivots = stored(ipiv.window((1, min(m, n)), (0, ipiv.dtype.itemsize)))
+    subnormal_pivots.mend(factors, pivots, given)
+    zeros = np.flatnonzero(factors[0].diagonal() == 0)
+    return int(zeros[0]) + 1 if zeros.size else 0
+
+
 class CpuMatrixJobs(MatrixJobs):
     has_matrix_kernels = True
     largest_size = LARGEST_INTEGER
@@ -92,6 +103,8 @@ class CpuMatrixJobs(MatrixJobs):
         if by_numpy := BY_NUMPY.get(routine):
             starting(routine.name)
             return by_numpy(*arguments)
+        if routine.family is GETRF:
+            return _getrf(routine, *arguments)
         return _call(routine, *(x.ptr if isinstance(x, View) else x for x in arguments))
 
     @watched

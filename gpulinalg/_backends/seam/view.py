@@ -55,6 +55,11 @@ def _shared_signature(
     return Signature(backend, shape, strides, conj, dtype, address, readonly, low, high)
 
 
+def signature_of_new(backend: object, shape: Shape, strides: Strides, dtype: DType) -> Signature:
+    """Return the signature that a newly allocated array will have."""
+    return _shared_signature(backend, shape, strides, False, dtype, 0, False)
+
+
 class Memory:
     """A block of device memory, kept alive until the device is done with it."""
 

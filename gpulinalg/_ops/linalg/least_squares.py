@@ -118,7 +118,8 @@ def _square_problem(a: View, b: View, batch: Shape) -> tuple[View, View]:
         return a, b
     if qr.is_tall(a) and (reduced := least_squares_tall.reduce(a, b)):
         return reduced
-    fits_beside = prod(batch) == prod(a.shape[:-2]) and sides <= max(n, tuning.MAX_SIDES_BESIDE)
+    # With several columns beside A, cuSOLVER would spread a NaN in one of them to the next.
+    fits_beside = prod(batch) == prod(a.shape[:-2]) and sides == 1
     if factors := qr_cholesky.factor(a) if fits_beside else qr.factor(a):
         return factors[1], product(factors[0].adjoint(), b)
     # The R of [A B] holds both, and needs no Q.

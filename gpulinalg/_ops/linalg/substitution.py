@@ -75,7 +75,9 @@ def solve(alpha: complex, a: View, b: View, x: View, flags: Flags) -> None:
     height, n = x.shape[-2:]
     real_sides = height * parts_of(a.dtype)
     is_narrow = real_sides > tuning.MIN_SIDES_FOR_TWO_TALL_SOLVES and n <= 2 * _NARROW_BLOCK
-    width = _NARROW_BLOCK if is_narrow else tuning.TRSM_BLOCK // parts_of(a.dtype)
+    # With a few sides, the host's time for each block counts most.
+    parts = parts_of(a.dtype) if height > tuning.MAX_FEW_SIDES else 1
+    width = _NARROW_BLOCK if is_narrow else tuning.TRSM_BLOCK // parts
     if n <= (width if height > tuning.MAX_UNBLOCKED_SIDES else WIDEST_SOLVE):
         _solve_unblocked(alpha, a, b, x, flags)
         return

@@ -15,10 +15,10 @@ import numpy as np
 from gpulinalg._backends.seam import recording
 from gpulinalg._backends.seam.descriptors import Method, PreparedGemm
 from gpulinalg._backends.seam.protocol import Backend, backend_of
-from gpulinalg._backends.seam.view import Memory, Signature, View, each_shifted
+from gpulinalg._backends.seam.view import Memory, Signature, View, each_shifted, signature_of_new
 from gpulinalg._base import tracing
 from gpulinalg._base.dtypes import BLAS_TYPES, FLOAT64, DType
-from gpulinalg._base.layout import Order, Shape, Strides, nearest_order
+from gpulinalg._base.layout import Order, Shape, nearest_order
 from gpulinalg._base.out_of_memory import host_empty
 from gpulinalg._ops.arrays import device_copy, matrices, placement, resident
 from gpulinalg._ops.checks import arguments
@@ -125,8 +125,7 @@ class _FastPlan(NamedTuple):
     method: Method
     plan: ProductPlan
     product: PreparedGemm | None  # if the plan is one call with the scalars as given
-    shape: Shape
-    strides: Strides
+    result: Signature  # of a new one
     nbytes: int
     allocate: Callable[[], Memory]  # in less host time, but unseen by watchers
 
@@ -141,7 +140,8 @@ def _fast_plan(a: Signature, b: Signature, out: Signature | None, asked: str) ->
     product = backend_of(a).prepare_gemm(plan.call, method) if is_one_call else None
     nbytes = prod(shape) * plan.call.dtype.itemsize
     allocate = backend_of(a).prepare_allocate(nbytes)
-    return _FastPlan(method, plan, product, shape, strides, nbytes, allocate)
+    result = signature_of_new(a.backend, shape, strides, a.dtype)
+    return _FastPlan(method, plan, product, result, nbytes, allocate)
 
 
 def try_fast_path(
@@ -166,7 +166,8 @@ def try_fast_path(
             return None
     if out is None:
         memory = backend_of(a.memory).allocate(fast.nbytes) if tracing.active else fast.allocate()
-        out = View(memory, memory.ptr, fast.shape, fast.strides, a.dtype)
+        out = View(memory, memory.ptr, fast.result.shape, fast.result.strides, a.dtype)
+        out.signature = fast.result
     elif views_overlap(out, a) or views_overlap(out, b):
         return None
     plan, product = fast.plan, fast.product

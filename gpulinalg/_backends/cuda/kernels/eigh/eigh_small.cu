@@ -85,7 +85,7 @@ __device__ inline void sweep(Band band, int length, Rotation* rotations) {
         const Real next_coupling = band.coupling(ahead), after_next = band.diagonal(ahead + 1);
         const Givens found = givens(leading, bulge);
         const Real c = found.rotation.c, s = found.rotation.s;
-        const Real mixed = found.first_of(2 * coupling, next - diagonal), moved = s * mixed;
+        const Real mixed = s * (next - diagonal) + 2 * c * coupling, moved = s * mixed;
         if (k) band.coupling(k - 1) = found.length;
         rotations[k] = found.rotation;
         band.diagonal(k) = diagonal + moved;

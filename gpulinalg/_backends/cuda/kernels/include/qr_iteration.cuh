@@ -16,32 +16,19 @@ struct Rotation {
 struct Givens {
     Rotation rotation;
     Real length;
-    // The rotation comes from an estimated root. It is `rough` times 1 + `correction`.
-    Rotation rough;
-    Real correction;
-
-    // Returns c x + s y, without waiting for the corrected c and s.
-    __device__ Real first_of(Real x, Real y) const {
-        const Real sum = rough.c * x + rough.s * y;
-        return sum + sum * correction;
-    }
 };
 
 __device__ inline Givens unscaled_givens(Real x, Real y) {
-    const Real squares = fma(x, x, y * y), estimate = estimate_rsqrt(squares);
-    const Real c = x * estimate, s = y * estimate, length = squares * estimate;
-    const Real error = 1 - length * estimate;
-    const Real correction = error * (Real(0.5) + Real(0.375) * error);
-    const auto corrected = [&](Real value) { return value + value * correction; };
-    return {{corrected(c), corrected(s)}, corrected(length), {c, s}, correction};
+    const Real squares = x * x + y * y, inverse = inverse_root(squares);
+    return {{x * inverse, y * inverse}, squares * inverse};
 }
 
 // The rotation that takes (x, y) to (length, 0), as in lartg.
 __device__ inline Givens givens(Real x, Real y) {
     // The usual case goes first, so that a sweep's chain of rotations never waits for the test.
     Givens found = unscaled_givens(x, y);
-    if (__builtin_expect(fma(x, x, y * y) < Limits::TINY_SQUARES, 0)) {
-        if (x == 0 && y == 0) return {{1, 0}, 0, {1, 0}, 0};
+    if (__builtin_expect(x * x + y * y < Limits::TINY_SQUARES, 0)) {
+        if (x == 0 && y == 0) return {{1, 0}, 0};
         found = unscaled_givens(x * Limits::MAGNIFIER, y * Limits::MAGNIFIER);
         found.length *= 1 / Limits::MAGNIFIER;
     }

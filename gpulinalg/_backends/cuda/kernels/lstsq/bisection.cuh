@@ -54,7 +54,8 @@ __device__ inline void bisect(const Team& team, Bidiagonal b, Real* values) {
     });
     // No value is over twice the largest element.
     const Ladder ladder = {team.largest(exponent) - Limits::BIAS + 2};
-    const int lane_bits = max(min(team.bits - bits_to_hold(b.n), 5), 0);
+    // Not a clamp to [0, 5]: ptxas 13.0 fuses that with the lanes' test for 5, and gets it wrong.
+    const int lane_bits = bits_to_hold(min(team.size() >> bits_to_hold(b.n), 32));
     const Lanes lanes = {team.own & ((1 << lane_bits) - 1), lane_bits};
     const int digit = lane_bits ? lanes.own : 1;
 #pragma unroll 1
