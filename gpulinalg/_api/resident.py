@@ -101,6 +101,8 @@ def resident(*arrays: HostArray) -> Iterator[Resident]:
         scope._is_open = False
         for replica in own:
             scope._replicas.discard(replica)
+        if not resident_copy.thread.replicas:  # Their addresses may soon be another array's.
+            resident_copy.thread.served.clear()
     _check_all_fresh(own)
 
 

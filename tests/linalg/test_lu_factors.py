@@ -377,7 +377,10 @@ def test_an_infinite_right_side_gives_lapacks_infinity(teams, n):
 
 
 @each_type
-def test_subnormal_pivots_are_divided_by(both_routes, dtype):
+@pytest.mark.parametrize("with_teams", [False, True])  # Some versions of cuBLAS give Inf instead.
+def test_subnormal_pivots_are_divided_by(request, with_teams, dtype):
+    if with_teams:
+        request.getfixturevalue("teams")
     unit = np.finfo(dtype).tiny / 1024
     turn = 1j if dtype.kind == "c" else 1
     plain = np.array([[1, 3], [2, turn]], dtype)

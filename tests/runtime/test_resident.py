@@ -240,3 +240,12 @@ def test_one_bit_of_a_large_array_is_found_and_left_alone(columns):
     with pytest.raises(gl.StaleDataError), gl.resident(a):
         a[-1, -1] = -0.0
     assert np.signbit(a[-1, -1])
+
+
+def test_a_read_in_an_earlier_scope_costs_no_check():
+    a = np.ones((8, 8))
+    with gl.resident(a):
+        gl.gemm(a, a)
+    with gl.resident(a), gl.profile() as profile:
+        gl.gemm(a[:4, :4], a[:4, :4], out=a[4:, 4:])
+    assert profile.bytes_to_host == a[4:, 4:].nbytes
