@@ -10,7 +10,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple, TypeAlias
 
 from gpulinalg._backends.cuda.kernels.jit.compiler import Launch, Program, cubin, nvrtc_version
-from gpulinalg._backends.cuda.runtime.driver import Context, after_failure, check, cu
+from gpulinalg._backends.cuda.runtime.driver import Context, after_failure, check, cu, failure
 from gpulinalg._backends.cuda.runtime.streams import CudaQueue
 from gpulinalg._base.tracing import users_line
 from gpulinalg.errors import DeviceError, LibraryError
@@ -151,6 +151,7 @@ class Loader:
         self._code: dict[Program, bytes] = {}
         self._modules: dict[Program, Any] = {}  # only those that have passed
         self._warnings: dict[Program | None, str] = {}
+        self._once_refused: set[tuple[Program, str]] = set()
         self._kernels: dict[tuple[Program, str], Kernel] = {}
 
     def is_usable(self, program: Program) -> bool:
@@ -180,8 +181,8 @@ class Loader:
             self._do_without(program, Obstacle(cause, cure))
             return
         # Outside the lock: a proof may wait for a capture, whose thread may want this program.
-        if failure := self._prove(program, self._code[program], module):
-            self._reject(program, failure)
+        if fault := self._prove(program, self._code[program], module):
+            self._reject(program, fault)
         else:
             self._modules.setdefault(program, module)
 
@@ -224,9 +225,30 @@ class Loader:
         if kernel is None:
             if not self.is_usable(program):
                 raise NoKernel(*self.obstacles[program])
-            function = check(cu.cuModuleGetFunction, self._modules[program], name.encode())
+            function = self._function(program, name)
             kernel = self._kernels[program, name] = Kernel(function, threads, shared_bytes)
         return kernel
+
+    def _function(self, program: Program, name: str) -> Any:
+        """Find an entry point, which is when the driver loads its code.
+
+        If the device is too full for that, asking the module again gives a function that never
+        runs. So each further try takes a new module.
+        """
+        if (program, name) not in self._once_refused:
+            status, function = cu.cuModuleGetFunction(self._modules[program], name.encode())
+            if not status:
+                return function
+            self._once_refused.add((program, name))
+        self.context.make_room()
+        module = check(cu.cuModuleLoadData, cubin(program, self.context.architecture))
+        status, function = cu.cuModuleGetFunction(module, name.encode())
+        if not status:
+            return function
+        cu.cuModuleUnload(module)
+        if self.context.memory_owner and status == cu.CUresult.CUDA_ERROR_OUT_OF_MEMORY:
+            raise self.context.memory_owner.out_of_memory(0, "cuModuleGetFunction")
+        raise failure(cu.cuModuleGetFunction, status)
 
 
 class TrialLoader(Loader):
