@@ -28,8 +28,11 @@ ARCHITECTURES = (75, 80, 86, 89, 90, 100, 120)
 def test_each_kernel_compiles_for_each_architecture(at):
     require(compiler._nvrtc, "NVRTC")
     # The types take turns, so that each variant meets each type on some architecture.
-    for turn, variants in enumerate(zip(*map(plan.programs, DTYPES), strict=True)):
-        program = variants[(at + turn) % len(DTYPES)]
+    variants = {}
+    for program in itertools.chain(*map(plan.programs, DTYPES)):
+        variants.setdefault((program.file, program.macros[2:]), []).append(program)
+    for turn, typed in enumerate(variants.values()):
+        program = typed[(at + turn) % len(typed)]
         assert compiler.cubin(program, ARCHITECTURES[at]).startswith(b"\x7fELF")
 
 
