@@ -9,10 +9,8 @@ import numpy as np
 
 from gpulinalg._backends.seam.protocol import backend_of
 from gpulinalg._backends.seam.view import View
-from gpulinalg._base.dtypes import FLOAT64
-from gpulinalg._base.layout import nearest_order
 from gpulinalg._ops.arrays import device_copy, placement
-from gpulinalg._ops.linalg import gram, qr_cholesky, scaling, trsm
+from gpulinalg._ops.linalg import qr_cholesky, trsm
 from gpulinalg._ops.linalg.products import product
 from gpulinalg._ops.linalg.triangular_blas import Flags
 
@@ -22,12 +20,10 @@ _MAX_ROUNDS = 6
 def reduce(a: View, b: View) -> tuple[View, View] | None:
     """Return R and Q^H B, or None if they cannot be trusted. The checks are those of `gl.qr`."""
     backend, n, dtype = backend_of(a), a.shape[1], a.dtype
-    eps, (least, most) = float(np.finfo(dtype).eps), scaling.safe_range(dtype)
-    q = device_copy.empty(backend, a.shape, dtype, nearest_order(a.shape, a.strides))
-    source, r = a, np.eye(n)
+    eps = float(np.finfo(dtype).eps)
+    q, source, r = qr_cholesky.new_q(a), a, np.eye(n)
     for _ in range(_MAX_ROUNDS):
-        found = gram.of_view(source)
-        gram_matrix = placement.to_host(found).astype(np.result_type(dtype, FLOAT64))
+        gram_matrix = qr_cholesky.gram_on_host(source)
         if not np.isfinite(gram_matrix).all():
             return None
         if source is a:
@@ -37,15 +33,10 @@ def reduce(a: View, b: View) -> tuple[View, View] | None:
                 return None
             under = np.diag(np.where(is_dead, lengths.max(), eps * lengths))
         gram_matrix += under.conj().T @ under
-        lengths = np.sqrt(gram_matrix.diagonal().real)
-        if not (least < lengths.min() and lengths.max() < (most if source is a else 2)):
+        if not (planned := qr_cholesky.plan_round(gram_matrix, dtype, is_first=source is a)):
             return None
-        upper = qr_cholesky.shifted_cholesky(gram_matrix, n * eps)
-        if upper is None:
-            return None
-        upper = upper.astype(dtype)
+        upper, is_last = planned
         triangle, r = placement.to_device(backend, upper, dtype), upper @ r
-        is_last = np.linalg.norm(gram_matrix / np.outer(lengths, lengths) - np.eye(n)) < 0.5
         # The last solve is cheaper on Q^H B than on Q. But A^H B itself could be out of range.
         if is_last and source is q:
             projected = product(q.adjoint(), b)

@@ -162,8 +162,7 @@ def _reorthogonalise(q: View, r: View) -> None:
     Past a matrix's rank, the reflectors come from rounding errors. Where those are alike, as in a
     matrix of ones, the errors of a blocked algorithm's products add up instead of cancelling.
     """
-    gram_matrices = gram.gram(q, 1.0, 0.0, None, "auto")
-    assert isinstance(gram_matrices, View)
+    gram_matrices = gram.of_view(q)
     with suppress(NotPositiveDefiniteError):  # Only a Q that has overflowed is past mending.
         upper = cholesky.factor("qr", "q", gram_matrices, lower=False)
         trsm.solve_from_right(1.0, upper, q, q, Flags(lower=False, unit=False))

@@ -9,11 +9,11 @@ import numpy as np
 from gpulinalg._backends.seam.protocol import backend_of
 from gpulinalg._backends.seam.view import View
 from gpulinalg._base import tuning
-from gpulinalg._base.dtypes import FLOAT64, HostArray
+from gpulinalg._base.dtypes import FLOAT64, DType, HostArray
 from gpulinalg._base.layout import nearest_order
 from gpulinalg._ops.arrays import device_copy, placement, reductions
 from gpulinalg._ops.linalg import cholesky, gram, scaling, trsm
-from gpulinalg._ops.linalg.gemm import dispatch
+from gpulinalg._ops.linalg.products import product
 from gpulinalg._ops.linalg.triangular_blas import Flags
 
 _MAX_ROUNDS = 5
@@ -31,7 +31,7 @@ def factor(a: View) -> tuple[View, View] | None:
     return _in_shifted_rounds(a) if tuning.cholesky_qr_pays(*a.shape) else None
 
 
-def _new_q(a: View) -> View:
+def new_q(a: View) -> View:
     return device_copy.empty(backend_of(a), a.shape, a.dtype, nearest_order(a.shape, a.strides))
 
 
@@ -45,7 +45,7 @@ def _in_two_rounds(a: View) -> tuple[View, View] | None:
         return None
     if not (first := cholesky.try_unchecked(gram.of_view(a), lower=False)):
         return None
-    q = _new_q(a)
+    q = new_q(a)
     trsm.solve_from_right(1.0, first, a, q, _UPPER)
     gram_matrix = gram.of_view(q)
     # A bad pivot spoils Q, so it shows here. So near the identity, the second factor can have none.
@@ -53,9 +53,7 @@ def _in_two_rounds(a: View) -> tuple[View, View] | None:
     if not (is_near and (second := cholesky.try_unchecked(gram_matrix, lower=False))):
         return None
     trsm.solve_from_right(1.0, second, q, q, _UPPER)
-    r = dispatch.gemm(second, first, dispatch.ONE, dispatch.ZERO, None, "auto")
-    assert isinstance(r, View)
-    return q, r
+    return q, product(second, first)
 
 
 def _distance_from_identity(a: View) -> float:
@@ -69,7 +67,7 @@ def _distance_from_identity(a: View) -> float:
     return float(placement.to_host(reductions.reduce("norm", 0, copy)))
 
 
-def shifted_cholesky(gram_matrix: HostArray, rounding: float) -> HostArray | None:
+def _shifted_cholesky(gram_matrix: HostArray, rounding: float) -> HostArray | None:
     """Return the upper Cholesky factor, with the least of three shifts that works, or None.
 
     A shifted round does not make Q orthogonal. It only improves its conditioning for the next.
@@ -84,27 +82,36 @@ def shifted_cholesky(gram_matrix: HostArray, rounding: float) -> HostArray | Non
     return None
 
 
+def gram_on_host(q: View) -> HostArray:
+    """Download Q^H Q, in double precision."""
+    return placement.to_host(gram.of_view(q)).astype(np.result_type(q.dtype, FLOAT64))
+
+
+def plan_round(
+    gram_matrix: HostArray, dtype: DType, is_first: bool
+) -> tuple[HostArray, bool] | None:
+    """Return a round's upper factor and whether it is the last, or None if it cannot be trusted."""
+    n, (least, most) = len(gram_matrix), scaling.safe_range(dtype)
+    lengths = np.sqrt(gram_matrix.diagonal().real)
+    if not (least < lengths.min() and lengths.max() < (most if is_first else 2)):
+        return None
+    upper = _shifted_cholesky(gram_matrix, n * float(np.finfo(dtype).eps))
+    if upper is None:
+        return None
+    cosines = gram_matrix / np.outer(lengths, lengths)
+    return upper.astype(dtype), bool(np.linalg.norm(cosines - np.eye(n)) < _NEARLY_ORTHOGONAL)
+
+
 def _in_shifted_rounds(a: View) -> tuple[View, View] | None:
     """Find each round's small factor on the host, which can shift it, and stop when Q is done."""
-    backend = backend_of(a)
-    n, dtype = a.shape[1], a.dtype
-    least, most = scaling.safe_range(dtype)
-    q, source, r = _new_q(a), a, np.eye(n)
+    backend, dtype = backend_of(a), a.dtype
+    q, source, r = new_q(a), a, np.eye(a.shape[1])
     for _ in range(_MAX_ROUNDS):
-        found = gram.of_view(source)
-        gram_matrix = placement.to_host(found).astype(np.result_type(dtype, FLOAT64))
-        lengths = np.sqrt(gram_matrix.diagonal().real)
-        longest_allowed = most if source is a else 2
-        if not (least < lengths.min() and lengths.max() < longest_allowed):
+        if not (planned := plan_round(gram_on_host(source), dtype, is_first=source is a)):
             return None
-        upper = shifted_cholesky(gram_matrix, n * float(np.finfo(dtype).eps))
-        if upper is None:
-            return None
-        upper = upper.astype(dtype)
-        triangle = placement.to_device(backend, upper, dtype)
-        trsm.solve_from_right(1.0, triangle, source, q, _UPPER)
+        upper, is_last = planned
+        trsm.solve_from_right(1.0, placement.to_device(backend, upper, dtype), source, q, _UPPER)
         source, r = q, upper @ r
-        cosines = gram_matrix / np.outer(lengths, lengths)
-        if np.linalg.norm(cosines - np.eye(n)) < _NEARLY_ORTHOGONAL:
+        if is_last:
             return q, placement.to_device(backend, r, dtype)
     return None
