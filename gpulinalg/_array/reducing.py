@@ -49,35 +49,32 @@ class ReductionMethods(ArrayBase):
         result = over_axes(routine, self._converted(routine, wide), axis, keepdims, ddof)
         return self._delivered(routine, result, dtype, out)
 
+    def _accumulated(self, routine: str, axis: _Axes, dtype: Any, out: Any, keepdims: bool) -> Self:
+        if dtype is None and out is None:
+            return self._wrap(over_axes(routine, self._view, axis, keepdims))
+        result = over_axes(routine, self._converted(routine, dtype), axis, keepdims)
+        return self._delivered(routine, result, dtype, out)
+
     @traced("sum")
     def sum(
         self, axis: _Axes = None, dtype: Any = None, out: Any = None, keepdims: bool = False
     ) -> Self:
         """Sum over the given axes, or over all."""
-        if dtype is None and out is None:
-            return self._wrap(over_axes("sum", self._view, axis, keepdims))
-        result = over_axes("sum", self._converted("sum", dtype), axis, keepdims)
-        return self._delivered("sum", result, dtype, out)
+        return self._accumulated("sum", axis, dtype, out, keepdims)
 
     @traced("prod")
     def prod(
         self, axis: _Axes = None, dtype: Any = None, out: Any = None, keepdims: bool = False
     ) -> Self:
         """Multiply over the given axes, or over all."""
-        if dtype is None and out is None:
-            return self._wrap(over_axes("prod", self._view, axis, keepdims))
-        result = over_axes("prod", self._converted("prod", dtype), axis, keepdims)
-        return self._delivered("prod", result, dtype, out)
+        return self._accumulated("prod", axis, dtype, out, keepdims)
 
     @traced("mean")
     def mean(
         self, axis: _Axes = None, dtype: Any = None, out: Any = None, keepdims: bool = False
     ) -> Self:
         """Return the mean over the given axes, or over all."""
-        if dtype is None and out is None:
-            return self._wrap(over_axes("mean", self._view, axis, keepdims))
-        result = over_axes("mean", self._converted("mean", dtype), axis, keepdims)
-        return self._delivered("mean", result, dtype, out)
+        return self._accumulated("mean", axis, dtype, out, keepdims)
 
     @traced("var")
     def var(
