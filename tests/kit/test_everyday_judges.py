@@ -220,6 +220,44 @@ def test_a_fault_is_caught_and_its_saved_case_replays(name, monkeypatch, tmp_pat
     assert conformance.replay(case).passed
 
 
+def host_case(routine, **arguments):
+    return Case(routine, arguments, plain_storages(arguments, on_device=False))
+
+
+@pytest.mark.parametrize(
+    ("subscripts", "shapes", "shape"),
+    [("i,j", [4, 0], (4, 0)), ("i,j->ji", [0, 4], (4, 0)), ("ij,jk", [(2, 0), (0, 3)], (2, 3))],
+)
+def test_an_empty_einsum_is_judged_with_no_write_past_a_buffer(
+    subscripts, shapes, shape, monkeypatch
+):
+    """NumPy's stray write seldom crashes, so this forbids the calls that make it."""
+    einsum = np.einsum
+
+    def guarded(*arguments, **options):
+        result = einsum(*arguments, **options)
+        assert result.size or result.itemsize == 1
+        return result
+
+    monkeypatch.setattr(np, "einsum", guarded)
+    a, b = (np.ones(x, complex) for x in shapes)
+    case = host_case("einsum", subscripts=subscripts, a=a, b=b)
+    assert conformance.replay(case).passed
+    assert conformance.replay(case, lambda *_: np.zeros(shape, complex)).passed
+    assert not conformance.replay(case, lambda *_: np.zeros(shape[::-1], complex)).passed
+    assert conformance.replay(case, lambda *_: np.ones(shape, complex)).passed == (0 in shape)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("routine", "options"), [("det", {}), ("slogdet", {}), ("cond", {"p": 1}), ("cond", {"p": -1})]
+)
+def test_a_complex_matrix_is_judged_with_no_warning(routine, options):
+    """Older NumPy gives such a matrix a complex condition number."""
+    report = conformance.replay(host_case(routine, a=np.array([[2, 1j], [1, 3]]), **options))
+    assert report.passed, report
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("routine", ROUTINES)
 def test_scipy_passes(routine):
@@ -250,7 +288,6 @@ def test_a_peer_takes_a_plain_case(peer, routine):
 @pytest.mark.gpu
 def test_pytorch_is_caught_on_a_deficient_rank():
     a = np.random.default_rng(0).standard_normal((30, 3))[:, [0, 1, 2, 0, 1]]
-    arguments = {"a": a, "b": np.ones((30, 1)), "rcond": None}
-    case = Case("lstsq", arguments, plain_storages(arguments, on_device=False))
+    case = host_case("lstsq", a=a, b=np.ones((30, 1)), rcond=None)
     assert not conformance.replay(case, peers_routine("torch", "lstsq")).passed
     assert conformance.replay(case).passed

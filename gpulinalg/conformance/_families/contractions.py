@@ -64,12 +64,21 @@ def _cases(draw: st.DrawFn, routine: str, dtype: DType, options: Options) -> Cas
     return draws.laid_out(draw, routine, arguments, options, exact=exact)
 
 
+def _einsum(subscripts: str, *operands: HostArray) -> HostArray:
+    """Do as `numpy.einsum`, which can corrupt the heap by writing an element to an empty result."""
+    if all(x.size for x in operands):
+        return np.asarray(np.einsum(subscripts, *operands, optimize=True))
+    # Every sum is 0. An empty array owns one byte, so an int8 that is written there does no harm.
+    zeros = np.einsum(subscripts, *(np.zeros(x.shape, np.int8) for x in operands))
+    return np.asarray(zeros, np.result_type(*operands))
+
+
 def judge(case: Case, result: HostArray, ours: bool) -> Verdict:
     """Judge each element as a product's, with a rounding for each term and each operand."""
     given = case.arguments
     contract: Callable[..., HostArray]
     if case.routine == "einsum":
-        contract = partial(np.einsum, given["subscripts"], optimize=True)
+        contract = partial(_einsum, given["subscripts"])
     else:
         contract = partial(np.tensordot, axes=given["axes"])
     operands = [given[name] for name in case._storages]

@@ -13,7 +13,12 @@ from gpulinalg.conformance._engine.case import Case
 from gpulinalg.conformance._engine.draws import Options, among
 from gpulinalg.conformance._engine.family import Family, Kind, Verdict, Wrong, always, require_shape
 from gpulinalg.conformance._engine.routes import FEW, NORMAL, Route, along
-from gpulinalg.conformance._families.factors import draw_square, judge_errors, unit_scales
+from gpulinalg.conformance._families.factors import (
+    condition_numbers,
+    draw_square,
+    judge_errors,
+    unit_scales,
+)
 
 
 @st.composite
@@ -35,7 +40,7 @@ def judge_determinant(case: Case, result: Any, ours: bool) -> Verdict:
     wide, shifts = a * scales, np.log(scales[..., 0, :])
     true_sign, unshifted = np.linalg.slogdet(wide)
     true_log = unshifted - shifts.sum(-1)
-    condition = np.linalg.cond(wide, "fro") if n else np.ones(a.shape[:-2])
+    condition = condition_numbers(wide, "fro") if n else np.ones(a.shape[:-2])
     # A matrix that rounding can make singular may have any small determinant.
     is_known = oracles.FACTOR_LIMIT * n * limits.eps * condition < 1
     for part in result if case.routine == "slogdet" else [result]:

@@ -64,6 +64,11 @@ def worst_of(ratios: dict[str, float], *results: HostArray) -> Verdict:
     return Verdict(ratio, f"{formula} has the ratio {ratio:.3g}, which must be under {limit:g}.")
 
 
+def condition_numbers(a: HostArray, p: Any) -> Any:
+    """Do as `numpy.linalg.cond`, whose result can have a complex type in older versions."""
+    return np.linalg.cond(a, p).real
+
+
 def judge_errors(errors: dict[str, tuple[Any, Any]], size: float, *results: HostArray) -> Verdict:
     """Judge each named (error, scale) by error / (size scale u). u is that of the first result."""
     ratios = {name: relative(*pair, size, results[0].dtype) for name, pair in errors.items()}

@@ -29,6 +29,7 @@ from gpulinalg.conformance._engine.routes import FEW, NORMAL, TALL, Arguments, R
 from gpulinalg.conformance._families.factors import (
     ITERATED_SIZES,
     as_columns,
+    condition_numbers,
     draw_general,
     draw_sides,
     frobenius,
@@ -210,9 +211,9 @@ def judge_cond(case: Case, result: HostArray, ours: bool) -> Verdict:
     a, p = case.arguments.values()
     require_shape("The result", result, a.shape[:-2])
     wide = a * unit_scales(a)
-    reference, scale = np.linalg.cond(wide, p), 1
+    reference, scale = condition_numbers(wide, p), 1
     if p in (-1, -np.inf):  # The least sum in the inverse has the error of the greatest.
-        scale = (np.linalg.cond(wide, -p) / reference) ** 2
+        scale = (condition_numbers(wide, -p) / reference) ** 2
     error = abs(result - reference) if p == -2 else abs(1 / result - 1 / reference)
     name = "The error" if p == -2 else "The error in the reciprocal"
     return judge_errors({name: (error, scale)}, 2 * factor_size(a.shape), result)
