@@ -220,6 +220,21 @@ def test_a_fault_is_caught_and_its_saved_case_replays(name, monkeypatch, tmp_pat
     assert conformance.replay(case).passed
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64", "complex64", "complex128"])
+@pytest.mark.parametrize("clip", [np.minimum, np.maximum])
+def test_a_slogdet_that_leaves_the_range_is_caught_with_no_lucky_draw(clip, dtype, monkeypatch):
+    monkeypatch.setattr(search, "_generate", lambda *_: None)
+    end = np.log(np.finfo(dtype).max if clip is np.minimum else np.finfo(dtype).tiny)
+
+    def clipped(a):
+        sign, log = np.linalg.slogdet(a)
+        return sign, clip(log, end)
+
+    assert conformance.check("slogdet", np.linalg.slogdet, dtypes=dtype).passed
+    report = conformance.check("slogdet", clipped, dtypes=dtype)
+    assert "logarithm" in report.failure.reason
+
+
 def host_case(routine, **arguments):
     return Case(routine, arguments, plain_storages(arguments, on_device=False))
 

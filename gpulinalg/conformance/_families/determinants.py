@@ -1,5 +1,6 @@
 """The cases and judge of det and slogdet."""
 
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
@@ -11,8 +12,16 @@ from gpulinalg.conformance import oracles
 from gpulinalg.conformance._engine import draws, matrices
 from gpulinalg.conformance._engine.case import Case
 from gpulinalg.conformance._engine.draws import Options, among
-from gpulinalg.conformance._engine.family import Family, Kind, Verdict, Wrong, always, require_shape
-from gpulinalg.conformance._engine.routes import FEW, NORMAL, Route, along
+from gpulinalg.conformance._engine.family import (
+    Family,
+    FixedCase,
+    Kind,
+    Verdict,
+    Wrong,
+    always,
+    require_shape,
+)
+from gpulinalg.conformance._engine.routes import FEW, NORMAL, Route, along, plain_storages
 from gpulinalg.conformance._families.factors import (
     condition_numbers,
     draw_square,
@@ -68,18 +77,30 @@ def judge_determinant(case: Case, result: Any, ours: bool) -> Verdict:
     return judge_errors(errors, n, np.zeros(0, a.dtype))
 
 
-def _family(routine: str, *results: Kind) -> Family:
+def _fixed_cases(routine: str, dtype: DType, options: Options) -> Iterator[FixedCase]:
+    def out_of_range(direction: int, n: int) -> Case:
+        """Build a case of moderate elements, whose determinant overflows or underflows."""
+        a = matrices.general(np.random.default_rng(0), (n, n), dtype, "normal")
+        arguments = {"a": a * 2.0 ** (direction * np.finfo(dtype).maxexp // 8)}
+        return Case(routine, arguments, plain_storages(arguments, options.fixed_cases_on_device))
+
     usual = [Route(24), Route(3, batch=600)]
     extended = [
         *(Route(n, batch=300) for n in (2, 8, 40)),
         Route(250, NORMAL + FEW),
         Route(600, ("clustered values",), alone=True),
     ]
+    yield from along(routine, usual, extended)(dtype, options)
+    if routine == "slogdet":
+        yield from (FixedCase(partial(out_of_range, direction), 24) for direction in (1, -1))
+
+
+def _family(routine: str, *results: Kind) -> Family:
     return Family(
         partial(_cases, routine),
         judge_determinant,
         oracles.FACTOR_LIMIT,
-        along(routine, usual, extended),
+        partial(_fixed_cases, routine),
         positional=1,
         results=always(*results),
     )
