@@ -136,8 +136,10 @@ def test_the_default_cutoffs_find_the_rank_in_single_precision_too(rng, dtype, s
 
 
 @pytest.mark.parametrize("p", [None, "fro", 1, -1, 2, -2, np.inf])
-def test_cond(random, same_call, p):
-    same_call(linalg.cond, shifted(random(2, 3, 3)), p)
+def test_cond(random, close, p):
+    a = shifted(random(2, 3, 3))
+    # Older NumPy gives a complex matrix a complex condition number. Ours is always real.
+    close(linalg.cond(gl.asarray(a), p), linalg.cond(a, p).real)
 
 
 def test_tensorsolve_and_tensorinv(random, same_call):
