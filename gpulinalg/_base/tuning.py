@@ -6,6 +6,7 @@ plan, and the cost models of transfers head their own files.
 """
 
 from gpulinalg._base.dtypes import COMPLEX64, FLOAT32, FLOAT64, DType
+from gpulinalg._base.layout import divide_up
 
 # gemm
 
@@ -40,6 +41,11 @@ def tiled_product_pays(dtype: DType, tiles: int, rounds: int, is_gram: bool) -> 
 
 # A few tiles with many rounds are cut into quarters, which keep more of the GPU busy.
 MAX_TILES_TO_QUARTER, MIN_ROUNDS_TO_QUARTER = 40, 17
+
+
+def tiny_product_pays(m: int, n: int, k: int) -> bool:
+    """Compare a thread for each element with a warp for each product, on a long batch."""
+    return m * n <= 30
 
 
 def max_batched_product(dtype: DType) -> int:
@@ -82,19 +88,23 @@ MIN_SMALL_TRSM_BATCH = 64
 MAX_FEW_SIDES, MIN_LONG_SIDE = 64, 513
 
 
-def trsv_pays(dtype: DType, n: int, sides: int) -> bool:
-    """Compare a call to cuBLAS's trsv for each side with our kernel, which gives all one block."""
-    return sides <= 4 and n >= MIN_LONG_SIDE + (100 if dtype.kind == "c" else 200) * (sides - 1)
+def few_sides_pay(count: int, n: int, sides: int) -> bool:
+    """Compare a block for each 32 unknowns with one for every few sides.
+
+    The last limit keeps the solution within the workspace.
+    """
+    is_few = count * divide_up(sides, 4) <= 8
+    return is_few and n > 128 and count * sides * n <= 1 << 20
 
 
 def vendor_trsm_is_as_fast(dtype: DType, n: int, sides: int) -> bool:
     """Compare cuBLAS's trsm with ours on one triangle.
 
-    Few right sides leave most of the GPU idle in our kernel. With very many, its arithmetic in
-    double precision shows in complex64.
+    Some dozens of right sides leave most of the GPU idle in our kernel. With very many, its
+    arithmetic in double precision shows in complex64.
     """
-    if sides == 1 and n >= MIN_LONG_SIDE:
-        return True
+    if few_sides_pay(1, n, sides):
+        return False
     if dtype.kind == "c" and sides <= MAX_FEW_SIDES and n > 2048:
         return True
     return dtype == COMPLEX64 and sides > 32768 and n > 128

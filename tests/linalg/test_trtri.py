@@ -233,8 +233,10 @@ def test_many_right_sides_of_several_panels(dtype, n):
 @pytest.mark.parametrize("side", ["left", "right"])
 @pytest.mark.parametrize("order", "CF")
 @pytest.mark.parametrize(
-    ("dtype", "n", "sides"), [("float64", 520, 1), ("float32", 920, 3), ("complex128", 720, 3)]
+    ("dtype", "n", "sides"),
+    [("float64", 520, 1), ("float32", 920, 3), ("complex128", 720, 7), ("complex64", 1090, 4)],
 )
+@pytest.mark.kernels("few_sides.cu")
 def test_a_large_triangle_with_a_few_sides(rng, dtype, n, sides, order, side):
     a = np.tril(random(rng, (n, n), np.dtype(dtype)) / n + np.eye(n)).astype(dtype, order=order)
     shape = (n, sides) if side == "left" else (sides, n)
@@ -247,3 +249,30 @@ def test_a_large_triangle_with_a_few_sides(rng, dtype, n, sides, order, side):
     with pytest.raises(gl.SingularMatrixError) as caught:
         gl.trsm(gl.asarray(a), gl.asarray(b), lower=True, side=side)
     assert caught.value.index == 400
+
+
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+@pytest.mark.kernels("few_sides.cu")
+def test_a_nan_with_every_bit_set_stays_in_its_own_side(dtype):
+    """The kernel's blocks take such a word for one that has not yet been sent."""
+    a, b = np.tri(300, dtype=dtype), np.ones((2, 300, 2), dtype)
+    b[1, 40, 1:].view(np.uint8)[:] = 0xFF
+    x = gl.trsm(gl.asarray(a), gl.asarray(b), lower=True).get()
+    expected = np.broadcast_to(np.eye(300, 1), b.shape).copy()
+    expected[1, 40:, 1] = np.nan
+    assert np.array_equal(x, expected, equal_nan=True)
+
+
+@pytest.mark.parametrize(("count", "n", "sides"), [(1, 200, 1), (3, 200, 90), (130, 140, 2)])
+def test_a_zero_is_found_behind_a_long_queue(count, n, sides):
+    a, b = gl.asarray(np.tile(np.tri(n), (count, 1, 1))), gl.ones((count, n, sides))
+    busy = gl.ones((2000, 2000) if a.device != "cpu" else (2, 2))
+    for place in (0, n - 1):
+        a[-1, place, place] = 0
+        for _ in range(5):
+            busy @ busy
+        with pytest.raises(gl.SingularMatrixError) as caught:
+            gl.trsm(a, b, lower=True)
+        assert (caught.value.batch_index, caught.value.index) == ((count - 1,), place)
+        a[-1, place, place] = 1
+        assert gl.trsm(a, b, lower=True).sum() == count * sides

@@ -160,6 +160,11 @@ static void mma_pair(double (&d0)[2], double (&d1)[2], double a0, double a1, dou
     mma(d1, a1, b);
 }
 
+// Blocks run one after another, so these need no care.
+static unsigned atomicAdd(unsigned* counter, unsigned step) { return (*counter += step) - step; }
+static void store_for_other_blocks(double* word, double value) { *word = value; }
+static double load_from_other_block(const double* word) { return *word; }
+
 static void let_next_kernel_start() {}
 static void await_previous_kernel() {}
 static double rsqrt(double x) { return 1 / sqrt(x); }

@@ -101,6 +101,8 @@ class Flag:
     def value(self):
         return self.number.value
 
+    first_value = value
+
     def is_set(self):
         return bool(self.number.value)
 

@@ -74,6 +74,10 @@ USES = {
     ),
     "elementwise.cu mirror": lambda: (gl.gram(A, method="vendor"), A.T @ A),
     "exchange_rows.cu exchange": lambda: (gl.lu_solve(gl.lu_factor(LARGE), LARGE), np.eye(280)),
+    "few_sides.cu solve": lambda: (
+        gl.trsm(np.tril(LARGE) + 9 * np.eye(280), LARGE[0], lower=True),
+        np.linalg.solve(np.tril(LARGE) + 9 * np.eye(280), LARGE[0]),
+    ),
     "getrs_small.cu solve": lambda: (gl.lu_solve(gl.lu_factor(A), A), np.eye(70)),
     "lu_finish.cu finish": lambda: (
         gl.slogdet(LARGE).logabsdet,
@@ -106,12 +110,13 @@ USES = {
         TALL @ np.linalg.inv(LOWER[:8, :8]),
     ),
     "tiled_product.cu multiply": lambda: _pair(lambda x: x @ x, LARGE),
+    "tiny_product.cu multiply": lambda: _pair(lambda x: x @ x, BATCH[:, :3, :3]),
     "triangular_small.cu invert": lambda: _inverse(8),
     "triangular_solve.cu solve": lambda: _inverse(70),
     "trsm_small.cu solve": lambda: _pair(
         lambda a, b: gl.trsm(a, b, lower=True), LOWER[:40, :40], A[:40], numpy=np.linalg.solve
     ),
-    "triangular_zeros.cu find_zero": lambda: (_is_singular(gl.asarray(np.tril(A, -1))), True),
+    "triangular_zeros.cu find_zero": lambda: (_is_singular(gl.asarray(np.tril(BATCH, -1))), True),
 }
 
 

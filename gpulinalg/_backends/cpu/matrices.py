@@ -110,6 +110,15 @@ class CpuMatrixJobs(MatrixJobs):
     @watched
     @ordered
     def solve(self, call: Solve, alpha: complex, a: View, b: View, x: View) -> None:
+        self._solve(call, alpha, a, b, x)
+
+    @watched
+    @ordered
+    def checked_solve(self, call: Solve, a: View, b: View, x: View) -> PivotCheck:
+        self._solve(call, 1.0, a, b, x)
+        return self._find_zero(call, a)
+
+    def _solve(self, call: Solve, alpha: complex, a: View, b: View, x: View) -> None:
         n = call.n
         result = _matrices(x, call, call.rows, call.x_strides)
         result[...] = _matrices(b, call, call.rows, call.b_strides)
@@ -132,6 +141,9 @@ class CpuMatrixJobs(MatrixJobs):
     @watched
     @ordered
     def find_zero(self, call: Solve, a: View) -> PivotCheck:
+        return self._find_zero(call, a)
+
+    def _find_zero(self, call: Solve, a: View) -> PivotCheck:
         found = not _matrices(a, call, call.n, call.a_strides).diagonal(0, 1, 2).all()
         return lambda: found
 

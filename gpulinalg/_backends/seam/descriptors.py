@@ -59,11 +59,11 @@ class Gemm(NamedTuple):
 
 
 class Solve(NamedTuple):
-    """The solve X A = alpha B for `batch` n x n triangles, with n up to WIDEST_SOLVE.
+    """The solve X A = alpha B for `batch` n x n triangles.
 
-    X has `rows` rows. With `identity`, n rows of B are taken as the identity and are not read: the
-    first n if `lower`, and else the last. They become the inverse, with zeros in its other
-    triangle.
+    X has `rows` rows, and n is at most WIDEST_SOLVE unless `tuning.few_sides_pay`. With `identity`,
+    n rows of B are taken as the identity and are not read: the first n if `lower`, and else the
+    last. They become the inverse, with zeros in its other triangle.
     """
 
     dtype: DType

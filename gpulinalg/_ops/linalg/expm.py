@@ -57,11 +57,11 @@ def _by_products(a: View) -> View:
     first = item(powers, 0)
     in_batch_shape = views.reshaped(first, a.shape)
     device_copy.copy(in_batch_shape, a)
-    norms, left_out, corners = _raise_and_measure(powers)
+    norms, least_sums, corners = _raise_and_measure(powers)
     early = _early_halvings(first, norms)
     if early is not None:
-        norms, left_out, _ = _raise_and_measure(powers)
-    halvings = _halvings(norms, left_out, _degree(a.dtype))
+        norms, least_sums, _ = _raise_and_measure(powers)
+    halvings = _choose_halvings(powers, norms, least_sums)
     squarings = halvings if early is None else halvings + early
     if halvings.any():
         factors = np.ldexp(1.0, -_EXPONENTS * halvings).astype(norms.dtype)
@@ -80,8 +80,8 @@ def _by_products(a: View) -> View:
 def _raise_and_measure(powers: View) -> tuple[HostArray, HostArray, HostArray]:
     """Fill in the powers of A, and download three things for each matrix.
 
-    They are the 1-norms of those powers, bounds on the norms of the first four that the polynomial
-    leaves out, and the smaller magnitude of the two corners off the diagonal.
+    They are the 1-norms of those powers, the least of the column sums whose largest is the last
+    norm, and the smaller magnitude of the two corners off the diagonal.
     """
     backend, (_, count, n, _) = backend_of(powers), powers.shape
     first, second, third, fourth = (item(powers, at) for at in range(_POWERS))
@@ -89,26 +89,42 @@ def _raise_and_measure(powers: View) -> tuple[HostArray, HostArray, HostArray]:
     product(second, first, third)
     product(second, second, fourth)
 
-    sizes = apply("absolute", powers, out=device_copy.empty(backend, powers.shape, _real(powers)))
-    sums = device_copy.empty(backend, (2, _POWERS, count, 1, n), sizes.dtype)
-    own, left_out = item(sums, 0), item(sums, 1)
-    columns = sizes.transposed()
-    backend.reduce(
-        "sum", own.window(columns.shape[:3], (*own.strides[:2], own.strides[3])), columns, columns
+    sums = device_copy.empty(backend, (_POWERS, count, n), _real(powers))
+    found = device_copy.empty(backend, (_POWERS + 3, count), sums.dtype)
+    columns, last = powers.transposed(), item(sums, _POWERS - 1)
+    backend.reduce("absolute_sum", sums, columns, columns)
+    backend.reduce("largest", matrices.block(found, range(_POWERS), range(count)), sums, sums)
+    backend.reduce("min", item(found, _POWERS), last, last)
+    following, down, across = first.strides
+    corners = first.window((2, count), ((n - 1) * (down - across), following), (n - 1) * across)
+    apply(
+        "absolute",
+        corners,
+        out=matrices.block(found, range(_POWERS + 1, _POWERS + 3), range(count)),
     )
-    row, last = item(own, _POWERS - 1), item(sizes, _POWERS - 1)
+    host = placement.to_host(found)
+    return host[:_POWERS], host[_POWERS], np.minimum(host[-2], host[-1])
+
+
+def _choose_halvings(powers: View, norms: HostArray, least_sums: HostArray) -> HostArray:
+    """Return how often each matrix must be halved, measuring more only if that could save one."""
+    degree = _degree(powers.dtype)
+    with np.errstate(all="ignore"):
+        floors = least_sums ** (degree // _POWERS) * norms  # of what `_left_out` would find
+    most = _halvings(norms, np.full_like(norms, np.inf), degree)
+    if not most.any() or (_halvings(norms, floors, degree) == most).all():
+        return most
+    return _halvings(norms, _left_out(powers), degree)
+
+
+def _left_out(powers: View) -> HostArray:
+    """Download bounds on the 1-norms of the first four powers that the polynomial leaves out."""
+    sizes = apply("absolute", powers)
+    last = item(sizes, _POWERS - 1)
+    row = reductions.over_axes("sum", last, -2, keepdims=True)
     for _ in range(_degree(powers.dtype) // _POWERS - 1):
         row = product(row, last)
-    product(row, sizes, left_out)
-
-    found = device_copy.empty(backend, (2 * _POWERS + 2, count), sizes.dtype)
-    rows = sums.window((2 * _POWERS, count, n), (*sums.strides[1:3], sums.strides[4]))
-    backend.reduce("largest", matrices.block(found, range(2 * _POWERS), range(count)), rows, rows)
-    _, following, down, across = sizes.strides
-    corners = sizes.window((2, count), ((n - 1) * (down - across), following), (n - 1) * across)
-    backend.copy(matrices.block(found, range(2 * _POWERS, 2 * _POWERS + 2), range(count)), corners)
-    host = placement.to_host(found)
-    return host[:_POWERS], host[_POWERS:-2], np.minimum(host[-2], host[-1])
+    return placement.to_host(reductions.reduce("largest", 2, product(row, sizes)))
 
 
 def _real(a: View) -> DType:

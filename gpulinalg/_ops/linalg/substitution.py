@@ -1,10 +1,12 @@
 """X A = alpha B by substitution, for a triangle of any size. It is stable at any conditioning.
 
-A backend solves against up to WIDEST_SOLVE columns at once. A larger triangle is taken a block of
-columns at a time, and a product then takes that block's terms from the columns still to come.
+A backend solves against up to WIDEST_SOLVE columns at once, or any number for a few sides. A larger
+triangle is taken a block of columns at a time, and a product then takes that block's terms from the
+columns still to come.
 """
 
 from functools import lru_cache
+from math import prod
 from typing import NamedTuple
 
 from gpulinalg._backends.seam.descriptors import WIDEST_SOLVE, PivotCheck, Solve
@@ -78,7 +80,8 @@ def solve(alpha: complex, a: View, b: View, x: View, flags: Flags) -> None:
     # With a few sides, the host's time for each block counts most.
     parts = parts_of(a.dtype) if height > tuning.MAX_FEW_SIDES else 1
     width = _NARROW_BLOCK if is_narrow else tuning.TRSM_BLOCK // parts
-    if n <= (width if height > tuning.MAX_UNBLOCKED_SIDES else WIDEST_SOLVE):
+    has_few_sides = not flags.identity and tuning.few_sides_pay(prod(x.shape[:-2]), n, height)
+    if has_few_sides or n <= (width if height > tuning.MAX_UNBLOCKED_SIDES else WIDEST_SOLVE):
         _solve_unblocked(alpha, a, b, x, flags)
         return
     lower, _, identity = flags

@@ -1,4 +1,4 @@
-"""trsm on device arrays as they are, in a few launches and by cached plans.
+"""trsm on device arrays as they are, in one launch and by cached plans.
 
 The general path takes more host time than a mid-sized solve takes on a GPU.
 """
@@ -16,7 +16,6 @@ from gpulinalg._ops.checks import shapes
 from gpulinalg._ops.linalg import batched, substitution, zero_pivots
 from gpulinalg._ops.linalg.batched import Layout
 from gpulinalg._ops.linalg.triangular_blas import Flags
-from gpulinalg._routines.blas2 import TRSV
 
 
 class System(NamedTuple):
@@ -47,6 +46,7 @@ def describe_for_substitution(backend: Backend, system: System) -> Solve | None:
     a, b, x, flags, conjugate_a, conjugate_b = system
     batch, (sides, n) = x.shape[:-2], x.shape[-2:]
     is_one_launch = n <= WIDEST_SOLVE and sides <= tuning.MAX_UNBLOCKED_SIDES
+    is_one_launch |= tuning.few_sides_pay(prod(batch), n, sides)
     is_vendors = prod(batch) == 1 and tuning.vendor_trsm_is_as_fast(a.dtype, n, sides)
     is_addressable = stored_order(a.shape, a.strides, a.dtype.itemsize) is not None
     if conjugate_b or is_vendors or not (is_one_launch and is_addressable):
@@ -60,45 +60,8 @@ def describe_for_substitution(backend: Backend, system: System) -> Solve | None:
     return call if is_offered and not loops else None
 
 
-class _ByVectors(NamedTuple):
-    """The vendor's trsv on each right side in turn."""
-
-    search: Solve  # for a zero on the diagonal
-    head: tuple[object, ...]  # its arguments before A
-    ld: int
-    increment: int
-    offsets: list[int]  # of the sides, in bytes
-
-
-def _describe_for_trsv(backend: Backend, system: System) -> _ByVectors | None:
-    """Describe the solve for the vendor's trsv, if that is quicker than our kernels."""
-    a, x, flags = system.a, system.x, system.flags
-    (sides, n), size = x.shape[-2:], a.dtype.itemsize
-    stored = stored_order(a.shape, a.strides, size)
-    if not (len(x.shape) == 2 and stored and tuning.trsv_pays(a.dtype, n, sides)):
-        return None
-    order, ld = stored
-    search, _ = substitution.plan(a.dtype, a.shape, flags, False, *[a.strides] * 3)
-    if (system.conjugate_a and order == "C") or not backend.offers_find_zero(search):
-        return None
-    # Each row of X solves a system with the transpose of A, which is how BLAS sees A in C order.
-    op = "N" if order == "C" else "C" if system.conjugate_a else "T"
-    uplo, diag = "L" if flags.lower == (order == "F") else "U", "U" if flags.unit else "N"
-    offsets = [side * x.strides[0] for side in range(sides)]
-    return _ByVectors(search, (uplo, op, diag, n), ld, x.strides[1] // size, offsets)
-
-
-def _solve_by_trsv(call: _ByVectors, a: View, b: View, x: View) -> None:
-    backend = backend_of(x.memory)
-    backend.copy(x, b)
-    for offset in call.offsets:
-        side = x.window((), (), offset)
-        backend.call(TRSV[a.dtype], *call.head, a, call.ld, side, call.increment)
-
-
 class _Plan(NamedTuple):
-    call: Batched | Solve | _ByVectors
-    search: Solve | None  # for a zero on the diagonal, if that takes a launch of its own
+    call: Batched | Solve
     result: Layout
     nbytes: int
 
@@ -120,13 +83,8 @@ def _plan(a: Signature, b: Signature, left: bool, flags: Flags) -> _Plan | None:
     if left:  # A X = B is X^T A^T = B^T.
         triangle, flags = triangle.transposed(), flags._replace(lower=not flags.lower)
     system = System(triangle, given, x, flags, a.conj, b.conj)
-    if by_teams := describe_for_teams(backend, system):
-        return _Plan(by_teams, None, result, nbytes)
-    if by_vectors := _describe_for_trsv(backend, system):
-        return _Plan(by_vectors, None if flags.unit else by_vectors.search, result, nbytes)
-    if call := describe_for_substitution(backend, system):
-        return _Plan(call, None if flags.unit else call, result, nbytes)
-    return None
+    call = describe_for_teams(backend, system) or describe_for_substitution(backend, system)
+    return _Plan(call, result, nbytes) if call else None
 
 
 def solve(a: View, b: View, left: bool, flags: Flags) -> View | None:
@@ -135,19 +93,18 @@ def solve(a: View, b: View, left: bool, flags: Flags) -> View | None:
     if not (plan := batched.cached(_plan, *signatures, left, flags)):
         return None
     backend, call = backend_of(a.memory), plan.call
-    has_zero = backend.find_zero(plan.search, a) if plan.search else None
-    try:
-        memory = backend.allocate(plan.nbytes)
-        x = View(memory, memory.ptr, *plan.result)
+    memory = zero_pivots.allocate_solution("trsm", a, flags.unit, plan.nbytes)
+    x = View(memory, memory.ptr, *plan.result)
+    if flags.unit:
         if isinstance(call, Solve):
             backend.solve(call, 1.0, a, b, x)
-        elif isinstance(call, _ByVectors):
-            _solve_by_trsv(call, a, b, x)
-        elif flags.unit:
-            backend.small_trsm(call, a, b, x)
         else:
-            has_zero = backend.checked_trsm(call, a, b, x)
-    finally:
-        if has_zero and has_zero():
-            zero_pivots.refuse_zero_diagonal("trsm", a)
+            backend.small_trsm(call, a, b, x)
+        return x
+    if isinstance(call, Solve):
+        has_zero = backend.checked_solve(call, a, b, x)
+    else:
+        has_zero = backend.checked_trsm(call, a, b, x)
+    if has_zero():
+        zero_pivots.refuse_zero_diagonal("trsm", a)
     return x

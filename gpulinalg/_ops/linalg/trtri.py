@@ -66,14 +66,12 @@ def _invert_by_fast_path(a: View, call: Solve, strides: Strides, nbytes: int) ->
     The general path takes more host time than a mid-sized inverse takes on a GPU.
     """
     backend = backend_of(a.memory)
-    has_zero = None if call.unit else backend.find_zero(call, a)
-    try:
-        memory = backend.allocate(nbytes)
-        x = View(memory, memory.ptr, a.shape, strides, a.dtype)
+    memory = zero_pivots.allocate_solution("trtri", a, call.unit, nbytes)
+    x = View(memory, memory.ptr, a.shape, strides, a.dtype)
+    if call.unit:
         backend.solve(call, 1.0, a, x, x)
-    finally:
-        if has_zero and has_zero():
-            zero_pivots.refuse_zero_diagonal("trtri", a)
+    elif backend.checked_solve(call, a, x, x)():
+        zero_pivots.refuse_zero_diagonal("trtri", a)
     return x
 
 

@@ -5,12 +5,13 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from gpulinalg._backends.seam.view import View
+from gpulinalg._backends.seam.protocol import backend_of
+from gpulinalg._backends.seam.view import Memory, View
 from gpulinalg._ops.arrays import device_copy, placement
 from gpulinalg._ops.arrays.matrices import named
 from gpulinalg._ops.checks.operands import Operand
 from gpulinalg._ops.linalg import substitution
-from gpulinalg.errors import SingularMatrixError
+from gpulinalg.errors import OutOfMemoryError, SingularMatrixError
 
 
 def singular(routine: str, index: int, batch: tuple[int, ...] = ()) -> SingularMatrixError:
@@ -30,6 +31,16 @@ def refuse_zero_diagonal(routine: str, a: Operand) -> None:
     if not diagonal.all():
         *batch, index = np.argwhere(diagonal == 0)[0].tolist()
         raise singular(routine, index, tuple(batch))
+
+
+def allocate_solution(routine: str, a: View, unit: bool, nbytes: int) -> Memory:
+    """Allocate a result. If there is no room, a singular matrix is still reported first."""
+    try:
+        return backend_of(a.memory).allocate(nbytes)
+    except OutOfMemoryError:
+        if not unit:
+            refuse_zero_diagonal(routine, a)
+        raise
 
 
 @contextmanager

@@ -30,7 +30,7 @@ class CudaMatrixJobs(CudaJobs):
     def _equip(self, loader: Loader) -> None:
         super()._equip(loader)
         self._products = gemm.Products(self, loader, self._resources)
-        self._triangular = TriangularKernels(loader)
+        self._triangular = TriangularKernels(loader, self._resources)
         self._cholesky = CholeskyKernels(loader, self._resources)
         self._blas = Blas(self._resources)
         self._lapack = Lapack(self, self._resources)
@@ -75,6 +75,10 @@ class CudaMatrixJobs(CudaJobs):
         self, queue: CudaQueue, call: Solve, alpha: complex, a: View, b: View, x: View
     ) -> None:
         self._triangular.solve(queue, call, alpha, a.ptr, b.ptr, x.ptr)
+
+    @on_stream
+    def checked_solve(self, queue: CudaQueue, call: Solve, a: View, b: View, x: View) -> PivotCheck:
+        return self._triangular.checked_solve(queue, call, a.ptr, b.ptr, x.ptr)
 
     @on_stream
     def find_zero(self, queue: CudaQueue, call: Solve, a: View) -> PivotCheck:

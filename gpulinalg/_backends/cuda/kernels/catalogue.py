@@ -99,6 +99,7 @@ def matrix_programs(dtype: DType) -> list[Program]:
     return [
         solve(2000, 64),
         solve(64, 64),
+        solve(1, 1000),
         *(solve(n, n) for n in triangular_plan.SMALL_SIZES),
         *(solve(_LONG, n) for n in (8, 1, 27)),
         triangular_plan.plan_zero_search(dtype, 1, 1).program,
@@ -107,7 +108,7 @@ def matrix_programs(dtype: DType) -> list[Program]:
         product(8, 1),
         product(256, 1),
         product(8, 1, terms=1000),
-        *(product(n, tuning.MIN_PRODUCT_BATCH) for n in (8, tuning.max_batched_product(dtype))),
+        *(product(n, tuning.MIN_PRODUCT_BATCH) for n in (3, 8, tuning.max_batched_product(dtype))),
         *_tall_programs(dtype),
     ]
 

@@ -28,6 +28,7 @@ from gpulinalg._backends.cuda.kernels.gemm.proofs import (
     prove_tall_apply,
     prove_tall_inner,
     prove_tiled,
+    prove_tiny,
 )
 from gpulinalg._backends.cuda.kernels.jit.compiler import Program
 from gpulinalg._backends.cuda.kernels.jit.trial import Trial, WrongAnswer
@@ -53,6 +54,7 @@ from gpulinalg._backends.cuda.kernels.teams.proofs import (
     prove_tiny_solve,
 )
 from gpulinalg._backends.cuda.kernels.triangular.proofs import (
+    prove_few_sides,
     prove_small_inverse,
     prove_solve,
     prove_tall_solve,
@@ -72,6 +74,7 @@ PROOFS: dict[str, Callable[[Trial, dict[str, Any]], None]] = {
     "eigh_small.cu": prove_small_eigh,
     "elementwise.cu": prove_elementwise,
     "exchange_rows.cu": prove_exchange_rows,
+    "few_sides.cu": prove_few_sides,
     "getrs_small.cu": prove_small_getrs,
     "expm_small.cu": prove_small_expm,
     "loading.cu": prove_loading,
@@ -95,6 +98,7 @@ PROOFS: dict[str, Callable[[Trial, dict[str, Any]], None]] = {
     "tall_inner.cu": prove_tall_inner,
     "tall_solve.cu": prove_tall_solve,
     "tiled_product.cu": prove_tiled,
+    "tiny_product.cu": prove_tiny,
     "triangular_small.cu": prove_small_inverse,
     "triangular_solve.cu": prove_solve,
     "triangular_zeros.cu": prove_zero_search,

@@ -75,10 +75,15 @@ class MatrixJobs(ABC):
         """Tell if the kernel of `factor` can be used for this call."""
         return self.has_matrix_kernels
 
-    @declare(describe.solve, writes="x", reads="a b")
+    @declare(describe.solve, writes="x", reads="a b", needs_workspace=True)
     @abstractmethod
     def solve(self, call: Solve, alpha: complex, a: View, b: View, x: View) -> None:
         """Solve X A = alpha B by substitution. `b` may be `x`, and may have any strides."""
+
+    @declare(describe.solve, writes="x", reads="a b", needs_host=FINDS_ZERO)
+    @abstractmethod
+    def checked_solve(self, call: Solve, a: View, b: View, x: View) -> PivotCheck:
+        """Do `find_zero`, and `solve` with an alpha of 1. Both must be offered."""
 
     @declare(describe.diagonals, reads="a", needs_host=FINDS_ZERO)
     @abstractmethod

@@ -63,4 +63,5 @@ PARAMETERS = {
     "tall_apply.cu": TALL_APPLY,
     "tall_inner.cu": TALL_INNER,
     "tiled_product.cu": SMALL_PRODUCT,
+    "tiny_product.cu": SMALL_PRODUCT,
 }

@@ -96,6 +96,10 @@ def prove_batched(trial: Trial, macros: dict[str, Any]) -> None:
     _prove_batch(trial, element_type(macros), tuning.MIN_PRODUCT_BATCH + 3, m, n, k)
 
 
+def prove_tiny(trial: Trial, macros: dict[str, Any]) -> None:
+    _prove_batch(trial, element_type(macros), tuning.MIN_PRODUCT_BATCH + 3, 3, 4, 5)
+
+
 def _tall_block(trial: Trial, macros: dict[str, Any], name: str) -> _Operand:
     """Make the block "X" or "Y", with the padding and the address that lead to these macros."""
     dtype, tile_rows = element_type(macros), macros["TILE_ROWS"]

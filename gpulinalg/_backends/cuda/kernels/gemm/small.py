@@ -1,4 +1,4 @@
-"""The launcher for batched_product.cu, small_product.cu and tiled_product.cu."""
+"""The launcher for the kernels of product.cuh."""
 
 from gpulinalg._backends.cuda.kernels.gemm.parameters import SMALL_PRODUCT
 from gpulinalg._backends.cuda.kernels.jit.compiler import Launch

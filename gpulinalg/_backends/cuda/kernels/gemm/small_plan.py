@@ -11,6 +11,7 @@ from gpulinalg._base.layout import divide_up
 _THREADS = 128
 _WARPS = _THREADS // 32
 _TERMS_PER_ROUND = 32  # A round is one pass of a kernel's loop over k, by one warp.
+_TURNS = 4  # the matrices of each thread of tiny_product.cu
 _WARPS_TO_FILL = 1400  # The warps of a tile double until the GPU has about as many as fit.
 
 
@@ -35,10 +36,12 @@ _LARGE_TILE, _SMALL_TILE = _Tile(32, 16, 8), _Tile(16, 32, 16)
 
 
 def plan_small(call: Gemm) -> Launch | None:
-    """Plan a product for one of the three kernels, or return None if none should take it."""
+    """Plan a product for one of the four kernels, or return None if none should take it."""
     m_tiles, n_tiles, k_tiles = (divide_up(size, 8) for size in (call.m, call.n, call.k))
     is_long = tuning.MIN_PRODUCT_BATCH <= call.batch <= MAX_BLOCKS * _WARPS
     if is_long and max(call.m, call.n, call.k) <= tuning.max_batched_product(call.dtype):
+        if tuning.tiny_product_pays(call.m, call.n, call.k):
+            return _plan_tiny(call)
         tiles = {"M_TILES": m_tiles, "N_TILES": n_tiles, "K_TILES": k_tiles}
         return _plan("batched_product.cu", call.dtype, call.batch, tiles)
     parts, warps = parts_of(call.dtype), call.batch * m_tiles * n_tiles
@@ -51,6 +54,12 @@ def plan_small(call: Gemm) -> Launch | None:
 def _plan(file: str, dtype: DType, warps: int, macros: dict[str, int]) -> Launch:
     program = Program.typed(file, dtype, THREADS=_THREADS, **macros)
     return Launch(program, "multiply", _THREADS, divide_up(warps, _WARPS))
+
+
+def _plan_tiny(call: Gemm) -> Launch:
+    program = Program.typed("tiny_product.cu", call.dtype, THREADS=_THREADS, TURNS=_TURNS)
+    matrices = _THREADS // (call.m * call.n) * _TURNS
+    return Launch(program, "multiply", _THREADS, divide_up(call.batch, matrices))
 
 
 def _plan_tiled(call: Gemm) -> Launch | None:

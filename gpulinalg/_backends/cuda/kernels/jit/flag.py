@@ -7,6 +7,8 @@ from functools import cached_property, partial
 from gpulinalg._backends.cuda.runtime.driver import Context, Finalized, check, cu
 from gpulinalg._backends.cuda.runtime.streams import CudaQueue, Event
 
+_POLLS = 4000  # about 0.2 ms, past which a wait in the driver costs little more
+
 
 class Flag(Finalized):
     """Two ints in pinned memory, which a kernel writes and the host reads with no copy."""
@@ -52,6 +54,15 @@ class Flag(Finalized):
                 self._context.__exit__()
         self.is_awaited = True
         return self.number.value
+
+    def first_value(self) -> int:
+        """Return the number as soon as it is not 0, for a kernel that writes it once, and early."""
+        number = self.number
+        for _ in range(_POLLS):
+            if number.value:
+                self._queue, self.is_awaited = None, True
+                return number.value
+        return self.value()
 
     def is_set(self) -> bool:
         return bool(self.value())

@@ -4,6 +4,7 @@ from gpulinalg._backends.cuda.kernels.jit.parameters import (
     DOUBLE,
     INT,
     LONG_LONG,
+    POINTER,
     STACK,
     TEAMS,
     CArray,
@@ -17,6 +18,8 @@ SOLVE = Struct(
     count=LONG_LONG,
     rows=LONG_LONG,
     alpha=CArray(DOUBLE, 2),
+    messages=POINTER,
+    verdict=POINTER,
     n=INT,
     identity_rows=INT,
     unit=INT,
@@ -24,6 +27,7 @@ SOLVE = Struct(
 )
 
 PARAMETERS = {
+    "few_sides.cu": SOLVE,
     "tall_solve.cu": SOLVE,
     "triangular_small.cu": SOLVE,
     "triangular_solve.cu": SOLVE,

@@ -45,12 +45,42 @@ def _solve(trial: Trial, dtype: DType, count: int, rows: int, n: int, identity: 
         trial.compare(f"a solve of {rows} x {n}", _SLACK)
 
 
+def _give_verdicts(trial: Trial, dtype: DType, count: int, rows: int, n: int) -> None:
+    """Solve with a zero near each end of the diagonals, and then with none."""
+    a = dominant_triangles(trial, count, n, dtype)
+    if dtype.kind == "c":
+        a[0, 0, 0], a[0, 1, 1] = 1j, 1
+    b, x = trial.stack(count, rows, n, dtype), trial.stack(count, rows, n, dtype)
+    call = Solve(
+        dtype, count, rows, n, True, False, False, False, *map(element_strides_of, (a, b, x))
+    )
+
+    def finds_zero() -> bool:
+        return trial.backend.checked_solve(call, trial.twin(a), trial.twin(b), trial.twin(x))()
+
+    for place in ((0, 2, 2), (-1, -1, -1)):
+        a[place] = 0
+        require(finds_zero(), "it missed a zero")
+        trial.adopt_only(x)
+        trial.compare("a singular solve")
+        a[place] = 1
+    require(not finds_zero(), "it saw a zero that is none")
+    x[...] = b @ np.linalg.inv(in_double(a))
+    trial.compare("a checked solve", _SLACK)
+
+
 def prove_solve(trial: Trial, macros: dict[str, Any]) -> None:
     dtype, n = element_type(macros), 171
     # A block takes more than 8 rows only if there are many.
     count = 2 if macros["ROWS"] == 8 else WIDEST_SOLVE // n + 1
     _solve(trial, dtype, count, n, n, identity=True)
     _solve(trial, dtype, 2, count * n // 2 + 1, n, identity=False)
+    _give_verdicts(trial, dtype, 3, count * n // 3 + 1, n)
+
+
+def prove_few_sides(trial: Trial, macros: dict[str, Any]) -> None:
+    _solve(trial, element_type(macros), 2, 5, 267, identity=False)
+    _give_verdicts(trial, element_type(macros), 2, 1, 267)
 
 
 def prove_small_inverse(trial: Trial, macros: dict[str, Any]) -> None:

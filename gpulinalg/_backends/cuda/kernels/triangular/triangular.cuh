@@ -10,6 +10,8 @@ struct Parameters {
     StridedBatch a, b, x;
     long long count, rows;
     double alpha[2];
+    double* messages;  // with all bits set, for few_sides.cu
+    int* verdict;      // in the host's memory, or null
     int n, identity_rows, unit, conjugate_a;
 
     // Past row `end`, A reads as the identity.

@@ -2,17 +2,16 @@
 // any number of rows. All arithmetic is in double precision.
 //
 // The rows of X are independent, so each block keeps ROWS of them in shared memory. It goes through
-// the panels of 32 columns from last to first. It solves against the panel's diagonal block, called
-// the corner, with one lane for each column. Then it subtracts the panel's terms from all earlier
-// columns on the tensor cores, with one warp for each 16 columns. No block of A is ever inverted,
-// which would lose digits on an ill-conditioned triangle.
+// the panels of 32 columns from last to first. It solves against the panel's corner, and then
+// subtracts the panel's terms from all earlier columns on the tensor cores, with one warp for each
+// 16 columns.
 //
-// Macros: ROWS (a multiple of 8), THREADS, and those of matrices.cuh.
+// Macros: ROWS (a multiple of 8), and those of corner.cuh.
 
-#include "triangular.cuh"
+#include "corner.cuh"
 
-constexpr int PANEL = 32, TILE = 16, WARPS = THREADS / 32, ROW_GROUPS = ROWS / 8;
-static_assert(ROWS % WARPS == 0 && PANEL % WARPS == 0);
+constexpr int TILE = 16, ROW_GROUPS = ROWS / 8;
+static_assert(ROWS % WARPS == 0);
 
 // The block's rows of B, as they become X. Real and imaginary parts lie apart, as mma wants them.
 struct Rows {
@@ -30,53 +29,6 @@ struct Rows {
     __device__ void set(int row, int column, Wide value) const {
 #pragma unroll
         for (int which = 0; which < PARTS; ++which) part(which, row, column) = value.parts[which];
-    }
-};
-
-// The block's matrix, as far as row `end`. Past that it reads as the identity.
-struct Triangle {
-    const Parameters& params;
-    long long matrix;
-    int end;
-
-    __device__ Element at(int row, int column) const {
-        return params.a_at(matrix, row, column, end);
-    }
-};
-
-// A panel's own triangle, with the reciprocals on its diagonal.
-struct Corner {
-    Wide values[PANEL][PANEL + 1];
-};
-
-// A thread's share of a Corner, on its way from global memory.
-struct CornerShare {
-    Element values[PANEL / WARPS];
-
-    template <typename Action>
-    static __device__ void for_each(bool by_rows, Action action) {
-#pragma unroll
-        for (int index = 0; index < PANEL / WARPS; ++index) {
-            const int fast = threadIdx.x % 32, slow = index * WARPS + threadIdx.x / 32;
-            action(index, by_rows ? slow : fast, by_rows ? fast : slow);
-        }
-    }
-
-    __device__ void load(const Triangle& a, int first) {
-        for_each(a.params.a.by_rows(), [&](int index, int row, int column) {
-            values[index] = a.at(first + row, first + column);
-        });
-    }
-
-    __device__ void store(const Triangle& a, Corner& corner) const {
-        int on_diagonal = -1;  // at most one of a thread's elements
-        for_each(a.params.a.by_rows(), [&](int index, int row, int column) {
-            corner.values[row][column] = values[index].as<double>();
-            if (row == column) on_diagonal = row;
-        });
-        if (on_diagonal < 0) return;
-        Wide& pivot = corner.values[on_diagonal][on_diagonal];
-        pivot = pivot.reciprocal();
     }
 };
 
@@ -126,29 +78,16 @@ struct Terms {
     }
 };
 
-// Solves against the corner. Each warp takes whole rows, with one lane for each column.
-__device__ void solve_panel(const Rows& rows, const Corner& corner, int panel) {
+// Each warp takes whole rows.
+__device__ void solve_panel(const Rows& rows, const Square& corner, int panel) {
     constexpr int OWN = ROWS / WARPS;
-    const int lane = threadIdx.x % 32, first = threadIdx.x / 32 * OWN;
-    const Wide reciprocal = corner.values[lane][lane];
+    const int column = panel + threadIdx.x % 32, first = threadIdx.x / 32 * OWN;
     Wide rest[OWN];
 #pragma unroll
-    for (int row = 0; row < OWN; ++row) rest[row] = rows.get(first + row, panel + lane);
+    for (int row = 0; row < OWN; ++row) rest[row] = rows.get(first + row, column);
+    solve_with_corner(corner, rest);
 #pragma unroll
-    for (int column = PANEL - 1; column > 0; --column) {
-        const Wide a = corner.values[column][lane];
-#pragma unroll
-        for (int row = 0; row < OWN; ++row) {
-            Wide x = rest[row].times(reciprocal);
-#pragma unroll
-            for (double& part : x.parts) part = __shfl_sync(0xffffffff, part, column);
-            if (lane < column) rest[row] = rest[row].less(x, a);
-        }
-    }
-#pragma unroll
-    for (int row = 0; row < OWN; ++row) {
-        rows.set(first + row, panel + lane, rest[row].times(reciprocal));
-    }
+    for (int row = 0; row < OWN; ++row) rows.set(first + row, column, rest[row]);
 }
 
 // Visits the block's rows in the order in which X lies in memory.
@@ -163,21 +102,23 @@ __device__ void for_each_element(const StridedBatch& x, int columns, Action acti
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS, 2) solve(const Parameters params) {
+    if (gives_verdict(params)) return;
+    const unsigned block = blockIdx.x - (params.verdict != nullptr);
     // The last rows have the most work, so they start first.
-    const long long blocks = (params.rows + ROWS - 1) / ROWS, matrix = blockIdx.x / blocks;
-    const long long first_row = (blocks - 1 - blockIdx.x % blocks) * ROWS;
+    const long long blocks = (params.rows + ROWS - 1) / ROWS, matrix = block / blocks;
+    const long long first_row = (blocks - 1 - block % blocks) * ROWS;
     // A row of the inverse is zero past the diagonal.
     const int end = first_row + ROWS <= params.identity_rows ? int(first_row) + ROWS : params.n;
     const Triangle a{params, matrix, end};
     const int last_panel = (a.end - 1) / PANEL * PANEL, own_column = threadIdx.x / 32 * TILE;
-    Corner& corner = *reinterpret_cast<Corner*>(dynamic_shared);
+    Square& corner = *reinterpret_cast<Square*>(dynamic_shared);
     // Not from `last_panel`, where the loop below starts. Given `ld = last_panel + 36`, ptxas
     // computes it again inside the loop from the counter's register, which has moved on.
     const int ld = (params.n + PANEL - 1) / PANEL * PANEL + 4;
     const Rows rows{reinterpret_cast<double*>(&corner + 1), ld};
 
-    CornerShare next_corner;
-    next_corner.load(a, last_panel);
+    SquareShare next_corner;
+    next_corner.load(a, last_panel, last_panel);
     for_each_element(params.b, last_panel + PANEL, [&](int row, int column) {
         const long long at = first_row + row;
         const bool given = at >= params.identity_rows && at < params.rows && column < params.n;
@@ -185,13 +126,13 @@ extern "C" __global__ void __launch_bounds__(THREADS, 2) solve(const Parameters 
         const Element value = given ? params.b.at(matrix, at, column) : one_or_zero;
         rows.set(row, column, params.times_alpha(value).as<double>());
     });
-    next_corner.store(a, corner);
+    next_corner.store_corner(a, corner);
 
     for (int panel = last_panel; panel >= 0; panel -= PANEL) {
         // What does not depend on X is fetched now, so that the loads overlap the solve.
         Terms terms;
         if (own_column < panel) terms.load(a, panel, own_column);
-        if (panel) next_corner.load(a, panel - PANEL);
+        if (panel) next_corner.load(a, panel - PANEL, panel - PANEL);
         __syncthreads();
         solve_panel(rows, corner, panel);
         __syncthreads();
@@ -199,7 +140,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, 2) solve(const Parameters 
             if (column != own_column) terms.load(a, panel, column);
             terms.subtract(params, rows, panel, column);
         }
-        if (panel) next_corner.store(a, corner);
+        if (panel) next_corner.store_corner(a, corner);
     }
 
     for_each_element(params.x, params.n, [&](int row, int column) {

@@ -1,5 +1,5 @@
-// Tests a batch of triangles for singularity: sets the int at params.x.data if any matrix of
-// params.a has a zero on its diagonal.
+// Tests a batch of triangles for singularity: sets params.verdict if any matrix of params.a
+// has a zero on its diagonal.
 //
 // There is one thread for each diagonal element.
 //
@@ -12,5 +12,5 @@ extern "C" __global__ void __launch_bounds__(THREADS) find_zero(const Parameters
     const long long matrix = index / params.n, row = index % params.n;
     if (matrix >= params.count) return;
     const Element pivot = params.a.at(matrix, row, row);
-    if (pivot.re() == 0 && pivot.im() == 0) *reinterpret_cast<int*>(params.x.data) = 1;
+    if (pivot.re() == 0 && pivot.im() == 0) *params.verdict = 1;
 }
