@@ -5,7 +5,7 @@ threshold only changes the speed and the last bits. Tile sizes and variants are 
 plan, and the cost models of transfers head their own files.
 """
 
-from gpulinalg._base.dtypes import COMPLEX64, FLOAT32, FLOAT64, DType
+from gpulinalg._base.dtypes import COMPLEX64, FLOAT32, FLOAT64, DType, parts_of
 from gpulinalg._base.layout import divide_up
 
 # gemm
@@ -43,9 +43,9 @@ def tiled_product_pays(dtype: DType, tiles: int, rounds: int, is_gram: bool) -> 
 MAX_TILES_TO_QUARTER, MIN_ROUNDS_TO_QUARTER = 40, 17
 
 
-def tiny_product_pays(m: int, n: int, k: int) -> bool:
+def tiny_product_pays(dtype: DType, m: int, n: int, k: int) -> bool:
     """Compare a thread for each element with a warp for each product, on a long batch."""
-    return m * n <= 30
+    return m * n <= 32 and m * n * k * parts_of(dtype) <= 160
 
 
 def max_batched_product(dtype: DType) -> int:
@@ -88,25 +88,15 @@ MIN_SMALL_TRSM_BATCH = 64
 MAX_FEW_SIDES, MIN_LONG_SIDE = 64, 513
 
 
-def few_sides_pay(count: int, n: int, sides: int) -> bool:
-    """Compare a block for each 32 unknowns with one for every few sides.
-
-    The last limit keeps the solution within the workspace.
-    """
-    is_few = count * divide_up(sides, 4) <= 8
-    return is_few and n > 128 and count * sides * n <= 1 << 20
+def few_sides_pay(dtype: DType, count: int, n: int, sides: int) -> bool:
+    """Compare a block for each 32 unknowns, and for each four sides, with one for eight sides."""
+    groups = count * divide_up(sides, 4)
+    is_few = groups <= (64 if count > 1 else 32) and groups * n * parts_of(dtype) <= 1 << 16
+    return is_few and n > (200 if dtype.kind == "c" else 300)
 
 
 def vendor_trsm_is_as_fast(dtype: DType, n: int, sides: int) -> bool:
-    """Compare cuBLAS's trsm with ours on one triangle.
-
-    Some dozens of right sides leave most of the GPU idle in our kernel. With very many, its
-    arithmetic in double precision shows in complex64.
-    """
-    if few_sides_pay(1, n, sides):
-        return False
-    if dtype.kind == "c" and sides <= MAX_FEW_SIDES and n > 2048:
-        return True
+    """Tell if our arithmetic in double precision would show, on one triangle."""
     return dtype == COMPLEX64 and sides > 32768 and n > 128
 
 

@@ -84,7 +84,9 @@ def test_triangular_inverses(rng, dtype, shape, lower, unit, order):
     [
         by("batched_product.cu", "float64", tuning.MIN_PRODUCT_BATCH + 1, 8, 8, 8),
         by("batched_product.cu", "float64", tuning.MIN_PRODUCT_BATCH + 1, 23, 17, 20),
-        by("batched_product.cu", "float32", tuning.MIN_PRODUCT_BATCH + 1, 3, 1, 9),
+        by("batched_product.cu", "float32", tuning.MIN_PRODUCT_BATCH + 1, 7, 5, 9),
+        by("tiny_product.cu", "float32", tuning.MIN_PRODUCT_BATCH + 1, 3, 1, 9),
+        by("tiny_product.cu", "complex128", 1001, 4, 5, 3),
         by("batched_product.cu", "complex128", tuning.MIN_PRODUCT_BATCH + 1, 9, 5, 16),
         by("small_product.cu", "float64", 1, 32, 32, 32),
         by("small_product.cu", "float32", 3, 17, 1, 70),
@@ -153,6 +155,8 @@ def test_cholesky_factors(rng, dtype, shape, lower, order):
         by("tall_solve.cu", "float64", tuning.MIN_TALL_ROWS, 32, True, PACKED_F),
         by("tall_solve.cu", "complex128", tuning.MIN_TALL_ROWS + 65, 19, False, SLICED_C),
         by("triangular_solve.cu", "complex64", 11, 70, True, SLICED_C),
+        by("few_sides.cu", "complex64", 5, 225, True, SLICED_C),
+        by("few_sides.cu", "float64", 1, 1030, False, PACKED_F),
     ],
 )
 def test_triangular_solves_and_gram(rng, dtype, rows, n, lower, storage):
@@ -199,6 +203,7 @@ def test_sparse_products(rng, dtype, density, order):
     ("dtype", "shape"),
     [
         by("batched_product.cu", "complex64", (tuning.MIN_PRODUCT_BATCH + 1, 5, 13)),
+        by("tiny_product.cu", "complex64", (tuning.MIN_PRODUCT_BATCH + 1, 5, 3)),
         by("batched_product.cu", "float64", (tuning.MIN_PRODUCT_BATCH, 24, 17)),
         by("small_product.cu", "complex128", (3, 70, 29)),
         by("tiled_product.cu", "float32", (700, 45)),

@@ -1,5 +1,8 @@
 """expm, polar and matrix_power, against SciPy, NumPy and known answers."""
 
+import itertools
+from unittest import mock
+
 import numpy as np
 import pytest
 import scipy.linalg
@@ -7,6 +10,7 @@ from everyday import adjoint, assert_near, each_type, host, layouts_of, normal, 
 from everyday import routes as routes
 
 import gpulinalg as gl
+from gpulinalg._ops.linalg import expm
 from gpulinalg.conformance._engine import hard_matrices
 
 pytestmark = pytest.mark.usefixtures("routes")
@@ -162,3 +166,19 @@ def test_bad_input_is_named():
         gl.matrix_power([np.eye(2), a @ a.T], -2)
     with pytest.raises(gl.ConvergenceError, match=r"^polar: a holds NaN"):
         gl.polar(a * np.nan)
+
+
+@each_type
+def test_expm_saves_the_same_squarings_whether_or_not_it_measures_them(rng, dtype):
+    dense, shear = rng.standard_normal((30, 30)), np.eye(30) + 1e4 * np.eye(30, k=29)
+    shapes = dense, abs(dense), np.triu(dense), shear, np.eye(30, k=1)
+    measured = []
+    for matrix, size in itertools.product(shapes, np.geomspace(1e-3, 30, 12)):
+        powers = gl.full((4, 1, 30, 30), size * matrix, dtype)._view
+        norms, least_sums, _ = expm._raise_and_measure(powers)
+        wanted = expm._halvings(norms, expm._left_out(powers), expm._degree(powers.dtype))
+        with mock.patch.object(expm, "_left_out", wraps=expm._left_out) as left_out:
+            assert expm._choose_halvings(powers, norms, least_sums) == wanted
+        measured.append(left_out.called)
+    assert any(measured)
+    assert not all(measured)

@@ -255,15 +255,15 @@ def test_a_large_triangle_with_a_few_sides(rng, dtype, n, sides, order, side):
 @pytest.mark.kernels("few_sides.cu")
 def test_a_nan_with_every_bit_set_stays_in_its_own_side(dtype):
     """The kernel's blocks take such a word for one that has not yet been sent."""
-    a, b = np.tri(300, dtype=dtype), np.ones((2, 300, 2), dtype)
+    a, b = np.tri(330, dtype=dtype), np.ones((2, 330, 2), dtype)
     b[1, 40, 1:].view(np.uint8)[:] = 0xFF
     x = gl.trsm(gl.asarray(a), gl.asarray(b), lower=True).get()
-    expected = np.broadcast_to(np.eye(300, 1), b.shape).copy()
+    expected = np.broadcast_to(np.eye(330, 1), b.shape).copy()
     expected[1, 40:, 1] = np.nan
     assert np.array_equal(x, expected, equal_nan=True)
 
 
-@pytest.mark.parametrize(("count", "n", "sides"), [(1, 200, 1), (3, 200, 90), (130, 140, 2)])
+@pytest.mark.parametrize(("count", "n", "sides"), [(1, 400, 1), (3, 200, 90), (130, 140, 2)])
 def test_a_zero_is_found_behind_a_long_queue(count, n, sides):
     a, b = gl.asarray(np.tile(np.tri(n), (count, 1, 1))), gl.ones((count, n, sides))
     busy = gl.ones((2000, 2000) if a.device != "cpu" else (2, 2))

@@ -75,8 +75,8 @@ USES = {
     "elementwise.cu mirror": lambda: (gl.gram(A, method="vendor"), A.T @ A),
     "exchange_rows.cu exchange": lambda: (gl.lu_solve(gl.lu_factor(LARGE), LARGE), np.eye(280)),
     "few_sides.cu solve": lambda: (
-        gl.trsm(np.tril(LARGE) + 9 * np.eye(280), LARGE[0], lower=True),
-        np.linalg.solve(np.tril(LARGE) + 9 * np.eye(280), LARGE[0]),
+        gl.trsm(np.tri(350), TALL[:350], lower=True),
+        np.diff(TALL[:350], axis=0, prepend=0),
     ),
     "getrs_small.cu solve": lambda: (gl.lu_solve(gl.lu_factor(A), A), np.eye(70)),
     "lu_finish.cu finish": lambda: (

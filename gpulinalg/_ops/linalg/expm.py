@@ -109,9 +109,9 @@ def _raise_and_measure(powers: View) -> tuple[HostArray, HostArray, HostArray]:
 def _choose_halvings(powers: View, norms: HostArray, least_sums: HostArray) -> HostArray:
     """Return how often each matrix must be halved, measuring more only if that could save one."""
     degree = _degree(powers.dtype)
-    with np.errstate(all="ignore"):
-        floors = least_sums ** (degree // _POWERS) * norms  # of what `_left_out` would find
-    most = _halvings(norms, np.full_like(norms, np.inf), degree)
+    with np.errstate(all="ignore"):  # What `_left_out` finds lies between these.
+        floors, ceilings = (sums ** (degree // _POWERS) * norms for sums in (least_sums, norms[-1]))
+    most = _halvings(norms, ceilings, degree)
     if not most.any() or (_halvings(norms, floors, degree) == most).all():
         return most
     return _halvings(norms, _left_out(powers), degree)

@@ -80,7 +80,8 @@ def solve(alpha: complex, a: View, b: View, x: View, flags: Flags) -> None:
     # With a few sides, the host's time for each block counts most.
     parts = parts_of(a.dtype) if height > tuning.MAX_FEW_SIDES else 1
     width = _NARROW_BLOCK if is_narrow else tuning.TRSM_BLOCK // parts
-    has_few_sides = not flags.identity and tuning.few_sides_pay(prod(x.shape[:-2]), n, height)
+    count = prod(x.shape[:-2])
+    has_few_sides = not flags.identity and tuning.few_sides_pay(a.dtype, count, n, height)
     if has_few_sides or n <= (width if height > tuning.MAX_UNBLOCKED_SIDES else WIDEST_SOLVE):
         _solve_unblocked(alpha, a, b, x, flags)
         return

@@ -46,7 +46,7 @@ def describe_for_substitution(backend: Backend, system: System) -> Solve | None:
     a, b, x, flags, conjugate_a, conjugate_b = system
     batch, (sides, n) = x.shape[:-2], x.shape[-2:]
     is_one_launch = n <= WIDEST_SOLVE and sides <= tuning.MAX_UNBLOCKED_SIDES
-    is_one_launch |= tuning.few_sides_pay(prod(batch), n, sides)
+    is_one_launch |= tuning.few_sides_pay(a.dtype, prod(batch), n, sides)
     is_vendors = prod(batch) == 1 and tuning.vendor_trsm_is_as_fast(a.dtype, n, sides)
     is_addressable = stored_order(a.shape, a.strides, a.dtype.itemsize) is not None
     if conjugate_b or is_vendors or not (is_one_launch and is_addressable):

@@ -23,6 +23,9 @@ from gpulinalg._base.layout import Shape, Strides, contiguous_strides, divide_up
 from gpulinalg._base.tracing import starting
 
 _SHARED_BYTES = THREADS * 32  # The largest total is a complex128 with its position.
+# A second launch takes the host longer than this many rounds of loads take the GPU. To save it, a
+# block may take only a few adjacent results.
+_ROUNDS_IN_A_LAUNCH, _NARROWEST = 6, 8
 _PACKER = Packer(REDUCE, "a", "b", "target", "partials", "conjugate_a", "conjugate_b")
 
 
@@ -50,9 +53,11 @@ def program(kind: str, dtype: DType) -> Program:
     )
 
 
-def share_out(results: int, terms: int, per_thread: int, adjacent: bool) -> tuple[int, int]:
+def share_out(
+    results: int, terms: int, per_thread: int, adjacent: bool, widest: int = 32
+) -> tuple[int, int]:
     """Return the threads that share a result, and the blocks that then cover all results."""
-    side_by_side = min(next_power_of_two(results), 32) if adjacent else 1
+    side_by_side = min(next_power_of_two(results), widest) if adjacent else 1
     sharers = min(next_power_of_two(divide_up(terms, per_thread)), THREADS // side_by_side)
     return sharers, divide_up(results * sharers, THREADS)
 
@@ -95,6 +100,9 @@ class Reductions:
         multiprocessors = self._loader.context.attribute("MULTIPROCESSOR_COUNT")
         resident = multiprocessors * first.blocks_per_multiprocessor()
         splits = max(min(resident // groups, terms.size // (sharers * per_thread)), 1)
+        narrow = share_out(results.size, terms.size, per_thread, adjacent, _NARROWEST)
+        if splits > 1 and terms.size <= narrow[0] * per_thread * _ROUNDS_IN_A_LAUNCH:
+            (sharers, groups), splits = narrow, 1
         kernels = [(first, groups * splits)]
         if splits > 1:
             kernels.append((finish, results.size))

@@ -40,7 +40,7 @@ def plan_small(call: Gemm) -> Launch | None:
     m_tiles, n_tiles, k_tiles = (divide_up(size, 8) for size in (call.m, call.n, call.k))
     is_long = tuning.MIN_PRODUCT_BATCH <= call.batch <= MAX_BLOCKS * _WARPS
     if is_long and max(call.m, call.n, call.k) <= tuning.max_batched_product(call.dtype):
-        if tuning.tiny_product_pays(call.m, call.n, call.k):
+        if tuning.tiny_product_pays(call.dtype, call.m, call.n, call.k):
             return _plan_tiny(call)
         tiles = {"M_TILES": m_tiles, "N_TILES": n_tiles, "K_TILES": k_tiles}
         return _plan("batched_product.cu", call.dtype, call.batch, tiles)

@@ -40,7 +40,7 @@ def _plan_tall(call: Solve) -> Launch:
 
 def message_bytes(call: Solve) -> int:
     """Return how much workspace few_sides.cu needs, or 0 if another kernel takes the call."""
-    if call.identity or not tuning.few_sides_pay(call.batch, call.n, call.rows):
+    if call.identity or not tuning.few_sides_pay(call.dtype, call.batch, call.n, call.rows):
         return 0
     elements = call.batch * call.rows * divide_up(call.n, _PANEL) * _PANEL
     return 8 * (1 + parts_of(call.dtype) * elements)

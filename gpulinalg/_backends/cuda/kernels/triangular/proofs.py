@@ -79,8 +79,8 @@ def prove_solve(trial: Trial, macros: dict[str, Any]) -> None:
 
 
 def prove_few_sides(trial: Trial, macros: dict[str, Any]) -> None:
-    _solve(trial, element_type(macros), 2, 5, 267, identity=False)
-    _give_verdicts(trial, element_type(macros), 2, 1, 267)
+    _solve(trial, element_type(macros), 2, 5, 331, identity=False)
+    _give_verdicts(trial, element_type(macros), 2, 1, 331)
 
 
 def prove_small_inverse(trial: Trial, macros: dict[str, Any]) -> None:
