@@ -92,7 +92,7 @@ def few_sides_pay(dtype: DType, count: int, n: int, sides: int) -> bool:
     """Compare a block for each 32 unknowns, and for each four sides, with one for eight sides."""
     groups = count * divide_up(sides, 4)
     is_few = groups <= (64 if count > 1 else 32) and groups * n * parts_of(dtype) <= 1 << 16
-    return is_few and n > (200 if dtype.kind == "c" else 300)
+    return is_few and n > (170 if dtype.kind == "c" else 288)
 
 
 def vendor_trsm_is_as_fast(dtype: DType, n: int, sides: int) -> bool:
@@ -102,15 +102,16 @@ def vendor_trsm_is_as_fast(dtype: DType, n: int, sides: int) -> bool:
 
 # cholesky
 
-
-MAX_CHOLESKY_BY_ROWS = 96
-
-
-def cholesky_by_rows_pays(count: int, n: int) -> bool:
-    """Compare cholesky_rows.cu with cholesky_tiles.cu, which gives a matrix several blocks."""
-    return n <= 48 or (n <= MAX_CHOLESKY_BY_ROWS and count >= 100)
+# Up to these sizes, a matrix lies in the registers of some lanes of a warp, or of one block.
+MAX_SMALL_CHOLESKY, MAX_BLOCK_CHOLESKY = 32, 128
 
 
+def fewer_cholesky_threads_pay(count: int, n: int) -> bool:
+    """Compare 64 threads for each matrix, which repeat less work, with 256, which end sooner."""
+    return n <= 64 and count >= MIN_LONG_CHOLESKY_BATCH
+
+
+MIN_LONG_CHOLESKY_BATCH = 200
 # One launch factors a matrix up to this size. A larger one goes in panels with a herk between
 # them, until only the tail is left.
 MAX_ONE_LAUNCH_CHOLESKY = {"f": 4096, "c": 3072}

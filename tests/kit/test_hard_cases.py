@@ -115,11 +115,12 @@ def test_the_cases_reach_every_triangular_and_cholesky_kernel(monkeypatch):
         monkeypatch.setitem(vars(backend), name, spy)
 
     watch("solve", triangular_plan.plan_solve)
+    watch("checked_solve", triangular_plan.plan_solve)
     watch("factor", plan_factor)
     for routine in ("trtri", "trsm", "cholesky"):
         for case in fixed_cases(routine, extended=True):
             getattr(gl, routine)(**case.arguments)
-    files = ("triangular_solve", "triangular_small", "tall_solve", "cholesky")
+    files = ("triangular_solve", "triangular_small", "tall_solve", "few_sides", "cholesky")
     wanted = {x for x in catalogue.matrix_programs(FLOAT32) if x.file.startswith(files)}
     assert wanted
     assert wanted <= reached

@@ -54,11 +54,13 @@ def _factor(n):
 USES = {
     "arithmetic.cu apply": lambda: _pair(lambda x: x + x, A),
     "batched_product.cu multiply": lambda: _pair(lambda x: x @ x, BATCH),
-    "cholesky_rows.cu factor": lambda: _factor(40),
+    "cholesky_block.cu factor": lambda: _factor(40),
     "cholesky_small.cu factor": lambda: _factor(8),
     "cumsum.cu chunk_sums": lambda: _pair(lambda x: abs(x).cumsum(), TALL),
     "cumsum.cu scan": lambda: _pair(lambda x: x.cumsum(0), A),
-    "cholesky_tiles.cu factor": lambda: _factor(70),
+    "cholesky_tiles.cu factor": lambda: _pair(
+        gl.cholesky, LARGE @ LARGE.T + np.eye(280), numpy=np.linalg.cholesky
+    ),
     "eig_small.cu eig": lambda: (np.sort(gl.eigvals(BATCH)), np.sort(np.linalg.eigvals(BATCH))),
     "eigh.cu eigh": lambda: (gl.eigh(DEFINITE).eigenvalues, np.linalg.eigvalsh(DEFINITE)),
     "eigh_small.cu eigh": lambda: (gl.eigh(BATCH).eigenvalues, np.linalg.eigvalsh(BATCH)),

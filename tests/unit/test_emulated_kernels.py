@@ -20,7 +20,7 @@ from gpulinalg._backends.cuda.kernels.gemm.small_plan import plan_small
 from gpulinalg._backends.cuda.kernels.triangular import launch as triangular_launch
 
 FILES = (
-    "small_product.cu", "tiled_product.cu", "tiny_product.cu", "cholesky_rows.cu", "few_sides.cu",
+    "small_product.cu", "tiled_product.cu", "tiny_product.cu", "cholesky_block.cu", "few_sides.cu",
 )  # fmt: skip
 
 

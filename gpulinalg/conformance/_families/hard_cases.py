@@ -62,7 +62,7 @@ _EXTENDED = {
         *(Route(n, sides=tuning.MIN_TALL_ROWS // 16, keywords=_RIGHT) for n in (1, 8, 27)),
         Route(33, NORMAL, alone=True, sides=100_001, keywords=_RIGHT),  # in two narrow blocks
         Route(tuning.TRSM_BLOCK + 40, NORMAL, alone=True, sides=tuning.MAX_UNBLOCKED_SIDES + 1),
-        Route(tuning.TRSM_BLOCK + 40, NORMAL, alone=True, sides=1),  # by cuBLAS
+        Route(tuning.TRSM_BLOCK + 40, NORMAL, alone=True, sides=1),  # in a chain of blocks
         Route(_PAST_SOLVE_KERNEL, NORMAL, alone=True, sides=65),
     ],
     "cholesky": [

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from gpulinalg._backends.cuda.kernels.cholesky.proofs import (
-    prove_cholesky_by_rows,
+    prove_block_cholesky,
     prove_small_cholesky,
     prove_tiled_cholesky,
 )
@@ -65,7 +65,7 @@ from gpulinalg._backends.seam.protocol import Backend
 PROOFS: dict[str, Callable[[Trial, dict[str, Any]], None]] = {
     "arithmetic.cu": prove_arithmetic,
     "batched_product.cu": prove_batched,
-    "cholesky_rows.cu": prove_cholesky_by_rows,
+    "cholesky_block.cu": prove_block_cholesky,
     "cholesky_small.cu": prove_small_cholesky,
     "cholesky_tiles.cu": prove_tiled_cholesky,
     "cumsum.cu": prove_cumsum,

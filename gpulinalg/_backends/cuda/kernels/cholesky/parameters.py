@@ -21,7 +21,7 @@ FACTOR = Struct(
 )
 
 PARAMETERS = {
-    "cholesky_rows.cu": FACTOR,
+    "cholesky_block.cu": FACTOR,
     "cholesky_small.cu": FACTOR,
     "cholesky_tiles.cu": FACTOR,
     "pivoted_panel.cu": Struct(

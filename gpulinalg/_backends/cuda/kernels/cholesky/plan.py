@@ -16,18 +16,16 @@ _THREADS = 128
 
 def counters_for(call: Factor) -> int:
     """Count one matrix's progress counters: one for each row of tiles, if it goes by tiles."""
-    is_whole = call.rows == call.n and tuning.cholesky_by_rows_pays(call.batch, call.n)
+    is_whole = call.rows == call.n and call.n <= tuning.MAX_BLOCK_CHOLESKY
     return 0 if is_whole else divide_up(call.rows, _TILE)
 
 
-def _plan_by_rows(call: Factor, element_bytes: int) -> Launch:
-    def triangle_bytes(n: int) -> int:
-        padded = divide_up(n, 4) * 4
-        return element_bytes * padded * (padded + 1) // 2
-
-    program = Program.typed("cholesky_rows.cu", call.dtype, MAX_THREADS=tuning.MAX_CHOLESKY_BY_ROWS)
-    shared = triangle_bytes(call.n), triangle_bytes(tuning.MAX_CHOLESKY_BY_ROWS)
-    return Launch(program, "factor", divide_up(call.n, 32) * 32, call.batch, *shared)
+def _plan_block(call: Factor) -> Launch:
+    side = 8 if tuning.fewer_cholesky_threads_pay(call.batch, call.n) else 16
+    program = Program.typed(
+        "cholesky_block.cu", call.dtype, SIDE=side, TILES=divide_up(call.n, side)
+    )
+    return Launch(program, "factor", side * side, call.batch)
 
 
 def plan_factor(call: Factor) -> Launch:
@@ -39,8 +37,8 @@ def plan_factor(call: Factor) -> Launch:
         program = Program.typed("cholesky_tiles.cu", call.dtype)
         # The kernel's Shared: one tile, a panel of two padded tiles, and two counters.
         shared = element_bytes * _TILE * (_TILE + 2 * (_TILE + 4)) + 16
-    elif call.n > _TILE:
-        return _plan_by_rows(call, element_bytes)
+    elif call.n > tuning.MAX_SMALL_CHOLESKY:
+        return _plan_block(call)
     else:
         size = max(next_power_of_two(call.n), 4)
         blocks = divide_up(call.batch * size, _THREADS)

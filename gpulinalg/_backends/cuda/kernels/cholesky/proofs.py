@@ -13,6 +13,7 @@ from gpulinalg._backends.cuda.kernels.jit.trial import (
 )
 from gpulinalg._backends.cuda.kernels.triangular.proofs import dominant_triangles
 from gpulinalg._backends.seam.descriptors import Factor
+from gpulinalg._base import tuning
 from gpulinalg._base.dtypes import DType
 
 _SLACK = 500  # in eps
@@ -45,9 +46,9 @@ def prove_small_cholesky(trial: Trial, macros: dict[str, Any]) -> None:
         _factor(trial, element_type(macros), 2 * macros["THREADS"] // macros["SIZE"] + 1, n)
 
 
-def prove_cholesky_by_rows(trial: Trial, macros: dict[str, Any]) -> None:
-    _factor(trial, element_type(macros), 3, 47)
-    _factor(trial, element_type(macros), 100, 70)
+def prove_block_cholesky(trial: Trial, macros: dict[str, Any]) -> None:
+    count = tuning.MIN_LONG_CHOLESKY_BATCH if macros["SIDE"] == 8 else 3
+    _factor(trial, element_type(macros), count, macros["SIDE"] * macros["TILES"] - 1)
 
 
 def prove_tiled_cholesky(trial: Trial, macros: dict[str, Any]) -> None:
