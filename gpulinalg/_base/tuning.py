@@ -102,16 +102,17 @@ def vendor_trsm_is_as_fast(dtype: DType, n: int, sides: int) -> bool:
 
 # cholesky
 
-# Up to these sizes, a matrix lies in the registers of some lanes of a warp, or of one block.
-MAX_SMALL_CHOLESKY, MAX_BLOCK_CHOLESKY = 32, 128
+
+def whole_cholesky_pays(count: int, n: int) -> bool:
+    """Compare a matrix in one block's registers with cholesky_tiles.cu, which gives it several."""
+    return n <= (128 if count >= 16 else 96)
 
 
-def fewer_cholesky_threads_pay(count: int, n: int) -> bool:
-    """Compare 64 threads for each matrix, which repeat less work, with 256, which end sooner."""
-    return n <= 64 and count >= MIN_LONG_CHOLESKY_BATCH
+def cholesky_by_lanes_pays(n: int) -> bool:
+    """Compare cholesky_small.cu, which pads n to a power of two, with cholesky_block.cu."""
+    return n <= 16 or 24 < n <= 32
 
 
-MIN_LONG_CHOLESKY_BATCH = 200
 # One launch factors a matrix up to this size. A larger one goes in panels with a herk between
 # them, until only the tail is left.
 MAX_ONE_LAUNCH_CHOLESKY = {"f": 4096, "c": 3072}

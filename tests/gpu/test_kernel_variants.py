@@ -134,7 +134,7 @@ def test_staged_transfers_and_a_graph(rng):
         by("cholesky_small.cu", "float32", (3, 3), False, "F"),
         by("cholesky_small.cu", "complex128", (5, 27, 27), False, "C"),
         by("cholesky_block.cu", "float64", (2, 33, 33), True, "C"),
-        by("cholesky_block.cu", "complex128", (10, 128, 128), False, "C"),
+        by("cholesky_block.cu", "complex128", (16, 128, 128), False, "C"),
         by("cholesky_block.cu", "float32", (200, 50, 50), True, "C"),
         by("cholesky_block.cu", "complex64", (47, 47), True, "F"),
         by("cholesky_tiles.cu", "complex64", (2, 141, 141), True, "F"),

@@ -11,6 +11,8 @@ from gpulinalg.errors import SingularMatrixError
 
 def matrix_power(a: Operand, n: object) -> Operand:
     exponent = arguments.integer("matrix_power", "n", n)
+    if exponent > 1 and type(a) is View and _is_ready(a):
+        return _by_squaring(a, exponent)
     dtype = shapes.common_type("matrix_power", a.dtype, None)
     shapes.require_matrix("matrix_power", "a", a.shape, square=True)
     backend = common_backend("matrix_power", a=a)
@@ -19,14 +21,25 @@ def matrix_power(a: Operand, n: object) -> Operand:
         device_copy.fill_identity(result)
         return matrices.deliver(result, None, a)
     base = placement.place(backend, a, dtype)
-    result = base = _inverse(base) if exponent < 0 else base
-    for bit in f"{abs(exponent):b}"[1:]:
-        result = product(result, result)
-        if bit == "1":
-            result = product(result, base)
+    result = _by_squaring(_inverse(base) if exponent < 0 else base, abs(exponent))
     if exponent == 1 and isinstance(a, View):
         result = device_copy.duplicate(result)
     return matrices.deliver(result, None, a)
+
+
+def _is_ready(a: View) -> bool:
+    """Tell if the products can take the view as it is, which saves the host the other checks."""
+    is_square = len(a.shape) > 1 and a.shape[-1] == a.shape[-2]
+    return is_square and (a.signature or a.find_signature()).is_computable
+
+
+def _by_squaring(base: View, exponent: int) -> View:
+    result = base
+    for bit in f"{exponent:b}"[1:]:
+        result = product(result, result)
+        if bit == "1":
+            result = product(result, base)
+    return result
 
 
 def _inverse(a: View) -> View:

@@ -87,8 +87,8 @@ def matrix_programs(dtype: DType) -> list[Program]:
         )
         return triangular_plan.plan_solve(call).program
 
-    def factor(n: int, count: int = 1) -> Program:
-        call = Factor(dtype, count, n, n, False, _NO_STRIDES, _NO_STRIDES)
+    def factor(n: int) -> Program:
+        call = Factor(dtype, 1, n, n, False, _NO_STRIDES, _NO_STRIDES)
         return plan_factor(call).program
 
     def product(n: int, count: int, terms: int = 0) -> Program:
@@ -103,8 +103,7 @@ def matrix_programs(dtype: DType) -> list[Program]:
         *(solve(n, n) for n in triangular_plan.SMALL_SIZES),
         *(solve(_LONG, n) for n in (8, 1, 27)),
         triangular_plan.plan_zero_search(dtype, 1, 1).program,
-        *(factor(n) for n in (4, 8, 16, 32, 65, 200)),
-        factor(40, tuning.MIN_LONG_CHOLESKY_BATCH),
+        *(factor(n) for n in (4, 8, 16, 24, 32, 65, 200)),
         eigh_plan.plan_eigh(dtype, 1, 0).program,
         product(8, 1),
         product(256, 1),

@@ -55,20 +55,23 @@ class Pool:
 
     def allocator(self, backend: Backend, nbytes: int) -> Callable[[], Memory]:
         """Return `backend.allocate` for one size, in less host time if a spare block has it."""
-        if not 0 < nbytes <= self._LARGEST_TINY_SPARE:
+        if not 0 < nbytes <= self._LARGEST_SMALL_SPARE:
             return partial(backend.allocate, nbytes)
+        mixed = None if nbytes <= self._LARGEST_TINY_SPARE else self._small_spares
         by_size, thread, lock = self._tiny_spares, backend.thread, backend._used_bytes_lock
         needs, new = Finalized._needs, object.__new__
 
         def allocate() -> Memory:
-            spares, queue = by_size.get(nbytes), thread.queue
+            spares, queue = by_size.get(nbytes, mixed), thread.queue
             if not spares or queue.handle or backend.limit_bytes is not None:
                 return backend.allocate(nbytes)
             try:
                 block = spares.popleft()
             except IndexError:  # Another thread has just taken it.
                 return backend.allocate(nbytes)
-            if block.queue is not queue:
+            if block.nbytes != nbytes or block.queue is not queue:
+                spares.appendleft(block)
+                del block  # It must be free to go if memory is short.
                 return backend.allocate(nbytes)
             memory = new(PooledMemory)
             memory.backend, memory._pool, memory.ptr = backend, self, block.ptr

@@ -8,9 +8,11 @@
 
 #include "cholesky.cuh"
 
-constexpr int SIZE = SIDE * TILES;
+constexpr int SIZE = SIDE * TILES, THREADS = SIDE * SIDE;
+// Two of the larger blocks share a multiprocessor if their elements leave enough registers.
+constexpr int BLOCKS = THREADS > 64 && (PARTS == 1 || TILES <= 6) ? 2 : 1;
 
-extern "C" __global__ void __launch_bounds__(SIDE * SIDE) factor(const Parameters params) {
+extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS) factor(const Parameters params) {
     __shared__ Wide columns[2][SIZE];  // They take turns, so none is written while it is read.
     __shared__ double pivots[SIZE], reciprocals[SIZE];
     const int fast = threadIdx.x % SIDE, slow = threadIdx.x / SIDE;
@@ -68,7 +70,7 @@ extern "C" __global__ void __launch_bounds__(SIDE * SIDE) factor(const Parameter
             if (column > row) params.x.at(blockIdx.x, row, column) = Element::of(0);
         }
     }
-    static_assert(SIZE <= SIDE * SIDE);
+    static_assert(SIZE <= THREADS);
     if (const int k = threadIdx.x; k < params.n)
         params.x.at(blockIdx.x, k, k) = checked_root(params, pivots[k]).as<Real>();
 }

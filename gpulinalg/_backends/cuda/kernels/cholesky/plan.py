@@ -16,12 +16,12 @@ _THREADS = 128
 
 def counters_for(call: Factor) -> int:
     """Count one matrix's progress counters: one for each row of tiles, if it goes by tiles."""
-    is_whole = call.rows == call.n and call.n <= tuning.MAX_BLOCK_CHOLESKY
+    is_whole = call.rows == call.n and tuning.whole_cholesky_pays(call.batch, call.n)
     return 0 if is_whole else divide_up(call.rows, _TILE)
 
 
 def _plan_block(call: Factor) -> Launch:
-    side = 8 if tuning.fewer_cholesky_threads_pay(call.batch, call.n) else 16
+    side = 8 if call.n <= 64 else 16  # Fewer threads repeat less work, if their registers suffice.
     program = Program.typed(
         "cholesky_block.cu", call.dtype, SIDE=side, TILES=divide_up(call.n, side)
     )
@@ -37,7 +37,7 @@ def plan_factor(call: Factor) -> Launch:
         program = Program.typed("cholesky_tiles.cu", call.dtype)
         # The kernel's Shared: one tile, a panel of two padded tiles, and two counters.
         shared = element_bytes * _TILE * (_TILE + 2 * (_TILE + 4)) + 16
-    elif call.n > tuning.MAX_SMALL_CHOLESKY:
+    elif not tuning.cholesky_by_lanes_pays(call.n):
         return _plan_block(call)
     else:
         size = max(next_power_of_two(call.n), 4)

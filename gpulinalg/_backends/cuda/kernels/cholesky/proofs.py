@@ -47,8 +47,8 @@ def prove_small_cholesky(trial: Trial, macros: dict[str, Any]) -> None:
 
 
 def prove_block_cholesky(trial: Trial, macros: dict[str, Any]) -> None:
-    count = tuning.MIN_LONG_CHOLESKY_BATCH if macros["SIDE"] == 8 else 3
-    _factor(trial, element_type(macros), count, macros["SIDE"] * macros["TILES"] - 1)
+    n = macros["SIDE"] * macros["TILES"] - 1
+    _factor(trial, element_type(macros), 3 if tuning.whole_cholesky_pays(3, n) else 16, n)
 
 
 def prove_tiled_cholesky(trial: Trial, macros: dict[str, Any]) -> None:
