@@ -5,11 +5,12 @@ larger ones takes the panels of lu_blocked.py. Otherwise the vendor's routine fa
 matrix with several right sides then takes our own triangular solves in place of getrs.
 """
 
+from collections.abc import Callable
+from functools import partial
 from math import prod
 
 import numpy as np
 
-from gpulinalg._backends.seam.descriptors import Problem
 from gpulinalg._backends.seam.protocol import backend_of
 from gpulinalg._backends.seam.view import View
 from gpulinalg._base import tuning
@@ -20,6 +21,7 @@ from gpulinalg._ops.checks.operands import Operand, common_backend
 from gpulinalg._ops.linalg import (
     lu_blocked,
     lu_extreme_pivots,
+    lu_large,
     lu_small,
     substitution,
     trsm,
@@ -75,13 +77,18 @@ def _solve(routine: str, a: View, b: View | None) -> View:
         if x:
             return x
     is_shared = a.size == n * n and prod(batch) > 1
+    if not is_shared and lu_large.pays(backend, a.dtype, prod(batch), n, n + sides):
+        if n * sides * a.dtype.itemsize <= tuning.MAX_RIDING_BYTES or prod(batch) > 1:
+            augmented = matrices.column_major(backend, (*batch, n, n + sides), a.dtype)
+            return _with_sides(routine, a, b, augmented, lu_large.factor)
     # Only our trsm takes the batch of U factors at once.
     can_take_panels = backend.has_matrix_kernels and not is_shared
     if can_take_panels and tuning.blocked_lu_pays(prod(batch), n, sides):
         first = lu_blocked.first_panel(backend, a.dtype, n, n + sides)
         if first:
-            return _in_panels(routine, batch, a, b, first)
-    return _by_vendor(routine, batch, a, b)
+            augmented = device_copy.empty(backend, (*batch, n, n + sides), a.dtype)
+            return _with_sides(routine, a, b, augmented, partial(lu_blocked.factor, first=first))
+    return _factors_first(routine, batch, a, b)
 
 
 def _nans_of(a: View) -> View:
@@ -101,15 +108,17 @@ def _load_sides(x: View, b: View | None, nans: View) -> None:
         backend.combine("+", x.diagonal(), x.diagonal(), np.ones((), x.dtype))
 
 
-def _in_panels(routine: str, batch: Shape, a: View, b: View | None, first: Problem) -> View:
-    backend, n, columns = backend_of(a), first.m, first.columns
-    augmented = device_copy.empty(backend, (*batch, n, columns), a.dtype)
+def _with_sides(
+    routine: str, a: View, b: View | None, augmented: View, factor: Callable[[View, View], None]
+) -> View:
+    """Eliminate [A, B] in `augmented`, which leaves only the solve with U."""
+    backend, (*batch, n, columns) = backend_of(a), augmented.shape
     factors, x = (matrices.block(augmented, range(n), own) for own in (range(n), range(n, columns)))
     matrices.load(factors, a)
     nans = _nans_of(a)
     _load_sides(x, b, nans)
     pivots = device_copy.empty(backend, (prod(batch), n), lu_small.PIVOT)
-    lu_blocked.factor(matrices.as_stack(augmented), pivots, first)
+    factor(matrices.as_stack(augmented), pivots)
     has_zero = substitution.find_zero(factors)
     trsm.solve_from_left(factors, x, Flags(lower=False, unit=False))
     if has_zero is None or has_zero():
@@ -117,7 +126,7 @@ def _in_panels(routine: str, batch: Shape, a: View, b: View | None, first: Probl
     return device_copy.duplicate(x, order="C")
 
 
-def _by_vendor(routine: str, batch: Shape, a: View, b: View | None) -> View:
+def _factors_first(routine: str, batch: Shape, a: View, b: View | None) -> View:
     backend, n = backend_of(a), a.shape[-1]
     # One matrix is factored once, however many right sides it has.
     shared = a.size == n * n
@@ -125,7 +134,10 @@ def _by_vendor(routine: str, batch: Shape, a: View, b: View | None) -> View:
     matrices.load(factors, a)
     stack = matrices.as_stack(factors)
     pivots = device_copy.empty(backend, stack.shape[:2], lu_small.PIVOT)
-    backend.getrf(stack, pivots)
+    if shared and lu_large.pays(backend, a.dtype, 1, n, n):
+        lu_large.factor(stack, pivots)
+    else:
+        backend.getrf(stack, pivots)
     # cuBLAS's batched LU squares a complex pivot: see lu_extreme_pivots.py.
     squares_pivots = a.dtype.kind == "c" and not shared
     has_zero = None if squares_pivots else substitution.find_zero(stack)

@@ -19,7 +19,7 @@ from gpulinalg._base.layout import Shape
 from gpulinalg._ops.arrays import device_copy, matrices, placement, reductions
 from gpulinalg._ops.checks import shapes
 from gpulinalg._ops.checks.operands import Operand, common_backend
-from gpulinalg._ops.linalg import batched, lu_blocked
+from gpulinalg._ops.linalg import batched, lu_blocked, lu_large
 from gpulinalg._ops.linalg.batched import Layout
 from gpulinalg._ops.linalg.lu_small import PIVOT, USERS_PIVOT
 from gpulinalg._routines.lapack import GETRF
@@ -116,6 +116,8 @@ def _of_square(routine: Routine, a: View) -> list[View]:
     if _fits_one_launch(a) and (done := _in_one_launch(routine, batched.with_one_batch_axis(a))):
         return done
     backend, count, n = backend_of(a), prod(a.shape[:-2]), a.shape[-1]
+    if lu_large.pays(backend, a.dtype, count, n, n):
+        return _in_steps(routine, a)
     rows = device_copy.empty(backend, a.shape[:-1], PIVOT)
     pays = tuning.blocked_lu_pays(count, n, 0)
     if first := pays and lu_blocked.first_panel(backend, a.dtype, n, n):
@@ -125,6 +127,15 @@ def _of_square(routine: Routine, a: View) -> list[View]:
         factors = matrices.column_major(backend, a.shape, a.dtype)
         device_copy.copy(factors, a)
         _by_getrf(matrices.as_stack(factors), matrices.as_stack(rows, 1))
+    return _finish(routine, a, factors, rows)
+
+
+def _in_steps(routine: Routine, a: View) -> list[View]:
+    backend = backend_of(a)
+    factors = matrices.column_major(backend, a.shape, a.dtype)
+    device_copy.copy(factors, a)
+    rows = device_copy.empty(backend, (*a.shape[:-2], min(a.shape[-2:])), PIVOT)
+    lu_large.factor(matrices.as_stack(factors), matrices.as_stack(rows, 1))
     return _finish(routine, a, factors, rows)
 
 
@@ -152,6 +163,8 @@ def _of_oblong(backend: Backend, given: Operand, dtype: DType) -> list[View]:
         kept = matrices.block(factors, range(m), range(n))
         return [kept, pivots.window((*batch, steps), pivots.strides)]
     a = placement.place(backend, given, dtype)
+    if lu_large.pays(backend, dtype, prod(batch), m, n):
+        return _in_steps("lu_factor", a)
     factors = matrices.column_major(backend, a.shape, dtype)
     device_copy.copy(factors, a)
     rows = device_copy.empty(backend, (*batch, steps), USERS_PIVOT)

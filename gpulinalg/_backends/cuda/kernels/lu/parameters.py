@@ -15,8 +15,13 @@ SOLVE = Struct(
     teams=TEAMS,
     n=INT, conjugate_a=INT, conjugate_b=INT, sides=INT, sides_at_once=INT, parts=INT,
 )  # fmt: skip
+STEP = Struct(
+    a=POINTER, pivots=POINTER, moves=POINTER, count=INT, rows=INT, columns=INT, pivots_each=INT,
+    reach=INT, start=INT, finished=INT, width=INT, cluster=INT, updaters=INT, share=INT,
+)  # fmt: skip
 
 PARAMETERS = {
+    "lu_step.cu": STEP,
     "row_order.cu": PERMUTATION,
     "lu_small.cu": SOLVE,
     "lu_tiny.cu": SOLVE,

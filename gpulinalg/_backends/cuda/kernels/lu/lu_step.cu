@@ -1,0 +1,84 @@
+// One step of right-looking LU with partial pivoting (getrf), with a look-ahead of one panel.
+//
+// The last launch has finished a panel. One cluster of blocks applies that to the next panel alone,
+// and then factors it. Meanwhile the other blocks apply it to all the remaining columns. Only the
+// blocks of a cluster ever wait for each other.
+//
+// Macros: those of team.cuh.
+
+#include "cluster_panel.cuh"
+
+struct Parameters {
+    Element* a;         // a stack
+    long long* pivots;  // LAPACK's, counted from 1
+    Moves* moves;       // two for each matrix, which the panels use in turn
+    int count, rows, columns, pivots_each;
+    int reach;            // Columns from here on only have their rows exchanged.
+    int start;            // of the new panel
+    int finished, width;  // the pivots of the two panels. One of them may have none.
+    int cluster;          // blocks for each new panel. They come first in the grid.
+    int updaters, share;  // further blocks for each matrix, and the columns of each
+};
+
+struct Shared {
+    Corner corner;
+    Upper upper;
+    PanelRoom room;
+};
+
+static_assert(sizeof(Shared) <= 166 << 10);
+#if STAMPS  // TRIAL
+#define STAMP(i) if (threadIdx.x == 0 && params.start == 2 * PANEL) ((long long*)(params.moves + 2))[i] = clock64()
+#else
+#define STAMP(i)
+#endif
+
+extern "C" __global__ void __launch_bounds__(MAX_THREADS, 1) step(const Parameters params) {
+    Shared& shared = *reinterpret_cast<Shared*>(dynamic_shared);
+    const int start = params.start, top = start - PANEL, turn = start / PANEL % 2;
+    const int updater = int(blockIdx.x) - (params.width ? params.count * params.cluster : 0);
+    const int matrix = updater < 0 ? blockIdx.x / params.cluster : updater / params.updaters;
+    if (matrix >= params.count) return;  // The grid is rounded up to whole clusters.
+    const bool has_messages = updater < 0 && params.cluster > 1;
+    if (has_messages) {
+        if (threadIdx.x < 2) shared.room.arrivals[threadIdx.x].set_up();
+        open_cluster();
+    }
+    await_previous_kernel();
+    let_next_kernel_start();
+    if (blockIdx.x == 0) STAMP(0);
+    if (updater == 0) STAMP(4);
+
+    const ColumnMajor a{params.a + 1LL * matrix * params.rows * params.columns, params.rows};
+    Moves* const moves = params.moves + 2 * matrix;
+    const FinishedPanel before = FinishedPanel::of(a, top, params.finished, moves[1 - turn]);
+    before.load(shared.corner);
+    __syncthreads();
+    if (updater < 0) {
+        const Strip strip{start, min(PANEL, params.reach - start)};
+        const ClusterPanel panel{shared.room, a, strip, int(blockIdx.x) % params.cluster,
+                                 params.cluster};
+        if (before.width) before.solve(strip, shared.corner, shared.upper, false);
+        __syncthreads();
+        if (blockIdx.x == 0) STAMP(1);
+        panel.load(before, shared.upper);
+        if (has_messages) await_cluster();
+        if (blockIdx.x == 0) STAMP(2);
+        panel.eliminate(params.width, params.pivots + 1LL * matrix * params.pivots_each, moves[turn]);
+        if (panel.block == 0) before.store(strip, shared.upper);
+        if (blockIdx.x == 0) STAMP(3);
+        return;
+    }
+
+    const int own = updater % params.updaters;
+    const int first = start + (params.width ? PANEL : 0) + own * params.share;
+    const int end = min(first + params.share, params.reach);
+#pragma unroll 1
+    for (int column = first; column < end; column += PANEL)
+        before.update({column, min(PANEL, end - column)}, shared.corner, shared.upper);
+    if (updater == 0) STAMP(5);
+    const int own_warp = warp() * params.updaters + own, all_warps = warps() * params.updaters;
+    before.exchange(0, top, own_warp, all_warps);
+    before.exchange(params.reach, params.columns, own_warp, all_warps);
+    if (updater == 0) STAMP(6);
+}
