@@ -77,10 +77,10 @@ def _solve(routine: str, a: View, b: View | None) -> View:
         if x:
             return x
     is_shared = a.size == n * n and prod(batch) > 1
-    if not is_shared and lu_large.pays(backend, a.dtype, prod(batch), n, n + sides):
-        if n * sides * a.dtype.itemsize <= tuning.MAX_RIDING_BYTES or prod(batch) > 1:
-            augmented = matrices.column_major(backend, (*batch, n, n + sides), a.dtype)
-            return _with_sides(routine, a, b, augmented, lu_large.factor)
+    can_ride = not is_shared and n * sides * a.dtype.itemsize <= tuning.MAX_RIDING_BYTES
+    if can_ride and lu_large.pays(backend, a.dtype, prod(batch), n, n):
+        augmented = matrices.column_major(backend, (*batch, n, n + sides), a.dtype)
+        return _with_sides(routine, a, b, augmented, lu_large.factor)
     # Only our trsm takes the batch of U factors at once.
     can_take_panels = backend.has_matrix_kernels and not is_shared
     if can_take_panels and tuning.blocked_lu_pays(prod(batch), n, sides):

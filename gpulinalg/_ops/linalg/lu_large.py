@@ -16,7 +16,7 @@ from gpulinalg._ops.linalg.triangular_blas import Flags
 
 
 def pays(backend: Backend, dtype: DType, count: int, rows: int, columns: int) -> bool:
-    is_wanted = rows * columns < 2**31 and tuning.lu_steps_pay(dtype, count, min(rows, columns))
+    is_wanted = rows * columns < 2**31 and tuning.lu_steps_pay(dtype, count, max(rows, columns))
     return is_wanted and backend.offers_lu_steps(dtype, rows)
 
 

@@ -51,7 +51,10 @@ struct PanelRoom {
     Offer of_warps[2][MAX_THREADS / 32], of_blocks[2][MAX_CLUSTER];
     Arrivals arrivals[2];
     int origins[MAX_THREADS];
-    Element columns[PANEL][MAX_THREADS + 2];  // the block's rows, which become those of L
+    union {
+        Corner corner;
+        Element columns[PANEL][MAX_THREADS + 2];  // the block's rows, which become those of L
+    };
 };
 
 struct ClusterPanel {

@@ -21,12 +21,11 @@ struct Parameters {
 };
 
 struct Shared {
-    Corner corner;
     Upper upper;
     PanelRoom room;
 };
 
-static_assert(sizeof(Shared) <= 166 << 10);
+static_assert(sizeof(Shared) <= 157 << 10);
 #if STAMPS  // TRIAL
 #define STAMP(i) if (threadIdx.x == 0 && params.start == 2 * PANEL) ((long long*)(params.moves + 2))[i] = clock64()
 #else
@@ -52,13 +51,13 @@ extern "C" __global__ void __launch_bounds__(MAX_THREADS, 1) step(const Paramete
     const ColumnMajor a{params.a + 1LL * matrix * params.rows * params.columns, params.rows};
     Moves* const moves = params.moves + 2 * matrix;
     const FinishedPanel before = FinishedPanel::of(a, top, params.finished, moves[1 - turn]);
-    before.load(shared.corner);
+    before.load(shared.room.corner);
     __syncthreads();
     if (updater < 0) {
         const Strip strip{start, min(PANEL, params.reach - start)};
         const ClusterPanel panel{shared.room, a, strip, int(blockIdx.x) % params.cluster,
                                  params.cluster};
-        if (before.width) before.solve(strip, shared.corner, shared.upper, false);
+        if (before.width) before.solve(strip, shared.room.corner, shared.upper, false);
         __syncthreads();
         if (blockIdx.x == 0) STAMP(1);
         panel.load(before, shared.upper);
@@ -75,7 +74,7 @@ extern "C" __global__ void __launch_bounds__(MAX_THREADS, 1) step(const Paramete
     const int end = min(first + params.share, params.reach);
 #pragma unroll 1
     for (int column = first; column < end; column += PANEL)
-        before.update({column, min(PANEL, end - column)}, shared.corner, shared.upper);
+        before.update({column, min(PANEL, end - column)}, shared.room.corner, shared.upper);
     if (updater == 0) STAMP(5);
     const int own_warp = warp() * params.updaters + own, all_warps = warps() * params.updaters;
     before.exchange(0, top, own_warp, all_warps);

@@ -17,7 +17,7 @@ from gpulinalg._base.tracing import starting
 
 _MIN_THREADS, _MAX_THREADS, _MAX_CLUSTER = 256, 512, 16
 # Room for the kernel's Shared. It also leaves each block a multiprocessor to itself.
-_SHARED_BYTES = 166 << 10
+_SHARED_BYTES = 157 << 10
 _PACKER = Packer(STEP, "a", "pivots", "moves")
 EXTRA = {"STAGES": 2}  # TRIAL
 EARLY, EXACT, WIDE_FROM, WIDE_TO = True, False, 2048, 0  # TRIAL
@@ -53,6 +53,8 @@ class LuSteps:
     def _count_blocks(self, dtype: DType, cluster: int) -> int:
         if cluster == 1:
             return self._loader.multiprocessors
+        if self._loader.context.architecture < 90:
+            return 0
         with self._loader.context:
             return cluster * self._kernel(dtype, _MAX_THREADS).clusters_at_once(cluster)
 
@@ -63,10 +65,7 @@ class LuSteps:
         return self._kernel(dtype, threads).launcher(clusters * cluster, early, cluster)
 
     def can_take(self, dtype: DType, rows: int) -> bool:
-        loader = self._loader
-        if loader.context.architecture < 90 or rows > _MAX_THREADS * _MAX_CLUSTER:
-            return False
-        if not loader.can_offer(step_program(dtype)):
+        if rows > _MAX_THREADS * _MAX_CLUSTER or not self._loader.can_offer(step_program(dtype)):
             return False
         # Later panels have fewer rows, but may have smaller blocks.
         cluster = max(_team_for(rows)[1], _team_for(min(rows, WIDE_FROM))[1])
