@@ -77,3 +77,7 @@ struct Arrivals {
 
 static void open_cluster() {}
 static void await_cluster() { __syncthreads(); }
+
+template <typename T>
+T* pinned(T* shared) { return shared; }
+template <typename T> T estimate_reciprocal(T x) { return 1 / x; }  // TRIAL

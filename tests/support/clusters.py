@@ -24,11 +24,8 @@ def _given(name):
 
 
 class Kernel(emulator.Kernel):
-    def with_threads(self, threads):
-        return Kernel(self.gpu, self.program, self.name, threads, self.shared_bytes)
-
     def clusters_at_once(self, size):
-        return self.gpu.multiprocessors // size
+        return self.gpu.multiprocessors // size if size * self.threads <= MOST_THREADS else 0
 
     def launcher(self, blocks, early, cluster):
         def launch(queue, params):
@@ -37,7 +34,6 @@ class Kernel(emulator.Kernel):
             groups = [(first, cluster) for first in range(0, factoring, cluster)]
             groups += [(first, 1) for first in range(factoring, blocks)]
             for first, size in reversed(groups) if self.gpu.backwards else groups:
-                assert size * self.threads <= MOST_THREADS
                 emulator.compiled(self.program).place_cluster(
                     first, self.threads, self.shared_bytes
                 )

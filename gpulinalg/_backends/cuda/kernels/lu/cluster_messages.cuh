@@ -27,40 +27,25 @@ struct Arrivals {
 
     // One thread calls this for each use. The bytes may already have come.
     __device__ void expect(int bytes) {
-#if !PLAIN
         CLUSTER_ASM("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;"
                      ::"r"(address()), "r"(bytes) : "memory");
-#endif
     }
 
     // Writes to the place that `target` has in another block, and counts it there.
     __device__ void send(int block, Piece* target, Piece piece) {
-#if PLAIN
-        CLUSTER_ASM("st.shared::cluster.v4.b32 [%0], {%1, %2, %3, %4};"
-            ::"r"(within(block, target)), "r"(piece.words[0]), "r"(piece.words[1]),
-              "r"(piece.words[2]), "r"(piece.words[3]) : "memory");
-#else
         CLUSTER_ASM(
             "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.b32 "
             "[%0], {%1, %2, %3, %4}, [%5];"
             ::"r"(within(block, target)), "r"(piece.words[0]), "r"(piece.words[1]),
               "r"(piece.words[2]), "r"(piece.words[3]), "r"(within(block, this)) : "memory");
-#endif
     }
 
     __device__ void await(int parity) {
-#if PLAIN
-        __syncwarp();
-        CLUSTER_ASM("barrier.cluster.arrive.aligned; barrier.cluster.wait.aligned;" ::: "memory");
-#else
-        int tries = 0;  // TRIAL
         for (unsigned has_come = 0; !has_come;) {
             CLUSTER_ASM("{ .reg .pred p; mbarrier.try_wait.parity.shared::cta.b64 p, [%1], %2;"
                          "selp.u32 %0, 1, 0, p; }"
                          : "=r"(has_come) : "r"(address()), "r"(parity) : "memory");
-            if (!has_come && ++tries > 200000) __trap();  // TRIAL
         }
-#endif
     }
 
   private:
@@ -80,3 +65,14 @@ __device__ inline void open_cluster() {
 }
 
 __device__ inline void await_cluster() { CLUSTER_ASM("barrier.cluster.wait;" ::: "memory"); }
+
+// Keeps an address in shared memory in a register. In a cluster it is slow to work out again.
+template <typename T>
+__device__ T* pinned(T* shared) {
+    const unsigned address = __cvta_generic_to_shared(shared);
+    return static_cast<T*>(__cvta_shared_to_generic(__shfl_sync(0xffffffff, address, 0)));
+}
+
+// TRIAL
+__device__ inline float estimate_reciprocal(float x) { float r; asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(r) : "f"(x)); return r; }
+__device__ inline double estimate_reciprocal(double x) { double r; asm("rcp.approx.ftz.f64 %0, %1;" : "=d"(r) : "d"(x)); return r; }

@@ -22,29 +22,43 @@ struct alignas(16) Claim {
     }
 
     // These differ between the lanes, so that they seldom tie.
-    static __device__ Claim none() { return {-1 - lane(), 0, 0}; }
+    static __device__ Claim none(int lane) { return {-1 - lane, 0, 0}; }
 
-    // Returns the lane of the largest claim, and among equals of the first place, as LAPACK does.
-    __device__ int best_lane() const {
+    // Returns a mask of the lane with the largest claim. Among equals that is the first place, as
+    // in LAPACK.
+    __device__ unsigned best_lane() const {
         bool is_best = high == __reduce_max_sync(WHOLE_WARP, high);
-        unsigned lanes = __ballot_sync(WHOLE_WARP, is_best);
-        if (lanes & (lanes - 1)) {
-            is_best &= low == __reduce_max_sync(WHOLE_WARP, is_best ? low : 0u);
-            is_best &= ~place == __reduce_max_sync(WHOLE_WARP, is_best ? ~place : ~0x7fffffff);
-            lanes = __ballot_sync(WHOLE_WARP, is_best);
-        }
-        return 31 - __clz(lanes);
+        const unsigned lanes = __ballot_sync(WHOLE_WARP, is_best);
+        if (!(lanes & (lanes - 1))) return lanes;
+        is_best &= low == __reduce_max_sync(WHOLE_WARP, is_best ? low : 0u);
+        is_best &= ~place == __reduce_max_sync(WHOLE_WARP, is_best ? ~place : ~0x7fffffff);
+        return __ballot_sync(WHOLE_WARP, is_best);
     }
 };
 
 struct Offer {
     Claim claim;
-    Element row[PANEL];  // from the pivot's column on
+#if EARLY_DIVISOR
+    Divisor divisor;
+#endif
+    alignas(16) Element row[PANEL];  // from the pivot's column on
 };
 
-__device__ inline const Offer& best_of(const Offer* offers, int count) {
-    return offers[(lane() < count ? offers[lane()].claim : Claim::none()).best_lane()];
+#if EARLY_DIVISOR
+__device__ inline Real quick_reciprocal(Real x) {
+    Real r = estimate_reciprocal(x), e = 1 - x * r;
+    if (sizeof(Real) == 8) r += r * (e + e * e), e = 1 - x * r;
+    return r + r * e;
 }
+__device__ inline Divisor quick_divisor(Element pivot) {
+    if (pivot.is_zero()) pivot = Element::of(1);
+    const Real scale =
+        Limits::power_of_two(max(Limits::BIAS - PARTS - exponent_of(pivot), 1 - Limits::BIAS));
+    const Element scaled = pivot.scaled(scale);
+    if (PARTS == 1) return {Element::of(quick_reciprocal(scaled.re())), scale};
+    return {scaled.conjugated(true).scaled(quick_reciprocal(scaled.squared_size())), scale};
+}
+#endif
 
 // Even and odd columns use different offers, since a warp may be one column ahead of another.
 struct PanelRoom {
@@ -57,92 +71,118 @@ struct PanelRoom {
     };
 };
 
+// The first warps of each block have the rows. The last ones send the messages and write U.
 struct ClusterPanel {
     PanelRoom& room;
     ColumnMajor a;
     Strip strip;
-    int block, blocks, own_warp = warp();
+    int block, blocks, rows_each;
+    // The shuffle keeps the lane in a register. Reading the thread's index again is slow.
+    int own_warp = warp(), own_lane = __shfl_sync(WHOLE_WARP, lane(), lane());
 
-    __device__ int own_row() const { return strip.first + block * blockDim.x + threadIdx.x; }
+    __device__ int first_row() const { return strip.first + block * rows_each; }
+    __device__ int own() const { return 32 * own_warp + own_lane; }
 
-    // Brings each warp's rows into shared memory, as the panel before leaves them.
+    // Brings the block's rows into shared memory, as the panel before leaves them.
     __device__ void load(const FinishedPanel& before, const Upper& upper) const {
-        const int first = strip.first + block * blockDim.x, warps_first = first + 32 * own_warp;
-        room.origins[threadIdx.x] = own_row();
-        __syncwarp();
-        if (warps_first <= before.target && before.target < warps_first + 32)
-            room.origins[before.target - first] = before.top + lane();
-        __syncwarp();
+        const int first = first_row(), end = min(first + rows_each, a.rows);
 #pragma unroll 1
-        for (int tile = warps_first; tile < min(warps_first + 32, a.rows); tile += TILE_ROWS) {
+        for (int tile = first + own_warp * TILE_ROWS; tile < end; tile += warps() * TILE_ROWS) {
+            if (own_lane < TILE_ROWS) room.origins[tile + own_lane - first] = tile + own_lane;
+            __syncwarp();
+            if (tile <= before.target && before.target < tile + TILE_ROWS)
+                room.origins[before.target - first] = before.top + own_lane;
+            __syncwarp();
             before.subtract(
                 strip, upper, tile, [&](int row) { return room.origins[row - first]; },
                 [&](int row, int column, Element x) { room.columns[column][row - first] = x; });
         }
-        __syncwarp();
+        __syncthreads();
     }
 
-    // Returns the pivot's row for column k, of which the first `live` elements are needed.
-    __device__ const Offer& choose(int k, int live, Claim claim, const Element* row) const {
-        Offer* const offers = room.of_warps[k % 2];
-        if (claim.best_lane() == lane()) {
-            offers[own_warp].claim = claim;
+    // Posts the warp's best row for column k, of which the first `live` elements are needed.
+    __device__ void offer(int k, int live, int place, const Element* row) const {
+        const Claim claim =
+            place >= strip.first + k ? Claim::of(row[0], place) : Claim::none(own_lane);
+#if EARLY_DIVISOR
+        Divisor divisor = quick_divisor(row[0]);
+#endif
+        Offer& posted = room.of_warps[k & 1][own_warp];
+        if (claim.best_lane() != 1u << own_lane) return;
+        posted.claim = claim;
 #pragma unroll
-            for (int j = 0; j < live; ++j) offers[own_warp].row[j] = row[j];
-        }
-        __syncthreads();
-        if (blocks == 1) return best_of(offers, warps());
+        for (int j = 0; j < live; ++j) posted.row[j] = row[j];
+#if EARLY_DIVISOR
+        posted.divisor = divisor;
+#endif
+    }
 
-        const int pieces = 1 + live * sizeof(Element) / sizeof(Piece);
-        Arrivals& arrivals = room.arrivals[k % 2];
-        if (threadIdx.x == blockDim.x - 1) arrivals.expect(blocks * pieces * sizeof(Piece));
-        if (own_warp < blocks) {
-            const Piece* const from = reinterpret_cast<const Piece*>(&best_of(offers, warps()));
-            Piece* const to = reinterpret_cast<Piece*>(&room.of_blocks[k % 2][block]);
-            if (lane() < pieces) {
-                const Piece piece = from[lane()];
-#pragma unroll 1
-                for (int other = own_warp; other < blocks; other += warps())
-                    arrivals.send(other, to + lane(), piece);
-            }
+    __device__ const Offer& best_of(const Offer* offers, int count) const {
+        const Claim claim = own_lane < count ? offers[own_lane].claim : Claim::none(own_lane);
+        return offers[31 - __clz(claim.best_lane())];
+    }
+
+    // Sends the block's best offer for column k to every block, and waits for theirs.
+    __device__ void share(int k, int live) const {
+        const int pieces = (sizeof(Offer) - (PANEL - live) * sizeof(Element)) / sizeof(Piece);
+        const int other = warps() - 1 - own_warp;
+        Arrivals& arrivals = room.arrivals[k & 1];
+        if (other < blocks) {
+            const Offer& best = best_of(room.of_warps[k & 1], rows_each / 32);
+            Piece* const target = reinterpret_cast<Piece*>(&room.of_blocks[k & 1][block]);
+            if (own_lane < pieces)
+                arrivals.send(other, target + own_lane,
+                              reinterpret_cast<const Piece*>(&best)[own_lane]);
         }
-        arrivals.await(k / 2 % 2);
-        return best_of(room.of_blocks[k % 2], blocks);
+        if (own() == 0) arrivals.expect(blocks * pieces * sizeof(Piece));
+        arrivals.await(k >> 1 & 1);
     }
 
     // Eliminates `width` columns, and writes the rows where they belong. Nothing is written until
     // every block has sent an offer, and so has read all that it needs.
     __device__ void eliminate(int width, long long* pivots, Moves& moves) const {
-        const int top = strip.first;
+        const int top = strip.first, own_row = first_row() + own();
+        const bool has_rows = 32 * own_warp < rows_each;
         const bool writes_u = block == blocks - 1 && own_warp == warps() - 1;
-        int place = own_row() < a.rows ? own_row() : -1;
+        int place = has_rows && own_row < a.rows ? own_row : -1;
         // Only constants can index registers, so each step shifts the row by one.
         Element row[PANEL];
 #pragma unroll
-        for (int j = 0; j < PANEL; ++j) row[j] = room.columns[j][threadIdx.x];
+        for (int j = 0; j < PANEL; ++j) row[j] = room.columns[j][own()];
+        if (has_rows) offer(0, PANEL, place, row);
 #pragma unroll
         for (int live = PANEL; live > 0; live -= PANEL / STAGES) {
 #pragma unroll 1
             for (int k = PANEL - live; k < min(PANEL - live + PANEL / STAGES, width); ++k) {
-                const Claim claim = place >= top + k ? Claim::of(row[0], place) : Claim::none();
-                const Offer& chosen = choose(k, live, claim, row);
-                const Element pivot = chosen.row[0];
-                const Element l = multiplier(row[0], pivot, Divisor::of(pivot));
-#pragma unroll
-                for (int j = 1; j < live; ++j) row[j - 1] = row[j].less(l, chosen.row[j]);
-                room.columns[k][threadIdx.x] = l;
+                __syncthreads();
+                if (blocks > 1) share(k, live);
+                if (!has_rows && !writes_u) continue;
+                const Offer& chosen = best_of(blocks > 1 ? room.of_blocks[k & 1] : room.of_warps[k & 1],
+                                              blocks > 1 ? blocks : rows_each / 32);
                 const int found = chosen.claim.place;
-                place = place == found ? top + k : place == top + k ? found : place;
-                if (writes_u && k + lane() < strip.count)
-                    a.at(top + k, top + k + lane()) = chosen.row[lane()];
-                if (writes_u && lane() == 0) pivots[top + k] = found + 1;
+                if (has_rows) {
+                    const Element pivot = chosen.row[0];
+#if EARLY_DIVISOR
+                    const Element l = multiplier(row[0], pivot, chosen.divisor);
+#else
+                    const Element l = multiplier(row[0], pivot, Divisor::of(pivot));
+#endif
+#pragma unroll
+                    for (int j = 1; j < live; ++j) row[j - 1] = row[j].less(l, chosen.row[j]);
+                    room.columns[k][own()] = l;
+                    place = place == found ? top + k : place == top + k ? found : place;
+                    offer(k + 1, live, place, row);
+                }
+                if (!writes_u) continue;
+                if (k + own_lane < strip.count) a.at(top + k, top + k + own_lane) = chosen.row[own_lane];
+                if (own_lane == 0) pivots[top + k] = found + 1;
             }
         }
         if (place < 0) return;
 #pragma unroll 8
         for (int k = 0; k < min(place - top, width); ++k)
-            a.at(place, top + k) = room.columns[k][threadIdx.x];
-        if (place < top + width) moves.sources[place - top] = own_row();
-        if (own_row() < top + width) moves.targets[own_row() - top] = place;
+            a.at(place, top + k) = room.columns[k][own()];
+        if (place < top + width) moves.sources[place - top] = own_row;
+        if (own_row < top + width) moves.targets[own_row - top] = place;
     }
 };

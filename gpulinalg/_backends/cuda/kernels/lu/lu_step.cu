@@ -16,7 +16,7 @@ struct Parameters {
     int reach;            // Columns from here on only have their rows exchanged.
     int start;            // of the new panel
     int finished, width;  // the pivots of the two panels. One of them may have none.
-    int cluster;          // blocks for each new panel. They come first in the grid.
+    int cluster, rows_each;  // blocks for each new panel, which come first, and the rows of each
     int updaters, share;  // further blocks for each matrix, and the columns of each
 };
 
@@ -25,9 +25,9 @@ struct Shared {
     PanelRoom room;
 };
 
-static_assert(sizeof(Shared) <= 157 << 10);
+static_assert(sizeof(Shared) <= 160 << 10);
 #if STAMPS  // TRIAL
-#define STAMP(i) if (threadIdx.x == 0 && params.start == 2 * PANEL) ((long long*)(params.moves + 2))[i] = clock64()
+#define STAMP(i) if (threadIdx.x == 0 && params.start == 2 * PANEL) ((long long*)params.moves)[8192 + i] = clock64()
 #else
 #define STAMP(i)
 #endif
@@ -55,8 +55,8 @@ extern "C" __global__ void __launch_bounds__(MAX_THREADS, 1) step(const Paramete
     __syncthreads();
     if (updater < 0) {
         const Strip strip{start, min(PANEL, params.reach - start)};
-        const ClusterPanel panel{shared.room, a, strip, int(blockIdx.x) % params.cluster,
-                                 params.cluster};
+        const ClusterPanel panel{*pinned(&shared.room), a, strip, int(blockIdx.x) % params.cluster,
+                                 params.cluster, params.rows_each};
         if (before.width) before.solve(strip, shared.room.corner, shared.upper, false);
         __syncthreads();
         if (blockIdx.x == 0) STAMP(1);

@@ -17,7 +17,8 @@ SOLVE = Struct(
 )  # fmt: skip
 STEP = Struct(
     a=POINTER, pivots=POINTER, moves=POINTER, count=INT, rows=INT, columns=INT, pivots_each=INT,
-    reach=INT, start=INT, finished=INT, width=INT, cluster=INT, updaters=INT, share=INT,
+    reach=INT, start=INT, finished=INT, width=INT, cluster=INT, rows_each=INT, updaters=INT,
+    share=INT,
 )  # fmt: skip
 
 PARAMETERS = {

@@ -22,7 +22,7 @@ def prove_row_order(trial: Trial, macros: dict[str, Any]) -> None:
 def prove_lu_step(trial: Trial, macros: dict[str, Any]) -> None:
     """Factor products of known L and U, with their rows shuffled. All the arithmetic is exact."""
     dtype = element_type(macros)
-    for count, m, n in ((2, 75, 150), (1, 555, 101)):
+    for count, m, n in ((2, 75, 150), (1, 601, 101)):
         # A process with part of the GPU may have no room for a cluster, and never launches one.
         if not trial.backend.offers_lu_steps(dtype, m):
             continue

@@ -15,23 +15,24 @@ from gpulinalg._base.dtypes import DType, parts_of
 from gpulinalg._base.layout import divide_up
 from gpulinalg._base.tracing import starting
 
-_MIN_THREADS, _MAX_THREADS, _MAX_CLUSTER = 256, 512, 16
+_THREADS, _MAX_CLUSTER = 512, 16
 # Room for the kernel's Shared. It also leaves each block a multiprocessor to itself.
-_SHARED_BYTES = 157 << 10
+_SHARED_BYTES = 160 << 10
 _PACKER = Packer(STEP, "a", "pivots", "moves")
 EXTRA = {"STAGES": 2}  # TRIAL
-EARLY, EXACT, WIDE_FROM, WIDE_TO = True, False, 2048, 0  # TRIAL
+EARLY, ALONE, ROWS_EACH, MOST = True, 256, 128, 16  # TRIAL
 
 
 def step_program(dtype: DType) -> Program:
-    return Program.typed("lu_step.cu", dtype, MAX_THREADS=_MAX_THREADS, IN_SHARED=1, **EXTRA)
+    return Program.typed("lu_step.cu", dtype, MAX_THREADS=_THREADS, IN_SHARED=1, **EXTRA)
 
 
-def _team_for(rows: int) -> tuple[int, int]:
-    """Return the threads of a block and the blocks of a cluster, with a thread for each row."""
-    threads = _MAX_THREADS if rows > WIDE_FROM or 256 < rows <= WIDE_TO else _MIN_THREADS
-    blocks = divide_up(rows, threads)
-    return threads, blocks if EXACT else next_power_of_two(blocks)
+def _cluster_for(rows: int, most: int) -> int:
+    """Choose the blocks that share a panel's rows, of which each thread holds one."""
+    if rows <= ALONE:
+        return 1
+    wanted = min(next_power_of_two(divide_up(rows, ROWS_EACH)), most, MOST)
+    return max(wanted, next_power_of_two(divide_up(rows, _THREADS)))
 
 
 class _Step(NamedTuple):
@@ -46,9 +47,9 @@ class LuSteps:
         self._blocks_at_once = cache(self._count_blocks)
         self._launcher = lru_cache(maxsize=1024)(self._new_launcher)
 
-    def _kernel(self, dtype: DType, threads: int) -> Kernel:
-        launch = Launch(step_program(dtype), "step", _MAX_THREADS, 0, _SHARED_BYTES, _SHARED_BYTES)
-        return self._loader.planned(launch).with_threads(threads)
+    def _kernel(self, dtype: DType) -> Kernel:
+        launch = Launch(step_program(dtype), "step", _THREADS, 0, _SHARED_BYTES, _SHARED_BYTES)
+        return self._loader.planned(launch)
 
     def _count_blocks(self, dtype: DType, cluster: int) -> int:
         if cluster == 1:
@@ -56,28 +57,29 @@ class LuSteps:
         if self._loader.context.architecture < 90:
             return 0
         with self._loader.context:
-            return cluster * self._kernel(dtype, _MAX_THREADS).clusters_at_once(cluster)
+            return cluster * self._kernel(dtype).clusters_at_once(cluster)
 
     def _new_launcher(
-        self, dtype: DType, threads: int, cluster: int, clusters: int
+        self, dtype: DType, cluster: int, clusters: int
     ) -> Callable[[CudaQueue, int], None]:
         early = self._loader.launches_early and EARLY
-        return self._kernel(dtype, threads).launcher(clusters * cluster, early, cluster)
+        return self._kernel(dtype).launcher(clusters * cluster, early, cluster)
 
     def can_take(self, dtype: DType, rows: int) -> bool:
-        if rows > _MAX_THREADS * _MAX_CLUSTER or not self._loader.can_offer(step_program(dtype)):
+        if rows > _THREADS * _MAX_CLUSTER or not self._loader.can_offer(step_program(dtype)):
             return False
-        # Later panels have fewer rows, but may have smaller blocks.
-        cluster = max(_team_for(rows)[1], _team_for(min(rows, WIDE_FROM))[1])
-        return self._blocks_at_once(dtype, cluster) > 0
+        return self._blocks_at_once(dtype, _cluster_for(rows, 1)) > 0
 
     def _plan(self, dtype: DType, shape: tuple[int, ...], own: range, reach: int) -> list[_Step]:
         count, rows, columns = shape
         panel, tile = 32 // parts_of(dtype), 8 // parts_of(dtype)
+        # The panels of a batch should all run at once, and leave most of the GPU for the updates.
+        sizes = (1 << bits for bits in range(_MAX_CLUSTER.bit_length()))
+        most = max((x for x in sizes if 3 * count * x <= self._blocks_at_once(dtype, x)), default=1)
         steps, finished = [], 0
         for start in range(own.start, own.stop + panel, panel):
             width = min(max(own.stop - start, 0), panel)
-            threads, cluster = _team_for(rows - start) if width else (_MAX_THREADS, 1)
+            cluster = _cluster_for(rows - start, most) if width else 1
             factoring = count * cluster if width else 0
             to_update = max(reach - start - (panel if width else 0), 0)
             spare = max((self._blocks_at_once(dtype, cluster) - factoring) // count, 1)
@@ -88,10 +90,10 @@ class LuSteps:
             constants = _PACKER.constants(
                 count=count, rows=rows, columns=columns, pivots_each=min(rows, columns),
                 reach=reach, start=start, finished=finished, width=width, cluster=cluster,
-                updaters=updaters, share=share,
+                rows_each=32 * divide_up(rows - start, 32 * cluster), updaters=updaters, share=share,
             )  # fmt: skip
             clusters = divide_up(factoring + count * updaters, cluster)
-            steps.append(_Step(self._launcher(dtype, threads, cluster, clusters), constants))
+            steps.append(_Step(self._launcher(dtype, cluster, clusters), constants))
             finished = width
         return steps
 
