@@ -28,7 +28,7 @@ def steps(monkeypatch, device, without_teams):
     if device == "cpu":
         require(emulator._find_compiler, "g++ to emulate kernels")
         return clusters.install(monkeypatch, backend)
-    if not backend.offers_lu_steps(DTYPES[1], 8192):
+    if not backend.offers_lu_steps(DTYPES[1], 1, 8192):
         pytest.skip("needs thread block clusters")
     return None
 
@@ -36,7 +36,7 @@ def steps(monkeypatch, device, without_teams):
 @pytest.fixture(params=["one level", "two levels"])
 def levels(request, monkeypatch):
     if request.param == "two levels":
-        monkeypatch.setattr(tuning, "MAX_LU_STEP_BYTES", 0)
+        monkeypatch.setattr(tuning, "MAX_LU_STEP_NUMBERS", 0)
         monkeypatch.setattr(tuning, "LU_BLOCK", 64)
 
 

@@ -9,6 +9,7 @@ from lu_checks import assert_factors, assert_solves, eps, host, routines_of, wel
 
 import gpulinalg as gl
 from gpulinalg._array.array import wrap
+from gpulinalg._base import tuning
 from gpulinalg._ops.linalg import lu_small
 from gpulinalg.conformance._engine import hard_matrices as hard
 from gpulinalg.conformance._engine.values import DTYPES, random
@@ -371,3 +372,15 @@ def test_a_right_side_that_does_not_fit_names_the_factor(shape):
         gl.lu_solve(gl.lu_factor(a), b)
     with pytest.raises(gl.ArgumentError, match=r"c has shape|of c and"):
         gl.cho_solve(gl.cho_factor(a), b)
+
+
+@two_types
+@pytest.mark.parametrize("n", [33, 48])
+def test_a_long_batch_gives_the_pivots_of_a_short_one(teams, monkeypatch, rng, dtype, n):
+    monkeypatch.setattr(tuning, "MIN_LU_BATCH_IN_SHARED", 9)
+    a, b = random(rng, (9, n, n), dtype), random(rng, (9, n, 3), dtype)
+    (lu, piv), x = gl.lu_factor(a), gl.solve(a, b)
+    assert {dict(program.macros)["ROWS"] for program in teams.programs()} == {0}
+    assert np.array_equal(piv[-3:], gl.lu_factor(a[-3:]).piv)
+    assert_factors(a[-1], lu[-1], piv[-1])
+    assert_solves(a, x, b)

@@ -4,8 +4,6 @@
 // memory. So a block's barrier holds the whole cluster, and messages have come by the next one.
 #pragma once
 
-#define __align__(bytes) alignas(bytes)
-
 template <typename T>
 T __reduce_max_sync(unsigned, T value) {
     emulator::pause(emulator::WARP_EXCHANGE, value);
@@ -80,4 +78,3 @@ static void await_cluster() { __syncthreads(); }
 
 template <typename T>
 T* pinned(T* shared) { return shared; }
-template <typename T> T estimate_reciprocal(T x) { return 1 / x; }  // TRIAL

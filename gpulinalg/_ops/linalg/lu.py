@@ -1,8 +1,9 @@
 """solve and inv, by LU factorisation with partial pivoting, as LAPACK's getrf and getrs.
 
-Matrices that fit shared memory are factored and solved in one launch of our kernel. A batch of
-larger ones takes the panels of lu_blocked.py. Otherwise the vendor's routine factors, and one large
-matrix with several right sides then takes our own triangular solves in place of getrs.
+Matrices that fit shared memory are factored and solved in one launch of our kernel. Larger ones are
+eliminated together with their right sides, by lu_large.py or in a long batch by lu_blocked.py.
+Otherwise the factors come first, and one large matrix with several right sides then takes our own
+triangular solves in place of getrs.
 """
 
 from collections.abc import Callable
@@ -77,8 +78,7 @@ def _solve(routine: str, a: View, b: View | None) -> View:
         if x:
             return x
     is_shared = a.size == n * n and prod(batch) > 1
-    can_ride = not is_shared and n * sides * a.dtype.itemsize <= tuning.MAX_RIDING_BYTES
-    if can_ride and lu_large.pays(backend, a.dtype, prod(batch), n, n):
+    if not is_shared and lu_large.pays(backend, a.dtype, prod(batch), n, sides):
         augmented = matrices.column_major(backend, (*batch, n, n + sides), a.dtype)
         return _with_sides(routine, a, b, augmented, lu_large.factor)
     # Only our trsm takes the batch of U factors at once.
@@ -121,9 +121,10 @@ def _with_sides(
     factor(matrices.as_stack(augmented), pivots)
     has_zero = substitution.find_zero(factors)
     trsm.solve_from_left(factors, x, Flags(lower=False, unit=False))
+    x = device_copy.duplicate(x, order="C")
     if has_zero is None or has_zero():
         _refuse_zero_pivot(routine, factors, nans)
-    return device_copy.duplicate(x, order="C")
+    return x
 
 
 def _factors_first(routine: str, batch: Shape, a: View, b: View | None) -> View:
@@ -134,7 +135,7 @@ def _factors_first(routine: str, batch: Shape, a: View, b: View | None) -> View:
     matrices.load(factors, a)
     stack = matrices.as_stack(factors)
     pivots = device_copy.empty(backend, stack.shape[:2], lu_small.PIVOT)
-    if shared and lu_large.pays(backend, a.dtype, 1, n, n):
+    if shared and lu_large.pays(backend, a.dtype, 1, n):
         lu_large.factor(stack, pivots)
     else:
         backend.getrf(stack, pivots)

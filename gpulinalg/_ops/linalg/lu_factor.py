@@ -1,7 +1,7 @@
 """lu_factor, det and slogdet, by LU factorisation with partial pivoting, as LAPACK's getrf.
 
-Matrices that fit shared memory take one launch of the kernels that solve and inv use. A batch of
-larger ones takes the panels of lu_blocked.py, and the rest the vendor's getrf. One more launch then
+Matrices that fit shared memory take one launch of the kernels that solve and inv use. Larger ones
+take lu_large.py, or in a long batch lu_blocked.py, and the rest the vendor's getrf. One more launch
 turns those factors into the results. A zero pivot is no error here, so nothing waits for the GPU.
 """
 
@@ -19,7 +19,7 @@ from gpulinalg._base.layout import Shape
 from gpulinalg._ops.arrays import device_copy, matrices, placement, reductions
 from gpulinalg._ops.checks import shapes
 from gpulinalg._ops.checks.operands import Operand, common_backend
-from gpulinalg._ops.linalg import batched, lu_blocked, lu_large
+from gpulinalg._ops.linalg import batched, lu_blocked, lu_large, lu_small
 from gpulinalg._ops.linalg.batched import Layout
 from gpulinalg._ops.linalg.lu_small import PIVOT, USERS_PIVOT
 from gpulinalg._routines.lapack import GETRF
@@ -60,7 +60,7 @@ def _as_matrices(pivots: Layout | None, *numbers: Layout | None) -> list[Layout 
 
 def _fits_one_launch(a: View | Signature) -> bool:
     n = a.shape[-1]
-    problem = Problem("small_lu", a.dtype, n, n)
+    problem = lu_small.problem_of("small_lu", a.dtype, a.shape[:-2], n)
     is_batch = prod(a.shape[:-2]) > 1
     return (is_batch or n <= tuning.MAX_SINGLE_SMALL_LU) and backend_of(a).holds(problem)
 
@@ -76,7 +76,7 @@ def _plan(routine: Routine, a: Signature) -> _Plan | None:
     if not (is_square and a.is_computable and _fits_one_launch(a)):
         return None
     factors, *others = _layouts(routine, a.shape, a.dtype)
-    problem = Problem("small_lu", a.dtype, a.shape[-2], a.shape[-1])
+    problem = lu_small.problem_of("small_lu", a.dtype, a.shape[:-2], a.shape[-1])
     operands = [Layout.of(a), factors, *_as_matrices(*others)]
     call = batched.describe(problem, a.shape[:-2], operands, (a.conj, False))
     backend = backend_of(a)
@@ -116,7 +116,7 @@ def _of_square(routine: Routine, a: View) -> list[View]:
     if _fits_one_launch(a) and (done := _in_one_launch(routine, batched.with_one_batch_axis(a))):
         return done
     backend, count, n = backend_of(a), prod(a.shape[:-2]), a.shape[-1]
-    if lu_large.pays(backend, a.dtype, count, n, n):
+    if lu_large.pays(backend, a.dtype, count, n):
         return _in_steps(routine, a)
     rows = device_copy.empty(backend, a.shape[:-1], PIVOT)
     pays = tuning.blocked_lu_pays(count, n, 0)
@@ -163,7 +163,7 @@ def _of_oblong(backend: Backend, given: Operand, dtype: DType) -> list[View]:
         kept = matrices.block(factors, range(m), range(n))
         return [kept, pivots.window((*batch, steps), pivots.strides)]
     a = placement.place(backend, given, dtype)
-    if lu_large.pays(backend, dtype, prod(batch), m, n):
+    if lu_large.can_take(backend, dtype, prod(batch), m, n):
         return _in_steps("lu_factor", a)
     factors = matrices.column_major(backend, a.shape, dtype)
     device_copy.copy(factors, a)

@@ -15,9 +15,17 @@ from gpulinalg._ops.linalg.gemm import dispatch
 from gpulinalg._ops.linalg.triangular_blas import Flags
 
 
-def pays(backend: Backend, dtype: DType, count: int, rows: int, columns: int) -> bool:
-    is_wanted = rows * columns < 2**31 and tuning.lu_steps_pay(dtype, count, max(rows, columns))
-    return is_wanted and backend.offers_lu_steps(dtype, rows)
+def can_take(backend: Backend, dtype: DType, count: int, rows: int, columns: int) -> bool:
+    return rows * columns < 2**31 and backend.offers_lu_steps(dtype, count, rows)
+
+
+def pays(backend: Backend, dtype: DType, count: int, n: int, sides: int = 0) -> bool:
+    """Tell if this is the fastest way to factor square matrices, with `sides` more columns."""
+    has_few_sides = n * sides * dtype.itemsize <= tuning.MAX_RIDING_BYTES
+    is_wanted = has_few_sides if count == 1 else sides <= 2 * n
+    if not (is_wanted and tuning.lu_steps_pay(dtype, count, n)):
+        return False
+    return can_take(backend, dtype, count, n, n + sides)
 
 
 def factor(a: View, pivots: View) -> None:
@@ -27,8 +35,7 @@ def factor(a: View, pivots: View) -> None:
     """
     backend, (count, rows, columns) = backend_of(a), a.shape
     steps, start = min(rows, columns), 0
-    # A complex panel has half the columns, and so takes half the time.
-    most = tuning.MAX_LU_STEP_BYTES // (count * a.dtype.itemsize * parts_of(a.dtype))
+    most = tuning.MAX_LU_STEP_NUMBERS // (count * parts_of(a.dtype))
     while (stop := start + tuning.LU_BLOCK) < steps and (rows - start) * (columns - start) > most:
         own, below, right = range(start, stop), range(stop, rows), range(stop, columns)
         backend.lu_steps(a, pivots, own, stop)

@@ -28,7 +28,7 @@ struct Arrivals {
     // One thread calls this for each use. The bytes may already have come.
     __device__ void expect(int bytes) {
         CLUSTER_ASM("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;"
-                     ::"r"(address()), "r"(bytes) : "memory");
+                    ::"r"(address()), "r"(bytes) : "memory");
     }
 
     // Writes to the place that `target` has in another block, and counts it there.
@@ -43,8 +43,8 @@ struct Arrivals {
     __device__ void await(int parity) {
         for (unsigned has_come = 0; !has_come;) {
             CLUSTER_ASM("{ .reg .pred p; mbarrier.try_wait.parity.shared::cta.b64 p, [%1], %2;"
-                         "selp.u32 %0, 1, 0, p; }"
-                         : "=r"(has_come) : "r"(address()), "r"(parity) : "memory");
+                        "selp.u32 %0, 1, 0, p; }"
+                        : "=r"(has_come) : "r"(address()), "r"(parity) : "memory");
         }
     }
 
@@ -54,7 +54,7 @@ struct Arrivals {
     static __device__ unsigned within(int block, void* own) {
         unsigned other = 0;
         CLUSTER_ASM("mapa.shared::cluster.u32 %0, %1, %2;"
-            : "=r"(other) : "r"(unsigned(__cvta_generic_to_shared(own))), "r"(block));
+                    : "=r"(other) : "r"(unsigned(__cvta_generic_to_shared(own))), "r"(block));
         return other;
     }
 };
@@ -72,7 +72,3 @@ __device__ T* pinned(T* shared) {
     const unsigned address = __cvta_generic_to_shared(shared);
     return static_cast<T*>(__cvta_shared_to_generic(__shfl_sync(0xffffffff, address, 0)));
 }
-
-// TRIAL
-__device__ inline float estimate_reciprocal(float x) { float r; asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(r) : "f"(x)); return r; }
-__device__ inline double estimate_reciprocal(double x) { double r; asm("rcp.approx.ftz.f64 %0, %1;" : "=d"(r) : "d"(x)); return r; }

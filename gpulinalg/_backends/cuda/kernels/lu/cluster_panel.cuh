@@ -1,4 +1,4 @@
-// Elimination of a tall panel (getf2) by a cluster of blocks, with a row in each thread's registers.
+// Elimination of a tall panel (getf2) by a cluster of blocks, with rows in the threads' registers.
 //
 // Each warp offers its best row for the next pivot, and each block sends its best offer to all the
 // others. Rows never move: a thread only notes where its row would now be.
@@ -8,6 +8,7 @@
 #include "finished_panel.cuh"
 
 constexpr int MAX_CLUSTER = 16;
+static_assert(MAX_THREADS / 32 >= MAX_CLUSTER, "Each block is sent to by a warp of its own.");
 
 // A row's claim to be the pivot. Sizes are compared as integers, which order NaN too.
 struct alignas(16) Claim {
@@ -38,33 +39,14 @@ struct alignas(16) Claim {
 
 struct Offer {
     Claim claim;
-#if EARLY_DIVISOR
-    Divisor divisor;
-#endif
-    alignas(16) Element row[PANEL];  // from the pivot's column on
+    Element row[PANEL];  // from the pivot's column on
 };
-
-#if EARLY_DIVISOR
-__device__ inline Real quick_reciprocal(Real x) {
-    Real r = estimate_reciprocal(x), e = 1 - x * r;
-    if (sizeof(Real) == 8) r += r * (e + e * e), e = 1 - x * r;
-    return r + r * e;
-}
-__device__ inline Divisor quick_divisor(Element pivot) {
-    if (pivot.is_zero()) pivot = Element::of(1);
-    const Real scale =
-        Limits::power_of_two(max(Limits::BIAS - PARTS - exponent_of(pivot), 1 - Limits::BIAS));
-    const Element scaled = pivot.scaled(scale);
-    if (PARTS == 1) return {Element::of(quick_reciprocal(scaled.re())), scale};
-    return {scaled.conjugated(true).scaled(quick_reciprocal(scaled.squared_size())), scale};
-}
-#endif
 
 // Even and odd columns use different offers, since a warp may be one column ahead of another.
 struct PanelRoom {
     Offer of_warps[2][MAX_THREADS / 32], of_blocks[2][MAX_CLUSTER];
     Arrivals arrivals[2];
-    int origins[MAX_THREADS];
+    int origins[MAX_THREADS];  // where each row was before the last panel's exchanges
     union {
         Corner corner;
         Element columns[PANEL][MAX_THREADS + 2];  // the block's rows, which become those of L
@@ -104,17 +86,11 @@ struct ClusterPanel {
     __device__ void offer(int k, int live, int place, const Element* row) const {
         const Claim claim =
             place >= strip.first + k ? Claim::of(row[0], place) : Claim::none(own_lane);
-#if EARLY_DIVISOR
-        Divisor divisor = quick_divisor(row[0]);
-#endif
         Offer& posted = room.of_warps[k & 1][own_warp];
         if (claim.best_lane() != 1u << own_lane) return;
         posted.claim = claim;
 #pragma unroll
         for (int j = 0; j < live; ++j) posted.row[j] = row[j];
-#if EARLY_DIVISOR
-        posted.divisor = divisor;
-#endif
     }
 
     __device__ const Offer& best_of(const Offer* offers, int count) const {
@@ -124,7 +100,7 @@ struct ClusterPanel {
 
     // Sends the block's best offer for column k to every block, and waits for theirs.
     __device__ void share(int k, int live) const {
-        const int pieces = (sizeof(Offer) - (PANEL - live) * sizeof(Element)) / sizeof(Piece);
+        const int pieces = (sizeof(Claim) + live * sizeof(Element)) / sizeof(Piece);
         const int other = warps() - 1 - own_warp;
         Arrivals& arrivals = room.arrivals[k & 1];
         if (other < blocks) {
@@ -151,22 +127,18 @@ struct ClusterPanel {
         for (int j = 0; j < PANEL; ++j) row[j] = room.columns[j][own()];
         if (has_rows) offer(0, PANEL, place, row);
 #pragma unroll
-        for (int live = PANEL; live > 0; live -= PANEL / STAGES) {
+        for (int live = PANEL; live > 0; live -= PANEL / 2) {  // The second half has shorter rows.
 #pragma unroll 1
-            for (int k = PANEL - live; k < min(PANEL - live + PANEL / STAGES, width); ++k) {
+            for (int k = PANEL - live; k < min(PANEL - live + PANEL / 2, width); ++k) {
                 __syncthreads();
                 if (blocks > 1) share(k, live);
                 if (!has_rows && !writes_u) continue;
-                const Offer& chosen = best_of(blocks > 1 ? room.of_blocks[k & 1] : room.of_warps[k & 1],
-                                              blocks > 1 ? blocks : rows_each / 32);
+                const Offer* offers = blocks > 1 ? room.of_blocks[k & 1] : room.of_warps[k & 1];
+                const Offer& chosen = best_of(offers, blocks > 1 ? blocks : rows_each / 32);
                 const int found = chosen.claim.place;
                 if (has_rows) {
                     const Element pivot = chosen.row[0];
-#if EARLY_DIVISOR
-                    const Element l = multiplier(row[0], pivot, chosen.divisor);
-#else
                     const Element l = multiplier(row[0], pivot, Divisor::of(pivot));
-#endif
 #pragma unroll
                     for (int j = 1; j < live; ++j) row[j - 1] = row[j].less(l, chosen.row[j]);
                     room.columns[k][own()] = l;
@@ -174,7 +146,8 @@ struct ClusterPanel {
                     offer(k + 1, live, place, row);
                 }
                 if (!writes_u) continue;
-                if (k + own_lane < strip.count) a.at(top + k, top + k + own_lane) = chosen.row[own_lane];
+                if (k + own_lane < strip.count)
+                    a.at(top + k, top + k + own_lane) = chosen.row[own_lane];
                 if (own_lane == 0) pivots[top + k] = found + 1;
             }
         }

@@ -66,7 +66,9 @@ struct FinishedPanel {
 
     static __device__ FinishedPanel of(ColumnMajor a, int top, int width, const Moves& moves) {
         if (lane() >= width) return {a, top, width, -1, -1};
-        return {a, top, width, moves.sources[lane()], moves.targets[lane()]};
+        // With this bound, a miscompiled panel fails its proof and does not fault the GPU.
+        const auto bounded = [&](unsigned row) { return int(min(row, a.rows - 1u)); };
+        return {a, top, width, bounded(moves.sources[lane()]), bounded(moves.targets[lane()])};
     }
 
     __device__ bool has_row() const { return lane() < width; }
@@ -160,8 +162,10 @@ struct FinishedPanel {
             // Past the last row or column, that one is read again. It costs less than a branch.
             const int row = min(first_row + 8 * half + g, a.rows - 1), from = origin(row);
 #pragma unroll
-            for (int step = 0; step < STEPS; ++step)
-                l[half][step] = width ? a.at(row, top + (4 * step + t) / PARTS).parts[t % PARTS] : 0;
+            for (int step = 0; step < STEPS; ++step) {
+                const int k = (4 * step + t) / PARTS;
+                l[half][step] = width ? a.at(row, top + k).parts[t % PARTS] : 0;
+            }
 #pragma unroll
             for (int at = 0; at < TILES * OWN; ++at) {
                 const Element element = a.at(from, strip.first + min(column(at), strip.count - 1));

@@ -12,25 +12,19 @@ struct Parameters {
     Element* a;         // a stack
     long long* pivots;  // LAPACK's, counted from 1
     Moves* moves;       // two for each matrix, which the panels use in turn
-    int count, rows, columns, pivots_each;
-    int reach;            // Columns from here on only have their rows exchanged.
-    int start;            // of the new panel
-    int finished, width;  // the pivots of the two panels. One of them may have none.
-    int cluster, rows_each;  // blocks for each new panel, which come first, and the rows of each
-    int updaters, share;  // further blocks for each matrix, and the columns of each
+    int count, rows, columns;
+    int reach;               // Columns from here on only have their rows exchanged.
+    int start;               // of the new panel
+    int finished, width;     // the pivots of the two panels. One of them may have none.
+    int cluster, rows_each;  // the blocks of each new panel, which come first, and their rows
+    int updaters, share;     // further blocks for each matrix, and their columns
 };
 
 struct Shared {
     Upper upper;
     PanelRoom room;
 };
-
 static_assert(sizeof(Shared) <= 160 << 10);
-#if STAMPS  // TRIAL
-#define STAMP(i) if (threadIdx.x == 0 && params.start == 2 * PANEL) ((long long*)params.moves)[8192 + i] = clock64()
-#else
-#define STAMP(i)
-#endif
 
 extern "C" __global__ void __launch_bounds__(MAX_THREADS, 1) step(const Parameters params) {
     Shared& shared = *reinterpret_cast<Shared*>(dynamic_shared);
@@ -45,8 +39,6 @@ extern "C" __global__ void __launch_bounds__(MAX_THREADS, 1) step(const Paramete
     }
     await_previous_kernel();
     let_next_kernel_start();
-    if (blockIdx.x == 0) STAMP(0);
-    if (updater == 0) STAMP(4);
 
     const ColumnMajor a{params.a + 1LL * matrix * params.rows * params.columns, params.rows};
     Moves* const moves = params.moves + 2 * matrix;
@@ -55,17 +47,15 @@ extern "C" __global__ void __launch_bounds__(MAX_THREADS, 1) step(const Paramete
     __syncthreads();
     if (updater < 0) {
         const Strip strip{start, min(PANEL, params.reach - start)};
-        const ClusterPanel panel{*pinned(&shared.room), a, strip, int(blockIdx.x) % params.cluster,
-                                 params.cluster, params.rows_each};
+        const int blocks = params.cluster, block = blockIdx.x % blocks;
+        const ClusterPanel panel{*pinned(&shared.room), a, strip, block, blocks, params.rows_each};
         if (before.width) before.solve(strip, shared.room.corner, shared.upper, false);
         __syncthreads();
-        if (blockIdx.x == 0) STAMP(1);
         panel.load(before, shared.upper);
         if (has_messages) await_cluster();
-        if (blockIdx.x == 0) STAMP(2);
-        panel.eliminate(params.width, params.pivots + 1LL * matrix * params.pivots_each, moves[turn]);
-        if (panel.block == 0) before.store(strip, shared.upper);
-        if (blockIdx.x == 0) STAMP(3);
+        long long* const pivots = params.pivots + 1LL * matrix * min(a.rows, params.columns);
+        panel.eliminate(params.width, pivots, moves[turn]);
+        if (block == 0) before.store(strip, shared.upper);
         return;
     }
 
@@ -75,9 +65,7 @@ extern "C" __global__ void __launch_bounds__(MAX_THREADS, 1) step(const Paramete
 #pragma unroll 1
     for (int column = first; column < end; column += PANEL)
         before.update({column, min(PANEL, end - column)}, shared.room.corner, shared.upper);
-    if (updater == 0) STAMP(5);
     const int own_warp = warp() * params.updaters + own, all_warps = warps() * params.updaters;
     before.exchange(0, top, own_warp, all_warps);
     before.exchange(params.reach, params.columns, own_warp, all_warps);
-    if (updater == 0) STAMP(6);
 }

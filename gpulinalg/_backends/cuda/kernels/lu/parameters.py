@@ -16,9 +16,8 @@ SOLVE = Struct(
     n=INT, conjugate_a=INT, conjugate_b=INT, sides=INT, sides_at_once=INT, parts=INT,
 )  # fmt: skip
 STEP = Struct(
-    a=POINTER, pivots=POINTER, moves=POINTER, count=INT, rows=INT, columns=INT, pivots_each=INT,
-    reach=INT, start=INT, finished=INT, width=INT, cluster=INT, rows_each=INT, updaters=INT,
-    share=INT,
+    a=POINTER, pivots=POINTER, moves=POINTER, count=INT, rows=INT, columns=INT, reach=INT,
+    start=INT, finished=INT, width=INT, cluster=INT, rows_each=INT, updaters=INT, share=INT,
 )  # fmt: skip
 
 PARAMETERS = {

@@ -24,7 +24,7 @@ def prove_lu_step(trial: Trial, macros: dict[str, Any]) -> None:
     dtype = element_type(macros)
     for count, m, n in ((2, 75, 150), (1, 601, 101)):
         # A process with part of the GPU may have no room for a cluster, and never launches one.
-        if not trial.backend.offers_lu_steps(dtype, m):
+        if not trial.backend.offers_lu_steps(dtype, count, m):
             continue
         steps = min(m, n)
         lower = np.tril(trial.integers((count, m, steps), dtype), -1) / 8

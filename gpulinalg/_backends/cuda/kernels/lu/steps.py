@@ -10,29 +10,28 @@ from gpulinalg._backends.cuda.kernels.jit.parameters import Packer
 from gpulinalg._backends.cuda.kernels.lu.parameters import STEP
 from gpulinalg._backends.cuda.runtime.streams import CudaQueue
 from gpulinalg._backends.cuda.vendor.handles import ThreadResources
+from gpulinalg._backends.seam.descriptors import WORKSPACE_BYTES
 from gpulinalg._backends.seam.view import View
 from gpulinalg._base.dtypes import DType, parts_of
-from gpulinalg._base.layout import divide_up
+from gpulinalg._base.layout import Shape, divide_up
 from gpulinalg._base.tracing import starting
 
-_THREADS, _MAX_CLUSTER = 512, 16
+_THREADS, _CLUSTERS = 512, (1, 2, 4, 8, 16)
 # Room for the kernel's Shared. It also leaves each block a multiprocessor to itself.
 _SHARED_BYTES = 160 << 10
+_MOVES_BYTES = 512  # at most, for each matrix
+# Up to this many rows, messages between blocks cost more than sharing the rows gains.
+_MAX_ROWS_ALONE, _BEST_ROWS = 256, 128
+_MIN_EXCHANGED = 32  # columns, for a block that does nothing else
 _PACKER = Packer(STEP, "a", "pivots", "moves")
-EXTRA = {"STAGES": 2}  # TRIAL
-EARLY, ALONE, ROWS_EACH, MOST = True, 256, 128, 16  # TRIAL
 
 
 def step_program(dtype: DType) -> Program:
-    return Program.typed("lu_step.cu", dtype, MAX_THREADS=_THREADS, IN_SHARED=1, **EXTRA)
+    return Program.typed("lu_step.cu", dtype, MAX_THREADS=_THREADS, IN_SHARED=1)
 
 
-def _cluster_for(rows: int, most: int) -> int:
-    """Choose the blocks that share a panel's rows, of which each thread holds one."""
-    if rows <= ALONE:
-        return 1
-    wanted = min(next_power_of_two(divide_up(rows, ROWS_EACH)), most, MOST)
-    return max(wanted, next_power_of_two(divide_up(rows, _THREADS)))
+def _smallest_cluster(rows: int) -> int:
+    return next_power_of_two(divide_up(rows, _THREADS))  # A thread holds one row.
 
 
 class _Step(NamedTuple):
@@ -60,40 +59,48 @@ class LuSteps:
             return cluster * self._kernel(dtype).clusters_at_once(cluster)
 
     def _new_launcher(
-        self, dtype: DType, cluster: int, clusters: int
+        self, dtype: DType, cluster: int, blocks: int
     ) -> Callable[[CudaQueue, int], None]:
-        early = self._loader.launches_early and EARLY
-        return self._kernel(dtype).launcher(clusters * cluster, early, cluster)
+        return self._kernel(dtype).launcher(blocks, self._loader.launches_early, cluster)
 
-    def can_take(self, dtype: DType, rows: int) -> bool:
-        if rows > _THREADS * _MAX_CLUSTER or not self._loader.can_offer(step_program(dtype)):
-            return False
-        return self._blocks_at_once(dtype, _cluster_for(rows, 1)) > 0
+    def can_take(self, dtype: DType, count: int, rows: int) -> bool:
+        cluster = _smallest_cluster(rows)
+        return (
+            cluster in _CLUSTERS
+            and count * _MOVES_BYTES <= WORKSPACE_BYTES
+            and self._loader.can_offer(step_program(dtype))
+            and self._blocks_at_once(dtype, cluster) > 0
+        )
 
-    def _plan(self, dtype: DType, shape: tuple[int, ...], own: range, reach: int) -> list[_Step]:
+    def _cluster_for(self, dtype: DType, count: int, rows: int) -> int:
+        """Choose the blocks that share a panel. Most of the GPU is left for the updates."""
+        if rows <= _MAX_ROWS_ALONE:
+            return 1
+        useful = (x for x in _CLUSTERS if x * _BEST_ROWS < 2 * rows)
+        fitting = (x for x in useful if 3 * count * x <= self._blocks_at_once(dtype, x))
+        return max(_smallest_cluster(rows), max(fitting, default=1))
+
+    def _plan(self, dtype: DType, shape: Shape, own: range, reach: int) -> list[_Step]:
         count, rows, columns = shape
         panel, tile = 32 // parts_of(dtype), 8 // parts_of(dtype)
-        # The panels of a batch should all run at once, and leave most of the GPU for the updates.
-        sizes = (1 << bits for bits in range(_MAX_CLUSTER.bit_length()))
-        most = max((x for x in sizes if 3 * count * x <= self._blocks_at_once(dtype, x)), default=1)
         steps, finished = [], 0
+        # One more launch applies the last panel to the other columns.
         for start in range(own.start, own.stop + panel, panel):
             width = min(max(own.stop - start, 0), panel)
-            cluster = _cluster_for(rows - start, most) if width else 1
+            cluster = self._cluster_for(dtype, count, rows - start) if width else 1
             factoring = count * cluster if width else 0
             to_update = max(reach - start - (panel if width else 0), 0)
             spare = max((self._blocks_at_once(dtype, cluster) - factoring) // count, 1)
-            share = tile * divide_up(to_update, tile * spare)
-            # A block has columns enough to exchange with four for each of eight warps.
-            wanted = max(divide_up(to_update, share or 1), divide_up(columns - to_update, 32))
-            updaters = min(wanted, spare) if finished else 0
+            share = tile * max(divide_up(to_update, tile * spare), 1)
+            exchanging = divide_up(columns - to_update, _MIN_EXCHANGED)
+            updaters = min(max(divide_up(to_update, share), exchanging), spare) if finished else 0
             constants = _PACKER.constants(
-                count=count, rows=rows, columns=columns, pivots_each=min(rows, columns),
-                reach=reach, start=start, finished=finished, width=width, cluster=cluster,
-                rows_each=32 * divide_up(rows - start, 32 * cluster), updaters=updaters, share=share,
+                count=count, rows=rows, columns=columns, reach=reach, start=start,
+                finished=finished, width=width, cluster=cluster, updaters=updaters, share=share,
+                rows_each=32 * divide_up(rows - start, 32 * cluster),
             )  # fmt: skip
-            clusters = divide_up(factoring + count * updaters, cluster)
-            steps.append(_Step(self._launcher(dtype, cluster, clusters), constants))
+            blocks = cluster * divide_up(factoring + count * updaters, cluster)
+            steps.append(_Step(self._launcher(dtype, cluster, blocks), constants))
             finished = width
         return steps
 
