@@ -376,11 +376,12 @@ def test_a_right_side_that_does_not_fit_names_the_factor(shape):
 
 @two_types
 @pytest.mark.parametrize("n", [33, 48])
-def test_a_long_batch_gives_the_pivots_of_a_short_one(teams, monkeypatch, rng, dtype, n):
-    monkeypatch.setattr(tuning, "MIN_LU_BATCH_IN_SHARED", 9)
+def test_a_long_batch_is_solved_in_shared_memory(teams, monkeypatch, rng, dtype, n):
+    monkeypatch.setattr(tuning, "solves_in_registers", lambda *_: False)
     a, b = random(rng, (9, n, n), dtype), random(rng, (9, n, 3), dtype)
-    (lu, piv), x = gl.lu_factor(a), gl.solve(a, b)
+    assert_solves(a, gl.solve(a, b), b)
     assert {dict(program.macros)["ROWS"] for program in teams.programs()} == {0}
-    assert np.array_equal(piv[-3:], gl.lu_factor(a[-3:]).piv)
-    assert_factors(a[-1], lu[-1], piv[-1])
-    assert_solves(a, x, b)
+    a[4, :, 7] = 0
+    with pytest.raises(gl.SingularMatrixError) as caught:
+        gl.solve(a, b)
+    assert (caught.value.batch_index, caught.value.index) == ((4,), 7)

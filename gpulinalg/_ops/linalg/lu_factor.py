@@ -19,7 +19,7 @@ from gpulinalg._base.layout import Shape
 from gpulinalg._ops.arrays import device_copy, matrices, placement, reductions
 from gpulinalg._ops.checks import shapes
 from gpulinalg._ops.checks.operands import Operand, common_backend
-from gpulinalg._ops.linalg import batched, lu_blocked, lu_large, lu_small
+from gpulinalg._ops.linalg import batched, lu_blocked, lu_large
 from gpulinalg._ops.linalg.batched import Layout
 from gpulinalg._ops.linalg.lu_small import PIVOT, USERS_PIVOT
 from gpulinalg._routines.lapack import GETRF
@@ -60,7 +60,7 @@ def _as_matrices(pivots: Layout | None, *numbers: Layout | None) -> list[Layout 
 
 def _fits_one_launch(a: View | Signature) -> bool:
     n = a.shape[-1]
-    problem = lu_small.problem_of("small_lu", a.dtype, a.shape[:-2], n)
+    problem = Problem("small_lu", a.dtype, n, n)
     is_batch = prod(a.shape[:-2]) > 1
     return (is_batch or n <= tuning.MAX_SINGLE_SMALL_LU) and backend_of(a).holds(problem)
 
@@ -76,7 +76,7 @@ def _plan(routine: Routine, a: Signature) -> _Plan | None:
     if not (is_square and a.is_computable and _fits_one_launch(a)):
         return None
     factors, *others = _layouts(routine, a.shape, a.dtype)
-    problem = lu_small.problem_of("small_lu", a.dtype, a.shape[:-2], a.shape[-1])
+    problem = Problem("small_lu", a.dtype, a.shape[-2], a.shape[-1])
     operands = [Layout.of(a), factors, *_as_matrices(*others)]
     call = batched.describe(problem, a.shape[:-2], operands, (a.conj, False))
     backend = backend_of(a)

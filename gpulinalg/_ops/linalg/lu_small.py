@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpulinalg._backends.seam.descriptors import Problem, TeamJob
+from gpulinalg._backends.seam.descriptors import Problem
 from gpulinalg._backends.seam.protocol import backend_of
 from gpulinalg._backends.seam.view import Signature, View
 from gpulinalg._base import tuning
@@ -27,15 +27,15 @@ class Solved(NamedTuple):
     pivots: View | None = None
 
 
-def problem_of(job: TeamJob, dtype: DType, batch: Shape, n: int, sides: int = 0) -> Problem:
-    in_registers = tuning.lu_in_registers(dtype, prod(batch), n, sides)
-    return Problem(job, dtype, n, n, sides, in_registers=in_registers)
+def _problem(dtype: DType, batch: Shape, n: int, sides: int) -> Problem:
+    in_registers = tuning.solves_in_registers(dtype, prod(batch), n, sides)
+    return Problem("small_solve", dtype, n, n, sides, in_registers=in_registers)
 
 
 def pays(a: View | Signature, batch: Shape, sides: int) -> bool:
     """Tell if the kernel fits, and is the fastest route for `a` broadcast to that batch."""
     n, uses = a.shape[-1], prod(batch) // prod(a.shape[:-2])
-    problem = problem_of("small_solve", a.dtype, batch, n, sides)
+    problem = _problem(a.dtype, batch, n, sides)
     return tuning.small_solve_pays(prod(batch), n, uses) and backend_of(a).holds(problem)
 
 
@@ -57,7 +57,7 @@ def _plan(a: Signature, b: Signature | None, keeps_factors: bool) -> batched.Pla
     factors = Layout.packed((*batch, n, n), a.dtype) if keeps_factors else None
     pivots = Layout.packed((*batch, n), USERS_PIVOT) if keeps_factors else None
     operands = [Layout.of(a), given if b else None, wanted, factors, pivots and pivots.as_columns()]
-    problem = problem_of("small_solve", a.dtype, batch, n, columns)
+    problem = _problem(a.dtype, batch, n, columns)
     call = batched.describe(problem, batch, operands, (a.conj, sides.conj))
     return batched.plan_if_offered(backend_of(a), call, x, factors, pivots)
 
