@@ -142,6 +142,27 @@ def blocked_lu_pays(count: int, n: int, sides: int) -> bool:
     return sides <= 2 * n and count >= max(n // 256, 2)
 
 
+def solves_in_registers(dtype: DType, count: int, n: int, sides: int) -> bool:
+    """Compare the two eliminations of lu_small.cu.
+
+    Registers are quicker for one matrix, but they are padded to 64 x 64, and so hold fewer at once.
+    """
+    is_long = dtype != FLOAT32 and count >= (400 if dtype.itemsize == 16 else 550)
+    return not (is_long and 32 < n <= (48 if sides <= 16 else 40))
+
+
+def lu_steps_pay(dtype: DType, count: int, n: int) -> bool:
+    """Compare lu_step.cu with the vendor's LU, and in a long batch with the panels."""
+    return n > 96 and (count <= 64 or n >= 448 * parts_of(dtype))
+
+
+# lu_step.cu reads and writes the rest of the matrix for each panel. While that has more real
+# numbers than this, blocks of LU_BLOCK columns leave it to one deep product.
+MAX_LU_STEP_NUMBERS, LU_BLOCK = 7 << 20, 512
+# One matrix is eliminated together with right sides of up to this many bytes.
+MAX_RIDING_BYTES = 32 << 20
+
+
 def batched_lu_pays(count: int, n: int) -> bool:
     """Tell if there are enough matrices for cuBLAS, which gives each to one block of threads."""
     return count > 1 and n <= min(32 * count, MAX_BATCHED_N)

@@ -328,6 +328,7 @@ def test_a_thread_that_ends_gives_its_handles_and_workspace_back(monkeypatch):
         with gl.stream(gl.Stream()):
             gl.gemm(a, a, method="vendor")
             gl.solve(a, b), gl.cholesky(a), gl.eigh(a), gl.raw.cublas_handle()
+            gl.cholesky(a, method="vendor")
 
     def held():
         gl.free_unused_memory()

@@ -86,8 +86,9 @@ USES = {
     "pivoted_panel.cu factor": lambda: (gl.gram(gl.pivoted_cholesky(DEFINITE).l.T), DEFINITE),
     "expm_small.cu expm": lambda: (gl.expm(BATCH), scipy.linalg.expm(BATCH)),
     "loading.cu load": lambda: (gl.svd(A).S, np.linalg.svdvals(A)),
-    "lu_panel.cu factor": lambda: _pair(gl.inv, np.stack([LARGE] * 2), numpy=np.linalg.inv),
+    "lu_panel.cu factor": lambda: _pair(gl.inv, np.stack([LARGE] * 65), numpy=np.linalg.inv),
     "lu_small.cu solve": lambda: _pair(gl.inv, A, numpy=np.linalg.inv),
+    "lu_step.cu step": lambda: _pair(gl.inv, LARGE[:200, :200], numpy=np.linalg.inv),
     "lu_tiny.cu solve": lambda: _pair(gl.inv, BATCH, numpy=np.linalg.inv),
     "lstsq_small.cu lstsq": lambda: (gl.lstsq(A[:, :9], A)[0], np.linalg.lstsq(A[:, :9], A)[0]),
     "qr_blocks.cu qr": lambda: (abs(gl.qr(TALL, mode="r")), abs(np.linalg.qr(TALL, mode="r"))),
@@ -98,7 +99,9 @@ USES = {
     "qr_small.cu qr": lambda: _r_of(A),
     "reduce.cu reduce": lambda: _pair(gl.norm, A, numpy=np.linalg.norm),
     "reduce.cu finish": lambda: _pair(gl.norm, TALL, numpy=np.linalg.norm),
-    "row_order.cu follow": lambda: _pair(gl.inv, LARGE, numpy=np.linalg.inv),
+    "row_order.cu follow": lambda: _pair(
+        gl.solve, LARGE, np.stack([LARGE] * 2), numpy=np.linalg.solve
+    ),
     "small_product.cu multiply": lambda: _pair(lambda x: x @ x, BATCH[0]),
     "sparse.cu multiply": lambda: (_sparse_product(), LOWER @ A),
     "svd_small.cu svd": lambda: (gl.svd(BATCH).S, np.linalg.svdvals(BATCH)),

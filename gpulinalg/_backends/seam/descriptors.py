@@ -105,6 +105,7 @@ class Problem(NamedTuple):
     n: int
     columns: int = 0  # of U, of the right sides, or of the whole matrix around an LU panel
     in_shared: bool = True  # whether the team works in shared memory, or else in global memory
+    in_registers: bool = True  # whether LU eliminates there, if the matrix fits
 
 
 class Batched(NamedTuple):

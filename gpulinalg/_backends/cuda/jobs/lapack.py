@@ -5,6 +5,7 @@ from gpulinalg._backends.cuda.kernels.eigh.launch import EighKernel
 from gpulinalg._backends.cuda.kernels.elementwise.loading import Loading
 from gpulinalg._backends.cuda.kernels.jit.loader import Loader
 from gpulinalg._backends.cuda.kernels.lu.launch import row_order
+from gpulinalg._backends.cuda.kernels.lu.steps import LuSteps
 from gpulinalg._backends.cuda.kernels.qr.launch import QrColumns
 from gpulinalg._backends.cuda.runtime.streams import CudaQueue
 from gpulinalg._backends.cuda.vendor.stacks import Stacks
@@ -22,12 +23,20 @@ class CudaLapackJobs(CudaJobs):
         super()._equip(loader)
         self._eigh = EighKernel(loader, self._resources)
         self._loading = Loading(loader)
+        self._lu_steps = LuSteps(loader, self._resources)
         self._qr_columns = QrColumns(loader)
         self._stacks = Stacks(self, self._resources)
 
     @on_stream
     def getrf(self, queue: CudaQueue, a: View, pivots: View) -> None:
         self._stacks.getrf(queue, a, pivots)
+
+    def offers_lu_steps(self, dtype: DType, count: int, rows: int) -> bool:
+        return self._lu_steps.can_take(dtype, count, rows)
+
+    @on_stream
+    def lu_steps(self, queue: CudaQueue, a: View, pivots: View, own: range, reach: int) -> None:
+        self._lu_steps.run(queue, a, pivots, own, reach)
 
     @on_stream
     def row_order(self, queue: CudaQueue, order: View, pivots: View) -> None:

@@ -9,6 +9,7 @@ from gpulinalg._backends.cuda.kernels.elementwise import launch as elementwise
 from gpulinalg._backends.cuda.kernels.gemm import small_plan, tall_plan
 from gpulinalg._backends.cuda.kernels.jit.compiler import Program
 from gpulinalg._backends.cuda.kernels.lu.launch import ROW_ORDER
+from gpulinalg._backends.cuda.kernels.lu.steps import step_program
 from gpulinalg._backends.cuda.kernels.qr.launch import columns_program
 from gpulinalg._backends.cuda.kernels.spmm import launch as spmm
 from gpulinalg._backends.cuda.kernels.teams import plan as team_plan
@@ -103,6 +104,7 @@ def matrix_programs(dtype: DType) -> list[Program]:
         *(solve(n, n) for n in triangular_plan.SMALL_SIZES),
         *(solve(_LONG, n) for n in (8, 1, 27)),
         triangular_plan.plan_zero_search(dtype, 1, 1).program,
+        step_program(dtype),
         *(factor(n) for n in (4, 8, 16, 32, 48, 64)),
         eigh_plan.plan_eigh(dtype, 1, 0).program,
         product(8, 1),

@@ -33,7 +33,7 @@ from gpulinalg._backends.cuda.kernels.gemm.proofs import (
 from gpulinalg._backends.cuda.kernels.jit.compiler import Program
 from gpulinalg._backends.cuda.kernels.jit.trial import Trial, WrongAnswer
 from gpulinalg._backends.cuda.kernels.lstsq.proofs import prove_small_lstsq
-from gpulinalg._backends.cuda.kernels.lu.proofs import prove_row_order
+from gpulinalg._backends.cuda.kernels.lu.proofs import prove_lu_step, prove_row_order
 from gpulinalg._backends.cuda.kernels.qr.proofs import prove_columns
 from gpulinalg._backends.cuda.kernels.qr.team_proofs import prove_complete_qr, prove_qr_blocks
 from gpulinalg._backends.cuda.kernels.spmm.proofs import prove_sparse
@@ -82,6 +82,7 @@ PROOFS: dict[str, Callable[[Trial, dict[str, Any]], None]] = {
     "lu_finish.cu": prove_finish_lu,
     "lu_panel.cu": prove_lu_panel,
     "lu_small.cu": prove_small_solve,
+    "lu_step.cu": prove_lu_step,
     "lu_tiny.cu": prove_tiny_solve,
     "pivoted_panel.cu": prove_pivoted_panel,
     "qr_blocks.cu": prove_qr_blocks,

@@ -30,6 +30,18 @@ class LapackJobs(ABC):
         `pivots` has an int64 for each row, in a form that is the backend's own.
         """
 
+    def offers_lu_steps(self, dtype: DType, count: int, rows: int) -> bool:
+        return False
+
+    @declare(describe.stack, updates="a pivots", needs_workspace=True)
+    def lu_steps(self, a: View, pivots: View, own: range, reach: int) -> None:
+        """Eliminate a stack's columns `own`, and write LAPACK's pivots for them as int64.
+
+        Rows are exchanged in all columns, but only those before `reach` are updated. `own` starts
+        at a multiple of 32, and ends at `reach` or at the last pivot.
+        """
+        raise NotImplementedError
+
     @declare(describe.elements, writes="order", reads="pivots", has_host_fallback=True)
     @abstractmethod
     def row_order(self, order: View, pivots: View) -> None:

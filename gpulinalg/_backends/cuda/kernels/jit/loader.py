@@ -6,7 +6,7 @@ import struct
 import threading
 import warnings
 from collections.abc import Callable
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, NamedTuple, TypeAlias
 
 from gpulinalg._backends.cuda.kernels.jit.compiler import Launch, Program, cubin, nvrtc_version
@@ -91,25 +91,38 @@ class Kernel:
             raise
         return True
 
-    def launcher(self, blocks: int, early: bool) -> Callable[[CudaQueue, int], None]:
+    def _configuration(self, blocks: int, early: bool, cluster: int, stream: int) -> Any:
+        overlap, together = cu.CUlaunchAttribute(), cu.CUlaunchAttribute()
+        kinds = cu.CUlaunchAttributeID
+        overlap.id = kinds.CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION
+        overlap.value.programmaticStreamSerializationAllowed = 1
+        together.id, size = kinds.CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION, together.value.clusterDim
+        size.x, size.y, size.z = cluster, 1, 1
+        attributes = [overlap] * early + [together] * (cluster > 1)
+        config = cu.CUlaunchConfig()
+        config.gridDimX, config.blockDimX = blocks, self._threads
+        config.gridDimY = config.gridDimZ = config.blockDimY = config.blockDimZ = 1
+        config.sharedMemBytes, config.hStream = self._shared_bytes, cu.CUstream(stream)
+        config.attrs, config.numAttrs = attributes or [overlap], len(attributes)
+        return config
+
+    def clusters_at_once(self, size: int) -> int:
+        """Count the thread block clusters that this process can run at once. It may be none."""
+        large = cu.CUfunction_attribute.CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED
+        check(cu.cuFuncSetAttribute, self._function, large, 1)
+        config = self._configuration(size, False, size, 0)
+        status, count = cu.cuOccupancyMaxActiveClusters(self._function, config)
+        return 0 if status else int(count)
+
+    def launcher(
+        self, blocks: int, early: bool, cluster: int = 1
+    ) -> Callable[[CudaQueue, int], None]:
         """Return a function that launches `blocks` blocks, given the queue and the parameters.
 
         `early` asks for a programmatic dependent launch, whose latency overlaps the previous
         kernel. See `let_next_kernel_start` in hardware.cuh.
         """
-
-        @lru_cache(maxsize=16)
-        def configuration(stream: int) -> Any:
-            attribute, kinds = cu.CUlaunchAttribute(), cu.CUlaunchAttributeID
-            attribute.id = kinds.CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION
-            attribute.value.programmaticStreamSerializationAllowed = 1
-            config = cu.CUlaunchConfig()
-            config.gridDimX, config.blockDimX = blocks, self._threads
-            config.gridDimY = config.gridDimZ = config.blockDimY = config.blockDimZ = 1
-            config.sharedMemBytes, config.hStream = self._shared_bytes, cu.CUstream(stream)
-            config.attrs, config.numAttrs = [attribute], int(early)
-            return config
-
+        configuration = lru_cache(maxsize=16)(partial(self._configuration, blocks, early, cluster))
         function, launch_kernel = self._function, cu.cuLaunchKernelEx
 
         def launch(queue: CudaQueue, params: int) -> None:

@@ -16,11 +16,11 @@ _EXCHANGING_THREADS = 256
 _CANDIDATE_BYTES = 16  # at most, in pivoted_panel.cu
 MAX_THREADS = 512
 TINY_SIZES = 4, 8, 16, 32
-# By an element's bytes and by ROWS, the threads that hold LU factors in up to 72 registers each.
+# By an element's bytes and by ROWS, the threads that hold LU factors in their registers.
 _THREADS_BY_ROWS = {
     4: {2: 128, 3: 256, 4: 512},
     8: {2: 128, 3: 256, 4: 512},
-    16: {2: 256, 3: 512},
+    16: {2: 128, 3: 512},
 }
 
 
@@ -183,7 +183,7 @@ def register_tile(problem: Problem) -> tuple[int, int] | None:
     """
     rows = divide_up(problem.m, 32)
     threads = _THREADS_BY_ROWS[problem.dtype.itemsize].get(rows)
-    return (rows, threads) if threads else None
+    return (rows, threads) if threads and problem.in_registers else None
 
 
 def _small_solve(call: Batched, hardware: Hardware) -> Needs:
@@ -191,6 +191,8 @@ def _small_solve(call: Batched, hardware: Hardware) -> Needs:
     rows, threads = register_tile(call.problem) or (0, 0)
     (divisors, _), (pivot_rows, _) = _bytes_of(call, 2 * n), _bytes_of(call, 32 * rows)
     needs = _with_sides(call, hardware, [pivot_rows, n * _INT_BYTES, n * _INT_BYTES, divisors])
+    if not call.problem.in_registers:  # A long batch gains most from many small teams.
+        threads = 32 if n <= 40 else 64
     return needs._replace(team_size=threads)
 
 
