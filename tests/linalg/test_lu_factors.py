@@ -5,9 +5,11 @@ import pickle
 import numpy as np
 import pytest
 import scipy.linalg
+from lu_checks import assert_factors, assert_solves, eps, host, routines_of, well_conditioned, wide
 
 import gpulinalg as gl
 from gpulinalg._array.array import wrap
+from gpulinalg._base import tuning
 from gpulinalg._ops.linalg import lu_small
 from gpulinalg.conformance._engine import hard_matrices as hard
 from gpulinalg.conformance._engine.values import DTYPES, random
@@ -34,59 +36,13 @@ def route(request, device, monkeypatch, _fresh_plans):
         request.getfixturevalue("without_teams")
 
 
-def host(x):
-    return x.get() if isinstance(x, gl.Array) else x
-
-
-def wide(x):
-    return host(x).astype(np.result_type(x.dtype, np.float64))
-
-
-def eps(dtype):
-    return np.finfo(dtype).eps
-
-
-def routines_of(call, *operands, **options):
-    with gl.profile() as profile:
-        call(*operands, **options)
-    return [each.routine for each in profile.calls]
-
-
 def hard_stack(build, *arguments):
     return np.stack([build(name, *arguments) for name in hard.NAMES])
-
-
-def well_conditioned(rng, shape, dtype):
-    n = shape[-1]
-    return (random(rng, shape, dtype) / (4 * n**0.5) + np.eye(n)[rng.permutation(n)]).astype(dtype)
 
 
 def definite(rng, shape, dtype):
     a = well_conditioned(rng, shape, dtype)
     return a @ a.mT.conj()
-
-
-def assert_solves(a, x, b):
-    """Bound the backward error of each matrix."""
-    allowed = 20 * a.shape[-1] * eps(x.dtype)
-    a, x, b = wide(a), wide(x), wide(b)
-    if b.ndim == 1:
-        x, b = x[..., None], b[:, None]
-    sizes = (abs(a) @ abs(x)).max(axis=(-2, -1))
-    assert (abs(a @ x - b).max(axis=(-2, -1)) <= allowed * sizes).all()
-
-
-def assert_factors(a, lu, piv):
-    m, n = a.shape
-    k, rows = min(m, n), np.arange(m)
-    assert (piv.dtype, piv.shape, lu.dtype) == (np.int32, (k,), a.dtype)
-    assert ((np.arange(k) <= piv) & (piv < m)).all()
-    for step, other in enumerate(piv):
-        rows[[step, other]] = rows[[other, step]]
-    lower, upper = np.tril(wide(lu), -1)[:, :k] + np.eye(m, k), np.triu(wide(lu))[:k]
-    assert abs(lower).max() <= 1.5
-    sizes = (abs(lower) @ abs(upper)).max()
-    assert abs(lower @ upper - a[rows]).max() <= 4 * (k + 2) * eps(a.dtype) * sizes
 
 
 @each_type
@@ -416,3 +372,16 @@ def test_a_right_side_that_does_not_fit_names_the_factor(shape):
         gl.lu_solve(gl.lu_factor(a), b)
     with pytest.raises(gl.ArgumentError, match=r"c has shape|of c and"):
         gl.cho_solve(gl.cho_factor(a), b)
+
+
+@two_types
+@pytest.mark.parametrize("n", [33, 48])
+def test_a_long_batch_is_solved_in_shared_memory(teams, monkeypatch, rng, dtype, n):
+    monkeypatch.setattr(tuning, "solves_in_registers", lambda *_: False)
+    a, b = random(rng, (9, n, n), dtype), random(rng, (9, n, 3), dtype)
+    assert_solves(a, gl.solve(a, b), b)
+    assert {dict(program.macros)["ROWS"] for program in teams.programs()} == {0}
+    a[4, :, 7] = 0
+    with pytest.raises(gl.SingularMatrixError) as caught:
+        gl.solve(a, b)
+    assert (caught.value.batch_index, caught.value.index) == ((4,), 7)
