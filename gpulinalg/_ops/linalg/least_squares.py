@@ -116,6 +116,8 @@ def _square_problem(a: View, b: View, batch: Shape) -> tuple[View, View]:
     (m, n), sides = a.shape[-2:], b.shape[-1]
     if m < tuning.MIN_ASPECT_FOR_QR * n or svd_small.problem_for(a, False, True):
         return a, b
+    if factors := qr.without_copies(a):
+        return factors[1], product(factors[0].adjoint(), b)
     if qr.is_tall(a) and (reduced := least_squares_tall.reduce(a, b)):
         return reduced
     # With several columns beside A, cuSOLVER would spread a NaN in one of them to the next.

@@ -18,7 +18,7 @@ from gpulinalg._base.dtypes import BLAS_TYPES, HostArray
 from gpulinalg._ops.arrays import device_copy, matrices, placement, reductions
 from gpulinalg._ops.checks import arguments, shapes
 from gpulinalg._ops.checks.operands import Operand, common_backend
-from gpulinalg._ops.linalg import batched, cholesky, gram, qr_blocked, qr_cholesky, qr_small, trsm
+from gpulinalg._ops.linalg import batched, cholesky, gram, qr_blocked, qr_cholesky, qr_pipeline, qr_small, trsm
 from gpulinalg._ops.linalg.gemm import dispatch
 from gpulinalg._ops.linalg.triangular_blas import Flags
 from gpulinalg.errors import NotPositiveDefiniteError
@@ -29,12 +29,19 @@ _MIN_REORTHOGONALISED_ROWS = 32
 
 def qr(a: Operand, method: object) -> tuple[Operand, Operand]:
     vendor = arguments.is_vendor("qr", method)
-    if type(a) is View and not vendor and (factors := qr_small.factor(a)):
+    if type(a) is View and not vendor and (factors := without_copies(a)):
         return factors
     dtype = shapes.common_type("qr", a.dtype, None)
     shapes.require_matrix("qr", "a", a.shape)
     q, r = factor(placement.place(common_backend("qr", a=a), a, dtype), vendor)
     return matrices.deliver(q, None, a), matrices.deliver(r, None, a)
+
+
+def without_copies(a: View) -> tuple[View, View] | None:
+    """Return Q and R from a kernel that takes the view as it is, or None."""
+    if factors := qr_small.factor(a):
+        return factors
+    return (both[0], both[1]) if (both := qr_pipeline.factor(a)) else None
 
 
 def is_tall(a: View) -> bool:
@@ -45,10 +52,8 @@ def is_tall(a: View) -> bool:
 
 def factor(a: View, vendor: bool = False) -> tuple[View, View]:
     """Return Q and R as new arrays. `a` must be aligned and in native byte order."""
-    if not vendor and qr_small.problem_for(a):
-        factors = qr_small.factor(batched.with_one_batch_axis(a))
-        if factors:
-            return factors
+    if not vendor and a.size and (factors := without_copies(batched.with_one_batch_axis(a))):
+        return factors
     if not vendor and (factors := factor_if_wide(a)):
         return factors
     if not vendor and (factors := qr_cholesky.factor(a)):

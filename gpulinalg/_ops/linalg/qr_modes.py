@@ -8,7 +8,7 @@ from gpulinalg._base import tuning
 from gpulinalg._ops.arrays import device_copy, matrices, placement
 from gpulinalg._ops.checks import arguments, shapes
 from gpulinalg._ops.checks.operands import Operand, common_backend
-from gpulinalg._ops.linalg import batched, qr, qr_cholesky, qr_small, qr_tree
+from gpulinalg._ops.linalg import batched, qr, qr_cholesky, qr_pipeline, qr_small, qr_tree
 
 
 def factor(a: Operand, mode: object, method: object) -> Sequence[Operand]:
@@ -31,7 +31,7 @@ def factor(a: Operand, mode: object, method: object) -> Sequence[Operand]:
 
 def _in_one_launch(a: View, mode: str) -> Sequence[View] | None:
     if mode == "complete":
-        return qr_small.complete(a)
+        return qr_small.complete(a) or qr_pipeline.factor(a, mode)
     is_long = len(a.shape) == 2 and a.shape[0] > tuning.MAX_ROWS_FOR_ONE_TEAM
     return [r] if mode == "r" and not is_long and (r := qr_small.r_alone(a)) else None
 
@@ -39,7 +39,10 @@ def _in_one_launch(a: View, mode: str) -> Sequence[View] | None:
 def _r_alone(a: View, vendor: bool) -> View:
     if vendor or not a.size:
         return qr.householder(a, vendor, q_columns=0)[1]
-    a, _ = qr_tree.shortened(batched.with_one_batch_axis(a))
+    a = batched.with_one_batch_axis(a)
+    if alone := qr_pipeline.factor(a, "r"):
+        return alone[0]
+    a, _ = qr_tree.shortened(a)
     if r := qr_small.r_alone(a):
         return r
     return (qr.factor_if_wide(a) or qr_cholesky.factor(a) or qr.householder(a, False, 0))[1]
@@ -47,7 +50,7 @@ def _r_alone(a: View, vendor: bool) -> View:
 
 def _complete(a: View, vendor: bool) -> Sequence[View]:
     """Return a square Q, and an R of the shape of A, which has more rows than columns."""
-    if not vendor and (factors := qr_small.complete(batched.with_one_batch_axis(a))):
+    if not vendor and (factors := _in_one_launch(batched.with_one_batch_axis(a), "complete")):
         return factors
     m, n = a.shape[-2:]
     q, triangle = qr.householder(a, vendor, q_columns=m)

@@ -2,14 +2,8 @@
 // their product (org2r).
 #pragma once
 
-#include "scaling.cuh"
+#include "reflector.cuh"
 #include "team.cuh"
-
-// H^H takes the column that H was made from to (beta, 0, 0, ...).
-struct Reflector {
-    Element tau;
-    Real beta;
-};
 
 __device__ inline Real sum_of_squares(Slice x, Real magnifier) {
     Real sum = 0;
@@ -34,16 +28,10 @@ __device__ inline Reflector make_reflector(Lanes lanes, Slice column) {
 
     const Element first = head.scaled(magnifier);
     if (squares == 0 && first.im() == 0) return {Element::of(0), head.re()};
-    squares += first.squared_size();
-    const Real inverse = inverse_root(squares), rough = squares * inverse;
-    const Real beta = -copysign(rough + (squares - rough * rough) * (inverse / 2), first.re());
-    const Element shifted = Element::of(first.re() - beta, first.im());
-    const Element factor = PARTS == 1 ? Element::of(1 / shifted.re())
-                                      : shifted.conjugated(true).scaled(1 / shifted.squared_size());
-    const Element tau =
-        Element::of(1 + fabs(first.re()) * inverse, first.im() * copysign(inverse, first.re()));
-    tail.update([&](int, Element element) { return element.scaled(magnifier).times(factor); });
-    return {tau, is_tiny ? beta * (1 / Limits::MAGNIFIER) : beta};
+    Reflector made = reflector_of(first, squares);
+    tail.update([&](int, Element x) { return x.scaled(magnifier).times(made.factor); });
+    if (is_tiny) made.beta *= 1 / Limits::MAGNIFIER;
+    return made;
 }
 
 // Makes the reflector of a column, and keeps its scalars. It ends with a barrier.

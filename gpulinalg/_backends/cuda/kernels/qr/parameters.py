@@ -14,7 +14,13 @@ COLUMNS = Struct(
     count=LONG_LONG, m=LONG_LONG, n=LONG_LONG,
 )  # fmt: skip
 
+PIPELINE = Struct(
+    source=STACK, target=STACK, words=POINTER, ticket=POINTER,
+    count=INT, m=INT, n=INT, conjugate=INT, last_m=INT, extent=INT,
+)  # fmt: skip
+
 PARAMETERS = {
+    "qr_pipeline.cu": PIPELINE,
     "qr_columns.cu": COLUMNS,
     "qr_small.cu": Struct(a=STACK, q=STACK, r=STACK, teams=TEAMS, m=INT, n=INT, conjugate=INT),
     "qr_complete.cu": Struct(

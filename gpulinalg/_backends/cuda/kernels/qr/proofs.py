@@ -1,10 +1,11 @@
-"""The proof of qr_columns.cu. Those of the other QR kernels are in teams/."""
+"""The proofs of qr_columns.cu and qr_pipeline.cu. Those of the other QR kernels are in teams/."""
 
 from typing import Any
 
 import numpy as np
 
-from gpulinalg._backends.cuda.kernels.jit.trial import Trial, element_type, require
+from gpulinalg._backends.cuda.kernels.jit.trial import Trial, element_type, in_double, require
+from gpulinalg._backends.cuda.kernels.teams.proofs import Case
 
 
 def prove_columns(trial: Trial, macros: dict[str, Any]) -> None:
@@ -34,3 +35,18 @@ def prove_columns(trial: Trial, macros: dict[str, Any]) -> None:
             signs[...], lost_rank[...] = np.where(diagonal < 0, -1, 1), diagonal == 0
             r[...] = np.triu(given[:, :k]) * signs[..., None]
             trial.compare("extracting R")
+
+
+def prove_pipeline(trial: Trial, macros: dict[str, Any]) -> None:
+    tallest = macros["ROWS"] * macros["MAX_THREADS"]
+    # They are wide, complete, of several warps, and too tall for one block.
+    shapes = (2, 14, 23, 14), (2, 37, 10, 37), (1, 600, 19, 19), (1, 2 * tallest - 1, 6, 6)
+    for count, m, n, inner in shapes:
+        case = Case(trial, macros | {"IN_SHARED": 1}, count, n)
+        a, q, r = case.stack(n, m).mT, case.stack(m, inner), case.stack(n, inner).mT
+        case.run("pipelined_qr", (m, n, inner), [a], [q, r], conjugate=(True,))
+        case.require_near("Q R", in_double(q) @ r, a.conj())
+        case.require_orthonormal("Q^H Q", q)
+        diagonal = r.diagonal(0, 1, 2)
+        is_triangle = not np.tril(r, -1).any() and (diagonal == abs(diagonal)).all()
+        require(is_triangle, "R has a wrong form")

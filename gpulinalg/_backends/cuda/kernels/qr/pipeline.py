@@ -1,0 +1,155 @@
+"""The plan and the launcher of qr_pipeline.cu.
+
+One matrix that is too tall for a block's registers goes by a tree (TSQR). Each level factors blocks
+of rows, and stacks their Rs for the next. Q then comes back down the levels.
+"""
+
+from collections.abc import Callable
+from functools import lru_cache
+from typing import NamedTuple
+
+from gpulinalg._backends.cuda.kernels.jit.compiler import Program
+from gpulinalg._backends.cuda.kernels.jit.loader import Kernel, Loader, pack
+from gpulinalg._backends.cuda.kernels.jit.parameters import Packer
+from gpulinalg._backends.cuda.kernels.qr.parameters import PIPELINE
+from gpulinalg._backends.cuda.runtime.driver import check, cu
+from gpulinalg._backends.cuda.runtime.streams import CudaQueue
+from gpulinalg._backends.cuda.vendor.workspaces import Scratch
+from gpulinalg._backends.seam.descriptors import Batched, ElementStrides
+from gpulinalg._backends.seam.view import View
+from gpulinalg._base.dtypes import DType, parts_of
+from gpulinalg._base.layout import divide_up
+from gpulinalg._base.tracing import starting
+
+_FILE = "qr_pipeline.cu"
+_PACKER = Packer(PIPELINE, *PIPELINE.members)
+_HEADER_WORDS = 32  # as in qr_messages.cuh
+_TICKET_BYTES = 256  # which keeps the reflectors aligned
+_MIN_FAN_IN = 4  # of the tree
+
+
+class Tile(NamedTuple):
+    rows: int  # of each thread
+    columns: int
+    max_threads: int
+    nap: int = 0
+    own: int = 1
+    leaf: int = 0
+
+
+def tile_for(dtype: DType) -> Tile:
+    return Tile(8, 4, 256 if dtype.itemsize == 16 else 512)
+
+
+def pipeline_program(dtype: DType) -> Program:
+    rows, columns, threads, nap, own, _ = tile_for(dtype)
+    return Program.typed(_FILE, dtype, ROWS=rows, COLUMNS=columns, MAX_THREADS=threads, NAP=nap, OWN=own)
+
+
+class _Level(NamedTuple):
+    """The matrices of one launch: those of the batch, or the blocks of rows of one."""
+
+    matrices: int
+    m: int
+    last_m: int
+
+
+def _levels(call: Batched) -> list[_Level]:
+    """List the levels, leaves first, or none if the kernel cannot take the call."""
+    _, dtype, m, n, q_columns, _ = call.problem
+    tile, levels = tile_for(dtype), []
+    while m > (most := tile.rows * tile.max_threads):
+        if call.batch > 1 or q_columns > n or _MIN_FAN_IN * n > most:
+            return []
+        blocks = divide_up(m, tile.leaf or most)
+        height = divide_up(m, blocks)
+        levels.append(_Level(blocks, height, m - (blocks - 1) * height))
+        if levels[-1].last_m < n:
+            return []
+        m = blocks * n
+    return [*levels, _Level(call.batch, m, m)]
+
+
+# Where a launch finds its operands. Each is an index into the addresses of a call.
+_A, _Q, _R, _SCRATCH, _NOWHERE = range(5)
+
+
+class _Stack(NamedTuple):
+    base: int
+    offset: int
+    strides: ElementStrides
+
+    def in_blocks(self, rows: int) -> "_Stack":
+        """Take the blocks of rows of one matrix as a stack."""
+        _, down, across = self.strides
+        return self._replace(strides=(rows * down, down, across))
+
+
+class _Launch(NamedTuple):
+    kernel: Kernel
+    blocks: int
+    source: _Stack
+    target: _Stack
+    ticket_offset: int  # in the scratch. The reflectors follow the ticket.
+    sizes: tuple[int, ...]
+
+
+def set_all_bits(queue: CudaQueue, address: int, nbytes: int) -> None:
+    check(cu.cuMemsetD8Async, address, 0xFF, nbytes, queue.stream)
+
+
+class QrPipeline:
+    def __init__(self, loader: Loader, take_scratch: Callable[[CudaQueue, int], Scratch]) -> None:
+        self._loader, self._take_scratch = loader, take_scratch
+        self._prepared = lru_cache(maxsize=1024)(self._prepare)
+
+    def offers(self, call: Batched) -> bool:
+        return bool(_levels(call)) and self._loader.is_usable(pipeline_program(call.problem.dtype))
+
+    def _prepare(self, call: Batched) -> tuple[list[_Launch], int]:
+        """Return the launches in order, and the bytes of their scratch."""
+        _, dtype, _, n, q_columns, _ = call.problem
+        tile, program, parts = tile_for(dtype), pipeline_program(dtype), parts_of(dtype)
+        factor, form_q = (
+            self._loader.kernel(program, name, tile.max_threads) for name in ("factor", "form_q")
+        )
+        a, q, r = (_Stack(base, 0, call.strides[base]) for base in (_A, _Q, _R))
+        levels, conjugate, used = _levels(call), call.conjugate[0], 0
+        upward: list[_Launch] = []
+        downward: list[_Launch] = []
+        for level in levels:
+            count, m, last_m = level
+            threads, ticket = 32 * divide_up(m, 32 * tile.rows), used
+            words = count * min(m, n) * (_HEADER_WORDS + threads * tile.rows * parts)
+            used += _TICKET_BYTES + words * dtype.itemsize // parts
+            if level is levels[-1]:
+                source, triangles, top, product = a, r, _Stack(_NOWHERE, 0, (0, 0, 0)), q
+                r_rows = m if q_columns > n and len(levels) == 1 else min(m, n)
+            else:
+                source, product = a.in_blocks(m), q.in_blocks(m)
+                # The next level's Q takes the place of its A.
+                a = q = _Stack(_SCRATCH, used, (0, 1, count * n))
+                triangles, top, r_rows = a.in_blocks(n), q.in_blocks(n), n
+                used += divide_up(count * n * n * dtype.itemsize, _TICKET_BYTES) * _TICKET_BYTES
+            sizes, conjugate = (count, m, n, conjugate, last_m), False
+            blocks, kernel = count * divide_up(n, tile.columns), factor.with_threads(threads)
+            upward.append(_Launch(kernel, blocks, source, triangles, ticket, (*sizes, r_rows)))
+            if blocks := count * divide_up(q_columns, tile.columns):
+                kernel = form_q.with_threads(threads)
+                downward.append(_Launch(kernel, blocks, top, product, ticket, (*sizes, q_columns)))
+        return upward + downward[::-1], used
+
+    def factor(self, queue: CudaQueue, call: Batched, a: View, q: View | None, r: View) -> None:
+        launches, scratch_bytes = self._prepared(call)
+        scratch = self._take_scratch(queue, scratch_bytes)
+        bases = a.ptr, q.ptr if q else 0, r.ptr, scratch.workspace, 0
+        set_all_bits(queue, scratch.workspace, scratch_bytes)
+        for kernel, blocks, source, target, ticket_offset, sizes in launches:
+            ticket = scratch.workspace + ticket_offset
+            params = pack(
+                _PACKER.layout, bases[source.base] + source.offset, *source.strides,
+                bases[target.base] + target.offset, *target.strides,
+                ticket + _TICKET_BYTES, ticket, *sizes,
+            )  # fmt: skip
+            starting(_FILE)
+            kernel.launch(queue, blocks, params)

@@ -1,0 +1,96 @@
+"""Householder QR with many blocks for each matrix. With no GPU, the kernel is emulated."""
+
+import emulated_qr
+import numpy as np
+import pytest
+from judging import assert_sound
+
+import gpulinalg as gl
+from gpulinalg._backends.cuda.kernels.qr import pipeline
+from gpulinalg._base import tuning
+from gpulinalg.conformance._engine import hard_matrices as hard
+from gpulinalg.conformance._engine.values import DTYPES, random
+
+
+@pytest.fixture(autouse=True)
+def _only_the_pipeline(monkeypatch, device, _fresh_plans):
+    backend = gl.empty(0)._view.backend
+    if backend.name == "cpu":
+        emulated_qr.install(monkeypatch, backend)
+    monkeypatch.setattr(tuning, "small_qr_pays", lambda *_: False)
+    monkeypatch.setattr(tuning, "qr_pipeline_pays", lambda *_: True)
+
+
+def too_tall(dtype):
+    tile = pipeline.tile_for(np.dtype(dtype))
+    return 2 * tile.rows * tile.max_threads + 2
+
+
+def routines_of(a, **options):
+    a = gl.asarray(a)
+    with gl.profile() as profile:
+        gl.qr(a, **options)
+    return {each.routine for each in profile.calls}
+
+
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+@pytest.mark.parametrize(("m", "n"), [(1, 1), (3, 1), (1, 6), (21, 21), (9, 22), (300, 14)])
+def test_hard_matrices(dtype, m, n):
+    a = np.stack([hard.general(name, m, n, dtype) for name in hard.NAMES])
+    assert_sound("qr", a=a)
+    assert routines_of(a) == {"qr_pipeline.cu"}
+
+
+@pytest.mark.parametrize("dtype", ["float32", "complex128"])
+@pytest.mark.parametrize("name", hard.NAMES)
+def test_hard_matrices_by_the_tree(dtype, name):
+    assert_sound("qr", a=hard.general(name, too_tall(dtype), 5, np.dtype(dtype)))
+
+
+@pytest.mark.parametrize("shape", [(40, 9), (2, 3, 13, 6), (7, 12)])
+def test_the_modes_agree(rng, shape):
+    a, k = random(rng, shape, "complex64"), min(shape[-2:])
+    (q, r), (whole_q, whole_r) = gl.qr(a), gl.qr(a, mode="complete")
+    assert np.array_equal(gl.qr(a, mode="r"), r)
+    assert np.array_equal(whole_q[..., :k], q)
+    assert np.array_equal(whole_r[..., :k, :], r)
+    assert not whole_r[..., k:, :].any()
+    assert np.allclose(whole_q.mT.conj() @ whole_q, np.eye(shape[-2]), atol=1e-5)
+    assert routines_of(a, mode="r") == routines_of(a, mode="complete") == {"qr_pipeline.cu"}
+
+
+@pytest.mark.parametrize("m", [30, too_tall("complex128")])
+def test_strides_and_conjugates_change_no_bit(rng, m):
+    host = random(rng, (7, 2 * m), "complex128")
+    view, packed = gl.asarray(host)[::-1, ::2].H, host[::-1, ::2].T.conj().copy()
+    for found, wanted in zip(gl.qr(view), gl.qr(packed), strict=True):
+        assert np.array_equal(found.get(), wanted)
+    assert routines_of(view) == {"qr_pipeline.cu"}
+
+
+@pytest.mark.parametrize("dtype", ["float32", "complex128"])
+@pytest.mark.parametrize("is_tall", [False, True])
+@pytest.mark.parametrize("bad", [0, 5, 8])
+def test_nan_reaches_only_what_depends_on_it(rng, dtype, is_tall, bad):
+    a = random(rng, (too_tall(dtype) if is_tall else 20, 10), dtype)
+    before = gl.qr(a)
+    # With all its bits set, it looks like a word that has not been sent.
+    a[7, bad : bad + 1].view(np.uint8)[...] = 0xFF
+    q, r = gl.qr(a)
+    assert np.isnan(q[:, bad:]).all()
+    assert np.isnan(r[: bad + 1, bad]).all()
+    assert np.isnan(r.diagonal()[bad:]).all()
+    assert not np.tril(r, -1).any()
+    assert np.array_equal(q[:, :bad], before.Q[:, :bad])
+    assert np.array_equal(r[:, :bad], before.R[:, :bad])
+    if not is_tall:  # The tree mixes the rows of its blocks' Rs.
+        assert np.array_equal(r[:bad, bad + 1 :], before.R[:bad, bad + 1 :])
+
+
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+def test_rows_whose_squares_underflow_keep_their_digits(rng, dtype):
+    limits = np.finfo(dtype)
+    a, small = np.zeros((9, 7), dtype), random(rng, (8, 6), dtype)
+    a[0], a[1:, 1:] = 1, small * (scale := 2.0 ** (limits.minexp + 20))
+    found = gl.qr(a).R[1:, 1:] / scale
+    assert np.allclose(found, gl.qr(small).R, rtol=0, atol=100 * limits.eps)
