@@ -94,3 +94,16 @@ def test_rows_whose_squares_underflow_keep_their_digits(rng, dtype):
     a[0], a[1:, 1:] = 1, small * (scale := 2.0 ** (limits.minexp + 20))
     found = gl.qr(a).R[1:, 1:] / scale
     assert np.allclose(found, gl.qr(small).R, rtol=0, atol=100 * limits.eps)
+
+
+@pytest.mark.usefixtures("teams")
+@pytest.mark.parametrize("dtype", ["float64", "complex64"])
+@pytest.mark.parametrize(("sides", "rank"), [(1, 19), (1, 18), (3, 19)])
+def test_least_squares(rng, dtype, sides, rank):
+    a, b = random(rng, (90, 19), dtype), random(rng, (90, sides), dtype)
+    a[:, rank:] = a[:, :1]
+    with gl.profile() as profile:
+        found = gl.lstsq(a, b)
+    for ours, numpys in zip(found, np.linalg.lstsq(a, b), strict=True):
+        np.testing.assert_allclose(ours, numpys, 0, 1000 * np.finfo(dtype).eps, strict=False)
+    assert sides > 1 or "qr_pipeline.cu" in [each.routine for each in profile.calls]

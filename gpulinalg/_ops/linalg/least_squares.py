@@ -22,6 +22,7 @@ from gpulinalg._ops.linalg import (
     least_squares_tall,
     qr,
     qr_cholesky,
+    qr_pipeline,
     qr_tree,
     rank,
     svd,
@@ -70,7 +71,7 @@ def _checked_batch(a: Shape, b: Shape) -> Shape:
 def _solve(a: View, b: View, batch: Shape, rcond: float) -> _Results:
     if not (a.size and b.size):
         return _by_svd(a, b, (a, b), batch, rcond)
-    a, sides = qr_tree.shortened(a, b)
+    a, sides = _triangle_of_both(a, b, batch) or qr_tree.shortened(a, b)
     assert sides is not None
     whole = a, b = a, sides  # The residuals are those of this problem.
     if not (started := least_squares_small.start(a, b, rcond)):
@@ -92,6 +93,27 @@ def _solve(a: View, b: View, batch: Shape, rcond: float) -> _Results:
         mask = is_left.window(batch + (1,) * spare_axes, is_left.strides + (0,) * spare_axes)
         apply("where", mask, new, kept, out=kept)
     return x, residuals, ranks, s
+
+
+def _triangle_of_both(a: View, b: View, batch: Shape) -> tuple[View, View] | None:
+    """Shorten one tall problem with one side to the R of [A b], which keeps its residual too."""
+    m, n = a.shape[-2:]
+    if batch or b.shape[-1] > 1 or m < tuning.MIN_ASPECT_FOR_QR * (n + 1):
+        return None
+    if not tuning.qr_pipeline_pays(a.dtype, 1, m, n + 1):
+        return None
+    if not (factors := qr_pipeline.factor(_side_by_side(a, b, batch), "r")):
+        return None
+    (r,) = factors
+    return matrices.block(r, range(n + 1), range(n)), matrices.block(r, range(n + 1), range(n, n + 1))
+
+
+def _side_by_side(a: View, b: View, batch: Shape) -> View:
+    (m, n), sides = a.shape[-2:], b.shape[-1]
+    both = matrices.column_major(backend_of(a), (*batch, m, n + sides), a.dtype)
+    matrices.load(matrices.block(both, range(m), range(n)), a)
+    matrices.load(matrices.block(both, range(m), range(n, n + sides)), b)
+    return both
 
 
 def _by_svd(a: View, b: View, whole: tuple[View, View], batch: Shape, rcond: float) -> _Results:
@@ -116,8 +138,8 @@ def _square_problem(a: View, b: View, batch: Shape) -> tuple[View, View]:
     (m, n), sides = a.shape[-2:], b.shape[-1]
     if m < tuning.MIN_ASPECT_FOR_QR * n or svd_small.problem_for(a, False, True):
         return a, b
-    if factors := qr.without_copies(a):
-        return factors[1], product(factors[0].adjoint(), b)
+    if both := qr_pipeline.factor(a):
+        return both[1], product(both[0].adjoint(), b)
     if qr.is_tall(a) and (reduced := least_squares_tall.reduce(a, b)):
         return reduced
     # With several columns beside A, cuSOLVER would spread a NaN in one of them to the next.
@@ -126,10 +148,7 @@ def _square_problem(a: View, b: View, batch: Shape) -> tuple[View, View]:
         return factors[1], product(factors[0].adjoint(), b)
     # The R of [A B] holds both, and needs no Q.
     left, right = range(n), range(n, n + sides)
-    both = matrices.column_major(backend_of(a), (*batch, m, n + sides), a.dtype)
-    matrices.load(matrices.block(both, range(m), left), a)
-    matrices.load(matrices.block(both, range(m), right), b)
-    _, r = qr.householder(both, False, q_columns=0)
+    _, r = qr.householder(_side_by_side(a, b, batch), False, q_columns=0)
     return matrices.block(r, left, left), matrices.block(r, left, right)
 
 

@@ -29,7 +29,7 @@ _MIN_REORTHOGONALISED_ROWS = 32
 
 def qr(a: Operand, method: object) -> tuple[Operand, Operand]:
     vendor = arguments.is_vendor("qr", method)
-    if type(a) is View and not vendor and (factors := without_copies(a)):
+    if type(a) is View and not vendor and (factors := _as_it_is(a)):
         return factors
     dtype = shapes.common_type("qr", a.dtype, None)
     shapes.require_matrix("qr", "a", a.shape)
@@ -37,7 +37,7 @@ def qr(a: Operand, method: object) -> tuple[Operand, Operand]:
     return matrices.deliver(q, None, a), matrices.deliver(r, None, a)
 
 
-def without_copies(a: View) -> tuple[View, View] | None:
+def _as_it_is(a: View) -> tuple[View, View] | None:
     """Return Q and R from a kernel that takes the view as it is, or None."""
     if factors := qr_small.factor(a):
         return factors
@@ -52,7 +52,7 @@ def is_tall(a: View) -> bool:
 
 def factor(a: View, vendor: bool = False) -> tuple[View, View]:
     """Return Q and R as new arrays. `a` must be aligned and in native byte order."""
-    if not vendor and a.size and (factors := without_copies(batched.with_one_batch_axis(a))):
+    if not vendor and a.size and (factors := _as_it_is(batched.with_one_batch_axis(a))):
         return factors
     if not vendor and (factors := factor_if_wide(a)):
         return factors
