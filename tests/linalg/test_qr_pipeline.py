@@ -1,15 +1,21 @@
 """Householder QR with many blocks for each matrix. With no GPU, the kernel is emulated."""
 
-import emulated_qr
 import numpy as np
 import pytest
+
+pytest.importorskip("cuda.bindings")
+
+import emulated_qr
 from judging import assert_sound
 
 import gpulinalg as gl
+from gpulinalg._backends.cuda.kernels import proofs
 from gpulinalg._backends.cuda.kernels.qr import pipeline
 from gpulinalg._base import tuning
 from gpulinalg.conformance._engine import hard_matrices as hard
 from gpulinalg.conformance._engine.values import DTYPES, random
+
+TOO_TALL = 2 * pipeline.MAX_ROWS + 2  # for one block, and no multiple of the tree's three
 
 
 @pytest.fixture(autouse=True)
@@ -17,13 +23,7 @@ def _only_the_pipeline(monkeypatch, device, _fresh_plans):
     backend = gl.empty(0)._view.backend
     if backend.name == "cpu":
         emulated_qr.install(monkeypatch, backend)
-    monkeypatch.setattr(tuning, "small_qr_pays", lambda *_: False)
     monkeypatch.setattr(tuning, "qr_pipeline_pays", lambda *_: True)
-
-
-def too_tall(dtype):
-    tile = pipeline.tile_for(np.dtype(dtype))
-    return 2 * tile.rows * tile.max_threads + 2
 
 
 def routines_of(a, **options):
@@ -44,7 +44,17 @@ def test_hard_matrices(dtype, m, n):
 @pytest.mark.parametrize("dtype", ["float32", "complex128"])
 @pytest.mark.parametrize("name", hard.NAMES)
 def test_hard_matrices_by_the_tree(dtype, name):
-    assert_sound("qr", a=hard.general(name, too_tall(dtype), 5, np.dtype(dtype)))
+    assert_sound("qr", a=hard.general(name, TOO_TALL, 5, np.dtype(dtype)))
+
+
+def test_a_tree_of_three_levels(rng, monkeypatch):
+    monkeypatch.setattr(pipeline, "MAX_ROWS", 40)
+    assert_sound("qr", a=random(rng, (571, 7), "complex128"))
+
+
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+def test_the_proof_passes(dtype):
+    assert proofs.run(pipeline.pipeline_program(dtype), gl.empty(0)._view.backend) == ""
 
 
 @pytest.mark.parametrize("shape", [(40, 9), (2, 3, 13, 6), (7, 12)])
@@ -59,7 +69,7 @@ def test_the_modes_agree(rng, shape):
     assert routines_of(a, mode="r") == routines_of(a, mode="complete") == {"qr_pipeline.cu"}
 
 
-@pytest.mark.parametrize("m", [30, too_tall("complex128")])
+@pytest.mark.parametrize("m", [30, TOO_TALL])
 def test_strides_and_conjugates_change_no_bit(rng, m):
     host = random(rng, (7, 2 * m), "complex128")
     view, packed = gl.asarray(host)[::-1, ::2].H, host[::-1, ::2].T.conj().copy()
@@ -72,7 +82,7 @@ def test_strides_and_conjugates_change_no_bit(rng, m):
 @pytest.mark.parametrize("is_tall", [False, True])
 @pytest.mark.parametrize("bad", [0, 5, 8])
 def test_nan_reaches_only_what_depends_on_it(rng, dtype, is_tall, bad):
-    a = random(rng, (too_tall(dtype) if is_tall else 20, 10), dtype)
+    a = random(rng, (TOO_TALL if is_tall else 20, 10), dtype)
     before = gl.qr(a)
     # With all its bits set, it looks like a word that has not been sent.
     a[7, bad : bad + 1].view(np.uint8)[...] = 0xFF
@@ -98,9 +108,9 @@ def test_rows_whose_squares_underflow_keep_their_digits(rng, dtype):
 
 @pytest.mark.usefixtures("teams")
 @pytest.mark.parametrize("dtype", ["float64", "complex64"])
-@pytest.mark.parametrize(("sides", "rank"), [(1, 19), (1, 18), (3, 19)])
+@pytest.mark.parametrize(("sides", "rank"), [(1, 35), (1, 34), (3, 35)])
 def test_least_squares(rng, dtype, sides, rank):
-    a, b = random(rng, (90, 19), dtype), random(rng, (90, sides), dtype)
+    a, b = random(rng, (90, 35), dtype), random(rng, (90, sides), dtype)
     a[:, rank:] = a[:, :1]
     with gl.profile() as profile:
         found = gl.lstsq(a, b)

@@ -1,4 +1,4 @@
-"""qr_pipeline.cu on the CPU device. Its blocks wait only for earlier ones, so they can run in turn."""
+"""qr_pipeline.cu on the CPU device. A block waits only for earlier ones, so they run in turn."""
 
 import ctypes
 

@@ -98,14 +98,14 @@ def _solve(a: View, b: View, batch: Shape, rcond: float) -> _Results:
 def _triangle_of_both(a: View, b: View, batch: Shape) -> tuple[View, View] | None:
     """Shorten one tall problem with one side to the R of [A b], which keeps its residual too."""
     m, n = a.shape[-2:]
-    if batch or b.shape[-1] > 1 or m < tuning.MIN_ASPECT_FOR_QR * (n + 1):
+    if batch or b.shape[-1] > 1 or n < tuning.MIN_LSTSQ_COLUMNS_FOR_PIPELINE:
         return None
-    if not tuning.qr_pipeline_pays(a.dtype, 1, m, n + 1):
+    if m < tuning.MIN_ASPECT_FOR_QR * n or not qr_pipeline.takes(a):
         return None
     if not (factors := qr_pipeline.factor(_side_by_side(a, b, batch), "r")):
         return None
-    (r,) = factors
-    return matrices.block(r, range(n + 1), range(n)), matrices.block(r, range(n + 1), range(n, n + 1))
+    (r,), rows = factors, range(n + 1)
+    return matrices.block(r, rows, range(n)), matrices.block(r, rows, range(n, n + 1))
 
 
 def _side_by_side(a: View, b: View, batch: Shape) -> View:

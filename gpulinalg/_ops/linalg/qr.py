@@ -1,9 +1,9 @@
 """The reduced QR factorisation, whose R has a real diagonal that is not negative.
 
-Matrices that fit shared memory take Householder QR in one launch of our kernel, and so does the
-first square of a wide one. One tall, narrow matrix takes qr_cholesky.py. Any other, and one on
-which that fails its checks, takes blocked Householder QR: that of qr_blocked.py for a batch, or
-else the vendor's geqrf and orgqr.
+Small matrices take Householder QR in qr_small.py, and those of middling size in qr_pipeline.py. Of
+the rest, a wide one takes qr_small.py for its first square, and one tall one takes qr_cholesky.py.
+Any other, and one on which that fails its checks, takes blocked Householder QR: that of
+qr_blocked.py for a batch, or else the vendor's geqrf and orgqr.
 """
 
 from contextlib import suppress
@@ -18,7 +18,16 @@ from gpulinalg._base.dtypes import BLAS_TYPES, HostArray
 from gpulinalg._ops.arrays import device_copy, matrices, placement, reductions
 from gpulinalg._ops.checks import arguments, shapes
 from gpulinalg._ops.checks.operands import Operand, common_backend
-from gpulinalg._ops.linalg import batched, cholesky, gram, qr_blocked, qr_cholesky, qr_pipeline, qr_small, trsm
+from gpulinalg._ops.linalg import (
+    batched,
+    cholesky,
+    gram,
+    qr_blocked,
+    qr_cholesky,
+    qr_pipeline,
+    qr_small,
+    trsm,
+)
 from gpulinalg._ops.linalg.gemm import dispatch
 from gpulinalg._ops.linalg.triangular_blas import Flags
 from gpulinalg.errors import NotPositiveDefiniteError
@@ -39,9 +48,7 @@ def qr(a: Operand, method: object) -> tuple[Operand, Operand]:
 
 def _as_it_is(a: View) -> tuple[View, View] | None:
     """Return Q and R from a kernel that takes the view as it is, or None."""
-    if factors := qr_small.factor(a):
-        return factors
-    return (both[0], both[1]) if (both := qr_pipeline.factor(a)) else None
+    return (both[0], both[1]) if (both := qr_pipeline.factor(a)) else qr_small.factor(a)
 
 
 def is_tall(a: View) -> bool:

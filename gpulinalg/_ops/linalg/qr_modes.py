@@ -15,7 +15,7 @@ def factor(a: Operand, mode: object, method: object) -> Sequence[Operand]:
     """Return [Q, R], or [R] alone."""
     mode = arguments.choice("qr", "mode", mode, ("reduced", "complete", "r"))
     vendor = arguments.is_vendor("qr", method)
-    if type(a) is View and not vendor and (factors := _in_one_launch(a, mode)):
+    if type(a) is View and not vendor and (factors := _as_it_is(a, mode)):
         return factors
     dtype = shapes.common_type("qr", a.dtype, None)
     shapes.require_matrix("qr", "a", a.shape)
@@ -29,9 +29,12 @@ def factor(a: Operand, mode: object, method: object) -> Sequence[Operand]:
     return [matrices.deliver(x, None, a) for x in factors]
 
 
-def _in_one_launch(a: View, mode: str) -> Sequence[View] | None:
+def _as_it_is(a: View, mode: str) -> Sequence[View] | None:
+    """Return the factors from a kernel that takes the view as it is, or None."""
+    if factors := qr_pipeline.factor(a, mode):
+        return factors
     if mode == "complete":
-        return qr_small.complete(a) or qr_pipeline.factor(a, mode)
+        return qr_small.complete(a)
     is_long = len(a.shape) == 2 and a.shape[0] > tuning.MAX_ROWS_FOR_ONE_TEAM
     return [r] if mode == "r" and not is_long and (r := qr_small.r_alone(a)) else None
 
@@ -50,7 +53,7 @@ def _r_alone(a: View, vendor: bool) -> View:
 
 def _complete(a: View, vendor: bool) -> Sequence[View]:
     """Return a square Q, and an R of the shape of A, which has more rows than columns."""
-    if not vendor and (factors := _in_one_launch(batched.with_one_batch_axis(a), "complete")):
+    if not vendor and (factors := _as_it_is(batched.with_one_batch_axis(a), "complete")):
         return factors
     m, n = a.shape[-2:]
     q, triangle = qr.householder(a, vendor, q_columns=m)

@@ -24,6 +24,10 @@ def _plan(a: Signature, mode: str) -> batched.Plan | None:
     return batched.plan(call, q, r) if call and backend_of(a).offers_pipelined_qr(call) else None
 
 
+def takes(a: View) -> bool:
+    return bool(batched.cached(_plan, a.signature or a.find_signature(), "r"))
+
+
 def factor(a: View, mode: str = "reduced") -> list[View] | None:
     """Return [Q, R], or [R] alone, or None if another route is quicker or the only one."""
     if not (plan := batched.cached(_plan, a.signature or a.find_signature(), mode)):

@@ -26,24 +26,12 @@ _PACKER = Packer(PIPELINE, *PIPELINE.members)
 _HEADER_WORDS = 32  # as in qr_messages.cuh
 _TICKET_BYTES = 256  # which keeps the reflectors aligned
 _MIN_FAN_IN = 4  # of the tree
-
-
-class Tile(NamedTuple):
-    rows: int  # of each thread
-    columns: int
-    max_threads: int
-    nap: int = 0
-    own: int = 1
-    leaf: int = 0
-
-
-def tile_for(dtype: DType) -> Tile:
-    return Tile(8, 4, 256 if dtype.itemsize == 16 else 512)
+_ROWS, _COLUMNS, _MAX_THREADS = 4, 4, 512  # A thread keeps that many rows of its block's columns.
+MAX_ROWS = _ROWS * _MAX_THREADS
 
 
 def pipeline_program(dtype: DType) -> Program:
-    rows, columns, threads, nap, own, _ = tile_for(dtype)
-    return Program.typed(_FILE, dtype, ROWS=rows, COLUMNS=columns, MAX_THREADS=threads, NAP=nap, OWN=own)
+    return Program.typed(_FILE, dtype, ROWS=_ROWS, COLUMNS=_COLUMNS, MAX_THREADS=_MAX_THREADS)
 
 
 class _Level(NamedTuple):
@@ -56,12 +44,12 @@ class _Level(NamedTuple):
 
 def _levels(call: Batched) -> list[_Level]:
     """List the levels, leaves first, or none if the kernel cannot take the call."""
-    _, dtype, m, n, q_columns, _ = call.problem
-    tile, levels = tile_for(dtype), []
-    while m > (most := tile.rows * tile.max_threads):
-        if call.batch > 1 or q_columns > n or _MIN_FAN_IN * n > most:
+    m, n, q_columns = call.problem.m, call.problem.n, call.problem.columns
+    levels = []
+    while m > MAX_ROWS:
+        if call.batch > 1 or q_columns > n or _MIN_FAN_IN * n > MAX_ROWS:
             return []
-        blocks = divide_up(m, tile.leaf or most)
+        blocks = divide_up(m, MAX_ROWS)
         height = divide_up(m, blocks)
         levels.append(_Level(blocks, height, m - (blocks - 1) * height))
         if levels[-1].last_m < n:
@@ -108,23 +96,23 @@ class QrPipeline:
 
     def _prepare(self, call: Batched) -> tuple[list[_Launch], int]:
         """Return the launches in order, and the bytes of their scratch."""
-        _, dtype, _, n, q_columns, _ = call.problem
-        tile, program, parts = tile_for(dtype), pipeline_program(dtype), parts_of(dtype)
+        dtype, n, q_columns = call.problem.dtype, call.problem.n, call.problem.columns
+        program, parts = pipeline_program(dtype), parts_of(dtype)
         factor, form_q = (
-            self._loader.kernel(program, name, tile.max_threads) for name in ("factor", "form_q")
+            self._loader.kernel(program, name, _MAX_THREADS) for name in ("factor", "form_q")
         )
         a, q, r = (_Stack(base, 0, call.strides[base]) for base in (_A, _Q, _R))
-        levels, conjugate, used = _levels(call), call.conjugate[0], 0
+        levels, conjugate, used = _levels(call), any(call.conjugate), 0
         upward: list[_Launch] = []
         downward: list[_Launch] = []
         for level in levels:
             count, m, last_m = level
-            threads, ticket = 32 * divide_up(m, 32 * tile.rows), used
-            words = count * min(m, n) * (_HEADER_WORDS + threads * tile.rows * parts)
+            threads, ticket = 32 * divide_up(m, 32 * _ROWS), used
+            words = count * min(m, n) * (_HEADER_WORDS + threads * _ROWS * parts)
             used += _TICKET_BYTES + words * dtype.itemsize // parts
             if level is levels[-1]:
                 source, triangles, top, product = a, r, _Stack(_NOWHERE, 0, (0, 0, 0)), q
-                r_rows = m if q_columns > n and len(levels) == 1 else min(m, n)
+                r_rows = max(q_columns, min(m, n))
             else:
                 source, product = a.in_blocks(m), q.in_blocks(m)
                 # The next level's Q takes the place of its A.
@@ -132,9 +120,9 @@ class QrPipeline:
                 triangles, top, r_rows = a.in_blocks(n), q.in_blocks(n), n
                 used += divide_up(count * n * n * dtype.itemsize, _TICKET_BYTES) * _TICKET_BYTES
             sizes, conjugate = (count, m, n, conjugate, last_m), False
-            blocks, kernel = count * divide_up(n, tile.columns), factor.with_threads(threads)
+            blocks, kernel = count * divide_up(n, _COLUMNS), factor.with_threads(threads)
             upward.append(_Launch(kernel, blocks, source, triangles, ticket, (*sizes, r_rows)))
-            if blocks := count * divide_up(q_columns, tile.columns):
+            if blocks := count * divide_up(q_columns, _COLUMNS):
                 kernel = form_q.with_threads(threads)
                 downward.append(_Launch(kernel, blocks, top, product, ticket, (*sizes, q_columns)))
         return upward + downward[::-1], used

@@ -37,7 +37,7 @@ struct Message {
     }
 };
 
-// The reflectors of one matrix.
+// The reflectors of one matrix. Only a reader in the launch that sends them needs WAITS.
 struct Reflectors {
     Real* words;
 
@@ -64,27 +64,25 @@ struct Reflectors {
         return message;
     }
 
-    __device__ Real await_beta(int k) const {
-        Real beta;
-        do beta = words_of(k)[BETA_WORD];
-        while (is_unsent(beta));
-        return beta;
+    // Reads the beta of each of this thread's rows that is among the first `count`.
+    template <bool WAITS>
+    __device__ void read_betas(int count, Real (&betas)[ROWS]) const {
+#pragma unroll
+        for (int at = 0; at < ROWS; ++at) {
+            do betas[at] = row_at(at) < count ? words_of(row_at(at))[BETA_WORD] : 0;
+            while (WAITS && is_unsent(betas[at]));
+        }
     }
 
     // Calls action(k, message) for `count` reflectors, from `first` in steps of `step`. Each is
     // fetched while the one before it is in use.
-    template <typename Action>
+    template <bool WAITS, typename Action>
     __device__ void for_each(int first, int count, int step, Action action) const {
         if (!count) return;
         Message next = peek(first);
 #pragma unroll 1
         for (int k = first; count--; k += step) {
-            while (__any_sync(WHOLE_WARP, !next.is_whole())) {
-#if NAP
-                if (count > 2 * COLUMNS) __nanosleep(NAP);
-#endif
-                next = peek(k);
-            }
+            while (WAITS && __any_sync(WHOLE_WARP, !next.is_whole())) next = peek(k);
             const Message message = next;
             if (count) next = peek(k + step);
             action(k, message);

@@ -9,7 +9,6 @@
 
 #include "qr_messages.cuh"
 #include "reflector.cuh"
-constexpr int OWN_UNROLL = OWN;
 
 struct Parameters {
     StridedBatch source, target;  // A and R, or else the top of what Q multiplies and the product
@@ -48,7 +47,8 @@ __device__ inline void scale_columns(Tile& tile, Scale* scales) {
     for (int column = 0; column < COLUMNS; ++column) {
         int exponent = 0;
 #pragma unroll
-        for (int at = 0; at < ROWS; ++at) exponent = max(exponent, exponent_of(tile.rows[at][column]));
+        for (int at = 0; at < ROWS; ++at)
+            exponent = max(exponent, exponent_of(tile.rows[at][column]));
         values[column] = Element::of(exponent);
     }
     const Element largest =
@@ -67,6 +67,7 @@ __device__ inline void reduce_first_column(Tile& tile, int k, int others, Reflec
     Message message;
     Element dot, head, own_head;
     Real squares, shrinker = 1;
+    // A column whose squares may have lost digits is magnified, and goes round once more.
 #pragma unroll 1
     for (;; shrinker = 1 / Limits::MAGNIFIER) {
         Element* const heads = row_k[tile.turn];
@@ -118,10 +119,10 @@ extern "C" __global__ void __launch_bounds__(MAX_THREADS) factor(const Parameter
     });
     scale_columns(tile, scales);
 
-    reflectors.for_each(0, min(first, share.steps), 1, [&](int k, const Message& message) {
+    reflectors.for_each<true>(0, min(first, share.steps), 1, [&](int k, const Message& message) {
         tile.subtract(message.v, tile.dot(message.v).times(message.tau.conjugated(true)), k);
     });
-#pragma unroll OWN_UNROLL
+#pragma unroll 1
     for (int done = 0; done < COLUMNS; ++done) {
         const int k = first + done;
         if (k < share.steps) reduce_first_column(tile, k, COLUMNS - 1 - done, reflectors);
@@ -130,14 +131,13 @@ extern "C" __global__ void __launch_bounds__(MAX_THREADS) factor(const Parameter
     __syncthreads();
 
     const StridedBatch r = params.target.from(share.matrix, 0, first);
-    const int steps = min(first + COLUMNS, share.steps);
     Real betas[ROWS];
-#pragma unroll
-    for (int at = 0; at < ROWS; ++at) betas[at] = row_at(at) < steps ? reflectors.await_beta(row_at(at)) : 0;
+    reflectors.read_betas<true>(min(first + COLUMNS, share.steps), betas);
     tile.for_each([&](Element x, int at, int column) {
         const int row = row_at(at);
         if (row == first + column) x = Element::of(betas[at]);
-        x = row > first + column ? Element::of(0) : scales[column].undone(x.scaled(sign_of(betas[at])));
+        x = scales[column].undone(x.scaled(sign_of(betas[at])));
+        if (row > first + column) x = Element::of(0);
         if (row < params.extent && column < width) r.at(0, row, column) = x;
     });
 }
@@ -149,8 +149,7 @@ extern "C" __global__ void __launch_bounds__(MAX_THREADS) form_q(const Parameter
     const int steps = min(first + COLUMNS, share.steps);
     Tile tile;
     Real betas[ROWS];
-#pragma unroll
-    for (int at = 0; at < ROWS; ++at) betas[at] = row_at(at) < steps ? share.reflectors.words_of(row_at(at))[BETA_WORD] : 0;
+    share.reflectors.read_betas<false>(steps, betas);
     tile.for_each([&](Element& x, int at, int column) {
         const int row = row_at(at);
         const bool is_given = params.source.data && row <= first + column && column < width;
@@ -158,7 +157,7 @@ extern "C" __global__ void __launch_bounds__(MAX_THREADS) form_q(const Parameter
                      : Element::of(row == first + column);
         x = x.scaled(sign_of(betas[at]));
     });
-    share.reflectors.for_each(steps - 1, steps, -1, [&](int k, const Message& message) {
+    share.reflectors.for_each<false>(steps - 1, steps, -1, [&](int k, const Message& message) {
         // Reflector k leaves the columns before k alone, and must not bring them a NaN.
         const Element weight = tile.dot(message.v).times(message.tau);
         tile.subtract(message.v, first + own_column() < k ? Element::of(0) : weight, k);

@@ -8,7 +8,9 @@
 constexpr unsigned WHOLE_WARP = 0xffffffff;
 
 // The matrix's row that is this thread's `at`th. A warp has a run of 32 ROWS rows.
-__device__ inline int row_at(int at) { return (threadIdx.x / 32 * ROWS + at) * 32 + threadIdx.x % 32; }
+__device__ inline int row_at(int at) {
+    return (threadIdx.x / 32 * ROWS + at) * 32 + threadIdx.x % 32;
+}
 
 // Where each column has a number, such as its product with a vector, a thread keeps this one's.
 __device__ inline int own_column() { return threadIdx.x % COLUMNS; }
@@ -103,13 +105,14 @@ struct Tile {
         }
     }
 
-    // Moves the first column to the end. Registers cannot be indexed, so a loop takes them so.
+    // Moves the first column to the end. A loop needs that, since it cannot index registers.
     __device__ void rotate() {
 #pragma unroll
         for (int at = 0; at < ROWS; ++at) {
             const Element first = rows[at][0];
 #pragma unroll
-            for (int column = 1; column < COLUMNS; ++column) rows[at][column - 1] = rows[at][column];
+            for (int column = 1; column < COLUMNS; ++column)
+                rows[at][column - 1] = rows[at][column];
             rows[at][COLUMNS - 1] = first;
         }
     }
