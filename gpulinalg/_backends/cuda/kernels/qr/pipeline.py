@@ -131,6 +131,7 @@ class QrPipeline:
         launches, scratch_bytes = self._prepared(call)
         scratch = self._take_scratch(queue, scratch_bytes)
         bases = a.ptr, q.ptr if q else 0, r.ptr, scratch.workspace, 0
+        starting(_FILE)
         set_all_bits(queue, scratch.workspace, scratch_bytes)
         for kernel, blocks, source, target, ticket_offset, sizes in launches:
             ticket = scratch.workspace + ticket_offset
@@ -139,5 +140,4 @@ class QrPipeline:
                 bases[target.base] + target.offset, *target.strides,
                 ticket + _TICKET_BYTES, ticket, *sizes,
             )  # fmt: skip
-            starting(_FILE)
             kernel.launch(queue, blocks, params)
