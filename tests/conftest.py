@@ -182,13 +182,16 @@ def teams(request, monkeypatch, device, _fresh_plans):
     import emulator
 
     shared_bytes = getattr(request, "param", None)
-    return emulator.install(monkeypatch, gl.empty(0)._view.backend, shared_bytes)
+    backend = gl.empty(0)._view.backend
+    if shared_bytes:  # Such a test is of the routes that follow the pipeline's.
+        monkeypatch.setitem(vars(backend), "offers_pipelined_qr", lambda call: False)
+    return emulator.install(monkeypatch, backend, shared_bytes)
 
 
 @pytest.fixture
 def without_teams(monkeypatch, _fresh_plans):
     """Small matrices then take the routes of large ones."""
-    for name in ("holds", "offers"):
+    for name in ("holds", "offers", "offers_pipelined_qr"):
         monkeypatch.setitem(vars(gl.empty(0)._view.backend), name, lambda problem: False)
 
 

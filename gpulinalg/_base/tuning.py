@@ -171,6 +171,18 @@ def small_qr_pays(dtype: DType, count: int, m: int, n: int) -> bool:
     return count > 1 or min(m, n) <= 16 or m * n * dtype.itemsize <= 144_000
 
 
+def qr_pipeline_pays(dtype: DType, count: int, m: int, n: int) -> bool:
+    """Compare qr_pipeline.cu, whose steps are quick but use no tensor cores, with the others."""
+    short, nbytes = min(m, n), m * n * dtype.itemsize
+    if short <= 24 and nbytes <= 64 << 10:  # One team is done as soon.
+        return False
+    if count > 1:  # A warp holds 128 rows, and at least half of them must be of use.
+        return m > 64 and count * nbytes <= 128 << 20
+    if m >= 2 * n or (n >= 2 * m and m <= 256):  # The other routes of these are mostly products.
+        return short <= 256 and max(m, 128) * n <= 1 << 21 and short * nbytes <= 2e9
+    return nbytes <= 32 << 20
+
+
 def blocked_qr_pays(count: int, m: int) -> bool:
     """Compare our panels, which take a batch at once, with a loop over the vendor's QR."""
     return count >= min(3 + m // 400, 12)
@@ -281,6 +293,8 @@ TREE_BLOCK_BYTES, MIN_TREE_FAN_IN = 64 << 10, 4
 
 # From this ratio of rows to columns, the SVD of R saves more than finding R costs.
 MIN_ASPECT_FOR_QR = 1.25
+# A narrower problem is shortened sooner by the tree, which needs no copy of A and B.
+MIN_LSTSQ_COLUMNS_FOR_PIPELINE = 33
 # A team reduces its matrix again for each B that shares it. Past this width, that does not pay.
 MAX_SHARED_LSTSQ_COLUMNS = 16
 

@@ -78,6 +78,8 @@ def planned_by_proof(program):
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
 def test_lapack_passes_each_proof_which_takes_its_own_variant(dtype):
     for program in (*catalogue.array_programs(dtype), *catalogue.matrix_programs(dtype)):
+        if program.file == "qr_pipeline.cu":  # test_qr_pipeline.py emulates it.
+            continue
         if program not in team_plan.programs(dtype):  # test_team_plans.py emulates those.
             assert planned_by_proof(program) <= {program}
 

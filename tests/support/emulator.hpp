@@ -180,6 +180,7 @@ static bool __syncthreads_or(bool holds) {
     return any;
 }
 
+static int atomicAdd(int* counter, int step) { return (*counter += step) - step; }
 static int __clz(int x) { return x ? __builtin_clz(x) : 32; }
 static int __float_as_int(float x) { return emulator::same_bits<int>(x); }
 static float __int_as_float(int x) { return emulator::same_bits<float>(x); }

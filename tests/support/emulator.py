@@ -37,6 +37,7 @@ CHECKED_JOBS = (
 # glibc's checked longjmp would refuse to change stacks.
 FLAGS = "-O1 -std=c++17 -shared -fPIC -w -U_FORTIFY_SOURCE -fno-strict-aliasing -march=native"
 FLAGS += " -fexpensive-optimizations -ffp-contract=fast"
+FLAGS += " -fno-gnu-unique"  # or else the variants would share the statics of inline functions
 LAUNCHER = """
 static Parameters given;
 extern "C" int launch(void (*kernel)(Parameters), const Parameters** params, int blocks,

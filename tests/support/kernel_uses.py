@@ -43,8 +43,8 @@ def _inverse(n):
     return gl.trtri(LOWER[:n, :n], lower=True), np.linalg.inv(LOWER[:n, :n])
 
 
-def _r_of(a):
-    return abs(gl.qr(a).R), abs(np.linalg.qr(a).R)
+def _r_of(a, method="auto"):
+    return abs(gl.qr(a, method=method).R), abs(np.linalg.qr(a).R)
 
 
 def _factor(n):
@@ -86,12 +86,14 @@ USES = {
     "lu_small.cu solve": lambda: _pair(gl.inv, A, numpy=np.linalg.inv),
     "lu_tiny.cu solve": lambda: _pair(gl.inv, BATCH, numpy=np.linalg.inv),
     "lstsq_small.cu lstsq": lambda: (gl.lstsq(A[:, :9], A)[0], np.linalg.lstsq(A[:, :9], A)[0]),
-    "qr_blocks.cu qr": lambda: (abs(gl.qr(TALL, mode="r")), abs(np.linalg.qr(TALL, mode="r"))),
+    "qr_blocks.cu qr": lambda: (gl.lstsq(TALL, TALL[:, :2])[0], np.eye(8, 2)),
     "qr_complete.cu qr": lambda: (np.matmul(*gl.qr(A[:, :9], mode="complete")), A[:, :9]),
-    "qr_columns.cu balance": lambda: _r_of(LARGE),
-    "qr_columns.cu extract": lambda: _r_of(LARGE),
-    "qr_panel.cu qr": lambda: _r_of(np.stack([LARGE] * 3)),
-    "qr_small.cu qr": lambda: _r_of(A),
+    "qr_columns.cu balance": lambda: _r_of(LARGE, "vendor"),
+    "qr_columns.cu extract": lambda: _r_of(LARGE, "vendor"),
+    "qr_panel.cu qr": lambda: _r_of(TALL.reshape(20, 2500, 16)),
+    "qr_pipeline.cu factor": lambda: _r_of(LARGE),
+    "qr_pipeline.cu form_q": lambda: (np.matmul(*gl.qr(A)), A),
+    "qr_small.cu qr": lambda: _r_of(A[:, :9]),
     "reduce.cu reduce": lambda: _pair(gl.norm, A, numpy=np.linalg.norm),
     "reduce.cu finish": lambda: _pair(gl.norm, TALL, numpy=np.linalg.norm),
     "row_order.cu follow": lambda: _pair(gl.inv, LARGE, numpy=np.linalg.inv),

@@ -6,6 +6,7 @@ from typing import Any
 from gpulinalg._backends.cuda.jobs.base import CudaJobs, on_stream
 from gpulinalg._backends.cuda.kernels.cholesky import pivoted
 from gpulinalg._backends.cuda.kernels.jit.loader import Loader
+from gpulinalg._backends.cuda.kernels.qr.pipeline import QrPipeline
 from gpulinalg._backends.cuda.kernels.teams.launch import TeamKernels
 from gpulinalg._backends.cuda.runtime.ordering import product_in_order
 from gpulinalg._backends.cuda.runtime.streams import CudaQueue
@@ -26,6 +27,7 @@ class CudaTeamJobs(CudaJobs):
     def _equip(self, loader: Loader) -> None:
         super()._equip(loader)
         self._teams = TeamKernels(loader, partial(take_scratch, self, self._resources))
+        self._qr_pipeline = QrPipeline(loader, partial(take_scratch, self, self._resources))
 
     def holds(self, problem: Problem) -> bool:
         return self._teams.holds(problem)
@@ -68,6 +70,15 @@ class CudaTeamJobs(CudaJobs):
     @on_stream
     def complete_qr(self, queue: CudaQueue, call: Batched, a: View, q: View, r: View) -> None:
         self._teams.launch(queue, call, (a, q, r))
+
+    def offers_pipelined_qr(self, call: Batched) -> bool:
+        return self._qr_pipeline.offers(call)
+
+    @on_stream
+    def pipelined_qr(
+        self, queue: CudaQueue, call: Batched, a: View, q: View | None, r: View
+    ) -> None:
+        self._qr_pipeline.factor(queue, call, a, q, r)
 
     @on_stream
     def qr_blocks(

@@ -10,6 +10,7 @@ from gpulinalg._backends.cuda.kernels.gemm import small_plan, tall_plan
 from gpulinalg._backends.cuda.kernels.jit.compiler import Program
 from gpulinalg._backends.cuda.kernels.lu.launch import ROW_ORDER
 from gpulinalg._backends.cuda.kernels.qr.launch import columns_program
+from gpulinalg._backends.cuda.kernels.qr.pipeline import pipeline_program
 from gpulinalg._backends.cuda.kernels.spmm import launch as spmm
 from gpulinalg._backends.cuda.kernels.teams import plan as team_plan
 from gpulinalg._backends.cuda.kernels.triangular import plan as triangular_plan
@@ -42,6 +43,7 @@ def array_programs(dtype: DType) -> list[Program]:
         loading.loading_program(dtype),
         ROW_ORDER,
         columns_program(dtype),
+        pipeline_program(dtype),
         *team_plan.programs(dtype),
     ]
 

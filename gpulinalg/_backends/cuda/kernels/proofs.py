@@ -33,7 +33,7 @@ from gpulinalg._backends.cuda.kernels.jit.compiler import Program
 from gpulinalg._backends.cuda.kernels.jit.trial import Trial, WrongAnswer
 from gpulinalg._backends.cuda.kernels.lstsq.proofs import prove_small_lstsq
 from gpulinalg._backends.cuda.kernels.lu.proofs import prove_row_order
-from gpulinalg._backends.cuda.kernels.qr.proofs import prove_columns
+from gpulinalg._backends.cuda.kernels.qr.proofs import prove_columns, prove_pipeline
 from gpulinalg._backends.cuda.kernels.qr.team_proofs import prove_complete_qr, prove_qr_blocks
 from gpulinalg._backends.cuda.kernels.spmm.proofs import prove_sparse
 from gpulinalg._backends.cuda.kernels.teams.factor_proofs import (
@@ -85,6 +85,7 @@ PROOFS: dict[str, Callable[[Trial, dict[str, Any]], None]] = {
     "qr_columns.cu": prove_columns,
     "qr_complete.cu": prove_complete_qr,
     "qr_panel.cu": prove_qr_panel,
+    "qr_pipeline.cu": prove_pipeline,
     "qr_small.cu": prove_small_qr,
     "reduce.cu": prove_reduce,
     "row_order.cu": prove_row_order,

@@ -71,6 +71,14 @@ class BatchedJobs:
         """Do as `small_qr` for tall matrices, with a square Q."""
         raise NotImplementedError
 
+    def offers_pipelined_qr(self, call: Batched) -> bool:
+        return False
+
+    @declare(describe.batched, reads="a", writes="q r", needs_host=MAY_LOSE_RANK)
+    def pipelined_qr(self, call: Batched, a: View, q: View | None, r: View) -> None:
+        """Do as `small_qr` or `complete_qr`, with many blocks for each matrix."""
+        raise NotImplementedError
+
     @declare(describe.batched, reads="a b", writes="stacked", needs_host=MAY_LOSE_RANK)
     def qr_blocks(self, call: Batched, a: View, b: View | None, stacked: View) -> None:
         """Stack the Rs of the blocks of rows of [A B], as qr_blocks.cu says."""

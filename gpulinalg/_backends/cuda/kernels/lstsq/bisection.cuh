@@ -44,9 +44,17 @@ struct Ladder {
     }
 };
 
+// The values that one team finds. The first two of all are the extremes, which decide the rank.
+struct Chosen {
+    int first, count, n;
+
+    // Counts the values over one of them.
+    __device__ int place_of(int at) const { return first + at ? n - first - at : 0; }
+};
+
 // Writes the values of a matrix that is scaled to Limits::TOP, with the largest first. One that is
 // under the ladder gets its lowest rung. It ends with a barrier.
-__device__ inline void bisect(const Team& team, Bidiagonal b, Real* values) {
+__device__ inline void bisect(const Team& team, Bidiagonal b, Chosen chosen, Real* values) {
     int exponent = Limits::BIAS;
     team.for_each(b.n, [&](int k) {
         const Real larger = fmax(fabs(b.diagonal[k]), fabs(b.couplings[k]));
@@ -55,12 +63,13 @@ __device__ inline void bisect(const Team& team, Bidiagonal b, Real* values) {
     // No value is over twice the largest element.
     const Ladder ladder = {team.largest(exponent) - Limits::BIAS + 2};
     // Not a clamp to [0, 5]: ptxas 13.0 fuses that with the lanes' test for 5, and gets it wrong.
-    const int lane_bits = bits_to_hold(min(team.size() >> bits_to_hold(b.n), 32));
+    const int lane_bits = bits_to_hold(min(team.size() >> bits_to_hold(chosen.count), 32));
     const Lanes lanes = {team.own & ((1 << lane_bits) - 1), lane_bits};
     const int digit = lane_bits ? lanes.own : 1;
 #pragma unroll 1
-    for (int first = 0; first < b.n; first += team.size() >> lane_bits) {
-        const int smaller = first + (team.own >> lane_bits);  // the values under this one
+    for (int first = 0; first < chosen.count; first += team.size() >> lane_bits) {
+        const int at = first + (team.own >> lane_bits), smaller = b.n - 1 - chosen.place_of(at);
+        const bool is_chosen = at < chosen.count;
         long long rung = 0;
 #pragma unroll 1
         for (int bits = Ladder::FRACTION_BITS + Ladder::EXPONENT_BITS; bits > 0;) {
@@ -68,10 +77,10 @@ __device__ inline void bisect(const Team& team, Bidiagonal b, Real* values) {
             bits -= taken;
             const long long tried = rung + ((long long)digit << bits);
             const bool is_under =
-                smaller < b.n && digit < 1 << taken && b.count_under(ladder.at(tried)) <= smaller;
+                is_chosen && digit < 1 << taken && b.count_under(ladder.at(tried)) <= smaller;
             rung += (long long)lanes.largest(is_under ? digit : 0) << bits;
         }
-        if (smaller < b.n && lanes.own == 0) values[b.n - 1 - smaller] = ladder.at(rung);
+        if (is_chosen && lanes.own == 0) values[chosen.place_of(at)] = ladder.at(rung);
     }
     team.sync();
 }

@@ -5,6 +5,8 @@
 // singular vectors. Otherwise, and for NaN or Inf in A, the rank is written as -1 and the flag is
 // set: the other results of that matrix then mean nothing.
 //
+// In a short batch several teams reduce each matrix, and share its bisection. The first solves.
+//
 // Macros: those of team.cuh.
 
 #include "bisection.cuh"
@@ -16,7 +18,7 @@ struct Parameters {
     Strided<long long> ranks;
     Strided<Real> values;
     Teams teams;
-    int m, n, sides, conjugate_a, conjugate_b, cutoff_bits;
+    int m, n, sides, conjugate_a, conjugate_b, cutoff_bits, parts;
 };
 
 // Replaces the top of a column c by the conjugate of y, where B y = c.
@@ -29,7 +31,9 @@ __device__ inline void substitute(Bidiagonal b, Slice column) {
 }
 
 extern "C" __global__ void __launch_bounds__(MAX_THREADS) lstsq(const Parameters params) {
-    for_each_matrix(params.teams, [&](Team& team, long long matrix) {
+    for_each_matrix(params.teams, [&](Team& team, long long index) {
+        const Task task = task_at(index, params.parts);
+        const long long matrix = task.matrix;
         const int m = params.m, n = params.n, sides = params.sides;
         const Matrix both = team.take_matrix(m, n + sides);
         const Matrix a = both.top_left(m, n), b = both.from(0, n), x = b.top_left(n, sides);
@@ -57,15 +61,20 @@ extern "C" __global__ void __launch_bounds__(MAX_THREADS) lstsq(const Parameters
             reduce_first_column(team, a.from(k, k + 1).transposed(), taus[k], couplings[k]);
         }
         const Bidiagonal band = {diagonal, couplings, n};
-        bisect(team, band, values);
+        const int first = task.part * n / params.parts;
+        const Chosen chosen = {first, (task.part + 1) * n / params.parts - first, n};
+        bisect(team, band, chosen, values);
+        team.for_each(chosen.count, [&](int at) {
+            const int k = chosen.place_of(at);
+            params.values.at(matrix, k, 0) = scale.undone(Element::of(values[k])).re();
+        });
+        if (__any_sync(WHOLE_WARP, task.part > 0)) return;
+
         const Real cutoff = values[0] * Limits::power_of_two(-params.cutoff_bits);
         // The values of a zero matrix all lie on the ladder's lowest rung.
         const bool has_full_rank = values[n - 1] > cutoff && diagonal[0] != 0;
         if (!has_full_rank) *params.teams.flag = 1;
         if (team.is_leader()) params.ranks.at(matrix, 0, 0) = has_full_rank ? n : -1;
-        team.for_each(n, [&](int k) {
-            params.values.at(matrix, k, 0) = scale.undone(Element::of(values[k])).re();
-        });
 
         for_each_tail(team, b, n, [&](int side, Real norm) {
             const Real size = Scale{int(exponents[side].re())}.undone(Element::of(norm)).re();

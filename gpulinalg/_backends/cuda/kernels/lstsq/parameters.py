@@ -5,6 +5,6 @@ from gpulinalg._backends.cuda.kernels.jit.parameters import INT, STACK, TEAMS, S
 PARAMETERS = {
     "lstsq_small.cu": Struct(
         a=STACK, b=STACK, x=STACK, residuals=STACK, ranks=STACK, values=STACK, teams=TEAMS,
-        m=INT, n=INT, sides=INT, conjugate_a=INT, conjugate_b=INT, cutoff_bits=INT,
+        m=INT, n=INT, sides=INT, conjugate_a=INT, conjugate_b=INT, cutoff_bits=INT, parts=INT,
     ),
 }  # fmt: skip

@@ -10,7 +10,7 @@ from gpulinalg._backends.cuda.kernels.teams.proofs import Case
 
 
 def prove_small_lstsq(trial: Trial, macros: dict[str, Any]) -> None:
-    for count, m, n, sides in ((259, 3, 3, 1), (37, 12, 7, 5), (3, 50, 37, 2)):
+    for count, m, n, sides in ((259, 3, 3, 1), (37, 12, 7, 5), (2, 50, 37, 2)):
         case = Case(trial, macros, count, n)
         real = np.finfo(case.dtype).dtype
         a, b, x = case.stack(n, m).mT, case.stack(m, sides), case.stack(sides, n).mT

@@ -123,7 +123,9 @@ def _small_lstsq(call: Batched, hardware: Hardware) -> Needs:
     # Where the GPU has threads to spare, each singular value gets eight.
     wanted = next_power_of_two(max(8 * n, m * (n + sides) // 8, 32))
     size = min(wanted, MAX_THREADS) if call.batch <= hardware.multiprocessors else 0
-    return Needs([(m, n + sides), (sides, 1)], [taus, 3 * reals], scalars, team_size=size)
+    # Spare multiprocessors share the bisection. Eight values keep one of them busy.
+    parts = scalars["parts"] = min(divide_up(n, 8), max(hardware.multiprocessors // call.batch, 1))
+    return Needs([(m, n + sides), (sides, 1)], [taus, 3 * reals], scalars, parts, size)
 
 
 def _small_eig(call: Batched, hardware: Hardware) -> Needs:
