@@ -1,52 +1,13 @@
 // Cuppen's divide and conquer (stedc) on a tridiagonal matrix, from 1 x 1 parts upwards. Each level
 // takes two rounds of messages. One warp finds each root, and one thread forms each eigenvector.
-//
-// Joining two diagonalised halves is the eigenproblem of diag(poles) + rho z z^T. Its eigenvalues
-// are the roots of the secular equation 1 + rho sum(z_j^2 / (pole_j - x)) = 0, one above each pole.
-// Its eigenvectors come from the z for which the computed roots are exact, so they stay orthogonal
-// (Gu and Eisenstat).
-//
-// Deflation would be serial, so there is none. Instead, poles are made distinct and z nonzero, by
-// changes far below the rounding error and far above underflow.
 #pragma once
 
-#include "eigh_team.cuh"
+#include "secular.cuh"
 
-// In units of a segment's largest element. Pole j is a multiple of QUANTUM, plus j NUDGE. Shared
-// memory keeps n far under 4096.
-constexpr double QUANTUM = 0x1p-200, NUDGE = QUANTUM / 4096;
-constexpr double MIN_Z = 0x1p-100, MIN_OFFSET = 0x1p-700;
-constexpr double ROUNDING = 0x1p-53;
-
-// The rows between two negligible couplings. Each segment is solved apart, on its own scale.
-struct Segment {
-    short start, stop;
-    int exponent;  // of the power of two that brings its largest element near 1
-
-    __device__ double scale() const { return ldexp(1.0, exponent); }
-};
-
-// A root is kept as an offset from the nearest pole, so its distance from every pole is accurate.
-struct Root {
-    double pole, offset;  // The pole's index is a double, as all words of a message are.
-};
-
-// The first and last elements of an eigenvector of one part, which are all that z needs.
-struct Ends {
-    double first, last;
-};
-
-struct Merge {
-    int start, middle, stop;
-    double rho;  // 0 if the halves are not coupled, or if there is only one
-};
-
-struct Level {
+struct Level : Secular {
     int n, half;
     Tridiagonal t;
     Segment* segments;  // one for each row
-    double *poles, *z;
-    Root* roots;
 
     // The size of coupling j, or 0 if it is too small for a merge to put back.
     __device__ double coupling(int j) const {
@@ -64,62 +25,6 @@ struct Level {
     }
 
     __device__ bool is_coupled(int j) const { return j < n && merge_of(j).rho > 0; }
-
-    // Pole j minus pole k.
-    __device__ double gap(int j, int k) const { return poles[j] - poles[k] + (j - k) * NUDGE; }
-
-    // Pole j minus a root.
-    __device__ double gap(int j, Root root) const { return gap(j, int(root.pole)) - root.offset; }
-
-    // The secular function. The whole warp calls this, and each of the next three functions.
-    __device__ double secular(Merge merge, Root at) const {
-        double sum = 0;
-#pragma unroll 4
-        for (int j = merge.start + own_lane(); j < merge.stop; j += 32) {
-            sum += z[j] * z[j] / gap(j, at);
-        }
-        return 1 + merge.rho * warp_sum(sum);
-    }
-
-    // The index of the next pole above pole k, or k itself if that is the highest.
-    __device__ int pole_above(Merge merge, int k) const {
-        int found = k;
-        const auto consider = [&](int j) {
-            if (gap(j, k) > 0 && (found == k || gap(j, found) < 0)) found = j;
-        };
-        for (int j = merge.start + own_lane(); j < merge.stop; j += 32) consider(j);
-        for (int distance = 16; distance; distance /= 2) {
-            consider(__shfl_xor_sync(0xffffffff, found, distance));
-        }
-        return found;
-    }
-
-    // The root above pole k, by bisection on the offset's bit pattern. That takes at most 63
-    // iterations, however small the offset is.
-    __device__ Root root_above(int k) const {
-        const Merge merge = merge_of(k);
-        const int above = pole_above(merge, k);
-        const double reach = above == k ? 4 * merge.rho : gap(above, k) / 2;  // z^T z is 2.
-        const bool from_above = above != k && secular(merge, {double(k), reach}) < 0;
-        const double pole = from_above ? above : k, direction = from_above ? -1 : 1;
-        long long near = __double_as_longlong(MIN_OFFSET), far = __double_as_longlong(reach);
-        while (far - near > 1) {
-            const long long between = near + (far - near) / 2;
-            const Root trial = {pole, direction * __longlong_as_double(between)};
-            (direction * secular(merge, trial) < 0 ? near : far) = between;
-        }
-        return {pole, direction * __longlong_as_double(far)};
-    }
-
-    // Loewner's formula, up to a factor that all of z shares. Interlacing bounds the products.
-    __device__ double exact_z(int j) const {
-        const Merge merge = merge_of(j);
-        double product = 1;
-        for (int k = merge.start + own_lane(); k < merge.stop; k += 32) {
-            product *= gap(j, roots[k]) / (k == j ? -1 : gap(j, k));
-        }
-        return sqrt(across_warp(product, [](double a, double b) { return a * b; }));
-    }
 };
 
 // The block's rows of the eigenvectors so far.
@@ -128,15 +33,11 @@ struct Basis {
     Ends* ends;
 };
 
-// Sets pole j and z_j, and pads the half's eigenvector with zeros to the length of the merge.
 __device__ inline void pose(const Level& level, Ends& ends, int j) {
     const Merge merge = level.merge_of(j);
     if (merge.middle == merge.stop) return;
-    double& inner = j < merge.middle ? ends.last : ends.first;
-    const bool negated = j >= merge.middle && level.t.couplings[merge.middle - 1] < 0;
-    level.z[j] = copysign(fmax(fabs(inner), MIN_Z), negated ? -inner : inner);
-    level.poles[j] = rint(level.t.diagonal[j] * level.segments[j].scale() / QUANTUM) * QUANTUM;
-    inner = 0;
+    const double value = level.t.diagonal[j] * level.segments[j].scale();
+    level.pose(merge, j, value, ends, level.t.couplings[merge.middle - 1]);
 }
 
 // Computes column k of the next basis, and its eigenvalue.
@@ -153,7 +54,7 @@ __device__ inline void rotate(const Level& level, Basis from, Basis to, int k, b
     double first = 0, last = 0, squares = 0;
 #pragma unroll 4
     for (int j = merge.start; j < merge.stop; ++j) {
-        const double element = level.z[j] / level.gap(j, root);
+        const double element = level.element(j, root);
         squares += element * element;
         first += element * from.ends[j].first;
         last += element * from.ends[j].last;
@@ -168,7 +69,7 @@ __device__ inline void rotate(const Level& level, Basis from, Basis to, int k, b
     to.ends[k] = {first * unit, last * unit};
 #pragma unroll
     for (int r = 0; r < ROWS; ++r) to.rows[r * n + k] = sums[r].scaled(unit);
-    level.t.diagonal[k] = (level.poles[int(root.pole)] + root.offset) / level.segments[k].scale();
+    level.t.diagonal[k] = level.value_of(root) / level.segments[k].scale();
 }
 
 // Finds the segment of row j. The search ends, since coupling n - 1 is zero.
@@ -176,19 +77,18 @@ __device__ inline Segment segment_of(Tridiagonal t, int j) {
     int start = j;
     while (start && t.couplings[start - 1] != 0) --start;
     int stop = start;
-    double largest = 0x1p-1000;  // so that the scale is finite
+    double largest = 0;
     do {
         largest = fmax(largest, fmax(fabs(t.diagonal[stop]), fabs(t.couplings[stop])));
     } while (t.couplings[stop++] != 0);
-    return {short(start), short(stop), -ilogb(largest)};
+    return Segment::of(start, stop, largest);
 }
 
 // Finds the segments, and takes out of the diagonal what each merge will put back.
 __device__ inline void divide(const Level& level) {
     const Tridiagonal t = level.t;
     for (int j = threadIdx.x; j < level.n - 1; j += THREADS) {
-        const double mean = sqrt(fabs(t.diagonal[j])) * sqrt(fabs(t.diagonal[j + 1]));
-        if (fabs(t.couplings[j]) <= ROUNDING * mean) t.couplings[j] = 0;
+        if (splits_after(t, j)) t.couplings[j] = 0;
     }
     __syncthreads();
     for (int j = threadIdx.x; j < level.n; j += THREADS) level.segments[j] = segment_of(t, j);
@@ -204,7 +104,7 @@ __device__ inline Wide* diagonalise(Team& team, Tridiagonal t, Wide* u, Wide* ot
                                     double* spare) {
     const int n = team.n, row = team.row;
     static_assert(9 <= SPARE_VECTORS);  // The segments, laid out last, end at spare + 9 n.
-    Level level = {n, 1, t, (Segment*)(spare + 8 * n), spare, spare + n, (Root*)(spare + 2 * n)};
+    Level level = {{spare, spare + n, (Root*)(spare + 2 * n)}, n, 1, t, (Segment*)(spare + 8 * n)};
     Basis from = {u, (Ends*)(spare + 4 * n)}, to = {other_rows, (Ends*)(spare + 6 * n)};
     divide(level);
     for (int j = threadIdx.x; j < n; j += THREADS) from.ends[j] = {1, 1};
@@ -214,14 +114,14 @@ __device__ inline Wide* diagonalise(Team& team, Tridiagonal t, Wide* u, Wide* ot
         __syncthreads();
 
         const auto roots = team.open_round<Root>();
-        if (level.is_coupled(row)) roots.post(row, level.root_above(row));
+        if (level.is_coupled(row)) roots.post(row, level.root_above(level.merge_of(row), row));
         for (int j = threadIdx.x; j < n; j += THREADS) {
             if (level.is_coupled(j)) level.roots[j] = roots.await(j);
         }
         __syncthreads();
 
         const auto sizes = team.open_round<double>();
-        if (level.is_coupled(row)) sizes.post(row, level.exact_z(row));
+        if (level.is_coupled(row)) sizes.post(row, level.exact_z(level.merge_of(row), row));
         for (int j = threadIdx.x; j < n; j += THREADS) {
             if (level.is_coupled(j)) level.z[j] = copysign(sizes.await(j), level.z[j]);
         }

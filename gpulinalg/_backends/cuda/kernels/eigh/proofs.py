@@ -1,4 +1,4 @@
-"""The proof of eigh.cu."""
+"""The proofs of eigh.cu and tridiagonal.cu."""
 
 from typing import Any
 
@@ -10,7 +10,8 @@ from gpulinalg._backends.cuda.kernels.jit.trial import (
     in_double,
     require,
 )
-from gpulinalg._base.dtypes import DType
+from gpulinalg._backends.seam.jobs.tridiagonal import MergeTree
+from gpulinalg._base.dtypes import DType, HostArray
 
 _SLACK = 500  # in eps
 
@@ -39,3 +40,37 @@ def prove_eigh(trial: Trial, macros: dict[str, Any]) -> None:
     for count, n, with_vectors in ((1, 7, True), (3, 21, False), (1, 275, True)):
         _diagonalise(trial, dtype, count, n, with_vectors)
     _diagonalise(trial, dtype, 1, 12, True, float(np.finfo(dtype).tiny) ** 0.6)
+
+
+def _factors_of(trial: Trial, d: HostArray, e: HostArray, values: HostArray) -> list[HostArray]:
+    """Run the jobs of tridiagonal.cu, and return the factors of the vectors, leaves first."""
+    tree, backend = MergeTree.of(len(d)), trial.backend
+    record = np.zeros(tree.record_length)
+    kept = trial.twin(record)
+    backend.tridiagonal_values(tree, trial.twin(d), trial.twin(e), trial.twin(values), kept)
+    levels = range(tree.leaf_level, -1, -1)
+    factors = [np.zeros((tree.size, min(tree.size >> x, tree.n)), order="F") for x in levels]
+    backend.leaf_vectors(trial.twin(factors[0]), tree, kept)
+    for level, factor in zip(levels[1:], factors[1:], strict=True):
+        backend.merge_vectors(trial.twin(factor), tree, kept, level, (0, 0))
+    for found in (record, *factors):
+        trial.adopt(found)
+    return factors
+
+
+def prove_tridiagonal(trial: Trial, macros: dict[str, Any]) -> None:
+    """Diagonalise glued Wilkinson matrices, with one weak coupling and one that is zero."""
+    n = 171
+    d, e = abs(np.arange(n) % 21 - 10) / 8, trial.rng.choice([-1, 1], n - 1) / 8
+    e[20], e[146] = 1e-9, 0
+    matrix, values = np.diag(d) + np.diag(e, 1) + np.diag(e, -1), np.zeros(n)
+    vectors, *factors = _factors_of(trial, d, e, values)
+    values[...] = np.linalg.eigvalsh(matrix)
+    trial.compare(f"a tridiagonal eigenproblem of size {n}", _SLACK)
+    for factor in factors:
+        size, half = vectors.shape
+        merged = vectors.reshape(-1, half, half) @ factor.reshape(size // half, half, -1)
+        vectors = merged.reshape(factor.shape)
+    vectors = vectors[:n]
+    error = abs(np.hstack([matrix @ vectors - vectors * values, vectors.T @ vectors - np.eye(n)]))
+    require(error.max() < _SLACK * np.finfo(float).eps, f"a vector is off by {error.max():.1e}")

@@ -1,0 +1,34 @@
+"""Gives the CPU device the jobs of tridiagonal.cu, by emulating that under its real launcher."""
+
+from functools import partial
+
+import emulator
+from wheels import require
+
+from gpulinalg._backends.cuda.kernels.eigh.tridiagonal import TridiagonalKernels
+from gpulinalg._backends.seam.watching import watched
+
+JOBS = ("tridiagonal_values", "leaf_vectors", "merge_vectors")
+
+
+def _job(name, launch):
+    def job(backend, *arguments):
+        return launch(*arguments)
+
+    job.__name__ = name
+    return watched(job)._watched
+
+
+def install(monkeypatch, backend):
+    """Emulate the jobs until the test ends, and return the emulated GPU. A real one gives None."""
+    if backend.name != "cpu":
+        return None
+    require(emulator._find_compiler, "g++ to emulate kernels")
+    gpu = emulator.Gpu()
+    gpu.can_offer, gpu.launches_early = gpu.is_usable, False
+    kernels = TridiagonalKernels(gpu)
+    for name in JOBS:
+        job = _job(name, partial(getattr(kernels, name), gpu))
+        monkeypatch.setitem(vars(backend), name, job.__get__(backend))
+    monkeypatch.setitem(vars(backend), "offers_tridiagonal", kernels.offers)
+    return gpu
