@@ -1,9 +1,12 @@
 """Divide and conquer from global memory, on a GPU or emulated."""
 
-import emulated_tridiagonal
 import numpy as np
 import pytest
 import scipy.linalg
+
+pytest.importorskip("cuda.bindings")
+
+import emulated_tridiagonal
 
 import gpulinalg as gl
 from gpulinalg._backends.cuda.kernels import proofs
