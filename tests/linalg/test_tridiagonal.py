@@ -110,6 +110,15 @@ def test_large_hard_matrices(backend, name):
     assert_diagonalised(backend, *matrix(name, 1501))
 
 
+@pytest.mark.gpu
+def test_the_values_at_the_largest_size(backend):
+    n = 1 << 15
+    assert tridiagonal.offers(backend, n)
+    assert not tridiagonal.offers(backend, n + 1)
+    values = placement.to_host(solved(backend, *matrix("Laplacian", n)).values)
+    assert np.allclose(values, 2 - 2 * np.cos(np.pi * np.arange(1, n + 1) / (n + 1)), 0, 50 * EPS)
+
+
 @pytest.mark.parametrize("n", [2, 3, 5, 32, 33, 64, 65, 128, 129, 257])
 def test_sizes_around_the_widths_of_a_leaf(backend, n):
     assert_diagonalised(backend, *matrix("Gaussian ensemble", n))

@@ -25,7 +25,7 @@ def install(monkeypatch, backend):
         return None
     require(emulator._find_compiler, "g++ to emulate kernels")
     gpu = emulator.Gpu()
-    gpu.can_offer, gpu.launches_early = gpu.is_usable, False
+    gpu.can_offer = gpu.is_usable
     kernels = TridiagonalKernels(gpu)
     for name in JOBS:
         job = _job(name, partial(getattr(kernels, name), gpu))

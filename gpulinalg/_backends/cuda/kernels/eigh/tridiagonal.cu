@@ -1,10 +1,10 @@
 // The eigenproblem of one large real symmetric tridiagonal matrix (stedc), by divide and conquer
 // from global memory. secular.cuh has the mathematics of a merge.
 //
-// The eigenvalues need only the first and last rows of each part's eigenvectors. `divide` starts
-// from 1 x 1 parts. Each level then takes `find_roots`, `find_z` and `conquer`, and `sort` ends.
-// All that they find stays in a record, from which `leaf_vectors` and `merge_vectors` can write the
-// factors of the eigenvectors. The caller multiplies those.
+// The eigenvalues need only the first and last rows of each part's eigenvectors. `find_segments`
+// and `divide` make 1 x 1 parts. Each level then takes `find_roots`, `find_z` and `conquer`, and
+// `sort` ends. All that they find stays in a record, from which `leaf_vectors` and `merge_vectors`
+// write the factors of the eigenvectors. The caller multiplies those.
 //
 // The matrix is padded with uncoupled rows to `size`, so that the upper levels' parts are equal.
 // Level 0 is the last merge, and level s has 2^s merges. Each launch has one warp for each row or
@@ -32,6 +32,7 @@ struct Parameters {
     int n, size, levels, level;
     int first_row, first_column, rows, columns;  // of that block
 
+    // The record, whose length the caller knows as MergeTree.record_length.
     __device__ double* vector(int index) const { return record + index * size; }
     __device__ Segment* segments() const { return (Segment*)vector(0); }
     __device__ double* couplings() const { return vector(1); }  // on their segments' scales
@@ -72,12 +73,7 @@ struct Parameters {
     }
 };
 
-// The warp's row or column. Every kernel calls this first.
-__device__ inline int begin() {
-    let_next_kernel_start();
-    await_previous_kernel();
-    return blockIdx.x * ROWS + own_warp();
-}
+__device__ inline int warp_in_grid() { return blockIdx.x * ROWS + own_warp(); }
 
 __device__ inline double warp_max(double value) {
     return across_warp(value, [](double a, double b) { return fmax(a, b); });
@@ -96,7 +92,7 @@ __device__ inline int end_of_segment(Tridiagonal t, int n, int j, int direction)
 
 // Finds the segments. One that is not finite falls apart into rows whose values are NaN.
 extern "C" __global__ void __launch_bounds__(THREADS) find_segments(const Parameters params) {
-    const int j = begin(), n = params.n;
+    const int j = warp_in_grid(), n = params.n;
     if (j >= params.size) return;
     const Tridiagonal t = params.t;
     int start = j, stop = j + 1;
@@ -123,7 +119,7 @@ extern "C" __global__ void __launch_bounds__(THREADS) find_segments(const Parame
 
 // Takes out of the diagonal what the merges will put back.
 extern "C" __global__ void __launch_bounds__(THREADS) divide(const Parameters params) {
-    const int j = begin();
+    const int j = warp_in_grid();
     if (j >= params.size || own_lane()) return;
     const double* const couplings = params.couplings();
     const double taken = fabs(couplings[j]) + (j ? fabs(couplings[j - 1]) : 0);
@@ -131,7 +127,7 @@ extern "C" __global__ void __launch_bounds__(THREADS) divide(const Parameters pa
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS) find_roots(const Parameters params) {
-    const int k = begin();
+    const int k = warp_in_grid();
     if (k >= params.n) return;
     const Merge merge = params.merge_of(params.level, k);
     if (merge.rho == 0) return;
@@ -141,7 +137,7 @@ extern "C" __global__ void __launch_bounds__(THREADS) find_roots(const Parameter
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS) find_z(const Parameters params) {
-    const int j = begin();
+    const int j = warp_in_grid();
     if (j >= params.n) return;
     const Merge merge = params.merge_of(params.level, j);
     if (merge.rho == 0) return;
@@ -152,7 +148,7 @@ extern "C" __global__ void __launch_bounds__(THREADS) find_z(const Parameters pa
 
 // Finds the length and the ends of each merged eigenvector.
 extern "C" __global__ void __launch_bounds__(THREADS) conquer(const Parameters params) {
-    const int k = begin();
+    const int k = warp_in_grid();
     if (k >= params.n) return;
     const Merge merge = params.merge_of(params.level, k);
     const Level level = params.at(params.level);
@@ -184,7 +180,7 @@ __device__ inline long long key_of(double value) {
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS) sort(const Parameters params) {
-    const int k = begin();
+    const int k = warp_in_grid();
     if (k >= params.n) return;
     const double* const values = params.values();
     const long long own = key_of(values[k]);
@@ -203,7 +199,7 @@ extern "C" __global__ void __launch_bounds__(THREADS) sort(const Parameters para
 // Writes the eigenvectors of a level's parts, one under the other. A part has at most 32 rows, so
 // that a warp can hold a row and take it through all the levels below.
 extern "C" __global__ void __launch_bounds__(THREADS) leaf_vectors(const Parameters params) {
-    const int row = begin(), width = params.columns;
+    const int row = warp_in_grid(), width = params.columns;
     if (row >= params.size) return;
     const int start = row - row % width, k = start + min(own_lane(), width - 1);
     double own = k == row;
@@ -225,7 +221,7 @@ extern "C" __global__ void __launch_bounds__(THREADS) leaf_vectors(const Paramet
 // Writes the eigenvectors of a level's merges, one under the other. Level 0 has its columns in the
 // order of the values. A warp takes one column of one merge.
 extern "C" __global__ void __launch_bounds__(THREADS) merge_vectors(const Parameters params) {
-    const int index = begin(), part = index / params.columns, column = index % params.columns;
+    const int part = warp_in_grid() / params.columns, column = warp_in_grid() % params.columns;
     if (part >= 1 << params.level) return;
     const int start = params.start_of(params.level, part);
     const int k = params.level ? start + column : params.order()[params.first_column + column];

@@ -1,11 +1,8 @@
 """The launcher for tridiagonal.cu."""
 
-from collections.abc import Callable
-from functools import lru_cache
-
 from gpulinalg._backends.cuda.kernels.eigh.parameters import TRIDIAGONAL
 from gpulinalg._backends.cuda.kernels.jit.compiler import Program
-from gpulinalg._backends.cuda.kernels.jit.loader import Loader, pack
+from gpulinalg._backends.cuda.kernels.jit.loader import Kernel, Loader, pack
 from gpulinalg._backends.cuda.kernels.jit.parameters import Packer
 from gpulinalg._backends.cuda.runtime.streams import CudaQueue
 from gpulinalg._backends.seam.jobs.tridiagonal import MergeTree
@@ -36,11 +33,9 @@ def _packed(
 class TridiagonalKernels:
     def __init__(self, loader: Loader) -> None:
         self._loader = loader
-        self._launcher = lru_cache(maxsize=256)(self._prepare)
 
-    def _prepare(self, name: str, warps: int) -> Callable[[CudaQueue, int], None]:
-        kernel = self._loader.kernel(TRIDIAGONAL_PROGRAM, name, 32 * _WARPS)
-        return kernel.launcher(divide_up(warps, _WARPS), self._loader.launches_early)
+    def _kernel(self, name: str) -> Kernel:
+        return self._loader.kernel(TRIDIAGONAL_PROGRAM, name, 32 * _WARPS)
 
     def offers(self, n: int) -> bool:
         return 2 <= n <= _MAX_ROWS and self._loader.can_offer(TRIDIAGONAL_PROGRAM)
@@ -51,7 +46,7 @@ class TridiagonalKernels:
         def run(level: int, *names: str) -> None:
             params = _packed(tree, record, values, level, diagonals=(d.ptr, e.ptr))
             for name in names:
-                self._launcher(name, tree.size)(queue, params)
+                self._kernel(name).launch(queue, divide_up(tree.size, _WARPS), params)
 
         starting("tridiagonal.cu")
         run(tree.levels, "find_segments", "divide")
@@ -60,9 +55,9 @@ class TridiagonalKernels:
         run(0, "sort")
 
     def leaf_vectors(self, queue: CudaQueue, target: View, tree: MergeTree, record: View) -> None:
-        launch = self._launcher("leaf_vectors", tree.size)
+        kernel, blocks = self._kernel("leaf_vectors"), divide_up(tree.size, _WARPS)
         starting("tridiagonal.cu")
-        launch(queue, _packed(tree, record, target, tree.leaf_level))
+        kernel.launch(queue, blocks, _packed(tree, record, target, tree.leaf_level))
 
     def merge_vectors(
         self,
@@ -73,6 +68,6 @@ class TridiagonalKernels:
         level: int,
         corner: tuple[int, int],
     ) -> None:
-        launch = self._launcher("merge_vectors", target.shape[1] << level)
+        kernel, blocks = self._kernel("merge_vectors"), divide_up(target.shape[1] << level, _WARPS)
         starting("tridiagonal.cu")
-        launch(queue, _packed(tree, record, target, level, corner))
+        kernel.launch(queue, blocks, _packed(tree, record, target, level, corner))
