@@ -1,9 +1,10 @@
 """eigh: the Hermitian eigenproblem, standard and generalised.
 
 Small matrices take eigh_small.cu, which gives each a team of threads. A few larger ones take
-eigh.cu, which gives them the whole GPU. The others go to cuSOLVER, which can report success on a
-wrong result for a rank-deficient or graded matrix. So its results are checked, and redone by other
-routes. A route takes a stack, and returns the indices of the matrices that failed.
+eigh.cu, which gives them the whole GPU, and large ones take eigh_large.py. The others go to
+cuSOLVER, which can report success on a wrong result for a rank-deficient or graded matrix. So its
+results are checked, and redone by other routes. A route takes a stack, and returns the indices of
+the matrices that failed.
 
 A generalised problem is first reduced to a standard one in eigh_generalised.py. The "safe range" is
 that of scaling.py.
@@ -29,6 +30,7 @@ from gpulinalg._ops.linalg import (
     cholesky,
     eigh_generalised,
     eigh_interval,
+    eigh_large,
     eigh_small,
     residuals,
     scaling,
@@ -83,7 +85,9 @@ def eigh(
     subset: object,
     interval: object = None,
     kind: object = 1,
+    needed: tuple[float, float] | None = None,
 ) -> tuple[Operand, Operand | None]:
+    """`needed` bounds the eigenvalues whose vectors the caller will read, if it reads only some."""
     lower = arguments.switch("eigh", "lower", lower)
     vectors = not arguments.switch("eigh", "eigvals_only", values_only)
     kind = 1 if type(kind) is int and kind == 1 else _problem_type(kind, b)
@@ -122,7 +126,8 @@ def eigh(
     if work.size and not done:
         load = partial(eigh_generalised.load, a, lower, adjoint, kind)
         scales = load(work)
-        if (failed := diagonalise(work, values, vectors, load)) is not None:
+        wanted = needed if needed and scales is None else chosen
+        if (failed := diagonalise(work, values, vectors, load, wanted=wanted)) is not None:
             raise not_converged("eigh", matrices.batch_index(failed, batch))
         if scales is not None:
             scaling.multiply(values, scales[..., None])
@@ -150,12 +155,12 @@ def _within(
     wants_vectors: bool,
     kind: int,
 ) -> tuple[Operand, Operand | None]:
-    """Find all the eigenpairs on the device, and deliver those that lie within the bounds."""
+    """Find all the eigenvalues on the device, and deliver the pairs that lie within the bounds."""
     source = a
     if not isinstance(a, View):
         dtype = shapes.common_type("eigh", a.dtype, None if b is None else b.dtype)
         source = placement.place(common_backend("eigh", a=a, b=b), a, dtype)
-    values, vectors = eigh(source, b, lower, not wants_vectors, None, None, kind)
+    values, vectors = eigh(source, b, lower, not wants_vectors, None, None, kind, bounds)
     assert isinstance(values, View)
     assert not isinstance(vectors, np.ndarray)
     values, vectors = eigh_interval.chosen(bounds, values, vectors)
@@ -172,12 +177,18 @@ def _by_small_kernel(
 
 
 def diagonalise(
-    work: View, values: View, vectors: bool, reload: _Reload, vendor_first: bool = False
+    work: View,
+    values: View,
+    vectors: bool,
+    reload: _Reload,
+    vendor_first: bool = False,
+    wanted: eigh_large.Wanted | None = None,
 ) -> int | None:
     """Overwrite packed matrices with their eigenvectors, and write their eigenvalues.
 
     Return the index of a matrix on which every route failed, or None. The matrices must be in the
     safe range, with both triangles filled. `reload` writes them again, to an array like `work`.
+    If only some vectors are `wanted`, the other columns may be left with anything.
     """
     stack, values = matrices.as_stack(work), matrices.as_stack(values, 1)
     backend = backend_of(work)
@@ -185,6 +196,10 @@ def diagonalise(
     problem = None if vendor_first else eigh_small.problem_for(backend, work.dtype, stack.shape)
     if problem and backend.offers(problem):
         if eigh_small.diagonalise_in_place(problem, stack, values, vectors):
+            return None
+        reload(work)
+    if not vendor_first and eigh_large.suits(backend, work.dtype, count, n):
+        if eigh_large.diagonalise(stack, values, (wanted or range(n)) if vectors else range(0)):
             return None
         reload(work)
     launches = 0 if vendor_first else backend.eigh_launches(work.dtype, n, count)

@@ -1,0 +1,1 @@
+"""Householder's reduction of a large Hermitian matrix to tridiagonal form."""
