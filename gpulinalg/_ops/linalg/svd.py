@@ -3,9 +3,9 @@
 Small matrices, and batches, take one launch of svd_small.cu. A wide matrix is transposed, and a
 tall one may first be reduced to the R of its QR factorisation.
 
-Otherwise a matrix with few columns takes QR iteration (gesvd). With more, it tries the "direct"
-methods first: the augmented eigenproblem of svd_augmented.py, then the polar decomposition
-(gesvdp). If QR iteration fails on the device, LAPACK runs on the host.
+Otherwise a matrix with few columns takes QR iteration (gesvd). With more, it takes a "direct"
+method: svd_large.py, or else the vendor's polar decomposition (gesvdp), whose result is checked and
+redone by QR iteration. If QR iteration fails on the device, LAPACK runs on the host.
 """
 
 from collections.abc import Callable
@@ -20,7 +20,7 @@ from gpulinalg._base.dtypes import BLAS_TYPES
 from gpulinalg._ops.arrays import device_copy, matrices, placement
 from gpulinalg._ops.checks import arguments, shapes
 from gpulinalg._ops.checks.operands import Operand, common_backend
-from gpulinalg._ops.linalg import batched, qr, residuals, scaling, svd_augmented, svd_small
+from gpulinalg._ops.linalg import batched, qr, residuals, scaling, svd_large, svd_small
 from gpulinalg._ops.linalg.eigh import not_converged
 from gpulinalg._ops.linalg.gemm import dispatch
 from gpulinalg.errors import ConvergenceError, OutOfMemoryError
@@ -95,8 +95,7 @@ def _takes_qr_first(a: View, vectors: bool) -> bool:
     m, n = a.shape[-2:]
     if not a.size or svd_small.problem_for(a, False, vectors):
         return False
-    is_oblong = tuning.qr_first_pays(m, n, in_shared=False)
-    return qr.is_tall(a) or (is_oblong and n <= tuning.MAX_QR_FIRST)
+    return qr.is_tall(a) or tuning.qr_first_pays(m, n, in_shared=False)
 
 
 def _decompose_not_wide(a: View, full: bool, vectors: bool) -> _Factors:
@@ -120,10 +119,10 @@ def _decompose(a: View, full: bool, vectors: bool) -> _Factors:
             return (done[1], done[0], done[2]) if vectors else (done[0], None, None)
     backend, dtype = backend_of(a), a.dtype
     *batch, m, n = a.shape
-    direct = n >= (tuning.MIN_DIRECT_SVD if vectors else tuning.MIN_DIRECT_SVD_FOR_VALUES)
+    direct = n >= tuning.MIN_DIRECT_SVD
     s = device_copy.empty(backend, (*batch, n), BLAS_TYPES[dtype].real)
     u = vh = None
-    if vectors or direct:  # gesvdp computes the vectors even if they are not wanted.
+    if vectors:
         u = matrices.column_major(backend, (*batch, m, m if full else n), dtype)
         vh = matrices.column_major(backend, (*batch, n, n), dtype)
         vh = vh.adjoint() if direct else vh
@@ -135,18 +134,17 @@ def _decompose(a: View, full: bool, vectors: bool) -> _Factors:
             batches += [u, vh]
         for at, parts in enumerate(matrices.each_matrix(*batches) if batch else [batches]):
             scale = 1 if scales is None else scales.flat[at]
-            if not _decompose_one(direct, vectors, scale, *parts):
+            if not _decompose_one(direct, scale, *parts):
                 raise not_converged("svd", matrices.batch_index(at, a.shape[:-2]))
         if scales is not None:
             scaling.multiply(s, scales[..., None])
     elif u and u.size:
         device_copy.fill_identity(u)
-    return (s, u, vh) if vectors else (s, None, None)
+    return s, u, vh
 
 
 def _decompose_one(
     direct: bool,
-    vectors: bool,
     scale: float,
     a: View,
     work: View,
@@ -164,34 +162,41 @@ def _decompose_one(
         device_copy.copy(work, a)
         device_copy.scale(work, 1 / float(scale))
 
-    if direct and u and vh:
-        return _by_direct_method(work, s, u, vh.adjoint(), vectors, reload)
+    if direct:
+        return _by_direct_method(work, s, u, vh and vh.adjoint(), reload)
     return by_qr_iteration(work, s, u, vh, reload)
 
 
 def _by_direct_method(
-    a: View, s: View, u: View, v: View, vectors: bool, reload: Callable[[], object]
+    a: View, s: View, u: View | None, v: View | None, reload: Callable[[], object]
 ) -> bool:
-    """Try eigh.cu, then Xgesvdp, then QR iteration. The first two always need U and V."""
-    if svd_augmented.decompose(a, s, u if vectors else None, v):
-        return True
-    if _by_polar_decomposition(a, s, u, v):
-        return True
-    reload()
-    if not vectors:
+    """Take our kernels if they can run. Otherwise try Xgesvdp, and then QR iteration."""
+    backend, (m, n) = backend_of(a), a.shape
+    if svd_large.suits(backend, a.dtype, m, n):
+        if svd_large.decompose(a, s, u, v):
+            return True
+        reload()
+    if u or n >= tuning.MIN_POLAR_SVD_FOR_VALUES:
+        if _by_polar_decomposition(a, s, u, v):
+            return True
+        reload()
+    if not v:
         return by_qr_iteration(a, s, None, None, reload)
-    vh = matrices.column_major(backend_of(a), v.shape, v.dtype)
+    vh = matrices.column_major(backend, v.shape, v.dtype)
     converged = by_qr_iteration(a, s, u, vh, reload)
     device_copy.copy(v.adjoint(), vh)
     return converged
 
 
-def _by_polar_decomposition(a: View, s: View, u: View, v: View) -> bool:
+def _by_polar_decomposition(a: View, s: View, u: View | None, v: View | None) -> bool:
     """Run gesvdp, and return whether its result can be kept.
 
     cuSOLVER can report success on a wrong result for an ill-conditioned matrix.
     """
     backend = backend_of(a)
+    # It computes the vectors even if they are not wanted.
+    u = u or matrices.column_major(backend, a.shape, a.dtype)
+    v = v or matrices.column_major(backend, (s.size, s.size), a.dtype)
     check = residuals.SvdCheck(a) if backend.needs_result_checks else None
     if not backend.gesvdp(a, s, u, v):
         return False

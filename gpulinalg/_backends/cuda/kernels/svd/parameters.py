@@ -1,8 +1,17 @@
-"""The argument struct of svd_small.cu."""
+"""The argument structs of the SVD's kernels."""
 
-from gpulinalg._backends.cuda.kernels.jit.parameters import INT, STACK, TEAMS, Struct
+from gpulinalg._backends.cuda.kernels.eigh.parameters import TRIDIAGONAL
+from gpulinalg._backends.cuda.kernels.jit.parameters import INT, POINTER, STACK, TEAMS, Struct
+
+GEBRD = Struct(
+    a=POINTER, diagonal=POINTER, couplings=POINTER, left_tau=POINTER, right_tau=POINTER,
+    tiles=POINTER, slots=POINTER, ld=INT, m=INT, n=INT, steps=INT,
+    grid_rows=INT, grid_columns=INT, tile_rows=INT, tile_columns=INT,
+)  # fmt: skip
 
 PARAMETERS = {
+    "bidiagonal.cu": TRIDIAGONAL,
+    "gebrd.cu": GEBRD,
     "svd_small.cu": Struct(
         a=STACK, values=STACK, u=STACK, vh=STACK, teams=TEAMS,
         m=INT, n=INT, conjugate=INT, u_columns=INT, flags_overflow=INT,

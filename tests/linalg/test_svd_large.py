@@ -1,0 +1,222 @@
+"""The SVD by our own reduction: in miniature on any device, and at its real sizes on a GPU."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+import scipy.linalg
+
+pytest.importorskip("cuda.bindings")
+
+import emulated_svd
+from judging import assert_sound
+
+import gpulinalg as gl
+from gpulinalg._backends.cuda.kernels.eigh.tridiagonal import BIDIAGONAL_PROGRAM
+from gpulinalg._backends.cuda.kernels.jit.trial import Trial
+from gpulinalg._backends.cuda.kernels.proofs import PROOFS
+from gpulinalg._backends.cuda.kernels.svd.plan import gebrd_program
+from gpulinalg._base import tuning
+from gpulinalg._ops.linalg.scaling import safe_range
+from gpulinalg.conformance._engine import hard_matrices
+from gpulinalg.conformance._engine.routes import FEW
+from gpulinalg.conformance._engine.values import DTYPES, random
+
+FLOAT64 = np.dtype(float)
+KERNELS = {"gebrd.cu", "bidiagonal.cu"}
+MAX_RATIO = 5  # LAPACK's tests allow 50.
+
+
+@pytest.fixture
+def backend():
+    return gl.empty(0)._view.backend
+
+
+@pytest.fixture
+def shrink(monkeypatch, backend, tmp_path_factory, without_teams):
+    """Gives our route every matrix, and a GPU of so many multiprocessors and so much memory."""
+    monkeypatch.setattr(tuning, "MIN_DIRECT_SVD", 2)
+    monkeypatch.setattr(tuning, "MIN_GEBRD_TILE", 4)
+    monkeypatch.setattr(tuning, "GEBRD_STEPS", 5)
+
+    def install(multiprocessors, shared_bytes=None):
+        folder = tmp_path_factory.getbasetemp()
+        kernel = emulated_svd.install(monkeypatch, backend, folder, multiprocessors, shared_bytes)
+        if not backend.offers_tridiagonal(2, True):
+            pytest.skip("needs fast FP64")
+        return kernel
+
+    return install
+
+
+@pytest.fixture
+def miniature(shrink):
+    return shrink(4)
+
+
+def profiled(a, **options):
+    with gl.profile() as profile:
+        result = gl.svd(a, **options)
+    return result, [call.routine for call in profile.calls]
+
+
+def ratios(a, u, s, vh):
+    """Return LAPACK's three ratios, which are computed on the device in double precision."""
+    unit, wide, k = max(a.shape) * np.finfo(a.dtype).eps, np.result_type(a.dtype, float), len(s)
+    a, u, s, vh = (gl.asarray(x).astype(wide) for x in (a, u, s, vh))
+    top = float(abs(a).max()) or 1
+    a, s = a / top, s / top
+
+    def norm(x):
+        return float(abs(x).sum(axis=0).max())
+
+    errors = [norm(q.T.conj() @ q - gl.eye(q.shape[1])) for q in (u, vh.T)]
+    return np.array([norm((u[:, :k] * s) @ vh[:k] - a) / (norm(a) or 1), *errors]) / unit
+
+
+def assert_decomposed(a, **options):
+    """Require our route alone, with no second try by the vendor. Return the values."""
+    (u, s, vh), routines = profiled(a, **options)
+    assert KERNELS.issubset(routines)
+    assert not any("gesvd" in name or "gesdd" in name for name in routines)
+    assert ratios(a, u, s, vh).max() < MAX_RATIO
+    assert (np.diff(s) <= 0).all()
+    assert s[-1] >= 0
+    return s
+
+
+@pytest.mark.parametrize("name", hard_matrices.NAMES)
+def test_hard_matrices(miniature, name):
+    for dtype, shape in (("float64", (21, 21)), ("complex64", (14, 11))):
+        assert_decomposed(hard_matrices.general(name, *shape, np.dtype(dtype)))
+
+
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+@pytest.mark.parametrize("shape", [(2, 2), (3, 2), (9, 13), (2, 8, 7), (41, 5)])
+def test_shapes_and_modes(miniature, rng, dtype, shape):
+    a = random(rng, shape, dtype)
+    for full, vectors in ((True, True), (False, True), (False, False)):
+        assert_sound("svd", a=a, full_matrices=full, compute_uv=vectors)
+
+
+@pytest.mark.parametrize(
+    ("multiprocessors", "shape"), [(1, (70, 66)), (1, (600, 4)), (15, (64, 3))]
+)
+def test_tiles_that_take_several_passes_and_the_longest_grid(shrink, rng, multiprocessors, shape):
+    shrink(multiprocessors)
+    assert_decomposed(random(rng, shape, FLOAT64))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "complex128"])
+def test_a_matrix_that_starts_in_global_memory(shrink, backend, rng, dtype):
+    dtype = np.dtype(dtype)
+    shrink(4, 256 + 830 * dtype.itemsize)
+    assert backend.gebrd_needs(dtype, 37, 29).tile_bytes
+    assert not backend.gebrd_needs(dtype, 27, 19).tile_bytes
+    assert_decomposed(random(rng, (37, 29), dtype))
+
+
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+def test_both_ends_of_the_unscaled_range(miniature, rng, dtype):
+    a, (least, most) = random(rng, (12, 12), dtype), safe_range(dtype)
+    for scaled in (a * (2 * least), a / abs(a).max() * (0.99 * most)):
+        assert_decomposed(scaled)
+
+
+BANDS = {
+    "zeros": lambda rng, n: np.zeros((2, n)),
+    "a shift": lambda rng, n: np.stack([np.zeros(n), np.ones(n)]),
+    "holes": lambda rng, n: rng.standard_normal((2, n)) * (rng.random((2, n)) < 0.7),
+    "one tiny value": lambda rng, n: np.stack([np.full(n, 0.1), np.ones(n)]),
+    "a tight cluster": lambda rng, n: np.stack([np.ones(n), rng.standard_normal(n) * 1e-15]),
+    "graded": lambda rng, n: rng.standard_normal((2, n)) * np.geomspace(1, 1e-200, n),
+    "graded upwards": lambda rng, n: rng.standard_normal((2, n)) * np.geomspace(1e-200, 1, n),
+}
+
+
+@pytest.mark.parametrize("name", BANDS)
+def test_a_bidiagonal_matrix_keeps_its_small_values(shrink, rng, name):
+    shrink(1)
+    d, e = BANDS[name](rng, 67)
+    a = np.diag(d) + np.diag(e[1:], 1)
+    assert np.allclose(assert_decomposed(a), np.linalg.svdvals(a), 1e-12, 0)
+
+
+def test_each_diagonal_block_has_its_own_scale(miniature, rng):
+    blocks = [random(rng, (6, 6), complex) * scale for scale in (1e130, 1, 1e-250)]
+    expected = np.concatenate([*map(np.linalg.svdvals, blocks)])
+    assert np.allclose(assert_decomposed(scipy.linalg.block_diag(*blocks)), expected, 1e-12, 0)
+    values = np.geomspace(1, 1e-40, 24)
+    assert np.array_equal(gl.svd(np.diag(values)).S, values)
+
+
+def test_the_values_alone_have_the_same_bits(miniature, rng):
+    a = random(rng, (20, 17), FLOAT64)
+    values, routines = profiled(a, compute_uv=False)
+    assert np.array_equal(values, gl.svd(a).S)
+    assert not any("gemm" in name for name in routines)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "complex128"])
+def test_the_proofs_pass(miniature, monkeypatch, backend, dtype):
+    monkeypatch.setattr(tuning, "MIN_GEBRD_TILE", 32)
+    miniature._plan.cache_clear()
+    programs = [gebrd_program(np.dtype(dtype), in_shared) for in_shared in (True, False)]
+    for program in (*programs, BIDIAGONAL_PROGRAM):
+        with gl.profile() as profile:
+            PROOFS[program.file](Trial(backend), dict(program.macros))
+        assert program.file in {call.routine for call in profile.calls}
+
+
+def test_a_process_with_too_little_of_the_gpu_takes_the_vendor(miniature, rng):
+    plan, a = miniature._plan, random(rng, (20, 17), FLOAT64)
+
+    def too_large(*problem):
+        return plan(*problem)._replace(launch=plan(*problem).launch._replace(blocks=10**6))
+
+    miniature._plan = too_large
+    assert_sound("svd", a=a, full_matrices=True, compute_uv=True)
+    assert not KERNELS.intersection(profiled(a)[1])
+
+
+@pytest.mark.parametrize(("dtype", "shape"), [("float64", (30, 30)), ("complex128", (32, 17))])
+def test_it_needs_room_for_only_one_copy_and_downloads_nothing(
+    miniature, baseline, rng, dtype, shape
+):
+    a = gl.asarray(random(rng, shape, dtype))
+    expected = gl.svd(a)
+    gl.set_memory_limit(gl.memory_info().used + a.nbytes + sum(x.nbytes for x in expected))
+    with gl.profile() as profile:
+        found = gl.svd(a)
+    gl.set_memory_limit(None)
+    assert profile.bytes_to_host == 0
+    assert np.array_equal(found.U.get(), expected.U.get())
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+@pytest.mark.parametrize("name", [*FEW, "Vandermonde", *hard_matrices.EXTREME])
+def test_hard_matrices_on_all_blocks(fast_fp64, dtype, name):
+    assert_decomposed(hard_matrices.general(name, 531, 487, dtype))
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+def test_matrices_past_shared_memory(fast_fp64, rng, dtype):
+    a = random(rng, (2801, 2700), dtype)
+    assert_decomposed(a, full_matrices=False)
+    assert_decomposed(a[:, :7] @ a[:7])
+
+
+@pytest.mark.gpu
+def test_streams_that_each_want_the_whole_gpu(fast_fp64, rng):
+    a = gl.asarray(random(rng, (500, 500), FLOAT64))
+    expected = gl.svd(a).U.get()
+
+    def agrees(_):
+        with gl.stream(gl.Stream()):
+            results = [(gl.svd(a).U, a @ a) for _ in range(5)]
+            return all(np.array_equal(u.get(), expected) for u, _ in results)
+
+    with ThreadPoolExecutor(6) as pool:
+        assert all(pool.map(agrees, range(6)))
