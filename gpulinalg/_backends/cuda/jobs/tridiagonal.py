@@ -13,8 +13,8 @@ class CudaTridiagonalJobs(CudaJobs):
         super()._equip(loader)
         self._tridiagonal = TridiagonalKernels(loader)
 
-    def offers_tridiagonal(self, n: int) -> bool:
-        return self._tridiagonal.offers(n)
+    def offers_tridiagonal(self, n: int, is_bidiagonal: bool = False) -> bool:
+        return self._tridiagonal.offers(n, is_bidiagonal)
 
     @on_stream
     def tridiagonal_values(

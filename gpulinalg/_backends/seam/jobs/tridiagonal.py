@@ -1,4 +1,4 @@
-"""The steps of divide and conquer on a real symmetric tridiagonal matrix."""
+"""The steps of divide and conquer on a real symmetric tridiagonal or upper bidiagonal matrix."""
 
 from typing import Any, NamedTuple, Self
 
@@ -19,11 +19,13 @@ class MergeTree(NamedTuple):
     n: int
     size: int
     leaf_level: int
+    is_bidiagonal: bool = False  # The values and vectors are then the singular ones.
+    is_left: bool = False  # Which singular vectors the jobs write.
 
     @classmethod
-    def of(cls, n: int) -> Self:
+    def of(cls, n: int, is_bidiagonal: bool = False) -> Self:
         level = max((divide_up(n, _MAX_LEAF) - 1).bit_length(), 1)
-        return cls(n, divide_up(n, 1 << level) << level, level)
+        return cls(n, divide_up(n, 1 << level) << level, level, is_bidiagonal)
 
     @property
     def levels(self) -> int:
@@ -43,7 +45,7 @@ def _describe_tree(tree: MergeTree, *_: object) -> tuple[dict[str, Any], int]:
 class TridiagonalJobs:
     """Only a GPU has these jobs. Their operands are packed float64, and column-major."""
 
-    def offers_tridiagonal(self, n: int) -> bool:
+    def offers_tridiagonal(self, n: int, is_bidiagonal: bool = False) -> bool:
         """Tell if the jobs can be used for n rows. Callers must ask first."""
         return False
 

@@ -6,6 +6,7 @@ EIGH = Struct(a=STACK, values=POINTER, words=POINTER, words_each=INT, n=INT, wan
 TRIDIAGONAL = Struct(
     t=Struct(diagonal=POINTER, couplings=POINTER), record=POINTER, target=POINTER,
     n=INT, size=INT, levels=INT, level=INT, first_row=INT, first_column=INT, rows=INT, columns=INT,
+    is_left=INT,
 )  # fmt: skip
 
 PARAMETERS = {

@@ -42,20 +42,21 @@ def prove_eigh(trial: Trial, macros: dict[str, Any]) -> None:
     _diagonalise(trial, dtype, 1, 12, True, float(np.finfo(dtype).tiny) ** 0.6)
 
 
-def _factors_of(trial: Trial, d: HostArray, e: HostArray, values: HostArray) -> list[HostArray]:
-    """Run the jobs of tridiagonal.cu, and return the factors of the vectors, leaves first."""
-    tree, backend = MergeTree.of(len(d)), trial.backend
-    record = np.zeros(tree.record_length)
-    kept = trial.twin(record)
-    backend.tridiagonal_values(tree, trial.twin(d), trial.twin(e), trial.twin(values), kept)
-    levels = range(tree.leaf_level, -1, -1)
+def merged_vectors(trial: Trial, tree: MergeTree, record: HostArray) -> HostArray:
+    """Write the factors of the vectors from a record on the device, and return their product."""
+    levels, kept = range(tree.leaf_level, -1, -1), trial.twin(record)
     factors = [np.zeros((tree.size, min(tree.size >> x, tree.n)), order="F") for x in levels]
-    backend.leaf_vectors(trial.twin(factors[0]), tree, kept)
+    trial.backend.leaf_vectors(trial.twin(factors[0]), tree, kept)
     for level, factor in zip(levels[1:], factors[1:], strict=True):
-        backend.merge_vectors(trial.twin(factor), tree, kept, level, (0, 0))
+        trial.backend.merge_vectors(trial.twin(factor), tree, kept, level, (0, 0))
     for found in (record, *factors):
         trial.adopt(found)
-    return factors
+    vectors = factors[0]
+    for factor in factors[1:]:
+        size, half = vectors.shape
+        merged = vectors.reshape(-1, half, half) @ factor.reshape(size // half, half, -1)
+        vectors = merged.reshape(factor.shape)
+    return vectors[: tree.n]
 
 
 def prove_tridiagonal(trial: Trial, macros: dict[str, Any]) -> None:
@@ -64,13 +65,11 @@ def prove_tridiagonal(trial: Trial, macros: dict[str, Any]) -> None:
     d, e = abs(np.arange(n) % 21 - 10) / 8, trial.rng.choice([-1, 1], n - 1) / 8
     e[20], e[146] = 1e-9, 0
     matrix, values = np.diag(d) + np.diag(e, 1) + np.diag(e, -1), np.zeros(n)
-    vectors, *factors = _factors_of(trial, d, e, values)
+    tree = MergeTree.of(n)
+    record = np.zeros(tree.record_length)
+    trial.backend.tridiagonal_values(tree, *map(trial.twin, (d, e, values, record)))
+    vectors = merged_vectors(trial, tree, record)
     values[...] = np.linalg.eigvalsh(matrix)
     trial.compare(f"a tridiagonal eigenproblem of size {n}", _SLACK)
-    for factor in factors:
-        size, half = vectors.shape
-        merged = vectors.reshape(-1, half, half) @ factor.reshape(size // half, half, -1)
-        vectors = merged.reshape(factor.shape)
-    vectors = vectors[:n]
     error = abs(np.hstack([matrix @ vectors - vectors * values, vectors.T @ vectors - np.eye(n)]))
     require(error.max() < _SLACK * np.finfo(float).eps, f"a vector is off by {error.max():.1e}")
