@@ -78,7 +78,7 @@ __device__ inline int end_of_segment(Tridiagonal t, int n, int j, int direction)
 }
 
 // Finds the segments. One that is not finite falls apart into rows whose values are NaN.
-extern "C" __global__ void __launch_bounds__(THREADS) find_segments(const Parameters params) {
+__device__ inline void write_segments(const Parameters& params) {
     const int j = warp_in_grid(), n = params.n;
     if (j >= params.size) return;
     const Tridiagonal t = params.t;
@@ -110,7 +110,7 @@ __device__ inline long long key_of(double value) {
     return bits < 0 ? bits ^ 0x7fffffffffffffff : bits;
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS) sort(const Parameters params) {
+__device__ inline void write_sorted(const Parameters& params) {
     const int k = warp_in_grid();
     if (k >= params.n) return;
     const double* const values = params.values();

@@ -8,7 +8,8 @@
 #include "merge_tree.cuh"
 
 // Gives eigenpair k of one level's part to the level above, or to `sort`.
-__device__ inline void hand_on(const Parameters& params, int level, int k, double value, Ends ends) {
+__device__ inline void hand_on(const Parameters& params, int level, int k, double value,
+                               Ends ends) {
     if (level == 0) {
         params.values()[k] = value / params.segments()[k].scale();
         return;
@@ -18,6 +19,10 @@ __device__ inline void hand_on(const Parameters& params, int level, int k, doubl
     if (merge.rho == 0) next.posed.poles[k] = value;
     else next.posed.pose(merge, k, value, ends, params.couplings()[merge.middle - 1]);
     next.ends[k] = ends;
+}
+
+extern "C" __global__ void __launch_bounds__(THREADS) find_segments(const Parameters params) {
+    write_segments(params);
 }
 
 // Takes out of the diagonal what the merges will put back.
@@ -74,6 +79,10 @@ extern "C" __global__ void __launch_bounds__(THREADS) conquer(const Parameters p
     if (own_lane()) return;
     level.units[k] = unit;
     hand_on(params, params.level, k, solved.value_of(root), ends);
+}
+
+extern "C" __global__ void __launch_bounds__(THREADS) sort(const Parameters params) {
+    write_sorted(params);
 }
 
 struct Eigenvector {
