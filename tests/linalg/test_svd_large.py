@@ -38,6 +38,7 @@ def shrink(monkeypatch, backend, tmp_path_factory, without_teams):
     monkeypatch.setattr(tuning, "MIN_DIRECT_SVD", 2)
     monkeypatch.setattr(tuning, "MIN_GEBRD_TILE", 4)
     monkeypatch.setattr(tuning, "GEBRD_STEPS", 5)
+    monkeypatch.setattr(tuning, "MAX_ORMQR_ELEMENTS", 100)
 
     def install(multiprocessors, shared_bytes=None):
         folder = tmp_path_factory.getbasetemp()
@@ -158,7 +159,9 @@ def test_the_values_alone_have_the_same_bits(miniature, rng):
 
 
 @pytest.mark.parametrize("dtype", ["float32", "complex128"])
-def test_the_proofs_pass(miniature, monkeypatch, backend, dtype):
+def test_the_emulated_kernels_pass_their_proofs(device, miniature, monkeypatch, backend, dtype):
+    if device != "cpu":
+        pytest.skip("a GPU runs the proofs before any launch")
     monkeypatch.setattr(tuning, "MIN_GEBRD_TILE", 32)
     miniature._plan.cache_clear()
     programs = [gebrd_program(np.dtype(dtype), in_shared) for in_shared in (True, False)]

@@ -95,6 +95,9 @@ def _takes_qr_first(a: View, vectors: bool) -> bool:
     m, n = a.shape[-2:]
     if not a.size or svd_small.problem_for(a, False, vectors):
         return False
+    is_quicker_whole = a.size == m * n and tuning.gebrd_beats_qr_first(m, n)
+    if is_quicker_whole and svd_large.offers(backend_of(a), a.dtype, m, n):
+        return False
     return qr.is_tall(a) or tuning.qr_first_pays(m, n, in_shared=False)
 
 
@@ -172,7 +175,7 @@ def _by_direct_method(
 ) -> bool:
     """Take our kernels if they can run. Otherwise try Xgesvdp, and then QR iteration."""
     backend, (m, n) = backend_of(a), a.shape
-    if svd_large.suits(backend, a.dtype, m, n):
+    if svd_large.offers(backend, a.dtype, m, n):
         if svd_large.decompose(a, s, u, v):
             return True
         reload()

@@ -69,6 +69,10 @@ __device__ inline void hand_on(const Parameters& params, int level, int k, doubl
     params.at(level - 1).ends[k] = ends;
 }
 
+extern "C" __global__ void __launch_bounds__(THREADS) find_segments(const Parameters params) {
+    write_segments(params);
+}
+
 // Makes parts of one column. Only the last of a segment has a row, whose sign goes to its vector.
 extern "C" __global__ void __launch_bounds__(THREADS) divide(const Parameters params) {
     const int j = warp_in_grid();
@@ -194,6 +198,10 @@ extern "C" __global__ void __launch_bounds__(THREADS) refine(const Parameters pa
         value = low == __double_as_longlong(LOWEST) ? 0 : __longlong_as_double(low);
     }
     if (own_lane() == 0) params.values()[k] = value / segment.scale();
+}
+
+extern "C" __global__ void __launch_bounds__(THREADS) sort(const Parameters params) {
+    write_sorted(params);
 }
 
 // The left factors are padded with the identity, so the added row is left vector `zero`.
