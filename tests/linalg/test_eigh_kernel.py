@@ -55,15 +55,13 @@ def routines_of(call, a):
 
 
 @pytest.fixture
-def backend(fast_fp64, without_teams):
+def backend(fast_fp64, without_teams, monkeypatch):
+    monkeypatch.setattr(tuning, "large_eigh_pays", lambda *_: False)
     assert fast_fp64.eigh_launches(FLOAT64, 2)
     return fast_fp64
 
 
-@pytest.mark.kernels("eigh.cu")
-@pytest.mark.parametrize("family", HARD)
-@pytest.mark.parametrize("n", [2, 3, 8, 9, 65, 257, 600])
-def test_hard_matrices(backend, family, n):
+def assert_hard_matrix_is_diagonalised(family, n):
     a, phases = HARD[family](np.arange(n)), np.exp(1j * np.arange(n))
     for matrix in (np.tril(a), np.tril(a * np.outer(phases, phases.conj()))):
         matrix = matrix + np.tril(matrix, -1).T.conj()
@@ -74,6 +72,19 @@ def test_hard_matrices(backend, family, n):
     size = np.linalg.norm(a, 2)
     assert abs(vectors.T @ vectors - np.eye(n)).max() < 100 * EPS
     assert abs(a @ vectors - vectors * values).max() <= 100 * EPS * size
+
+
+@pytest.mark.kernels("eigh.cu")
+@pytest.mark.parametrize("family", HARD)
+@pytest.mark.parametrize("n", [2, 3, 8, 9, 65, 257, 600])
+def test_hard_matrices(backend, family, n):
+    assert_hard_matrix_is_diagonalised(family, n)
+
+
+@pytest.mark.kernels("sytrd_rest.cu")
+@pytest.mark.parametrize("family", HARD)
+def test_the_large_route_is_as_accurate(fast_fp64, family):
+    assert_hard_matrix_is_diagonalised(family, 600)
 
 
 def test_a_diagonal_keeps_its_bits(backend):

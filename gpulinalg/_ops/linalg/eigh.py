@@ -198,7 +198,7 @@ def diagonalise(
         if eigh_small.diagonalise_in_place(problem, stack, values, vectors):
             return None
         reload(work)
-    if not vendor_first and eigh_large.suits(backend, work.dtype, count, n):
+    if not vendor_first and eigh_large.suits(backend, work.dtype, n):
         if eigh_large.diagonalise(stack, values, (wanted or range(n)) if vectors else range(0)):
             return None
         reload(work)

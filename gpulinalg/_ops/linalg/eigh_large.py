@@ -14,8 +14,8 @@ from gpulinalg._ops.linalg.products import item
 Wanted: TypeAlias = range | tuple[float, float]
 
 
-def suits(backend: Backend, dtype: DType, count: int, n: int) -> bool:
-    if not tuning.large_eigh_pays(dtype, count, n):
+def suits(backend: Backend, dtype: DType, n: int) -> bool:
+    if not tuning.large_eigh_pays(dtype, n):
         return False
     return sytrd.offers(backend, dtype, n) and tridiagonal.offers(backend, n)
 

@@ -77,11 +77,11 @@ def _triangular_factors(v: View, tau: View, groups: list[range]) -> View:
     """
     backend, width = backend_of(v), len(groups[0])
     shape, size = (len(groups), width, width), v.dtype.itemsize
-    grams, factors = (matrices.column_major(backend, shape, v.dtype) for _ in range(2))
-    padded = device_copy.empty(backend, shape[:2], v.dtype)
+    grams, factors = (device_copy.workspace(backend, shape, v.dtype) for _ in range(2))
+    padded = device_copy.workspace(backend, (width, len(groups)), v.dtype).transposed()
     for each in (grams, factors, padded):
         device_copy.fill(each, 0)
-    device_copy.copy(padded.window(tau.shape, tau.strides), tau)
+    device_copy.copy(padded.window(tau.shape, (size,)), tau)
     for at, own in enumerate(groups):
         own_v = matrices.block(v, range(own.start, v.shape[0]), own)
         gram = matrices.block(item(grams, at), range(len(own)), range(len(own)))
@@ -92,19 +92,29 @@ def _triangular_factors(v: View, tau: View, groups: list[range]) -> View:
     return factors
 
 
-def multiply_by_q(reduced: Reduced, z: View) -> None:
-    """Replace a matrix of the reflectors' type by Q Z."""
-    v, (n, columns) = reduced.reflectors, z.shape
-    backend = backend_of(v)
+def apply_reflectors(v: View, tau: View, z: View) -> None:
+    """Replace Z by H_0 H_1 ... Z, as ormqr does. The reflectors have their ones on V's diagonal.
+
+    This zeroes V above that.
+    """
+    backend, (m, count), columns = backend_of(v), v.shape, range(z.shape[1])
     backend.keep_triangle(v, True, False)
-    groups = list(spans(n - 1, tuning.REFLECTORS_IN_A_PRODUCT // parts_of(v.dtype)))
-    factors = _triangular_factors(v, reduced.tau, groups)
-    scratch = matrices.column_major(backend, (2, len(groups[0]), columns), v.dtype)
+    groups = list(spans(count, tuning.REFLECTORS_IN_A_PRODUCT // parts_of(v.dtype)))
+    factors = _triangular_factors(v, tau, groups)
+    scratch = device_copy.workspace(backend, (2, len(groups[0]), len(columns)), v.dtype)
     for at, own in reversed([*enumerate(groups)]):
-        own_v = matrices.block(v, range(own.start, n - 1), own)
-        rows, square = matrices.block(z, range(own.start + 1, n), range(columns)), range(len(own))
-        inner, along = (matrices.block(item(scratch, x), square, range(columns)) for x in (0, 1))
+        rows, square = range(own.start, m), range(len(own))
+        own_v, own_z = matrices.block(v, rows, own), matrices.block(z, rows, columns)
+        inner, along = (matrices.block(item(scratch, x), square, columns) for x in (0, 1))
         t = matrices.block(item(factors, at), square, square)
-        dispatch.gemm(own_v.adjoint(), rows, 1.0, 0.0, inner, "vendor")
+        dispatch.gemm(own_v.adjoint(), own_z, 1.0, 0.0, inner, "vendor")
         dispatch.gemm(t, inner, 1.0, 0.0, along, "vendor")
-        dispatch.gemm(own_v, along, -1.0, 1.0, rows, "vendor")
+        dispatch.gemm(own_v, along, -1.0, 1.0, own_z, "vendor")
+
+
+def multiply_by_q(reduced: Reduced, z: View) -> None:
+    """Replace a matrix of the reflectors' type by Q Z. No reflector touches the first row."""
+    n, columns = z.shape
+    apply_reflectors(
+        reduced.reflectors, reduced.tau, matrices.block(z, range(1, n), range(columns))
+    )

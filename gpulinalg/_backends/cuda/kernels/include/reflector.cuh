@@ -31,6 +31,12 @@ __device__ inline Reflector reflector_from(Wide head, double squares, double mag
     const double beta = -copysign(sqrt(squares + square(first, 1)), first.re());
     const Wide shifted = Wide::of(first.re() - beta, first.im());
     const Wide tau = Wide::of(-shifted.re() / beta, PARTS == 2 ? -shifted.im() / beta : 0);
-    const double reducer = magnifier == USUAL_MAGNIFIER ? 1 / USUAL_MAGNIFIER : 1 / STRONG_MAGNIFIER;
-    return {tau, shifted.reciprocal(), beta * reducer, magnifier};
+    // The magnifier is a power of two, so negating its exponent inverts it.
+    const double unit = __hiloint2double(0x7fe00000 - __double2hiint(magnifier), 0);
+    return {tau, shifted.reciprocal(), beta * unit, magnifier};
+}
+
+// The element of v in a row, where the column has x.
+__device__ inline Element reflected(const Reflector& h, Wide x, int row, int head) {
+    return row > head ? h.element_of_v(x).as<Real>() : Element::of(row == head);
 }

@@ -1,7 +1,7 @@
 // Numbers that pass between the running blocks of a launch.
 //
-// Each half of a double travels with the tag of its round, in one atomic access. So a reader needs no
-// fence, which would be slow and would empty L1, and the same memory serves round after round.
+// Each half of a double travels with the tag of its round, in one atomic access. So a reader needs
+// no fence, which would be slow and would empty L1, and the same memory serves round after round.
 #pragma once
 
 #include "matrices.cuh"
@@ -21,12 +21,14 @@ constexpr int NO_SLOT = -1;
 // The messages of one column, with a number in each slot. No slot may hold this tag beforehand.
 struct Messages {
     TaggedDouble* slots;
+    int count;  // Imaginary parts lie this far from the real ones, so that loads are coalesced.
     unsigned tag;
 
     __device__ void post(int slot, Wide number) const {
 #pragma unroll
         for (int part = 0; part < PARTS; ++part) {
-            store_pairs(slots + slot * PARTS + part, TaggedDouble::of(number.parts[part], tag).words);
+            const TaggedDouble tagged = TaggedDouble::of(number.parts[part], tag);
+            store_pairs(slots + (slot + part * count), tagged.words);
         }
     }
 
@@ -42,8 +44,8 @@ struct Messages {
         do {
 #pragma unroll
             for (int at = 0; at < N * PARTS; ++at) {
-                const TaggedDouble* const source = slots + wanted[at / PARTS] * PARTS + at % PARTS;
-                if (seen[at].lacks(tag)) poll_pairs(source, seen[at].words);
+                const int slot = wanted[at / PARTS] + at % PARTS * count;
+                if (seen[at].lacks(tag)) poll_pairs(slots + slot, seen[at].words);
             }
             missing = false;
 #pragma unroll

@@ -25,6 +25,8 @@ class Gpu(NamedTuple):
 
 
 class Plan(NamedTuple):
+    """A launch, and the last members of its kernel's struct."""
+
     launch: Launch
     rows_each: int
     bands: int = 0
@@ -46,6 +48,7 @@ def panel_program(dtype: DType) -> Program:
 
 
 def _rest_columns(dtype: DType) -> int:
+    """Count the columns of each thread that reach the largest matrix that shared memory holds."""
     return 3 if dtype.kind == "c" else 4
 
 

@@ -1,4 +1,4 @@
-// One panel of the blocked reduction (latrd). It finds V and W, and leaves A - V W^H - W V^H to cuBLAS.
+// One panel of the blocked reduction (latrd). It finds V and W for the update A - V W^H - W V^H.
 //
 // A block has two duties. It owns a few rows of V and W, which it keeps in shared memory. And it
 // multiplies v by one tile of the lower triangle, and by that tile's adjoint. The few blocks that
@@ -17,7 +17,8 @@
 constexpr int TERMS = 2 * WIDTH, PANEL_STRIDE = TERMS + 1;
 constexpr int ROW_LANES = 8;  // the threads that share one row, or one term, of the panel
 
-// The slots that every block reads after the product. The last are the head row's shares of A v.
+// What every block needs after the product: V^H v and W^H v, the head's row of the panel, each
+// tile's share of the form v^H A v, and the head's shares of A v. The first three are also slots.
 constexpr int DOTS = 0, HEAD_ROW = TERMS, FORMS = 2 * TERMS, HEAD_SHARES = FORMS + MOST_BLOCKS;
 constexpr int COMMON = HEAD_SHARES + MOST_BANDS;
 // The other slots. The column's are followed by as many for each band's shares of A v.
@@ -28,17 +29,13 @@ static_assert(MOST_BANDS <= 2 * ROW_LANES && TERMS * ROW_LANES <= THREADS);
 
 __device__ inline int share_slot(int m, int band, int row) { return COLUMN + (band + 1) * m + row; }
 
-// The element of v in a row, where the column has x.
-__device__ inline Element reflected(const Reflector& h, Wide x, int row, int head) {
-    return row > head ? h.element_of_v(x).as<Real>() : Element::of(row == head);
-}
-
 struct Tile {
     int row_band, column_band, top, left, height, side;
     Element *v_of_rows, *v_of_columns, *column_sums, *row_sums;  // Each warp has its own row sums.
 
     __device__ Tile(const Parameters& params, Element* room) : side(params.side) {
-        for (row_band = 0, column_band = blockIdx.x; column_band > row_band;) column_band -= ++row_band;
+        row_band = 0;
+        for (column_band = blockIdx.x; column_band > row_band; column_band -= row_band) ++row_band;
         top = row_band * side;
         left = column_band * side;
         height = min(side, params.m - top);
@@ -50,8 +47,8 @@ struct Tile {
 
     __device__ bool is_diagonal() const { return row_band == column_band; }
 
-    // Multiplies by some rows, less the 4 x 4 blocks on the diagonal. A warp takes four columns at a
-    // time, and loads all their elements before it uses any. Returns the thread's share of v^H A v.
+    // Multiplies by some rows, less the 4 x 4 blocks on the diagonal, and returns the thread's
+    // share of v^H A v. A warp loads all its elements of four columns before it uses any.
     __device__ Real multiply_strip(const Parameters& params, int start, int stop,
                                    bool backwards) const {
         const int own = start + own_lane(), groups = (is_diagonal() ? stop - 1 : side) / 4;
@@ -84,9 +81,9 @@ struct Tile {
                 if (32 * k < stop - own) v_own = v_of_rows[own + 32 * k];
 #pragma unroll
                 for (int c = 0; c < 4; ++c) {
-                    const Element element = elements[k][c];
-                    sums[k] = plus_product(sums[k], element, v[c]);
-                    adjoint_sums[c] = plus_product(adjoint_sums[c], element.conjugated(true), v_own);
+                    const Element x = elements[k][c];
+                    sums[k] = plus_product(sums[k], x, v[c]);
+                    adjoint_sums[c] = plus_product(adjoint_sums[c], x.conjugated(true), v_own);
                 }
             }
             const Element sum = four_warp_sums(adjoint_sums);
@@ -111,7 +108,8 @@ struct Tile {
         for (int c = 0; c < 4; ++c) {
             const int column = row / 4 * 4 + c;
             if (column >= height) continue;
-            sum = plus_product(sum, params.hermitian_at(top + row, top + column), v_of_rows[column]);
+            const Element x = params.hermitian_at(top + row, top + column);
+            sum = plus_product(sum, x, v_of_rows[column]);
         }
         return sum;
     }
@@ -145,7 +143,8 @@ struct Tile {
             messages.post(share_slot(params.m, column_band, top + own), sum.as<double>());
         }
         if (!is_diagonal() && own < side && left + own < params.m) {
-            messages.post(share_slot(params.m, row_band, left + own), column_sums[own].as<double>());
+            const int slot = share_slot(params.m, row_band, left + own);
+            messages.post(slot, column_sums[own].as<double>());
         }
     }
 };
@@ -163,12 +162,13 @@ __device__ inline void post_squares(Messages messages, Wide x) {
         sum += square(column[r + own_lane()], own_warp() ? STRONG_MAGNIFIER : USUAL_MAGNIFIER);
     }
     sum = warp_sum(sum);
-    if (own_lane() == 0) messages.post(SQUARES + own_warp() * MOST_BLOCKS + blockIdx.x, Wide::of(sum));
+    const int slot = SQUARES + own_warp() * MOST_BLOCKS + blockIdx.x;
+    if (own_lane() == 0) messages.post(slot, Wide::of(sum));
 }
 
 // Waits for the column, and returns its reflector. The tile gets its parts of v, after a barrier.
-__device__ inline Reflector receive_column(Messages messages, const Tile& tile, bool has_tile, int m,
-                                           int head) {
+__device__ inline Reflector receive_column(Messages messages, const Tile& tile, bool has_tile,
+                                           int m, int head) {
     constexpr int SUMMING_WARPS = MOST_BLOCKS / 32;
     __shared__ Wide partials[WARPS];
     const int own = threadIdx.x, row = tile.top + own, column = tile.left + own;
@@ -187,8 +187,8 @@ __device__ inline Reflector receive_column(Messages messages, const Tile& tile, 
     const double usual = total<SUMMING_WARPS>(partials).re();
     const double strong = total<SUMMING_WARPS>(partials + SUMMING_WARPS).re();
     const bool is_tiny = usual + square(first) < TINY_SQUARES;
-    const Reflector h =
-        reflector_from(first, is_tiny ? strong : usual, is_tiny ? STRONG_MAGNIFIER : USUAL_MAGNIFIER);
+    const double magnifier = is_tiny ? STRONG_MAGNIFIER : USUAL_MAGNIFIER;
+    const Reflector h = reflector_from(first, is_tiny ? strong : usual, magnifier);
     if (is_in_tile) {
         tile.v_of_rows[own] = reflected(h, received[0], row, head);
         tile.v_of_columns[own] = reflected(h, received[1], column, head);
@@ -217,8 +217,8 @@ __device__ inline void post_dot_shares(Messages messages, const Wide* panel, int
 // The warps of the blocks with no tile each add the shares of some terms.
 __device__ inline void add_dot_shares(Messages messages, int tiles, int terms) {
     constexpr int EACH = MOST_BLOCKS / 32;
-    const int blocks = gridDim.x - tiles;
-    for (int term = blockIdx.x - tiles + own_warp() * blocks; term < terms; term += WARPS * blocks) {
+    const int blocks = gridDim.x - tiles, first = blockIdx.x - tiles + own_warp() * blocks;
+    for (int term = first; term < terms; term += WARPS * blocks) {
         int wanted[EACH];
         Wide shares[EACH];
 #pragma unroll
@@ -260,7 +260,8 @@ extern "C" __global__ void __launch_bounds__(THREADS) reduce_panel(const Paramet
     const Tile tile(params, (Element*)(panel + params.rows_each * PANEL_STRIDE));
     const bool has_tile = blockIdx.x < tiles;
 
-    const int first_row = blockIdx.x * params.rows_each, rows = min(params.rows_each, m - first_row);
+    const int first_row = blockIdx.x * params.rows_each;
+    const int rows = min(params.rows_each, m - first_row);
     const int r = threadIdx.x / ROW_LANES, part = threadIdx.x % ROW_LANES;
     const int row = r < rows ? first_row + r : m;
     const bool leads_row = row < m && part == 0;
@@ -288,9 +289,10 @@ extern "C" __global__ void __launch_bounds__(THREADS) reduce_panel(const Paramet
         else add_dot_shares(messages, tiles, terms);
         Wide product = receive_product(params, messages, row, head, tiles, common);
 
-        // The panel's earlier columns have not yet changed A, so they correct all that came from it.
+        // A still lacks the update by the panel's earlier columns, so subtract their terms.
         const Wide *const dots = common + DOTS, *const head_row = common + HEAD_ROW;
-        Wide head_product = own_lane() < MOST_BANDS ? common[HEAD_SHARES + own_lane()] : Wide::of(0);
+        Wide head_product = Wide::of(0);
+        if (own_lane() < MOST_BANDS) head_product = common[HEAD_SHARES + own_lane()];
         double form = total<MOST_BLOCKS / 32>(common + FORMS + own_lane(), 32).re();
 #pragma unroll 1
         for (int term = own_lane(); term < terms; term += 32) {
@@ -316,7 +318,7 @@ extern "C" __global__ void __launch_bounds__(THREADS) reduce_panel(const Paramet
     // Every tile has reported on the last column, so none reads A any more.
     __syncthreads();
     for (int term = own_warp(); term < TERMS; term += WARPS) {
-        Element* const column = term % 2 ? params.w + term / 2 * params.ld : &params.at(0, term / 2);
+        Element* const column = (term % 2 ? params.w : params.a) + term / 2 * params.ld;
         for (int at = own_lane(); at < rows; at += 32) {
             column[first_row + at] = panel[at * PANEL_STRIDE + term].as<Real>();
         }

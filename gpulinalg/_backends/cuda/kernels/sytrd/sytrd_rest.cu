@@ -128,7 +128,7 @@ struct Reduction {
         if (lane < WARPS) share = shares[r][lane];
         Wide number = warp_sum(share).times(tau);
         if (lane == 1) number = kept(head)[r];
-        if (lane < 2) messages.post(2 * own_row(r) + lane, number);
+        if (lane < 2) messages.post(own_row(r) + lane * params.m, number);
     }
 
     // Finds the update from the reports, and does it at once to the next column.
@@ -140,14 +140,16 @@ struct Reduction {
         Wide reports[2 * K];
 #pragma unroll
         for (int at = 0; at < 2 * K; ++at) {
-            wanted[at] = is_live<K>(at / 2) ? 2 * own_column(at / 2) + at % 2 : NO_SLOT;
+            wanted[at] = is_live<K>(at / 2) ? own_column(at / 2) + at % 2 * params.m : NO_SLOT;
         }
         messages.await(wanted, reports);
 
         // H^H A H is the update by w = p - (tau p^H v / 2) v.
         Wide along = Wide::of(0);
 #pragma unroll
-        for (int k = 0; k < K; ++k) along = plus_product(along, reports[2 * k].conjugated(true), v[k]);
+        for (int k = 0; k < K; ++k) {
+            along = plus_product(along, reports[2 * k].conjugated(true), v[k]);
+        }
         if (own_column(K - 1) == head) head_product = reports[2 * K - 2];
         const double half = block_sum(along.times(tau).re(), partials) / 2;
         const Wide w_head = head_product.plus(Wide::of(-half));
