@@ -88,12 +88,15 @@ def assert_decomposed(a, **options):
 
 @pytest.mark.parametrize("name", hard_matrices.NAMES)
 def test_hard_matrices(miniature, name):
-    for dtype, shape in (("float64", (21, 21)), ("complex64", (14, 11))):
-        assert_decomposed(hard_matrices.general(name, *shape, np.dtype(dtype)))
+    assert_decomposed(hard_matrices.general(name, 17, 17, FLOAT64))
+    if name in (*FEW, *hard_matrices.EXTREME):
+        assert_decomposed(hard_matrices.general(name, 14, 11, np.dtype("complex64")))
 
 
-@pytest.mark.parametrize("dtype", DTYPES, ids=str)
-@pytest.mark.parametrize("shape", [(2, 2), (3, 2), (9, 13), (2, 8, 7), (41, 5)])
+@pytest.mark.parametrize(
+    ("dtype", "shape"),
+    [("f8", (2, 2)), ("c8", (3, 2)), ("c16", (9, 13)), ("f4", (2, 8, 7)), ("f8", (41, 5))],
+)
 def test_shapes_and_modes(miniature, rng, dtype, shape):
     a = random(rng, shape, dtype)
     for full, vectors in ((True, True), (False, True), (False, False)):

@@ -8,7 +8,7 @@
 // multiply by the line as it is, each on its own scale. The norm then travels with the products.
 // Blocks wait for each other's messages, so a launch must be cooperative.
 //
-// Macros: IN_SHARED (where the tiles lie), LINES (of one group's messages), and those of sums.cuh.
+// Macros: IN_SHARED (where the tiles lie), SENDERS (in a group), and those of sums.cuh.
 
 #include "messages.cuh"
 #include "reflector.cuh"
@@ -22,13 +22,14 @@ struct Parameters {
     TaggedDouble* slots;  // They are zero at the start.
     int ld, m, n, steps;
     int grid_rows, grid_columns, tile_rows, tile_columns;
+    int slots_each;  // for one sender's products
 };
 
 // A thread loads this many elements of the tile before it uses any.
 #ifndef LOADS
 constexpr int LOADS = IN_SHARED || sizeof(Element) == 16 ? 8 : 16;
 #endif
-constexpr int ALIGNED_ROWS = 8;  // This divides tile_rows.
+constexpr int ALIGNMENT = 8;  // It divides tile_rows and slots_each.
 
 // The block's share of the rows, or of the columns.
 struct Side {
@@ -44,6 +45,7 @@ struct Side {
           reflector(room + longest), product(room + 2 * longest) {}
 
     __device__ int index(int at) const { return place + at * blocks; }
+    __device__ int aligned_first() const { return first / ALIGNMENT * ALIGNMENT; }
     __device__ bool has_head() const { return index(first) == head; }
 
     __device__ void advance() {
@@ -53,24 +55,28 @@ struct Side {
     }
 };
 
-// The blocks that hold one line form a group. Each posts a line of slots: its share of the line's
-// squares, its exponent, and its shares of the products. The last line is for the head, and for the
-// matrix's elements beside it.
+// The blocks that hold one line form a group. Each posts its share of the line's squares, its
+// exponent, and its shares of the products. One also posts as sender HEAD: the line's head, and the
+// matrix's elements beside it. What neighbouring lanes wait for lies in neighbouring slots.
 struct Group {
-    static constexpr int SQUARES = 0, EXPONENT = 1, PRODUCTS = 2, HEAD_LINE = LINES - 1;
+    static constexpr int HEAD = SENDERS - 1, SQUARES = 0, EXPONENTS = SENDERS;
+    static_assert(2 * SENDERS == 32);
     Messages messages;
     int stride;
 
     // Steps take turns at two sets of slots, since a block may be one step ahead of another.
     __device__ Group(const Parameters& params, int step, bool is_left, int group)
-        : stride(max(params.tile_rows, params.tile_columns) + PRODUCTS) {
-        const int set = 4 * group + 2 * is_left + step % 2;
-        messages = {params.slots + set * LINES * stride * PARTS, unsigned(step + 1)};
+        : stride(params.slots_each) {
+        const int set = 4 * group + 2 * is_left + step % 2, count = SENDERS * (2 + stride);
+        messages = {params.slots + set * count * PARTS, count, unsigned(step + 1)};
     }
 
-    __device__ int slot(int line, int at) const { return line * stride + at; }
-    __device__ void post(int line, int at, Element number) const {
-        messages.post(slot(line, at), number.as<double>());
+    __device__ int product_slot(int sender, int at) const {
+        return 2 * SENDERS + sender * stride + at;
+    }
+
+    __device__ void post_product(int sender, int at, Element number) const {
+        messages.post(product_slot(sender, at), number.as<double>());
     }
 };
 
@@ -91,15 +97,6 @@ __device__ inline Real magnifier_for(int exponent) {
     return Limits::power_of_two(Limits::BIAS - exponent);
 }
 
-template <int LANES>
-__device__ int max_across(int x) {
-#pragma unroll
-    for (int distance = LANES / 2; distance; distance /= 2) {
-        x = max(x, __shfl_xor_sync(0xffffffff, x, distance));
-    }
-    return x;
-}
-
 // One warp posts the block's share of the line's norm. Returns the block's magnifier to all.
 __device__ inline Real post_norm(Group group, const Side& side, const Line& line) {
     const int exponent = line.exponent();
@@ -110,11 +107,11 @@ __device__ inline Real post_norm(Group group, const Side& side, const Line& line
         squares += square(side.x[at].as<double>(), magnifier);
     }
     squares = warp_sum(squares);
-    if (own_lane() < 2) {
-        const double word = own_lane() == Group::SQUARES ? squares : exponent;
-        group.messages.post(group.slot(side.place, own_lane()), Wide::of(word));
+    if (own_lane() == 0) {
+        group.messages.post(Group::SQUARES + side.place, Wide::of(squares));
+        group.messages.post(Group::EXPONENTS + side.place, Wide::of(exponent));
+        if (side.has_head()) group.messages.post(Group::HEAD, line.head.as<double>());
     }
-    if (own_lane() == 2 && side.has_head()) group.post(Group::HEAD_LINE, 0, line.head);
     return magnifier;
 }
 
@@ -126,7 +123,6 @@ struct Tile {
     Side rows, columns;
 
     __device__ Element& at(int row, int column) const { return elements[row + column * ld]; }
-    __device__ int aligned_top() const { return rows.first / ALIGNED_ROWS * ALIGNED_ROWS; }
 
     __device__ Element after_left(Element element, int row, int column) const {
         return element.less(rows.reflector[row], columns.product[column]);
@@ -139,6 +135,7 @@ struct Tile {
     // Updates the tile, and posts x^H A. A warp takes four columns at a time.
     __device__ void multiply_from_left(Group group, Real magnifier) const {
         constexpr int CHUNKS = LOADS / 4;
+        const int start = rows.aligned_first() + own_lane();
         for (int left = columns.first + 4 * own_warp(); left < columns.count; left += 4 * WARPS) {
             Element totals[4] = {}, y[4], v[4];
 #pragma unroll
@@ -146,7 +143,7 @@ struct Tile {
                 const int column = min(left + c, columns.count - 1);
                 y[c] = columns.product[column], v[c] = columns.reflector[column];
             }
-            for (int top = aligned_top() + own_lane(); top < rows.count; top += 32 * CHUNKS) {
+            for (int top = start; top < rows.count; top += 32 * CHUNKS) {
                 Element loaded[CHUNKS][4];
 #pragma unroll
                 for (int k = 0; k < LOADS; ++k) {
@@ -174,16 +171,15 @@ struct Tile {
         }
         __syncthreads();
         for (int column = columns.first + threadIdx.x; column < columns.count; column += THREADS) {
-            const int slot = Group::PRODUCTS + column;
-            group.post(rows.place, slot, sums[column]);
-            if (rows.has_head()) group.post(Group::HEAD_LINE, slot, at(rows.first, column));
+            group.post_product(rows.place, column, sums[column]);
+            if (rows.has_head()) group.post_product(Group::HEAD, column, at(rows.first, column));
         }
     }
 
     // Posts A conj(x). A thread takes one row, or a share of one if there are threads to spare. It
     // goes backwards, to start with what is still in the caches.
     __device__ void multiply_from_right(Group group, Real magnifier) const {
-        const int top = aligned_top(), chunks = max((rows.count - top + 31) / 32, 1);
+        const int top = rows.aligned_first(), chunks = max((rows.count - top + 31) / 32, 1);
         const int shares = max(WARPS / chunks, 1);
         for (int task = own_warp(); task < chunks * shares; task += WARPS) {
             const int share = task / chunks, row = top + task % chunks * 32 + own_lane();
@@ -215,10 +211,10 @@ struct Tile {
             for (int share = 0; share < shares; ++share) {
                 sum = sum.plus(sums[share * chunks * 32 + row - top]);
             }
-            group.post(columns.place, Group::PRODUCTS + row, sum);
+            group.post_product(columns.place, row, sum);
             if (!columns.has_head()) continue;
             const Element beside_head = after_left(at(row, columns.first), row, columns.first);
-            group.post(Group::HEAD_LINE, Group::PRODUCTS + row, beside_head);
+            group.post_product(Group::HEAD, row, beside_head);
         }
     }
 };
@@ -226,44 +222,46 @@ struct Tile {
 // Each warp waits for the norm, and finds the reflector. Lane i also gets the weight that takes
 // block i's products to the reflector's scale.
 __device__ inline Reflector receive_norm(Group group, int blocks, double& weight) {
-    const int line = own_lane() % LINES;
-    const bool is_block = line < blocks, is_head = line == Group::HEAD_LINE;
-    const int wanted[] = {is_block || is_head ? group.slot(line, Group::SQUARES) : NO_SLOT,
-                          is_block ? group.slot(line, Group::EXPONENT) : NO_SLOT};
-    Wide received[2];
+    const bool is_block = own_lane() % SENDERS < blocks;
+    const int wanted[] = {is_block || own_lane() == Group::HEAD ? own_lane() : NO_SLOT};
+    Wide received[1];
     group.messages.await(wanted, received);
-    const int exponent = int(received[1].re()), largest = max_across<LINES>(exponent);
-    weight = is_block ? ldexp(1.0, exponent - largest) : 0;
-    const double squares = sum_across<LINES>(received[0].scaled(weight * weight)).re();
-    for (double& part : received[0].parts) part = __shfl_sync(0xffffffff, part, Group::HEAD_LINE);
+    const int exponent = int(__shfl_sync(0xffffffff, received[0].re(), own_lane() | SENDERS));
+    const int largest = __reduce_max_sync(0xffffffff, exponent);
+    weight = own_lane() < blocks ? ldexp(1.0, exponent - largest) : 0;
+    const double squares = warp_sum(received[0].re() * weight * weight);
+    for (double& part : received[0].parts) part = __shfl_sync(0xffffffff, part, Group::HEAD);
     return reflector_from(received[0], squares, magnifier_for(largest));
 }
 
-// Waits for the products, and finds the other side's update and its next line. Four lanes share the
-// messages about one element.
+// Waits for the products, and finds the other side's update and its next line. A warp takes eight
+// elements at a time, and each quarter of it hears a quarter of the senders.
 __device__ inline void receive_products(Group group, int blocks, const Reflector& h, double weight,
                                         const Side& other, Line& next) {
-    constexpr int EACH = LINES / 4;
-    const int part = own_lane() % 4;
+    constexpr int EACH = SENDERS / 4;
+    const int quarter = own_lane() / 8;
     double weights[EACH];
 #pragma unroll
-    for (int k = 0; k < EACH; ++k) weights[k] = __shfl_sync(0xffffffff, weight, part + 4 * k);
+    for (int k = 0; k < EACH; ++k) weights[k] = __shfl_sync(0xffffffff, weight, quarter + 4 * k);
     int exponent = 0;
-    for (int start = other.first + 8 * own_warp(); start < other.count; start += 8 * WARPS) {
-        const int at = start + own_lane() / 4;
+    for (int start = other.aligned_first() + 8 * own_warp(); start < other.count;
+         start += 8 * WARPS) {
+        const int at = start + own_lane() % 8;
+        const bool is_in_use = other.first <= at && at < other.count;
         int wanted[EACH];
         Wide received[EACH], sum = Wide::of(0);
 #pragma unroll
         for (int k = 0; k < EACH; ++k) {
-            const int line = part + 4 * k;
-            const bool is_sent = at < other.count && (line < blocks || line == Group::HEAD_LINE);
-            wanted[k] = is_sent ? group.slot(line, Group::PRODUCTS + at) : NO_SLOT;
+            const int sender = quarter + 4 * k;
+            const bool is_sent = is_in_use && (sender < blocks || sender == Group::HEAD);
+            wanted[k] = is_sent ? group.product_slot(sender, at) : NO_SLOT;
         }
         group.messages.await(wanted, received);
 #pragma unroll
         for (int k = 0; k < EACH; ++k) sum = sum.plus(received[k].scaled(weights[k]));
-        sum = sum_across<4>(sum);
-        if (part < 3 || at >= other.count) continue;
+        sum = sum.plus(from_lane_at(8, sum));
+        sum = sum.plus(from_lane_at(16, sum));
+        if (quarter < 3 || !is_in_use) continue;
 
         // H^H A is A - v (conj(tau) v^H A), and v starts with 1.
         const Wide beside_head = received[EACH - 1];
@@ -276,7 +274,7 @@ __device__ inline void receive_products(Group group, int blocks, const Reflector
         if (is_head) next.head = x;
         exponent = max(exponent, exponent_of(x));
     }
-    exponent = max_across<32>(exponent);
+    exponent = __reduce_max_sync(0xffffffff, exponent);
     if (own_lane() == 0) next.exponents[own_warp()] = exponent;
 }
 
@@ -295,10 +293,10 @@ __device__ void reflect(const Parameters& params, const Tile& tile, Line& line, 
     // The last threads have the least to receive.
     for (int at = side.first + THREADS - 1 - threadIdx.x; at < side.count; at += THREADS) {
         const long long index = side.index(at), number = other.head - 1;
-        const Wide v = index == side.head ? Wide::of(1) : h.element_of_v(side.x[at].as<double>());
-        side.reflector[at] = v.as<Real>();
+        const Element v = reflected(h, side.x[at].as<double>(), int(index), side.head);
+        side.reflector[at] = v;
         if (!other.had_head) continue;
-        params.a[IS_LEFT ? index + number * params.ld : number + index * params.ld] = v.as<Real>();
+        params.a[IS_LEFT ? index + number * params.ld : number + index * params.ld] = v;
         if (index != side.head) continue;
         (IS_LEFT ? params.diagonal : params.couplings)[number] = h.beta;
         if (IS_LEFT) params.left_tau[number] = h.tau.as<Real>();

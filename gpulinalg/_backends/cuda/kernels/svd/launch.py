@@ -43,7 +43,7 @@ class GebrdKernel:
         params = pack(
             _PACKER.layout, a.ptr, bands.ptr, bands.ptr + bands.strides[1], taus.ptr,
             taus.ptr + taus.strides[1], tiles.ptr if tiles else 0, messages.ptr,
-            a.strides[1] // a.dtype.itemsize, *a.shape, steps, *plan.grid,
+            a.strides[1] // a.dtype.itemsize, *a.shape, steps, *plan.grid, plan.slots_each,
         )  # fmt: skip
         starting("gebrd.cu")
         if not (has_run := kernel.launch_together(queue, plan.launch.blocks, params)):

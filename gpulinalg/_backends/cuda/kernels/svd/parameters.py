@@ -6,7 +6,7 @@ from gpulinalg._backends.cuda.kernels.jit.parameters import INT, POINTER, STACK,
 GEBRD = Struct(
     a=POINTER, diagonal=POINTER, couplings=POINTER, left_tau=POINTER, right_tau=POINTER,
     tiles=POINTER, slots=POINTER, ld=INT, m=INT, n=INT, steps=INT,
-    grid_rows=INT, grid_columns=INT, tile_rows=INT, tile_columns=INT,
+    grid_rows=INT, grid_columns=INT, tile_rows=INT, tile_columns=INT, slots_each=INT,
 )  # fmt: skip
 
 PARAMETERS = {

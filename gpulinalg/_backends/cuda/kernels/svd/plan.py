@@ -9,8 +9,8 @@ from gpulinalg._base.dtypes import DType, parts_of
 from gpulinalg._base.layout import divide_up
 
 _WARPS = 16
-_LINES = 16  # of a group's messages: one for each of its blocks, and one for the head
-_ALIGNED_ROWS = 8
+_SENDERS = 16  # in a group: its blocks, and one more for the head
+_ALIGNMENT = 8  # of columns and of messages, in elements
 _STATIC_SHARED_BYTES = 256  # an upper bound
 
 
@@ -24,22 +24,29 @@ class Grid(NamedTuple):
 class Plan(NamedTuple):
     launch: Launch
     grid: Grid
+    slots_each: int
     needs: GebrdNeeds
 
 
 def gebrd_program(dtype: DType, in_shared: bool) -> Program:
-    return Program.typed("gebrd.cu", dtype, WARPS=_WARPS, LINES=_LINES, IN_SHARED=int(in_shared))
+    return Program.typed(
+        "gebrd.cu", dtype, WARPS=_WARPS, SENDERS=_SENDERS, IN_SHARED=int(in_shared)
+    )
+
+
+def _aligned(count: int) -> int:
+    return _ALIGNMENT * divide_up(count, _ALIGNMENT)
 
 
 def _grid(multiprocessors: int, m: int, n: int) -> Grid:
     """Choose small, squarish tiles, with a block on each multiprocessor at most."""
     most_rows, most_columns = (
-        min(divide_up(length, tuning.MIN_GEBRD_TILE), _LINES - 1) for length in (m, n)
+        min(divide_up(length, tuning.MIN_GEBRD_TILE), _SENDERS - 1) for length in (m, n)
     )
 
     def with_rows(rows: int) -> Grid:
         columns = min(multiprocessors // rows, most_columns)
-        height = _ALIGNED_ROWS * divide_up(m, rows * _ALIGNED_ROWS)
+        height = _aligned(divide_up(m, rows))
         return Grid(rows, columns, height, divide_up(n, columns))
 
     grids = map(with_rows, range(1, min(most_rows, multiprocessors) + 1))
@@ -59,5 +66,6 @@ def plan_gebrd(
     in_shared, blocks = vectors + tile <= limit, rows * columns
     program = gebrd_program(dtype, in_shared)
     launch = Launch(program, "reduce", threads, blocks, vectors + tile * in_shared, limit)
-    slots = 4 * max(rows, columns) * _LINES * (max(height, width) + 2) * parts_of(dtype)
-    return Plan(launch, grid, GebrdNeeds(16 * slots, 0 if in_shared else blocks * tile))
+    slots_each = _aligned(max(height, width))
+    slots = 4 * max(rows, columns) * _SENDERS * (2 + slots_each) * parts_of(dtype)
+    return Plan(launch, grid, slots_each, GebrdNeeds(16 * slots, 0 if in_shared else blocks * tile))
