@@ -54,9 +54,9 @@ def _reduce(a: View, bands: View, taus: View) -> bool:
         if needs.tile_bytes:
             steps = min(steps, tuning.GEBRD_STEPS)
             tiles = device_copy.workspace(backend, (needs.tile_bytes // 8, 1), FLOAT64)
-        results = (matrices.block(x, rest, range(2)) for x in (bands, taus))
+        own_bands, own_taus = (matrices.block(x, rest, range(2)) for x in (bands, taus))
         trailing = matrices.block(a, range(first, m), rest)
-        if not backend.gebrd(trailing, steps, *results, messages, tiles):
+        if not backend.gebrd(trailing, steps, own_bands, own_taus, messages, tiles):
             return False
         first += steps
     return True

@@ -32,9 +32,9 @@ def _reduce(trial: Trial, dtype: DType, m: int, n: int, steps: int, scale: float
     a *= scale
     bands, taus = np.zeros((steps, 2), order="F"), np.zeros((steps, 2), dtype, "F")
     messages, tiles = (np.zeros(size // 8) for size in needs)
-    views = *map(trial.twin, (bands, taus, messages)), trial.twin(tiles) if tiles.size else None
+    twin, room = trial.twin, trial.twin(tiles) if tiles.size else None
     # A process with part of the GPU may be refused the launch, and never makes it.
-    if not trial.backend.gebrd(trial.twin(a), steps, *views):
+    if not trial.backend.gebrd(twin(a), steps, twin(bands), twin(taus), twin(messages), room):
         return
     for each in (a, bands, taus, messages, *([tiles] if tiles.size else [])):
         trial.adopt_only(each)
