@@ -10,7 +10,6 @@ from gpulinalg._base.dtypes import FLOAT64, DType
 from gpulinalg._ops.arrays import device_copy, matrices
 from gpulinalg._ops.linalg import sytrd, tridiagonal
 from gpulinalg._ops.linalg.products import item
-from gpulinalg._routines.lapack import ORMQR
 
 
 def offers(backend: Backend, dtype: DType, m: int, n: int) -> bool:
@@ -37,8 +36,8 @@ def decompose(a: View, s: View, u: View | None, v: View | None) -> bool:
         device_copy.copy(target, _reversed(solved.vectors(range(n), is_left)))
     right = device_copy.workspace(backend, (n - 1, n - 1), a.dtype)
     device_copy.copy(right, matrices.block(a, range(n - 1), range(1, n)).adjoint())
-    _apply(right, _column(taus, 1, n - 1), matrices.block(v, range(1, n), range(n)))
-    _apply(a, _column(taus, 0, n), u)
+    sytrd.apply_reflectors(right, _column(taus, 1, n - 1), matrices.block(v, range(1, n), range(n)))
+    sytrd.apply_reflectors(a, _column(taus, 0, n), u)
     return True
 
 
@@ -60,15 +59,6 @@ def _reduce(a: View, bands: View, taus: View) -> bool:
             return False
         first += steps
     return True
-
-
-def _apply(reflectors: View, tau: View, z: View) -> None:
-    """Replace Z by Q Z. While Z is small, the host is quicker with one call of ormqr."""
-    if z.size > tuning.MAX_ORMQR_ELEMENTS:
-        sytrd.apply_reflectors(reflectors, tau, z)
-        return
-    lda, ldz = (x.strides[1] // x.dtype.itemsize for x in (reflectors, z))
-    backend_of(z).call(ORMQR[z.dtype], "L", "N", *z.shape, tau.size, reflectors, lda, tau, z, ldz)
 
 
 def _column(matrix: View, at: int, length: int) -> View:

@@ -26,9 +26,7 @@ struct Parameters {
 };
 
 // A thread loads this many elements of the tile before it uses any.
-#ifndef LOADS
-constexpr int LOADS = IN_SHARED || sizeof(Element) == 16 ? 8 : 16;
-#endif
+constexpr int LOADS = IN_SHARED ? 4 : sizeof(Element) == 16 ? 8 : 16;
 constexpr int ALIGNMENT = 8;  // It divides tile_rows and slots_each.
 
 // The block's share of the rows, or of the columns.
