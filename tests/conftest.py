@@ -205,6 +205,7 @@ def vendors_eigh(monkeypatch, device, without_teams):
     """As on a GPU that cannot run our eigensolvers."""
     if device != "cpu":
         monkeypatch.setattr(gl.empty(0)._view.backend._eigh, "_refused_blocks", 0)
+        monkeypatch.setattr(gl.empty(0)._view.backend._gebrd, "_is_refused", True)
 
 
 @pytest.fixture

@@ -203,6 +203,17 @@ def eigh_kernel_pays(dtype: DType, n: int, launches: int) -> bool:
     return launches <= (3 if n > 90 else 2)
 
 
+# The columns in a panel of the large reduction. 16 and 64 are 1% to 2% slower.
+SYTRD_PANEL_WIDTH = 32
+# The real reflectors that the way back applies at once. It takes half as many complex ones.
+REFLECTORS_IN_A_PRODUCT = 512
+
+
+def large_eigh_pays(dtype: DType, n: int) -> bool:
+    """Tell if eigh_large.py beats eigh.cu, one launch of which takes several smaller matrices."""
+    return n > (672 if dtype.kind == "c" else 528)
+
+
 def syev_batched_pays(dtype: DType, count: int, n: int) -> bool:
     """Compare XsyevBatched, whose time hardly depends on a short batch, with a loop of Xsyevd."""
     if _is_small_for_syev_batched(dtype, n):
@@ -228,12 +239,18 @@ def qr_first_pays(m: int, n: int, in_shared: bool) -> bool:
     return m >= 8 * n and n >= 16 if in_shared else m >= 2 * n
 
 
-# Past this many columns, Xgesvdp's own reduction of a tall matrix is as quick as ours.
-MAX_QR_FIRST = 512
-# The widths from which eigh.cu and Xgesvdp beat QR iteration, with the vectors and without them.
-MIN_DIRECT_SVD, MIN_DIRECT_SVD_FOR_VALUES = 24, 160
-# eigh.cu takes [[0, A], [A^H, 0]] only up to this ratio of m to n. It is mostly zeros past that.
-MAX_AUGMENTED_ASPECT = 2
+# The width from which our kernels and Xgesvdp beat QR iteration, and Xgesvdp for the values alone.
+MIN_DIRECT_SVD, MIN_POLAR_SVD_FOR_VALUES = 24, 160
+# gebrd.cu gives a block at least this many rows and columns.
+MIN_GEBRD_TILE = 32
+# The columns that one launch of it reduces, while the matrix is too large for shared memory.
+GEBRD_STEPS = 256
+
+
+def gebrd_beats_qr_first(m: int, n: int) -> bool:
+    """Tell if one tall matrix is reduced as quickly as its R, which is too large for a team."""
+    return n > 64 and m * n <= 1_500_000
+
 
 # From here on, the thresholds are estimates from counts of launches and work. The map checks them.
 

@@ -2,6 +2,8 @@
 
 import itertools
 
+import emulated_svd
+import emulated_sytrd
 import numpy as np
 import pytest
 import scipy.sparse
@@ -247,6 +249,24 @@ def test_eigh(rng, dtype, shape):
     values, vectors = gl.eigh(a)
     assert oracles.eigenpair_ratio(values, vectors, a, None) < oracles.FACTOR_LIMIT
     assert np.allclose(gl.eigh(a, eigvals_only=True), values, atol=1e-5)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "complex128"])
+@pytest.mark.kernels("sytrd_panel.cu", "sytrd_rest.cu", "tridiagonal.cu")
+def test_large_eigh_on_four_multiprocessors(fast_fp64, without_teams, monkeypatch, rng, dtype):
+    emulated_sytrd.install(monkeypatch, fast_fp64, None, 4)
+    monkeypatch.setattr(tuning, "large_eigh_pays", lambda *_: True)
+    a = hermitian(rng, (101, 101), np.dtype(dtype), "normal")
+    assert oracles.eigenpair_ratio(*gl.eigh(a), a, None) < oracles.FACTOR_LIMIT
+
+
+@pytest.mark.parametrize("dtype", ["float32", "complex128"])
+@pytest.mark.kernels("gebrd.cu", "bidiagonal.cu")
+def test_large_svd_on_four_multiprocessors(fast_fp64, without_teams, monkeypatch, rng, dtype):
+    """With so little shared memory, the tiles start in global memory."""
+    emulated_svd.install(monkeypatch, fast_fp64, None, 4, 1700 * np.dtype(dtype).itemsize)
+    monkeypatch.setattr(tuning, "GEBRD_STEPS", 20)
+    assert_sound("svd", a=random(rng, (75, 67), dtype), full_matrices=True, compute_uv=True)
 
 
 @pytest.mark.gpu

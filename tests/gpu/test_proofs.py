@@ -14,6 +14,7 @@ import gpulinalg as gl
 
 pytest.importorskip("cuda.bindings")
 
+import emulated_tridiagonal
 from kernel_uses import USES, is_right
 
 from gpulinalg._backends.cuda.kernels import catalogue, proofs
@@ -68,6 +69,7 @@ def planned_by_proof(program):
         patch.setitem(vars(backend), name, job)
 
     with pytest.MonkeyPatch.context() as patch, np.errstate(all="ignore"):
+        emulated_tridiagonal.install(patch, backend)
         spy("gemm", plan_product)
         spy("solve", lambda call, *_: triangular_plan.plan_solve(call))
         spy("factor", lambda call, *_: plan_factor(call))
@@ -126,7 +128,11 @@ def corrupted(fast_fp64, tmp_path):
         shutil.copytree(ROOT / "gpulinalg", tmp_path / "gpulinalg")
         (path,) = (tmp_path / KERNELS).glob(f"*/{file}")
         # The eigensolver's other blocks would wait for that one for ever.
-        fault = " return;" if file == "eigh.cu" else " if (blockIdx.x == 0) return;"
+        fault = (
+            " return;"
+            if file.startswith(("eigh.cu", "gebrd", "sytrd"))
+            else " if (blockIdx.x == 0) return;"
+        )
         path.write_text(re.sub(ENTRY.format(name=name), rf"\g<0>{fault}", path.read_text()))
         return {"first_on_path": tmp_path, "PYTHONWARNINGS": "always"}
 

@@ -1,4 +1,4 @@
-"""Our eigensolver on the matrices that trouble divide and conquer, and the SVD that rests on it."""
+"""Our eigensolver on the matrices that trouble divide and conquer."""
 
 import itertools
 from concurrent.futures import ThreadPoolExecutor
@@ -12,7 +12,7 @@ import gpulinalg as gl
 from gpulinalg._base import tuning
 from gpulinalg._ops.linalg.scaling import safe_range
 from gpulinalg.conformance._engine import matrices
-from gpulinalg.conformance._engine.values import DTYPES, random
+from gpulinalg.conformance._engine.values import DTYPES
 
 FLOAT64, EPS = np.dtype(float), np.finfo(float).eps
 
@@ -124,7 +124,6 @@ def test_both_ends_of_the_unscaled_range(backend, rng, dtype):
     a, (least, most) = matrices.hermitian(rng, (70, 70), dtype, "normal"), safe_range(dtype)
     for scaled in (a * (2 * least), a / abs(a).max() * (0.99 * most)):
         assert_diagonalised(scaled)
-        assert_sound("svd", a=scaled, full_matrices=True, compute_uv=True)
 
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
@@ -160,73 +159,14 @@ def test_streams_that_each_want_the_whole_gpu(backend, rng):
         assert all(pool.map(agrees, range(8)))
 
 
-@pytest.mark.parametrize("call", [gl.eigh, gl.svd])
-def test_a_process_with_too_little_of_the_gpu_takes_the_vendor(backend, rng, monkeypatch, call):
+def test_a_process_with_too_little_of_the_gpu_takes_the_vendor(backend, rng, monkeypatch):
     from gpulinalg._backends.cuda.kernels.jit.loader import Kernel
 
     launch = Kernel.launch_together
     monkeypatch.setattr(Kernel, "launch_together", lambda x, q, _, job: launch(x, q, 10**6, job))
     monkeypatch.setattr(backend._eigh, "_refused_blocks", np.inf)  # so that it is put back
     a = matrices.definite(rng, (50, 50), FLOAT64, "well")
-    values = call(a)[call is gl.svd]
-    assert np.allclose(np.sort(values), np.linalg.eigvalsh(a), 1e-12, 0)
+    values = gl.eigh(a).eigenvalues
+    assert np.allclose(values, np.linalg.eigvalsh(a), 1e-12, 0)
     assert backend.eigh_launches(FLOAT64, 40)
     assert not backend.eigh_launches(FLOAT64, 100)
-
-
-@pytest.fixture
-def augmenting(monkeypatch, device, without_teams):
-    """The CPU's routine stands in for the kernel, which it can do in double precision."""
-    backend = gl.empty(0)._view.backend
-    if device == "cpu":
-        monkeypatch.setitem(vars(backend), "eigh_launches", lambda dtype, *_: dtype.char in "dD")
-        monkeypatch.setitem(
-            vars(backend), "eigh_kernel", lambda *job: not backend.syevd(*job, False).any()
-        )
-    return backend
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("dtype", DTYPES, ids=str)
-@pytest.mark.parametrize("shape", [(24, 24), (2, 61, 37), (170, 340), (341, 170)])
-@pytest.mark.parametrize("kind", ["normal", "scaled", "graded", "ill", "low rank", "tiny"])
-def test_svd(augmenting, rng, dtype, shape, kind):
-    a = matrices.general(rng, shape, dtype, kind)
-    for full, vectors in ((True, True), (False, True), (False, False)):
-        assert_sound("svd", a=a, full_matrices=full, compute_uv=vectors)
-
-
-@pytest.mark.parametrize("dtype", ["float64", "complex128"])
-@pytest.mark.parametrize("smallest", [1, 1e-6, 1e-12, 8e-13])
-@pytest.mark.parametrize("rows", [100, 150])
-def test_svd_with_many_values_near_its_least_ratio(augmenting, rng, dtype, smallest, rows):
-    left, right = (np.linalg.qr(random(rng, (m, 100), dtype)).Q for m in (rows, 100))
-    a = (left * np.where(np.arange(100) < 3, 1, smallest)) @ right
-    u, s, vh = gl.svd(a)
-    assert abs((u[:, :100] * s) @ vh - a).max() < 100 * EPS
-    for q in (u, vh):
-        assert abs(q.T.conj() @ q - np.eye(len(q))).max() < 100 * EPS
-    if augmenting.eigh_launches(a.dtype, 250):
-        assert any("svd" in name or "sdd" in name for name in routines_of(gl.svd, a)) == (
-            smallest < 1e-12
-        )
-
-
-def test_svd_keeps_the_small_values_of_a_graded_diagonal(augmenting):
-    values = np.geomspace(1, 1e-40, 24)
-    assert np.allclose(gl.svd(np.diag(values)).S, values, 1e-13, 0)
-
-
-@pytest.mark.parametrize("dtype", ["float64", "complex128"])
-@pytest.mark.parametrize("shape", [(300, 300), (320, 160)])
-def test_svd_needs_room_for_only_one_copy_and_downloads_nothing(
-    augmenting, baseline, rng, dtype, shape
-):
-    a = gl.asarray(random(rng, shape, dtype))
-    expected = gl.svd(a)
-    gl.set_memory_limit(gl.memory_info().used + a.nbytes + sum(x.nbytes for x in expected))
-    with gl.profile() as profile:
-        found = gl.svd(a)
-    gl.set_memory_limit(None)
-    assert profile.bytes_to_host == 0
-    assert np.array_equal(found.U.get(), expected.U.get())

@@ -3,6 +3,7 @@
 // Each CUDA thread is a coroutine, which runs until its next barrier or shuffle. A thread that
 // meets another kind of barrier than the rest of its warp, or that never arrives, ends the launch
 // with an error. Running the threads in both orders shows most missing barriers.
+#include <sched.h>
 #include <setjmp.h>
 #include <ucontext.h>
 
@@ -22,6 +23,8 @@ using std::copysign, std::fabs, std::fmax, std::fmin, std::ldexp, std::log, std:
 
 static struct { unsigned x; } threadIdx, blockIdx, blockDim, gridDim;
 static unsigned char* dynamic_shared;
+// Blocks that wait for each other each run in their own copy of the library, at the same time.
+int only_block = -1;
 
 namespace emulator {
 
@@ -65,6 +68,7 @@ __attribute__((noipa)) static void create(Thread& thread) {
 }
 
 __attribute__((noipa)) static void resume(unsigned index) {
+    if (threads[index].wait != READY) return;
     threadIdx.x = index;
     if (!_setjmp(scheduler)) _longjmp(threads[index].resume, 1);
 }
@@ -77,6 +81,12 @@ static bool release(Thread* first, int count, Wait wait) {
         thread->shown = thread->posted;
     }
     return true;
+}
+
+// A thread that polls another block's message pauses, but stays ready.
+static bool is_polling(int count) {
+    if (only_block >= 0) sched_yield();
+    return std::any_of(threads, threads + count, [](Thread& x) { return x.wait == READY; });
 }
 
 // Each warp runs as far as it can before the next starts, which is the worst order for a race.
@@ -92,7 +102,7 @@ static bool run_block(bool backwards) {
             } while (release(threads + first, 32, WARP_BARRIER) ||
                      release(threads + first, 32, WARP_EXCHANGE));
         }
-    } while (release(threads, count, BLOCK_BARRIER));
+    } while (release(threads, count, BLOCK_BARRIER) || is_polling(count));
     return release(threads, count, FINISHED);
 }
 
@@ -102,6 +112,7 @@ static Outcome launch(void (*kernel)(), int blocks, int count, int shared_bytes,
     gridDim.x = blocks;
     blockDim.x = count;
     for (blockIdx.x = 0; blockIdx.x < gridDim.x; ++blockIdx.x) {
+        if (only_block >= 0 && only_block != int(blockIdx.x)) continue;
         // All bits set are NaN, which shows a read of what was never written.
         std::vector<unsigned char> memory(shared_bytes + 2 * GUARD_BYTES, 0xff);
         dynamic_shared = memory.data() + GUARD_BYTES;
@@ -142,6 +153,17 @@ T __shfl_sync(unsigned, T value, int lane, int width = 32) {
     return emulator::same_bits<T>(emulator::threads[threadIdx.x / width * width + lane].shown);
 }
 
+static void store_pairs(void* global, const unsigned (&words)[4]) {
+    for (int at : {0, 1}) ((volatile long long*)global)[at] = ((const long long*)words)[at];
+}
+
+static void poll_pairs(const void* global, unsigned (&words)[4]) {
+    emulator::pause(emulator::READY);
+    for (int at : {0, 1}) ((long long*)words)[at] = ((const volatile long long*)global)[at];
+}
+
+#define opaque_address(global) (global)
+
 static void mma(double (&d)[2], double a, double b) {
     static double lefts[emulator::MOST_THREADS], rights[emulator::MOST_THREADS];
     const int own = threadIdx.x, warp = own / 32 * 32;
@@ -170,6 +192,11 @@ static bool __any_sync(unsigned, bool holds) {
     return std::any_of(warp, warp + 32, [](auto& thread) { return thread.shown; });
 }
 
+static int __reduce_max_sync(unsigned, int x) {
+    for (int distance = 16; distance; distance /= 2) x = max(x, __shfl_xor_sync(0, x, distance));
+    return x;
+}
+
 static bool __syncthreads_or(bool holds) {
     static bool any;
     __syncthreads();
@@ -187,6 +214,11 @@ static int __double2hiint(double x) { return emulator::same_bits<long long>(x) >
 static double __hiloint2double(int high, int low) {
     return emulator::same_bits<double>((long long)high << 32 | unsigned(low));
 }
+static long long __double_as_longlong(double x) { return emulator::same_bits<long long>(x); }
+static double __longlong_as_double(long long x) { return emulator::same_bits<double>(x); }
+static double estimate_reciprocal(double x) { return (1 + 0x1p-19) / x; }
+static void store_for_other_blocks(double* global, double value);
+static double load_from_other_block(const double* global);
 static float __fmul_rn(float a, float b) { return emulator::unfused(a * b); }
 static double __dmul_rn(double a, double b) { return emulator::unfused(a * b); }
 static int __double2loint(double x) { return emulator::same_bits<int>(x); }

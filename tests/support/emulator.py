@@ -36,7 +36,7 @@ CHECKED_JOBS = (
 )  # fmt: skip
 # glibc's checked longjmp would refuse to change stacks.
 FLAGS = "-O1 -std=c++17 -shared -fPIC -w -U_FORTIFY_SOURCE -fno-strict-aliasing -march=native"
-FLAGS += " -fexpensive-optimizations -ffp-contract=fast"
+FLAGS += " -fexpensive-optimizations -ffp-contract=fast -fno-gnu-unique"
 LAUNCHER = """
 static Parameters given;
 extern "C" int launch(void (*kernel)(Parameters), const Parameters** params, int blocks,

@@ -13,6 +13,9 @@ DEFINITE, TALL = A @ A.T + 70 * np.eye(70), _RNG.standard_normal((100_000, 8))
 LOWER, BATCH = np.tril(DEFINITE), _RNG.standard_normal((100, 8, 8))
 LARGE = np.kron(A, DEFINITE[:4, :4]) / 100
 ROWS = [5, 0, 2]
+_DIVIDE_AND_CONQUER = (
+    "find_segments divide find_roots find_z conquer sort leaf_vectors merge_vectors"
+)
 
 
 def _assigned(x, key, value):
@@ -47,6 +50,24 @@ def _r_of(a):
     return abs(gl.qr(a).R), abs(np.linalg.qr(a).R)
 
 
+def _large_eigh():
+    """Diagonalise a Laplacian too large for shared memory, whose eigenvalues are known."""
+    n = 70 if gl.current_device() == "cpu" else 2000
+    a = 2 * np.eye(n) - np.eye(n, k=1) - np.eye(n, k=-1)
+    values, vectors = gl.eigh(a)
+    exact = 2 - 2 * np.cos(np.arange(1, n + 1) * np.pi / (n + 1))
+    return np.append(values, vectors @ (values * vectors[7])), np.append(exact, a[7])
+
+
+def _large_svd():
+    """Decompose a matrix of differences, whose singular values are known."""
+    n = 200
+    a = np.eye(n) - np.eye(n, k=-1)
+    u, s, vh = gl.svd(a)
+    exact = 2 * np.cos(np.arange(1, n + 1) * np.pi / (2 * n + 1))
+    return np.append(s, (u[7] * s) @ vh), np.append(exact, a[7])
+
+
 def _factor(n):
     return _pair(gl.cholesky, DEFINITE[:n, :n], numpy=np.linalg.cholesky)
 
@@ -61,6 +82,9 @@ USES = {
     "cholesky_tiles.cu factor": lambda: _factor(70),
     "eig_small.cu eig": lambda: (np.sort(gl.eigvals(BATCH)), np.sort(np.linalg.eigvals(BATCH))),
     "eigh.cu eigh": lambda: (gl.eigh(DEFINITE).eigenvalues, np.linalg.eigvalsh(DEFINITE)),
+    "sytrd_panel.cu reduce_panel": _large_eigh,
+    "sytrd_rest.cu reduce_rest": _large_eigh,
+    **{f"tridiagonal.cu {name}": _large_eigh for name in _DIVIDE_AND_CONQUER.split()},
     "eigh_small.cu eigh": lambda: (gl.eigh(BATCH).eigenvalues, np.linalg.eigvalsh(BATCH)),
     "elementwise.cu copy": lambda: _pair(lambda x: x[::2, ::3].copy(), A),
     "elementwise.cu transpose": lambda: _pair(lambda x: x.T.copy("C"), A),
@@ -97,6 +121,8 @@ USES = {
     "row_order.cu follow": lambda: _pair(gl.inv, LARGE, numpy=np.linalg.inv),
     "small_product.cu multiply": lambda: _pair(lambda x: x @ x, BATCH[0]),
     "sparse.cu multiply": lambda: (_sparse_product(), LOWER @ A),
+    "gebrd.cu reduce": _large_svd,
+    **{f"bidiagonal.cu {x}": _large_svd for x in f"{_DIVIDE_AND_CONQUER} pose refine".split()},
     "svd_small.cu svd": lambda: (gl.svd(BATCH).S, np.linalg.svdvals(BATCH)),
     "tall_apply.cu apply": lambda: _pair(lambda x, s: x @ s, TALL, BATCH[0]),
     "tall_inner.cu partial_sums": lambda: _pair(lambda x: x.T @ x, TALL),

@@ -9,9 +9,12 @@ from gpulinalg._backends.cuda import proving
 from gpulinalg._backends.cuda.graphs import CudaGraph
 from gpulinalg._backends.cuda.host_fallback import HostFallback
 from gpulinalg._backends.cuda.jobs.arrays import CudaArrayJobs
+from gpulinalg._backends.cuda.jobs.gebrd import CudaGebrdJobs
 from gpulinalg._backends.cuda.jobs.lapack import CudaLapackJobs
 from gpulinalg._backends.cuda.jobs.matrices import CudaMatrixJobs
+from gpulinalg._backends.cuda.jobs.sytrd import CudaSytrdJobs
 from gpulinalg._backends.cuda.jobs.teams import CudaTeamJobs
+from gpulinalg._backends.cuda.jobs.tridiagonal import CudaTridiagonalJobs
 from gpulinalg._backends.cuda.kernels.jit.loader import Loader, NoKernel, TrialLoader
 from gpulinalg._backends.cuda.runtime import borrowed, exports
 from gpulinalg._backends.cuda.runtime.driver import (
@@ -41,7 +44,15 @@ from gpulinalg._base import tracing
 from gpulinalg._base.dtypes import DType, HostArray
 
 
-class CudaBackend(CudaArrayJobs, CudaMatrixJobs, CudaLapackJobs, CudaTeamJobs):
+class CudaBackend(
+    CudaArrayJobs,
+    CudaMatrixJobs,
+    CudaLapackJobs,
+    CudaSytrdJobs,
+    CudaGebrdJobs,
+    CudaTridiagonalJobs,
+    CudaTeamJobs,
+):
     def __init__(self, ordinal: int, new_host: Callable[[], Backend]) -> None:
         """Open a GPU. `new_host` makes the backend that runs the host fallback."""
         require_fit(Gpu(ordinal))  # Check first, so that a refusal leaves no context behind.

@@ -12,9 +12,12 @@ from gpulinalg._backends.seam import describe, recording
 from gpulinalg._backends.seam.declarations import NeedsHost, declare
 from gpulinalg._backends.seam.descriptors import WORKSPACE_BYTES
 from gpulinalg._backends.seam.jobs.arrays import ArrayJobs
+from gpulinalg._backends.seam.jobs.gebrd import GebrdJobs
 from gpulinalg._backends.seam.jobs.lapack import LapackJobs
 from gpulinalg._backends.seam.jobs.matrices import MatrixJobs
+from gpulinalg._backends.seam.jobs.sytrd import SytrdJobs
 from gpulinalg._backends.seam.jobs.teams import BatchedJobs, FactorJobs
+from gpulinalg._backends.seam.jobs.tridiagonal import TridiagonalJobs
 from gpulinalg._backends.seam.view import Memory, Signature, View
 from gpulinalg._base import out_of_memory, tracing
 from gpulinalg._base.dtypes import DType, HostArray
@@ -94,7 +97,16 @@ class _ThreadQueue(threading.local):
         self.queue: Any = default  # of the backend's own kind
 
 
-class Backend(ArrayJobs, MatrixJobs, LapackJobs, BatchedJobs, FactorJobs):
+class Backend(
+    ArrayJobs,
+    MatrixJobs,
+    LapackJobs,
+    SytrdJobs,
+    GebrdJobs,
+    TridiagonalJobs,
+    BatchedJobs,
+    FactorJobs,
+):
     """A device. Its work goes to the calling thread's queue, `self.thread.queue`."""
 
     name: str

@@ -86,9 +86,9 @@ _EXTENDED = {
         Route(65, rows=48),
         Route(130, FEW),  # in global memory
         Route(20, TALL, 200, keywords=_THIN),  # by QR first
-        Route(100, FEW, alone=True),  # by the augmented matrix
-        Route(tuning.MIN_DIRECT_SVD_FOR_VALUES, FEW, alone=True, keywords=_SINGULAR_VALUES),
-        Route(540, FEW),  # too large to augment
+        Route(100, FEW, alone=True),  # by our reduction, on a few blocks
+        Route(tuning.MIN_POLAR_SVD_FOR_VALUES, FEW, alone=True, keywords=_SINGULAR_VALUES),
+        Route(540, FEW),  # on all blocks
         *(Route(n, TALL, tuning.MIN_TALL_ROWS, alone=True, keywords=_THIN) for n in (8, 24)),
     ],
     "qr": [

@@ -4,6 +4,10 @@ import numpy as np
 
 from gpulinalg._backends.cuda.kernels.cholesky.plan import plan_factor
 from gpulinalg._backends.cuda.kernels.eigh import plan as eigh_plan
+from gpulinalg._backends.cuda.kernels.eigh.tridiagonal import (
+    BIDIAGONAL_PROGRAM,
+    TRIDIAGONAL_PROGRAM,
+)
 from gpulinalg._backends.cuda.kernels.elementwise import arithmetic, cumsum, loading, reduce
 from gpulinalg._backends.cuda.kernels.elementwise import launch as elementwise
 from gpulinalg._backends.cuda.kernels.gemm import small_plan, tall_plan
@@ -11,6 +15,8 @@ from gpulinalg._backends.cuda.kernels.jit.compiler import Program
 from gpulinalg._backends.cuda.kernels.lu.launch import ROW_ORDER
 from gpulinalg._backends.cuda.kernels.qr.launch import columns_program
 from gpulinalg._backends.cuda.kernels.spmm import launch as spmm
+from gpulinalg._backends.cuda.kernels.svd.plan import gebrd_program
+from gpulinalg._backends.cuda.kernels.sytrd import plan as sytrd_plan
 from gpulinalg._backends.cuda.kernels.teams import plan as team_plan
 from gpulinalg._backends.cuda.kernels.triangular import plan as triangular_plan
 from gpulinalg._backends.seam.descriptors import Factor, Gemm, Solve
@@ -104,6 +110,11 @@ def matrix_programs(dtype: DType) -> list[Program]:
         triangular_plan.plan_zero_search(dtype, 1, 1).program,
         *(factor(n) for n in (4, 8, 16, 32, 48, 64)),
         eigh_plan.plan_eigh(dtype, 1, 0).program,
+        sytrd_plan.panel_program(dtype),
+        sytrd_plan.rest_program(dtype),
+        *(gebrd_program(dtype, in_shared) for in_shared in (True, False)),
+        BIDIAGONAL_PROGRAM,
+        TRIDIAGONAL_PROGRAM,
         product(8, 1),
         product(256, 1),
         product(8, 1, terms=1000),

@@ -13,7 +13,7 @@ from gpulinalg._backends.cuda.kernels.cholesky.proofs import (
     prove_tiled_cholesky,
 )
 from gpulinalg._backends.cuda.kernels.eig.proofs import prove_small_eig
-from gpulinalg._backends.cuda.kernels.eigh.proofs import prove_eigh
+from gpulinalg._backends.cuda.kernels.eigh.proofs import prove_eigh, prove_tridiagonal
 from gpulinalg._backends.cuda.kernels.elementwise.proofs import (
     prove_arithmetic,
     prove_cumsum,
@@ -36,6 +36,8 @@ from gpulinalg._backends.cuda.kernels.lu.proofs import prove_row_order
 from gpulinalg._backends.cuda.kernels.qr.proofs import prove_columns
 from gpulinalg._backends.cuda.kernels.qr.team_proofs import prove_complete_qr, prove_qr_blocks
 from gpulinalg._backends.cuda.kernels.spmm.proofs import prove_sparse
+from gpulinalg._backends.cuda.kernels.svd.proofs import prove_bidiagonal, prove_gebrd
+from gpulinalg._backends.cuda.kernels.sytrd.proofs import prove_sytrd_panel, prove_sytrd_rest
 from gpulinalg._backends.cuda.kernels.teams.factor_proofs import (
     prove_exchange_rows,
     prove_finish_lu,
@@ -63,6 +65,7 @@ from gpulinalg._backends.seam.protocol import Backend
 PROOFS: dict[str, Callable[[Trial, dict[str, Any]], None]] = {
     "arithmetic.cu": prove_arithmetic,
     "batched_product.cu": prove_batched,
+    "bidiagonal.cu": prove_bidiagonal,
     "cholesky_rows.cu": prove_cholesky_by_rows,
     "cholesky_small.cu": prove_small_cholesky,
     "cholesky_tiles.cu": prove_tiled_cholesky,
@@ -72,6 +75,7 @@ PROOFS: dict[str, Callable[[Trial, dict[str, Any]], None]] = {
     "eigh_small.cu": prove_small_eigh,
     "elementwise.cu": prove_elementwise,
     "exchange_rows.cu": prove_exchange_rows,
+    "gebrd.cu": prove_gebrd,
     "getrs_small.cu": prove_small_getrs,
     "expm_small.cu": prove_small_expm,
     "loading.cu": prove_loading,
@@ -91,6 +95,8 @@ PROOFS: dict[str, Callable[[Trial, dict[str, Any]], None]] = {
     "small_product.cu": prove_small,
     "sparse.cu": prove_sparse,
     "svd_small.cu": prove_small_svd,
+    "sytrd_panel.cu": prove_sytrd_panel,
+    "sytrd_rest.cu": prove_sytrd_rest,
     "tall_apply.cu": prove_tall_apply,
     "tall_inner.cu": prove_tall_inner,
     "tall_solve.cu": prove_tall_solve,
@@ -98,6 +104,7 @@ PROOFS: dict[str, Callable[[Trial, dict[str, Any]], None]] = {
     "triangular_small.cu": prove_small_inverse,
     "triangular_solve.cu": prove_solve,
     "triangular_zeros.cu": prove_zero_search,
+    "tridiagonal.cu": prove_tridiagonal,
     "trsm_small.cu": prove_small_trsm,
 }
 

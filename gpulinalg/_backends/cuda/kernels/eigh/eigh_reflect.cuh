@@ -4,23 +4,7 @@
 
 #include "eigh_team.cuh"
 #include "hermitian_update.cuh"
-
-// H = I - tau v v^H, as in larfg: H^H takes a column to (beta, 0, ...). The first element of v is
-// 1. The others are those of the column, times `magnifier` and then times `factor`.
-struct Reflector {
-    Wide tau, factor;
-    double beta, magnifier;
-};
-
-// Elements are scaled by a magnifier before they are squared. The largest is within safe_range of
-// scaling.py, so the usual magnifier overflows no square. A column that is still tiny gets the
-// strong one, with which even a subnormal's square is normal.
-constexpr double USUAL_MAGNIFIER = 0x1p32, STRONG_MAGNIFIER = 0x1p600, TINY_SQUARES = 0x1p-800;
-
-__device__ inline double square(Wide x, double magnifier = USUAL_MAGNIFIER) {
-    x = x.scaled(magnifier);
-    return x.times(x.conjugated(true)).re();
-}
+#include "reflector.cuh"
 
 // The whole block calls this. `squares` is the sum of `square` over the elements after `head`.
 __device__ inline Reflector reflector_for(const Wide* column, int head, int n, double squares,
@@ -34,14 +18,7 @@ __device__ inline Reflector reflector_for(const Wide* column, int head, int n, d
         }
         squares = block_sum(squares, partials);
     }
-    const Wide first = column[head].scaled(magnifier);
-    if (squares + first.im() * first.im() == 0) {
-        return {Wide::of(0), Wide::of(0), column[head].re(), magnifier};
-    }
-    const double beta = -copysign(sqrt(squares + square(first, 1)), first.re());
-    const Wide shifted = Wide::of(first.re() - beta, first.im());
-    const Wide tau = Wide::of(-shifted.re() / beta, -shifted.im() / beta);
-    return {tau, shifted.reciprocal(), beta / magnifier, magnifier};
+    return reflector_from(column[head], squares, magnifier);
 }
 
 // The sum of row[j] v[j] for j from `first` on. The whole warp calls this.
@@ -78,7 +55,7 @@ __device__ inline void tridiagonalise(Team& team, Wide* a, Wide* u, Wide* spare,
         }
         __syncthreads();  // The last update has finished with v and w.
         for (int j = head + threadIdx.x; j < n; j += THREADS) {
-            v[j] = j == head ? Wide::of(1) : column[j].scaled(h.magnifier).times(h.factor);
+            v[j] = j == head ? Wide::of(1) : h.element_of_v(column[j]);
         }
         __syncthreads();
 

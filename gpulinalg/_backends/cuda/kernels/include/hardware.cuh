@@ -60,6 +60,29 @@ __device__ inline double load_from_other_block(const double* global) {
     return value;
 }
 
+// The same for 16 aligned bytes. Each pair of words is atomic, but the whole is not.
+__device__ inline void store_pairs(void* global, const unsigned (&words)[4]) {
+    asm volatile("{ .reg .b64 a, b; mov.b64 a, {%1, %2}; mov.b64 b, {%3, %4};"
+                 "  st.relaxed.gpu.global.v2.b64 [%0], {a, b}; }"
+                 ::"l"(global), "r"(words[0]), "r"(words[1]), "r"(words[2]), "r"(words[3])
+                 : "memory");
+}
+
+__device__ inline void poll_pairs(const void* global, unsigned (&words)[4]) {
+    asm volatile("{ .reg .b64 a, b; ld.relaxed.gpu.global.v2.b64 {a, b}, [%4];"
+                 "  mov.b64 {%0, %1}, a; mov.b64 {%2, %3}, b; }"
+                 : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
+                 : "l"(global) : "memory");
+}
+
+// Hides a global address from the optimiser, so that constant offsets from it cost no arithmetic.
+template <typename T>
+__device__ T* opaque_address(T* global) {
+    asm volatile("" : "+l"(global));
+    __builtin_assume(__isGlobal(global));
+    return global;
+}
+
 // Hides a value from the optimiser, so that what is computed from it stays inside its loop.
 __device__ inline long long opaque(long long value) {
     asm volatile("" : "+l"(value));
