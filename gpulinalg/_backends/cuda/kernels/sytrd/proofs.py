@@ -27,7 +27,7 @@ def _reduce(trial: Trial, dtype: DType, n: int, width: int | None, scale: float 
     d, e, tau = np.zeros(n), np.zeros(count), np.zeros(count, dtype)
     w = np.zeros((n, count), dtype, "F")
     messages = np.zeros(trial.backend.sytrd_message_bytes(dtype, n) // 8)
-    results = *map(trial.twin, (d, e, tau)), trial.twin(w) if width else None
+    results = trial.twin(d), trial.twin(e), trial.twin(tau), trial.twin(w) if width else None
     # A process with part of the GPU may be refused the launch, and never makes it.
     if not trial.backend.sytrd(trial.twin(a), 0, *results, trial.twin(messages)):
         return
