@@ -4,7 +4,7 @@
 
 #include "eigh_team.cuh"
 #include "hermitian_update.cuh"
-#include "reflector.cuh"
+#include "wide_reflector.cuh"
 
 // The whole block calls this. `squares` is the sum of `square` over the elements after `head`.
 __device__ inline Reflector reflector_for(const Wide* column, int head, int n, double squares,

@@ -11,7 +11,7 @@
 // Macros: IN_SHARED (where the tiles lie), SENDERS (in a group), and those of sums.cuh.
 
 #include "messages.cuh"
-#include "reflector.cuh"
+#include "wide_reflector.cuh"
 #include "scaling.cuh"
 #include "sums.cuh"
 

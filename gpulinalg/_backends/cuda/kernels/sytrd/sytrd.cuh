@@ -7,7 +7,7 @@
 #pragma once
 
 #include "messages.cuh"
-#include "reflector.cuh"
+#include "wide_reflector.cuh"
 #include "sums.cuh"
 
 struct Parameters {
