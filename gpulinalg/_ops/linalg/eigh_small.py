@@ -15,12 +15,14 @@ from gpulinalg._ops.linalg.batched import Layout
 def problem_for(backend: Backend, dtype: DType, shape: Shape) -> Problem | None:
     """Return the kernel's problem, if that is the fastest route for such matrices."""
     *batch, n, _ = shape
-    problem = Problem("small_eigh", dtype, n, n)
-    return (
-        problem
-        if tuning.small_eigh_pays(dtype, prod(batch), n) and backend.holds(problem)
-        else None
-    )
+    count = prod(batch)
+    if tuning.block_eigh_pays(dtype, count, n):
+        problem = Problem("block_eigh", dtype, n, n)
+    elif tuning.small_eigh_pays(dtype, count, n):
+        problem = Problem("small_eigh", dtype, n, n)
+    else:
+        return None
+    return problem if backend.holds(problem) else None
 
 
 def _plan(a: Signature, lower: bool, wants_vectors: bool) -> batched.Plan | None:

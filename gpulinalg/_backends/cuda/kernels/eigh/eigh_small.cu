@@ -6,18 +6,9 @@
 //
 // Macros: those of team.cuh.
 
+#include "eigh_batch.cuh"
 #include "hermitian_update.cuh"
-#include "householder.cuh"
 #include "qr_iteration.cuh"
-#include "ranks.cuh"
-
-struct Parameters {
-    StridedBatch a;  // Only its lower triangles are read.
-    Strided<Real> values;  // one column for each matrix
-    StridedBatch vectors;  // It may be `a`, or null.
-    Teams teams;
-    int n, conjugate;
-};
 
 // Leaves the v of reflector k in column k, from row k + 1. Both triangles are kept up to date, so
 // that a product with the matrix reads only columns.
@@ -112,18 +103,7 @@ extern "C" __global__ void __launch_bounds__(MAX_THREADS) eigh(const Parameters 
         Rotation* const rotations = reinterpret_cast<Rotation*>(taus);
         int* const order = reinterpret_cast<int*>(taus);
 
-        const StridedBatch source = params.a.from(matrix, 0, 0);
-        int exponent = 0;
-        team.for_each_element(n, n, source.by_rows(), [&](int row, int column) {
-            if (row < column) return;
-            Element element = source.at(0, row, column).conjugated(params.conjugate);
-            if (row == column) element = Element::of(element.re());
-            exponent = max(exponent, exponent_of(element));
-            a.at(column, row) = element.conjugated(true);
-            a.at(row, column) = element;
-        });
-        const Scale scale = scale_finite(team, a, exponent, params.teams.flag);
-
+        const Scale scale = load_hermitian(team, params, matrix, a);
         tridiagonalise(team, a, band, taus, taus + n);
         if (wants_vectors) form_bordered_q(team, q, taus);
         iterate<Tridiagonal>(
@@ -134,16 +114,6 @@ extern "C" __global__ void __launch_bounds__(MAX_THREADS) eigh(const Parameters 
             [&](Block block, int row, int turn) {
                 rotate(q.row(row), block, rotations + turn * n);
             });
-
-        team.for_each(n, [&](int k) {
-            const int rank = rank_of(band.diagonals, n, k);
-            order[rank] = k;
-            params.values.at(matrix, rank, 0) = scale.undone(Element::of(band.diagonal(k))).re();
-        });
-        team.sync();
-        if (!wants_vectors) return;
-        team.store(params.vectors.from(matrix, 0, 0), n, n, [&](int row, int column) {
-            return q.at(row, order[column]);
-        });
+        store_sorted(team, params, matrix, scale, band.diagonals, q, order);
     });
 }

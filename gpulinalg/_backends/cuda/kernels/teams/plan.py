@@ -6,10 +6,12 @@ from gpulinalg._backends.cuda.kernels.jit.compiler import Launch, Program, next_
 from gpulinalg._backends.cuda.kernels.teams.needs import (
     KERNELS,
     MAX_THREADS,
+    THREADS_BY_BLOCK_SIZE,
     TINY_SIZES,
     Hardware,
     Needs,
     TeamKernel,
+    block_size,
     kernel_for,
     register_tile,
     tiny_size,
@@ -50,7 +52,14 @@ def _lu_program(problem: Problem) -> Program:
     return Program.typed(kernel_for(problem).file, problem.dtype, **macros)
 
 
+def _block_eigh_program(dtype: DType, size: int) -> Program:
+    threads = THREADS_BY_BLOCK_SIZE[size]
+    return Program.typed("eigh_block.cu", dtype, MAX_THREADS=threads, IN_SHARED=1, SIZE=size)
+
+
 def program_for(problem: Problem) -> Program:
+    if problem.job == "block_eigh":
+        return _block_eigh_program(problem.dtype, block_size(problem))
     if problem.job in _LU_JOBS:
         return _lu_program(problem)
     return _program(kernel_for(problem), problem.dtype, problem.in_shared)
@@ -58,12 +67,13 @@ def program_for(problem: Problem) -> Program:
 
 def programs(dtype: DType) -> list[Program]:
     """List every variant of a type. Between them they take every shape."""
-    others = [kernel for job, kernel in KERNELS.items() if job not in _LU_JOBS]
+    others = [kernel for job, kernel in KERNELS.items() if job not in (*_LU_JOBS, "block_eigh")]
     sizes = *TINY_SIZES, *range(2 * _WARP, 6 * _WARP, _WARP)
     return [
         *(_program(kernel, dtype, True) for kernel in others),
         *(_program(x, dtype, False) for x in others if x.runs_in_global_memory),
         *dict.fromkeys(_lu_program(Problem(job, dtype, n, n)) for job in _LU_JOBS for n in sizes),
+        *(_block_eigh_program(dtype, size) for size in THREADS_BY_BLOCK_SIZE),
     ]
 
 
@@ -75,6 +85,8 @@ def _shared_elements(problem: Problem, needs: Needs) -> int:
 def fits(problem: Problem, hardware: Hardware) -> bool:
     kernel = kernel_for(problem)
     if max(problem.m * problem.n, problem.columns) > _MAX_ELEMENTS:
+        return False
+    if problem.job == "block_eigh" and block_size(problem) not in THREADS_BY_BLOCK_SIZE:
         return False
     # A matrix needs the most in a batch that gives it one multiprocessor.
     needs = kernel.needs(Batched(problem, hardware.multiprocessors, ()), hardware)

@@ -113,24 +113,34 @@ def prove_qr_panel(trial: Trial, macros: dict[str, Any]) -> None:
         case.require_orthonormal("Q^H Q", q)
 
 
+def _diagonalise(case: Case, job: str, m: int) -> None:
+    n = case.n
+    a, vectors, values, alone = case.stack(n, n).mT, case.stack(n, n), case.reals(n), case.reals(n)
+    if n == 7:
+        _with_tiny_column(a)
+    hermitian = in_double(np.tril(a) + np.tril(a).mT.conj())
+    a[...] = np.where(np.tri(n, dtype=bool), hermitian, np.nan)
+    run = partial(case.run, job, (m, n, 0), [a], method="small_eigh")
+    require(not run([values, vectors]), "it did not converge")
+    case.require_near("V W V^H", in_double(vectors) * values.mT @ vectors.mT.conj(), hermitian)
+    case.require_orthonormal("V^H V", vectors)
+    require((np.diff(values, axis=1) >= 0).all(), "the eigenvalues are out of order")
+    a[-1, -1, 0] = np.inf
+    require(run([alone, None]), "it missed an Inf")
+    case.require_near("a value alone", alone[:-1], values[:-1])
+
+
 def prove_small_eigh(trial: Trial, macros: dict[str, Any]) -> None:
     for case in _cases(trial, macros):
-        n = case.n
-        a, vectors = case.stack(n, n).mT, case.stack(n, n)
-        values, alone = (case.stack(n, 1, np.finfo(case.dtype).dtype) for _ in range(2))
-        if n == 7:
-            _with_tiny_column(a)
-        hermitian = in_double(np.tril(a) + np.tril(a).mT.conj())
-        a[...] = np.where(np.tri(n, dtype=bool), hermitian, np.nan)
-        require(
-            not case.run("small_eigh", (n, n, 0), [a], [values, vectors]), "it did not converge"
-        )
-        case.require_near("V W V^H", in_double(vectors) * values.mT @ vectors.mT.conj(), hermitian)
-        case.require_orthonormal("V^H V", vectors)
-        require((np.diff(values, axis=1) >= 0).all(), "the eigenvalues are out of order")
-        a[-1, -1, 0] = np.inf
-        require(case.run("small_eigh", (n, n, 0), [a], [alone, None]), "it missed an Inf")
-        case.require_near("a value alone", alone[:-1], values[:-1])
+        _diagonalise(case, "small_eigh", case.n)
+
+
+def prove_block_eigh(trial: Trial, macros: dict[str, Any]) -> None:
+    size, dtype = macros["SIZE"], element_type(macros)
+    problems = (Problem("block_eigh", dtype, size, n) for n in range(size - 1, 0, -2))
+    largest = next(filter(trial.backend.holds, problems)).n
+    for n in (7, largest):
+        _diagonalise(Case(trial, macros, 2, n), "block_eigh", size)
 
 
 def prove_small_svd(trial: Trial, macros: dict[str, Any]) -> None:
