@@ -88,7 +88,7 @@ def test_any_layout(name, data, dtype):
 def test_a_batch_is_one_launch(rng, put, name, shape):
     a = put(random(rng, shape, "float32"))
     (routine,) = routines_of(CALLS[name], a)
-    assert routine.endswith(("_small.cu", "_tiny.cu"))
+    assert routine.endswith(("_small.cu", "_tiny.cu", "_block.cu"))
 
 
 @pytest.mark.parametrize("name", CALLS)

@@ -8,14 +8,14 @@ from gpulinalg._backends.seam.view import View
 from gpulinalg._base.dtypes import HostArray
 from gpulinalg._ops.arrays import matrices, placement
 from gpulinalg._ops.checks.operands import Operand
-from gpulinalg._ops.linalg import eigh_small, scaling, trsm
+from gpulinalg._ops.linalg import scaling, trsm
 from gpulinalg._ops.linalg.products import product
 from gpulinalg._ops.linalg.triangular_blas import Flags
 
 _LOWER, _UPPER = Flags(lower=True, unit=False), Flags(lower=False, unit=False)
 
 
-def _reduce(a: Operand, lower: bool, adjoint: View, kind: int, work: View) -> None:
+def reduce(a: Operand, lower: bool, adjoint: View, kind: int, work: View) -> None:
     """Write L^-1 A L^-H to `work`, or L^H A L if `kind` is 2 or 3. `adjoint` is L^H."""
     matrices.load_hermitian(work, a, lower)
     if kind == 1:
@@ -25,23 +25,16 @@ def _reduce(a: Operand, lower: bool, adjoint: View, kind: int, work: View) -> No
         product(product(adjoint, work), adjoint.adjoint(), work)
 
 
-def by_small_kernel(
-    a: Operand, lower: bool, adjoint: View, kind: int, work: View, vectors: bool
-) -> tuple[View, View | None] | None:
-    """Try our kernel. It reads one triangle, scales it and finds NaN, all with only one wait."""
-    backend = backend_of(work)
-    problem = eigh_small.problem_for(backend, work.dtype, work.shape)
-    if not (problem and backend.offers(problem)):
-        return None
-    _reduce(a, lower, adjoint, kind, work)
-    return eigh_small.diagonalise(work, True, vectors)
+def balance(kind: int, work: View) -> HostArray | None:
+    """Scale a reduced problem into the safe range, and return the divisors."""
+    backend_of(work).mirror(work)  # Rounding leaves the two triangles slightly different.
+    step = "is divided out" if kind == 1 else "multiplies it"
+    return scaling.balance("eigh", work, f"holds NaN or Inf, or overflows when b {step}")
 
 
 def load(a: Operand, lower: bool, adjoint: View | None, kind: int, work: View) -> HostArray | None:
     """Write the standard problem to `work`, scaled into the safe range, and return the divisors."""
     if adjoint is None:
         return scaling.load("eigh", work, placement.place(backend_of(work), a, work.dtype), lower)
-    _reduce(a, lower, adjoint, kind, work)
-    backend_of(work).mirror(work)  # Rounding leaves the two triangles slightly different.
-    step = "is divided out" if kind == 1 else "multiplies it"
-    return scaling.balance("eigh", work, f"holds NaN or Inf, or overflows when b {step}")
+    reduce(a, lower, adjoint, kind, work)
+    return balance(kind, work)

@@ -4,8 +4,10 @@ import numpy as np
 
 from gpulinalg._backends.seam.protocol import backend_of
 from gpulinalg._backends.seam.view import View
+from gpulinalg._base.dtypes import HostArray
 from gpulinalg._ops.arrays import device_copy, matrices, placement, views
 from gpulinalg._ops.checks import arguments
+from gpulinalg._ops.linalg import eigh_small
 
 _NAME = "subset_by_value"
 # Past this, the chosen vectors are copied, so that the memory of the others can be freed.
@@ -28,8 +30,15 @@ def checked(value: object, subset_by_index: object) -> tuple[float, float]:
     return low, high
 
 
-def _run_of(kept: range, values: View, vectors: View | None) -> tuple[View, View | None]:
-    """Return adjacent eigenpairs of one matrix."""
+def _on_host(values: View) -> HostArray:
+    return placement.to_host(values).astype(float, copy=False)  # so that no bound is rounded
+
+
+def _run_within(
+    bounds: tuple[float, float], found: HostArray, values: View, vectors: View | None
+) -> tuple[View, View | None]:
+    """Return the chosen eigenpairs of one matrix, which are adjacent. `found` has its values."""
+    kept = range(*found.searchsorted(bounds, "right").tolist())
     values = values.window((len(kept),), values.strides, kept.start * values.strides[0])
     if not vectors:
         return values, None
@@ -38,14 +47,25 @@ def _run_of(kept: range, values: View, vectors: View | None) -> tuple[View, View
     return values, device_copy.duplicate(columns) if is_large else columns
 
 
+def by_small_kernel(
+    bounds: tuple[float, float], a: View, lower: bool, wants_vectors: bool
+) -> tuple[View, View | None] | None:
+    """Do as `eigh_small.diagonalise` and `chosen` for one matrix, with one wait for both."""
+    if len(a.shape) != 2 or not (started := eigh_small.start(a, lower, wants_vectors)):
+        return None
+    values, vectors, has_failed = started
+    found = _on_host(values)
+    return None if has_failed() else _run_within(bounds, found, values, vectors)
+
+
 def chosen(
     bounds: tuple[float, float], values: View, vectors: View | None
 ) -> tuple[View, View | None]:
     """Return the eigenpairs with low < w <= high, which the host chooses from the eigenvalues."""
     backend, (*batch, n) = backend_of(values), values.shape
-    found = placement.to_host(values).astype(float, copy=False)  # so that no bound is rounded
+    found = _on_host(values)
     if not batch:
-        return _run_of(range(*found.searchsorted(bounds, "right").tolist()), values, vectors)
+        return _run_within(bounds, found, values, vectors)
     mask = (bounds[0] < found) & (found <= bounds[1])
     counts = mask.sum(axis=-1).ravel()
     count = int(counts[0]) if counts.size else 0

@@ -1,8 +1,8 @@
-"""The eigenpairs of small Hermitian matrices, in one launch of eigh_small.cu."""
+"""Eigenpairs of small Hermitian matrices, in one launch of eigh_small.cu or eigh_block.cu."""
 
 from math import prod
 
-from gpulinalg._backends.seam.descriptors import Problem
+from gpulinalg._backends.seam.descriptors import PivotCheck, Problem
 from gpulinalg._backends.seam.protocol import Backend, backend_of
 from gpulinalg._backends.seam.view import Signature, View
 from gpulinalg._base import tuning
@@ -16,13 +16,13 @@ def problem_for(backend: Backend, dtype: DType, shape: Shape) -> Problem | None:
     """Return the kernel's problem, if that is the fastest route for such matrices."""
     *batch, n, _ = shape
     count = prod(batch)
-    if tuning.block_eigh_pays(dtype, count, n):
-        problem = Problem("block_eigh", dtype, n, n)
-    elif tuning.small_eigh_pays(dtype, count, n):
+    if tuning.small_eigh_pays(dtype, count, n):
         problem = Problem("small_eigh", dtype, n, n)
-    else:
-        return None
-    return problem if backend.holds(problem) else None
+        return problem if backend.holds(problem) else None
+    problem = Problem("block_eigh", dtype, n, n)
+    problem = problem._replace(in_shared=backend.holds(problem))
+    pays = tuning.block_eigh_pays(dtype, count, n, problem.in_shared)
+    return problem if pays and backend.holds(problem) else None
 
 
 def _plan(a: Signature, lower: bool, wants_vectors: bool) -> batched.Plan | None:
@@ -39,14 +39,21 @@ def _plan(a: Signature, lower: bool, wants_vectors: bool) -> batched.Plan | None
     return batched.plan_if_offered(backend_of(a), call, values, vectors)
 
 
-def diagonalise(a: View, lower: bool, wants_vectors: bool) -> tuple[View, View | None] | None:
-    """Return None if another route must take the view, or name a matrix that is not finite."""
+def start(a: View, lower: bool, wants_vectors: bool) -> tuple[View, View | None, PivotCheck] | None:
+    """Launch the kernel if it takes the view. The check waits, and tells if it failed."""
     if not (plan := batched.cached(_plan, a.signature or a.find_signature(), lower, wants_vectors)):
         return None
     backend = backend_of(a.memory)
     results = plan.allocate(backend)
     values, vectors = results[0], results[1] if wants_vectors else None
-    has_failed = backend.small_eigh(plan.call, a, values, vectors)
+    return values, vectors, backend.small_eigh(plan.call, a, values, vectors)
+
+
+def diagonalise(a: View, lower: bool, wants_vectors: bool) -> tuple[View, View | None] | None:
+    """Return None if another route must take the view, or name a matrix that is not finite."""
+    if not (started := start(a, lower, wants_vectors)):
+        return None
+    values, vectors, has_failed = started
     return None if has_failed() else (values, vectors)
 
 

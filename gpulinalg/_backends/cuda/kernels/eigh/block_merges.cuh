@@ -7,15 +7,8 @@
 
 #include "block_secular.cuh"
 
-#ifndef TILE_BYTES
-#define TILE_BYTES 128
-#endif
-#ifndef POLES_EACH
-#define POLES_EACH 4
-#endif
-#ifdef STAMPS
-__shared__ long long spent[3];
-#endif
+// A root gets a lane for this many poles, while there are threads to spare.
+constexpr int POLES_EACH = 4;
 
 // The rows of two halves. It is empty if there is nothing to join.
 struct Merge {
@@ -77,34 +70,25 @@ struct Merges {
         const Secular secular = {lanes, merge.start, merge.stop, rho, poles, z};
         const bool is_busy = __any_sync(WHOLE_WARP, merge.stop > 0);
         const bool writes = merge.stop && lanes.own == 0;
-#ifdef STAMPS
-        long long c0 = clock64();
-#endif
         if (is_busy) {
             const Root root = secular.root_above(k, flag);
             if (writes) roots[k] = root;
         }
         __syncthreads();
-#ifdef STAMPS
-        long long c1 = clock64();
-#endif
         if (is_busy) {
             const Real exact_z = secular.exact_z(k, roots);
             if (writes) sources[k].exact_z = exact_z;
         }
         __syncthreads();
-#ifdef STAMPS
-        if (threadIdx.x == 0) spent[0] += c1 - c0, spent[1] += clock64() - c1;
-#endif
     }
 
     // Multiplies the basis by the merges' eigenvectors. A thread takes a tile of its own column at
     // a time, so the rows are replaced in place. A complex column counts as a real one.
     __device__ void rotate(Merge merge, Matrix basis, bool wants_vectors, Pair& pair) const {
-        constexpr int TILE = lesser(SIZE * PARTS / GROUPS / Pack::REALS, TILE_BYTES / sizeof(Pack));
+        constexpr int TILE = lesser(SIZE * PARTS / GROUPS / Pack::REALS, HELD_BYTES / sizeof(Pack));
         Pack* const packs = reinterpret_cast<Pack*>(basis.data);
         const int across = basis.across * PARTS / Pack::REALS, k = own_place();
-        const int height = wants_vectors ? (n * PARTS + Pack::REALS - 1) / Pack::REALS : 1;
+        const int height = wants_vectors ? packs_of(n) : 1;
 #pragma unroll 1
         for (int done = 0; done < height; done += GROUPS * TILE) {
             const int top = done + own_group() * TILE;
@@ -177,9 +161,6 @@ __device__ inline void divide_and_conquer(Team team, Tridiagonal t, Matrix basis
     const int n = basis.rows, levels = bits_to_hold(n), j = team.own;
     const Merges merges = {n, levels, t.couplings, team.take<Root>(n), team.take<Source>(n),
                            team.take<Pole>(n), team.take<Real>(SIZE), team.take<Place>(n)};
-#ifdef STAMPS
-    if (threadIdx.x == 0) spent[0] = spent[1] = spent[2] = 0;
-#endif
     Place place = {0, 0, (j << levels) / n};
     const int exponent = find_segment(t, n, j, place);
     const Real scale = Limits::power_of_two(-exponent);
@@ -203,13 +184,7 @@ __device__ inline void divide_and_conquer(Team team, Tridiagonal t, Matrix basis
         if (j < n && merge.stop) merges.pose(merge, j, pair);
         __syncthreads();
         merges.solve(half, flag);
-#ifdef STAMPS
-        long long c0 = clock64();
-#endif
         merges.rotate(merge, basis, wants_vectors, pair);
-#ifdef STAMPS
-        if (threadIdx.x == 0) spent[2] += clock64() - c0;
-#endif
     }
     if (j < n) t.diagonal[j] = pair.value * Limits::power_of_two(exponent);
     __syncthreads();

@@ -1,5 +1,5 @@
 // The reduction of a Hermitian matrix to a tridiagonal one (hetd2), and the product of its
-// reflectors (ungtr), by one block in shared memory.
+// reflectors (ungtr), by one block.
 //
 // A step has two halves. The first warp finishes the last reflector's update A - v w^H - w v^H for
 // one column, and makes the next reflector from that. Then all threads update the other columns,
@@ -131,14 +131,11 @@ __device__ inline const Element* tridiagonalise(Team team, Matrix a, Tridiagonal
     return reduction.taus;
 }
 
-#ifndef COLUMN_BYTES
-#define COLUMN_BYTES 128
-#endif
-
 // Replaces the reflectors by H_0 H_1 ... A few lanes hold each column in registers, and take it
 // through all its reflectors with no barrier. Those lie to its left, so the last columns go first.
 __device__ inline void multiply_reflectors(Matrix a, const Element* taus) {
-    constexpr int HELD = lesser(SIZE / GROUPS, COLUMN_BYTES / sizeof(Element)), LANES = SIZE / HELD;
+    constexpr int HELD = lesser(SIZE / GROUPS, HELD_BYTES / sizeof(Element)), LANES = SIZE / HELD;
+    static_assert(LANES <= 32);
     const Lanes lanes = {int(threadIdx.x % LANES), bits_of(LANES)};
     for (int last = a.rows - 1; last >= 0; last -= MAX_THREADS / LANES) {
         const int column = last - int(threadIdx.x / LANES);

@@ -10,8 +10,8 @@
 // A pole is a multiple of QUANTUM, plus NUDGE times its index. rho is at least QUANTUM. No root is
 // then nearer to a pole than MIN_OFFSET, which is a normal number.
 constexpr bool IS_SINGLE = sizeof(Real) == 4;
-constexpr Real QUANTUM = IS_SINGLE ? 0x1p-40 : 0x1p-200, NUDGE = QUANTUM / SIZE;
-constexpr Real MIN_Z = IS_SINGLE ? 0x1p-28 : 0x1p-100, MIN_OFFSET = MIN_Z * MIN_Z * NUDGE / 16;
+constexpr Real QUANTUM = IS_SINGLE ? 0x1p-60 : 0x1p-200, NUDGE = QUANTUM / SIZE;
+constexpr Real MIN_Z = IS_SINGLE ? 0x1p-26 : 0x1p-100, MIN_OFFSET = MIN_Z * MIN_Z * NUDGE / 16;
 // The iteration is of third order, so after a relative step this small, only rounding is left.
 constexpr Real LAST_STEP = IS_SINGLE ? 0x1p-9 : 0x1p-19;
 constexpr int STEPS_BEFORE_BISECTING = 8, MAX_STEPS = 200;

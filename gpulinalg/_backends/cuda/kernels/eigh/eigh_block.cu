@@ -1,5 +1,5 @@
 // The eigenvalues and eigenvectors (syevd, heevd) of a batch of Hermitian matrices, with one block
-// of threads for each matrix, which stays in its shared memory.
+// of threads for each matrix.
 //
 // Householder reflectors make a matrix tridiagonal, and their product replaces it
 // (block_reduction.cuh). Divide and conquer then rotates that into the eigenvectors
@@ -12,49 +12,32 @@
 #include "block_reduction.cuh"
 #include "eigh_batch.cuh"
 
-#ifndef RESIDENT
-#define RESIDENT 512
-#endif
+// A column is an odd number of packs long, which spreads a row over the banks. A thread's tile may
+// reach past the last column, so in global memory that is given a value too.
+__device__ inline Matrix take_packed_matrix(Team& team, int n, int scratch_room) {
+    const int across = (packs_of(n) | 1) * Pack::REALS / PARTS;
+    if (IN_SHARED) return {team.take<Element>(across * n), n, n, 1, across};
+    team.for_each(scratch_room, [&](int at) { team.unused_scratch[at] = Element::of(0); });
+    team.sync();
+    return {team.unused_scratch, n, n, 1, across};
+}
 
-extern "C" __global__ void __launch_bounds__(MAX_THREADS, RESIDENT / MAX_THREADS)
+// This leaves a thread 128 registers.
+constexpr int MIN_BLOCKS = 512 / MAX_THREADS;
+
+extern "C" __global__ void __launch_bounds__(MAX_THREADS, MIN_BLOCKS)
     eigh(const Parameters params) {
     for_each_matrix(params.teams, [&](Team& team, long long matrix) {
         team.bits = bits_of(MAX_THREADS);  // so that the compiler knows it
         const int n = params.n;
         const bool wants_vectors = params.vectors.data;
-        // A column is an odd number of packs long, which spreads a row over the banks.
-        const int packs = (n * PARTS + Pack::REALS - 1) / Pack::REALS | 1;
-        const int across = packs * Pack::REALS / PARTS;
-        const Matrix a = {team.take<Element>(across * n), n, n, 1, across};
+        const Matrix a = take_packed_matrix(team, n, params.teams.scratch_room);
         const Tridiagonal t = {team.take<Real>(SIZE), team.take<Real>(SIZE)};
-        // Each phase takes the rest of the shared memory from its own copy of the team.
-#ifdef STAMPS
-        long long c0 = clock64();
-#endif
         const Scale scale = load_hermitian(team, params, matrix, a);
-#ifdef STAMPS
-        long long c1 = clock64();
-#endif
+        // Each phase takes the rest of the shared memory from its own copy of the team.
         const Element* const taus = tridiagonalise(team, a, t);
-#ifdef STAMPS
-        long long c2 = clock64();
-#endif
         if (wants_vectors) multiply_reflectors(a, taus);
-#ifdef STAMPS
-        long long c3 = clock64();
-#endif
         divide_and_conquer(team, t, a, wants_vectors, params.teams.flag);
-#ifdef STAMPS
-        long long c4 = clock64();
-#endif
         store_sorted(team, params, matrix, scale, t.diagonal, a, team.take<int>(n));
-#ifdef STAMPS
-        __syncthreads();
-        if (threadIdx.x == 0) {
-            long long c[] = {c0, c1, c2, c3, c4, clock64()};
-            for (int k = 0; k < 5; ++k) params.values.at(matrix, k, 0) = c[k + 1] - c[k];
-            for (int k = 0; k < 3; ++k) params.values.at(matrix, 5 + k, 0) = spent[k];
-        }
-#endif
     });
 }

@@ -13,3 +13,16 @@ __device__ inline double estimate_rsqrt(double x) {
     asm("rsqrt.approx.ftz.f64 %0, %1;" : "=d"(estimate) : "d"(x));
     return estimate;
 }
+
+// 1 / x of a normal number, to the last bit but one in single precision, and else to about 20 bits.
+__device__ inline float estimate_reciprocal(float x) {
+    float estimate;
+    asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(estimate) : "f"(x));
+    return estimate;
+}
+
+__device__ inline double estimate_reciprocal(double x) {
+    double estimate;
+    asm("rcp.approx.ftz.f64 %0, %1;" : "=d"(estimate) : "d"(x));
+    return estimate;
+}

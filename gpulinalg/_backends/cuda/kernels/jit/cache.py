@@ -5,15 +5,11 @@ A cache that cannot be read or written costs a compilation and a proof, and is n
 
 import contextlib
 import hashlib
-import warnings
-from functools import cache
+import os
+import tempfile
 from pathlib import Path
-from typing import Any
 
-from gpulinalg._backends.cuda.runtime.core_utils import core_utils
 from gpulinalg._base.cache_folder import private_folder
-from gpulinalg._base.tracing import users_line
-from gpulinalg.errors import DeviceError
 
 _CACHE_BYTES = 256 << 20
 _DIGEST_BYTES = hashlib.sha256().digest_size
@@ -25,8 +21,8 @@ def key_of(*inputs: object) -> bytes:
 
 def fetch(key: bytes) -> bytes | None:
     """Return the entry, or None if it is missing or fails its checksum."""
-    with contextlib.suppress(OSError, KeyError):
-        entry: bytes = _entries()[key]
+    with contextlib.suppress(OSError):
+        entry = (private_folder("kernels") / key.hex()).read_bytes()
         digest, contents = entry[:_DIGEST_BYTES], entry[_DIGEST_BYTES:]
         if hashlib.sha256(key + contents).digest() == digest:
             return contents
@@ -35,18 +31,20 @@ def fetch(key: bytes) -> bytes | None:
 
 def store(key: bytes, contents: bytes) -> None:
     with contextlib.suppress(OSError):
-        _entries()[key] = hashlib.sha256(key + contents).digest() + contents
+        folder = private_folder("kernels")
+        # Other processes see an entry whole, or not at all.
+        with tempfile.NamedTemporaryFile(dir=folder, delete=False) as file:
+            file.write(hashlib.sha256(key + contents).digest() + contents)
+        os.replace(file.name, folder / key.hex())
+        _drop_oldest(folder)
 
 
-def _entries() -> Any:
-    return _opened(private_folder("kernels"))
-
-
-@cache
-def _opened(folder: Path) -> Any:
-    try:
-        return core_utils().FileStreamProgramCache(folder, max_size_bytes=_CACHE_BYTES)
-    except DeviceError as error:
-        message = f"gpulinalg will compile its kernels again in every process. {error}"
-        warnings.warn(message, RuntimeWarning, stacklevel=users_line()[0])
-        return {}
+def _drop_oldest(folder: Path) -> None:
+    """Delete the files that were used longest ago, until the rest fit."""
+    with os.scandir(folder) as entries:
+        files = [(entry.stat(), entry.path) for entry in entries if entry.is_file()]
+    total = 0
+    for status, path in sorted(files, key=lambda file: -file[0].st_atime):
+        total += status.st_size
+        if total > _CACHE_BYTES:
+            os.remove(path)

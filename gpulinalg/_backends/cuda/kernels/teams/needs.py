@@ -16,8 +16,8 @@ _EXCHANGING_THREADS = 256
 _CANDIDATE_BYTES = 16  # at most, in pivoted_panel.cu
 MAX_THREADS = 512
 TINY_SIZES = 4, 8, 16, 32
-_PACK_BYTES = 16  # in eigh_block.cu
-THREADS_BY_BLOCK_SIZE = {32: 256, 64: 256, 128: 512, 256: 512}
+_PACK_BYTES, _TILE_PACKS = 16, 8  # in eigh_block.cu
+THREADS_BY_BLOCK_SIZE = {32: 64, 64: 128, 128: 512, 256: 512}
 # By an element's bytes and by ROWS, the threads that hold LU factors in up to 72 registers each.
 _THREADS_BY_ROWS = {
     4: {2: 128, 3: 256, 4: 512},
@@ -72,18 +72,19 @@ def _small_eigh(call: Batched, hardware: Hardware) -> Needs:
 
 def block_size(problem: Problem) -> int:
     """Return the SIZE of eigh_block.cu. A proof may give an m over n, as for `register_tile`."""
-    return max(next_power_of_two(problem.m), 32)
+    return max(next_power_of_two(problem.m), 32 if problem.in_shared else 128)
 
 
 def _block_eigh(call: Batched, hardware: Hardware) -> Needs:
     n, size = call.problem.n, block_size(call.problem)
     (element, real), threads = _bytes_of(call, 1), THREADS_BY_BLOCK_SIZE.get(size, MAX_THREADS)
-    matrix = n * (divide_up(n * element, _PACK_BYTES) | 1) * _PACK_BYTES
-    # The phases use the same memory in turn. The merges' share also covers their last tile.
-    reduction = n * (divide_up(3 * element, _PACK_BYTES) * _PACK_BYTES + element) + threads * element
+    packs = n * (divide_up(n * element, _PACK_BYTES) | 1) + _TILE_PACKS
+    # The reduction and the merges use the same memory in turn.
+    terms = divide_up(3 * element, _PACK_BYTES) * _PACK_BYTES
+    reduction = n * (terms + element) + threads * element
     merges = n * (10 * real + 2 * _INT_BYTES) + size * real
-    vectors = [matrix, 2 * size * real, max(reduction, merges)]
-    return Needs([], vectors, {"n": n, "conjugate": any(call.conjugate)}, team_size=threads)
+    matrix, scalars = (1, packs * _PACK_BYTES // element), {"n": n, "conjugate": any(call.conjugate)}
+    return Needs([matrix], [2 * size * real, max(reduction, merges)], scalars, team_size=threads)
 
 
 def _small_svd(call: Batched, hardware: Hardware) -> Needs:
@@ -299,7 +300,7 @@ KERNELS = {
     "small_qr": TeamKernel("qr_small.cu", "qr", _small_qr),
     "qr_panel": TeamKernel("qr_panel.cu", "qr", _qr_panel, runs_in_global_memory=True),
     "small_eigh": TeamKernel("eigh_small.cu", "eigh", _small_eigh),
-    "block_eigh": TeamKernel("eigh_block.cu", "eigh", _block_eigh),
+    "block_eigh": TeamKernel("eigh_block.cu", "eigh", _block_eigh, runs_in_global_memory=True),
     "small_svd": TeamKernel("svd_small.cu", "svd", _small_svd, runs_in_global_memory=True),
     "complete_qr": TeamKernel("qr_complete.cu", "qr", _complete_qr),
     "qr_blocks": TeamKernel("qr_blocks.cu", "qr", _qr_blocks),

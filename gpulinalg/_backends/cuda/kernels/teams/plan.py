@@ -52,14 +52,15 @@ def _lu_program(problem: Problem) -> Program:
     return Program.typed(kernel_for(problem).file, problem.dtype, **macros)
 
 
-def _block_eigh_program(dtype: DType, size: int) -> Program:
-    threads = THREADS_BY_BLOCK_SIZE[size]
-    return Program.typed("eigh_block.cu", dtype, MAX_THREADS=threads, IN_SHARED=1, SIZE=size)
+def _block_eigh_program(problem: Problem) -> Program:
+    size = block_size(problem)
+    macros = {"MAX_THREADS": THREADS_BY_BLOCK_SIZE[size], "IN_SHARED": int(problem.in_shared)}
+    return Program.typed("eigh_block.cu", problem.dtype, **macros, SIZE=size)
 
 
 def program_for(problem: Problem) -> Program:
     if problem.job == "block_eigh":
-        return _block_eigh_program(problem.dtype, block_size(problem))
+        return _block_eigh_program(problem)
     if problem.job in _LU_JOBS:
         return _lu_program(problem)
     return _program(kernel_for(problem), problem.dtype, problem.in_shared)
@@ -73,7 +74,11 @@ def programs(dtype: DType) -> list[Program]:
         *(_program(kernel, dtype, True) for kernel in others),
         *(_program(x, dtype, False) for x in others if x.runs_in_global_memory),
         *dict.fromkeys(_lu_program(Problem(job, dtype, n, n)) for job in _LU_JOBS for n in sizes),
-        *(_block_eigh_program(dtype, size) for size in THREADS_BY_BLOCK_SIZE),
+        *dict.fromkeys(
+            _block_eigh_program(Problem("block_eigh", dtype, n, n, in_shared=in_shared))
+            for in_shared in (True, False)
+            for n in THREADS_BY_BLOCK_SIZE
+        ),
     ]
 
 

@@ -136,8 +136,8 @@ def prove_small_eigh(trial: Trial, macros: dict[str, Any]) -> None:
 
 
 def prove_block_eigh(trial: Trial, macros: dict[str, Any]) -> None:
-    size, dtype = macros["SIZE"], element_type(macros)
-    problems = (Problem("block_eigh", dtype, size, n) for n in range(size - 1, 0, -2))
+    size, dtype, in_shared = macros["SIZE"], element_type(macros), bool(macros["IN_SHARED"])
+    problems = (Problem("block_eigh", dtype, size, n, 0, in_shared) for n in range(size - 1, 0, -2))
     largest = next(filter(trial.backend.holds, problems)).n
     for n in (7, largest):
         _diagonalise(Case(trial, macros, 2, n), "block_eigh", size)
