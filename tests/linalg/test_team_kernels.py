@@ -12,6 +12,7 @@ from judging import assert_conforms, assert_sound
 
 import gpulinalg as gl
 from gpulinalg._array.array import wrap
+from gpulinalg._base import tuning
 from gpulinalg._ops.linalg import lu_small
 from gpulinalg.conformance import oracles, strategies
 from gpulinalg.conformance._engine import hard_matrices as hard
@@ -27,6 +28,12 @@ CALLS = {
     "inv": lambda a: [gl.inv(a)],
     "solve": lambda a: [gl.solve(a, np.ones(a.shape[-1], a.dtype))],
 }
+
+
+@pytest.fixture(autouse=True)
+def _eigh_by_qr_iteration(monkeypatch):
+    """Short batches would take eigh_block.cu, which has its own tests."""
+    monkeypatch.setattr(tuning, "small_eigh_pays", lambda dtype, count, n: n <= 32)
 
 
 def routines_of(call, *operands, **options):
@@ -48,9 +55,7 @@ def test_hard_matrices(dtype, n):
         assert_sound("svd", a=a.mT, full_matrices=True, compute_uv=True)
     assert_sound("qr", a=a.mT)
     assert_sound("svd", a=a, full_matrices=False, compute_uv=False)
-    assert_sound(
-        "eigh", a=hard_stack(hard.hermitian, n, dtype, repeats=1 if n <= 32 else 3), **EIGH
-    )
+    assert_sound("eigh", a=hard_stack(hard.hermitian, n, dtype), **EIGH)
     a = hard_stack(hard.invertible, n, dtype)
     assert_sound("inv", a=a)
     assert_sound("solve", a=a, b=a @ random(np.random.default_rng(0), (n, 3), dtype))

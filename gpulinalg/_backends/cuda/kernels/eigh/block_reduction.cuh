@@ -79,7 +79,8 @@ struct Reduction {
         for (int at = 0; at < DEPTH; ++at) w[at] = w[at].times(tau).plus(v[at].scaled(along_v));
         const Element w_k = warp.from(0, w[0]);
 #pragma unroll
-        for (int at = 0; at < DEPTH; ++at) x[at] = updated(x[at], v[at], w[at], Element::of(1), w_k);
+        for (int at = 0; at < DEPTH; ++at)
+            x[at] = updated(x[at], v[at], w[at], Element::of(1), w_k);
 
         const Real diagonal = x[0].re();
         const Reflector made = reflector_under_diagonal(warp, x);
@@ -142,10 +143,10 @@ __device__ inline void multiply_reflectors(Matrix a, const Element* taus) {
         Element q[HELD];
 #pragma unroll
         for (int at = 0; at < HELD; ++at) q[at] = Element::of(at * LANES + lanes.own == column);
-        // A reflector changes no bit of a column that is not to its right.
+        // A warp stays in step, as a reflector changes no column that is not to its right.
+        const int last_of_warp = last - int(threadIdx.x / 32 * (32 / LANES));
 #pragma unroll 1
-        for (int k = last - int(threadIdx.x / 32 * (32 / LANES)) - 1; __any_sync(WHOLE_WARP, k >= 0);
-             --k) {
+        for (int k = last_of_warp - 1; __any_sync(WHOLE_WARP, k >= 0); --k) {
             Element v[HELD] = {}, negated[2] = {};
 #pragma unroll
             for (int at = 0; at < HELD; ++at) {

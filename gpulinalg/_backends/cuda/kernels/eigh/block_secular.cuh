@@ -81,7 +81,8 @@ struct Secular {
             }
         });
         const Real of_all = lanes.reduce(lowest, [](Real a, Real b) { return fmin(a, b); });
-        return lanes.reduce(lowest == of_all ? found : SIZE, [](int a, int b) { return min(a, b); });
+        if (lowest != of_all) found = SIZE;
+        return lanes.reduce(found, [](int a, int b) { return min(a, b); });
     }
 
     __device__ Sums sums_at(Root trial, int origin) const {

@@ -90,7 +90,11 @@ __device__ inline void sweep(Band band, int length, Rotation* rotations) {
     band.coupling(length - 1) = leading;
 }
 
-extern "C" __global__ void __launch_bounds__(MAX_THREADS) eigh(const Parameters params) {
+// This leaves a thread 64 registers, or 128 in complex128. Long batches need the warps.
+constexpr int MIN_BLOCKS = sizeof(Element) <= 8 ? 2 : 1;
+
+extern "C" __global__ void __launch_bounds__(MAX_THREADS, MIN_BLOCKS)
+    eigh(const Parameters params) {
     for_each_matrix(params.teams, [&](Team& team, long long matrix) {
         const int n = params.n;
         const bool wants_vectors = params.vectors.data;
@@ -105,7 +109,10 @@ extern "C" __global__ void __launch_bounds__(MAX_THREADS) eigh(const Parameters 
 
         const Scale scale = load_hermitian(team, params, matrix, a);
         tridiagonalise(team, a, band, taus, taus + n);
-        if (wants_vectors) form_bordered_q(team, q, taus);
+        if (wants_vectors) {
+            set_border(team, q);
+            form_q(team, q.from(1, 1), n - 1, taus);
+        }
         iterate<Tridiagonal>(
             team, band, n, wants_vectors ? n : 0, params.teams.flag,
             [&](Block block, bool, int turn) {

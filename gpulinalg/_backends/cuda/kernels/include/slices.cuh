@@ -3,8 +3,13 @@
 
 #include "matrices.cuh"
 
+// A kernel whose time is not in these loops may define this as 1, and then compiles much sooner.
+#ifndef IS_COMPACT
+#define IS_COMPACT 0
+#endif
+
 // The loads that a thread has in flight at once.
-constexpr int UNROLL = 4;
+constexpr int UNROLL = IS_COMPACT ? 2 : 4;
 
 // A row or a column, or one thread's share of it. The length may be zero or less.
 struct Slice {

@@ -48,7 +48,11 @@ struct Lanes {
     // Joins the lanes' values. Each gets the same bits, if `join` commutes.
     template <typename T, typename Join>
     __device__ T reduce(T value, Join join) const {
+#if IS_COMPACT
+#pragma unroll 1
+#else
 #pragma unroll
+#endif
         for (int bit = 0; bit < 5; ++bit) {
             if (bit >= bits) break;
             value = join(value, __shfl_xor_sync(WHOLE_WARP, value, 1 << bit));
@@ -156,14 +160,15 @@ struct Team {
     }
 
     // Calls action(row, column) for each element, with neighbouring threads along rows or columns.
-    template <typename Action>
+    // AT_ONCE calls are unrolled, so that their loads from global memory are in flight together.
+    template <int AT_ONCE = IS_COMPACT ? 1 : UNROLL, typename Action>
     __device__ void for_each_element(int rows, int columns, bool by_rows, Action action) const {
         const int count = (rows * columns - own + size() - 1) >> bits;
         if (count <= 0) return;
         const unsigned length = by_rows ? columns : rows;
         const unsigned lines_ahead = size() / length, places_ahead = size() % length;
         unsigned line = own / length, place = own % length;
-#pragma unroll UNROLL
+#pragma unroll AT_ONCE
         for (int done = 0; done < count; ++done) {
             action(int(by_rows ? line : place), int(by_rows ? place : line));
             line += lines_ahead + (place + places_ahead >= length);
@@ -181,7 +186,7 @@ struct Team {
     // Writes value(row, column) to each element of the first matrix of `target`.
     template <typename Value>
     __device__ void store(StridedBatch target, int rows, int columns, Value value) const {
-        for_each_element(rows, columns, target.by_rows(), [&](int row, int column) {
+        for_each_element<1>(rows, columns, target.by_rows(), [&](int row, int column) {
             target.at(0, row, column) = value(row, column);
         });
     }

@@ -1,6 +1,7 @@
 """The cache that keeps cubins and their verdicts on disk.
 
 A cache that cannot be read or written costs a compilation and a proof, and is never an error.
+Each entry is a file. cuda.core has such a cache too, but importing it would delay a first call.
 """
 
 import contextlib

@@ -83,7 +83,8 @@ def _block_eigh(call: Batched, hardware: Hardware) -> Needs:
     terms = divide_up(3 * element, _PACK_BYTES) * _PACK_BYTES
     reduction = n * (terms + element) + threads * element
     merges = n * (10 * real + 2 * _INT_BYTES) + size * real
-    matrix, scalars = (1, packs * _PACK_BYTES // element), {"n": n, "conjugate": any(call.conjugate)}
+    matrix = 1, packs * _PACK_BYTES // element  # The kernel lays out the columns itself.
+    scalars = {"n": n, "conjugate": any(call.conjugate)}
     return Needs([matrix], [2 * size * real, max(reduction, merges)], scalars, team_size=threads)
 
 
