@@ -180,10 +180,15 @@ def blocked_qr_pays(count: int, m: int) -> bool:
 
 
 def small_eigh_pays(dtype: DType, count: int, n: int) -> bool:
-    """Compare eigh_small.cu, whose iteration is serial within a matrix, with the other routes."""
-    # If a multiprocessor holds only one matrix, a second round of them loses to cuSOLVER.
-    is_one_round = count <= 132 or n * n * dtype.itemsize <= 100_000
-    return n <= 32 or (count >= 64 and is_one_round)
+    """Compare eigh_small.cu, whose iteration is serial within a matrix, with eigh_block.cu."""
+    return n <= 8 or (n < 20 and count > 2000)
+
+
+def block_eigh_pays(dtype: DType, count: int, n: int, in_shared: bool) -> bool:
+    """Compare eigh_block.cu with the routes that give a matrix several multiprocessors."""
+    if not in_shared:
+        return count >= (12 if n <= 128 else 30)
+    return count >= 10 or n <= {4: 200, 8: 128, 16: 100}[dtype.itemsize]
 
 
 def _is_small_for_syev_batched(dtype: DType, n: int) -> bool:

@@ -54,7 +54,7 @@ def test_with_nothing_working(tmp_path):
     printed = " ".join(result.stdout.split())
     for words in ("'gpu0' does not name", "cuda-bindings did not import", "ImportError: broken"):
         assert words in printed
-    assert "cuda.core, which DLPack and the kernel cache need, did not import" in printed
+    assert "cuda.core, which DLPack needs, did not import" in printed
 
 
 def test_a_probe_that_crashes_or_hangs(monkeypatch):

@@ -252,6 +252,17 @@ def test_eigh(rng, dtype, shape):
 @pytest.mark.gpu
 @pytest.mark.parametrize("dtype", ["float32", "complex128"])
 @pytest.mark.parametrize(
+    ("teams", "count", "n"), [(None, 3, 13), (None, 2, 70), (22 << 10, 12, 65)], indirect=["teams"]
+)
+def test_eigh_by_blocks(teams, rng, dtype, count, n):
+    a = hermitian(rng, (count, n, n), np.dtype(dtype), "normal")
+    assert oracles.eigenpair_ratio(*gl.eigh(a), a) < oracles.FACTOR_LIMIT
+    assert "eigh_block.cu" in {program.file for program in teams.programs()}
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("dtype", ["float32", "complex128"])
+@pytest.mark.parametrize(
     ("teams", "count", "n"),
     [(None, 700, 3), (None, 9, 7), (None, 9, 13), (None, 3, 30), (None, 1, 35), (22 << 10, 4, 75)],
     indirect=["teams"],

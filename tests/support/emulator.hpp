@@ -195,3 +195,5 @@ static int __double2loint(double x) { return emulator::same_bits<int>(x); }
 // With an error as large as the hardware's.
 template <typename T>
 T estimate_rsqrt(T x) { return (1 + T(0x1p-22)) / sqrt(x); }
+static float estimate_reciprocal(float x) { return (1 + 0x1p-24) / x; }
+static double estimate_reciprocal(double x) { return (1 + 0x1p-19) / x; }

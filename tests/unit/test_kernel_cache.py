@@ -10,7 +10,7 @@ from processes import run_script
 from wheels import require
 
 import gpulinalg as gl
-from gpulinalg._backends.cuda.kernels.jit import compiler
+from gpulinalg._backends.cuda.kernels.jit import cache, compiler
 from gpulinalg._backends.cuda.kernels.jit.parameters import LONG_LONG, POINTER, Struct
 from gpulinalg._backends.cuda.kernels.lu.parameters import PARAMETERS
 
@@ -154,3 +154,13 @@ def test_processes_may_fill_one_cache_at_once(compilations, program, tmp_path):
     assert (len(digest), errors, len(entries(tmp_path))) == (65, "", 4)
     assert compiler.cubin(program, 80).startswith(ELF)
     assert compilations == []
+
+
+def test_a_full_cache_drops_what_was_used_longest_ago(monkeypatch, tmp_path):
+    monkeypatch.setenv("GPULINALG_CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr(cache, "_CACHE_BYTES", 2500)
+    keys = [cache.key_of(at) for at in range(3)]
+    for key, used in zip(keys, (200, 100, 300), strict=True):
+        cache.store(key, bytes(1000))
+        os.utime(tmp_path / "kernels" / key.hex(), (used, used))
+    assert [cache.fetch(key) for key in keys] == [bytes(1000), None, bytes(1000)]

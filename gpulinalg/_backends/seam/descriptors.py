@@ -12,7 +12,7 @@ Method: TypeAlias = Literal["auto", "vendor", "3m", "emulated"]
 TeamJob: TypeAlias = Literal[
     "small_qr", "qr_panel", "small_eigh", "small_svd", "small_solve", "lu_panel", "small_trsm",
     "small_lu", "small_getrs", "finish_lu", "exchange_rows", "pivoted_panel",
-    "small_eig", "small_expm", "small_lstsq", "qr_blocks", "complete_qr",
+    "small_eig", "small_expm", "small_lstsq", "qr_blocks", "complete_qr", "block_eigh",
 ]  # fmt: skip
 # In elements, and of any sign: to the next matrix, the next row and the next column.
 ElementStrides: TypeAlias = tuple[int, int, int]

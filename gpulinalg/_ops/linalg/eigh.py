@@ -1,9 +1,9 @@
 """eigh: the Hermitian eigenproblem, standard and generalised.
 
-Small matrices take eigh_small.cu, which gives each a team of threads. A few larger ones take
-eigh.cu, which gives them the whole GPU. The others go to cuSOLVER, which can report success on a
-wrong result for a rank-deficient or graded matrix. So its results are checked, and redone by other
-routes. A route takes a stack, and returns the indices of the matrices that failed.
+Small matrices take the kernels of eigh_small.py, which give each a team of threads. A few larger
+ones take eigh.cu, which gives them the whole GPU. The others go to cuSOLVER, which can report
+success on a wrong result for a rank-deficient or graded matrix. So its results are checked, and
+redone by other routes. A route takes a stack, and returns the indices of the matrices that failed.
 
 A generalised problem is first reduced to a standard one in eigh_generalised.py. The "safe range" is
 that of scaling.py.
@@ -114,14 +114,15 @@ def eigh(
         factor = cholesky.factor("eigh", "b", placement.place(backend, b, dtype), lower)
         factor = device_copy.broadcast(factor, work.shape)
         adjoint = factor.adjoint() if lower else factor
-        done = eigh_generalised.by_small_kernel(a, lower, adjoint, kind, work, vectors)
+        eigh_generalised.reduce(a, lower, adjoint, kind, work)
+        done = eigh_small.diagonalise(work, True, vectors)
     if done:
         values, work = done[0], done[1] or work
     else:
         values = device_copy.empty(backend, (*batch, n), BLAS_TYPES[dtype].real)
     if work.size and not done:
         load = partial(eigh_generalised.load, a, lower, adjoint, kind)
-        scales = load(work)
+        scales = eigh_generalised.balance(kind, work) if adjoint else load(work)
         if (failed := diagonalise(work, values, vectors, load)) is not None:
             raise not_converged("eigh", matrices.batch_index(failed, batch))
         if scales is not None:
@@ -155,10 +156,14 @@ def _within(
     if not isinstance(a, View):
         dtype = shapes.common_type("eigh", a.dtype, None if b is None else b.dtype)
         source = placement.place(common_backend("eigh", a=a, b=b), a, dtype)
-    values, vectors = eigh(source, b, lower, not wants_vectors, None, None, kind)
-    assert isinstance(values, View)
-    assert not isinstance(vectors, np.ndarray)
-    values, vectors = eigh_interval.chosen(bounds, values, vectors)
+    assert isinstance(source, View)
+    done = b is None and eigh_interval.by_small_kernel(bounds, source, lower, wants_vectors)
+    if not done:
+        found, basis = eigh(source, b, lower, not wants_vectors, None, None, kind)
+        assert isinstance(found, View)
+        assert not isinstance(basis, np.ndarray)
+        done = eigh_interval.chosen(bounds, found, basis)
+    values, vectors = done
     return matrices.deliver(values, None, a, b), vectors and matrices.deliver(vectors, None, a, b)
 
 

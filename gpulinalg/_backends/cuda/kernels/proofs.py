@@ -43,6 +43,7 @@ from gpulinalg._backends.cuda.kernels.teams.factor_proofs import (
     prove_small_getrs,
 )
 from gpulinalg._backends.cuda.kernels.teams.proofs import (
+    prove_block_eigh,
     prove_lu_panel,
     prove_qr_panel,
     prove_small_eigh,
@@ -69,6 +70,7 @@ PROOFS: dict[str, Callable[[Trial, dict[str, Any]], None]] = {
     "cumsum.cu": prove_cumsum,
     "eig_small.cu": prove_small_eig,
     "eigh.cu": prove_eigh,
+    "eigh_block.cu": prove_block_eigh,
     "eigh_small.cu": prove_small_eigh,
     "elementwise.cu": prove_elementwise,
     "exchange_rows.cu": prove_exchange_rows,

@@ -1,6 +1,6 @@
 """Imports cuda.core's utilities on demand, as that is slow.
 
-DLPack and the kernel cache use them.
+DLPack uses them.
 """
 
 from typing import Any
@@ -16,7 +16,7 @@ def core_utils() -> Any:
     except ImportError as error:
         reason = str(error).partition("\n")[0].rstrip(".")
         raise DeviceError(
-            f"cuda.core, which DLPack and the kernel cache need, did not import ({reason}).",
+            f"cuda.core, which DLPack needs, did not import ({reason}).",
             REINSTALL_CURE,
         ) from error
     return utils

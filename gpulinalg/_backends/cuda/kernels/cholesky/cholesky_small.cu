@@ -10,6 +10,9 @@
 // The odd length keeps rows and columns alike free of bank conflicts.
 using Square = Wide[SIZE][SIZE + 1];
 
+// The elements that a thread moves in one turn. All of the largest row would be slow to compile.
+constexpr int AT_ONCE = SIZE * PARTS > 32 ? 8 : SIZE;
+
 extern "C" __global__ void __launch_bounds__(THREADS) factor(const Parameters params) {
     const int slot = threadIdx.x / SIZE, own = threadIdx.x % SIZE;
     const long long wanted = (long long)blockIdx.x * (THREADS / SIZE) + slot;
@@ -17,14 +20,19 @@ extern "C" __global__ void __launch_bounds__(THREADS) factor(const Parameters pa
     const int n = wanted < params.count ? params.n : 0;
     Square& columns = reinterpret_cast<Square*>(dynamic_shared)[slot];
 
-    // Through registers, so that all of a thread's loads are in flight together.
-    Element given[SIZE];
-    params.a.visit_square<SIZE>(wanted, own, [&](int index, int row, int column, Element* element) {
+    // Through registers, so that a thread's loads are in flight together.
+    Element given[AT_ONCE];
+    const auto load = [&](int index, int row, int column, Element* element) {
         given[index] = row < n && column <= row ? *element : Element::of(row == column);
-    });
-    params.a.visit_square<SIZE>(wanted, own, [&](int index, int row, int column, Element*) {
+    };
+    const auto keep = [&](int index, int row, int column, Element*) {
         columns[column][row] = given[index].as<double>().conjugated(params.conjugate_a);
-    });
+    };
+#pragma unroll 1
+    for (int first = 0; first < SIZE; first += AT_ONCE) {
+        params.a.visit_square<AT_ONCE>(wanted, own, load, first);
+        params.a.visit_square<AT_ONCE>(wanted, own, keep, first);
+    }
     __syncwarp();
 
     Wide row[SIZE];
@@ -36,8 +44,11 @@ extern "C" __global__ void __launch_bounds__(THREADS) factor(const Parameters pa
     columns[own][own] = checked_root(params, pivot);
     __syncwarp();
 
-    params.x.visit_square<SIZE>(wanted, own, [&](int, int row, int column, Element* element) {
+    const auto store = [&](int, int row, int column, Element* element) {
         const Wide value = columns[column][row];
         if (row < n && column < n) *element = column <= row ? value.as<Real>() : Element::of(0);
-    });
+    };
+#pragma unroll 1
+    for (int first = 0; first < SIZE; first += AT_ONCE)
+        params.x.visit_square<AT_ONCE>(wanted, own, store, first);
 }

@@ -6,6 +6,8 @@
 //
 // Macros: those of team.cuh.
 
+#define IS_COMPACT 1
+
 #include "eig_schur.cuh"
 #include "eig_vectors.cuh"
 

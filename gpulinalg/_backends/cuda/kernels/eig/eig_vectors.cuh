@@ -63,6 +63,7 @@ __device__ inline void find_eigenvector(Matrix t, const Complex* values, int k, 
     const Real floor = Limits::TINY / Limits::ROUNDING * Limits::power_of_two(Limits::TOP);
     const Real least = fmax(EPS * value.size(), floor);
     const int last = k + x.is_paired;
+#pragma unroll 1
     for (int row = k; row < t.rows; ++row) x.set(row, {Real(row == k), 0});
     if (x.is_paired) {
         const Complex upper = {(t.at(k, k).re() - t.at(last, last).re()) / 2, value.im};
@@ -106,10 +107,12 @@ __device__ inline void normalise(Eigenvector x, int n, const int* exponents) {
         return x.get(row) * Limits::power_of_two(exponents[row]);
     };
     Real size = 0;
+#pragma unroll 1
     for (int row = 0; row < n; ++row) size = fmax(size, unbalanced(row).size());
     const Real inverse = 1 / size;
     Real squares = 0, largest = -1;
     int chosen = 0;
+#pragma unroll 1
     for (int row = 0; row < n; ++row) {
         const Real square = (unbalanced(row) * inverse).squared_size();
         squares += square;
@@ -118,6 +121,7 @@ __device__ inline void normalise(Eigenvector x, int n, const int* exponents) {
     }
     const Complex turn =
         (unbalanced(chosen) * inverse).conjugated() * (1 / sqrt(squares * largest));
+#pragma unroll 1
     for (int row = 0; row < n; ++row) {
         const Complex turned = unbalanced(row) * inverse * turn;
         x.set(row, {turned.re, row == chosen ? 0 : turned.im});

@@ -6,7 +6,8 @@ EIGH = Struct(a=STACK, values=POINTER, words=POINTER, words_each=INT, n=INT, wan
 
 PARAMETERS = {
     "eigh.cu": EIGH,
-    "eigh_small.cu": Struct(
-        a=STACK, values=STACK, vectors=STACK, teams=TEAMS, n=INT, conjugate=INT
+    **dict.fromkeys(
+        ("eigh_small.cu", "eigh_block.cu"),
+        Struct(a=STACK, values=STACK, vectors=STACK, teams=TEAMS, n=INT, conjugate=INT),
     ),
 }

@@ -5,6 +5,8 @@
 //
 // Macros: those of team.cuh.
 
+#define IS_COMPACT 1
+
 #include "scaling.cuh"
 #include "team.cuh"
 

@@ -91,7 +91,7 @@ __device__ void multiply_backwards(const Team& team, Matrix a, int count, const 
 
 // Replaces `count` reflectors by the first columns of H_0 H_1 ..., as many as `a` has.
 __device__ inline void form_q(const Team& team, Matrix a, int count, const Element* taus) {
-    team.for_each_element(a.rows, a.columns - count, false, [&](int row, int column) {
+    team.for_each_element<1>(a.rows, a.columns - count, false, [&](int row, int column) {
         a.at(row, count + column) = Element::of(row == count + column);
     });
     team.sync();
@@ -100,10 +100,9 @@ __device__ inline void form_q(const Team& team, Matrix a, int count, const Eleme
     });
 }
 
-// The same for a square Q that leaves the first row alone. Its reflectors start at element (1, 1).
-__device__ inline void form_bordered_q(const Team& team, Matrix q, const Element* taus) {
+// Sets the first row and column of a square Q whose reflectors start at element (1, 1).
+__device__ inline void set_border(const Team& team, Matrix q) {
     team.for_each(q.rows, [&](int k) { q.at(k, 0) = q.at(0, k) = Element::of(k == 0); });
-    form_q(team, q.from(1, 1), q.rows - 1, taus);
 }
 
 // Scales a matrix that has just been loaded, given the largest exponent that this thread has seen.
@@ -111,10 +110,9 @@ __device__ inline void form_bordered_q(const Team& team, Matrix q, const Element
 __device__ inline Scale scale_finite(const Team& team, Matrix a, int own_exponent, int* flag) {
     const Scale scale = {team.largest(own_exponent)};
     if (!scale.is_finite()) *flag = 1;
-    team.for_each_column(a, [&](Lanes lanes, Slice column, int) {
-        lanes.share_of(column).update([&](int, Element element) {
-            return scale.is_finite() ? scale.applied(element) : Element::of(0);
-        });
+    team.for_each_element<1>(a.rows, a.columns, false, [&](int row, int column) {
+        Element& element = a.at(row, column);
+        element = scale.is_finite() ? scale.applied(element) : Element::of(0);
     });
     team.sync();
     return scale;

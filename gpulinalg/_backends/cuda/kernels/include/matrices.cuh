@@ -79,15 +79,15 @@ struct Strided {
         return {&at(matrix, row, column), next, down, across};
     }
 
-    // N threads visit an N x N matrix, with coalesced accesses. This visits the N elements of
-    // thread `own`, and calls action(index, row, column, element) for each.
+    // The threads of a team visit a square matrix, with coalesced accesses. This visits N elements
+    // of thread `own`, from its `first`, and calls action(index, row, column, element) for each.
     template <int N, typename Action>
-    __device__ void visit_square(long long matrix, int own, Action action) const {
+    __device__ void visit_square(long long matrix, int own, Action action, int first = 0) const {
         const bool rows = by_rows();
-        T* element = &at(matrix, rows ? 0 : own, rows ? own : 0);
+        T* element = &at(matrix, rows ? first : own, rows ? own : first);
 #pragma unroll
-        for (int other = 0; other < N; ++other, element += rows ? down : across) {
-            action(other, rows ? other : own, rows ? own : other, element);
+        for (int index = 0; index < N; ++index, element += rows ? down : across) {
+            action(index, rows ? first + index : own, rows ? own : first + index, element);
         }
     }
 };

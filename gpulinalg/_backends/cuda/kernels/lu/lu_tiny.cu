@@ -49,16 +49,21 @@ struct Factors {
 // Copies a matrix, padded with zeros, and tells if it is finite.
 __device__ inline bool load(const Parameters& params, long long matrix, Lanes lanes,
                             Factors& factors) {
-    Element given[SIZE];  // so that all of a thread's loads are in flight together
-    params.a.visit_square<SIZE>(
-        matrix, lanes.own, [&](int index, int row, int column, Element* element) {
-            given[index] = row < params.n && column < params.n ? *element : Element::of(0);
-        });
+    constexpr int AT_ONCE = SIZE < 32 ? SIZE : 8;  // All of 32 would be slow to compile.
+    Element given[AT_ONCE];  // so that these loads are in flight together
     int exponent = 0;
-    params.a.visit_square<SIZE>(matrix, lanes.own, [&](int index, int row, int column, Element*) {
+    const auto fetch = [&](int index, int row, int column, Element* element) {
+        given[index] = row < params.n && column < params.n ? *element : Element::of(0);
+    };
+    const auto keep = [&](int index, int row, int column, Element*) {
         exponent = max(exponent, exponent_of(given[index]));
         factors.at(row, column) = given[index].conjugated(params.conjugate_a);
-    });
+    };
+#pragma unroll 1
+    for (int first = 0; first < SIZE; first += AT_ONCE) {
+        params.a.visit_square<AT_ONCE>(matrix, lanes.own, fetch, first);
+        params.a.visit_square<AT_ONCE>(matrix, lanes.own, keep, first);
+    }
     __syncwarp();
     return Scale{lanes.largest(exponent)}.is_finite();
 }

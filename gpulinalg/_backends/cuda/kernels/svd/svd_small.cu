@@ -151,11 +151,14 @@ extern "C" __global__ void __launch_bounds__(MAX_THREADS) svd(const Parameters p
 
         bidiagonalise(team, a, band, left_taus, right_taus);
         if (u_columns) {
-            team.for_each_element(n - 1, n - 1, false, [&](int row, int column) {
+            team.for_each_element<1>(n - 1, n - 1, false, [&](int row, int column) {
                 v.at(row + 1, column + 1) = a.at(column, row + 1);
             });
-            form_bordered_q(team, v, right_taus);
-            form_q(team, u, n, left_taus);
+            set_border(team, v);
+            // One copy of the code serves both, which shortens the compilation.
+#pragma unroll 1
+            for (int is_v = 0; is_v < 2; ++is_v)
+                form_q(team, is_v ? v.from(1, 1) : u, n - is_v, is_v ? right_taus : left_taus);
         }
         diagonalise(team, band, n, u, v, rotations, params.teams.flag);
 
