@@ -222,9 +222,6 @@ static double __hiloint2double(int high, int low) {
 }
 static long long __double_as_longlong(double x) { return emulator::same_bits<long long>(x); }
 static double __longlong_as_double(long long x) { return emulator::same_bits<double>(x); }
-static double estimate_reciprocal(double x) { return (1 + 0x1p-19) / x; }
-static void store_for_other_blocks(double* global, double value);
-static double load_from_other_block(const double* global);
 static float __fmul_rn(float a, float b) { return emulator::unfused(a * b); }
 static double __dmul_rn(double a, double b) { return emulator::unfused(a * b); }
 static int __double2loint(double x) { return emulator::same_bits<int>(x); }
@@ -233,3 +230,5 @@ static int __double2loint(double x) { return emulator::same_bits<int>(x); }
 // With an error as large as the hardware's.
 template <typename T>
 T estimate_rsqrt(T x) { return (1 + T(0x1p-22)) / sqrt(x); }
+static float estimate_reciprocal(float x) { return (1 + 0x1p-24) / x; }
+static double estimate_reciprocal(double x) { return (1 + 0x1p-19) / x; }

@@ -83,10 +83,11 @@ USES = {
         gl.cholesky, LARGE @ LARGE.T + np.eye(280), numpy=np.linalg.cholesky
     ),
     "eig_small.cu eig": lambda: (np.sort(gl.eigvals(BATCH)), np.sort(np.linalg.eigvals(BATCH))),
-    "eigh.cu eigh": lambda: (gl.eigh(DEFINITE).eigenvalues, np.linalg.eigvalsh(DEFINITE)),
     "sytrd_panel.cu reduce_panel": _large_eigh,
     "sytrd_rest.cu reduce_rest": _large_eigh,
     **{f"tridiagonal.cu {name}": _large_eigh for name in _DIVIDE_AND_CONQUER.split()},
+    "eigh.cu eigh": lambda: (gl.eigh(LARGE).eigenvalues, np.linalg.eigvalsh(LARGE)),
+    "eigh_block.cu eigh": lambda: (gl.eigh(DEFINITE).eigenvalues, np.linalg.eigvalsh(DEFINITE)),
     "eigh_small.cu eigh": lambda: (gl.eigh(BATCH).eigenvalues, np.linalg.eigvalsh(BATCH)),
     "elementwise.cu copy": lambda: _pair(lambda x: x[::2, ::3].copy(), A),
     "elementwise.cu transpose": lambda: _pair(lambda x: x.T.copy("C"), A),

@@ -12,7 +12,8 @@ TRIDIAGONAL = Struct(
 PARAMETERS = {
     "tridiagonal.cu": TRIDIAGONAL,
     "eigh.cu": EIGH,
-    "eigh_small.cu": Struct(
-        a=STACK, values=STACK, vectors=STACK, teams=TEAMS, n=INT, conjugate=INT
+    **dict.fromkeys(
+        ("eigh_small.cu", "eigh_block.cu"),
+        Struct(a=STACK, values=STACK, vectors=STACK, teams=TEAMS, n=INT, conjugate=INT),
     ),
 }
