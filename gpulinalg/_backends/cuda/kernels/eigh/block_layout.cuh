@@ -1,6 +1,7 @@
 // How the phases of eigh_block.cu lay a block's threads over its matrix.
 #pragma once
 
+#include "reciprocal.cuh"
 #include "scaling.cuh"
 #include "team.cuh"
 
@@ -30,10 +31,3 @@ __device__ inline int packs_of(int elements) {
 struct Tridiagonal {
     Real *diagonal, *couplings;
 };
-
-// 1 / x to rounding, if both are normal numbers. In double precision, the estimate is refined by
-// one step of third order.
-__device__ inline Real reciprocal(Real x) {
-    const Real estimate = estimate_reciprocal(x), error = 1 - x * estimate;
-    return sizeof(Real) == 4 ? estimate : estimate + estimate * (error + error * error);
-}

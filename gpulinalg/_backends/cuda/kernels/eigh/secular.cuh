@@ -11,7 +11,7 @@
 #pragma once
 
 #include "eigh_team.cuh"
-#include "estimates.cuh"
+#include "reciprocal.cuh"
 
 // In units of a segment's largest element. Pole j is a multiple of QUANTUM, plus j NUDGE, so n must
 // be under 65536. No root is then nearer to a pole than MIN_OFFSET.
@@ -53,12 +53,6 @@ struct Merge {
     double rho;  // 0 if the halves are not coupled, or if there is only one
 };
 
-// 1 / x of a normal number, to rounding, and with no branch to keep a loop from overlapping.
-__device__ inline double inverse(double x) {
-    const double estimate = estimate_reciprocal(x), error = 1 - x * estimate;
-    return estimate + estimate * (error + error * error);
-}
-
 // The secular function at a point.
 struct Sample {
     double value, size;   // the sum of its terms, and of their magnitudes
@@ -68,10 +62,10 @@ struct Sample {
 // The root in (0, span) of c - near / x + far / (span - x), which has `value` at x = `at`.
 __device__ inline double root_of_two_poles(double near, double far, double span, double at,
                                            double value) {
-    const double c = value + near * inverse(at) - far * inverse(span - at);
+    const double c = value + near * reciprocal(at) - far * reciprocal(span - at);
     const double sum = c * span + far + near, difference = c * span + far - near;
     const double root = sqrt(difference * difference + 4 * near * far);
-    return sum > 0 ? 2 * near * span * inverse(sum + root) : (sum - root) * inverse(2 * c);
+    return sum > 0 ? 2 * near * span * reciprocal(sum + root) : (sum - root) * reciprocal(2 * c);
 }
 
 // Halfway between the bit patterns of two positive numbers, so that 63 halvings end any search.
@@ -104,7 +98,7 @@ struct Secular {
     __device__ double value_of(Root root) const { return poles[int(root.pole)] + root.offset; }
 
     // Element j of a root's eigenvector, before that is normalised. z must be the exact one.
-    __device__ double element(int j, Root root) const { return z[j] * inverse(gap(j, root)); }
+    __device__ double element(int j, Root root) const { return z[j] * reciprocal(gap(j, root)); }
 
     // The whole warp calls this, and each of the functions after it.
     __device__ Sample sample(Merge merge, Root at) const {
@@ -117,7 +111,7 @@ struct Secular {
             if (distance < 0) below += ratio * ratio;
             else above += ratio * ratio;
         }
-        const double constant = inverse(merge.rho);
+        const double constant = reciprocal(merge.rho);
         return {constant + warp_sum(value), constant + warp_sum(size), warp_sum(below),
                 warp_sum(above)};
     }
@@ -151,7 +145,7 @@ struct Secular {
             const double value = direction * at.value, slope = at.below + at.above;
             // No pole is nearer than the offset, so Newton's step then leaves only rounding errors.
             if (fabs(value) <= 0x1p-27 * offset * slope) {
-                return {double(pole), direction * (offset - value * inverse(slope))};
+                return {double(pole), direction * (offset - value * reciprocal(slope))};
             }
             (value < 0 ? low : high) = offset;
             const double middle = halfway(low, high);
@@ -159,7 +153,7 @@ struct Secular {
 
             if (value * previous > 0 && fabs(value) > fabs(previous) / 10) has_fixed_weight ^= true;
             previous = value;
-            const double own_ratio = z[pole] * inverse(offset), own = own_ratio * own_ratio;
+            const double own_ratio = z[pole] * reciprocal(offset), own = own_ratio * own_ratio;
             const double behind = direction > 0 ? at.below : at.above;
             const double ahead = direction > 0 ? at.above : at.below;
             const double near = has_fixed_weight ? own : behind;

@@ -11,9 +11,9 @@
 // Macros: IN_SHARED (where the tiles lie), SENDERS (in a group), and those of sums.cuh.
 
 #include "messages.cuh"
-#include "wide_reflector.cuh"
 #include "scaling.cuh"
 #include "sums.cuh"
+#include "wide_reflector.cuh"
 
 struct Parameters {
     Element* a;  // It gets the reflectors as in LAPACK, but with their leading ones.

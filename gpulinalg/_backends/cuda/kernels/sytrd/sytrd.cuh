@@ -7,8 +7,8 @@
 #pragma once
 
 #include "messages.cuh"
-#include "wide_reflector.cuh"
 #include "sums.cuh"
+#include "wide_reflector.cuh"
 
 struct Parameters {
     Element* a;  // The lower triangle of the m x m matrix that is still to be reduced.
