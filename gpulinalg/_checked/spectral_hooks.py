@@ -7,7 +7,7 @@ from gpulinalg._backends.seam.view import View
 from gpulinalg._base.dtypes import HostArray
 from gpulinalg._checked.call import Call, Hook
 from gpulinalg._ops.arrays import device_copy, matrices
-from gpulinalg._ops.linalg import cholesky, eig, eigh, scaling, svd
+from gpulinalg._ops.linalg import cholesky, eig, eigh_routes, scaling, svd
 from gpulinalg._routines import lapack
 from gpulinalg._routines.blas3 import TRMM, TRSM
 from gpulinalg._routines.family import Family
@@ -18,7 +18,7 @@ def _diagonalise(call: Call, load: Callable[[View], HostArray | None]) -> int:
     a, w, jobz = call.get("a w jobz")
     work = matrices.column_major(call.backend, a.shape, a.dtype)
     scale = load(work)
-    if eigh.diagonalise(work, w, jobz == "V", load, vendor_first=True) is not None:
+    if eigh_routes.diagonalise(work, w, jobz == "V", load, vendor_first=True) is not None:
         return 1
     if scale is not None:
         scaling.multiply(w, scale)

@@ -8,7 +8,7 @@ from judging import assert_sound
 import gpulinalg as gl
 from gpulinalg._backends.seam.view import View
 from gpulinalg._ops.arrays import placement
-from gpulinalg._ops.linalg import eigh
+from gpulinalg._ops.linalg import eigh_routes
 from gpulinalg.conformance._engine import matrices
 from gpulinalg.conformance._engine.values import DTYPES
 
@@ -142,12 +142,12 @@ def test_a_wrong_eigh_is_redone(monkeypatch, backend, rng, fault, dtype, shape):
 
 
 def test_a_redone_matrix_changes_no_bit_of_the_others(monkeypatch, backend, rng):
-    monkeypatch.setattr(eigh, "MAX_BATCH_COUNT", 4)
-    monkeypatch.setattr(eigh, "WORKSPACE_BYTES", 0)
+    monkeypatch.setattr(eigh_routes, "MAX_BATCH_COUNT", 4)
+    monkeypatch.setattr(eigh_routes, "WORKSPACE_BYTES", 0)
     a = matrices.hermitian(rng, (10, 6, 6), np.dtype(float), "normal")
     before, calls = gl.eigh(a), iter([True] * 3)
     plant(monkeypatch, backend, "syevd", "a wrong vector", lambda: next(calls, False))
-    monkeypatch.setattr(eigh, "_on_host", None)
+    monkeypatch.setattr(eigh_routes, "_on_host", None)
     after, others = gl.eigh(a), [0, 1, 2, 4, 5, 6, 8]
     assert all(np.array_equal(x[others], y[others]) for x, y in zip(before, after, strict=True))
     assert np.allclose(abs(before.eigenvectors), abs(after.eigenvectors), 0, 1e-13)
@@ -180,14 +180,14 @@ def test_values_out_of_order_are_only_sorted(monkeypatch, backend, rng):
     a = matrices.hermitian(rng, (3, 6, 6), np.dtype(complex), "normal")
     before = gl.eigh(a)
     plant(monkeypatch, backend, "syevd", "the wrong order")
-    monkeypatch.setattr(eigh, "_by_kernel", None)
+    monkeypatch.setattr(eigh_routes, "_by_kernel", None)
     assert all(map(np.array_equal, gl.eigh(a), before))
 
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
 @pytest.mark.parametrize("n", [1, 2, 9, 40, 170])
 def test_a_right_result_is_not_redone(monkeypatch, backend, rng, dtype, n):
-    monkeypatch.setattr(eigh, "_by_kernel", None)
+    monkeypatch.setattr(eigh_routes, "_by_kernel", None)
     monkeypatch.setitem(vars(backend), "gesvd", None)
     assert_diagonalised(matrices.hermitian(rng, (400 // n, n, n), dtype, "normal"))
     if n >= 160:

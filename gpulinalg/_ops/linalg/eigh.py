@@ -1,48 +1,41 @@
 """eigh: the Hermitian eigenproblem, standard and generalised.
 
-Small matrices take the kernels of eigh_small.py, which give each a team of threads. A few larger
-ones take eigh.cu, which gives them the whole GPU, and large ones take eigh_large.py. The others go
-to cuSOLVER, which can report success on a wrong result for a rank-deficient or graded matrix. So
-its results are checked, and redone by other routes. A route takes a stack, and returns the indices
-of the matrices that failed.
-
-A generalised problem is first reduced to a standard one in eigh_generalised.py. The "safe range" is
-that of scaling.py.
+This file checks the arguments, and keeps the eigenpairs that were asked for. A generalised problem
+is reduced to a standard one in eigh_generalised.py. Small matrices go straight to eigh_small.py,
+and the others are scaled and go to eigh_routes.py.
 """
 
-from collections.abc import Callable
 from functools import partial
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from gpulinalg._backends.seam.descriptors import MAX_BATCH_COUNT, WORKSPACE_BYTES
 from gpulinalg._backends.seam.protocol import backend_of
 from gpulinalg._backends.seam.view import View
-from gpulinalg._base import tuning
-from gpulinalg._base.dtypes import BLAS_TYPES, HostArray
-from gpulinalg._base.layout import spans
+from gpulinalg._base.dtypes import BLAS_TYPES
+from gpulinalg._base.layout import Shape
 from gpulinalg._ops.arrays import device_copy, matrices, placement
 from gpulinalg._ops.checks import arguments, shapes
 from gpulinalg._ops.checks.operands import Operand, common_backend
 from gpulinalg._ops.linalg import (
     batched,
-    cholesky,
     eigh_generalised,
     eigh_interval,
-    eigh_large,
+    eigh_routes,
     eigh_small,
-    residuals,
     scaling,
-    trsm,
 )
-from gpulinalg._ops.linalg.products import product
-from gpulinalg._ops.linalg.triangular_blas import Flags
 from gpulinalg.errors import ConvergenceError
 
-_Reload: TypeAlias = Callable[[View], object]
-_Route: TypeAlias = Callable[[View, View, bool], HostArray]
-_UPPER = Flags(lower=False, unit=False)
+_Bounds: TypeAlias = tuple[float, float]
+
+
+class _Request(NamedTuple):
+    a: Operand
+    b: Operand | None
+    lower: bool
+    wants_vectors: bool
+    kind: int  # LAPACK's type of problem
 
 
 def not_converged(routine: str, batch: tuple[int, ...]) -> ConvergenceError:
@@ -77,6 +70,17 @@ def _problem_type(value: object, b: Operand | None) -> int:
     return kind
 
 
+def _common_shape(a: Operand, b: Operand | None) -> Shape:
+    shapes.require_matrix("eigh", "a", a.shape, square=True)
+    if b is None:
+        return a.shape
+    n = a.shape[-1]
+    if b.shape[-2:] != (n, n):
+        problem = f"a has shape {a.shape} and b has shape {b.shape}"
+        raise arguments.refusal("eigh", "b", b.shape, problem, f"b must be {n} x {n}")
+    return (*shapes.common_batch("eigh", a.shape, b.shape), n, n)
+
+
 def eigh(
     a: Operand,
     b: Operand | None,
@@ -85,250 +89,90 @@ def eigh(
     subset: object,
     interval: object = None,
     kind: object = 1,
-    needed: tuple[float, float] | None = None,
 ) -> tuple[Operand, Operand | None]:
-    """`needed` bounds the eigenvalues whose vectors the caller will read, if it reads only some."""
     lower = arguments.switch("eigh", "lower", lower)
-    vectors = not arguments.switch("eigh", "eigvals_only", values_only)
+    wants_vectors = not arguments.switch("eigh", "eigvals_only", values_only)
     kind = 1 if type(kind) is int and kind == 1 else _problem_type(kind, b)
-    if interval is not None:
-        bounds = eigh_interval.checked(interval, subset)
-        return _within(bounds, a, b, lower, vectors, kind)
-    is_usual = b is None and subset is None
-    if is_usual and type(a) is View and (done := eigh_small.diagonalise(a, lower, vectors)):
+    is_usual = b is None and subset is None and interval is None
+    if is_usual and type(a) is View and (done := eigh_small.diagonalise(a, lower, wants_vectors)):
         return done
-    dtype = shapes.common_type("eigh", a.dtype, None if b is None else b.dtype)
-    shapes.require_matrix("eigh", "a", a.shape, square=True)
-    n, batch = a.shape[-1], a.shape[:-2]
-    if b is not None:
-        if b.shape[-2:] != (n, n):
-            problem = f"a has shape {a.shape} and b has shape {b.shape}"
-            fix = f"b must be {n} x {n}"
-            raise arguments.refusal("eigh", "b", b.shape, problem, fix)
-        batch = shapes.common_batch("eigh", a.shape, b.shape)
-    chosen = _subset(subset, n)
-    backend = common_backend("eigh", a=a, b=b)
-    if is_usual and a.size and eigh_small.problem_for(backend, dtype, a.shape):
-        delivered = _by_small_kernel(placement.place(backend, a, dtype), a, lower, vectors)
-        if delivered:
-            return delivered
-    work = matrices.column_major(backend, (*batch, n, n), dtype)
-    adjoint = done = None
-    if work.size and b is not None:
-        factor = cholesky.factor("eigh", "b", placement.place(backend, b, dtype), lower)
-        factor = device_copy.broadcast(factor, work.shape)
-        adjoint = factor.adjoint() if lower else factor
-        eigh_generalised.reduce(a, lower, adjoint, kind, work)
-        done = eigh_small.diagonalise(work, True, vectors)
-    if done:
-        values, work = done[0], done[1] or work
+    request = _Request(a, b, lower, wants_vectors, kind)
+    if interval is None:
+        values, vectors = _by_index(request, subset)
     else:
-        values = device_copy.empty(backend, (*batch, n), BLAS_TYPES[dtype].real)
-    if work.size and not done:
-        load = partial(eigh_generalised.load, a, lower, adjoint, kind)
-        scales = eigh_generalised.balance(kind, work) if adjoint else load(work)
-        wanted = needed if needed and scales is None else chosen
-        if (failed := diagonalise(work, values, vectors, load, wanted=wanted)) is not None:
-            raise not_converged("eigh", matrices.batch_index(failed, batch))
-        if scales is not None:
-            scaling.multiply(values, scales[..., None])
-
-    if len(chosen) < n:
-        offset = chosen.start * values.dtype.itemsize
-        values = values.window((*batch, len(chosen)), values.strides, offset)
-        if vectors:  # Copy them, so that the other vectors' memory can be freed.
-            kept = matrices.block(work, range(n), chosen)
-            order = matrices.result_order(kept.shape, kept.strides)
-            work = device_copy.duplicate(kept, order=order)
-    if vectors and adjoint and kind == 3:
-        work = product(adjoint.adjoint(), work)
-    elif vectors and adjoint:
-        trsm.solve_from_left(adjoint, work, _UPPER)
-    found = matrices.deliver(values, None, a, b)
-    return found, matrices.deliver(work, None, a, b) if vectors else None
-
-
-def _within(
-    bounds: tuple[float, float],
-    a: Operand,
-    b: Operand | None,
-    lower: bool,
-    wants_vectors: bool,
-    kind: int,
-) -> tuple[Operand, Operand | None]:
-    """Find all the eigenvalues on the device, and deliver the pairs that lie within the bounds."""
-    source = a
-    if not isinstance(a, View):
-        dtype = shapes.common_type("eigh", a.dtype, None if b is None else b.dtype)
-        source = placement.place(common_backend("eigh", a=a, b=b), a, dtype)
-    assert isinstance(source, View)
-    done = b is None and eigh_interval.by_small_kernel(bounds, source, lower, wants_vectors)
-    if not done:
-        found, basis = eigh(source, b, lower, not wants_vectors, None, None, kind, bounds)
-        assert isinstance(found, View)
-        assert not isinstance(basis, np.ndarray)
-        done = eigh_interval.chosen(bounds, found, basis)
-    values, vectors = done
+        values, vectors = _by_value(request, eigh_interval.checked(interval, subset))
     return matrices.deliver(values, None, a, b), vectors and matrices.deliver(vectors, None, a, b)
 
 
-def _by_small_kernel(
-    source: View, given: Operand, lower: bool, vectors: bool
-) -> tuple[Operand, Operand | None] | None:
-    if not (done := eigh_small.diagonalise(batched.with_one_batch_axis(source), lower, vectors)):
-        return None
-    values, basis = done
-    return matrices.deliver(values, None, given), basis and matrices.deliver(basis, None, given)
+def _by_value(request: _Request, bounds: _Bounds) -> tuple[View, View | None]:
+    """Find all the eigenvalues, and keep the pairs that lie within the bounds."""
+    a, b, lower, wants_vectors, _ = request
+    if not isinstance(a, View):
+        dtype = shapes.common_type("eigh", a.dtype, None if b is None else b.dtype)
+        a = placement.place(common_backend("eigh", a=a, b=b), a, dtype)
+        request = request._replace(a=a)
+    if b is None and (done := eigh_interval.by_small_kernel(bounds, a, lower, wants_vectors)):
+        return done
+    return eigh_interval.chosen(bounds, *_by_index(request, None, bounds))
 
 
-def diagonalise(
-    work: View,
-    values: View,
-    vectors: bool,
-    reload: _Reload,
-    vendor_first: bool = False,
-    wanted: eigh_large.Wanted | None = None,
-) -> int | None:
-    """Overwrite packed matrices with their eigenvectors, and write their eigenvalues.
+def _by_index(
+    request: _Request, subset: object, bounds: _Bounds | None = None
+) -> tuple[View, View | None]:
+    """With `bounds`, the vectors of the eigenvalues outside them may be left with anything."""
+    a, b, lower, wants_vectors, kind = request
+    dtype = shapes.common_type("eigh", a.dtype, None if b is None else b.dtype)
+    shape = _common_shape(a, b)
+    chosen = _subset(subset, shape[-1])
+    backend = common_backend("eigh", a=a, b=b)
+    if b is None and subset is None and a.size and eigh_small.problem_for(backend, dtype, shape):
+        source = batched.with_one_batch_axis(placement.place(backend, a, dtype))
+        if done := eigh_small.diagonalise(source, lower, wants_vectors):
+            return done
+        del source  # The other routes need the room.
 
-    Return the index of a matrix on which every route failed, or None. The matrices must be in the
-    safe range, with both triangles filled. `reload` writes them again, to an array like `work`.
-    If only some vectors are `wanted`, the other columns may be left with anything.
+    work = matrices.column_major(backend, shape, dtype)
+    adjoint = None
+    if work.size and b is not None:
+        adjoint = eigh_generalised.factor(b, lower, work)
+        eigh_generalised.reduce(a, lower, adjoint, kind, work)
+    if adjoint and (done := eigh_small.diagonalise(work, True, wants_vectors)):
+        values, work = done[0], done[1] or work
+    else:
+        values = _in_place(request, adjoint, work, chosen, bounds)
+
+    if len(chosen) < shape[-1]:
+        offset = chosen.start * values.dtype.itemsize
+        values = values.window((*shape[:-2], len(chosen)), values.strides, offset)
+        work = _copy_of_columns(work, chosen) if wants_vectors else work
+    if not wants_vectors:
+        return values, None
+    return values, eigh_generalised.transform_back(adjoint, kind, work) if adjoint else work
+
+
+def _in_place(
+    request: _Request, adjoint: View | None, work: View, chosen: range, bounds: _Bounds | None
+) -> View:
+    """Write the eigenvectors of the standard problem to `work`, and return the eigenvalues.
+
+    With the `adjoint` of B's factor, `work` must already hold that problem.
     """
-    stack, values = matrices.as_stack(work), matrices.as_stack(values, 1)
-    backend = backend_of(work)
-    count, n, _ = stack.shape
-    problem = None if vendor_first else eigh_small.problem_for(backend, work.dtype, stack.shape)
-    if problem and backend.offers(problem):
-        if eigh_small.diagonalise_in_place(problem, stack, values, vectors):
-            return None
-        reload(work)
-    if not vendor_first and eigh_large.suits(backend, work.dtype, n):
-        if eigh_large.diagonalise(stack, values, (wanted or range(n)) if vectors else range(0)):
-            return None
-        reload(work)
-    launches = 0 if vendor_first else backend.eigh_launches(work.dtype, n, count)
-    kernel_pays = launches > 0 and tuning.eigh_kernel_pays(work.dtype, n, launches)
-    if kernel_pays and backend.eigh_kernel(stack, values, vectors):
-        return None
-    failed = _by_vendor(stack, values, vectors)
-    for route in (_by_kernel, _by_vendor_with_noise, _on_host):
-        if failed.size == count:
-            reload(work)
-            failed = route(stack, values, vectors)
-        elif failed.size:
-            failed = _redo_some(route, failed, work, values, vectors, reload)
-    return int(failed[0]) if failed.size else None
+    a, _, lower, wants_vectors, kind = request
+    values = device_copy.empty(backend_of(work), work.shape[:-1], BLAS_TYPES[work.dtype].real)
+    if not work.size:
+        return values
+    load = partial(eigh_generalised.load, a, lower, adjoint, kind)
+    scales = eigh_generalised.balance(kind, work) if adjoint else load(work)
+    wanted = bounds if bounds and scales is None else chosen
+    failed = eigh_routes.diagonalise(work, values, wants_vectors, load, wanted=wanted)
+    if failed is not None:
+        raise not_converged("eigh", matrices.batch_index(failed, work.shape[:-2]))
+    if scales is not None:
+        scaling.multiply(values, scales[..., None])
+    return values
 
 
-def _redo_some(
-    route: _Route, chosen: HostArray, work: View, values: View, vectors: bool, reload: _Reload
-) -> HostArray:
-    """Run a route on the chosen matrices only, and return the indices of those that fail again.
-
-    The results of the other matrices do not change by a bit.
-    """
-    backend = backend_of(work)
-    stack = matrices.as_stack(work)
-    n = work.shape[-1]
-    table = placement.to_device(backend, chosen, np.dtype(np.int64))
-    some = matrices.column_major(backend, (chosen.size, n, n), work.dtype)
-    fresh = matrices.column_major(backend, work.shape, work.dtype)
-    reload(fresh)
-    backend.gather(some, matrices.as_stack(fresh), 0, table)
-    del fresh  # The route needs room of its own.
-    their_values = device_copy.empty(backend, (chosen.size, n), values.dtype)
-    failed = route(some, their_values, vectors)
-    backend.scatter(stack, some, 0, table)
-    backend.scatter(values, their_values, 0, table)
-    return np.asarray(chosen[failed])
-
-
-def _matrices_of(stack: View, chosen: range) -> View:
-    offset = chosen.start * stack.strides[0]
-    return stack.window((len(chosen), *stack.shape[1:]), stack.strides, offset)
-
-
-def _by_vendor(stack: View, values: View, vectors: bool) -> HostArray:
-    """Run the vendor's syevd, on as many matrices at a time as the workspace can check."""
-    count, n, _ = stack.shape
-    chunks = max(WORKSPACE_BYTES // (MAX_BATCH_COUNT * residuals.scratch_bytes(n, stack.dtype)), 1)
-    parts = (
-        (_matrices_of(stack, x), _matrices_of(values, x))
-        for x in spans(count, chunks * MAX_BATCH_COUNT)
-    )
-    are_right = np.concatenate([_checked_syevd(*part, vectors) for part in parts])
-    return np.flatnonzero(~are_right)
-
-
-def _checked_syevd(stack: View, values: View, vectors: bool) -> HostArray:
-    """Run the vendor's syevd, and return whether each matrix's result is right."""
-    backend = backend_of(stack)
-    check = None
-    if backend.needs_result_checks:
-        check = residuals.EigenpairCheck(stack) if vectors else residuals.EigenvalueCheck(stack)
-    count, n, _ = stack.shape
-    infos = backend.syevd(stack, values, vectors, tuning.syev_batched_pays(stack.dtype, count, n))
-    matrices.failure_in("eigh", int(infos.min()))  # Raises if an argument was refused.
-    if check is None:
-        return np.asarray(infos == 0)
-    are_right, found = check.judge(values)
-    _sort(found, values, stack if vectors else None)
-    return np.asarray(are_right & (infos == 0))
-
-
-def _sort(found: HostArray, values: View, vectors: View | None) -> None:
-    """Sort the eigenpairs, since cuSOLVER can leave close eigenvalues out of order.
-
-    `found` is a host copy of `values`.
-    """
-    count, n = found.shape
-    flat = found.ravel()
-    descents = flat[1:] < flat[:-1]
-    descents[n - 1 :: n] = False  # These compare one matrix with the next.
-    if not descents.any():
-        return
-    order = (found.argsort(kind="stable") + n * np.arange(count)[:, None]).ravel()
-    placement.upload(values, flat[order].reshape(count, n))
-    if vectors:
-        columns = vectors.window((n, count * n), vectors.strides[1:])
-        backend = backend_of(values)
-        table = placement.to_device(backend, order, np.dtype(np.int64))
-        backend.gather(columns, device_copy.duplicate(columns), 1, table)
-
-
-def _by_kernel(stack: View, values: View, vectors: bool) -> HostArray:
-    """Run our kernel, which is right where cuSOLVER fails, though slower on a long batch."""
-    has_run = backend_of(stack).eigh_kernel(stack, values, vectors)
-    return np.arange(0 if has_run else stack.shape[0])
-
-
-def _by_vendor_with_noise(stack: View, values: View, vectors: bool) -> HostArray:
-    """Run the vendor's syevd after changing each element by a rounding error of the largest.
-
-    No column is then near underflow. The noise is a Hankel matrix, which is symmetric and needs
-    only 2n numbers.
-    """
-    backend = backend_of(stack)
-    count, n, _ = stack.shape
-    size = values.dtype.itemsize
-    amplitudes = np.finfo(values.dtype).eps * scaling.largest(stack, 1)
-    drawn = np.outer(amplitudes, np.random.default_rng(0).uniform(-1, 1, 2 * n))
-    noise = placement.to_device(backend, drawn, values.dtype)
-    backend.combine("+", stack, stack, noise.window((count, n, n), (2 * n * size, size, size)))
-    return _by_vendor(stack, values, vectors)
-
-
-def _on_host(stack: View, values: View, vectors: bool) -> HostArray:
-    """Run LAPACK on the host. This is the last resort, as it is slow on a large matrix."""
-    failed = []
-    for at, (a, column) in enumerate(matrices.each_matrix(stack, matrices.with_axis(values, -1))):
-        try:
-            found, basis = np.linalg.eigh(placement.to_host(a))
-        except np.linalg.LinAlgError:
-            failed.append(at)
-            continue
-        placement.upload(column, found[:, None])
-        if vectors:
-            placement.upload(a, basis)
-    return np.array(failed, np.int64)
+def _copy_of_columns(vectors: View, chosen: range) -> View:
+    """Copy some vectors, so that the memory of the others can be freed."""
+    kept = matrices.block(vectors, range(vectors.shape[-2]), chosen)
+    return device_copy.duplicate(kept, order=matrices.result_order(kept.shape, kept.strides))
