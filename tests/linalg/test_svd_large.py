@@ -24,7 +24,7 @@ from gpulinalg.conformance._engine.values import DTYPES, random
 
 FLOAT64 = np.dtype(float)
 KERNELS = {"gebrd.cu", "bidiagonal.cu"}
-MAX_RATIO = 10  # The kit allows 30. On a matrix of ones, LAPACK reaches 4 and we reach 6.
+MAX_RATIO = 5  # The kit allows 30.
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ from gpulinalg._backends.seam.view import View
 from gpulinalg._base import tuning
 from gpulinalg._base.dtypes import FLOAT64, DType
 from gpulinalg._ops.arrays import device_copy, matrices
-from gpulinalg._ops.linalg import sytrd, tridiagonal
+from gpulinalg._ops.linalg import ormqr, tridiagonal
 from gpulinalg._ops.linalg.products import item
 
 
@@ -36,8 +36,8 @@ def decompose(a: View, s: View, u: View | None, v: View | None) -> bool:
         device_copy.copy(target, _reversed(solved.vectors(range(n), is_left)))
     right = device_copy.workspace(backend, (n - 1, n - 1), a.dtype)
     device_copy.copy(right, matrices.block(a, range(n - 1), range(1, n)).adjoint())
-    sytrd.apply_reflectors(right, _column(taus, 1, n - 1), matrices.block(v, range(1, n), range(n)))
-    sytrd.apply_reflectors(a, _column(taus, 0, n), u)
+    ormqr.apply_reflectors(right, _column(taus, 1, n - 1), matrices.block(v, range(1, n), range(n)))
+    ormqr.apply_reflectors(a, _column(taus, 0, n), u)
     return True
 
 

@@ -9,13 +9,9 @@ from typing import NamedTuple
 from gpulinalg._backends.seam.protocol import Backend, backend_of
 from gpulinalg._backends.seam.view import View
 from gpulinalg._base import tuning
-from gpulinalg._base.dtypes import FLOAT64, DType, parts_of
-from gpulinalg._base.layout import spans
+from gpulinalg._base.dtypes import FLOAT64, DType
 from gpulinalg._ops.arrays import device_copy, matrices
-from gpulinalg._ops.linalg import trsm
-from gpulinalg._ops.linalg.gemm import dispatch
-from gpulinalg._ops.linalg.products import item
-from gpulinalg._ops.linalg.triangular_blas import Flags
+from gpulinalg._ops.linalg import ormqr
 from gpulinalg._routines.blas3 import HER2K
 
 
@@ -70,51 +66,8 @@ def reduce(a: View) -> Reduced | None:
     return Reduced(d, e, matrices.block(a, range(1, n), range(n - 1)), tau)
 
 
-def _triangular_factors(v: View, tau: View, groups: list[range]) -> View:
-    """Find the T with which each group of reflectors is I - V T V^H, as larft does.
-
-    With D = diag(tau), and U the part of V^H V above the diagonal, T solves T (I + U D) = D.
-    """
-    backend, width = backend_of(v), len(groups[0])
-    shape, size = (len(groups), width, width), v.dtype.itemsize
-    grams, factors = (device_copy.workspace(backend, shape, v.dtype) for _ in range(2))
-    padded = device_copy.workspace(backend, (width, len(groups)), v.dtype).transposed()
-    for each in (grams, factors, padded):
-        device_copy.fill(each, 0)
-    device_copy.copy(padded.window(tau.shape, (size,)), tau)
-    for at, own in enumerate(groups):
-        own_v = matrices.block(v, range(own.start, v.shape[0]), own)
-        gram = matrices.block(item(grams, at), range(len(own)), range(len(own)))
-        dispatch.gemm(own_v.adjoint(), own_v, 1.0, 0.0, gram, "vendor")
-    backend.combine("*", grams, grams, padded.window(shape, (width * size, 0, size)))
-    device_copy.copy(factors.diagonal(), padded)
-    trsm.solve_from_right(1.0, grams, factors, factors, Flags(lower=False, unit=True))
-    return factors
-
-
-def apply_reflectors(v: View, tau: View, z: View) -> None:
-    """Replace Z by H_0 H_1 ... Z, as ormqr does. The reflectors have their ones on V's diagonal.
-
-    This zeroes V above that.
-    """
-    backend, (m, count), columns = backend_of(v), v.shape, range(z.shape[1])
-    backend.keep_triangle(v, True, False)
-    groups = list(spans(count, tuning.REFLECTORS_IN_A_PRODUCT // parts_of(v.dtype)))
-    factors = _triangular_factors(v, tau, groups)
-    scratch = device_copy.workspace(backend, (2, len(groups[0]), len(columns)), v.dtype)
-    for at, own in reversed([*enumerate(groups)]):
-        rows, square = range(own.start, m), range(len(own))
-        own_v, own_z = matrices.block(v, rows, own), matrices.block(z, rows, columns)
-        inner, along = (matrices.block(item(scratch, x), square, columns) for x in (0, 1))
-        t = matrices.block(item(factors, at), square, square)
-        dispatch.gemm(own_v.adjoint(), own_z, 1.0, 0.0, inner, "vendor")
-        dispatch.gemm(t, inner, 1.0, 0.0, along, "vendor")
-        dispatch.gemm(own_v, along, -1.0, 1.0, own_z, "vendor")
-
-
 def multiply_by_q(reduced: Reduced, z: View) -> None:
     """Replace a matrix of the reflectors' type by Q Z. No reflector touches the first row."""
     n, columns = z.shape
-    apply_reflectors(
-        reduced.reflectors, reduced.tau, matrices.block(z, range(1, n), range(columns))
-    )
+    below = matrices.block(z, range(1, n), range(columns))
+    ormqr.apply_reflectors(reduced.reflectors, reduced.tau, below)

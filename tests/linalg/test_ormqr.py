@@ -1,0 +1,38 @@
+"""The way back of the large eigh and SVD, which applies reflectors in wide groups."""
+
+import numpy as np
+import pytest
+
+import gpulinalg as gl
+from gpulinalg._base import tuning
+from gpulinalg._ops.linalg import ormqr
+from gpulinalg.conformance._engine.values import DTYPES, random
+
+
+def applied(v, tau, z):
+    v, tau, z = (gl.asarray(np.asfortranarray(x)) for x in (v, tau, z))
+    ormqr.apply_reflectors(v._view, tau._view, z._view)
+    return z.get()
+
+
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+def test_it_multiplies_by_q(monkeypatch, rng, dtype):
+    monkeypatch.setattr(tuning, "REFLECTORS_IN_A_PRODUCT", 8)
+    a, z = random(rng, (23, 19), dtype), random(rng, (23, 5), dtype)
+    transposed, tau = np.linalg.qr(a, "raw")
+    v = transposed.T
+    np.fill_diagonal(v, 1)
+    expected = np.linalg.qr(a, "complete").Q @ z
+    assert np.allclose(applied(v, tau, z), expected, 0, 50 * np.finfo(dtype).eps)
+
+
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+def test_reflectors_of_equal_elements_stay_orthogonal(dtype):
+    m, count = 531, 120
+    roots = np.sqrt(m - np.arange(count))
+    v = np.tri(m, count, -1) / (1 + roots) + np.eye(m, count)
+    if dtype.kind == "c":
+        v = np.where(np.tri(m, count, -1), v * (0.6 + 0.8j), v)
+    q = applied(v.astype(dtype), (1 + 1 / roots).astype(dtype), np.eye(m, dtype=dtype))
+    q = q.astype(np.result_type(dtype, float))
+    assert np.linalg.norm(q.T.conj() @ q - np.eye(m), 1) < 2 * m * np.finfo(dtype).eps
