@@ -47,9 +47,26 @@ def test_hard_matrices_by_the_tree(dtype, name):
     assert_sound("qr", a=hard.general(name, TOO_TALL, 5, np.dtype(dtype)))
 
 
-def test_a_tree_of_three_levels(rng, monkeypatch):
+def test_more_leaves_than_the_root_can_take(monkeypatch):
     monkeypatch.setattr(pipeline, "MAX_ROWS", 40)
-    assert_sound("qr", a=random(rng, (571, 7), "complex128"))
+    a = np.ones((571, 7))
+    assert_sound("qr", a=a)
+    assert "qr_pipeline.cu" not in routines_of(a)
+
+
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+@pytest.mark.parametrize("m", [200, TOO_TALL])
+def test_the_scale_of_a_column_changes_no_bit_of_q(rng, dtype, m):
+    limits = np.finfo(dtype)
+    a = np.round(random(rng, (m, 6), dtype) * 8) / 8
+    a[: m // 2, 2] /= 64  # The leaves of a tree then differ in scale.
+    scales = np.ones(6, limits.dtype)
+    # The norm of one column overflows, and another column is subnormal.
+    scales[2], scales[4] = 2.0 ** (limits.maxexp - 3), 2.0 ** (limits.minexp - 10)
+    (q, r), wanted = gl.qr(a * scales), gl.qr(a)
+    assert np.array_equal(q, wanted.Q)
+    assert r[2, 2] == np.inf
+    assert np.array_equal(r[:, 5], wanted.R[:, 5])
 
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)

@@ -63,6 +63,11 @@ struct Scale {
     __device__ Element applied(Element x) const { return shifted(x, shift()); }
     __device__ Element undone(Element x) const { return shifted(x, -shift()); }
 
+    // Takes an element to which another scale has been applied, of elements that are no larger.
+    __device__ Element applied_in_place_of(Scale other, Element x) const {
+        return shifted(x, shift() - other.shift());
+    }
+
   private:
     __device__ int shift() const { return Limits::TOP + Limits::BIAS - largest_exponent; }
 

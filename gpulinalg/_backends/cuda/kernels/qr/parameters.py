@@ -16,6 +16,7 @@ COLUMNS = Struct(
 
 PIPELINE = Struct(
     source=STACK, target=STACK, words=POINTER, ticket=POINTER,
+    given_scales=POINTER, kept_scales=POINTER,
     count=INT, m=INT, n=INT, conjugate=INT, last_m=INT, extent=INT,
 )  # fmt: skip
 

@@ -1,7 +1,7 @@
 """The plan and the launcher of qr_pipeline.cu.
 
-One matrix that is too tall for a block's registers goes by a tree (TSQR). Each level factors blocks
-of rows, and stacks their Rs for the next. Q then comes back down the levels.
+One matrix that is too tall for a block's registers goes by a tree (TSQR). Its leaves factor blocks
+of rows, and its root factors the stack of their Rs. Q then comes back down to the leaves.
 """
 
 from collections.abc import Callable
@@ -24,7 +24,7 @@ from gpulinalg._base.tracing import starting
 _FILE = "qr_pipeline.cu"
 _PACKER = Packer(PIPELINE, *PIPELINE.members)
 _HEADER_WORDS = 32  # as in qr_messages.cuh
-_TICKET_BYTES = 256  # which keeps the reflectors aligned
+_ALIGNMENT = 256  # of each part of the scratch
 _MIN_FAN_IN = 4  # of the tree
 _ROWS, _COLUMNS, _MAX_THREADS = 4, 4, 512  # A thread keeps that many rows of its block's columns.
 MAX_ROWS = _ROWS * _MAX_THREADS
@@ -45,17 +45,19 @@ class _Level(NamedTuple):
 def _levels(call: Batched) -> list[_Level]:
     """List the levels, leaves first, or none if the kernel cannot take the call."""
     m, n, q_columns = call.problem.m, call.problem.n, call.problem.columns
-    levels = []
-    while m > MAX_ROWS:
-        if call.batch > 1 or q_columns > n or _MIN_FAN_IN * n > MAX_ROWS:
-            return []
-        blocks = divide_up(m, MAX_ROWS)
-        height = divide_up(m, blocks)
-        levels.append(_Level(blocks, height, m - (blocks - 1) * height))
-        if levels[-1].last_m < n:
-            return []
-        m = blocks * n
-    return [*levels, _Level(call.batch, m, m)]
+    if m <= MAX_ROWS:
+        return [_Level(call.batch, m, m)]
+    leaves = divide_up(m, MAX_ROWS)
+    height = divide_up(m, leaves)
+    last_height, stacked = m - (leaves - 1) * height, leaves * n
+    is_narrow = max(stacked, _MIN_FAN_IN * n) <= MAX_ROWS and n <= last_height
+    if call.batch > 1 or q_columns > n or not is_narrow:
+        return []
+    return [_Level(leaves, height, last_height), _Level(1, stacked, stacked)]
+
+
+def _aligned(nbytes: int) -> int:
+    return divide_up(nbytes, _ALIGNMENT) * _ALIGNMENT
 
 
 # Where a launch finds its operands. Each is an index into the addresses of a call.
@@ -79,6 +81,8 @@ class _Launch(NamedTuple):
     source: _Stack
     target: _Stack
     ticket_offset: int  # in the scratch. The reflectors follow the ticket.
+    is_root: bool
+    is_leaves: bool
     sizes: tuple[int, ...]
 
 
@@ -102,29 +106,33 @@ class QrPipeline:
             self._loader.kernel(program, name, _MAX_THREADS) for name in ("factor", "form_q")
         )
         a, q, r = (_Stack(base, 0, call.strides[base]) for base in (_A, _Q, _R))
-        levels, conjugate, used = _levels(call), any(call.conjugate), 0
+        levels, conjugate = _levels(call), any(call.conjugate)
+        is_tree = len(levels) > 1
+        used = _aligned(4 * levels[0].matrices * n) if is_tree else 0  # the leaves' scales
         upward: list[_Launch] = []
         downward: list[_Launch] = []
         for level in levels:
             count, m, last_m = level
             threads, ticket = 32 * divide_up(m, 32 * _ROWS), used
             words = count * min(m, n) * (_HEADER_WORDS + threads * _ROWS * parts)
-            used += _TICKET_BYTES + words * dtype.itemsize // parts
-            if level is levels[-1]:
+            used += _ALIGNMENT + words * dtype.itemsize // parts
+            is_leaves = level is not levels[-1]
+            place = ticket, is_tree and not is_leaves, is_leaves
+            if not is_leaves:
                 source, triangles, top, product = a, r, _Stack(_NOWHERE, 0, (0, 0, 0)), q
                 r_rows = max(q_columns, min(m, n))
             else:
                 source, product = a.in_blocks(m), q.in_blocks(m)
-                # The next level's Q takes the place of its A.
+                # The root's Q takes the place of its A.
                 a = q = _Stack(_SCRATCH, used, (0, 1, count * n))
                 triangles, top, r_rows = a.in_blocks(n), q.in_blocks(n), n
-                used += divide_up(count * n * n * dtype.itemsize, _TICKET_BYTES) * _TICKET_BYTES
+                used += _aligned(count * n * n * dtype.itemsize)
             sizes, conjugate = (count, m, n, conjugate, last_m), False
             blocks, kernel = count * divide_up(n, _COLUMNS), factor.with_threads(threads)
-            upward.append(_Launch(kernel, blocks, source, triangles, ticket, (*sizes, r_rows)))
+            upward.append(_Launch(kernel, blocks, source, triangles, *place, (*sizes, r_rows)))
             if blocks := count * divide_up(q_columns, _COLUMNS):
                 kernel = form_q.with_threads(threads)
-                downward.append(_Launch(kernel, blocks, top, product, ticket, (*sizes, q_columns)))
+                downward.append(_Launch(kernel, blocks, top, product, *place, (*sizes, q_columns)))
         return upward + downward[::-1], used
 
     def factor(self, queue: CudaQueue, call: Batched, a: View, q: View | None, r: View) -> None:
@@ -133,11 +141,12 @@ class QrPipeline:
         bases = a.ptr, q.ptr if q else 0, r.ptr, scratch.workspace, 0
         starting(_FILE)
         set_all_bits(queue, scratch.workspace, scratch_bytes)
-        for kernel, blocks, source, target, ticket_offset, sizes in launches:
+        for kernel, blocks, source, target, ticket_offset, is_root, is_leaves, sizes in launches:
             ticket = scratch.workspace + ticket_offset
+            scales = scratch.workspace * is_root, scratch.workspace * is_leaves
             params = pack(
                 _PACKER.layout, bases[source.base] + source.offset, *source.strides,
                 bases[target.base] + target.offset, *target.strides,
-                ticket + _TICKET_BYTES, ticket, *sizes,
+                ticket + _ALIGNMENT, ticket, *scales, *sizes,
             )  # fmt: skip
             kernel.launch(queue, blocks, params)

@@ -14,6 +14,9 @@ struct Parameters {
     StridedBatch source, target;  // A and R, or else the top of what Q multiplies and the product
     Real* words;
     int* ticket;  // starts at -1
+    // A tree's leaves keep their Rs scaled, so that none overflows, and its root is given them so.
+    // There is one scale for each column of each leaf. Other launches have null here.
+    Scale *given_scales, *kept_scales;
     int count, m, n, conjugate;
     int last_m;  // The last matrix may be shorter, if they are the blocks of rows of a tall one.
     int extent;  // the rows of R, or the columns of Q
@@ -41,22 +44,32 @@ __device__ inline int take_ticket(int* ticket) {
 }
 
 // Scales each column apart, as column_scaling.cuh does. It ends with a barrier.
-__device__ inline void scale_columns(Tile& tile, Scale* scales) {
+__device__ inline void scale_columns(Tile& tile, Scale* scales, const Parameters& params,
+                                     int first) {
+    const bool is_root = params.given_scales;
+    const auto given = [&](int at, int column) {
+        const int leaf = min(row_at(at), params.m - 1) / params.n;
+        return params.given_scales[leaf * params.n + min(first + column, params.n - 1)];
+    };
     Element values[COLUMNS];
 #pragma unroll
     for (int column = 0; column < COLUMNS; ++column) {
         int exponent = 0;
 #pragma unroll
-        for (int at = 0; at < ROWS; ++at)
-            exponent = max(exponent, exponent_of(tile.rows[at][column]));
+        for (int at = 0; at < ROWS; ++at) {
+            exponent = max(exponent, is_root ? given(at, column).largest_exponent
+                                             : exponent_of(tile.rows[at][column]));
+        }
         values[column] = Element::of(exponent);
     }
     const Element largest =
         tile.reduce(values, [](Element a, Element b) { return Element::of(fmax(a.re(), b.re())); });
     if (threadIdx.x < COLUMNS) scales[threadIdx.x] = {int(largest.re())};
     __syncthreads();
-    tile.for_each([&](Element& x, int, int column) {
-        x = scales[column].is_finite() ? scales[column].applied(x) : not_a_number();
+    tile.for_each([&](Element& x, int at, int column) {
+        const Scale scale = scales[column];
+        x = is_root ? scale.applied_in_place_of(given(at, column), x) : scale.applied(x);
+        if (!scale.is_finite()) x = not_a_number();
     });
 }
 
@@ -117,7 +130,9 @@ extern "C" __global__ void __launch_bounds__(MAX_THREADS) factor(const Parameter
         if (row_at(at) < share.m && column < width)
             x = a.at(0, row_at(at), column).conjugated(params.conjugate);
     });
-    scale_columns(tile, scales);
+    scale_columns(tile, scales, params, first);
+    if (params.kept_scales && int(threadIdx.x) < min(width, COLUMNS))
+        params.kept_scales[share.matrix * params.n + first + threadIdx.x] = scales[threadIdx.x];
 
     reflectors.for_each<true>(0, min(first, share.steps), 1, [&](int k, const Message& message) {
         tile.subtract(message.v, tile.dot(message.v).times(message.tau.conjugated(true)), k);
@@ -136,7 +151,8 @@ extern "C" __global__ void __launch_bounds__(MAX_THREADS) factor(const Parameter
     tile.for_each([&](Element x, int at, int column) {
         const int row = row_at(at);
         if (row == first + column) x = Element::of(betas[at]);
-        x = scales[column].undone(x.scaled(sign_of(betas[at])));
+        x = x.scaled(sign_of(betas[at]));
+        if (!params.kept_scales) x = scales[column].undone(x);
         if (row > first + column) x = Element::of(0);
         if (row < params.extent && column < width) r.at(0, row, column) = x;
     });
