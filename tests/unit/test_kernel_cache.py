@@ -159,8 +159,19 @@ def test_processes_may_fill_one_cache_at_once(compilations, program, tmp_path):
 def test_a_full_cache_drops_what_was_used_longest_ago(monkeypatch, tmp_path):
     monkeypatch.setenv("GPULINALG_CACHE_DIR", str(tmp_path))
     monkeypatch.setattr(cache, "_CACHE_BYTES", 2500)
+    (tmp_path / "kernels").mkdir(0o700)
+    (users := tmp_path / "kernels" / "mine.cu").write_bytes(bytes(3000))
+    os.utime(users, (1, 1))
     keys = [cache.key_of(at) for at in range(3)]
     for key, used in zip(keys, (200, 100, 300), strict=True):
         cache.store(key, bytes(1000))
-        os.utime(tmp_path / "kernels" / key.hex(), (used, used))
+        os.utime(cache._path_of(key), (used, used))
     assert [cache.fetch(key) for key in keys] == [bytes(1000), None, bytes(1000)]
+    assert users.exists()
+
+
+def test_a_failed_write_leaves_no_file(monkeypatch, tmp_path):
+    monkeypatch.setenv("GPULINALG_CACHE_DIR", str(tmp_path))
+    cache._path_of(key := cache.key_of(0)).mkdir()  # which no file can replace
+    cache.store(key, bytes(1000))
+    assert (cache.fetch(key), entries(tmp_path)) == (None, [])

@@ -13,6 +13,8 @@ from pathlib import Path
 from gpulinalg._base.cache_folder import private_folder
 
 _CACHE_BYTES = 256 << 20
+# The user chooses the folder, and may have files of their own in it. Only ours are ever deleted.
+_SUFFIX = ".gpulinalg"
 _DIGEST_BYTES = hashlib.sha256().digest_size
 
 
@@ -20,10 +22,14 @@ def key_of(*inputs: object) -> bytes:
     return hashlib.sha256(repr(inputs).encode()).digest()
 
 
+def _path_of(key: bytes) -> Path:
+    return private_folder("kernels") / (key.hex() + _SUFFIX)
+
+
 def fetch(key: bytes) -> bytes | None:
     """Return the entry, or None if it is missing or fails its checksum."""
     with contextlib.suppress(OSError):
-        entry = (private_folder("kernels") / key.hex()).read_bytes()
+        entry = _path_of(key).read_bytes()
         digest, contents = entry[:_DIGEST_BYTES], entry[_DIGEST_BYTES:]
         if hashlib.sha256(key + contents).digest() == digest:
             return contents
@@ -32,18 +38,22 @@ def fetch(key: bytes) -> bytes | None:
 
 def store(key: bytes, contents: bytes) -> None:
     with contextlib.suppress(OSError):
-        folder = private_folder("kernels")
+        path = _path_of(key)
         # Other processes see an entry whole, or not at all.
-        with tempfile.NamedTemporaryFile(dir=folder, delete=False) as file:
-            file.write(hashlib.sha256(key + contents).digest() + contents)
-        os.replace(file.name, folder / key.hex())
-        _drop_oldest(folder)
+        descriptor, temporary = tempfile.mkstemp(_SUFFIX, dir=path.parent)
+        try:
+            with open(descriptor, "wb") as file:
+                file.write(hashlib.sha256(key + contents).digest() + contents)
+            os.replace(temporary, path)
+        finally:
+            Path(temporary).unlink(missing_ok=True)
+        _drop_oldest(path.parent)
 
 
 def _drop_oldest(folder: Path) -> None:
     """Delete the files that were used longest ago, until the rest fit."""
     with os.scandir(folder) as entries:
-        files = [(entry.stat(), entry.path) for entry in entries if entry.is_file()]
+        files = [(entry.stat(), entry.path) for entry in entries if entry.name.endswith(_SUFFIX)]
     total = 0
     for status, path in sorted(files, key=lambda file: -file[0].st_atime):
         total += status.st_size
