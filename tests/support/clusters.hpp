@@ -4,22 +4,6 @@
 // memory. So a block's barrier holds the whole cluster, and messages have come by the next one.
 #pragma once
 
-template <typename T>
-T __reduce_max_sync(unsigned, T value) {
-    emulator::pause(emulator::WARP_EXCHANGE, value);
-    for (int lane = 0; lane < 32; ++lane)
-        value = max(value, T(emulator::threads[threadIdx.x / 32 * 32 + lane].shown));
-    return value;
-}
-
-static unsigned __ballot_sync(unsigned, bool holds) {
-    emulator::pause(emulator::WARP_EXCHANGE, holds);
-    unsigned lanes = 0;
-    for (int lane = 0; lane < 32; ++lane)
-        lanes |= emulator::threads[threadIdx.x / 32 * 32 + lane].shown << lane;
-    return lanes;
-}
-
 namespace clusters {
 
 struct Index {

@@ -138,8 +138,20 @@ T unfused(T product) {
 
 }  // namespace emulator
 
+// Barriers, and exchanges within a warp
+
 static void __syncthreads() { emulator::pause(emulator::BLOCK_BARRIER); }
 static void __syncwarp() { emulator::pause(emulator::WARP_BARRIER); }
+
+static bool __syncthreads_or(bool holds) {
+    static bool any;
+    __syncthreads();
+    any = false;
+    __syncthreads();
+    any |= holds;
+    __syncthreads();
+    return any;
+}
 
 template <typename T>
 T __shfl_xor_sync(unsigned, T value, int distance) {
@@ -153,6 +165,53 @@ T __shfl_sync(unsigned, T value, int lane, int width = 32) {
     return emulator::same_bits<T>(emulator::threads[threadIdx.x / width * width + lane].shown);
 }
 
+template <typename T>
+T __reduce_max_sync(unsigned, T value) {
+    emulator::pause(emulator::WARP_EXCHANGE, value);
+    for (int lane = 0; lane < 32; ++lane)
+        value = max(value, T(emulator::threads[threadIdx.x / 32 * 32 + lane].shown));
+    return value;
+}
+
+static unsigned __ballot_sync(unsigned, bool holds) {
+    emulator::pause(emulator::WARP_EXCHANGE, holds);
+    unsigned lanes = 0;
+    for (int lane = 0; lane < 32; ++lane)
+        lanes |= emulator::threads[threadIdx.x / 32 * 32 + lane].shown << lane;
+    return lanes;
+}
+
+static bool __any_sync(unsigned lanes, bool holds) { return __ballot_sync(lanes, holds); }
+
+// CUDA's other built-in functions
+
+// Only blocks that run one after another use this, so it needs no care.
+template <typename T>
+T atomicAdd(T* counter, int step) { return (*counter += step) - step; }
+
+static double rsqrt(double x) { return 1 / sqrt(x); }
+static int __clz(int x) { return x ? __builtin_clz(x) : 32; }
+static int __float_as_int(float x) { return emulator::same_bits<int>(x); }
+static float __int_as_float(int x) { return emulator::same_bits<float>(x); }
+static int __double2hiint(double x) { return emulator::same_bits<long long>(x) >> 32; }
+static int __double2loint(double x) { return emulator::same_bits<int>(x); }
+static double __hiloint2double(int high, int low) {
+    return emulator::same_bits<double>((long long)high << 32 | unsigned(low));
+}
+static long long __double_as_longlong(double x) { return emulator::same_bits<long long>(x); }
+static double __longlong_as_double(long long x) { return emulator::same_bits<double>(x); }
+static float __fmul_rn(float a, float b) { return emulator::unfused(a * b); }
+static double __dmul_rn(double a, double b) { return emulator::unfused(a * b); }
+#define sincospif(x, sine, cosine) sincosf(float(M_PI * (x)), sine, cosine)
+
+// In place of hardware.cuh
+
+#define opaque_address(global) (global)
+static void let_next_kernel_start() {}
+static void await_previous_kernel() {}
+static void store_for_other_blocks(double* word, double value) { *word = value; }
+static double load_from_other_block(const double* word) { return *word; }
+
 static void store_pairs(void* global, const unsigned (&words)[4]) {
     for (int at : {0, 1}) ((volatile long long*)global)[at] = ((const long long*)words)[at];
 }
@@ -161,8 +220,6 @@ static void poll_pairs(const void* global, unsigned (&words)[4]) {
     emulator::pause(emulator::READY);
     for (int at : {0, 1}) ((long long*)words)[at] = ((const volatile long long*)global)[at];
 }
-
-#define opaque_address(global) (global)
 
 static void mma(double (&d)[2], double a, double b) {
     static double lefts[emulator::MOST_THREADS], rights[emulator::MOST_THREADS];
@@ -182,52 +239,8 @@ static void mma_pair(double (&d0)[2], double (&d1)[2], double a0, double a1, dou
     mma(d1, a1, b);
 }
 
-// Blocks run one after another, so these need no care.
-static unsigned atomicAdd(unsigned* counter, unsigned step) { return (*counter += step) - step; }
-static void store_for_other_blocks(double* word, double value) { *word = value; }
-static double load_from_other_block(const double* word) { return *word; }
+// In place of estimates.cuh, with errors as large as the hardware's
 
-static void let_next_kernel_start() {}
-static void await_previous_kernel() {}
-static double rsqrt(double x) { return 1 / sqrt(x); }
-
-static bool __any_sync(unsigned, bool holds) {
-    emulator::pause(emulator::WARP_EXCHANGE, holds);
-    auto* const warp = emulator::threads + threadIdx.x / 32 * 32;
-    return std::any_of(warp, warp + 32, [](auto& thread) { return thread.shown; });
-}
-
-static int __reduce_max_sync(unsigned, int x) {
-    for (int distance = 16; distance; distance /= 2) x = max(x, __shfl_xor_sync(0, x, distance));
-    return x;
-}
-
-static bool __syncthreads_or(bool holds) {
-    static bool any;
-    __syncthreads();
-    any = false;
-    __syncthreads();
-    any |= holds;
-    __syncthreads();
-    return any;
-}
-
-static int atomicAdd(int* counter, int step) { return (*counter += step) - step; }
-static int __clz(int x) { return x ? __builtin_clz(x) : 32; }
-static int __float_as_int(float x) { return emulator::same_bits<int>(x); }
-static float __int_as_float(int x) { return emulator::same_bits<float>(x); }
-static int __double2hiint(double x) { return emulator::same_bits<long long>(x) >> 32; }
-static double __hiloint2double(int high, int low) {
-    return emulator::same_bits<double>((long long)high << 32 | unsigned(low));
-}
-static long long __double_as_longlong(double x) { return emulator::same_bits<long long>(x); }
-static double __longlong_as_double(long long x) { return emulator::same_bits<double>(x); }
-static float __fmul_rn(float a, float b) { return emulator::unfused(a * b); }
-static double __dmul_rn(double a, double b) { return emulator::unfused(a * b); }
-static int __double2loint(double x) { return emulator::same_bits<int>(x); }
-#define sincospif(x, sine, cosine) sincosf(float(M_PI * (x)), sine, cosine)
-
-// With an error as large as the hardware's.
 template <typename T>
 T estimate_rsqrt(T x) { return (1 + T(0x1p-22)) / sqrt(x); }
 static float estimate_reciprocal(float x) { return (1 + 0x1p-24) / x; }
