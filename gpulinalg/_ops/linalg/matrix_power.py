@@ -11,7 +11,7 @@ from gpulinalg.errors import SingularMatrixError
 
 def matrix_power(a: Operand, n: object) -> Operand:
     exponent = arguments.integer("matrix_power", "n", n)
-    if exponent > 1 and type(a) is View and _is_ready(a):
+    if exponent > 1 and type(a) is View and _takes_fast_path(a):
         return _by_squaring(a, exponent)
     dtype = shapes.common_type("matrix_power", a.dtype, None)
     shapes.require_matrix("matrix_power", "a", a.shape, square=True)
@@ -27,7 +27,7 @@ def matrix_power(a: Operand, n: object) -> Operand:
     return matrices.deliver(result, None, a)
 
 
-def _is_ready(a: View) -> bool:
+def _takes_fast_path(a: View) -> bool:
     """Tell if the products can take the view as it is, which saves the host the other checks."""
     is_square = len(a.shape) > 1 and a.shape[-1] == a.shape[-2]
     return is_square and (a.signature or a.find_signature()).is_computable

@@ -38,7 +38,7 @@ _MIN_REORTHOGONALISED_ROWS = 32
 
 def qr(a: Operand, method: object) -> tuple[Operand, Operand]:
     vendor = arguments.is_vendor("qr", method)
-    if type(a) is View and not vendor and (factors := _as_it_is(a)):
+    if type(a) is View and not vendor and (factors := _try_fast_path(a)):
         return factors
     dtype = shapes.common_type("qr", a.dtype, None)
     shapes.require_matrix("qr", "a", a.shape)
@@ -46,7 +46,7 @@ def qr(a: Operand, method: object) -> tuple[Operand, Operand]:
     return matrices.deliver(q, None, a), matrices.deliver(r, None, a)
 
 
-def _as_it_is(a: View) -> tuple[View, View] | None:
+def _try_fast_path(a: View) -> tuple[View, View] | None:
     """Return Q and R from a kernel that takes the view as it is, or None."""
     return (both[0], both[1]) if (both := qr_pipeline.factor(a)) else qr_small.factor(a)
 
@@ -59,7 +59,7 @@ def is_tall(a: View) -> bool:
 
 def factor(a: View, vendor: bool = False) -> tuple[View, View]:
     """Return Q and R as new arrays. `a` must be aligned and in native byte order."""
-    if not vendor and a.size and (factors := _as_it_is(batched.with_one_batch_axis(a))):
+    if not vendor and a.size and (factors := _try_fast_path(batched.with_one_batch_axis(a))):
         return factors
     if not vendor and (factors := factor_if_wide(a)):
         return factors

@@ -15,7 +15,7 @@ def factor(a: Operand, mode: object, method: object) -> Sequence[Operand]:
     """Return [Q, R], or [R] alone."""
     mode = arguments.choice("qr", "mode", mode, ("reduced", "complete", "r"))
     vendor = arguments.is_vendor("qr", method)
-    if type(a) is View and not vendor and (factors := _as_it_is(a, mode)):
+    if type(a) is View and not vendor and (factors := _try_fast_path(a, mode)):
         return factors
     dtype = shapes.common_type("qr", a.dtype, None)
     shapes.require_matrix("qr", "a", a.shape)
@@ -29,7 +29,7 @@ def factor(a: Operand, mode: object, method: object) -> Sequence[Operand]:
     return [matrices.deliver(x, None, a) for x in factors]
 
 
-def _as_it_is(a: View, mode: str) -> Sequence[View] | None:
+def _try_fast_path(a: View, mode: str) -> Sequence[View] | None:
     """Return the factors from a kernel that takes the view as it is, or None."""
     if factors := qr_pipeline.factor(a, mode):
         return factors
@@ -53,7 +53,7 @@ def _r_alone(a: View, vendor: bool) -> View:
 
 def _complete(a: View, vendor: bool) -> Sequence[View]:
     """Return a square Q, and an R of the shape of A, which has more rows than columns."""
-    if not vendor and (factors := _as_it_is(batched.with_one_batch_axis(a), "complete")):
+    if not vendor and (factors := _try_fast_path(batched.with_one_batch_axis(a), "complete")):
         return factors
     m, n = a.shape[-2:]
     q, triangle = qr.householder(a, vendor, q_columns=m)
