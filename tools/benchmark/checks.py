@@ -1,13 +1,15 @@
-"""eigh and svd with and without the check on cuSOLVER's result."""
+"""eigh and svd by cuSOLVER, as where our kernels cannot run, with and without its check."""
 
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
+from unittest import mock
 
 import gpulinalg as gl
 from benchmark.machine import Machine
 from benchmark.rows import random_block
 from benchmark.timing import OURS, Row, median_ms
+from gpulinalg._ops.linalg import eigh_large, svd_large
 
 MIN_LARGE, MAX_COST = 1024, 0.05
 JOBS = [
@@ -20,7 +22,11 @@ def _run(operation: Any, a: gl.Array, checked: bool) -> Any:
     backend = a._view.backend
     backend.needs_result_checks = checked
     try:
-        return operation(a)
+        with (
+            mock.patch.object(eigh_large, "suits", return_value=False),
+            mock.patch.object(svd_large, "offers", return_value=False),
+        ):
+            return operation(a)
     finally:
         del backend.needs_result_checks
 

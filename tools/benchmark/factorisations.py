@@ -21,7 +21,7 @@ def _definite(shape: tuple[int, ...], dtype: str = "float64") -> gl.Array:
     return gl.gram(random_block(shape, dtype), alpha=1 / n) + gl.eye(n, dtype)
 
 
-def _check(job: str, calls: dict[str, Call], rebuild: Rebuild, expected: gl.Array) -> None:
+def check(job: str, calls: dict[str, Call], rebuild: Rebuild, expected: gl.Array) -> None:
     """Check each call. `rebuild` turns its results into what must equal `expected`.
 
     In single precision, the vendor's sum of a million terms keeps three digits.
@@ -44,8 +44,10 @@ def _from_qr(q: gl.Array, r: gl.Array) -> gl.Array:
     return q @ (gl.gram(q) @ r)  # which is A only if Q is orthogonal too
 
 
-def _row(target: str, job: str, calls: dict[str, Call], speedup: float, most_mib: float) -> Row:
-    ms = median_ms(calls, rounds=5)
+def measured(
+    target: str, job: str, calls: dict[str, Call], speedup: float, most_mib: float, rounds: int = 5
+) -> Row:
+    ms = median_ms(calls, rounds)
     row = Row(target, job, ms, f"{speedup}x", extra_mib=extra_mib(calls[OURS]))
     row.holds = row.speedup >= speedup and row.extra_mib <= most_mib
     return row
@@ -54,16 +56,16 @@ def _row(target: str, job: str, calls: dict[str, Call], speedup: float, most_mib
 def batch(machine: Machine) -> Iterator[Row]:
     a, job = _definite((60_000, 16, 16)), "cholesky, float64, 60000 x 16 x 16"
     calls = {OURS: partial(gl.cholesky, a), **solvers.linalg("cholesky", a)}
-    _check(job, calls, _from_factor, a)
-    yield _row("batched-cholesky", job, calls, 4, EXTRA_MIB_ALLOWED)
+    check(job, calls, _from_factor, a)
+    yield measured("batched-cholesky", job, calls, 4, EXTRA_MIB_ALLOWED)
 
 
 def tall_qr(machine: Machine) -> Iterator[Row]:
     for width, speedup in ((8, 30), (32, 6)):
         x, job = random_block((TALL, width)), f"qr, M x {width}"
         calls = {OURS: partial(gl.qr, x), **solvers.linalg("qr", x)}
-        _check(job, calls, _from_qr, x)
-        yield _row("tall-qr", job, calls, speedup, (x.nbytes + WORKSPACE_BYTES) / 2**20)
+        check(job, calls, _from_qr, x)
+        yield measured("tall-qr", job, calls, speedup, (x.nbytes + WORKSPACE_BYTES) / 2**20)
 
 
 def tall_gram_and_solve(machine: Machine) -> Iterator[Row]:
@@ -76,8 +78,8 @@ def tall_gram_and_solve(machine: Machine) -> Iterator[Row]:
         ("gram, M x 8", grams, 3, 1, gl.asarray, gl.gemm(x.T, x, method="vendor")),
         ("trsm from the right, M x 8", solves, 5, 2, lambda y: y @ upper, x),
     ]:
-        _check(job, calls, rebuild, expected)
-        row = _row("gram-trsm", job, calls, speedup, EXTRA_MIB_ALLOWED)
+        check(job, calls, rebuild, expected)
+        row = measured("gram-trsm", job, calls, speedup, EXTRA_MIB_ALLOWED)
         row.copy_fraction = machine.copy_fraction(passes * x.nbytes, row.ms[OURS])
         row.goal += f" or {MEMORY_BOUND:.0%}"
         row.holds |= row.copy_fraction >= MEMORY_BOUND and row.extra_mib <= EXTRA_MIB_ALLOWED
@@ -97,5 +99,5 @@ def square(machine: Machine) -> Iterator[Row]:
             job, ours = f"{name}, n = {n}", partial(getattr(gl, name), *given)
             calls = {OURS: ours, "cuSOLVER": solvers.vendors(name, *given)}
             calls.update(solvers.linalg(name, *given))
-            _check(job, calls, rebuild, given[-1])
-            yield _row("factorisations", job, calls, 0.95, np.inf)
+            check(job, calls, rebuild, given[-1])
+            yield measured("factorisations", job, calls, 0.95, np.inf)

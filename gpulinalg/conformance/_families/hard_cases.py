@@ -30,7 +30,7 @@ _EIGENVALUES, _SINGULAR_VALUES = {"eigvals_only": True}, {"compute_uv": False}
 _THIN = {"full_matrices": False}
 _ONES = ("triangle of ones",)
 _PAST_SOLVE_KERNEL = WIDEST_SOLVE + 76  # Its last block has several panels.
-# On an H200, our eigensolver ends at 1056, or at 672 if complex.
+# Past eigh.cu, which ends at 1056 on an H200, or at 672 if complex.
 _PAST_EIGH_KERNEL = Route(1200, FEW[:1], alone=True, complex_n=700)
 _CHOLESKY_IN_PANELS = Route(
     tuning.MAX_ONE_LAUNCH_CHOLESKY["f"] + 1,
@@ -75,11 +75,12 @@ _EXTENDED = {
         Route(16, keywords=_EIGENVALUES),
         Route(16, batch=600, keywords=_EIGENVALUES),
         Route(48, batch=150),
-        Route(128, batch=60),  # too few for a team each, and too many for the whole GPU each
-        Route(172, batch=100),  # The vendor's batched routine has another algorithm past 128.
+        Route(128, batch=60),
+        Route(172, batch=100),  # in global memory, but for float32
         Route(300, FEW),
         _PAST_EIGH_KERNEL._replace(names=FEW[1:]),
         _PAST_EIGH_KERNEL._replace(names=("glued Wilkinson",), keywords=_EIGENVALUES),
+        Route(2000, NORMAL, alone=True, complex_n=1400),  # in panels, until the rest fits
     ],
     "svd": [
         Route(24, keywords=_SINGULAR_VALUES),
@@ -94,16 +95,17 @@ _EXTENDED = {
     "qr": [
         Route(40, rows=9),
         Route(70, batch=300),
-        Route(200, FEW, 300),  # in our panels
+        Route(200, FEW, 300),  # in a pipeline of blocks
         Route(200, FEW, 300, alone=True),
         Route(17, TALL, 4000, batch=12),  # in panels that do not fit shared memory
+        Route(17, TALL, 4000, alone=True),  # in a tree of pipelines
         Route(8, TALL, tuning.MIN_TALL_ROWS, alone=True),
     ],
     "solve": [
         *(Route(n, batch=600) for n in (3, 16, 40)),
         Route(24, alone=True, sides=100),
-        Route(250, FEW),  # in our panels
-        Route(250, FEW, sides=501),  # by cuBLAS's batched routines
+        Route(250, FEW),  # with a launch for each panel
+        Route(250, FEW, sides=501),
         Route(tuning.MIN_LU_BY_OUR_SOLVES, FEW, alone=True),
         Route(_PAST_SOLVE_KERNEL, NORMAL, alone=True, sides=65),
     ],
