@@ -257,6 +257,21 @@ def test_eigh(rng, dtype, shape):
     assert np.allclose(gl.eigh(a, eigvals_only=True), values, atol=1e-5)
 
 
+@pytest.mark.parametrize(
+    ("dtype", "shape"),
+    [("float32", (2100, 27)), ("complex128", (2, 70, 45)), ("float64", (30, 75))],
+)
+@pytest.mark.kernels("qr_pipeline.cu")
+def test_pipelined_qr(rng, dtype, shape):
+    assert_sound("qr", a=random(rng, shape, dtype))
+
+
+@pytest.mark.parametrize(("dtype", "n"), [("float32", 277), ("complex128", 163)])
+@pytest.mark.kernels("lu_step.cu")
+def test_blocked_lu(rng, dtype, n):
+    assert_sound("inv", a=random(rng, (n, n), dtype))
+
+
 @pytest.mark.parametrize("dtype", ["float32", "complex128"])
 @pytest.mark.kernels("sytrd_panel.cu", "sytrd_rest.cu", "tridiagonal.cu")
 def test_large_eigh_on_four_multiprocessors(fast_fp64, without_teams, monkeypatch, rng, dtype):
