@@ -345,6 +345,7 @@ def test_cusolvers_host_workspace_is_pinned():
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
 @pytest.mark.parametrize("shape", [(600, 70), (260, 130)])
+@pytest.mark.usefixtures("without_teams")  # or else the pipeline takes them
 def test_two_rounds_of_cholesky_qr_are_right_or_give_way(rng, dtype, shape):
     u, _, vh = np.linalg.svd(random(rng, shape, dtype), full_matrices=False)
     limits = np.finfo(dtype)

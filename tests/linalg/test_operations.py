@@ -86,7 +86,7 @@ def test_gram_of_a_vector_and_into_its_own_input(rng):
 
 @pytest.mark.gpu
 def test_tall_blocks_take_our_kernels(rng):
-    x = gl.asarray(rng.standard_normal((tuning.MIN_TALL_ROWS, 8)))
+    x = gl.asarray(rng.standard_normal((300_000, 8)))  # too tall for the pipeline
     with gl.profile() as p:
         gl.qr(x)
     routines = {call.routine for call in p.calls}

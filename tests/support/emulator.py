@@ -183,8 +183,10 @@ class Teams:
             self.loader.backwards = not self.loader.backwards
 
 
-def _planned_within(loader, hardware, launch):
-    return type(loader).planned(loader, launch._replace(max_shared_bytes=hardware.shared_bytes))
+def _planned_within(loader, hardware, lowered, launch):
+    if launch.max_shared_bytes == lowered.shared_bytes:  # It is a kernel of teams.
+        launch = launch._replace(max_shared_bytes=hardware.shared_bytes)
+    return type(loader).planned(loader, launch)
 
 
 def _find_compiler():
@@ -204,8 +206,7 @@ def install(monkeypatch, backend, shared_bytes=None):
             patch.setitem(vars(loader.context), "attribute", lambda name: shared_bytes)
         launcher = TeamKernels(loader, backend._teams._take_scratch)
     if shared_bytes:  # A kernel keeps the limit of its first launch, so set the real one again.
-        monkeypatch.setattr(
-            loader, "planned", partial(_planned_within, loader, backend._teams._hardware)
-        )
+        planned = partial(_planned_within, loader, backend._teams._hardware, launcher._hardware)
+        monkeypatch.setattr(loader, "planned", planned)
     monkeypatch.setattr(backend, "_teams", launcher)
     return Teams(loader, launcher)
