@@ -10,7 +10,7 @@ from processes import run_script
 from wheels import require
 
 import gpulinalg as gl
-from gpulinalg._backends.cuda.kernels.jit import cache, compiler
+from gpulinalg._backends.cuda.kernels.jit import cache, compiler, verdicts
 from gpulinalg._backends.cuda.kernels.jit.parameters import LONG_LONG, POINTER, Struct
 from gpulinalg._backends.cuda.kernels.lu.parameters import PARAMETERS
 
@@ -175,3 +175,11 @@ def test_a_failed_write_leaves_no_file(monkeypatch, tmp_path):
     cache._path_of(key := cache.key_of(0)).mkdir()  # which no file can replace
     cache.store(key, bytes(1000))
     assert (cache.fetch(key), entries(tmp_path)) == (None, [])
+
+
+@pytest.mark.parametrize("file", ["jit/trial.py", "qr/proofs.py", "qr/team_proofs.py"])
+def test_verdicts_are_keyed_on_every_proof(monkeypatch, file):
+    changed, read = compiler.KERNELS_FOLDER / file, Path.read_bytes
+    before = verdicts._proofs_key()
+    monkeypatch.setattr(Path, "read_bytes", lambda path: read(path) + b"\n" * (path == changed))
+    assert verdicts._proofs_key.__wrapped__() != before

@@ -11,7 +11,7 @@ from gpulinalg._backends.cuda.runtime.driver import Gpu
 @functools.cache
 def _proofs_key() -> bytes:
     """Hash the proofs' source, so that a release which changes a proof runs it again."""
-    files = [*KERNELS_FOLDER.rglob("proofs.py"), KERNELS_FOLDER / "jit" / "trial.py"]
+    files = [*KERNELS_FOLDER.rglob("*proofs.py"), KERNELS_FOLDER / "jit" / "trial.py"]
     return cache.key_of(sorted(file.read_bytes() for file in files))
 
 
