@@ -27,12 +27,13 @@ def test_it_multiplies_by_q(monkeypatch, rng, dtype):
 
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
-def test_reflectors_of_equal_elements_stay_orthogonal(dtype):
-    m, count = 531, 120
+@pytest.mark.parametrize(("m", "count", "max_ratio"), [(531, 120, 2), (700, 650, 5)])
+def test_reflectors_of_equal_elements_stay_orthogonal(dtype, m, count, max_ratio):
+    """The first case needs an exact V^H V. The second has several groups, and needs V T^H first."""
     roots = np.sqrt(m - np.arange(count))
     v = np.tri(m, count, -1) / (1 + roots) + np.eye(m, count)
     if dtype.kind == "c":
         v = np.where(np.tri(m, count, -1), v * (0.6 + 0.8j), v)
     q = applied(v.astype(dtype), (1 + 1 / roots).astype(dtype), np.eye(m, dtype=dtype))
     q = q.astype(np.result_type(dtype, float))
-    assert np.linalg.norm(q.T.conj() @ q - np.eye(m), 1) < 2 * m * np.finfo(dtype).eps
+    assert np.linalg.norm(q.T.conj() @ q - np.eye(m), 1) < max_ratio * m * np.finfo(dtype).eps

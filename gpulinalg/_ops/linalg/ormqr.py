@@ -64,12 +64,16 @@ def apply_reflectors(v: View, tau: View, z: View) -> None:
     backend.keep_triangle(v, True, False)
     groups = list(spans(count, tuning.REFLECTORS_IN_A_PRODUCT // parts_of(v.dtype)))
     factors = _triangular_factors(v, tau, groups)
-    scratch = device_copy.workspace(backend, (2, len(groups[0]), len(columns)), v.dtype)
+    room_for_y = device_copy.workspace(backend, (m, len(groups[0])), v.dtype)
+    room_for_along = device_copy.workspace(backend, (len(groups[0]), len(columns)), v.dtype)
     for at, own in reversed([*enumerate(groups)]):
         rows, square = range(own.start, m), range(len(own))
         own_v, own_z = matrices.block(v, rows, own), matrices.block(z, rows, columns)
-        inner, along = (matrices.block(item(scratch, x), square, columns) for x in (0, 1))
+        y = matrices.block(room_for_y, rows, square)
+        along = matrices.block(room_for_along, square, columns)
         t = matrices.block(item(factors, at), square, square)
-        dispatch.gemm(own_v.adjoint(), own_z, 1.0, 0.0, inner, "vendor")
-        dispatch.gemm(t, inner, 1.0, 0.0, along, "vendor")
+        # Y = V T^H comes first. Where reflectors are nearly parallel, that cancels what they share,
+        # which would give V^H Z large rounding errors.
+        dispatch.gemm(own_v, t.adjoint(), 1.0, 0.0, y, "vendor")
+        dispatch.gemm(y.adjoint(), own_z, 1.0, 0.0, along, "vendor")
         dispatch.gemm(own_v, along, -1.0, 1.0, own_z, "vendor")
