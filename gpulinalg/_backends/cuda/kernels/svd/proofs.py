@@ -67,11 +67,11 @@ def prove_bidiagonal(trial: Trial, macros: dict[str, Any]) -> None:
     tree = MergeTree.of(n, is_bidiagonal=True)
     record = np.zeros(tree.record_length)
     trial.backend.tridiagonal_values(tree, *map(trial.twin, (d, e, values, record)))
-    u, v = (merged_vectors(trial, tree._replace(is_left=x), record) for x in (True, False))
     trial.adopt(values)
-    trial.compare(f"a bidiagonal SVD of size {n}")
-
+    # The values come first, since a faulty sort would leave the vectors' kernel wild indices.
     exact, eps = np.linalg.svdvals(matrix)[::-1], np.finfo(float).eps
     require(np.allclose(values, exact, 1e-6, 1e-100), "a singular value is wrong")
+    u, v = (merged_vectors(trial, tree._replace(is_left=x), record) for x in (True, False))
+    trial.compare(f"a bidiagonal SVD of size {n}")
     error = abs(np.hstack([matrix @ v - u * values, u.T @ u - np.eye(n), v.T @ v - np.eye(n)]))
     require(error.max() < _SLACK * eps, f"a singular vector is off by {error.max():.1e}")
