@@ -15,6 +15,19 @@ def emulate(monkeypatch, backend, kernel, queue):
     monkeypatch.setitem(vars(backend), "gebrd_needs", kernel.needs)
 
 
+def _shrink_shared_memory(kernel, shared_bytes):
+    """Plan for less. A kernel keeps the limit of its first launch, so that stays the device's."""
+    real, withheld = kernel._plan, kernel._shared_bytes - shared_bytes
+
+    def plan(*problem):
+        if (found := real(*problem)) is None:
+            return None
+        limit = found.launch.max_shared_bytes + withheld
+        return found._replace(launch=found.launch._replace(max_shared_bytes=limit))
+
+    kernel._shared_bytes, kernel._plan = shared_bytes, plan
+
+
 def install(monkeypatch, backend, folder, multiprocessors, shared_bytes=None):
     """Return the launcher. With little shared memory, small matrices leave it as large ones do."""
     if emulated_tridiagonal.install(monkeypatch, backend):
@@ -23,5 +36,6 @@ def install(monkeypatch, backend, folder, multiprocessors, shared_bytes=None):
     else:
         monkeypatch.setattr(backend, "_gebrd", kernel := GebrdKernel(backend._loader))
     kernel._multiprocessors = multiprocessors
-    kernel._shared_bytes = shared_bytes or kernel._shared_bytes
+    if shared_bytes:
+        _shrink_shared_memory(kernel, shared_bytes)
     return kernel
