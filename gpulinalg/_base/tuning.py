@@ -214,7 +214,7 @@ def blocked_qr_pays(count: int, m: int) -> bool:
 # eigh
 
 
-def small_eigh_pays(dtype: DType, count: int, n: int) -> bool:
+def small_eigh_pays(count: int, n: int) -> bool:
     """Compare eigh_small.cu, whose iteration is serial within a matrix, with eigh_block.cu."""
     return n <= 8 or (n < 20 and count > 2000)
 

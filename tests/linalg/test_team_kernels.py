@@ -33,7 +33,7 @@ CALLS = {
 @pytest.fixture(autouse=True)
 def _eigh_by_qr_iteration(monkeypatch):
     """Short batches would take eigh_block.cu, which has its own tests."""
-    monkeypatch.setattr(tuning, "small_eigh_pays", lambda dtype, count, n: n <= 32)
+    monkeypatch.setattr(tuning, "small_eigh_pays", lambda count, n: n <= 32)
 
 
 def routines_of(call, *operands, **options):

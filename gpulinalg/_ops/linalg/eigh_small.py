@@ -16,7 +16,7 @@ def problem_for(backend: Backend, dtype: DType, shape: Shape) -> Problem | None:
     """Return the kernel's problem, if that is the fastest route for such matrices."""
     *batch, n, _ = shape
     count = prod(batch)
-    if tuning.small_eigh_pays(dtype, count, n):
+    if tuning.small_eigh_pays(count, n):
         problem = Problem("small_eigh", dtype, n, n)
         return problem if backend.holds(problem) else None
     problem = Problem("block_eigh", dtype, n, n)

@@ -98,8 +98,8 @@ _EXTENDED = {
         Route(200, FEW, 300),  # in a pipeline of blocks
         Route(200, FEW, 300, alone=True),
         Route(17, TALL, 4000, batch=12),  # in panels that do not fit shared memory
-        Route(17, TALL, 4000, alone=True),  # in a tree of pipelines
-        Route(8, TALL, tuning.MIN_TALL_ROWS, alone=True),
+        Route(8, TALL, tuning.MIN_TALL_ROWS, alone=True),  # in a tree of pipelines
+        Route(257, FEW, 520, alone=True),  # by Cholesky QR
     ],
     "solve": [
         *(Route(n, batch=600) for n in (3, 16, 40)),
