@@ -11,6 +11,7 @@ from wheels import require
 
 pytest.importorskip("cuda.bindings")
 
+from gpulinalg._backends.cuda.kernels import catalogue
 from gpulinalg._backends.cuda.kernels.cholesky import parameters as cholesky_parameters
 from gpulinalg._backends.cuda.kernels.cholesky.plan import plan_factor
 from gpulinalg._backends.cuda.kernels.eigh import plan as eigh_plan
@@ -118,6 +119,15 @@ def test_triangular_kernels_compile_and_fit_an_a100(dtype):
         assert (
             solve(rows or n, n).shared_bytes <= solve(rows or n, n).max_shared_bytes <= 163 * 1024
         )
+
+
+@pytest.mark.parametrize(
+    ("dtype", "architecture"), list(zip(DTYPES, (80, 100, 80, 90), strict=True)), ids=str
+)
+@pytest.mark.slow
+def test_a_variant_of_every_matrix_kernel_compiles(dtype, architecture):
+    for program in catalogue.one_of_each(catalogue.matrix_programs(dtype)):
+        assert compiler.cubin(program, architecture).startswith(ELF)
 
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
