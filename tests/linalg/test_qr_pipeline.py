@@ -12,6 +12,7 @@ import gpulinalg as gl
 from gpulinalg._backends.cuda.kernels import proofs
 from gpulinalg._backends.cuda.kernels.qr import pipeline
 from gpulinalg._base import tuning
+from gpulinalg._ops.linalg import batched
 from gpulinalg.conformance._engine import hard_matrices as hard
 from gpulinalg.conformance._engine.values import DTYPES, random
 
@@ -52,6 +53,15 @@ def test_more_leaves_than_the_root_can_take(monkeypatch):
     a = np.ones((571, 7))
     assert_sound("qr", a=a)
     assert "qr_pipeline.cu" not in routines_of(a)
+
+
+def test_a_batch_that_no_kernel_takes_is_not_packed_for_one(monkeypatch, rng):
+    for rule in ("qr_pipeline_pays", "small_qr_pays"):
+        monkeypatch.setattr(tuning, rule, lambda *_: False)
+    monkeypatch.setattr(batched, "with_one_batch_axis", lambda _: pytest.fail("a needless copy"))
+    a = random(rng, (3, 3, 6, 6), "float64")
+    q, r = gl.qr(gl.asarray(a)[:, :2])
+    assert np.allclose(q.get() @ r.get(), a[:, :2])
 
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)

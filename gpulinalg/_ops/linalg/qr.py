@@ -59,7 +59,8 @@ def is_tall(a: View) -> bool:
 
 def factor(a: View, vendor: bool = False) -> tuple[View, View]:
     """Return Q and R as new arrays. `a` must be aligned and in native byte order."""
-    if not vendor and a.size and (factors := _try_fast_path(batched.with_one_batch_axis(a))):
+    has_kernel = not vendor and (qr_pipeline.pays(a) or qr_small.problem_for(a))
+    if has_kernel and (factors := _try_fast_path(batched.with_one_batch_axis(a))):
         return factors
     if not vendor and (factors := factor_if_wide(a)):
         return factors

@@ -10,12 +10,16 @@ from gpulinalg._ops.linalg import batched
 from gpulinalg._ops.linalg.batched import Layout
 
 
+def pays(a: View | Signature) -> bool:
+    """Tell if this is the fastest route for such matrices, whatever their layout."""
+    *batch, m, n = a.shape
+    return 0 not in a.shape and tuning.qr_pipeline_pays(a.dtype, prod(batch), m, n)
+
+
 def _plan(a: Signature, mode: str) -> batched.Plan | None:
-    if not (a.is_computable and len(a.shape) > 1 and 0 not in a.shape):
+    if not (a.is_computable and len(a.shape) > 1 and pays(a)):
         return None
     *batch, m, n = a.shape
-    if not tuning.qr_pipeline_pays(a.dtype, prod(batch), m, n):
-        return None
     inner = m if mode == "complete" else min(m, n)
     q = None if mode == "r" else Layout.of_result((*batch, m, inner), a.dtype)
     r = Layout.packed((*batch, inner, n), a.dtype)
