@@ -30,15 +30,20 @@ def checked(value: object, subset_by_index: object) -> tuple[float, float]:
     return low, high
 
 
-def _on_host(values: View) -> HostArray:
+def on_host(values: View) -> HostArray:
     return placement.to_host(values).astype(float, copy=False)  # so that no bound is rounded
+
+
+def indices_within(bounds: tuple[float, float], found: HostArray) -> range:
+    """Return the places of low < w <= high among one matrix's eigenvalues, from `on_host`."""
+    return range(*found.searchsorted(bounds, "right").tolist())
 
 
 def _run_within(
     bounds: tuple[float, float], found: HostArray, values: View, vectors: View | None
 ) -> tuple[View, View | None]:
     """Return the chosen eigenpairs of one matrix, which are adjacent. `found` has its values."""
-    kept = range(*found.searchsorted(bounds, "right").tolist())
+    kept = indices_within(bounds, found)
     values = values.window((len(kept),), values.strides, kept.start * values.strides[0])
     if not vectors:
         return values, None
@@ -54,7 +59,7 @@ def by_small_kernel(
     if len(a.shape) != 2 or not (started := eigh_small.start(a, lower, wants_vectors)):
         return None
     values, vectors, has_failed = started
-    found = _on_host(values)
+    found = on_host(values)
     return None if has_failed() else _run_within(bounds, found, values, vectors)
 
 
@@ -63,7 +68,7 @@ def chosen(
 ) -> tuple[View, View | None]:
     """Return the eigenpairs with low < w <= high, which the host chooses from the eigenvalues."""
     backend, (*batch, n) = backend_of(values), values.shape
-    found = _on_host(values)
+    found = on_host(values)
     if not batch:
         return _run_within(bounds, found, values, vectors)
     mask = (bounds[0] < found) & (found <= bounds[1])

@@ -6,8 +6,8 @@ from gpulinalg._backends.seam.protocol import Backend
 from gpulinalg._backends.seam.view import View
 from gpulinalg._base import tuning
 from gpulinalg._base.dtypes import DType
-from gpulinalg._ops.arrays import device_copy, matrices, placement
-from gpulinalg._ops.linalg import sytrd, tridiagonal
+from gpulinalg._ops.arrays import device_copy, matrices
+from gpulinalg._ops.linalg import eigh_interval, sytrd, tridiagonal
 from gpulinalg._ops.linalg.products import item
 
 # The indices of some eigenpairs, or the bounds of those with low < w <= high.
@@ -23,7 +23,7 @@ def suits(backend: Backend, dtype: DType, n: int) -> bool:
 def _indices(wanted: Wanted, values: View) -> range:
     if isinstance(wanted, range):
         return wanted
-    return range(*placement.to_host(values).astype(float).searchsorted(wanted, "right").tolist())
+    return eigh_interval.indices_within(wanted, eigh_interval.on_host(values))
 
 
 def diagonalise(stack: View, values: View, wanted: Wanted) -> bool:
