@@ -129,7 +129,7 @@ def corrupted(fast_fp64, tmp_path):
         file, name = entry.split()
         shutil.copytree(ROOT / "gpulinalg", tmp_path / "gpulinalg")
         (path,) = (tmp_path / KERNELS).glob(f"*/{file}")
-        # The eigensolver's other blocks would wait for that one for ever.
+        # In a cooperative launch, the other blocks would wait for that one for ever.
         fault = (
             " return;"
             if file.startswith(("eigh.cu", "gebrd", "sytrd"))

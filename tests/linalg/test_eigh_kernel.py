@@ -1,11 +1,11 @@
 """Our eigensolver on the matrices that trouble divide and conquer."""
 
 import itertools
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 import scipy.linalg
+from contention import assert_same_on_competing_streams
 from judging import assert_sound
 
 import gpulinalg as gl
@@ -148,15 +148,7 @@ def test_both_sides_of_the_longest_batch(backend, rng, dtype, n):
 
 def test_streams_that_each_want_the_whole_gpu(backend, rng):
     a = gl.asarray(matrices.hermitian(rng, (800, 800), FLOAT64, "normal"))
-    expected = gl.eigh(a).eigenvectors.get()
-
-    def agrees(_):
-        with gl.stream(gl.Stream()):
-            results = [(gl.eigh(a).eigenvectors, a @ a) for _ in range(10)]
-            return all(np.array_equal(vectors.get(), expected) for vectors, _ in results)
-
-    with ThreadPoolExecutor(8) as pool:
-        assert all(pool.map(agrees, range(8)))
+    assert_same_on_competing_streams(lambda a: gl.eigh(a).eigenvectors, a, threads=8, repeats=10)
 
 
 def test_a_process_with_too_little_of_the_gpu_takes_the_vendor(backend, rng, monkeypatch):

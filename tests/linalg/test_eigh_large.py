@@ -1,12 +1,11 @@
 """eigh by our blocked reduction: in miniature on any device, and at its real sizes on a GPU."""
 
-from concurrent.futures import ThreadPoolExecutor
-
 import emulated_sytrd
 import emulated_tridiagonal
 import numpy as np
 import pytest
 import scipy.linalg
+from contention import assert_same_on_competing_streams
 from judging import assert_sound
 
 import gpulinalg as gl
@@ -173,12 +172,4 @@ def test_hard_matrices(fast_fp64, dtype, name):
 
 def test_streams_that_each_want_the_whole_gpu(fast_fp64, rng):
     a = gl.asarray(matrices.hermitian(rng, (2100, 2100), FLOAT64, "normal"))
-    expected = gl.eigh(a).eigenvectors.get()
-
-    def agrees(_):
-        with gl.stream(gl.Stream()):
-            results = [(gl.eigh(a).eigenvectors, a @ a) for _ in range(3)]
-            return all(np.array_equal(vectors.get(), expected) for vectors, _ in results)
-
-    with ThreadPoolExecutor(4) as pool:
-        assert all(pool.map(agrees, range(4)))
+    assert_same_on_competing_streams(lambda a: gl.eigh(a).eigenvectors, a, threads=4, repeats=3)

@@ -5,7 +5,8 @@ import pickle
 import numpy as np
 import pytest
 import scipy.linalg
-from lu_checks import assert_factors, assert_solves, eps, host, routines_of, well_conditioned, wide
+from everyday import host, wide
+from lu_checks import assert_factors, assert_solves, eps, routines_of, well_conditioned
 
 import gpulinalg as gl
 from gpulinalg._array.array import wrap

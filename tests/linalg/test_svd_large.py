@@ -1,7 +1,5 @@
 """The SVD by our own reduction: in miniature on any device, and at its real sizes on a GPU."""
 
-from concurrent.futures import ThreadPoolExecutor
-
 import numpy as np
 import pytest
 import scipy.linalg
@@ -9,6 +7,7 @@ import scipy.linalg
 pytest.importorskip("cuda.bindings")
 
 import emulated_svd
+from contention import assert_same_on_competing_streams
 from judging import assert_sound
 
 import gpulinalg as gl
@@ -224,12 +223,4 @@ def test_matrices_past_shared_memory(fast_fp64, rng, dtype):
 @pytest.mark.gpu
 def test_streams_that_each_want_the_whole_gpu(fast_fp64, rng):
     a = gl.asarray(random(rng, (500, 500), FLOAT64))
-    expected = gl.svd(a).U.get()
-
-    def agrees(_):
-        with gl.stream(gl.Stream()):
-            results = [(gl.svd(a).U, a @ a) for _ in range(5)]
-            return all(np.array_equal(u.get(), expected) for u, _ in results)
-
-    with ThreadPoolExecutor(6) as pool:
-        assert all(pool.map(agrees, range(6)))
+    assert_same_on_competing_streams(lambda a: gl.svd(a).U, a, threads=6, repeats=5)

@@ -2,6 +2,7 @@
 
 import struct
 from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -12,7 +13,6 @@ from gpulinalg._backends.cuda.kernels.jit import compiler
 from gpulinalg._backends.cuda.kernels.jit.loader import parameter_buffer
 from gpulinalg._backends.cuda.kernels.lu.parameters import STEP
 from gpulinalg._backends.cuda.kernels.lu.steps import LuSteps
-from gpulinalg._backends.seam.watching import watched
 
 HEADER = Path(__file__).with_suffix(".hpp")
 MOST_THREADS = 1024  # in a cluster
@@ -62,11 +62,7 @@ def install(monkeypatch, backend):
     steps = LuSteps(
         gpu, SimpleNamespace(workspace=lambda queue: SimpleNamespace(ptr=workspace.ctypes.data))
     )
-
-    def lu_steps(backend, *arguments):
-        steps.run(gpu, *arguments)
-
     monkeypatch.setitem(compiler._sources(), "cluster_messages.cuh", HEADER.read_bytes())
-    monkeypatch.setitem(vars(backend), "lu_steps", watched(lu_steps)._watched.__get__(backend))
+    emulator.install_job(monkeypatch, backend, "lu_steps", partial(steps.run, gpu))
     monkeypatch.setitem(vars(backend), "offers_lu_steps", steps.can_take)
     return gpu

@@ -1,17 +1,16 @@
 """Runs the kernels of the large SVD on a few multiprocessors, which the CPU device emulates."""
 
+from functools import partial
+
 import emulated_sytrd
 import emulated_tridiagonal
+import emulator
 
 from gpulinalg._backends.cuda.kernels.svd.launch import GebrdKernel
-from gpulinalg._backends.seam.watching import watched
 
 
 def emulate(monkeypatch, backend, kernel, queue):
-    def gebrd(backend, *arguments):
-        return kernel.reduce(queue, *arguments)
-
-    monkeypatch.setitem(vars(backend), "gebrd", watched(gebrd)._watched.__get__(backend))
+    emulator.install_job(monkeypatch, backend, "gebrd", partial(kernel.reduce, queue))
     monkeypatch.setitem(vars(backend), "gebrd_needs", kernel.needs)
 
 

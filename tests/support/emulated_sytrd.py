@@ -3,7 +3,7 @@
 import ctypes
 import shutil
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import emulator
@@ -11,7 +11,6 @@ from wheels import require
 
 from gpulinalg._backends.cuda.kernels.sytrd import plan
 from gpulinalg._backends.cuda.kernels.sytrd.launch import SytrdKernels
-from gpulinalg._backends.seam.watching import watched
 
 
 @cache
@@ -62,11 +61,7 @@ class Gpu(emulator.Gpu):
 def emulate(monkeypatch, backend, gpu):
     """Give the CPU backend the CUDA backend's methods for these kernels, until the test ends."""
     kernels = SytrdKernels(gpu)
-
-    def sytrd(backend, *arguments):
-        return kernels.reduce(gpu, *arguments)
-
-    monkeypatch.setitem(vars(backend), "sytrd", watched(sytrd)._watched.__get__(backend))
+    emulator.install_job(monkeypatch, backend, "sytrd", partial(kernels.reduce, gpu))
     monkeypatch.setitem(vars(backend), "offers_sytrd", kernels.offers)
     monkeypatch.setitem(vars(backend), "sytrd_message_bytes", plan.message_bytes)
 

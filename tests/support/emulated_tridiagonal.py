@@ -6,17 +6,8 @@ import emulator
 from wheels import require
 
 from gpulinalg._backends.cuda.kernels.eigh.tridiagonal import TridiagonalKernels
-from gpulinalg._backends.seam.watching import watched
 
 JOBS = ("tridiagonal_values", "leaf_vectors", "merge_vectors")
-
-
-def _job(name, launch):
-    def job(backend, *arguments):
-        return launch(*arguments)
-
-    job.__name__ = name
-    return watched(job)._watched
 
 
 def install(monkeypatch, backend):
@@ -28,7 +19,6 @@ def install(monkeypatch, backend):
     gpu.can_offer = gpu.is_usable
     kernels = TridiagonalKernels(gpu)
     for name in JOBS:
-        job = _job(name, partial(getattr(kernels, name), gpu))
-        monkeypatch.setitem(vars(backend), name, job.__get__(backend))
+        emulator.install_job(monkeypatch, backend, name, partial(getattr(kernels, name), gpu))
     monkeypatch.setitem(vars(backend), "offers_tridiagonal", kernels.offers)
     return gpu

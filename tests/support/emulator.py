@@ -135,18 +135,22 @@ def take_scratch(queue, nbytes):
     return SimpleNamespace(memory=memory, workspace=memory.ctypes.data)
 
 
+def install_job(monkeypatch, backend, name, launch):
+    """Make `launch` a job of the backend that gl.profile sees, until the test ends."""
+
+    def job(backend, *arguments):
+        return launch(*arguments)
+
+    job.__name__ = name
+    monkeypatch.setitem(vars(backend), name, watched(job)._watched.__get__(backend))
+
+
 def emulate(monkeypatch, backend, gpu):
     """Give the CPU backend the CUDA backend's methods for these kernels, until the test ends."""
     teams, columns = TeamKernels(gpu, take_scratch), QrColumns(gpu)
     teams._thread, columns._thread = (SimpleNamespace(flag=Flag()) for _ in range(2))
 
-    def install(name, launch):
-        def job(backend, *arguments):
-            return launch(*arguments)
-
-        job.__name__ = name
-        monkeypatch.setitem(vars(backend), name, watched(job)._watched.__get__(backend))
-
+    install = partial(install_job, monkeypatch, backend)
     for name in UNCHECKED_JOBS:
         install(name, lambda call, *views: teams.launch(gpu, call, views))
     for name in CHECKED_JOBS:

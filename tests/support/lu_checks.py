@@ -1,17 +1,10 @@
 """What the tests of LU share: matrices, and bounds on the backward error."""
 
 import numpy as np
+from everyday import wide
 
 import gpulinalg as gl
 from gpulinalg.conformance._engine.values import random
-
-
-def host(x):
-    return x.get() if isinstance(x, gl.Array) else x
-
-
-def wide(x):
-    return host(x).astype(np.result_type(x.dtype, np.float64))
 
 
 def eps(dtype):
