@@ -35,7 +35,8 @@ def tiled_product_pays(dtype: DType, tiles: int, rounds: int, is_gram: bool) -> 
     if rounds > (500 if tiles <= MAX_TILES_TO_QUARTER else 200 if is_gram else 96):
         return False
     if is_gram:
-        return rounds <= 12 or tiles * rounds <= (200_000 if dtype.kind == "c" else 35_000)
+        most = 200_000 if dtype == COMPLEX64 else 50_000 if dtype.kind == "c" else 35_000
+        return rounds <= 12 or tiles * rounds <= most
     return tiles * (rounds + 2) <= (16_000 if dtype in (FLOAT32, COMPLEX64) else 11_000)
 
 
@@ -270,7 +271,8 @@ def small_svd_pays(count: int, m: int, n: int, u_columns: int, in_shared: bool) 
     Past the largest n, one launch would take seconds, and nothing could interrupt it.
     """
     if in_shared:
-        return count >= 0.5 + n * n / 8200
+        # The other routes take three times as many launches if the vectors are wanted.
+        return count >= 0.5 + n * n / 8200 or (u_columns > 0 and count >= n * (m + n) / 20_000)
     return n <= MAX_BATCHED_N and count >= 0.5 + m * n / 8200 + m * max(u_columns - n, 0) / 200_000
 
 
@@ -284,7 +286,15 @@ MIN_DIRECT_SVD, MIN_POLAR_SVD_FOR_VALUES = 24, 160
 # gebrd.cu gives a block at least this many rows and columns.
 MIN_GEBRD_TILE = 32
 # The columns that one launch of it reduces, while the matrix is too large for shared memory.
+# This and the next are multiples of 32, which keeps the rest of the matrix aligned.
 GEBRD_STEPS = 256
+# The columns in a panel of gebrd_panel.cu.
+GEBRD_PANEL_WIDTH = 32
+
+
+def gebrd_panel_pays(dtype: DType, m: int, n: int) -> bool:
+    """Compare one read of the matrix in each step with gebrd.cu's two reads and a write."""
+    return m * n * dtype.itemsize > 44_000_000
 
 
 def gebrd_beats_qr_first(m: int, n: int) -> bool:

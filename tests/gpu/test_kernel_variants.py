@@ -290,6 +290,14 @@ def test_large_svd_on_four_multiprocessors(fast_fp64, without_teams, monkeypatch
     assert_sound("svd", a=random(rng, (75, 67), dtype), full_matrices=True, compute_uv=True)
 
 
+@pytest.mark.parametrize("dtype", ["float32", "complex128"])
+@pytest.mark.kernels("gebrd_panel.cu")
+def test_panels_of_a_large_svd(fast_fp64, without_teams, monkeypatch, rng, dtype):
+    emulated_svd.install(monkeypatch, fast_fp64, None, 4)
+    emulated_svd.take_panels(monkeypatch, tuning.GEBRD_PANEL_WIDTH)
+    assert_sound("svd", a=random(rng, (75, 67), dtype), full_matrices=True, compute_uv=True)
+
+
 @pytest.mark.gpu
 @pytest.mark.parametrize("dtype", ["float32", "complex128"])
 @pytest.mark.parametrize(

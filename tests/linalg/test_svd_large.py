@@ -1,5 +1,7 @@
 """The SVD by our own reduction: in miniature on any device, and at its real sizes on a GPU."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 import scipy.linalg
@@ -14,6 +16,7 @@ import gpulinalg as gl
 from gpulinalg._backends.cuda.kernels.eigh.tridiagonal import BIDIAGONAL_PROGRAM
 from gpulinalg._backends.cuda.kernels.jit.trial import Trial
 from gpulinalg._backends.cuda.kernels.proofs import PROOFS
+from gpulinalg._backends.cuda.kernels.svd.panel_plan import panel_program
 from gpulinalg._backends.cuda.kernels.svd.plan import gebrd_program
 from gpulinalg._base import tuning
 from gpulinalg._ops.linalg.scaling import safe_range
@@ -53,6 +56,13 @@ def miniature(shrink):
     return shrink(4)
 
 
+@pytest.fixture(params=["unblocked", "in panels"])
+def either(request, monkeypatch, miniature):
+    if request.param == "in panels":
+        emulated_svd.take_panels(monkeypatch, 4)
+    return miniature
+
+
 def profiled(a, **options):
     with gl.profile() as profile:
         result = gl.svd(a, **options)
@@ -73,10 +83,10 @@ def ratios(a, u, s, vh):
     return np.array([norm((u[:, :k] * s) @ vh[:k] - a) / (norm(a) or 1), *errors]) / unit
 
 
-def assert_decomposed(a, **options):
+def assert_decomposed(a, *kernels, **options):
     """Require our route alone, with no second try by the vendor. Return the values."""
     (u, s, vh), routines = profiled(a, **options)
-    assert KERNELS.issubset(routines)
+    assert {*KERNELS, *kernels}.issubset(routines)
     assert not any("gesvd" in name or "gesdd" in name for name in routines)
     assert ratios(a, u, s, vh).max() < MAX_RATIO
     assert (np.diff(s) <= 0).all()
@@ -85,7 +95,7 @@ def assert_decomposed(a, **options):
 
 
 @pytest.mark.parametrize("name", hard_matrices.NAMES)
-def test_hard_matrices(miniature, name):
+def test_hard_matrices(either, name):
     assert_decomposed(hard_matrices.general(name, 17, 17, FLOAT64))
     if name in (*FEW, *hard_matrices.EXTREME):
         assert_decomposed(hard_matrices.general(name, 14, 11, np.dtype("complex64")))
@@ -95,7 +105,7 @@ def test_hard_matrices(miniature, name):
     ("dtype", "shape"),
     [("f8", (2, 2)), ("c8", (3, 2)), ("c16", (9, 13)), ("f4", (2, 8, 7)), ("f8", (41, 5))],
 )
-def test_shapes_and_modes(miniature, rng, dtype, shape):
+def test_shapes_and_modes(either, rng, dtype, shape):
     a = random(rng, shape, dtype)
     for full, vectors in ((True, True), (False, True), (False, False)):
         assert_sound("svd", a=a, full_matrices=full, compute_uv=vectors)
@@ -118,8 +128,29 @@ def test_a_matrix_that_starts_in_global_memory(shrink, backend, rng, dtype):
     assert_decomposed(random(rng, (37, 29), dtype))
 
 
+@pytest.mark.parametrize(
+    ("multiprocessors", "dtype", "shape"),
+    [(1, "c16", (531, 14)), (2, "f4", (45, 23)), (3, "c8", (32, 32)), (19, "f8", (11, 9))],
+)
+def test_panels_of_tall_columns_and_on_idle_blocks(
+    shrink, monkeypatch, rng, multiprocessors, dtype, shape
+):
+    shrink(multiprocessors)
+    emulated_svd.take_panels(monkeypatch, 4)
+    a = random(rng, shape, dtype)
+    assert_decomposed(a, "gebrd_panel.cu")
+
+
+def test_panels_start_once_two_columns_fit_a_block(shrink, backend, monkeypatch, rng):
+    shrink(2, 18_000)
+    monkeypatch.setattr(tuning, "GEBRD_STEPS", 8)
+    emulated_svd.take_panels(monkeypatch, 4)
+    assert not backend.offers_gebrd_panel(FLOAT64, 80, 60)
+    assert_decomposed(random(rng, (77, 60), FLOAT64), "gebrd_panel.cu")
+
+
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
-def test_both_ends_of_the_unscaled_range(miniature, rng, dtype):
+def test_both_ends_of_the_unscaled_range(either, rng, dtype):
     a, (least, most) = random(rng, (12, 12), dtype), safe_range(dtype)
     for scaled in (a * (2 * least), a / abs(a).max() * (0.99 * most)):
         assert_decomposed(scaled)
@@ -144,7 +175,7 @@ def test_a_bidiagonal_matrix_keeps_its_small_values(shrink, rng, name):
     assert np.allclose(assert_decomposed(a), np.linalg.svdvals(a), 1e-12, 0)
 
 
-def test_each_diagonal_block_has_its_own_scale(miniature, rng):
+def test_each_diagonal_block_has_its_own_scale(either, rng):
     blocks = [random(rng, (6, 6), complex) * scale for scale in (1e130, 1, 1e-250)]
     expected = np.concatenate([*map(np.linalg.svdvals, blocks)])
     assert np.allclose(assert_decomposed(scipy.linalg.block_diag(*blocks)), expected, 1e-12, 0)
@@ -152,11 +183,11 @@ def test_each_diagonal_block_has_its_own_scale(miniature, rng):
     assert np.array_equal(gl.svd(np.diag(values)).S, values)
 
 
-def test_the_order_of_the_threads_does_not_matter(device, miniature, rng):
+def test_the_order_of_the_threads_does_not_matter(device, either, rng):
     a = random(rng, (20, 17), FLOAT64)
     expected = gl.svd(a)
     if device == "cpu":
-        miniature._loader.backwards = True
+        either._loader.backwards = True
     assert all(map(np.array_equal, gl.svd(a), expected))
 
 
@@ -174,19 +205,22 @@ def test_the_emulated_kernels_pass_their_proofs(device, miniature, monkeypatch, 
     monkeypatch.setattr(tuning, "MIN_GEBRD_TILE", 32)
     miniature._plan.cache_clear()
     programs = [gebrd_program(np.dtype(dtype), in_shared) for in_shared in (True, False)]
-    for program in (*programs, BIDIAGONAL_PROGRAM):
+    for program in (*programs, panel_program(np.dtype(dtype)), BIDIAGONAL_PROGRAM):
         with gl.profile() as profile:
             PROOFS[program.file](Trial(backend), dict(program.macros))
         assert program.file in {call.routine for call in profile.calls}
 
 
-def test_a_process_with_too_little_of_the_gpu_takes_the_vendor(miniature, rng):
-    plan, a = miniature._plan, random(rng, (20, 17), FLOAT64)
+def test_a_process_with_too_little_of_the_gpu_takes_the_vendor(either, rng):
+    a = random(rng, (20, 17), FLOAT64)
 
-    def too_large(*problem):
-        return plan(*problem)._replace(launch=plan(*problem).launch._replace(blocks=10**6))
+    def too_large(plan, *problem):
+        found = plan(*problem)
+        return found and found._replace(launch=found.launch._replace(blocks=10**6))
 
-    miniature._plan = too_large
+    either._plan, either._panel_plan = (
+        partial(too_large, plan) for plan in (either._plan, either._panel_plan)
+    )
     assert_sound("svd", a=a, full_matrices=True, compute_uv=True)
     assert not KERNELS.intersection(profiled(a)[1])
 
@@ -208,19 +242,24 @@ def test_it_needs_room_for_only_one_copy_and_downloads_nothing(
 @pytest.mark.gpu
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
 @pytest.mark.parametrize("name", [*FEW, "Vandermonde", *hard_matrices.EXTREME])
-def test_hard_matrices_on_all_blocks(fast_fp64, dtype, name):
-    assert_decomposed(hard_matrices.general(name, 531, 487, dtype))
+def test_hard_matrices_on_all_blocks(fast_fp64, monkeypatch, dtype, name):
+    assert_decomposed(a := hard_matrices.general(name, 531, 487, dtype))
+    emulated_svd.take_panels(monkeypatch, tuning.GEBRD_PANEL_WIDTH)
+    assert_decomposed(a, "gebrd_panel.cu")
 
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
 def test_matrices_past_shared_memory(fast_fp64, rng, dtype):
     a = random(rng, (2801, 2700), dtype)
-    assert_decomposed(a, full_matrices=False)
-    assert_decomposed(a[:, :7] @ a[:7])
+    assert_decomposed(a, "gebrd_panel.cu", full_matrices=False)
+    assert_decomposed(a[:, :7] @ a[:7], "gebrd_panel.cu")
 
 
 @pytest.mark.gpu
-def test_streams_that_each_want_the_whole_gpu(fast_fp64, rng):
+@pytest.mark.parametrize("in_panels", [False, True])
+def test_streams_that_each_want_the_whole_gpu(fast_fp64, monkeypatch, rng, in_panels):
+    if in_panels:
+        emulated_svd.take_panels(monkeypatch, tuning.GEBRD_PANEL_WIDTH)
     a = gl.asarray(random(rng, (500, 500), FLOAT64))
     assert_same_on_competing_streams(lambda a: gl.svd(a).U, a, threads=6, repeats=5)

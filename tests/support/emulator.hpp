@@ -11,6 +11,7 @@
 #include <cmath>
 #include <cstdlib>
 #include <cstring>
+#include <deque>
 #include <vector>
 
 #define __device__
@@ -141,6 +142,7 @@ T unfused(T product) {
 // Barriers, and exchanges within a warp
 
 static void __syncthreads() { emulator::pause(emulator::BLOCK_BARRIER); }
+static void __threadfence() { __sync_synchronize(); }
 static void __syncwarp() { emulator::pause(emulator::WARP_BARRIER); }
 
 static bool __syncthreads_or(bool holds) {
@@ -211,6 +213,32 @@ static void let_next_kernel_start() {}
 static void await_previous_kernel() {}
 static void store_for_other_blocks(double* word, double value) { *word = value; }
 static double load_from_other_block(const double* word) { return *word; }
+
+template <typename T>
+T load_past_l1(const T* global) { return *global; }
+
+// A copy arrives only when its thread waits for it, which is the worst order.
+enum Fetch { PAST_L1 };
+struct Copy { void* shared; const void* global; int bytes; };
+static std::vector<Copy> open_copies[emulator::MOST_THREADS];
+static std::deque<std::vector<Copy>> copy_groups[emulator::MOST_THREADS];
+
+template <int BYTES, Fetch>
+void copy_async(void* shared, const void* global) {
+    if ((size_t(shared) | size_t(global)) % BYTES) std::abort();
+    open_copies[threadIdx.x].push_back({shared, global, BYTES});
+}
+
+static void close_copy_group() {
+    copy_groups[threadIdx.x].push_back({});
+    copy_groups[threadIdx.x].back().swap(open_copies[threadIdx.x]);
+}
+
+template <int PENDING>
+void await_copy_groups() {
+    for (auto& groups = copy_groups[threadIdx.x]; groups.size() > PENDING; groups.pop_front())
+        for (const Copy& copy : groups.front()) std::memcpy(copy.shared, copy.global, copy.bytes);
+}
 
 static void store_pairs(void* global, const unsigned (&words)[4]) {
     for (int at : {0, 1}) ((volatile long long*)global)[at] = ((const long long*)words)[at];

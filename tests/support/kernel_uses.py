@@ -1,10 +1,13 @@
 """For each entry point of each kernel, a public call that launches it and NumPy's answer."""
 
+from unittest import mock
+
 import numpy as np
 import scipy.linalg
 import scipy.sparse
 
 import gpulinalg as gl
+from gpulinalg._base import tuning
 from gpulinalg._solvers.operators import Operator
 
 _RNG = np.random.default_rng(0)
@@ -66,6 +69,11 @@ def _large_svd():
     u, s, vh = gl.svd(a)
     exact = 2 * np.cos(np.arange(1, n + 1) * np.pi / (2 * n + 1))
     return np.append(s, (u[7] * s) @ vh), np.append(exact, a[7])
+
+
+def _svd_in_panels():
+    with mock.patch.object(tuning, "gebrd_panel_pays", return_value=True):
+        return _large_svd()
 
 
 def _factor(n):
@@ -134,6 +142,7 @@ USES = {
     "small_product.cu multiply": lambda: _pair(lambda x: x @ x, BATCH[0]),
     "sparse.cu multiply": lambda: (_sparse_product(), LOWER @ A),
     "gebrd.cu reduce": _large_svd,
+    "gebrd_panel.cu reduce_panel": _svd_in_panels,
     **{f"bidiagonal.cu {x}": _large_svd for x in f"{_DIVIDE_AND_CONQUER} pose refine".split()},
     "svd_small.cu svd": lambda: (gl.svd(BATCH).S, np.linalg.svdvals(BATCH)),
     "tall_apply.cu apply": lambda: _pair(lambda x, s: x @ s, TALL, BATCH[0]),

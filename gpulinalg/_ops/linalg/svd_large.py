@@ -5,15 +5,14 @@ Every step is orthogonal, so it is stable at any rank and condition number, and 
 
 from gpulinalg._backends.seam.protocol import Backend, backend_of
 from gpulinalg._backends.seam.view import View
-from gpulinalg._base import tuning
 from gpulinalg._base.dtypes import FLOAT64, DType
 from gpulinalg._ops.arrays import device_copy, matrices
-from gpulinalg._ops.linalg import ormqr, tridiagonal
+from gpulinalg._ops.linalg import gebrd, ormqr, tridiagonal
 from gpulinalg._ops.linalg.products import item
 
 
 def offers(backend: Backend, dtype: DType, m: int, n: int) -> bool:
-    return backend.gebrd_needs(dtype, m, n) is not None and backend.offers_tridiagonal(n, True)
+    return gebrd.offers(backend, dtype, m, n) and backend.offers_tridiagonal(n, True)
 
 
 def decompose(a: View, s: View, u: View | None, v: View | None) -> bool:
@@ -23,7 +22,7 @@ def decompose(a: View, s: View, u: View | None, v: View | None) -> bool:
     """
     backend, (m, n) = backend_of(a), a.shape
     bands, taus = (device_copy.workspace(backend, (n, 2), x) for x in (FLOAT64, a.dtype))
-    if not _reduce(a, bands, taus):
+    if not gebrd.reduce(a, bands, taus):
         return False
     solved = tridiagonal.Eigenproblem(_column(bands, 0, n), _column(bands, 1, n - 1), True)
     device_copy.copy(s, _reversed(solved.values))
@@ -38,26 +37,6 @@ def decompose(a: View, s: View, u: View | None, v: View | None) -> bool:
     device_copy.copy(right, matrices.block(a, range(n - 1), range(1, n)).adjoint())
     ormqr.apply_reflectors(right, _column(taus, 1, n - 1), matrices.block(v, range(1, n), range(n)))
     ormqr.apply_reflectors(a, _column(taus, 0, n), u)
-    return True
-
-
-def _reduce(a: View, bands: View, taus: View) -> bool:
-    """Run gebrd a few steps at a time, until the rest fits shared memory, and then to the end."""
-    backend, (m, n), first = backend_of(a), a.shape, 0
-    while rest := range(first, n):
-        if (needs := backend.gebrd_needs(a.dtype, m - first, len(rest))) is None:
-            return False
-        messages = device_copy.workspace(backend, (needs.message_bytes // 8, 1), FLOAT64)
-        device_copy.fill(messages, 0)
-        steps, tiles = len(rest), None
-        if needs.tile_bytes:
-            steps = min(steps, tuning.GEBRD_STEPS)
-            tiles = device_copy.workspace(backend, (needs.tile_bytes // 8, 1), FLOAT64)
-        own_bands, own_taus = (matrices.block(x, rest, range(2)) for x in (bands, taus))
-        trailing = matrices.block(a, range(first, m), rest)
-        if not backend.gebrd(trailing, steps, own_bands, own_taus, messages, tiles):
-            return False
-        first += steps
     return True
 
 

@@ -17,6 +17,7 @@ from gpulinalg._backends.cuda.kernels.lu.steps import step_program
 from gpulinalg._backends.cuda.kernels.qr.launch import columns_program
 from gpulinalg._backends.cuda.kernels.qr.pipeline import pipeline_program
 from gpulinalg._backends.cuda.kernels.spmm import launch as spmm
+from gpulinalg._backends.cuda.kernels.svd import panel_plan as gebrd_panel_plan
 from gpulinalg._backends.cuda.kernels.svd.plan import gebrd_program
 from gpulinalg._backends.cuda.kernels.sytrd import plan as sytrd_plan
 from gpulinalg._backends.cuda.kernels.teams import plan as team_plan
@@ -118,6 +119,7 @@ def matrix_programs(dtype: DType) -> list[Program]:
         sytrd_plan.panel_program(dtype),
         sytrd_plan.rest_program(dtype),
         *(gebrd_program(dtype, in_shared) for in_shared in (True, False)),
+        gebrd_panel_plan.panel_program(dtype),
         BIDIAGONAL_PROGRAM,
         TRIDIAGONAL_PROGRAM,
         product(8, 1),

@@ -37,7 +37,11 @@ from gpulinalg._backends.cuda.kernels.lu.proofs import prove_lu_step, prove_row_
 from gpulinalg._backends.cuda.kernels.qr.proofs import prove_columns, prove_pipeline
 from gpulinalg._backends.cuda.kernels.qr.team_proofs import prove_complete_qr, prove_qr_blocks
 from gpulinalg._backends.cuda.kernels.spmm.proofs import prove_sparse
-from gpulinalg._backends.cuda.kernels.svd.proofs import prove_bidiagonal, prove_gebrd
+from gpulinalg._backends.cuda.kernels.svd.proofs import (
+    prove_bidiagonal,
+    prove_gebrd,
+    prove_gebrd_panel,
+)
 from gpulinalg._backends.cuda.kernels.sytrd.proofs import prove_sytrd_panel, prove_sytrd_rest
 from gpulinalg._backends.cuda.kernels.teams.factor_proofs import (
     prove_exchange_rows,
@@ -81,6 +85,7 @@ PROOFS: dict[str, Callable[[Trial, dict[str, Any]], None]] = {
     "exchange_rows.cu": prove_exchange_rows,
     "few_sides.cu": prove_few_sides,
     "gebrd.cu": prove_gebrd,
+    "gebrd_panel.cu": prove_gebrd_panel,
     "getrs_small.cu": prove_small_getrs,
     "expm_small.cu": prove_small_expm,
     "loading.cu": prove_loading,

@@ -6,19 +6,15 @@
 //
 // A reflector needs the norm of its whole line. So that this costs no round of messages, the blocks
 // multiply by the line as it is, each on its own scale. The norm then travels with the products.
-// Blocks wait for each other's messages, so a launch must be cooperative.
 //
-// Macros: IN_SHARED (where the tiles lie), SENDERS (in a group), and those of sums.cuh.
+// Macros: IN_SHARED (where the tiles lie), SENDERS (in a group), and those of gebrd.cuh.
 
-#include "messages.cuh"
-#include "scaling.cuh"
-#include "sums.cuh"
-#include "wide_reflector.cuh"
+#include "gebrd.cuh"
 
 struct Parameters {
     Element* a;  // It gets the reflectors as in LAPACK, but with their leading ones.
-    double *diagonal, *couplings;
-    Element *left_tau, *right_tau, *tiles;
+    Results results;
+    Element* tiles;
     TaggedDouble* slots;  // They are zero at the start.
     int ld, m, n, steps;
     int grid_rows, grid_columns, tile_rows, tile_columns;
@@ -90,10 +86,6 @@ struct Line {
         return largest;
     }
 };
-
-__device__ inline Real magnifier_for(int exponent) {
-    return Limits::power_of_two(Limits::BIAS - exponent);
-}
 
 // One warp posts the block's share of the line's norm. Returns the block's magnifier to all.
 __device__ inline Real post_norm(Group group, const Side& side, const Line& line) {
@@ -261,10 +253,7 @@ __device__ inline void receive_products(Group group, int blocks, const Reflector
         sum = sum.plus(from_lane_at(16, sum));
         if (quarter < 3 || !is_in_use) continue;
 
-        // H^H A is A - v (conj(tau) v^H A), and v starts with 1.
-        const Wide beside_head = received[EACH - 1];
-        const Wide along = plus_product(beside_head, h.factor.conjugated(true), sum);
-        const Wide product = along.times(h.tau.conjugated(true));
+        const Wide beside_head = received[EACH - 1], product = product_with(h, beside_head, sum);
         const Element x = beside_head.plus(product.scaled(-1)).as<Real>();
         const bool is_head = other.index(at) == other.head;
         other.product[at] = product.as<Real>();
@@ -295,10 +284,7 @@ __device__ void reflect(const Parameters& params, const Tile& tile, Line& line, 
         side.reflector[at] = v;
         if (!other.had_head) continue;
         params.a[IS_LEFT ? index + number * params.ld : number + index * params.ld] = v;
-        if (index != side.head) continue;
-        (IS_LEFT ? params.diagonal : params.couplings)[number] = h.beta;
-        if (IS_LEFT) params.left_tau[number] = h.tau.as<Real>();
-        else params.right_tau[number] = h.tau.conjugated(true).as<Real>();
+        if (index == side.head) params.results.record(IS_LEFT, number, h);
     }
     receive_products(group, side.blocks, h, weight, other, line);
     __syncthreads();

@@ -1,4 +1,4 @@
-"""The proofs of gebrd.cu and bidiagonal.cu."""
+"""The proofs of gebrd.cu, gebrd_panel.cu and bidiagonal.cu."""
 
 from typing import Any
 
@@ -23,37 +23,64 @@ def _reflected(a: HostArray, reflectors: HostArray, taus: HostArray) -> HostArra
     return a
 
 
-def _reduce(trial: Trial, dtype: DType, m: int, n: int, steps: int, scale: float) -> None:
-    """Take some steps, and require Q^H A P to be what the job says."""
-    if (needs := trial.backend.gebrd_needs(dtype, m, n)) is None:
-        return
-    a = trial.stack(1, m, n, dtype)[0]
-    given = in_double(a)
-    a *= scale
-    bands, taus = np.zeros((steps, 2), order="F"), np.zeros((steps, 2), dtype, "F")
-    messages, tiles = (np.zeros(size // 8) for size in needs)
-    twin, room = trial.twin, trial.twin(tiles) if tiles.size else None
-    # A process with part of the GPU may be refused the launch, and never makes it.
-    if not trial.backend.gebrd(twin(a), steps, twin(bands), twin(taus), twin(messages), room):
-        return
-    for each in (a, bands, taus, messages, *([tiles] if tiles.size else [])):
-        trial.adopt_only(each)
-    trial.compare(f"a reduction of {m} x {n}")
+def _tiny(dtype: DType) -> float:
+    """Return a scale whose square underflows."""
+    return float(2.0 ** (np.finfo(dtype).minexp * 2 // 3))
 
+
+def _new_results(dtype: DType, steps: int) -> tuple[HostArray, HostArray]:
+    return np.zeros((steps, 2), order="F"), np.zeros((steps, 2), dtype, "F")
+
+
+def _adopt(trial: Trial, a: HostArray, *others: HostArray) -> None:
+    for each in (a, *others):
+        trial.adopt_only(each)
+    trial.compare("a reduction of {} x {}".format(*a.shape))
+
+
+def _require_reduced(given: HostArray, a: HostArray, bands: HostArray, taus: HostArray) -> None:
+    """Require Q^H A P to be what the job says, after some steps on a tiny multiple of `given`."""
+    (m, n), steps, scale = a.shape, len(bands), _tiny(a.dtype)
     d, e = np.pad(bands / scale, ((0, m - steps), (0, 0))).T[..., None]
     expected = d * np.eye(m, n) + e * np.eye(m, n, 1) + 0j
     expected[steps:, steps:] = in_double(a[steps:, steps:]) / scale
     error = abs(_reflected(given, in_double(a), in_double(taus)) - expected).max()
-    bound = _SLACK * np.finfo(dtype).eps * abs(expected).max()
+    bound = _SLACK * np.finfo(a.dtype).eps * abs(expected).max()
     require(error < bound, f"a reduction of {m} x {n} is off by {error:.1e}")
 
 
 def prove_gebrd(trial: Trial, macros: dict[str, Any]) -> None:
-    dtype = element_type(macros)
-    tiny = float(2.0 ** (np.finfo(dtype).minexp * 2 // 3))  # Its square underflows.
+    dtype, twin = element_type(macros), trial.twin
     # The second is too large for the shared memory of the few blocks that a trial has.
     m, n, steps = (75, 41, 41) if macros["IN_SHARED"] else (531, 501, 3)
-    _reduce(trial, dtype, m, n, steps, tiny)
+    if (needs := trial.backend.gebrd_needs(dtype, m, n)) is None:
+        return
+    a, (bands, taus) = trial.stack(1, m, n, dtype)[0], _new_results(dtype, steps)
+    given = in_double(a)
+    a *= _tiny(dtype)
+    messages, tiles = (np.zeros(size // 8) for size in needs)
+    room = twin(tiles) if tiles.size else None
+    # A process with part of the GPU may be refused the launch, and never makes it.
+    if trial.backend.gebrd(twin(a), steps, twin(bands), twin(taus), twin(messages), room):
+        _adopt(trial, a, bands, taus, messages, *([tiles] if tiles.size else []))
+        _require_reduced(given, a, bands, taus)
+
+
+def prove_gebrd_panel(trial: Trial, macros: dict[str, Any]) -> None:
+    dtype, backend, width = element_type(macros), trial.backend, macros["WIDTH"]
+    # Each block has more columns than stages. Some threads have two chunks of one, if that fits.
+    n, heights = width + 4 * macros["MOST_STAGES"] + 1, [x // dtype.itemsize for x in (8448, 4096)]
+    if not (m := next((x for x in heights if backend.offers_gebrd_panel(dtype, x, n)), 0)):
+        return
+    a, (bands, taus) = trial.stack(1, m, n, dtype, pad=4)[0], _new_results(dtype, width)
+    given = in_double(a)
+    a *= _tiny(dtype)
+    terms = np.zeros((m + 4, 4 * width), dtype, "F")[:m]
+    messages = np.zeros(backend.gebrd_panel_bytes(dtype, m) // 8)
+    if backend.gebrd_panel(trial.twin(a), 0, *map(trial.twin, (bands, taus, terms, messages))):
+        _adopt(trial, a, bands, taus, terms, messages)
+        a[width:, width:] -= terms[width:, : 2 * width] @ terms[width:n, 2 * width :].T
+        _require_reduced(given, a, bands, taus)
 
 
 def prove_bidiagonal(trial: Trial, macros: dict[str, Any]) -> None:
