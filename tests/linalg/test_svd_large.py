@@ -19,6 +19,7 @@ from gpulinalg._backends.cuda.kernels.proofs import PROOFS
 from gpulinalg._backends.cuda.kernels.svd.panel_plan import panel_program
 from gpulinalg._backends.cuda.kernels.svd.plan import gebrd_program
 from gpulinalg._base import tuning
+from gpulinalg._ops.linalg import gebrd
 from gpulinalg._ops.linalg.scaling import safe_range
 from gpulinalg.conformance._engine import hard_matrices
 from gpulinalg.conformance._engine.routes import FEW
@@ -142,11 +143,22 @@ def test_panels_of_tall_columns_and_on_idle_blocks(
 
 
 def test_panels_start_once_two_columns_fit_a_block(shrink, backend, monkeypatch, rng):
-    shrink(2, 18_000)
-    monkeypatch.setattr(tuning, "GEBRD_STEPS", 8)
+    shrink(2, 16_000)
     emulated_svd.take_panels(monkeypatch, 4)
     assert not backend.offers_gebrd_panel(FLOAT64, 80, 60)
     assert_decomposed(random(rng, (77, 60), FLOAT64), "gebrd_panel.cu")
+
+
+def test_a_matrix_that_takes_no_panel_is_not_padded(shrink, backend, monkeypatch):
+    shrink(2, 16_000)
+    emulated_svd.take_panels(monkeypatch, 4)
+    assert [gebrd._padded_rows(backend, FLOAT64, 77, n) for n in (60, 4)] == [80, 77]
+
+
+def test_nearly_parallel_reflectors_stay_orthogonal(shrink, monkeypatch):
+    shrink(2)
+    emulated_svd.take_panels(monkeypatch, 32)
+    assert_decomposed(hard_matrices.general("ones", 205, 200, np.dtype("complex64")))
 
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)

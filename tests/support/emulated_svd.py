@@ -36,6 +36,7 @@ def _shrink_shared_memory(kernel, shared_bytes):
 def take_panels(monkeypatch, width):
     """Give panels every matrix that has room for one."""
     monkeypatch.setattr(tuning, "GEBRD_PANEL_WIDTH", width)
+    monkeypatch.setattr(tuning, "GEBRD_STEPS", 8)  # Panels need the rest to stay aligned.
     monkeypatch.setattr(tuning, "gebrd_panel_pays", lambda dtype, m, n: True)
 
 

@@ -8,7 +8,7 @@ from unittest import mock
 import gpulinalg as gl
 from benchmark.machine import Machine
 from benchmark.rows import random_block
-from benchmark.timing import OURS, Row, median_ms
+from benchmark.timing import OURS, Call, Row, median_ms
 from gpulinalg._ops.linalg import eigh_large, svd_large
 
 MIN_LARGE, MAX_COST = 1024, 0.05
@@ -18,15 +18,20 @@ JOBS = [
 ]
 
 
+def by_cusolver(call: Call) -> Any:
+    """Run a call of eigh or svd as it runs where our large kernels cannot."""
+    with (
+        mock.patch.object(eigh_large, "suits", return_value=False),
+        mock.patch.object(svd_large, "offers", return_value=False),
+    ):
+        return call()
+
+
 def _run(operation: Any, a: gl.Array, checked: bool) -> Any:
     backend = a._view.backend
     backend.needs_result_checks = checked
     try:
-        with (
-            mock.patch.object(eigh_large, "suits", return_value=False),
-            mock.patch.object(svd_large, "offers", return_value=False),
-        ):
-            return operation(a)
+        return by_cusolver(partial(operation, a))
     finally:
         del backend.needs_result_checks
 

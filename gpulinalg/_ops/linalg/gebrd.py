@@ -14,18 +14,19 @@ from gpulinalg._ops.arrays import device_copy, matrices
 from gpulinalg._routines.blas3 import GEMM
 
 
-def _padded_rows(dtype: DType, m: int, n: int) -> int:
-    """Count the rows once a matrix that may take panels has aligned columns. Zeros do no harm."""
-    unit = PANEL_ALIGNMENT // dtype.itemsize if tuning.gebrd_panel_pays(dtype, m, n) else 1
-    return unit * divide_up(m, unit)
-
-
 def _takes_panel(backend: Backend, dtype: DType, m: int, n: int) -> bool:
     return tuning.gebrd_panel_pays(dtype, m, n) and backend.offers_gebrd_panel(dtype, m, n)
 
 
+def _padded_rows(backend: Backend, dtype: DType, m: int, n: int) -> int:
+    """Count the rows once a matrix that will take panels has aligned columns. Zeros do no harm."""
+    unit = PANEL_ALIGNMENT // dtype.itemsize
+    rows, starts = unit * divide_up(m, unit), range(0, n, tuning.GEBRD_STEPS)
+    return rows if any(_takes_panel(backend, dtype, rows - x, n - x) for x in starts) else m
+
+
 def offers(backend: Backend, dtype: DType, m: int, n: int) -> bool:
-    m = _padded_rows(dtype, m, n)
+    m = _padded_rows(backend, dtype, m, n)
     return _takes_panel(backend, dtype, m, n) or backend.gebrd_needs(dtype, m, n) is not None
 
 
@@ -34,19 +35,19 @@ def reduce(a: View, bands: View, taus: View) -> bool:
 
     Return False if our kernels could not run after all. The matrix is then spoilt.
     """
-    m, n = a.shape
-    if (rows := _padded_rows(a.dtype, m, n)) == m:
-        return _reduce_aligned(a, bands, taus)
-    padded = device_copy.workspace(backend_of(a), (rows, n), a.dtype)
+    backend, (m, n) = backend_of(a), a.shape
+    if (rows := _padded_rows(backend, a.dtype, m, n)) == m:
+        return _reduce_in_place(a, bands, taus)
+    padded = device_copy.workspace(backend, (rows, n), a.dtype)
     inside = matrices.block(padded, range(m), range(n))
     device_copy.fill(matrices.block(padded, range(m, rows), range(n)), 0)
     device_copy.copy(inside, a)
-    has_run = _reduce_aligned(padded, bands, taus)
+    has_run = _reduce_in_place(padded, bands, taus)
     device_copy.copy(a, inside)
     return has_run
 
 
-def _reduce_aligned(a: View, bands: View, taus: View) -> bool:
+def _reduce_in_place(a: View, bands: View, taus: View) -> bool:
     backend, (m, n), first = backend_of(a), a.shape, 0
     panels = None
     while rest := range(first, n):

@@ -5,7 +5,7 @@ import numpy as np
 from gpulinalg._backends.seam.protocol import backend_of
 from gpulinalg._backends.seam.view import View
 from gpulinalg._base import tuning
-from gpulinalg._base.dtypes import parts_of
+from gpulinalg._base.dtypes import FLOAT64, DType, parts_of
 from gpulinalg._base.layout import spans
 from gpulinalg._ops.arrays import device_copy, matrices
 from gpulinalg._ops.linalg import trsm
@@ -33,26 +33,37 @@ def _write_gram(v: View, gram: View) -> None:
         dispatch.gemm(left.adjoint(), right, 1.0, beta, gram, "vendor")
 
 
+def _as_type(stack: View, dtype: DType) -> View:
+    if stack.dtype == dtype:
+        return stack
+    converted = device_copy.workspace(backend_of(stack), stack.shape, dtype)
+    device_copy.copy(converted, stack)
+    return converted
+
+
 def _triangular_factors(v: View, tau: View, groups: list[range]) -> View:
     """Find the T with which each group of reflectors is I - V T V^H, as larft does.
 
     With D = diag(tau), and U the part of V^H V above the diagonal, T solves T (I + U D) = D.
+    That takes double precision, since nearly parallel reflectors make the triangle ill-conditioned.
     """
     backend, width = backend_of(v), len(groups[0])
-    shape, size = (len(groups), width, width), v.dtype.itemsize
-    grams, factors = (device_copy.workspace(backend, shape, v.dtype) for _ in range(2))
-    padded = device_copy.workspace(backend, (width, len(groups)), v.dtype).transposed()
+    shape, wide = (len(groups), width, width), np.result_type(v.dtype, FLOAT64)
+    grams = device_copy.workspace(backend, shape, v.dtype)
+    factors = device_copy.workspace(backend, shape, wide)
+    padded = device_copy.workspace(backend, (width, len(groups)), wide).transposed()
     for each in (grams, factors, padded):
         device_copy.fill(each, 0)
-    device_copy.copy(padded.window(tau.shape, (size,)), tau)
+    device_copy.copy(padded.window(tau.shape, (wide.itemsize,)), tau)
     for at, own in enumerate(groups):
         own_v = matrices.block(v, range(own.start, v.shape[0]), own)
         gram = matrices.block(item(grams, at), range(len(own)), range(len(own)))
         _write_gram(own_v, gram)
+    grams, size = _as_type(grams, wide), wide.itemsize
     backend.combine("*", grams, grams, padded.window(shape, (width * size, 0, size)))
     device_copy.copy(factors.diagonal(), padded)
     trsm.solve_from_right(1.0, grams, factors, factors, Flags(lower=False, unit=True))
-    return factors
+    return _as_type(factors, v.dtype)
 
 
 def apply_reflectors(v: View, tau: View, z: View) -> None:

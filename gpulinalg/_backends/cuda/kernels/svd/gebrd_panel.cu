@@ -14,8 +14,8 @@
 #include "gebrd.cuh"
 
 constexpr int TERMS = 2 * WIDTH;
-constexpr int LANES = 8;  // the threads that share one term, or one row, of P or Q
-static_assert(TERMS * LANES <= THREADS && 2 * MOST_BLOCKS < THREADS && MOST_BLOCKS % 32 == 0);
+constexpr int LANES = WARPS / 2;  // the threads that share one term, or one row, of P or Q
+static_assert(TERMS * LANES <= THREADS && MOST_BLOCKS < THREADS && MOST_BLOCKS % 32 == 0);
 
 struct Parameters {
     Element* a;  // It gets the reflectors as in LAPACK, but with their leading ones.
@@ -136,39 +136,41 @@ struct Reflection {
 // shares to its scale.
 __device__ inline Reflector receive_norm(const Parameters& params, int t, double* weights) {
     __shared__ Wide head;
-    __shared__ double norms[Parameters::HEAD];
+    __shared__ double squares[MOST_BLOCKS];
+    __shared__ int exponents[MOST_BLOCKS];
     const int own = threadIdx.x;
-    if (own <= params.HEAD) {
-        const int wanted[] = {own % MOST_BLOCKS < gridDim.x ? own : NO_SLOT};
-        Wide received[1];
+    if (own <= MOST_BLOCKS) {
+        int wanted[] = {own == MOST_BLOCKS ? params.HEAD : NO_SLOT, NO_SLOT};
+        if (own < gridDim.x) wanted[0] = params.SQUARES + own, wanted[1] = params.EXPONENTS + own;
+        Wide received[2];
         params.messages_of(t).await(wanted, received);
         __threadfence();
-        if (own == params.HEAD) head = received[0];
-        else norms[own] = received[0].re();
+        if (own == MOST_BLOCKS) head = received[0];
+        else squares[own] = received[0].re(), exponents[own] = received[1].re();
     }
     __syncthreads();
     int largest = 1;
 #pragma unroll
     for (int first = 0; first < MOST_BLOCKS; first += 32) {
-        largest = max(largest, int(norms[params.EXPONENTS + first + own_lane()]));
+        largest = max(largest, exponents[first + own_lane()]);
     }
     largest = __reduce_max_sync(0xffffffff, largest);
-    double squares = 0;
+    double sum = 0;
 #pragma unroll
     for (int first = 0; first < MOST_BLOCKS; first += 32) {
         const int block = first + own_lane();
-        const double weight = weight_of<double>(norms[params.EXPONENTS + block], largest);
-        squares += norms[params.SQUARES + block] * weight * weight;
+        const double weight = weight_of<double>(exponents[block], largest);
+        sum += squares[block] * weight * weight;
         if (block == own) weights[block] = weight;
     }
-    return reflector_from(head, warp_sum(squares), magnifier_for(largest));
+    return reflector_from(head, warp_sum(sum), magnifier_for(largest));
 }
 
 // Adds all blocks' shares of the dot products, and from the right, of this block's rows of A v.
 // A warp takes 32 sums, or a part of their shares if there are warps to spare.
 __device__ inline void add_shares(const Parameters& params, const Side& other, int t,
                                   const double* weights, Wide* dots, const Reflection& reflection) {
-    constexpr int LOADS = sizeof(Element) == 16 ? 8 : 16;
+    constexpr int LOADS = (sizeof(Element) == 16 ? 128 : 256) / WARPS;
     const int count = t + t % 2 * other.count, groups = max((count + 31) / 32, 1);
     const int parts = max(WARPS / groups, 1), blocks = gridDim.x;
     for (int task = own_warp(); task < groups * parts; task += WARPS) {
@@ -209,7 +211,7 @@ __device__ inline void reflect(const Parameters& params, const Side& side, const
     const bool is_left = t % 2 == 0;
     send_line(params, side, t);
     for (int at = own; at < other.count; at += THREADS) {
-        const int index = other.first + at;
+        const int index = max(other.first + at, number_of(t) + 1);  // The others may be changing.
         const Element element = is_left ? params.at(head, index) : params.at(index, head);
         reflection.beside_head[at] = element.as<double>();
         reflection.sums[at] = Wide::of(0);
