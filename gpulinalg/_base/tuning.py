@@ -294,7 +294,7 @@ GEBRD_PANEL_WIDTH = 32
 
 def gebrd_panel_pays(dtype: DType, m: int, n: int) -> bool:
     """Compare one read of the matrix in each step with gebrd.cu's two reads and a write."""
-    return m * n * dtype.itemsize > 44_000_000
+    return m * n * dtype.itemsize > (52e6 if dtype.kind == "c" else 40e6)
 
 
 def gebrd_beats_qr_first(m: int, n: int) -> bool:

@@ -143,14 +143,14 @@ def test_panels_of_tall_columns_and_on_idle_blocks(
 
 
 def test_panels_start_once_two_columns_fit_a_block(shrink, backend, monkeypatch, rng):
-    shrink(2, 16_000)
+    shrink(2, 18_000)
     emulated_svd.take_panels(monkeypatch, 4)
     assert not backend.offers_gebrd_panel(FLOAT64, 80, 60)
     assert_decomposed(random(rng, (77, 60), FLOAT64), "gebrd_panel.cu")
 
 
 def test_a_matrix_that_takes_no_panel_is_not_padded(shrink, backend, monkeypatch):
-    shrink(2, 16_000)
+    shrink(2, 18_000)
     emulated_svd.take_panels(monkeypatch, 4)
     assert [gebrd._padded_rows(backend, FLOAT64, 77, n) for n in (60, 4)] == [80, 77]
 
@@ -263,7 +263,7 @@ def test_hard_matrices_on_all_blocks(fast_fp64, monkeypatch, dtype, name):
 @pytest.mark.gpu
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
 def test_matrices_past_shared_memory(fast_fp64, rng, dtype):
-    a = random(rng, (2801, 2700), dtype)
+    a = random(rng, (3501, 3400) if dtype.itemsize == 4 else (2801, 2700), dtype)
     assert_decomposed(a, "gebrd_panel.cu", full_matrices=False)
     assert_decomposed(a[:, :7] @ a[:7], "gebrd_panel.cu")
 

@@ -4,9 +4,11 @@
 // An even one is from the left: P gets its reflector, and Q its product with the matrix. An odd one
 // is from the right, and does the opposite. A block owns a few rows of P and a few of Q.
 //
-// A step needs u^H A, from which comes the next row's reflector v, and then A v. But one column of A
-// gives one element of v, up to a factor. So a block that holds a whole column takes it into both
+// A step needs u^H A, from which comes the next row's reflector v, and then A v. But one column of
+// A gives one element of v, up to a factor. So a block that holds a whole column takes it into both
 // products at once, and the factor is applied when the blocks' shares of A v are added.
+//
+// Short loops are not unrolled, and both sides share their code, since long code is slow to fetch.
 //
 // Macros: WIDTH (of the panel), CHUNKS (the most of one column for a thread), MOST_STAGES,
 // MOST_BLOCKS, and those of gebrd.cuh.
@@ -14,7 +16,7 @@
 #include "gebrd.cuh"
 
 constexpr int TERMS = 2 * WIDTH;
-constexpr int LANES = WARPS / 2;  // the threads that share one term, or one row, of P or Q
+constexpr int LANES = 8;  // the threads that share one term, or one row, of P or Q
 static_assert(TERMS * LANES <= THREADS && MOST_BLOCKS < THREADS && MOST_BLOCKS % 32 == 0);
 
 struct Parameters {
@@ -76,11 +78,14 @@ __device__ T weight_of(int exponent, int larger) {
 __device__ inline void send_line(const Parameters& params, const Side& side, int t) {
     const int head = head_of(t), own = threadIdx.x;
     int exponent = 1;
+#pragma unroll 1
     for (int at = own_lane(); at < side.count; at += 32) {
         exponent = max(exponent, exponent_of(side.line(at)));
     }
     exponent = __reduce_max_sync(0xffffffff, exponent);
-    const auto tail = [&](int at) { return side.first + at > head ? side.line(at) : Element::of(0); };
+    const auto tail = [&](int at) {
+        return side.first + at > head ? side.line(at) : Element::of(0);
+    };
     const double magnifier = magnifier_for(exponent);
 
     const int term = own / LANES;
@@ -96,6 +101,7 @@ __device__ inline void send_line(const Parameters& params, const Side& side, int
         params.sent_by(blockIdx.x)[params.dots_at(t) + term] = dot.as<Real>();
         if (side.has(head)) common[params.dots_at(t) + term] = side.term(head - side.first, term);
     }
+#pragma unroll 1
     for (int at = own; at < side.count && t % 2 == 0; at += THREADS) {
         common[params.VECTOR_AT + side.first + at] = tail(at);
     }
@@ -103,6 +109,7 @@ __device__ inline void send_line(const Parameters& params, const Side& side, int
 
     if (own_warp() < WARPS - 1) return;
     double squares = 0;
+#pragma unroll 1
     for (int at = own_lane(); at < side.count; at += 32) {
         squares += square(tail(at).as<double>(), magnifier);
     }
@@ -170,16 +177,18 @@ __device__ inline Reflector receive_norm(const Parameters& params, int t, double
 // A warp takes 32 sums, or a part of their shares if there are warps to spare.
 __device__ inline void add_shares(const Parameters& params, const Side& other, int t,
                                   const double* weights, Wide* dots, const Reflection& reflection) {
-    constexpr int LOADS = (sizeof(Element) == 16 ? 128 : 256) / WARPS;
+    constexpr int LOADS = sizeof(Element) == 16 ? 8 : 16;
     const int count = t + t % 2 * other.count, groups = max((count + 31) / 32, 1);
     const int parts = max(WARPS / groups, 1), blocks = gridDim.x;
+#pragma unroll 1
     for (int task = own_warp(); task < groups * parts; task += WARPS) {
         const int part = task / groups, at = task % groups * 32 + own_lane();
         if (at >= count) continue;
         const int place = at + (at < t ? params.dots_at(t) : params.VECTOR_AT + other.first - t);
         Wide sum = Wide::of(0);
+#pragma unroll 1
         for (int first = part; first < blocks; first += LOADS * parts) {
-            Element shares[LOADS];
+            Element shares[LOADS] = {};
 #pragma unroll
             for (int k = 0; k < LOADS; ++k) {
                 const int block = first + k * parts;
@@ -194,10 +203,13 @@ __device__ inline void add_shares(const Parameters& params, const Side& other, i
         reflection.partials[part * count + at] = sum;
     }
     __syncthreads();
+#pragma unroll 1
     for (int at = threadIdx.x; at < count; at += THREADS) {
         Wide sum = Wide::of(0);
 #pragma unroll 4
-        for (int part = 0; part < parts; ++part) sum = sum.plus(reflection.partials[part * count + at]);
+        for (int part = 0; part < parts; ++part) {
+            sum = sum.plus(reflection.partials[part * count + at]);
+        }
         (at < t ? dots[at] : reflection.sums[at - t]) = sum;
     }
 }
@@ -210,6 +222,7 @@ __device__ inline void reflect(const Parameters& params, const Side& side, const
     const int own = threadIdx.x, head = head_of(t);
     const bool is_left = t % 2 == 0;
     send_line(params, side, t);
+#pragma unroll 1
     for (int at = own; at < other.count; at += THREADS) {
         const int index = max(other.first + at, number_of(t) + 1);  // The others may be changing.
         const Element element = is_left ? params.at(head, index) : params.at(index, head);
@@ -218,9 +231,10 @@ __device__ inline void reflect(const Parameters& params, const Side& side, const
     }
 
     const Reflector h = reflection.h = receive_norm(params, t, weights);
-    Element head_term;
+    Element head_term = Element::of(0);
     if (own < t) head_term = load_past_l1(params.sent_by(gridDim.x) + params.dots_at(t) + own);
     if (blockIdx.x == 0 && own == THREADS - 1) params.results.record(is_left, number_of(t), h);
+#pragma unroll 1
     for (int at = own; at < side.count; at += THREADS) {
         side.term(at, t) = reflected(h, side.line(at).as<double>(), side.first + at, head);
     }
@@ -229,6 +243,7 @@ __device__ inline void reflect(const Parameters& params, const Side& side, const
     if (own < t) head_terms[own] = head_term.as<double>();
     __syncthreads();
 
+#pragma unroll 1
     for (int start = 0; start < other.count; start += THREADS / LANES) {
         const int at = start + own / LANES;
         Wide beside_head = Wide::of(0), sum = Wide::of(0);
@@ -292,6 +307,7 @@ __device__ inline Wide block_sum(Wide x, int turn) {
 __device__ inline void sweep(const Parameters& params, const Side& columns, const Stages& stages,
                              int t, const Reflection& reflection) {
     Chunk x[CHUNKS], share[CHUNKS] = {};
+    const Real magnifier = reflection.h.magnifier;
     const Chunk* const line = (const Chunk*)(params.sent_by(gridDim.x) + params.VECTOR_AT);
 #pragma unroll
     for (int k = 0; k < CHUNKS; ++k) {
@@ -301,7 +317,7 @@ __device__ inline void sweep(const Parameters& params, const Side& columns, cons
 #pragma unroll
     for (int k = 0; k < CHUNKS; ++k) {
 #pragma unroll
-        for (Element& each : x[k].elements) each = each.scaled(reflection.h.magnifier);
+        for (Element& each : x[k].elements) each = each.scaled(magnifier).conjugated(true);
     }
 
     const int direction = number_of(t) % 2 ? -1 : 1;
@@ -315,7 +331,7 @@ __device__ inline void sweep(const Parameters& params, const Side& columns, cons
             const Chunk chunk = column[place];
 #pragma unroll
             for (int e = 0; e < Chunk::SIZE; ++e) {
-                dots[e] = plus_product(dots[e], x[k].elements[e].conjugated(true), chunk.elements[e]);
+                dots[e] = plus_product(dots[e], x[k].elements[e], chunk.elements[e]);
             }
         });
         const Wide dot = block_sum(total<Chunk::SIZE>(dots).as<double>(), at);
@@ -356,8 +372,10 @@ __device__ inline void sweep(const Parameters& params, const Side& columns, cons
 
 // Writes the block's rows of P or Q, and puts the reflectors among them into A.
 __device__ inline void store_terms(const Parameters& params, const Side& side, bool is_left) {
+#pragma unroll 1
     for (int t = own_warp(); t < TERMS; t += WARPS) {
         Element* const column = params.terms + (long long)(is_left ? t : TERMS + t) * params.ld;
+#pragma unroll 1
         for (int at = own_lane(); at < side.count; at += 32) {
             const int index = side.first + at, number = number_of(t);
             column[index] = side.term(at, t);
@@ -376,10 +394,12 @@ extern "C" __global__ void __launch_bounds__(THREADS) reduce_panel(const Paramet
     const Side rows(params.m, longest, room);
     const Side columns(params.n, params.columns_each, room + longest * Side::STRIDE);
 
+#pragma unroll 1
     for (int at = 0; at < min(params.stages, columns.count); ++at) {
         stages.fetch(at, &params.at(0, columns.first + at));
     }
     close_copy_group();
+#pragma unroll 1
     for (int at = threadIdx.x; at < rows.count; at += THREADS) {
         rows.line(at) = params.at(rows.first + at, 0);
     }
@@ -387,10 +407,10 @@ extern "C" __global__ void __launch_bounds__(THREADS) reduce_panel(const Paramet
     __syncthreads();
 
 #pragma unroll 1
-    for (int t = 0; t < TERMS; t += 2) {
-        reflect(params, rows, columns, t, reflection);
-        sweep(params, columns, stages, t, reflection);
-        reflect(params, columns, rows, t + 1, reflection);
+    for (int t = 0; t < TERMS; ++t) {
+        const Side side = t % 2 ? columns : rows, other = t % 2 ? rows : columns;
+        reflect(params, side, other, t, reflection);
+        if (t % 2 == 0) sweep(params, columns, stages, t, reflection);
     }
     // Every block has reported on the last step, so none reads the panel's part of A any more.
     store_terms(params, rows, true);

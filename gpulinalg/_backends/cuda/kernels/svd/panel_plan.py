@@ -7,10 +7,10 @@ from gpulinalg._base import tuning
 from gpulinalg._base.dtypes import DType, parts_of
 from gpulinalg._base.layout import divide_up
 
-_WARPS = 8
+_WARPS = 16
 _THREADS = 32 * _WARPS
 _MOST_BLOCKS, _MOST_STAGES = 160, 8
-_CHUNKS = 17  # A thread keeps this many times 16 bytes of each of two vectors in registers.
+_CHUNKS = 9  # A thread keeps this many times 16 bytes of each of two vectors in registers.
 _STATIC_SHARED_BYTES = 7168  # an upper bound
 
 
