@@ -108,6 +108,23 @@ LARGE_GETRF = Defect(
     (12, 3, 4),
     "Keep such a matrix under 2^31 elements.",
 )
+RESCALED_ROTMG = Defect(
+    "cuBLAS",
+    "rotmg",
+    "The result is wrong when a weight needs rescaling. Seen with cuBLAS 12.9.2.",
+    (13, 1, 0),
+    "gl.blas has a kernel of its own, which needs NVRTC. Other code must keep its weights between "
+    "2^-23 and 2^24.",
+)
+MOST_SYTRS_SIDES = 1024
+WIDE_SYTRS = Defect(
+    "cuSOLVER",
+    "cusolverDnXsytrs",
+    f"It returns CUSOLVER_STATUS_INVALID_VALUE for over {MOST_SYTRS_SIDES} right sides, and a "
+    "later call may fail too. Seen with cuSOLVER 11.7.5 and 12.0.4.",
+    (12, 4, 2),
+    "gl.lapack splits such a call. Other code must too.",
+)
 _CHECKED = "gpulinalg checks each result and redoes it. Other code must too."
 _PROVED = "gpulinalg proves each of its kernels on a known answer before it uses it."
 DEFECTS = (
@@ -120,6 +137,7 @@ DEFECTS = (
         "Only gl.raw and other code can meet it: skip such calls.",
     ),
     ONE_ROW_ZTRMM,
+    RESCALED_ROTMG,
     LARGE_SYEVD,
     LARGE_EMULATED_ZGEMM,
     LONG_VECTOR,
@@ -133,6 +151,7 @@ DEFECTS = (
         "gpulinalg looks for them itself. Other code must check the input first.",
     ),
     LARGE_GETRF,
+    WIDE_SYTRS,
     Defect(
         "cuBLAS",
         "getrfBatched and getrsBatched",

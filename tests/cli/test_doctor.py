@@ -188,24 +188,26 @@ def test_a_variable_that_weakens_emulation_is_not_off_at_zero(answers, monkeypat
     assert name in [notice["subject"] for notice in report["notices"]]
 
 
+GETRF, SYTRS = "cusolverDnXgetrf", "cusolverDnXsytrs"
 ALWAYS = ["sytrf", "laswp", "sytri", "potrf", "cusolverDnXgesvdp", "cusolverDnXsyevd"]
 
 
 @pytest.mark.parametrize(
     ("library", "version", "capability", "routines"),
     [
-        ("cuBLAS", (12, 5, 3), "9.0", ["gemm"]),
-        ("cuBLAS", (12, 9, 1), "8.9", ["cublasZtrmm"]),
+        ("cuBLAS", (12, 5, 3), "9.0", ["gemm", "rotmg"]),
+        ("cuBLAS", (12, 9, 1), "8.9", ["cublasZtrmm", "rotmg"]),
         ("cuBLAS", (13, 1, 0), "9.0", ["Emulated"]),
         ("cuBLAS", (13, 3, 0), "8.9", []),
         ("cuBLAS", (13, 3, 0), "12.1", ["gemmStridedBatched"]),
         ("cuBLAS", (13, 6, 0), "9.0", ["gemm"]),
         ("cuBLAS", (13, 6, 0), "12.0", ["gemm", "gemm", "gemmStridedBatched"]),
         ("cuBLAS", (13, 7, 0), "12.0", []),
-        ("cuSOLVER", (11, 7, 5), "9.0", ["syevd,", *["cusolverDnXgetrf"] * 2, *ALWAYS]),
-        ("cuSOLVER", (12, 0, 4), "9.0", [*["cusolverDnXgetrf"] * 2, *ALWAYS]),
-        ("cuSOLVER", (12, 3, 2), "9.0", ["cusolverDnXgetrf", *ALWAYS]),
-        ("cuSOLVER", (12, 3, 4), "9.0", ALWAYS),
+        ("cuSOLVER", (11, 7, 5), "9.0", ["syevd,", GETRF, GETRF, SYTRS, *ALWAYS]),
+        ("cuSOLVER", (12, 0, 4), "9.0", [GETRF, GETRF, SYTRS, *ALWAYS]),
+        ("cuSOLVER", (12, 3, 2), "9.0", [GETRF, SYTRS, *ALWAYS]),
+        ("cuSOLVER", (12, 3, 4), "9.0", [SYTRS, *ALWAYS]),
+        ("cuSOLVER", (12, 4, 2), "9.0", ALWAYS),
         ("NVRTC", (12, 6), "9.0", []),
         ("NVRTC", (12, 8), "9.0", ["NVRTC"]),
         ("NVRTC", (13, 2), "9.0", ["NVRTC"]),

@@ -85,6 +85,19 @@ def test_a_long_transposed_gemv_is_split(monkeypatch, rng, incy):
     assert np.array_equal(on_device.get(), y)
 
 
+@pytest.mark.parametrize("dtype", ["float32", "complex128"])
+def test_sytrs_takes_more_sides_than_a_block_has_threads(device, monkeypatch, rng, dtype):
+    if device != "cpu":
+        monkeypatch.setitem(vars(cusolver.LIBRARY), "version", (11, 7, 5))
+    a, x = np.array([[0, 2], [2, 1]], dtype), rng.integers(-9, 9, (2051, 3)).astype(dtype)
+    factors, pivots, b = gl.asarray(a).T, gl.zeros(2, "int32"), x.copy()
+    b[:, :2] = x[:, :2] @ a
+    b, prefix = gl.asarray(b), "s" if dtype == "float32" else "z"
+    getattr(gl.lapack, prefix + "sytrf")("L", 2, factors, 2, pivots)
+    getattr(gl.lapack, prefix + "sytrs")("L", 2, 2051, factors, 2, pivots, b.T, 3)
+    assert np.allclose(b.get(), x, 0, 1e-5)
+
+
 @pytest.mark.gpu
 def test_a_routine_that_cusolver_lacks_names_the_version(monkeypatch):
     monkeypatch.setitem(vars(cusolver.LIBRARY), "version", (11, 6, 1))

@@ -71,6 +71,12 @@ def _large_svd():
     return np.append(s, (u[7] * s) @ vh), np.append(exact, a[7])
 
 
+def _modified_rotation():
+    param = np.zeros(5)
+    gl.blas.drotmg(*np.array([[8.0], [2.0], [1.0], [1.0]]), param)
+    return param, np.array([0, 0, -1, 0.25, 0])
+
+
 def _svd_in_panels():
     with mock.patch.object(tuning, "gebrd_panel_pays", return_value=True):
         return _large_svd()
@@ -120,7 +126,7 @@ USES = {
     ),
     "pivoted_panel.cu factor": lambda: (gl.gram(gl.pivoted_cholesky(DEFINITE).l.T), DEFINITE),
     "expm_small.cu expm": lambda: (gl.expm(BATCH), scipy.linalg.expm(BATCH)),
-    "loading.cu load": lambda: (gl.svd(A).S, np.linalg.svdvals(A)),
+    "loading.cu load": _large_svd,
     "lu_panel.cu factor": lambda: _pair(gl.inv, np.stack([LARGE] * 65), numpy=np.linalg.inv),
     "lu_small.cu solve": lambda: _pair(gl.inv, A, numpy=np.linalg.inv),
     "lu_step.cu step": lambda: _pair(gl.inv, LARGE[:200, :200], numpy=np.linalg.inv),
@@ -140,6 +146,7 @@ USES = {
         gl.solve, LARGE, np.stack([LARGE] * 2), numpy=np.linalg.solve
     ),
     "small_product.cu multiply": lambda: _pair(lambda x: x @ x, BATCH[0]),
+    "rotmg.cu find_rotation": _modified_rotation,
     "sparse.cu multiply": lambda: (_sparse_product(), LOWER @ A),
     "gebrd.cu reduce": _large_svd,
     "gebrd_panel.cu reduce_panel": _svd_in_panels,

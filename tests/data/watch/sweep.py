@@ -63,6 +63,8 @@ def cases_of(routine):
             picks["n"], picks["m"] = sorted((picks["m"], picks["n"]))
         if routine.family in (blas1.NRM2, lapack.LASWP):
             picks |= {"incx": 1, "k1": 1, "steps": (1, 1)}
+        if routine.family is blas1.ROTMG and not IS_STAND_IN:  # Its rescaling has one too.
+            picks["kind"] = "normal"
         yield plan.build(picks)
 
 

@@ -6,6 +6,7 @@ from gpulinalg._backends.cuda import gemm
 from gpulinalg._backends.cuda.jobs.base import CudaJobs, on_stream
 from gpulinalg._backends.cuda.kernels.cholesky.launch import CholeskyKernels
 from gpulinalg._backends.cuda.kernels.jit.loader import Loader
+from gpulinalg._backends.cuda.kernels.rotmg import launch as rotmg
 from gpulinalg._backends.cuda.kernels.triangular.launch import TriangularKernels
 from gpulinalg._backends.cuda.runtime.streams import CudaQueue
 from gpulinalg._backends.cuda.vendor import emulation
@@ -23,6 +24,7 @@ from gpulinalg._backends.seam.view import View
 from gpulinalg._backends.seam.watching import watched
 from gpulinalg._base.dtypes import DType
 from gpulinalg._base.layout import Shape
+from gpulinalg._routines.blas1 import ROTMG
 from gpulinalg._routines.family import Routine
 
 
@@ -59,6 +61,8 @@ class CudaMatrixJobs(CudaJobs):
     def call(self, queue: CudaQueue, routine: Routine, *arguments: Any) -> Any:
         if routine.family.standard == "LAPACK":
             return self._lapack.call(queue, routine, arguments)
+        if routine.family is ROTMG and rotmg.find_rotation(queue, self._loader, arguments):
+            return None
         return self._blas.caller_of(routine)(queue, arguments)
 
     def offers_solve(self, call: Solve) -> bool:

@@ -16,6 +16,7 @@ from gpulinalg._backends.cuda.kernels.lu.launch import ROW_ORDER
 from gpulinalg._backends.cuda.kernels.lu.steps import step_program
 from gpulinalg._backends.cuda.kernels.qr.launch import columns_program
 from gpulinalg._backends.cuda.kernels.qr.pipeline import pipeline_program
+from gpulinalg._backends.cuda.kernels.rotmg import launch as rotmg
 from gpulinalg._backends.cuda.kernels.spmm import launch as spmm
 from gpulinalg._backends.cuda.kernels.svd import panel_plan as gebrd_panel_plan
 from gpulinalg._backends.cuda.kernels.svd.plan import gebrd_program
@@ -49,6 +50,7 @@ def array_programs(dtype: DType) -> list[Program]:
             for index, n in (("i4", 1), ("i8", 4), ("i4", 32))
         ),
         loading.loading_program(dtype),
+        rotmg.program(dtype),
         ROW_ORDER,
         columns_program(dtype),
         pipeline_program(dtype),

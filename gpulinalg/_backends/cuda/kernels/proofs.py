@@ -36,6 +36,7 @@ from gpulinalg._backends.cuda.kernels.lstsq.proofs import prove_small_lstsq
 from gpulinalg._backends.cuda.kernels.lu.proofs import prove_lu_step, prove_row_order
 from gpulinalg._backends.cuda.kernels.qr.proofs import prove_columns, prove_pipeline
 from gpulinalg._backends.cuda.kernels.qr.team_proofs import prove_complete_qr, prove_qr_blocks
+from gpulinalg._backends.cuda.kernels.rotmg.proofs import prove_rotmg
 from gpulinalg._backends.cuda.kernels.spmm.proofs import prove_sparse
 from gpulinalg._backends.cuda.kernels.svd.proofs import (
     prove_bidiagonal,
@@ -103,6 +104,7 @@ PROOFS: dict[str, Callable[[Trial, dict[str, Any]], None]] = {
     "qr_pipeline.cu": prove_pipeline,
     "qr_small.cu": prove_small_qr,
     "reduce.cu": prove_reduce,
+    "rotmg.cu": prove_rotmg,
     "row_order.cu": prove_row_order,
     "small_product.cu": prove_small,
     "sparse.cu": prove_sparse,

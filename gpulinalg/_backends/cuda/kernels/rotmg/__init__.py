@@ -1,0 +1,1 @@
+"""The modified Givens rotation, which some versions of cuBLAS get wrong."""
