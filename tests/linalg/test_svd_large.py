@@ -155,6 +155,18 @@ def test_a_matrix_that_takes_no_panel_is_not_padded(shrink, backend, monkeypatch
     assert [gebrd._padded_rows(backend, FLOAT64, 77, n) for n in (60, 4)] == [80, 77]
 
 
+def test_a_matrix_that_only_padding_makes_too_tall_takes_no_panel(
+    shrink, backend, monkeypatch, rng
+):
+    shrink(2, 16_500)
+    emulated_svd.take_panels(monkeypatch, 4)
+    assert backend.offers_gebrd_panel(FLOAT64, 66, 7)
+    assert not backend.offers_gebrd_panel(FLOAT64, 80, 7)
+    a = random(rng, (65, 7), FLOAT64)
+    assert_decomposed(a)
+    assert "gebrd_panel.cu" not in profiled(a)[1]
+
+
 def test_nearly_parallel_reflectors_stay_orthogonal(shrink, monkeypatch):
     shrink(2)
     emulated_svd.take_panels(monkeypatch, 32)

@@ -10,7 +10,7 @@ from gpulinalg._base.layout import divide_up
 _WARPS = 16
 _THREADS = 32 * _WARPS
 _MOST_BLOCKS, _MOST_STAGES = 160, 8
-_CHUNKS = 9  # A thread keeps this many times 16 bytes of each of two vectors in registers.
+_CHUNKS, _CHUNK_BYTES = 9, 16  # what a thread keeps in registers, of each of two vectors
 _STATIC_SHARED_BYTES = 7168  # an upper bound
 
 
@@ -33,14 +33,19 @@ def panel_program(dtype: DType) -> Program:
 def plan_panel(
     multiprocessors: int, shared_bytes: int, dtype: DType, m: int, n: int
 ) -> PanelPlan | None:
-    """Plan a panel of an m x n matrix, or return None if a block has no room for two columns."""
+    """Plan a panel of an m x n matrix, or return None.
+
+    A column must be whole chunks, and a block must have room for two columns.
+    """
+    if n <= tuning.GEBRD_PANEL_WIDTH or m * dtype.itemsize % _CHUNK_BYTES:
+        return None
     blocks, terms = min(multiprocessors, _MOST_BLOCKS), 2 * tuning.GEBRD_PANEL_WIDTH
     rows, columns, column_bytes = divide_up(m, blocks), divide_up(n, blocks), m * dtype.itemsize
     others = (rows + columns) * (terms + 1) * dtype.itemsize
     others += (2 * rows + max(rows + terms, _THREADS)) * 8 * parts_of(dtype)
     limit = shared_bytes - _STATIC_SHARED_BYTES
     stages = min((limit - others) // column_bytes, _MOST_STAGES)
-    if stages < 2 or column_bytes > 16 * _CHUNKS * _THREADS or n <= tuning.GEBRD_PANEL_WIDTH:
+    if stages < 2 or column_bytes > _CHUNK_BYTES * _CHUNKS * _THREADS:
         return None
     shared = others + stages * column_bytes
     launch = Launch(panel_program(dtype), "reduce_panel", _THREADS, blocks, shared, limit)
