@@ -108,14 +108,6 @@ LARGE_GETRF = Defect(
     (12, 3, 4),
     "Keep such a matrix under 2^31 elements.",
 )
-RESCALED_ROTMG = Defect(
-    "cuBLAS",
-    "rotmg",
-    "The result is wrong when a weight needs rescaling. Seen with cuBLAS 12.9.2.",
-    (13, 1, 0),
-    "gl.blas has a kernel of its own, which needs NVRTC. Other code must keep its weights between "
-    "2^-23 and 2^24.",
-)
 MOST_SYTRS_SIDES = 1024
 WIDE_SYTRS = Defect(
     "cuSOLVER",
@@ -137,7 +129,13 @@ DEFECTS = (
         "Only gl.raw and other code can meet it: skip such calls.",
     ),
     ONE_ROW_ZTRMM,
-    RESCALED_ROTMG,
+    Defect(
+        "cuBLAS",
+        "rotmg",
+        "The result is wrong when a weight needs rescaling. Seen with cuBLAS 12.9.2.",
+        (13, 1, 0),
+        "gl.blas has a kernel of its own. Other code must keep weights near 1.",
+    ),
     LARGE_SYEVD,
     LARGE_EMULATED_ZGEMM,
     LONG_VECTOR,

@@ -158,7 +158,7 @@ def test_a_matrix_that_takes_no_panel_is_not_padded(shrink, backend, monkeypatch
 def test_a_matrix_that_only_padding_makes_too_tall_takes_no_panel(
     shrink, backend, monkeypatch, rng
 ):
-    shrink(2, 16_500)
+    shrink(2, 16_000)
     emulated_svd.take_panels(monkeypatch, 4)
     assert backend.offers_gebrd_panel(FLOAT64, 66, 7)
     assert not backend.offers_gebrd_panel(FLOAT64, 80, 7)

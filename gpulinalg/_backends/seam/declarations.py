@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from gpulinalg._backends.seam import describe
 from gpulinalg._backends.seam.view import View
+from gpulinalg._routines.blas1 import ROTMG
 from gpulinalg._routines.family import Routine
 
 _Method = TypeVar("_Method", bound=Callable[..., Any])
@@ -82,7 +83,10 @@ def _job_of(routine: Routine) -> Job:
     if family.standard == "LAPACK":  # NVIDIA does not promise that cuSOLVER can be captured.
         needs_host = REPORTS_TO_HOST
     views = positions("in"), positions("out", "inout"), positions("inout")
-    return Job("call", describe.routine_call, *views, needs_host, needs_workspace=True)
+    return Job(
+        "call", describe.routine_call, *views, needs_host, needs_workspace=True,
+        has_host_fallback=family is ROTMG,  # It alone runs a kernel of ours.
+    )  # fmt: skip
 
 
 def job_finder(name: str) -> Callable[[Sequence[Any]], Job]:

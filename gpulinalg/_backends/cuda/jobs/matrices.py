@@ -61,8 +61,8 @@ class CudaMatrixJobs(CudaJobs):
     def call(self, queue: CudaQueue, routine: Routine, *arguments: Any) -> Any:
         if routine.family.standard == "LAPACK":
             return self._lapack.call(queue, routine, arguments)
-        if routine.family is ROTMG and rotmg.find_rotation(queue, self._loader, arguments):
-            return None
+        if routine.family is ROTMG:  # Some versions of cuBLAS get it wrong.
+            return rotmg.find_rotation(queue, self._loader, arguments)
         return self._blas.caller_of(routine)(queue, arguments)
 
     def offers_solve(self, call: Solve) -> bool:

@@ -18,11 +18,7 @@ def program(dtype: DType) -> Program:
     return Program.typed("rotmg.cu", BLAS_TYPES[dtype].real)
 
 
-def find_rotation(queue: CudaQueue, loader: Loader, buffers: Sequence[View]) -> bool:
-    """Take rotmg's arguments. Return False if the kernel cannot be used."""
-    if not loader.is_usable(chosen := program(buffers[0].dtype)):
-        return False
-    kernel = loader.kernel(chosen, "find_rotation", 32)
+def find_rotation(queue: CudaQueue, loader: Loader, buffers: Sequence[View]) -> None:
+    kernel = loader.kernel(program(buffers[0].dtype), "find_rotation", 32)
     starting("rotmg.cu")
     kernel.launch(queue, 1, pack(_PACKER.layout, *(each.ptr for each in buffers)))
-    return True

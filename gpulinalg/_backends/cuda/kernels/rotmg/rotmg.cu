@@ -45,7 +45,7 @@ extern "C" __global__ void find_rotation(const Parameters params) {
             form = UNIT_DIAGONAL;
             top = {1, above, d1 / growth, x * growth}, bottom = {below, 1, d2 / growth};
         }
-    } else if (!(d1 < 0 || second < 0)) {
+    } else if (!(d1 < 0 || d2 < 0)) {
         const Real upper = d1 * x / (d2 * y), lower = x / y, growth = 1 + upper * lower;
         form = UNIT_OFF_DIAGONAL;
         top = {upper, 1, d2 / growth, y * growth}, bottom = {-1, lower, d1 / growth};
