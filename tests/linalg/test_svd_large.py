@@ -276,8 +276,19 @@ def test_hard_matrices_on_all_blocks(fast_fp64, monkeypatch, dtype, name):
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
 def test_matrices_past_shared_memory(fast_fp64, rng, dtype):
     a = random(rng, (3501, 3400) if dtype.itemsize == 4 else (2801, 2700), dtype)
-    assert_decomposed(a, "gebrd_panel.cu", full_matrices=False)
-    assert_decomposed(a[:, :7] @ a[:7], "gebrd_panel.cu")
+    kernels = ["gebrd_panel.cu"] * tuning.gebrd_panel_pays(dtype, *a.shape)
+    assert_decomposed(a, *kernels, full_matrices=False)
+    assert_decomposed(a[:, :7] @ a[:7], *kernels)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+def test_large_matrices_whose_rows_repeat(fast_fp64, rng, dtype):
+    """Their rounding errors repeat too, and give hundreds of nearly parallel reflectors."""
+    n = 3901 if dtype.itemsize == 4 else 2851
+    checkerboard = np.add.outer(range(n), range(n)) % 2
+    for a in (checkerboard, np.tile(random(rng, (1, n), dtype), (n, 1))):
+        assert_decomposed(a.astype(dtype))
 
 
 @pytest.mark.gpu
