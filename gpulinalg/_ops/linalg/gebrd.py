@@ -1,7 +1,7 @@
 """The reduction of one matrix to a real upper bidiagonal Q^H A P, as LAPACK's gebrd does.
 
-A large matrix goes in panels, each with one launch and one product. Once the rest fits the GPU's
-shared memory, one launch finishes it.
+A large matrix goes in panels where `tuning` says so, each with one launch and one product. Once the
+rest fits the GPU's shared memory, one launch finishes it.
 """
 
 from gpulinalg._backends.seam.jobs.gebrd import PANEL_ALIGNMENT
@@ -86,15 +86,13 @@ class _Panels:
     """The scratch that all the panels of one matrix share."""
 
     def __init__(self, a: View) -> None:
-        backend, self._ld = backend_of(a), a.shape[0]
-        self._terms = device_copy.workspace(
-            backend, (self._ld, 4 * tuning.GEBRD_PANEL_WIDTH), a.dtype
-        )
-        self._messages = _zeros(backend, backend.gebrd_panel_bytes(a.dtype, self._ld))
+        backend, m = backend_of(a), a.shape[0]
+        self._terms = device_copy.workspace(backend, (m, 4 * tuning.GEBRD_PANEL_WIDTH), a.dtype)
+        self._messages = _zeros(backend, backend.gebrd_panel_bytes(a.dtype, m))
 
     def reduce(self, a: View, first: int, bands: View, taus: View) -> int:
         """Reduce one panel of the trailing matrix and update the rest. Return its width, or 0."""
-        backend, width, ld = backend_of(a), tuning.GEBRD_PANEL_WIDTH, self._ld
+        backend, width, ld = backend_of(a), tuning.GEBRD_PANEL_WIDTH, self._terms.shape[0]
         if not backend.gebrd_panel(a, first, bands, taus, self._terms, self._messages):
             return 0
         rows, columns = (range(width, length) for length in a.shape)

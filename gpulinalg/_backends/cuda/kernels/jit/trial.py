@@ -33,6 +33,11 @@ def in_double(values: HostArray) -> HostArray:
     return values.astype(np.result_type(values, FLOAT64))
 
 
+def tiny_scale(dtype: DType) -> float:
+    """Return a power of two whose square underflows."""
+    return float(2.0 ** (np.finfo(dtype).minexp * 2 // 3))
+
+
 def element_strides_of(stack: HostArray) -> ElementStrides:
     next_matrix, down, across = (stride // stack.itemsize for stride in stack.strides)
     return next_matrix, down, across

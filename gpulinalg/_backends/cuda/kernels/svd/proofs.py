@@ -5,7 +5,13 @@ from typing import Any
 import numpy as np
 
 from gpulinalg._backends.cuda.kernels.eigh.proofs import merged_vectors
-from gpulinalg._backends.cuda.kernels.jit.trial import Trial, element_type, in_double, require
+from gpulinalg._backends.cuda.kernels.jit.trial import (
+    Trial,
+    element_type,
+    in_double,
+    require,
+    tiny_scale,
+)
 from gpulinalg._backends.seam.jobs.tridiagonal import MergeTree
 from gpulinalg._base.dtypes import DType, HostArray
 
@@ -23,11 +29,6 @@ def _reflected(a: HostArray, reflectors: HostArray, taus: HostArray) -> HostArra
     return a
 
 
-def _tiny(dtype: DType) -> float:
-    """Return a scale whose square underflows."""
-    return float(2.0 ** (np.finfo(dtype).minexp * 2 // 3))
-
-
 def _new_results(dtype: DType, steps: int) -> tuple[HostArray, HostArray]:
     return np.zeros((steps, 2), order="F"), np.zeros((steps, 2), dtype, "F")
 
@@ -40,7 +41,7 @@ def _adopt(trial: Trial, a: HostArray, *others: HostArray) -> None:
 
 def _require_reduced(given: HostArray, a: HostArray, bands: HostArray, taus: HostArray) -> None:
     """Require Q^H A P to be what the job says, after some steps on a tiny multiple of `given`."""
-    (m, n), steps, scale = a.shape, len(bands), _tiny(a.dtype)
+    (m, n), steps, scale = a.shape, len(bands), tiny_scale(a.dtype)
     d, e = np.pad(bands / scale, ((0, m - steps), (0, 0))).T[..., None]
     expected = d * np.eye(m, n) + e * np.eye(m, n, 1) + 0j
     expected[steps:, steps:] = in_double(a[steps:, steps:]) / scale
@@ -57,7 +58,7 @@ def prove_gebrd(trial: Trial, macros: dict[str, Any]) -> None:
         return
     a, (bands, taus) = trial.stack(1, m, n, dtype)[0], _new_results(dtype, steps)
     given = in_double(a)
-    a *= _tiny(dtype)
+    a *= tiny_scale(dtype)
     messages, tiles = (np.zeros(size // 8) for size in needs)
     room = twin(tiles) if tiles.size else None
     # A process with part of the GPU may be refused the launch, and never makes it.
@@ -74,7 +75,7 @@ def prove_gebrd_panel(trial: Trial, macros: dict[str, Any]) -> None:
         return
     a, (bands, taus) = trial.stack(1, m, n, dtype, pad=4)[0], _new_results(dtype, width)
     given = in_double(a)
-    a *= _tiny(dtype)
+    a *= tiny_scale(dtype)
     terms = np.zeros((m + 4, 4 * width), dtype, "F")[:m]
     messages = np.zeros(backend.gebrd_panel_bytes(dtype, m) // 8)
     if backend.gebrd_panel(trial.twin(a), 0, *map(trial.twin, (bands, taus, terms, messages))):

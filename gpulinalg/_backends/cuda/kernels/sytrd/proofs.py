@@ -4,7 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from gpulinalg._backends.cuda.kernels.jit.trial import Trial, element_type, in_double, require
+from gpulinalg._backends.cuda.kernels.jit.trial import (
+    Trial,
+    element_type,
+    in_double,
+    require,
+    tiny_scale,
+)
 from gpulinalg._base.dtypes import DType, HostArray
 
 _SLACK = 200  # in eps, of the largest element
@@ -45,18 +51,13 @@ def _reduce(trial: Trial, dtype: DType, n: int, width: int | None, scale: float 
     require(error < bound, f"a reduction of size {n} is off by {error:.1e}")
 
 
-def _tiny(dtype: DType) -> float:
-    """Return a power of two whose square underflows."""
-    return float(2.0 ** (np.finfo(dtype).minexp * 2 // 3))
-
-
 def prove_sytrd_panel(trial: Trial, macros: dict[str, Any]) -> None:
     dtype, width = element_type(macros), macros["WIDTH"]
     _reduce(trial, dtype, 251, width)
-    _reduce(trial, dtype, width + 3, width, _tiny(dtype))
+    _reduce(trial, dtype, width + 3, width, tiny_scale(dtype))
 
 
 def prove_sytrd_rest(trial: Trial, macros: dict[str, Any]) -> None:
     dtype = element_type(macros)
     _reduce(trial, dtype, 61, None)
-    _reduce(trial, dtype, 3, None, _tiny(dtype))
+    _reduce(trial, dtype, 3, None, tiny_scale(dtype))
