@@ -276,7 +276,7 @@ def test_hard_matrices_on_all_blocks(fast_fp64, monkeypatch, dtype, name):
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
 def test_matrices_past_shared_memory(fast_fp64, rng, dtype):
     a = random(rng, (3501, 3400) if dtype.itemsize == 4 else (2801, 2700), dtype)
-    kernels = ["gebrd_panel.cu"] * tuning.gebrd_panel_pays(dtype, *a.shape)
+    kernels = ["gebrd_panel.cu"] if dtype.name in ("float32", "complex64") else []
     assert_decomposed(a, *kernels, full_matrices=False)
     assert_decomposed(a[:, :7] @ a[:7], *kernels)
 

@@ -25,6 +25,7 @@ MODE, COUNT, *FILES = sys.argv[1:]
 LIBRARIES = [ctypes.CDLL(file, ctypes.RTLD_GLOBAL) for file in FILES]
 C = ctypes.CDLL(None)  # Here the preloaded library comes first.
 IS_STAND_IN = hasattr(C, "stand_in_hook")
+IS_CUBLAS_12 = any("libcublas.so.12" in file for file in FILES)
 OPTIONS = Options.of("sweep", None, False, False, matrices_only=False, skip_empty=MODE != "right")
 SIZES = ("m", "n", "k", "nrhs")
 
@@ -63,7 +64,7 @@ def cases_of(routine):
             picks["n"], picks["m"] = sorted((picks["m"], picks["n"]))
         if routine.family in (blas1.NRM2, lapack.LASWP):
             picks |= {"incx": 1, "k1": 1, "steps": (1, 1)}
-        if routine.family is blas1.ROTMG and not IS_STAND_IN:  # Its rescaling has one too.
+        if routine.family is blas1.ROTMG and IS_CUBLAS_12:  # Its rescaling has one too.
             picks["kind"] = "normal"
         yield plan.build(picks)
 
