@@ -5,7 +5,7 @@ threshold only changes the speed and the last bits. Tile sizes and variants are 
 plan, and the cost models of transfers head their own files.
 """
 
-from gpulinalg._base.dtypes import COMPLEX64, FLOAT32, FLOAT64, DType, is_single, parts_of
+from gpulinalg._base.dtypes import COMPLEX64, FLOAT32, FLOAT64, DType, parts_of
 from gpulinalg._base.layout import divide_up
 
 # gemm
@@ -293,11 +293,8 @@ GEBRD_PANEL_WIDTH = 32
 
 
 def gebrd_panel_pays(dtype: DType, m: int, n: int) -> bool:
-    """Compare one read of the matrix in each step with gebrd.cu's two reads and a write.
-
-    Panels are as much quicker in double precision, but there U can lose its orthogonality.
-    """
-    return is_single(dtype) and m * n * dtype.itemsize > (52e6 if dtype.kind == "c" else 40e6)
+    """Compare one read of the matrix in each step with gebrd.cu's two reads and a write."""
+    return m * n * dtype.itemsize > (52e6 if dtype.kind == "c" else 40e6)
 
 
 def gebrd_beats_qr_first(m: int, n: int) -> bool:

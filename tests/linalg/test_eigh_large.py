@@ -170,6 +170,15 @@ def test_hard_matrices(fast_fp64, dtype, name):
     assert_eigenpairs(a, *result)
 
 
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+def test_a_large_matrix_whose_rows_repeat(fast_fp64, dtype):
+    """Its rounding errors repeat too, and give hundreds of nearly parallel reflectors."""
+    checkerboard = (np.add.outer(range(2851), range(2851)) % 2).astype(dtype)
+    result, routines = profiled(checkerboard)
+    assert routines >= KERNELS
+    assert_eigenpairs(checkerboard, *result)
+
+
 def test_streams_that_each_want_the_whole_gpu(fast_fp64, rng):
     a = gl.asarray(matrices.hermitian(rng, (2100, 2100), FLOAT64, "normal"))
     assert_same_on_competing_streams(lambda a: gl.eigh(a).eigenvectors, a, threads=4, repeats=3)

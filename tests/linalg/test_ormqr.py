@@ -16,9 +16,11 @@ def applied(v, tau, z):
 
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
-def test_it_multiplies_by_q(monkeypatch, rng, dtype):
+@pytest.mark.parametrize(("m", "count"), [(23, 19), (101, 43)])
+def test_it_multiplies_by_q(monkeypatch, rng, dtype, m, count):
     monkeypatch.setattr(tuning, "REFLECTORS_IN_A_PRODUCT", 8)
-    a, z = random(rng, (23, 19), dtype), random(rng, (23, 5), dtype)
+    monkeypatch.setattr(ormqr, "_REFLECTORS_FOR_EACH_PIECE", 8)
+    a, z = random(rng, (m, count), dtype), random(rng, (m, 5), dtype)
     transposed, tau = np.linalg.qr(a, "raw")
     v = transposed.T
     np.fill_diagonal(v, 1)

@@ -276,9 +276,8 @@ def test_hard_matrices_on_all_blocks(fast_fp64, monkeypatch, dtype, name):
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
 def test_matrices_past_shared_memory(fast_fp64, rng, dtype):
     a = random(rng, (3501, 3400) if dtype.itemsize == 4 else (2801, 2700), dtype)
-    kernels = ["gebrd_panel.cu"] if dtype.name in ("float32", "complex64") else []
-    assert_decomposed(a, *kernels, full_matrices=False)
-    assert_decomposed(a[:, :7] @ a[:7], *kernels)
+    assert_decomposed(a, "gebrd_panel.cu", full_matrices=False)
+    assert_decomposed(a[:, :7] @ a[:7], "gebrd_panel.cu")
 
 
 @pytest.mark.gpu
@@ -288,7 +287,7 @@ def test_large_matrices_whose_rows_repeat(fast_fp64, rng, dtype):
     n = 3901 if dtype.itemsize == 4 else 2851
     checkerboard = np.add.outer(range(n), range(n)) % 2
     for a in (checkerboard, np.tile(random(rng, (1, n), dtype), (n, 1))):
-        assert_decomposed(a.astype(dtype))
+        assert_decomposed(a.astype(dtype), "gebrd_panel.cu")
 
 
 @pytest.mark.gpu

@@ -6,12 +6,16 @@ from gpulinalg._backends.seam.protocol import backend_of
 from gpulinalg._backends.seam.view import View
 from gpulinalg._base import tuning
 from gpulinalg._base.dtypes import FLOAT64, DType, parts_of
-from gpulinalg._base.layout import spans
+from gpulinalg._base.layout import divide_up, spans
 from gpulinalg._ops.arrays import device_copy, matrices
 from gpulinalg._ops.linalg import trsm
 from gpulinalg._ops.linalg.gemm import dispatch
-from gpulinalg._ops.linalg.products import item
+from gpulinalg._ops.linalg.products import item, write_inner_products
 from gpulinalg._ops.linalg.triangular_blas import Flags
+
+# Longer pieces lose orthogonality on a matrix whose rows repeat, and shorter ones gain little.
+_REFLECTORS_FOR_EACH_PIECE = 256
+_ALIGNED_ROWS = 32  # A piece that starts at a multiple is as well aligned as the whole.
 
 
 def _write_gram(v: View, gram: View) -> None:
@@ -66,6 +70,15 @@ def _triangular_factors(v: View, tau: View, groups: list[range]) -> View:
     return _as_type(factors, v.dtype)
 
 
+def _terms_in_a_sum(m: int, count: int) -> int:
+    """Choose how many of the m rows one product adds up, when there are `count` reflectors.
+
+    Each nearly parallel reflector adds the error of such a sum, so more of them take shorter sums.
+    """
+    pieces = divide_up(count, _REFLECTORS_FOR_EACH_PIECE)
+    return _ALIGNED_ROWS * divide_up(m, _ALIGNED_ROWS * pieces)
+
+
 def apply_reflectors(v: View, tau: View, z: View) -> None:
     """Replace Z by H_0 H_1 ... Z, as ormqr does. The reflectors have their ones on V's diagonal.
 
@@ -74,7 +87,7 @@ def apply_reflectors(v: View, tau: View, z: View) -> None:
     backend, (m, count), columns = backend_of(v), v.shape, range(z.shape[1])
     backend.keep_triangle(v, True, False)
     groups = list(spans(count, tuning.REFLECTORS_IN_A_PRODUCT // parts_of(v.dtype)))
-    factors = _triangular_factors(v, tau, groups)
+    factors, terms = _triangular_factors(v, tau, groups), _terms_in_a_sum(m, count)
     room_for_y = device_copy.workspace(backend, (m, len(groups[0])), v.dtype)
     room_for_along = device_copy.workspace(backend, (len(groups[0]), len(columns)), v.dtype)
     for at, own in reversed([*enumerate(groups)]):
@@ -86,5 +99,5 @@ def apply_reflectors(v: View, tau: View, z: View) -> None:
         # Y = V T^H comes first. Where reflectors are nearly parallel, that cancels what they share,
         # which would give V^H Z large rounding errors.
         dispatch.gemm(own_v, t.adjoint(), 1.0, 0.0, y, "vendor")
-        dispatch.gemm(y.adjoint(), own_z, 1.0, 0.0, along, "vendor")
+        write_inner_products(y, own_z, along, terms)
         dispatch.gemm(own_v, along, -1.0, 1.0, own_z, "vendor")

@@ -16,6 +16,7 @@ from gpulinalg._base.layout import spans
 from gpulinalg._ops.arrays import device_copy, matrices
 from gpulinalg._ops.linalg import batched
 from gpulinalg._ops.linalg.gemm import dispatch
+from gpulinalg._ops.linalg.products import write_inner_products
 
 _MIN_TERMS_IN_A_SUM = 160
 
@@ -75,11 +76,5 @@ def _subtract(a: View, left: View, right: View, scratch: View) -> None:
     """Replace A by A - left right^H A."""
     (m, n), width = a.shape[-2:], right.shape[-1]
     inner = matrices.block(scratch, range(width), range(n))
-    # A batched product adds its terms one by one. If they are alike, so are the rounding errors.
-    for rows in spans(m, max(_MIN_TERMS_IN_A_SUM, 3 * isqrt(m))):
-        terms = (
-            matrices.block(right, rows, range(width)).adjoint(),
-            matrices.block(a, rows, range(n)),
-        )
-        dispatch.gemm(*terms, 1.0, 1.0 if rows.start else 0.0, inner, "vendor")
+    write_inner_products(right, a, inner, max(_MIN_TERMS_IN_A_SUM, 3 * isqrt(m)))
     dispatch.gemm(left, inner, -1.0, 1.0, a, "vendor")
