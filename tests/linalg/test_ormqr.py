@@ -1,11 +1,13 @@
 """The way back of the large eigh and SVD, which applies reflectors in wide groups."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 
 import gpulinalg as gl
 from gpulinalg._base import tuning
-from gpulinalg._ops.linalg import ormqr
+from gpulinalg._ops.linalg import ormqr, products
 from gpulinalg.conformance._engine.values import DTYPES, random
 
 
@@ -39,3 +41,11 @@ def test_reflectors_of_equal_elements_stay_orthogonal(dtype, m, count, max_ratio
     q = applied(v.astype(dtype), (1 + 1 / roots).astype(dtype), np.eye(m, dtype=dtype))
     q = q.astype(np.result_type(dtype, float))
     assert np.linalg.norm(q.T.conj() @ q - np.eye(m), 1) < max_ratio * m * np.finfo(dtype).eps
+
+
+@pytest.mark.parametrize(("m", "count", "longest"), [(1000, 999, 256), (3000, 600, 1024)])
+def test_many_reflectors_take_short_sums(m, count, longest):
+    """The host's BLAS cuts sums itself. Only the checkerboards on a GPU show what long ones do."""
+    with mock.patch.object(products, "gemm", wraps=products.gemm) as gemm:
+        applied(np.eye(m, count), np.zeros(count), np.ones((m, 2)))
+    assert max(call.args[0].shape[-1] for call in gemm.call_args_list) == longest

@@ -13,7 +13,7 @@ from gpulinalg._ops.linalg.gemm import dispatch
 from gpulinalg._ops.linalg.products import item, write_inner_products
 from gpulinalg._ops.linalg.triangular_blas import Flags
 
-# Longer pieces lose orthogonality on a matrix whose rows repeat, and shorter ones gain little.
+# A sum over the rows has one piece for so many reflectors. More pieces gain little accuracy.
 _REFLECTORS_FOR_EACH_PIECE = 256
 _ALIGNED_ROWS = 32  # A piece that starts at a multiple is as well aligned as the whole.
 
@@ -73,7 +73,8 @@ def _triangular_factors(v: View, tau: View, groups: list[range]) -> View:
 def _terms_in_a_sum(m: int, count: int) -> int:
     """Choose how many of the m rows one product adds up, when there are `count` reflectors.
 
-    Each nearly parallel reflector adds the error of such a sum, so more of them take shorter sums.
+    A long sum of equal terms has a large rounding error, and each nearly parallel reflector adds
+    one. So more reflectors take shorter sums.
     """
     pieces = divide_up(count, _REFLECTORS_FOR_EACH_PIECE)
     return _ALIGNED_ROWS * divide_up(m, _ALIGNED_ROWS * pieces)
