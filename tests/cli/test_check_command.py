@@ -8,6 +8,7 @@ from processes import ROOT, run
 
 from gpulinalg import conformance
 from gpulinalg._backends.seam.protocol import KernelReport
+from gpulinalg._bindings import cusolver
 from gpulinalg._cli import check, main
 from gpulinalg._cli.against import source_of
 from gpulinalg._cli.options import parse
@@ -26,8 +27,10 @@ def test_every_routine_and_type_passes(device):
     result = run("-m", "gpulinalg", "check", "--effort", "quick", "--json", "--device", str(device))
     assert (result.returncode, result.stderr) == (0, "")
     report = json.loads(result.stdout)
-    assert (report["device"], len(report["results"])) == (device, 388)
-    assert {row["routine"] for row in report["results"]} == set(conformance.routines())
+    is_old = device != "cpu" and cusolver.LIBRARY.version < (12, 3, 2)
+    absent = {"chetrf", "zhetrf", "chetrs", "zhetrs"} if is_old else set()
+    assert (report["device"], len(report["results"])) == (device, 388 - len(absent))
+    assert {row["routine"] for row in report["results"]} == set(conformance.routines()) - absent
     assert all(row["passed"] for row in report["results"])
     assert min(row["examples"] for row in report["results"]) == 10
     assert list(Path().iterdir()) == []
