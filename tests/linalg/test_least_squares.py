@@ -124,7 +124,8 @@ def tall_matrix(name, m, dtype):
 def test_cholesky_qr_reduces_a_tall_problem_of_any_rank(dtype, name):
     # A pivot that is only rounding error can make a column of Q too long, and Householder's QR
     # then takes over. That is rare, and which matrix meets it depends on the BLAS.
-    for m in (600, 601):
+    heights = (600, 601) if (name, dtype) == ("low rank", "complex64") else (600,)
+    for m in heights:
         a, b = tall_matrix(name, m, dtype), normal((2, m, 2), dtype, 3)
         if reduced := least_squares_tall.reduce(gl.asarray(a)._view, gl.asarray(b)._view):
             break
