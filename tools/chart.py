@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 
 AHEAD, BEHIND = "#2a6f97", "#c8553d"
 NO_PEER = ("opt-in", "checks", "out-of-core", "import", "dask", "resident", "first-call")
-TICKS = (0.5, 1, 2, 4, 8, 16, 32, 64)
+TICKS = (0.5, 1, 2, 4, 16, 64, 256)
 LETTERS = {"float32": "s", "float64": "d", "complex64": "c", "complex128": "z"}
 Cells = dict[tuple[str, str], tuple[float, str]]  # a speed-up and a letter, by line and form
 
@@ -26,7 +26,9 @@ def draw(figures: dict) -> Figure:
     figure = Figure(figsize=(9, 1 + 0.27 * len(rows)), layout="constrained")
     axes = figure.subplots()
     colours = [AHEAD if ratio >= 1 else BEHIND for ratio in ratios]
-    axes.barh([row["job"] for row in rows], [ratio - 1 for ratio in ratios], left=1, color=colours)
+    # Bars are placed by number, since matplotlib would merge jobs that share a name.
+    axes.barh(range(len(rows)), [ratio - 1 for ratio in ratios], left=1, color=colours)
+    axes.set_yticks(range(len(rows)), [row["job"] for row in rows])
     for at, (row, ratio) in enumerate(zip(rows, ratios, strict=True)):
         label = f"  {ratio:.2f}x {row['best_peer']}"
         axes.text(max(ratio, 1), at, label, verticalalignment="center", fontsize=9)
