@@ -24,9 +24,7 @@ def _in_an_empty_folder(tmp_path, monkeypatch):
 
 @pytest.mark.slow
 def test_every_routine_and_type_passes(device):
-    options = "--effort", "quick", "--json", "--device", str(device)
-    # Beside another busy process, a BLAS thread for every core makes this several times slower.
-    result = run("-m", "gpulinalg", "check", *options, OPENBLAS_NUM_THREADS="1")
+    result = run("-m", "gpulinalg", "check", "--effort", "quick", "--json", "--device", str(device))
     assert (result.returncode, result.stderr) == (0, "")
     report = json.loads(result.stdout)
     is_old = device != "cpu" and cusolver.LIBRARY.version < (12, 3, 2)
