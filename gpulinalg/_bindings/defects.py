@@ -144,6 +144,15 @@ DEFECTS = (
         (13, 1, 0),
         "Only gl.raw's create calls and other code can meet it: make handles before the GPU fills.",
     ),
+    Defect(
+        "cuBLAS",
+        "Every routine, and every one of cuSOLVER",
+        "If its first call finds the GPU full, later ones can fail until the process ends. "
+        "Seen with the driver of CUDA 13.0.",
+        None,
+        "gpulinalg makes room first. gl.raw and other code must keep 16 MiB free, and 256 MiB for "
+        "cusolverDnXgeev before cuSOLVER 12.4.2.",
+    ),
     LARGE_SYEVD,
     LARGE_EMULATED_ZGEMM,
     LONG_VECTOR,

@@ -28,6 +28,7 @@ _STRAY_CURE = (
     "that loads it after gpulinalg's first call."
 )
 
+_FULL_AT_FIRST = "If the GPU was full when this routine first ran, restart the process."
 # The two libraries number their statuses differently, so these are keyed by name.
 _MEANINGS = {
     "NOT_INITIALIZED": "The handle is not valid, or the GPU could not be started: it may be out "
@@ -36,9 +37,10 @@ _MEANINGS = {
     "INVALID_VALUE": "An argument was rejected: check the flags, sizes and leading dimensions.",
     "ARCH_MISMATCH": "This GPU lacks a feature that the routine needs.",
     "MAPPING_ERROR": "GPU memory could not be accessed, often because of an earlier fault.",
-    "EXECUTION_FAILED": "A kernel did not run, often because of an earlier fault.",
+    "EXECUTION_FAILED": "A kernel did not run, often because of an earlier fault. "
+    f"{_FULL_AT_FIRST}",
     "INTERNAL_ERROR": "The library failed inside, often because of an earlier fault. "
-    "A status is not LAPACK's info, and names no pivot.",
+    f"A status is not LAPACK's info, and names no pivot. {_FULL_AT_FIRST}",
     "NOT_SUPPORTED": "This version of the library does not support these arguments.",
 }
 

@@ -216,5 +216,6 @@ ALWAYS = ["sytrf", "laswp", "sytri", "potrf", "cusolverDnXgesvdp", "cusolverDnXs
 )
 def test_which_defects_apply(library, version, capability, routines):
     found = [x.routine.split()[0] for x in DEFECTS if x.applies({library: version}, [capability])]
-    assert [name for name in found if name != "getrfBatched"] == routines
-    assert ("getrfBatched" in found) == (library == "cuBLAS")
+    in_every_cublas = {"Every", "getrfBatched"}
+    assert [name for name in found if name not in in_every_cublas] == routines
+    assert in_every_cublas & set(found) == (in_every_cublas if library == "cuBLAS" else set())

@@ -9,8 +9,9 @@ from processes import run_script
 FILL = """
     import json, gpulinalg as gl
     from concurrent.futures import ThreadPoolExecutor
+    from contextlib import contextmanager, suppress
     from cuda.bindings import driver
-    from operations import operands, outcomes
+    from operations import OPERATIONS, operands, outcomes
 
     def take(size):
         status, address = driver.cuMemAlloc(size)
@@ -44,9 +45,8 @@ def sweeps(script):
 @pytest.mark.parametrize("new_threads", [4, 0])
 def test_first_calls_work_when_the_pool_holds_all_memory_unused(new_threads):
     script = f"""
-    import operations
     gl.solve(gl.gemm(gl.eye(2), gl.eye(2), method="vendor"), gl.eye(2))  # This thread has handles.
-    for name in operations.OPERATIONS:  # Each loads its kernels with no memory free.
+    for name in OPERATIONS:  # Each loads its kernels with no memory free.
         fill_pool()
         sweep = lambda _: outcomes(*operands(256), names=[name])
         with ThreadPoolExecutor(4) as threads:
@@ -119,37 +119,74 @@ def test_a_refusal_by_a_full_device_leaves_no_error_in_cusolver():
     assert found == [{"qr, vendor": "right"}] * 7
 
 
-@pytest.mark.whole_gpu
-def test_a_first_routine_on_a_full_device_does_no_lasting_harm():
-    full, afterwards = sweeps("""
-    from contextlib import suppress
-
-    backend, n, (a, b) = ballast._view.backend, 256, operands(256)
+VENDORS = ["gemm, vendor", "qr, vendor", "cholesky, vendor", "trsm, vendor"]
+# Everything that a vendor's routine needs is ready, except its kernels.
+READY = """
+    backend, (a, b) = ballast._view.backend, operands(256)
     given = gl.asarray(a), gl.asarray(b)
-    x, out, work, info = gl.asarray(a), gl.empty((n, n)), gl.empty(1 << 20), gl.empty(1, "int32")
     given[0].get()  # Transfers now have their buffers.
-    blas, solver = gl.raw.cublas_handle(), gl.raw.cusolver_handle()
-    with backend.context:
-        backend._resources.cublas(backend.thread.queue)
-        backend._resources.cusolver(backend.thread.queue)
-        # Each page stays in use, so the pool cannot give its room away.
-        kept = [gl.empty(1 << 20, "uint8") for _ in range(256)][::16]
-        gl.free_unused_memory()
+    backend.context.__enter__()
+    backend._resources.cublas(backend.thread.queue)
+    backend._resources.cusolver(backend.thread.queue)
 
-        theirs, full = [], {}
-        for name in ("gemm, vendor", "qr, vendor", "cholesky, vendor", "trsm, vendor", "eig"):
-            theirs += fill(take, MemoryError)
-            assert gl.memory_info().free < 8 << 20 < gl.memory_info().cached
-            full |= outcomes(a, b, given, [name])
-        print(json.dumps(full))
-        theirs += fill(take, MemoryError)
-        with suppress(gl.LibraryError):
-            gl.raw.cublas.cublasDgemm(blas, 0, 0, n, n, n, 1, given[0], n, given[1], n, 0, out, n)
-        with suppress(gl.LibraryError):
-            gl.raw.cusolver.cusolverDnDpotrf(solver, 0, n, x, n, work, work.size, info)
+    @contextmanager
+    def leaving_free(mebibytes):
+        spare = [take(1 << 21) for _ in range(mebibytes // 2)]
+        theirs = fill(take, MemoryError)
+        for address in spare:
+            driver.cuMemFree(address)
+        assert gl.memory_info().free < (mebibytes + 8) << 20
+        yield
         for address in theirs:
             driver.cuMemFree(address)
+"""
+
+
+@pytest.mark.whole_gpu
+@pytest.mark.parametrize(("mebibytes", "must_work"), [(0, []), (28, VENDORS)])
+def test_a_first_routine_on_a_full_device_does_no_lasting_harm(mebibytes, must_work):
+    full, afterwards = sweeps(f"""{READY}
+    # Each page stays in use, so the pool cannot give its room away.
+    kept = [gl.empty(1 << 20, "uint8") for _ in range(256)][::16]
+    gl.free_unused_memory()
+    full = {{}}
+    for name in dict.fromkeys([*{VENDORS}, "eig", *OPERATIONS]):
+        with leaving_free({mebibytes}):
+            assert gl.memory_info().cached > 8 << 20
+            full |= outcomes(a, b, given, [name])
+    print(json.dumps(full))
     print(json.dumps(outcomes(a, b)))
     """)
     assert all_but(afterwards, "right") == {}
     assert all_but(full, "right", "OutOfMemoryError") == {}
+    assert all_but({name: full[name] for name in must_work}, "right") == {}
+
+
+@pytest.mark.whole_gpu
+def test_a_first_routine_gets_room_from_the_pool():
+    names = [*VENDORS, "eig"]
+    found = sweeps(f"""{READY}
+    for name in {names}:
+        ours = fill_pool()
+        with leaving_free(0):
+            del ours
+            print(json.dumps(outcomes(a, b, given, [name])))
+    """)
+    assert found == [{name: "right"} for name in names]
+
+
+@pytest.mark.whole_gpu
+def test_harm_from_a_raw_call_on_a_full_device_is_explained():
+    (afterwards,) = sweeps(f"""{READY}
+    n, x, out = 256, gl.asarray(a), gl.empty((256, 256))
+    work, info = gl.empty(1 << 20), gl.empty(1, "int32")
+    blas, solver = gl.raw.cublas_handle(), gl.raw.cusolver_handle()
+    with leaving_free(0):
+        with suppress(gl.LibraryError):
+            gl.raw.cublas.cublasDgemm(blas, 0, 0, n, n, n, 1, given[0], n, given[1], n, 0, out, n)
+        with suppress(gl.LibraryError):
+            gl.raw.cusolver.cusolverDnDpotrf(solver, 0, n, x, n, work, work.size, info)
+    print(json.dumps(outcomes(a, b, names={VENDORS})))
+    """)
+    explanation = "If the GPU was full when this routine first ran, restart the process."
+    assert [x for x in all_but(afterwards, "right").values() if explanation not in x] == []

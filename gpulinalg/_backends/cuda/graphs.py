@@ -12,6 +12,7 @@ from gpulinalg._backends.cuda.runtime.ordering import Usage, in_order
 from gpulinalg._backends.cuda.runtime.streams import CudaQueue
 from gpulinalg._backends.cuda.vendor.blas import WITH_SCALARS_ON_DEVICE
 from gpulinalg._backends.cuda.vendor.handles import ThreadResources
+from gpulinalg._backends.cuda.vendor.headroom import HEADROOM_BYTES
 from gpulinalg._backends.seam.protocol import Backend, Graph
 from gpulinalg._backends.seam.recording import Recorded
 from gpulinalg._backends.seam.scopes import Scope
@@ -51,7 +52,7 @@ class CudaGraph(Graph):
     def _set_up_cublas(
         self, queue: CudaQueue, products: Products, resources: ThreadResources
     ) -> None:
-        """Create the handles and workspace now, since that cannot be done during a capture."""
+        """Create the handles and workspace, and make room. None of that works in a capture."""
         gemms = (arguments for job, arguments in self.jobs if job.name == "gemm")
         calls = {(call, method) for call, *_, method in gemms}
         methods = {method for call, method in calls if not products.small_plan(call, method)}
@@ -63,6 +64,8 @@ class CudaGraph(Graph):
         routines = (arguments[0] for job, arguments in self.jobs if job.name == "call")
         if any(routine.family in WITH_SCALARS_ON_DEVICE for routine in routines):
             resources.device_pointer_cublas(queue)
+        if self._workspace:
+            queue.context.require_free(HEADROOM_BYTES, "cuBLAS")
 
     def _capture(self, queue: CudaQueue) -> _Executable:
         # The whole graph waits for other streams at launch. Give the jobs memory with no history,

@@ -257,9 +257,10 @@ class Context(Gpu):
                 self.memory_owner.make_room()
 
     def require_free(self, nbytes: int, asker: str) -> None:
-        """Make room if the GPU is nearly full, and raise if under `nbytes` are then free."""
-        if check(cu.cuMemGetInfo) <= _NEARLY_FULL_BYTES:
-            self.make_room()
+        """Make room if under `nbytes` are free, and raise if that does not help."""
+        if beside_captures(check, cu.cuMemGetInfo) >= nbytes:
+            return
+        self.make_room()
         if self.memory_owner and check(cu.cuMemGetInfo) < nbytes:
             raise self.memory_owner.out_of_memory(0, asker)
 
