@@ -124,7 +124,6 @@ VENDORS = ["gemm, vendor", "qr, vendor", "cholesky, vendor", "trsm, vendor"]
 READY = """
     backend, (a, b) = ballast._view.backend, operands(256)
     given = gl.asarray(a), gl.asarray(b)
-    given[0].get()  # Transfers now have their buffers.
     backend.context.__enter__()
     backend._resources.cublas(backend.thread.queue)
     backend._resources.cusolver(backend.thread.queue)
@@ -176,6 +175,56 @@ def test_a_first_routine_gets_room_from_the_pool():
 
 
 @pytest.mark.whole_gpu
+def test_a_capture_gets_room_from_the_pool_for_all_its_kernels():
+    found = sweeps(f"""{READY}
+    import numpy as np
+    xs = [gl.ones((n, n), dtype) for dtype in "fdFD" for n in (40, 256, 1024)]
+    cache = gl.empty(2 << 30, "uint8")
+    with leaving_free(16):
+        del cache  # The pool now has 2 GiB to give.
+        run = gl.capture(lambda: tuple(gl.gemm(x, x.mT, method="vendor") for x in xs))
+        print(json.dumps([bool(np.all(y.get() == len(y))) for y in run()]))
+    """)
+    assert found == [[True] * 12]
+
+
+@pytest.mark.whole_gpu
+def test_other_scalars_on_a_full_device_do_no_lasting_harm():
+    """cuBLAS may choose its kernels by alpha and beta."""
+    full, afterwards = sweeps(f"""{READY}
+    n, out = 256, gl.zeros((256, 256))
+    m, x, y, z = given[0].reshape(-1), gl.ones(256), gl.zeros(256), gl.ones(256 * 256)
+    calls = [
+        lambda p, q: gl.gemm(*given, alpha=p, beta=q, out=out, method="vendor"),
+        lambda p, q: gl.blas.dgemv("N", n, n, p, m, n, x, 1, q, y, 1),
+        lambda p, q: gl.blas.dgemv("T", n, n, p, m, n, x, 1, q, y, 1),
+        lambda p, q: gl.blas.dsymv("L", n, p, m, n, x, 1, q, y, 1),
+        lambda p, q: gl.blas.dsyrk("L", "N", n, n, p, m, n, q, z, n),
+        lambda p, q: gl.blas.dtrsm("L", "L", "N", "N", n, n, p, m, n, z, n),
+    ]
+
+    def errors(*scalars):
+        found = []
+        for at, call in enumerate(calls):
+            for p, q in scalars:
+                try:
+                    call(p, q)
+                    gl.synchronize()
+                except gl.Error as error:
+                    found.append([type(error).__name__, at, p, q, str(error)])
+        return found
+
+    assert errors((1, 0)) == []
+    others = (1, 1), (2, 3), (0, 3)
+    with leaving_free(0):
+        print(json.dumps(errors(*others)))
+    print(json.dumps(errors(*others)))
+    """)
+    assert afterwards == []
+    assert [error for error in full if error[0] != "OutOfMemoryError"] == []
+
+
+@pytest.mark.whole_gpu
 def test_harm_from_a_raw_call_on_a_full_device_is_explained():
     (afterwards,) = sweeps(f"""{READY}
     n, x, out = 256, gl.asarray(a), gl.empty((256, 256))
@@ -188,5 +237,7 @@ def test_harm_from_a_raw_call_on_a_full_device_is_explained():
             gl.raw.cusolver.cusolverDnDpotrf(solver, 0, n, x, n, work, work.size, info)
     print(json.dumps(outcomes(a, b, names={VENDORS})))
     """)
+    if not (spoiled := all_but(afterwards, "right")):
+        pytest.skip("this driver found room for the kernels, or has recovered")
     explanation = "If the GPU was full when this routine first ran, restart the process."
-    assert [x for x in all_but(afterwards, "right").values() if explanation not in x] == []
+    assert [x for x in spoiled.values() if explanation not in x] == []

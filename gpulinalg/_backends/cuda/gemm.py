@@ -127,14 +127,14 @@ class Products:
                 strideA=call.stride_a, strideB=call.stride_b, strideC=call.stride_c,
                 batchCount=call.batch,
             )  # fmt: skip
-        case = object()  # It stands for this product, and is quicker to hash than `call`.
+        token = object()  # It stands for this product, and is quicker to hash than `call`.
 
         def by_cublas(queue: CudaQueue, operands: tuple[complex, int, int, complex, int]) -> None:
             alpha, a, b, beta, c = operands
             if is_huge:
                 emulation.refuse_if_wrong(dtype, (call.m, call.n))
             handle = as_pointer(handle_on(queue))
-            require_headroom(queue.context, routine.name, case)
+            require_headroom(queue.context, routine.name, (token, not alpha, not beta))
             alpha_ptr, beta_ptr = resources.scalars(dtype, alpha, beta)
             a_ptr, b_ptr, c_ptr = as_pointer(a), as_pointer(b), as_pointer(c)
             if tracing.active:

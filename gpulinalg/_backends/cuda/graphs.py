@@ -65,7 +65,7 @@ class CudaGraph(Graph):
         if any(routine.family in WITH_SCALARS_ON_DEVICE for routine in routines):
             resources.device_pointer_cublas(queue)
         if self._workspace:
-            queue.context.require_free(HEADROOM_BYTES, "cuBLAS")
+            queue.context.require_free(HEADROOM_BYTES, "cuBLAS", may_take_more=True)
 
     def _capture(self, queue: CudaQueue) -> _Executable:
         # The whole graph waits for other streams at launch. Give the jobs memory with no history,

@@ -256,13 +256,19 @@ class Context(Gpu):
             if self.memory_owner and not self._is_capturing:
                 self.memory_owner.make_room()
 
-    def require_free(self, nbytes: int, asker: str) -> None:
-        """Make room if under `nbytes` are free, and raise if that does not help."""
-        if beside_captures(check, cu.cuMemGetInfo) >= nbytes:
+    def require_free(self, nbytes: int, asker: str, *, may_take_more: bool = False) -> None:
+        """Make room if under `nbytes` are free, and raise if that does not help.
+
+        For an asker that `may_take_more`, make room whenever the GPU is nearly full.
+        """
+        enough = _NEARLY_FULL_BYTES if may_take_more else nbytes
+        if beside_captures(check, cu.cuMemGetInfo) >= enough:
             return
         self.make_room()
         if self.memory_owner and check(cu.cuMemGetInfo) < nbytes:
-            raise self.memory_owner.out_of_memory(0, asker)
+            error = self.memory_owner.out_of_memory(0, asker)
+            error.add_note(f"It needs at least {nbytes:,} bytes free.")
+            raise error
 
     def with_room(self, routine: Callable[..., None], *arguments: Any) -> None:
         """Call a vendor's routine that is safe to repeat. If it fails, make room and retry."""
