@@ -38,6 +38,15 @@ def test_each_library_has_its_own_status_7(library, name):
     assert "status 999" in str(library.error("routine", 999))
 
 
+@pytest.mark.parametrize(
+    ("library", "status"),
+    [(cublas_binding.LIBRARY, 13), (cusolver_binding.LIBRARY, 6), (cusolver_binding.LIBRARY, 7)],
+)
+def test_the_statuses_of_a_kernel_that_met_a_full_gpu_name_the_cure(library, status):
+    cure = "If the GPU was full when this routine first ran, restart the process."
+    assert str(library.error("routine", status)).endswith(cure)
+
+
 def test_a_real_status_raises():
     require(lambda: cublas_binding.LIBRARY.dll, "cuBLAS")
     with pytest.raises(gl.LibraryError, match="INVALID_VALUE") as caught:

@@ -9,7 +9,7 @@ from processes import run_script
 FILL = """
     import json, gpulinalg as gl
     from concurrent.futures import ThreadPoolExecutor
-    from contextlib import contextmanager, suppress
+    from contextlib import contextmanager
     from cuda.bindings import driver
     from operations import OPERATIONS, operands, outcomes
 
@@ -222,22 +222,3 @@ def test_other_scalars_on_a_full_device_do_no_lasting_harm():
     """)
     assert afterwards == []
     assert [error for error in full if error[0] != "OutOfMemoryError"] == []
-
-
-@pytest.mark.whole_gpu
-def test_harm_from_a_raw_call_on_a_full_device_is_explained():
-    (afterwards,) = sweeps(f"""{READY}
-    n, x, out = 256, gl.asarray(a), gl.empty((256, 256))
-    work, info = gl.empty(1 << 20), gl.empty(1, "int32")
-    blas, solver = gl.raw.cublas_handle(), gl.raw.cusolver_handle()
-    with leaving_free(0):
-        with suppress(gl.LibraryError):
-            gl.raw.cublas.cublasDgemm(blas, 0, 0, n, n, n, 1, given[0], n, given[1], n, 0, out, n)
-        with suppress(gl.LibraryError):
-            gl.raw.cusolver.cusolverDnDpotrf(solver, 0, n, x, n, work, work.size, info)
-    print(json.dumps(outcomes(a, b, names={VENDORS})))
-    """)
-    if not (spoiled := all_but(afterwards, "right")):
-        pytest.skip("this driver found room for the kernels, or has recovered")
-    explanation = "If the GPU was full when this routine first ran, restart the process."
-    assert [x for x in spoiled.values() if explanation not in x] == []
