@@ -15,6 +15,7 @@ import gpulinalg as gl
 from gpulinalg._backends.cuda.kernels import proofs
 from gpulinalg._backends.cuda.kernels.lu.steps import step_program
 from gpulinalg._base import tuning
+from gpulinalg.conformance import oracles
 from gpulinalg.conformance._engine import hard_matrices as hard
 from gpulinalg.conformance._engine.values import DTYPES, random
 
@@ -101,6 +102,23 @@ def test_hard_matrices(rng, dtype):
 @each_type
 def test_hard_matrices_in_a_cluster(levels, rng, dtype):
     _meet_hard_matrices(rng, dtype, 270)
+
+
+@pytest.mark.gpu
+@pytest.mark.slow
+@each_type
+@pytest.mark.parametrize("name", hard.NAMES)
+def test_hard_matrices_large_enough_for_two_levels(rng, dtype, name):
+    n = 2051 if dtype.kind == "c" else 2851
+    a = hard.general(name, n, n, dtype)
+    assert "lu_step.cu" in routines_of(gl.lu_factor, a)
+    assert_factors(a, *gl.lu_factor(a))
+    a = hard.invertible(name, n, dtype)
+    if name == "Kahan":  # Its inverse overflows at this size, so a block of it is repeated.
+        a = np.kron(np.eye(n // 250 + 1, dtype=dtype), a[:250, :250])[:n, :n]
+    b = a @ random(rng, (n, 2), dtype)
+    assert oracles.solution_ratio(gl.solve(a, b), a, b) < oracles.FACTOR_LIMIT
+    assert oracles.inverse_ratio(gl.inv(a), a) < oracles.INVERSE_LIMIT
 
 
 @two_types

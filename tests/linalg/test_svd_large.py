@@ -273,6 +273,14 @@ def test_hard_matrices_on_all_blocks(fast_fp64, monkeypatch, dtype, name):
 
 
 @pytest.mark.gpu
+@pytest.mark.slow
+@pytest.mark.parametrize(("dtype", "n"), [("f4", 3301), ("f8", 2351), ("c8", 2651), ("c16", 1901)])
+@pytest.mark.parametrize("name", hard_matrices.NAMES)
+def test_hard_matrices_large_enough_for_panels(fast_fp64, dtype, n, name):
+    assert_decomposed(hard_matrices.general(name, n, n, np.dtype(dtype)), "gebrd_panel.cu")
+
+
+@pytest.mark.gpu
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
 def test_matrices_past_shared_memory(fast_fp64, rng, dtype):
     a = random(rng, (3501, 3400) if dtype.itemsize == 4 else (2801, 2700), dtype)
